@@ -1,0 +1,1 @@
+"""The program: commands, flags, wiring, reconcilers, webhooks and the HTTP server."""

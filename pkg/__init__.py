@@ -1,0 +1,1 @@
+"""The parts that the program is made of. No Python import is public."""
