@@ -1,0 +1,32 @@
+"""How slow, stale and awkward the sandbox's AWS is. Any knob may be turned between two calls."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(eq=False)
+class Knobs:
+    # Whether the quotas that an account can raise apply. The fixed limits always do.
+    quotas: bool = True
+    # How long a target stays `initial`, once it is registered and its group is in use.
+    seconds_to_healthy: float = 0
+    # How long a load balancer stays `provisioning`.
+    seconds_to_active: float = 0
+    # How long a deregistered target is listed as `draining`. None is its group's deregistration delay.
+    drain_seconds: float | None = None
+    # How long the data plane still sends to a deregistered target.
+    deregistration_lag: float = 0
+    # How long a new resource is not found, and a deleted one still holds on to what it used.
+    consistency_lag: float = 0
+    # The most items in a page, where that is fewer than AWS would send.
+    page_size: int | None = None
+    # Real seconds that every call takes, whatever the clock.
+    latency: float = 0
+    # Whether AWS's token buckets apply.
+    throttled: bool = False
+    # Whether lists come back in a random (but repeatable) order.
+    shuffle: bool = False
+    # Addresses and instance ids that fail their health checks.
+    failing_targets: set[str] = field(default_factory=set)
+    # How many security group rules a prefix list counts for. One, if it is not named here.
+    prefix_list_sizes: dict[str, int] = field(default_factory=dict)
+    shield_subscribed: bool = True

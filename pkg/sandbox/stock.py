@@ -1,0 +1,37 @@
+"""Hands the services that the sandbox does not correct (Route 53, IAM and so on) to moto's own backends."""
+
+import itertools
+import threading
+from urllib.parse import urlsplit
+
+from botocore.awsrequest import AWSRequest
+from moto.core.botocore_stubber import BotocoreStubber
+
+from pkg.sandbox.wire import HttpReply, HttpRequest
+
+# moto's backends are process-wide and not thread-safe.
+_LOCK = threading.Lock()
+_SERIAL = itertools.count(900_000_000_000)
+_GLOBAL_SERVICES = ("route53", "iam")
+
+
+class StockMoto:
+    """Gives each account a private id inside moto, which keeps the sandboxes of one process apart."""
+
+    def __init__(self, region: str) -> None:
+        self._region = region
+        self._private_ids: dict[str, str] = {}
+
+    def answer(self, request: HttpRequest, service: str, account_id: str) -> HttpReply:
+        host = service if service in _GLOBAL_SERVICES else f"{service}.{self._region}"
+        url = urlsplit(request.url)._replace(scheme="https", netloc=f"{host}.amazonaws.com")
+        with _LOCK:
+            private_id = self._private_ids.setdefault(account_id, str(next(_SERIAL)))
+            headers = {**request.headers, "host": url.netloc, "x-moto-account-id": private_id}
+            body = request.body.replace(account_id.encode(), private_id.encode())
+            prepared = AWSRequest(request.method, url.geturl(), headers, body).prepare()
+            answer = BotocoreStubber().process_request(prepared)
+        status, reply_headers, reply = answer or (404, {}, "moto does not know this service")
+        data = reply.encode() if isinstance(reply, str) else reply or b""
+        kept = {name: str(value) for name, value in reply_headers.items() if name.lower() != "content-length"}
+        return HttpReply(status, kept, data.replace(private_id.encode(), account_id.encode()))
