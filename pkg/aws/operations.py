@@ -1,0 +1,39 @@
+"""Every AWS call that we can make. The client refuses any other, and a test holds the IAM policy to this list."""
+
+_CALLS = {
+    "elbv2": """
+        CreateLoadBalancer DeleteLoadBalancer DescribeLoadBalancers SetSubnets SetSecurityGroups SetIpAddressType
+        DescribeLoadBalancerAttributes ModifyLoadBalancerAttributes ModifyIpPools
+        DescribeCapacityReservation ModifyCapacityReservation
+        CreateTargetGroup DeleteTargetGroup DescribeTargetGroups ModifyTargetGroup
+        DescribeTargetGroupAttributes ModifyTargetGroupAttributes
+        RegisterTargets DeregisterTargets DescribeTargetHealth
+        CreateListener DeleteListener DescribeListeners ModifyListener
+        DescribeListenerAttributes ModifyListenerAttributes
+        AddListenerCertificates RemoveListenerCertificates DescribeListenerCertificates DescribeTrustStores
+        CreateRule DeleteRule DescribeRules ModifyRule SetRulePriorities
+        AddTags RemoveTags DescribeTags
+    """,
+    "ec2": """
+        DescribeVpcs DescribeSubnets DescribeRouteTables DescribeAvailabilityZones
+        DescribeInstances DescribeNetworkInterfaces
+        CreateSecurityGroup DeleteSecurityGroup DescribeSecurityGroups
+        AuthorizeSecurityGroupIngress RevokeSecurityGroupIngress CreateTags DeleteTags
+    """,
+    "acm": "ListCertificates DescribeCertificate",
+    "wafv2": "AssociateWebACL DisassociateWebACL GetWebACLForResource ListWebACLs",
+    "waf-regional": "AssociateWebACL DisassociateWebACL GetWebACLForResource",
+    "shield": "GetSubscriptionState CreateProtection DescribeProtection DeleteProtection",
+    "resourcegroupstaggingapi": "GetResources",
+    "sts": "AssumeRole",
+}
+OPERATIONS = {service: frozenset(names.split()) for service, names in _CALLS.items()}
+_IAM_PREFIXES = {"elbv2": "elasticloadbalancing", "resourcegroupstaggingapi": "tag"}
+
+
+def iam_action(service: str, operation: str) -> str:
+    return f"{_IAM_PREFIXES.get(service, service)}:{operation}"
+
+
+def is_write(operation: str) -> bool:
+    return not operation.startswith(("Describe", "List", "Get", "Assume"))

@@ -1,0 +1,1 @@
+"""Slim typed Kubernetes objects, and the API client."""

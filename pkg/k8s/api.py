@@ -1,0 +1,38 @@
+"""What the pipeline needs of an API server. `client` talks to a real one; `memory` stands in for it under `lbc plan`."""
+
+from typing import Protocol
+
+from pkg.k8s.meta import Json, Kind, T
+
+
+class ApiError(Exception):
+    """The API server refused a request, or (status 0) could not be reached."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Api(Protocol):
+    def get(self, kind: Kind[T], key: str) -> T | None: ...
+
+    def create(self, kind: Kind[T], body: Json) -> T: ...
+
+    def update(self, kind: Kind[T], key: str, body: Json) -> T: ...
+
+    def patch(self, kind: Kind[T], key: str, body: Json, *, status: bool = False, strategic: bool = False) -> T: ...
+
+    def delete(self, kind: Kind[T], key: str, uid: str | None = None) -> T | None:
+        """Returns the object if finalizers keep it. A missing object is no error."""
+
+
+def merge_patch(old: Json, new: Json) -> Json:
+    """The JSON merge patch that turns one into the other."""
+    patch: Json = dict.fromkeys(old.keys() - new.keys())
+    for key, value in new.items():
+        if isinstance(value, dict) and isinstance(old.get(key), dict):
+            if inner := merge_patch(old[key], value):
+                patch[key] = inner
+        elif old.get(key) != value:
+            patch[key] = value
+    return patch

@@ -1,0 +1,175 @@
+"""The API server's client.
+
+The official library supplies configuration, credentials and the connection pool. Bodies bypass its models, which cost
+eighty times the memory of ours.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+import urllib3
+
+from pkg.k8s.api import ApiError
+from pkg.k8s.meta import Json, Kind, T, split_key
+
+_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_CONNECT_SECONDS = 5.0
+
+
+class ConfigurationError(Exception):
+    pass
+
+
+def own_namespace() -> str | None:
+    """The namespace of the pod that we run in, if we run in one."""
+    with contextlib.suppress(OSError):
+        return _NAMESPACE_FILE.read_text().strip()
+    return None
+
+
+def _configuration(kubeconfig: str | None, context: str | None) -> Any:
+    from kubernetes import client, config  # half a second, which `--help` and `plan` need not pay
+
+    found = client.Configuration()
+    kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
+    try:
+        if not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
+            config.load_incluster_config(client_configuration=found)
+        else:
+            config.load_kube_config(kubeconfig, context, client_configuration=found, persist_config=False)
+    except (config.ConfigException, OSError) as error:
+        raise ConfigurationError(
+            f"no usable Kubernetes credentials ({error}). Run in a pod, or pass --kubeconfig."
+        ) from error
+    found.retries, found.keep_alive, found.connection_pool_maxsize = False, True, 32
+    return found
+
+
+class Stream:
+    """The lines of one watch."""
+
+    def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
+        self._response = response
+
+    def __iter__(self) -> Iterator[bytes]:
+        rest = b""
+        try:
+            for chunk in self._response.stream(1 << 16):
+                *lines, rest = (rest + chunk).split(b"\n")
+                yield from filter(None, lines)
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise ApiError(0, f"the watch broke: {error}") from error
+        finally:
+            self._response.close()
+
+    def interrupt(self) -> None:
+        """Wake the reader from another thread; close() would block until the watch ends."""
+        with contextlib.suppress(OSError, ValueError, RuntimeError):
+            self._response.shutdown()
+
+
+class Client:
+    def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
+        from kubernetes.client.rest import RESTClientObject
+
+        self._configuration = _configuration(kubeconfig, context)
+        self._pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
+
+    def _open(self, method: str, path: str, body: Json | None, content_type: str, seconds: float) -> urllib3.BaseHTTPResponse:
+        headers = {"Accept": "application/json", "Content-Type": content_type, "User-Agent": "lbc"}
+        # Asking each time is what refreshes a rotated token file or an exec plugin's token.
+        headers |= {a["key"]: a["value"] for a in self._configuration.auth_settings().values() if a["value"]}
+        try:
+            response = self._pool.urlopen(
+                method,
+                self._configuration.host + path,
+                body=None if body is None else msgspec.json.encode(body),
+                headers=headers,
+                timeout=urllib3.Timeout(connect=min(_CONNECT_SECONDS, seconds), read=seconds),
+                preload_content=False,
+                redirect=False,
+            )
+            if response.status >= 300:
+                raise ApiError(response.status, _reason(response))
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise ApiError(0, f"the API server did not answer {method} {path.partition('?')[0]}: {error}") from error
+        return response
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        *,
+        query: Mapping[str, str | int] | None = None,
+        content_type: str = "application/json",
+        seconds: float = 20,
+    ) -> bytes:
+        response = self._open(method, f"{path}?{urlencode(query)}" if query else path, body, content_type, seconds)
+        try:
+            return response.read()
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise ApiError(0, f"the answer to {method} {path} broke off: {error}") from error
+
+    def watch(self, path: str, query: Mapping[str, str | int], silence: float) -> Stream:
+        """Fails after `silence` seconds without a byte, which is the only way to notice a dead connection."""
+        return Stream(self._open("GET", f"{path}?{urlencode(query)}", None, "application/json", silence))
+
+    def serves(self, kind: Kind[Any]) -> bool:
+        """Whether the kind's CRD is installed."""
+        try:
+            found = msgspec.json.decode(self.request("GET", kind.path().rpartition("/")[0]))
+        except ApiError as error:
+            if error.status == 404:
+                return False
+            raise
+        return any(resource["name"] == kind.plural for resource in found["resources"])
+
+    def minor_version(self) -> int:
+        minor = msgspec.json.decode(self.request("GET", "/version"))["minor"]
+        return int(minor.rstrip("+"))
+
+    def get(self, kind: Kind[T], key: str) -> T | None:
+        try:
+            return kind.decode(self.request("GET", kind.path(*split_key(key))))
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def create(self, kind: Kind[T], body: Json) -> T:
+        path = kind.path(body["metadata"].get("namespace", ""))
+        return kind.decode(self.request("POST", path, _typed(kind, body)))
+
+    def update(self, kind: Kind[T], key: str, body: Json) -> T:
+        return kind.decode(self.request("PUT", kind.path(*split_key(key)), _typed(kind, body)))
+
+    def patch(self, kind: Kind[T], key: str, body: Json, *, status: bool = False, strategic: bool = False) -> T:
+        path = kind.path(*split_key(key)) + ("/status" if status else "")
+        content_type = f"application/{'strategic-' if strategic else ''}merge-patch+json"
+        return kind.decode(self.request("PATCH", path, body, content_type=content_type))
+
+    def delete(self, kind: Kind[T], key: str, uid: str | None = None) -> T | None:
+        try:
+            data = self.request("DELETE", kind.path(*split_key(key)), {"preconditions": {"uid": uid}} if uid else None)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+        return kind.decode(data) if msgspec.json.decode(data)["metadata"].get("finalizers") else None
+
+
+def _typed(kind: Kind[Any], body: Json) -> Json:
+    return {"apiVersion": kind.api_version, "kind": kind.name} | body
+
+
+def _reason(response: urllib3.BaseHTTPResponse) -> str:
+    data = response.read()
+    with contextlib.suppress(msgspec.DecodeError, KeyError, TypeError):
+        return str(msgspec.json.decode(data)["message"])
+    return f"HTTP {response.status}: {data[:200].decode(errors='replace')}"

@@ -1,0 +1,157 @@
+"""What every object has: metadata, a key, and a description of its kind."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any, ClassVar, Generic, TypeVar
+
+import msgspec
+
+STATUS_ANNOTATION = "lbc/status"
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+Json = dict[str, Any]
+
+
+class Struct(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
+    """Holds only the fields that we read. Writes are therefore patches, never whole objects."""
+
+
+class Meta(Struct, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    finalizers: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        self.annotations.pop(_LAST_APPLIED, None)  # a second copy of the whole object
+
+
+class Ref(Struct, frozen=True, order=True):
+    """Names an object in a message."""
+
+    kind: str
+    key: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.key}"
+
+
+class Object(Struct, frozen=True):
+    KIND: ClassVar[str]
+    metadata: Meta
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace
+
+    @property
+    def key(self) -> str:
+        meta = self.metadata
+        return f"{meta.namespace}/{meta.name}" if meta.namespace else meta.name
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.KIND, self.key)
+
+    @property
+    def deleting(self) -> bool:
+        return self.metadata.deletion_timestamp is not None
+
+    def intent(self) -> object:
+        """What a reconciler can depend on. A change to anything else, such as what we report, wakes nobody."""
+        meta = self.metadata
+        annotations = {key: value for key, value in meta.annotations.items() if key != STATUS_ANNOTATION}
+        body = [getattr(self, name) for name in self.__struct_fields__ if name not in ("metadata", "status")]
+        return meta.uid, meta.labels, annotations, meta.finalizers, self.deleting, body
+
+
+T = TypeVar("T", bound=Object)
+
+
+@dataclass(frozen=True, eq=False)
+class Kind(Generic[T]):
+    type: type[T]
+    api_version: str
+    plural: str
+    namespaced: bool = True
+    indexes: Mapping[str, Callable[[T], Iterable[str]]] = field(default_factory=dict)
+    # A kind that is kept in another shape than it arrives in names the wire type, which has a method `slim`.
+    wire: Any = None
+
+    @property
+    def name(self) -> str:
+        return self.type.KIND
+
+    @property
+    def wire_type(self) -> Any:
+        return self.wire or self.type
+
+    @cached_property
+    def _decoder(self) -> msgspec.json.Decoder[Any]:
+        return msgspec.json.Decoder(self.wire_type)
+
+    def slim(self, decoded: Any) -> T:
+        result: T = decoded.slim() if self.wire else decoded
+        return result
+
+    def decode(self, data: bytes | msgspec.Raw) -> T:
+        return self.slim(self._decoder.decode(data))
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        root = "api" if self.api_version == "v1" else "apis"
+        scope = f"namespaces/{namespace}" if namespace and self.namespaced else ""
+        return "/" + "/".join(filter(None, [root, self.api_version, scope, self.plural, name]))
+
+
+def split_key(key: str) -> tuple[str, str]:
+    """The namespace, which may be empty, and the name."""
+    namespace, _, name = key.rpartition("/")
+    return namespace, name
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def seconds_of(stamp: str | None) -> float:
+    return datetime.fromisoformat(stamp).timestamp() if stamp else 0.0
+
+
+class Requirement(Struct, frozen=True):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        if self.operator in ("Exists", "DoesNotExist"):
+            return (self.key in labels) == (self.operator == "Exists")
+        return (labels.get(self.key) in self.values) == (self.operator == "In")
+
+
+class LabelSelector(Struct, frozen=True):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return self.match_labels.items() <= labels.items() and all(r.matches(labels) for r in self.match_expressions)
+
+
+class Condition(Struct, frozen=True):
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
+    observed_generation: int = 0
+    last_transition_time: str | None = None

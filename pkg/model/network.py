@@ -1,0 +1,41 @@
+"""Facts about the VPC."""
+
+import ipaddress
+
+from pkg.model.routing import Value
+
+
+class Subnet(Value, frozen=True):
+    id: str
+    zone: str
+    zone_id: str = ""
+    ipv4_cidr: str | None = None
+    ipv6_cidrs: tuple[str, ...] = ()
+    free_addresses: int = 0
+    on_outpost: bool = False
+    tags: dict[str, str] = {}
+
+    def cidrs(self, family: str) -> tuple[str, ...]:
+        return self.ipv6_cidrs if family == "ipv6" else (self.ipv4_cidr,) if self.ipv4_cidr else ()
+
+    def contains(self, address: str) -> bool:
+        return within(address, self.cidrs(family_of(address)))
+
+
+class SubnetRequest(Value, frozen=True):
+    """With neither names nor tags, the subnets are discovered."""
+
+    balancer_type: str
+    scheme: str
+    ip_address_type: str
+    names: tuple[str, ...] | None = None  # ids or Name tags
+    tags: dict[str, tuple[str, ...]] | None = None
+
+
+def family_of(address: str) -> str:
+    return "ipv6" if ":" in address else "ipv4"
+
+
+def within(address: str, cidrs: tuple[str, ...]) -> bool:
+    parsed = ipaddress.ip_address(address)
+    return any(parsed in ipaddress.ip_network(cidr) for cidr in cidrs)

@@ -1,0 +1,53 @@
+"""A user's mistake, in the one form that `plan`, webhooks, events and logs all show."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from pkg.k8s.meta import Ref
+
+
+class Problem(msgspec.Struct, frozen=True):
+    object: Ref
+    field: str
+    wrong: str
+    remedy: str
+    blocking: bool = True  # otherwise a warning: the object is deployed all the same
+
+    @property
+    def detail(self) -> str:
+        return f"{self.field}: {self.wrong}. {self.remedy}."
+
+    def __str__(self) -> str:
+        return f"{self.object}: {self.detail}"
+
+
+class Problems:
+    """Builders go on after a problem, so that the user sees them all at once."""
+
+    def __init__(self) -> None:
+        self._found: dict[Problem, None] = {}
+
+    def __iter__(self) -> Iterator[Problem]:
+        return iter(self._found)
+
+    @property
+    def blocking(self) -> bool:
+        return any(problem.blocking for problem in self._found)
+
+    def add(self, *problems: Problem) -> None:
+        self._found.update(dict.fromkeys(problems))
+
+    def error(self, obj: Ref, field: str, wrong: str, remedy: str) -> None:
+        self.add(Problem(obj, field, wrong, remedy))
+
+    def warn(self, obj: Ref, field: str, wrong: str, remedy: str) -> None:
+        self.add(Problem(obj, field, wrong, remedy, blocking=False))
+
+
+class Unresolved(Exception):
+    """Raised by code that knows what is wrong, but not which object and field asked for it."""
+
+    def __init__(self, wrong: str, remedy: str) -> None:
+        super().__init__(f"{wrong}. {remedy}.")
+        self.wrong, self.remedy = wrong, remedy

@@ -1,0 +1,196 @@
+"""Rules: conditions, actions and transforms. Defaults are AWS's, so an omitted field equals a filled-in one."""
+
+import hashlib
+import hmac
+import ipaddress
+from functools import lru_cache
+
+import msgspec
+
+
+class Value(msgspec.Struct, frozen=True, rename="pascal"):
+    """Where a value mirrors a structure of AWS's API, its fields have AWS's names."""
+
+
+class Weighted(Value, frozen=True, order=True):
+    group: str  # an ARN, or a reference to one of the stack's own groups
+    weight: int = 1
+
+
+class Forward(Value, frozen=True):
+    targets: tuple[Weighted, ...]
+    sticky: bool = False
+    sticky_seconds: int | None = None
+
+
+class Redirect(Value, frozen=True):
+    status_code: str
+    protocol: str = "#{protocol}"
+    host: str = "#{host}"
+    port: str = "#{port}"
+    path: str = "/#{path}"
+    query: str = "#{query}"
+
+
+class FixedResponse(Value, frozen=True):
+    status_code: str
+    content_type: str | None = None
+    message_body: str | None = None
+
+
+class Session(Value, frozen=True, kw_only=True):
+    scope: str = "openid"
+    session_cookie_name: str = "AWSELBAuthSessionCookie"
+    session_timeout: int = 604800
+    on_unauthenticated_request: str = "authenticate"
+    authentication_request_extra_params: dict[str, str] = {}
+
+
+class Oidc(Session, frozen=True):
+    issuer: str
+    authorization_endpoint: str
+    token_endpoint: str
+    user_info_endpoint: str
+    client_id: str
+
+
+class Cognito(Session, frozen=True):
+    user_pool_arn: str
+    user_pool_client_id: str
+    user_pool_domain: str
+
+
+class JwtClaim(Value, frozen=True):
+    format: str
+    name: str
+    values: tuple[str, ...]
+
+
+class Jwt(Value, frozen=True):
+    jwks_endpoint: str
+    issuer: str
+    additional_claims: tuple[JwtClaim, ...] = ()
+
+
+Action = Forward | Redirect | FixedResponse | Oidc | Cognito | Jwt
+Actions = tuple[Action, ...]
+
+
+class ClientSecret:
+    """An OIDC client secret. It cannot be printed or serialised by accident."""
+
+    def __init__(self, value: str, key: str) -> None:
+        self._value = value
+        # AWS never returns the secret, so a rotation is noticed by this. The key is not stored beside it.
+        self.digest = hmac.new(key.encode(), value.encode(), "sha256").hexdigest()[:32]
+
+    def reveal(self) -> str:
+        return self._value
+
+    def __repr__(self) -> str:
+        return "ClientSecret(hidden)"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ClientSecret) and other.digest == self.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+
+class QueryPair(Value, frozen=True):
+    value: str
+    key: str | None = None
+
+
+HOST, PATH, HEADER = "host-header", "path-pattern", "http-header"
+METHOD, QUERY, SOURCE_IP = "http-request-method", "query-string", "source-ip"
+
+
+class Condition(Value, frozen=True):
+    field: str
+    values: tuple[str, ...] = ()
+    regex_values: tuple[str, ...] = ()
+    header_name: str = ""
+    pairs: tuple[QueryPair, ...] = ()
+
+    def canonical(self) -> tuple[str, str, list[str], list[str]]:
+        """The same for two conditions that differ only in order, repetition, or case where AWS ignores it."""
+        values = {*self.values, *(f"{pair.key or ''}={pair.value}" for pair in self.pairs)}
+        if self.field == SOURCE_IP:
+            values = set(map(canonical_cidr, values))
+        elif self.field in (HOST, HEADER, QUERY):
+            values = {value.lower() for value in values}
+        return self.field, self.header_name.lower(), sorted(values), sorted(set(self.regex_values))
+
+
+class Rewrite(Value, frozen=True):
+    regex: str
+    replace: str
+
+
+class Transform(Value, frozen=True):
+    type: str  # url-rewrite or host-header-rewrite
+    rewrites: tuple[Rewrite, ...]
+
+
+class Rule(Value, frozen=True):
+    conditions: tuple[Condition, ...]
+    actions: Actions
+    transforms: tuple[Transform, ...] = ()
+    client_secret: ClientSecret | None = None
+    tags: dict[str, str] = {}
+    owner: str = ""  # the object that wrote it, as `Kind namespace/name`
+    arn: str = ""  # set on what exists
+    priority: int = 0
+
+    @property
+    def identity(self) -> str:
+        """A rule is known by its conditions. State ConfigMaps store this, so it must not change."""
+        return _identity(self.conditions)
+
+    def condition(self, field: str) -> Condition | None:
+        return next((condition for condition in self.conditions if condition.field == field), None)
+
+
+@lru_cache(maxsize=16384)
+def _identity(conditions: tuple[Condition, ...]) -> str:
+    return hashlib.sha256(msgspec.json.encode(sorted(c.canonical() for c in conditions))).hexdigest()[:16]
+
+
+def canonical_cidr(cidr: str) -> str:
+    """As AWS stores it: without host bits, and IPv6 in its short form."""
+    return str(ipaddress.ip_network(cidr, strict=False))
+
+
+def forward_to(group: str) -> Forward:
+    return Forward((Weighted(group),))
+
+
+def targets_of(actions: Actions) -> tuple[Weighted, ...]:
+    last = actions[-1]
+    return last.targets if isinstance(last, Forward) else ()
+
+
+def text_response(status: str, body: str | None = None) -> FixedResponse:
+    return FixedResponse(status, "text/plain", body)
+
+
+def may_overlap(first: Rule, second: Rule) -> bool:
+    """False only when no request can meet both."""
+    return not any(_exclusive(first.condition(field), second.condition(field)) for field in (HOST, PATH, METHOD))
+
+
+def _exclusive(first: Condition | None, second: Condition | None) -> bool:
+    if not first or not second or first.regex_values or second.regex_values:
+        return False
+    return all(_disjoint(one, other) for one in first.canonical()[2] for other in second.canonical()[2])
+
+
+def _disjoint(one: str, other: str) -> bool:
+    """Two patterns match nothing in common if they differ before their first wildcard or after their last."""
+    if not any(wildcard in one + other for wildcard in "*?"):
+        return one != other
+    first, second = (pattern.replace("?", "*").split("*") for pattern in (one, other))
+    same_start = first[0].startswith(second[0]) or second[0].startswith(first[0])
+    same_end = first[-1].endswith(second[-1]) or second[-1].endswith(first[-1])
+    return not (same_start and same_end)

@@ -1,0 +1,211 @@
+"""A Stack: everything in AWS that one Ingress group, Service or Gateway owns.
+
+A builder's stack refers to its own resources by `reference(id)` and leaves `arn` empty. The Inventory's stack has ARNs
+throughout. A setting that is None is not managed in the first, and has not been read in the second.
+"""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from pkg.k8s.bindings import BindingSpec
+from pkg.model.routing import Actions, ClientSecret, Rule, Value, targets_of
+
+CLUSTER_TAG = "elbv2.k8s.aws/cluster"
+LEGACY_CLUSTER_TAG = "ingress.k8s.aws/cluster"
+MAIN_BALANCER = "LoadBalancer"
+DELETION_PROTECTION = "deletion_protection.enabled"
+_REFERENCE = "ref:"
+
+
+def reference(resource_id: str) -> str:
+    return _REFERENCE + resource_id
+
+
+def is_reference(value: str) -> bool:
+    return value.startswith(_REFERENCE)
+
+
+def referenced_id(value: str) -> str:
+    return value.removeprefix(_REFERENCE)
+
+
+BACKEND_GROUP = reference("backend-sg")  # the one security group that all stacks share
+
+
+class StackId(Value, frozen=True, order=True):
+    prefix: str  # of its tags and labels, such as ingress.k8s.aws
+    name: str  # namespace/name, or the name of an Ingress group
+
+    def __str__(self) -> str:
+        return f"{self.prefix}:{self.name}"
+
+    @property
+    def resource_tag(self) -> str:
+        return f"{self.prefix}/resource"
+
+    def tags(self, cluster: str, resource_id: str) -> dict[str, str]:
+        return {CLUSTER_TAG: cluster, f"{self.prefix}/stack": self.name, self.resource_tag: resource_id}
+
+    def labels(self) -> dict[str, str]:
+        namespace, _, name = self.name.rpartition("/")
+        if not namespace:
+            return {f"{self.prefix}/stack": name}
+        return {f"{self.prefix}/stack-namespace": namespace, f"{self.prefix}/stack-name": name}
+
+
+class Permission(Value, frozen=True, order=True):
+    """An inbound rule of a security group. For ICMP the ports are the type and the code."""
+
+    protocol: str
+    from_port: int
+    to_port: int
+    source: str  # a CIDR, a prefix list or a security group
+
+    def covers(self, other: "Permission") -> bool:
+        same = (self.protocol, self.source) == (other.protocol, other.source)
+        return same and self.from_port <= other.from_port and other.to_port <= self.to_port
+
+    def __str__(self) -> str:
+        ports = self.from_port if self.from_port == self.to_port else f"{self.from_port}-{self.to_port}"
+        return f"{self.protocol} {ports} from {self.source}"
+
+
+class SecurityGroup(Value, frozen=True):
+    id: str
+    name: str
+    description: str
+    permissions: dict[Permission, str] = {}  # with each one's description
+    tags: dict[str, str] = {}
+    arn: str = ""  # the group's id
+
+
+class HealthCheck(Value, frozen=True):
+    protocol: str
+    port: str
+    interval: int
+    timeout: int
+    healthy_threshold: int
+    unhealthy_threshold: int
+    path: str | None = None
+    http_codes: str | None = None
+    grpc_codes: str | None = None
+
+
+class Target(Value, frozen=True, order=True):
+    id: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.id}:{self.port}"
+
+
+class BindingTemplate(Value, frozen=True):
+    """The TargetGroupBinding that fills a group. It takes the group's name and ARN."""
+
+    namespace: str
+    spec: BindingSpec
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class TargetGroup(Value, frozen=True):
+    id: str
+    name: str
+    target_type: str
+    protocol: str
+    port: int
+    health_check: HealthCheck
+    protocol_version: str | None = None
+    ip_address_type: str = "ipv4"
+    control_port: int | None = None
+    attributes: dict[str, str] | None = None
+    tags: dict[str, str] = {}
+    binding: BindingTemplate | None = None
+    balancer_targets: tuple[Target, ...] | None = None  # for a group of type alb
+    owner: str = ""
+    arn: str = ""
+
+
+class MutualTls(Value, frozen=True):
+    mode: str = "off"
+    trust_store_arn: str | None = None
+    ignore_client_certificate_expiry: bool = False
+    advertise_trust_store_ca_names: str = "off"
+
+
+class Listener(Value, frozen=True):
+    id: str
+    port: int
+    protocol: str
+    default_actions: Actions
+    rules: tuple[Rule, ...] = ()
+    certificate: str | None = None
+    extra_certificates: tuple[str, ...] = ()
+    ssl_policy: str | None = None
+    alpn_policy: str | None = None
+    mutual_tls: MutualTls | None = None
+    client_secret: ClientSecret | None = None
+    attributes: dict[str, str] | None = None
+    tags: dict[str, str] = {}
+    # Who asked for the listener's parts: by certificate ARN, and under "default" and "listener".
+    owners: dict[str, str] = {}
+    arn: str = ""
+
+    def all_actions(self) -> Iterator[Actions]:
+        yield self.default_actions
+        yield from (rule.actions for rule in self.rules)
+
+
+class SubnetMapping(Value, frozen=True):
+    subnet_id: str
+    allocation_id: str | None = None
+    private_ipv4_address: str | None = msgspec.field(default=None, name="PrivateIPv4Address")
+    ipv6_address: str | None = msgspec.field(default=None, name="IPv6Address")
+    source_nat_ipv6_prefix: str | None = None
+
+
+class LoadBalancer(Value, frozen=True):
+    id: str
+    name: str
+    type: str  # application or network
+    scheme: str
+    ip_address_type: str
+    subnets: tuple[SubnetMapping, ...]
+    security_groups: tuple[str, ...] = ()
+    listeners: tuple[Listener, ...] = ()
+    attributes: dict[str, str] | None = None
+    tags: dict[str, str] = {}
+    ipam_pool: str | None = None  # unlike the settings below, None here means no pool
+    customer_owned_pool: str | None = None
+    source_nat: str | None = None
+    private_link_rules: str | None = None
+    capacity: int | None = None  # 0 for no reservation
+    wafv2_acl: str | None = None  # "" for none
+    waf_acl: str | None = None
+    shield: bool | None = None
+    arn: str = ""
+    dns_name: str = ""
+
+
+class Stack(Value, frozen=True):
+    id: StackId
+    load_balancers: tuple[LoadBalancer, ...] = ()
+    target_groups: tuple[TargetGroup, ...] = ()
+    security_groups: tuple[SecurityGroup, ...] = ()
+    # The spec says that deletion protection is off, so it may be lifted from a load balancer that has to go.
+    unprotected: bool = False
+
+    def balancer(self, resource_id: str = MAIN_BALANCER) -> LoadBalancer | None:
+        return next((balancer for balancer in self.load_balancers if balancer.id == resource_id), None)
+
+    def listeners(self) -> Iterator[Listener]:
+        return (listener for balancer in self.load_balancers for listener in balancer.listeners)
+
+    def forwarded_groups(self) -> set[str]:
+        actions = (actions for listener in self.listeners() for actions in listener.all_actions())
+        return {target.group for found in actions for target in targets_of(found)}
+
+    @property
+    def empty(self) -> bool:
+        return not (self.load_balancers or self.target_groups or self.security_groups)

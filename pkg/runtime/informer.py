@@ -1,0 +1,168 @@
+"""Keeps a cache equal to the API server: a paged list, then a watch, and a new list when the watch has expired."""
+
+import random
+import threading
+from collections.abc import Iterator
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from pkg.k8s.api import ApiError
+from pkg.k8s.client import Client, Stream
+from pkg.k8s.meta import Meta, Struct, T
+from pkg.runtime.cache import Cache
+from pkg.runtime.clock import backoff
+from pkg.runtime.log import Log
+
+log = Log("informer")
+W = TypeVar("W")
+_GONE = 410
+
+
+class _ListMeta(Struct, frozen=True):
+    resource_version: str = ""
+    token: str = msgspec.field(default="", name="continue")
+
+
+class _Page(msgspec.Struct, Generic[W]):
+    metadata: _ListMeta
+    items: list[W] | None = None
+
+
+class _Event(Struct, frozen=True):
+    type: str
+    object: msgspec.Raw
+
+
+class _Bare(Struct, frozen=True):
+    """A bookmark, an error, or an object of which nothing else can be read."""
+
+    metadata: Meta = Meta()
+    code: int = 0
+    message: str = ""
+
+
+_events = msgspec.json.Decoder(_Event)
+_bare = msgspec.json.Decoder(_Bare)
+_raw_pages = msgspec.json.Decoder(_Page[msgspec.Raw])
+
+
+class Informer(Generic[T]):
+    def __init__(
+        self,
+        client: Client,
+        cache: Cache[T],
+        namespace: str = "",
+        *,
+        name: str = "",
+        optional: bool = False,
+        page_size: int = 250,
+        silence: float = 75,
+        discovery_period: float = 10,
+    ) -> None:
+        """`silence` is longer than the server's minute between bookmarks. An optional kind may lack its CRD."""
+        self._client, self._cache, self._kind = client, cache, cache.kind
+        self._path = self._kind.path(namespace)
+        self._selector = {"fieldSelector": f"metadata.name={name}"} if name else {}
+        self._optional, self._page_size = optional, page_size
+        self._silence, self._discovery_period = silence, discovery_period
+        self._pages = msgspec.json.Decoder(_Page[self._kind.wire_type])  # type: ignore[name-defined]
+        self._stopped = threading.Event()
+        self._stream: Stream | None = None
+        self._version = ""
+        self._failures = 0
+        self.served = not optional
+        self.thread = threading.Thread(target=self._run, name=f"informer-{self._kind.plural}", daemon=True)
+
+    def start(self) -> None:
+        self.thread.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        if stream := self._stream:
+            stream.interrupt()
+
+    def _run(self) -> None:
+        while not self._stopped.is_set():
+            try:
+                if self.served or self._discover():
+                    self._version = self._version or self._cache.replace(self._list())
+                    self._watch()
+            except (ApiError, msgspec.DecodeError) as error:
+                self._recover(error)
+
+    def _discover(self) -> bool:
+        if self._client.serves(self._kind):
+            self._cache.synced.clear()  # from here on, the empty cache would be a partial view
+            self.served = True
+        else:
+            self._cache.replace([])
+            self._stopped.wait(self._discovery_period)
+        return self.served
+
+    def _recover(self, error: Exception) -> None:
+        status = error.status if isinstance(error, ApiError) else 0
+        if self._stopped.is_set():
+            return
+        # A version that is "too large" comes from a store that was restored, or from a server that lags.
+        if status in (_GONE, 404) or "Too large resource version" in str(error):
+            self._version = ""
+        self._failures += 1
+        if status == 404 and self._optional:
+            self.served = False
+        elif status == 404:
+            log.error("a CRD is missing: apply config/crds", kind=self._kind.name)
+        elif status != _GONE:
+            log.warning("cannot watch; will retry", kind=self._kind.name, error=error)
+        self._stopped.wait(backoff(self._failures, 0.1, 10) * random.uniform(0.5, 1))
+
+    def _list(self) -> Iterator[tuple[list[T], str]]:
+        query: dict[str, str | int] = {"limit": self._page_size, **self._selector}
+        while True:
+            data = self._client.request("GET", self._path, query=query, seconds=max(self._silence, 5))
+            page: _Page[Any]
+            try:
+                page = self._pages.decode(data)
+                objects = [self._kind.slim(item) for item in page.items or ()]
+            except msgspec.ValidationError:
+                page = _raw_pages.decode(data)
+                objects = [obj for item in page.items or () if (obj := self._decode(item))]
+            yield objects, page.metadata.resource_version
+            if not page.metadata.token:
+                return
+            query["continue"] = page.metadata.token
+
+    def _decode(self, data: msgspec.Raw) -> T | None:
+        """One object that cannot be read must not stop its kind. What we last knew of it stands."""
+        try:
+            return self._kind.decode(data)
+        except msgspec.ValidationError as error:
+            meta = _bare.decode(data).metadata
+            key = f"{meta.namespace}/{meta.name}".lstrip("/")
+            log.error("cannot read an object", kind=self._kind.name, key=key, error=error)
+            return self._cache.get(key)
+
+    def _watch(self) -> None:
+        query: dict[str, str | int] = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            # The server ends the watch before our read times out, so even a kind with no bookmarks is never silent.
+            "timeoutSeconds": max(1, int(self._silence * random.uniform(0.6, 0.9))),
+            **self._selector,
+        }
+        self._stream = self._client.watch(self._path, query, self._silence)
+        if self._stopped.is_set():
+            self._stream.interrupt()
+        for line in self._stream:
+            event = _events.decode(line)
+            if event.type == "ERROR":
+                failure = _bare.decode(event.object)
+                raise ApiError(failure.code, failure.message)
+            self._failures = 0
+            if event.type == "BOOKMARK":
+                self._version = _bare.decode(event.object).metadata.resource_version
+            elif obj := self._decode(event.object):
+                self._version = obj.metadata.resource_version
+                self._cache.observe(obj, deleted=event.type == "DELETED")
+        self._stopped.wait(0.05)  # a proxy that ends every watch at once must not make us spin

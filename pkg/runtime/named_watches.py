@@ -1,0 +1,40 @@
+"""Objects that are watched one by one, by name: we may not list Secrets, and do not want them all in memory."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from pkg.k8s.client import Client
+from pkg.k8s.meta import Kind, T, split_key
+from pkg.runtime.cache import Cache
+from pkg.runtime.informer import Informer
+
+
+class NamedWatches:
+    def __init__(self, client: Client, changed: Callable[[Kind[Any], Any, Any, bool], None]) -> None:
+        self._client, self._changed = client, changed
+        self._lock = threading.Lock()
+        self._watches: dict[tuple[Kind[Any], str], tuple[Informer[Any], Cache[Any]]] = {}
+
+    def get(self, kind: Kind[T], key: str) -> T | None:
+        watch = self._watches.get((kind, key))
+        if watch and watch[1].synced.is_set():
+            cached: T | None = watch[1].get(key)
+            return cached
+        found = self._client.get(kind, key)  # unlike the informer, this tells the caller when it is forbidden
+        with self._lock:
+            if (kind, key) not in self._watches:
+                cache = Cache(kind)
+                if found:
+                    cache.observe(found)  # so that the first list reports only a real difference
+                cache.subscribe(lambda old, new, _: self._changed(kind, old, new, False), replay=False)
+                namespace, name = split_key(key)
+                informer = Informer(self._client, cache, namespace, name=name)
+                self._watches[kind, key] = informer, cache
+                informer.start()
+        return found
+
+    def keep_only(self, wanted: Callable[[Kind[Any], str], bool]) -> None:
+        with self._lock:
+            for entry in [entry for entry in self._watches if not wanted(*entry)]:
+                self._watches.pop(entry)[0].stop()

@@ -1,0 +1,87 @@
+"""Statuses: a latest-wins store per object, and the writer that makes the cluster agree with it.
+
+Reconcilers only put into the store, so they never wait for the API server. The writer compares with the cached object
+and writes what differs. A new leader starts with an empty store and reconciles everything, so a status that its
+predecessor never wrote is written although no object has changed.
+"""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pkg.k8s.api import ApiError
+from pkg.k8s.meta import Json, Kind, Object, T
+from pkg.runtime.cache import Caches
+from pkg.runtime.clock import Clock
+from pkg.runtime.log import Log
+from pkg.runtime.priority import Priority
+from pkg.runtime.workers import Result, Workers
+from pkg.runtime.writer import Writer
+
+log = Log("status")
+
+
+@dataclass(frozen=True)
+class _Wish:
+    uid: str
+    patch_for: Callable[[Any], Json | None]
+    strategic: bool
+
+
+class Statuses:
+    def __init__(self, caches: Caches, writer: Writer, clock: Clock) -> None:
+        self._caches, self._writer = caches, writer
+        self._kinds = {cache.kind.name: cache.kind for cache in caches}
+        self._lock = threading.Lock()
+        self._wishes: dict[str, dict[str, _Wish]] = {}
+        self.workers = Workers("status", self._write, clock, count=2)
+
+    def put(
+        self,
+        kind: Kind[T],
+        obj: T,
+        part: str,
+        patch_for: Callable[[T], Json | None],
+        *,
+        strategic: bool = False,
+        priority: Priority = Priority.EDIT,
+    ) -> None:
+        """Replace the wish for one part of an object. `patch_for` returns None when the object already agrees."""
+        key = f"{kind.name}:{obj.key}"
+        with self._lock:
+            if self._caches[kind].get(obj.key) is None:
+                return
+            self._wishes.setdefault(key, {})[part] = _Wish(obj.metadata.uid, patch_for, strategic)
+        self.workers.queue.add(key, priority)
+
+    def drop(self, obj: Object, part: str) -> None:
+        with self._lock:
+            self._wishes.get(f"{obj.KIND}:{obj.key}", {}).pop(part, None)
+
+    def changed(self, kind: Kind[T], old: T | None, new: T | None, initial: bool) -> None:
+        """Forget what has gone, and restore what somebody has overwritten."""
+        if old is None or (key := f"{kind.name}:{old.key}") not in self._wishes:
+            return
+        if new is None:
+            with self._lock:
+                self._wishes.pop(key, None)
+        else:
+            self.workers.queue.add_after(key, Priority.EDIT, 1)  # the delay bounds a fight with another writer
+
+    def _write(self, key: str) -> Result:
+        kind_name, _, object_key = key.partition(":")
+        kind = self._kinds[kind_name]
+        with self._lock:
+            wishes = list(self._wishes.get(key, {}).values())
+        failed = False
+        for wish in wishes:
+            obj = self._caches[kind].get(object_key)
+            if obj and obj.metadata.uid == wish.uid and (patch := wish.patch_for(obj)):
+                try:
+                    self._writer.patch(kind, obj, patch, status="status" in patch, strategic=wish.strategic)
+                except ApiError as error:
+                    failed = True
+                    if error.status != 409:
+                        log.warning("cannot write a status", object=obj.ref, error=error)
+        return Result(failed=failed)

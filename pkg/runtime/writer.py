@@ -1,0 +1,80 @@
+"""Every write to the cluster but the Lease's: checked against the fence first, and shown to the caches after."""
+
+from pkg.k8s.api import Api, ApiError
+from pkg.k8s.meta import Json, Kind, T
+from pkg.runtime.cache import Caches
+from pkg.runtime.fence import Fence
+from pkg.runtime.priority import Later
+
+
+class Writer:
+    def __init__(self, api: Api, caches: Caches, fence: Fence) -> None:
+        self._api, self._caches, self._fence = api, caches, fence
+
+    def _written(self, kind: Kind[T], obj: T) -> T:
+        if kind in self._caches:
+            self._caches[kind].assume(obj)
+        return obj
+
+    def get(self, kind: Kind[T], key: str) -> T | None:
+        """Read past the caches."""
+        return self._api.get(kind, key)
+
+    def create(self, kind: Kind[T], body: Json) -> T:
+        self._fence.check()
+        return self._written(kind, self._api.create(kind, body))
+
+    def put(self, kind: Kind[T], body: Json) -> T:
+        """Replace or create a whole object of our own."""
+        self._fence.check()
+        try:
+            return self._api.update(kind, "{namespace}/{name}".format(**body["metadata"]), body)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        return self.create(kind, body)
+
+    def patch(self, kind: Kind[T], obj: T, body: Json, *, status: bool = False, strategic: bool = False) -> T | None:
+        """None if the object has gone. The UID keeps the patch off a namesake."""
+        self._fence.check()
+        body = body | {"metadata": body.get("metadata", {}) | {"uid": obj.metadata.uid}}
+        try:
+            return self._written(kind, self._api.patch(kind, obj.key, body, status=status, strategic=strategic))
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def delete(self, kind: Kind[T], key: str, uid: str | None = None) -> None:
+        self._fence.check()
+        if remaining := self._api.delete(kind, key, uid):
+            self._written(kind, remaining)
+
+    def hold(self, kind: Kind[T], obj: T, finalizer: str) -> None:
+        """Add a finalizer. When this returns, the object cannot vanish before we have cleaned up."""
+        obj = self._newest(kind, obj)
+        if finalizer not in obj.metadata.finalizers and (
+            obj.deleting or not self._set_finalizers(kind, obj, [*obj.metadata.finalizers, finalizer], {})
+        ):
+            raise Later(0.1, f"{obj.ref} is being deleted")
+
+    def release(self, kind: Kind[T], obj: T, finalizer: str, annotation: str | None = None) -> None:
+        """Remove a finalizer, and with it an annotation of ours."""
+        obj = self._newest(kind, obj)
+        if finalizer in obj.metadata.finalizers:
+            more = {"annotations": {annotation: None}} if annotation in obj.metadata.annotations else {}
+            self._set_finalizers(kind, obj, [other for other in obj.metadata.finalizers if other != finalizer], more)
+
+    def _newest(self, kind: Kind[T], obj: T) -> T:
+        cached = self._caches[kind].get(obj.key)
+        return cached if cached and cached.metadata.uid == obj.metadata.uid else obj
+
+    def _set_finalizers(self, kind: Kind[T], obj: T, finalizers: list[str], more: Json) -> T | None:
+        # A merge patch replaces the whole list, so it must fail if somebody else has changed the object.
+        metadata = {"finalizers": finalizers, "resourceVersion": obj.metadata.resource_version} | more
+        try:
+            return self.patch(kind, obj, {"metadata": metadata})
+        except ApiError as error:
+            if error.status == 409:
+                raise Later(0.05, f"{obj.ref} changed meanwhile") from error
+            raise
