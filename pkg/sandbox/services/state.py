@@ -177,7 +177,7 @@ class Account:
         self.nodes: dict[str, Node] = {}
         self.instances: dict[str, Json] = {}
         self.interfaces: dict[str, Json] = {}
-        self.interface_ids: dict[str, str] = {}  # by address or prefix
+        self.interface_ids: dict[str, str] = {}  # by address
         self.prefix_pools: dict[tuple[str, int], AddressPool] = {}  # an ENI's newest prefix, by IP version
         self.security_groups: dict[str, SecurityGroup] = {}
         self.security_group_ids: dict[str, str] = {}  # by name, in lower case

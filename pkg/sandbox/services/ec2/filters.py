@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-
-import jmespath
+from typing import Any
 
 from pkg.sandbox.faults import require
 from pkg.sandbox.services.state import Account, Json
@@ -18,7 +17,7 @@ class Listing:
     ids_param: str
     not_found: str
     describe: Callable[[Account, str], Json]
-    # For each filter, the JMESPath of its values in a description.
+    # For each filter, the dotted path to its values in a description.
     paths: Mapping[str, str]
     # For some filters, the resource that has a given value. These spare a scan.
     indexes: Mapping[str, Callable[[Account, str], str | None]] = field(default_factory=dict)
@@ -68,8 +67,10 @@ def _values(item: Json, name: str, paths: Mapping[str, str]) -> set[str]:
     if name not in paths:
         tags = item.get("Tags", [])
         return {tag["Key"] for tag in tags} if name == "tag-key" else {t["Value"] for t in tags if t["Key"] == name[4:]}
-    found = jmespath.search(paths[name], item)
-    values = found if isinstance(found, list) else [] if found is None else [found]
+    values: list[Any] = [item]
+    for step in paths[name].split("."):
+        found = [value[step] for value in values if step in value]
+        values = [each for value in found for each in (value if isinstance(value, list) else [value])]
     return {str(value).lower() if isinstance(value, bool) else value for value in values}
 
 

@@ -48,7 +48,6 @@ def assign_address(account: Account, node: Node, ipv6: bool, from_prefix: bool) 
         prefix = take_prefix(account.pools[interface["SubnetId"], version])
         pool = account.prefix_pools[id, version] = AddressPool(prefix)
         interface.setdefault(f"Ipv{version}Prefixes", []).append({f"Ipv{version}Prefix": str(prefix)})
-        account.interface_ids[str(prefix)] = id
     pool.addresses += 1
     return str(pool.network[pool.addresses - 1])
 
@@ -120,9 +119,9 @@ _INSTANCES = Listing(
     {"instance-id": itself},
 )
 _ADDRESS_FILTERS = {
-    "private-ip-address": "PrivateIpAddresses[].PrivateIpAddress",
-    "addresses.private-ip-address": "PrivateIpAddresses[].PrivateIpAddress",
-    "ipv6-addresses.ipv6-address": "Ipv6Addresses[].Ipv6Address",
+    "private-ip-address": "PrivateIpAddresses.PrivateIpAddress",
+    "addresses.private-ip-address": "PrivateIpAddresses.PrivateIpAddress",
+    "ipv6-addresses.ipv6-address": "Ipv6Addresses.Ipv6Address",
 }
 _INTERFACES = Listing(
     "network-interface",
@@ -135,7 +134,7 @@ _INTERFACES = Listing(
         "network-interface-id": "NetworkInterfaceId",
         "interface-type": "InterfaceType",
         "status": "Status",
-        "group-id": "Groups[].GroupId",
+        "group-id": "Groups.GroupId",
         "attachment.instance-id": "Attachment.InstanceId",
         **_ADDRESS_FILTERS,
     },

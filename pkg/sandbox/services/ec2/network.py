@@ -159,8 +159,8 @@ _ROUTE_TABLES = Listing(
     {
         "vpc-id": "VpcId",
         "route-table-id": "RouteTableId",
-        "association.subnet-id": "Associations[].SubnetId",
-        "association.main": "Associations[].Main",
+        "association.subnet-id": "Associations.SubnetId",
+        "association.main": "Associations.Main",
     },
 )
 _ZONE_FILTERS = {"zone-name": "ZoneName", "zone-id": "ZoneId", "zone-type": "ZoneType", "state": "State"}

@@ -69,7 +69,7 @@ _GROUPS = Listing(
         "group-id": "GroupId",
         "group-name": "GroupName",
         "description": "Description",
-        "ip-permission.group-id": "IpPermissions[].UserIdGroupPairs[].GroupId",
+        "ip-permission.group-id": "IpPermissions.UserIdGroupPairs.GroupId",
     },
     {"group-id": itself, "group-name": lambda account, name: account.security_group_ids.get(name.lower())},
 )

@@ -25,7 +25,7 @@ def _default(listener: Listener) -> list[str]:
 def assign(account: Account, listener: Listener, description: Json, extra: list[str]) -> None:
     """Changes a listener's description and SNI list, and with them what ACM reports as in use."""
     for arn in account.certificates.keys() & [*_default(listener), *listener.extra_certificates]:
-        del account.certificates[arn].users[listener.arn]
+        account.certificates[arn].users.pop(listener.arn, None)
     listener.description, listener.extra_certificates = description, extra
     for arn in account.certificates.keys() & [*_default(listener), *extra]:
         account.certificates[arn].users[listener.arn] = listener.load_balancer.arn

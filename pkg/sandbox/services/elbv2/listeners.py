@@ -11,7 +11,7 @@ from pkg.sandbox.services.state import Account, Json, Listener, LoadBalancer
 
 _PROTOCOLS = {"application": ("HTTP", "HTTPS"), "network": ("TCP", "TLS", "UDP", "TCP_UDP", "QUIC", "TCP_QUIC")}
 # The settings that only some protocols have.
-_TLS_SETTINGS = {
+_TLS_SETTINGS: dict[str, tuple[str, ...]] = {
     "HTTPS": ("Certificates", "SslPolicy", "MutualAuthentication"),
     "TLS": ("Certificates", "SslPolicy", "AlpnPolicy"),
 }
@@ -22,14 +22,14 @@ _SSL_POLICY = re.compile(r"ELBSecurityPolicy-((TLS13|TLS|FS)(-[A-Za-z0-9]+)*-)?2
 
 def _settings(account: Account, balancer: LoadBalancer, current: Json, params: Json) -> Json:
     """What a listener is like after a request. Settings that the request omits stay, where they still apply."""
-    protocol, port = (params.get(key, current.get(key)) for key in ("Protocol", "Port"))
+    protocol, port = (current | params).get("Protocol", ""), (current | params).get("Port")
     require(protocol and port, "A listener needs a protocol and a port")
     kind = balancer.description["Type"]
     require(protocol in _PROTOCOLS[kind], f"A listener of this {kind} load balancer cannot use {protocol}")
     own = _TLS_SETTINGS.get(protocol, ())
     for key in ("Certificates", "SslPolicy", "MutualAuthentication", "AlpnPolicy"):
         require(key in own or not params.get(key), f"A {protocol} listener takes no {key}")
-    result = {"Protocol": protocol, "Port": port}
+    result: Json = {"Protocol": protocol, "Port": port}
     result |= {key: value for key in own if (value := params.get(key) or current.get(key))}
     if own:
         require("Certificates" in result, f"A certificate must be specified for {protocol} listeners")

@@ -74,7 +74,7 @@ def _checked(account: Account, params: Json) -> Json:
     require(params["VpcId"] == account.vpc_id, f"The VPC '{params['VpcId']}' does not exist")
     require(protocol != "GENEVE", "The sandbox does not model Gateway Load Balancers")
     require(target_type != "alb" or protocol == "TCP", "A target group of type alb must use TCP")
-    description = {
+    description: Json = {
         "TargetGroupName": params["Name"],
         "TargetType": target_type,
         "IpAddressType": params.get("IpAddressType", "ipv4"),

@@ -22,7 +22,7 @@ def _key(group: TargetGroup, target: Json) -> _Key:
             id = str(ip_address(id))
         except ValueError:
             raise AwsFault("ValidationError", f"'{id}' is not an IP address") from None
-    return id, target.get("Port", group.description["Port"])
+    return id, target.get("Port") or group.description["Port"]
 
 
 def _zone_of_address(account: Account, group: TargetGroup, id: str, zone: str | None) -> str:

@@ -1,0 +1,67 @@
+"""Finds the control plane's programs on PATH, or installs conda-forge's builds of them."""
+
+import asyncio
+import fcntl
+import shutil
+from pathlib import Path
+
+PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl")
+_PACKAGES = ("etcd", "kubernetes-server", "kubernetes-client")
+_INSTALL_SECONDS = 600
+
+
+class Unavailable(Exception):
+    """The programs are not on PATH and cannot be installed. The message says why."""
+
+
+def find_or_install(tools: Path) -> Path:
+    """A folder that holds all of `PROGRAMS`. Anything new goes under `tools`. Several processes may call at once."""
+    found = {name: Path(path).absolute() for name in PROGRAMS if (path := shutil.which(name))}
+    folders = {path.parent for path in found.values()}
+    if len(found) == len(PROGRAMS) and len(folders) == 1:
+        return folders.pop()
+    tools = tools.absolute()
+    try:
+        tools.mkdir(parents=True, exist_ok=True)
+        with (tools / "install.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            # kubectl is only for people, so its absence alone is no reason to download anything.
+            return _link(found, tools / "bin") if found.keys() >= set(PROGRAMS[:3]) else _install(tools / "kubernetes")
+    except OSError as error:
+        raise Unavailable(f"cannot use {tools}: {error}") from error
+
+
+def _link(programs: dict[str, Path], folder: Path) -> Path:
+    folder.mkdir(exist_ok=True)
+    for name, path in programs.items():
+        link = folder / name
+        if link.resolve() != path.resolve():
+            link.unlink(missing_ok=True)
+            link.symlink_to(path)
+    return folder
+
+
+def _install(prefix: Path) -> Path:
+    # Written last, so that an interrupted install is done again.
+    done = prefix / ".complete"
+    if not done.exists():
+        shutil.rmtree(prefix, ignore_errors=True)
+        try:
+            asyncio.run(asyncio.wait_for(_download(prefix), _INSTALL_SECONDS))
+        except Exception as error:  # rattler's errors share no base class
+            reason = f"installing them from conda-forge failed: {type(error).__name__}: {error}"
+            raise Unavailable(f"{', '.join(PROGRAMS[:3])} are not all on PATH, and {reason}") from error
+        if missing := [name for name in PROGRAMS if not (prefix / "bin" / name).exists()]:
+            raise Unavailable(f"conda-forge's packages for this platform lack {', '.join(missing)}")
+        done.touch()
+    return prefix / "bin"
+
+
+async def _download(prefix: Path) -> None:
+    import rattler  # a development dependency, and needed only here
+
+    cache = prefix.with_name("cache")
+    gateway = rattler.Gateway(cache_dir=cache / "repodata")
+    system = rattler.VirtualPackage.detect()
+    records = await rattler.solve(["conda-forge"], _PACKAGES, gateway=gateway, virtual_packages=system)
+    await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=False)
