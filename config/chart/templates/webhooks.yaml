@@ -1,0 +1,64 @@
+{{- if not .Values.shadow }}
+{{- $v := .Values }}
+{{- /* The release's own pods and IngressClassParams must be admitted while no replica is up. */}}
+{{- $notOurs := dict "key" "app.kubernetes.io/name" "operator" "NotIn" "values" (list (include "lbc.app" .)) }}
+{{- $pods := dict "matchLabels" $v.objectSelector.matchLabels "matchExpressions" (prepend ($v.objectSelector.matchExpressions | default list) $notOurs) }}
+{{- $pod := dict "root" . "path" "/mutate-v1-pod" "policy" $v.podMutatorWebhookConfig.failurePolicy "group" "" "version" "v1" "resource" "pods" "operations" (list "CREATE") }}
+{{- $service := $v.serviceMutatorWebhookConfig }}
+{{- $ingress := $v.webhookConfig }}
+{{- /* These flags are enforced at admission, so an Ingress let through unchecked would get around them. */}}
+{{- $guardsTenants := regexMatch "(?im)--disable-ingress-[a-z-]+-annotation(=(true|t|1))?$" (include "lbc.args" .) -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {{- include "lbc.webhookMetadata" . | nindent 2 }}
+webhooks:
+  - {{ include "lbc.webhook" (set $pod "name" "mpod") | indent 4 | trim }}
+    objectSelector: {{ include "lbc.labelSelector" $pods }}
+    namespaceSelector:
+      matchExpressions:
+        {{- with $v.webhookNamespaceSelectors }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        - {key: elbv2.k8s.aws/pod-readiness-gate-inject, operator: In, values: [enabled]}
+        {{- end }}
+  # A selector cannot say "either label", hence a second entry.
+  - {{ include "lbc.webhook" (set $pod "name" "mpod-safe-termination") | indent 4 | trim }}
+    objectSelector: {{ include "lbc.labelSelector" $pods }}
+    namespaceSelector:
+      matchExpressions:
+        - {key: lbc/safe-termination, operator: In, values: [enabled]}
+        {{- if not $v.webhookNamespaceSelectors }}
+        - {key: elbv2.k8s.aws/pod-readiness-gate-inject, operator: NotIn, values: [enabled]}
+        {{- end }}
+  {{- if $v.enableServiceMutatorWebhook }}
+  - {{ include "lbc.webhook" (dict "root" . "name" "mservice" "path" "/mutate-v1-service" "policy" $service.failurePolicy
+      "group" "" "version" "v1" "resource" "services" "operations" $service.operations) | indent 4 | trim }}
+    objectSelector: {{ include "lbc.labelSelector" $service.objectSelector }}
+    namespaceSelector: {{ include "lbc.labelSelector" (dict "matchExpressions" $service.namespaceSelectors) }}
+    matchConditions:
+      - name: load-balancer-without-class
+        expression: object.spec.type == 'LoadBalancer' && !has(object.spec.loadBalancerClass)
+  {{- end }}
+  - {{ include "lbc.webhook" (dict "root" . "name" "mtargetgroupbinding" "policy" "Fail"
+      "path" "/mutate-elbv2-k8s-aws-v1beta1-targetgroupbinding"
+      "group" "elbv2.k8s.aws" "version" "v1beta1" "resource" "targetgroupbindings") | indent 4 | trim }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {{- include "lbc.webhookMetadata" . | nindent 2 }}
+webhooks:
+  - {{ include "lbc.webhook" (dict "root" . "name" "vingressclassparams" "policy" "Fail"
+      "path" "/validate-elbv2-k8s-aws-v1beta1-ingressclassparams"
+      "group" "elbv2.k8s.aws" "version" "v1beta1" "resource" "ingressclassparams") | indent 4 | trim }}
+    objectSelector: {{ include "lbc.labelSelector" (dict "matchExpressions" (list $notOurs)) }}
+  - {{ include "lbc.webhook" (dict "root" . "name" "vtargetgroupbinding" "policy" "Fail"
+      "path" "/validate-elbv2-k8s-aws-v1beta1-targetgroupbinding"
+      "group" "elbv2.k8s.aws" "version" "v1beta1" "resource" "targetgroupbindings") | indent 4 | trim }}
+  {{- if not $ingress.disableIngressValidation }}
+  - {{ include "lbc.webhook" (dict "root" . "name" "vingress" "path" "/validate-networking-v1-ingress"
+      "policy" ($ingress.ingressValdationFailurePolicy | default ($guardsTenants | ternary "Fail" "Ignore"))
+      "group" "networking.k8s.io" "version" "v1" "resource" "ingresses") | indent 4 | trim }}
+    objectSelector: {{ include "lbc.labelSelector" $ingress.ingressValidationObjectSelector }}
+    namespaceSelector: {{ include "lbc.labelSelector" $ingress.ingressValidationNamespaceSelector }}
+  {{- end }}
+{{- end }}
