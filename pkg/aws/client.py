@@ -1,0 +1,174 @@
+"""The one door to AWS. Before every HTTP attempt, botocore's retries included, come the rate limiter and the fence."""
+
+import copy
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import botocore.exceptions
+import tenacity
+from botocore import xform_name
+
+from pkg.aws import metrics
+from pkg.aws.errors import THROTTLING, AwsError
+from pkg.aws.limiter import Limiter
+from pkg.aws.operations import OPERATIONS, is_write
+from pkg.aws.sessions import SERVICE_IDS, Clients, Connection
+from pkg.k8s.meta import Json
+from pkg.runtime.fence import Fence, NotLeader
+
+V = TypeVar("V")
+_CURSORS = {"NextMarker": "Marker", "NextToken": "NextToken", "PaginationToken": "PaginationToken"}
+_ROLES_KEPT = 64
+
+
+@dataclass
+class _Call:
+    service: str
+    operation: str
+    check: Callable[[], None]
+    requests: int = 0
+    sent: float = 0
+    status: int = 0
+
+
+class Aws:
+    """Can only read, until `writing` gives it a fence."""
+
+    def __init__(self, connection: Connection, limiter: Limiter, credentials: Callable[[], Json] | None = None) -> None:
+        self._connection, self._limiter = connection, limiter
+        hooks: dict[str, Callable[..., Any]] = {"before-send": self._before_send, "response-received": self._received}
+        self._clients = Clients(connection, hooks, credentials)
+        self._local = threading.local()
+        self._fence: Fence | None = None
+        self._roles: dict[tuple[str, str], Aws] = {}
+
+    def writing(self, fence: Fence | None) -> "Aws":
+        """The same clients and rate limits, able to write while the fence is open."""
+        fenced = copy.copy(self)
+        fenced._fence = fence
+        return fenced
+
+    def warm_up(self) -> None:
+        for service in ("elbv2", "ec2"):
+            self._clients[service]
+
+    def as_role(self, role: str, external_id: str = "") -> "Aws":
+        """For a target group in another account. With no role, this account."""
+        if not role:
+            return self
+
+        def assume() -> Json:
+            request = {"RoleArn": role, "RoleSessionName": "lbc"} | ({"ExternalId": external_id} if external_id else {})
+            found = self.call("sts", "AssumeRole", **request)["Credentials"]
+            names = {"access_key": "AccessKeyId", "secret_key": "SecretAccessKey", "token": "SessionToken"}
+            return {ours: found[theirs] for ours, theirs in names.items()} | {"expiry_time": found["Expiration"].isoformat()}
+
+        # The external id is part of the key, or one tenant's session would serve another's binding.
+        assumed = self._roles.get((role, external_id))
+        if assumed is None:
+            if len(self._roles) >= _ROLES_KEPT:
+                self._roles.clear()
+            assumed = self._roles[role, external_id] = Aws(self._connection, self._limiter.fresh(), assume)
+        return assumed.writing(self._fence)
+
+    def call(self, service: str, operation: str, /, **params: Any) -> Json:
+        """Parameters that are None are left out."""
+        if operation not in OPERATIONS[service]:
+            raise LookupError(f"{service} {operation} is not declared in pkg.aws.operations")
+        call = _Call(service, operation, self._check_fence if is_write(operation) else lambda: None)
+        outer, self._local.call = getattr(self._local, "call", None), call  # refreshing credentials nests a call
+        started, error = time.monotonic(), None
+        try:
+            method = getattr(self._clients[service], xform_name(operation))
+            reply: Json = method(**{name: value for name, value in params.items() if value is not None})
+            return reply
+        except (botocore.exceptions.ClientError, botocore.exceptions.BotoCoreError) as cause:
+            error = _translate(service, operation, cause)
+            raise error from None
+        finally:
+            self._local.call = outer
+            if call.requests:
+                seconds = time.monotonic() - started
+                metrics.call_ended(SERVICE_IDS[service], operation, call.status, error, call.requests - 1, seconds)
+
+    def elb(self, operation: str, /, **params: Any) -> Json:
+        return self.call("elbv2", operation, **params)
+
+    def ec2(self, operation: str, /, **params: Any) -> Json:
+        return self.call("ec2", operation, **params)
+
+    def list(self, service: str, operation: str, field: str, /, **params: Any) -> Iterator[Json]:
+        """The items of every page."""
+        while True:
+            page = self.call(service, operation, **params)
+            yield from page.get(field, ())
+            cursor = next((name for name in _CURSORS if page.get(name)), None)
+            if cursor is None:
+                return
+            params[cursor if service == "wafv2" else _CURSORS[cursor]] = page[cursor]
+
+    def _check_fence(self) -> None:
+        if self._fence is None:
+            raise NotLeader("this client can only read")
+        self._fence.check()
+
+    def _before_send(self, request: Any, **_: Any) -> Any:
+        call: _Call = self._local.call
+        self._limiter.acquire(call.service, call.operation, call.check)
+        call.requests, call.sent = call.requests + 1, time.monotonic()
+        return self._connection.transport(request) if self._connection.transport else None
+
+    def _received(self, response_dict: Json | None, parsed_response: Json | None, **_: Any) -> None:
+        call: _Call = self._local.call
+        if not call.sent:
+            return
+        code = (parsed_response or {}).get("Error", {}).get("Code", "")
+        call.status = response_dict["status_code"] if response_dict else 0
+        metrics.request_ended(SERVICE_IDS[call.service], call.operation, call.status, code, time.monotonic() - call.sent)
+        call.sent = 0
+        if code in THROTTLING:
+            self._limiter.throttled(call.service, call.operation)
+
+
+def _translate(service: str, operation: str, cause: Exception) -> AwsError:
+    if isinstance(cause, botocore.exceptions.ClientError):
+        found = cause.response.get("Error", {})
+        return AwsError(service, operation, found.get("Code") or "Unknown", found.get("Message", "").rstrip("."))
+    if isinstance(cause, botocore.exceptions.ParamValidationError):
+        return AwsError(service, operation, "ValidationError", " ".join(str(cause).split()))
+    return AwsError(service, operation, type(cause).__name__, str(cause))
+
+
+def once_visible(call: Callable[[], V]) -> V:
+    """For a call that names something created a moment ago, which AWS may not see everywhere yet."""
+
+    def not_yet(error: BaseException) -> bool:
+        codes = ("LoadBalancerNotFound", "TargetGroupNotFound", "ListenerNotFound", "RuleNotFound")
+        others = ("InvalidGroup.NotFound", "InvalidSecurityGroup", "WAFUnavailableEntityException")
+        return isinstance(error, AwsError) and error.code in (*codes, *others)
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(not_yet),
+        wait=tenacity.wait_exponential(0.1),
+        stop=tenacity.stop_after_attempt(5),
+        reraise=True,
+    )(call)
+
+
+def batches(items: Sequence[V], size: int) -> Iterator[list[V]]:
+    return (list(items[start : start + size]) for start in range(0, len(items), size))
+
+
+def tag_dict(tags: Sequence[Json] | None) -> dict[str, str]:
+    return {tag["Key"]: tag.get("Value", "") for tag in tags or ()}
+
+
+def tag_list(tags: dict[str, str]) -> list[Json] | None:
+    return [{"Key": key, "Value": value} for key, value in sorted(tags.items())] or None
+
+
+def filters(wanted: dict[str, Sequence[str]]) -> list[Json]:
+    return [{"Name": name, "Values": list(values)} for name, values in wanted.items()]

@@ -1,0 +1,146 @@
+"""Keeps our calls inside AWS's published request buckets, the most urgent first.
+
+Background work leaves a reserve in each bucket, so a real change finds a token waiting. Being throttled means that
+others share the account: the bucket then slows down, and recovers over a minute or two.
+"""
+
+import itertools
+import re
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pkg.runtime.clock import Clock
+from pkg.runtime.priority import Later, Priority, Urgency, current_urgency
+
+_LONGEST_WAIT = 2.0  # for a longer one, the work goes back to its queue
+_RESERVE = 0.25
+_SLOWEST, _SLOWDOWN, _RECOVERY_PER_SECOND = 0.1, 0.7, 0.01
+
+
+@dataclass(frozen=True)
+class Limit:
+    service: str
+    operations: str  # a regular expression
+    rate: float
+    burst: float
+
+
+_TARGETS = "(Register|Deregister)Targets"
+_HEAVY = "CreateLoadBalancer|SetSubnets"
+# Each burst is a little under AWS's, because calls do not arrive as evenly as they are sent.
+PUBLISHED_LIMITS = (
+    Limit("elbv2", "", 10, 38),
+    Limit("elbv2", _HEAVY, 0.2, 9.8),
+    Limit("elbv2", _TARGETS, 4, 19),
+    Limit("elbv2", f"^(?!Describe|{_TARGETS}|{_HEAVY})", 3, 19),
+    Limit("ec2", "^Describe", 20, 95),
+    Limit("ec2", "^(?!Describe)", 5, 48),
+    Limit("acm", "^List", 1, 10),
+    Limit("acm", "^Describe", 10, 10),
+    Limit("wafv2", "ssociateWebACL", 0.5, 2),
+    Limit("wafv2", "^(Get|List)", 1, 5),
+    Limit("waf-regional", "ssociateWebACL", 0.5, 2),
+    Limit("waf-regional", "^Get", 1, 5),
+)
+AUDIT_SHARE = 0.19
+
+
+class _Bucket:
+    def __init__(self, rate: float, burst: float, now: float) -> None:
+        self.rate, self.burst, self.tokens, self.pace, self._at = rate, burst, burst, 1.0, now
+
+    def refill(self, now: float) -> None:
+        elapsed, self._at = now - self._at, now
+        self.tokens = min(self.burst, self.tokens + elapsed * self.rate * self.pace)
+        self.pace = min(1.0, self.pace + elapsed * _RECOVERY_PER_SECOND)
+
+    def wait(self, priority: Priority) -> float:
+        needed = 1 + (self.burst - 1) * _RESERVE * priority.background
+        return max(0.0, (needed - self.tokens) / (self.rate * self.pace))
+
+
+@dataclass
+class _Waiter:
+    urgency: Urgency
+    order: int
+    buckets: list[_Bucket]
+    audit_buckets: list[_Bucket]
+
+    def needs(self) -> list[_Bucket]:
+        return self.buckets + self.audit_buckets if self.urgency.priority == Priority.AUDIT else self.buckets
+
+
+class Limiter:
+    def __init__(self, limits: Sequence[Limit], clock: Clock) -> None:
+        self._limits, self._clock = limits, clock
+        now = clock.monotonic()
+        self._buckets = [_Bucket(limit.rate, limit.burst, now) for limit in limits]
+        self._audit_buckets = [_Bucket(limit.rate * AUDIT_SHARE, 1 + limit.burst * AUDIT_SHARE, now) for limit in limits]
+        self._matches: dict[tuple[str, str], list[int]] = {}
+        self._changed = threading.Condition()
+        self._waiters: list[_Waiter] = []
+        self._order = itertools.count()
+
+    def fresh(self) -> "Limiter":
+        """The same limits for another account."""
+        return Limiter(self._limits, self._clock)
+
+    def _matching(self, service: str, operation: str) -> list[int]:
+        if (service, operation) not in self._matches:
+            self._matches[service, operation] = [
+                index
+                for index, limit in enumerate(self._limits)
+                if limit.service == service and re.search(limit.operations, operation)
+            ]
+        return self._matches[service, operation]
+
+    def acquire(self, service: str, operation: str, check: Callable[[], None] = lambda: None) -> None:
+        """Wait for a token. `check` may raise to give up; it is called last, just before the token is taken."""
+        indexes = self._matching(service, operation)
+        waiter = _Waiter(
+            current_urgency(),
+            next(self._order),
+            [self._buckets[index] for index in indexes],
+            [self._audit_buckets[index] for index in indexes],
+        )
+        with self._changed:
+            self._waiters.append(waiter)
+            try:
+                while wait := self._turn(waiter, operation):
+                    check()
+                    self._changed.wait(min(wait, 0.25))  # its urgency may rise meanwhile
+                check()
+                for bucket in waiter.needs():
+                    bucket.tokens -= 1
+            finally:
+                self._waiters.remove(waiter)
+                self._changed.notify_all()
+
+    def _turn(self, waiter: _Waiter, operation: str) -> float:
+        """Seconds to wait before looking again; 0 to go."""
+        now = self._clock.monotonic()
+        for bucket in {bucket for other in self._waiters for bucket in other.needs()}:
+            bucket.refill(now)
+        for bucket in waiter.buckets:
+            if 1 / bucket.rate > _LONGEST_WAIT and (wait := bucket.wait(Priority.EDIT)) > _LONGEST_WAIT:
+                raise Later(wait, f"waiting for AWS's rate limit on {operation}")
+        spoken_for: set[_Bucket] = set()
+        for other in sorted(self._waiters, key=lambda w: (w.urgency.priority, w.order)):
+            waits = {bucket: self._wait(bucket, other) for bucket in other.needs()}
+            if other is waiter:
+                return max(waits.values(), default=0) or (0.05 if spoken_for & waits.keys() else 0)
+            # Somebody ahead keeps the buckets that it lacks, or all of them if it is about to go.
+            spoken_for |= {bucket for bucket, wait in waits.items() if wait} or waits.keys()
+        raise AssertionError("a waiter is always in the list")
+
+    def _wait(self, bucket: _Bucket, waiter: _Waiter) -> float:
+        slow = 1 / bucket.rate >= _LONGEST_WAIT or bucket in waiter.audit_buckets  # these have no reserve to spare
+        return bucket.wait(Priority.EDIT if slow else waiter.urgency.priority)
+
+    def throttled(self, service: str, operation: str) -> None:
+        with self._changed:
+            for index in self._matching(service, operation):
+                bucket = self._buckets[index]
+                bucket.refill(self._clock.monotonic())
+                bucket.tokens, bucket.pace = min(bucket.tokens, 0), max(_SLOWEST, bucket.pace * _SLOWDOWN)

@@ -1,0 +1,76 @@
+"""Reads of ELB and EC2 resources that several parts need, with AWS's batching and its not-found errors handled."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from pkg.aws.client import Aws, batches, filters, tag_dict
+from pkg.aws.errors import AwsError
+from pkg.aws.resource_codec import decode_security_group
+from pkg.k8s.bindings import STACK_PREFIXES
+from pkg.k8s.meta import Json
+from pkg.model.stack import CLUSTER_TAG, LEGACY_CLUSTER_TAG, SecurityGroup, StackId
+
+_BATCH = 20
+BALANCER, GROUP = "LoadBalancer", "TargetGroup"
+
+
+def _existing(read: Callable[[list[str]], Iterable[Json]], keys: Sequence[str]) -> list[Json]:
+    """One dead ARN fails a whole batch, so a batch that fails is halved."""
+    found: list[Json] = []
+    for batch in batches(keys, _BATCH):
+        try:
+            found += list(read(batch))
+        except AwsError as error:
+            if not error.not_found:
+                raise
+            if half := len(batch) // 2:
+                found += _existing(read, batch[:half]) + _existing(read, batch[half:])
+    return found
+
+
+def describe(aws: Aws, kind: str, keys: Iterable[str]) -> list[Json]:
+    """The load balancers or target groups that exist among these ARNs and names."""
+
+    def by(parameter: str) -> Callable[[list[str]], Iterable[Json]]:
+        return lambda batch: aws.list("elbv2", f"Describe{kind}s", f"{kind}s", **{parameter: batch})
+
+    arns = sorted(key for key in keys if key.startswith("arn:"))
+    names = sorted(set(keys) - set(arns))
+    found = _existing(by(f"{kind}Arns"), arns) + _existing(by("Names"), names)
+    return list({item[f"{kind}Arn"]: item for item in found}.values())
+
+
+def tags_of(aws: Aws, arns: Sequence[str]) -> dict[str, dict[str, str]]:
+    found = _existing(lambda batch: aws.elb("DescribeTags", ResourceArns=batch)["TagDescriptions"], arns)
+    return {item["ResourceArn"]: tag_dict(item.get("Tags")) for item in found}
+
+
+def security_groups(aws: Aws, vpc_id: str, wanted: dict[str, Sequence[str]]) -> list[SecurityGroup]:
+    found = aws.list("ec2", "DescribeSecurityGroups", "SecurityGroups", Filters=filters({"vpc-id": [vpc_id], **wanted}))
+    return [decode_security_group(group) for group in found]
+
+
+def security_groups_by_id(aws: Aws, ids: Iterable[str]) -> dict[str, SecurityGroup]:
+    """Through a filter, which unlike a list of ids passes over the missing."""
+    return {
+        group["GroupId"]: decode_security_group(group)
+        for batch in batches(sorted(ids), 200)
+        for group in aws.list("ec2", "DescribeSecurityGroups", "SecurityGroups", Filters=filters({"group-id": batch}))
+    }
+
+
+def cluster_of(tags: dict[str, str]) -> str | None:
+    return tags.get(CLUSTER_TAG, tags.get(LEGACY_CLUSTER_TAG))
+
+
+def stack_of(tags: dict[str, str]) -> StackId | None:
+    for prefix in STACK_PREFIXES:
+        if (name := tags.get(f"{prefix}/stack")) and f"{prefix}/resource" in tags:
+            return StackId(prefix, name)
+    return None
+
+
+def describe_owner(tags: dict[str, str]) -> str:
+    stack = stack_of(tags)
+    if stack is None:
+        return "somebody outside Kubernetes"
+    return f"{stack.prefix.partition('.')[0]} {stack.name} of cluster {cluster_of(tags)}"

@@ -1,0 +1,127 @@
+"""Actions, conditions and transforms, to and from the shapes of AWS's API."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from pkg.k8s.meta import Json
+from pkg.model import routing
+from pkg.model.routing import (
+    Action,
+    Actions,
+    ClientSecret,
+    Cognito,
+    Condition,
+    FixedResponse,
+    Forward,
+    Jwt,
+    Oidc,
+    QueryPair,
+    Redirect,
+    Rewrite,
+    Rule,
+    Transform,
+    Weighted,
+)
+
+_ACTIONS: dict[type[Action], tuple[str, str]] = {
+    Redirect: ("redirect", "RedirectConfig"),
+    FixedResponse: ("fixed-response", "FixedResponseConfig"),
+    Oidc: ("authenticate-oidc", "AuthenticateOidcConfig"),
+    Cognito: ("authenticate-cognito", "AuthenticateCognitoConfig"),
+    Jwt: ("jwt-validation", "JwtValidationConfig"),
+}
+_ACTION_TYPES = {name: (kind, config) for kind, (name, config) in _ACTIONS.items()}
+_CONDITIONS = {
+    routing.HOST: "HostHeaderConfig",
+    routing.PATH: "PathPatternConfig",
+    routing.HEADER: "HttpHeaderConfig",
+    routing.METHOD: "HttpRequestMethodConfig",
+    routing.QUERY: "QueryStringConfig",
+    routing.SOURCE_IP: "SourceIpConfig",
+}
+_TRANSFORMS = {"url-rewrite": "UrlRewriteConfig", "host-header-rewrite": "HostHeaderRewriteConfig"}
+
+
+def fields_of(value: msgspec.Struct) -> Json:
+    """A value that has AWS's field names, without what is unset."""
+    return {key: item for key, item in msgspec.to_builtins(value).items() if item not in (None, {}, [], ())}
+
+
+def _encode_forward(forward: Forward) -> Json:
+    first = forward.targets[0]
+    if len(forward.targets) == 1 and first.weight == 1 and not forward.sticky:
+        return {"Type": "forward", "TargetGroupArn": first.group}
+    stickiness: Json = {"Enabled": forward.sticky}
+    if forward.sticky_seconds:
+        stickiness["DurationSeconds"] = forward.sticky_seconds
+    groups = [{"TargetGroupArn": target.group, "Weight": target.weight} for target in forward.targets]
+    return {"Type": "forward", "ForwardConfig": {"TargetGroups": groups, "TargetGroupStickinessConfig": stickiness}}
+
+
+def encode_actions(actions: Actions, secret: ClientSecret | None) -> list[Json]:
+    encoded = []
+    for order, action in enumerate(actions, 1):
+        if isinstance(action, Forward):
+            encoded.append(_encode_forward(action) | {"Order": order})
+            continue
+        name, config = _ACTIONS[type(action)]
+        fields = fields_of(action)
+        if isinstance(action, Oidc):
+            fields |= {"ClientSecret": secret.reveal()} if secret else {"UseExistingClientSecret": True}
+        encoded.append({"Type": name, config: fields, "Order": order})
+    return encoded
+
+
+def _decode_action(found: Json) -> Action:
+    if found["Type"] != "forward":
+        kind, config_name = _ACTION_TYPES[found["Type"]]
+        return msgspec.convert(found[config_name], kind)
+    config = found.get("ForwardConfig") or {"TargetGroups": [{"TargetGroupArn": found["TargetGroupArn"]}]}
+    stickiness = config.get("TargetGroupStickinessConfig", {})
+    targets = tuple(Weighted(group["TargetGroupArn"], group.get("Weight", 1)) for group in config["TargetGroups"])
+    return Forward(targets, stickiness.get("Enabled", False), stickiness.get("DurationSeconds"))
+
+
+def decode_actions(found: Sequence[Json]) -> Actions:
+    return tuple(_decode_action(action) for action in sorted(found, key=lambda action: action.get("Order", 0)))
+
+
+def encode_conditions(conditions: Sequence[Condition]) -> list[Json]:
+    def encode(condition: Condition) -> Json:
+        config = {
+            "Values": [fields_of(pair) for pair in condition.pairs] or list(condition.values),
+            "RegexValues": list(condition.regex_values),
+            "HttpHeaderName": condition.header_name,
+        }
+        return {"Field": condition.field, _CONDITIONS[condition.field]: {k: v for k, v in config.items() if v}}
+
+    return [encode(condition) for condition in conditions]
+
+
+def _decode_condition(found: Json) -> Condition:
+    field = found["Field"]
+    config = found.get(_CONDITIONS[field]) or found  # old rules have their values at the top only
+    if field == routing.QUERY:
+        return Condition(field, pairs=msgspec.convert(config["Values"], tuple[QueryPair, ...]))
+    values, regex_values = tuple(config.get("Values", ())), tuple(config.get("RegexValues", ()))
+    return Condition(field, values, regex_values, config.get("HttpHeaderName", ""))
+
+
+def encode_transforms(transforms: Sequence[Transform]) -> list[Json] | None:
+    return [{"Type": t.type, _TRANSFORMS[t.type]: {"Rewrites": msgspec.to_builtins(t.rewrites)}} for t in transforms] or None
+
+
+def decode_rule(found: Json, tags: dict[str, str]) -> Rule:
+    transforms = tuple(
+        Transform(t["Type"], msgspec.convert(t[_TRANSFORMS[t["Type"]]]["Rewrites"], tuple[Rewrite, ...]))
+        for t in found.get("Transforms", ())
+    )
+    return Rule(
+        tuple(map(_decode_condition, found["Conditions"])),
+        decode_actions(found["Actions"]),
+        transforms,
+        tags=tags,
+        arn=found["RuleArn"],
+        priority=int(found["Priority"]),
+    )

@@ -1,0 +1,98 @@
+"""boto3 sessions and clients: for the real account, for an assumed role, and for a sandbox."""
+
+import os
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import boto3
+import botocore.configprovider
+import botocore.session
+from botocore.config import Config
+from botocore.credentials import CredentialProvider, CredentialResolver, DeferredRefreshableCredentials
+
+# How `--aws-api-endpoints`, `--aws-api-throttle` and the metrics name the services.
+SERVICE_IDS = {
+    "elbv2": "Elastic Load Balancing v2",
+    "ec2": "EC2",
+    "acm": "ACM",
+    "wafv2": "WAFV2",
+    "waf-regional": "WAF Regional",
+    "shield": "Shield",
+    "resourcegroupstaggingapi": "Resource Groups Tagging API",
+    "sts": "STS",
+}
+
+
+@dataclass(frozen=True)
+class Connection:
+    region: str
+    endpoints: Mapping[str, str] = field(default_factory=dict)
+    retries: int = 2  # botocore waits up to 1 s and then up to 2 s; longer waits belong to the queue
+    # Answers every request in this process. The session then takes nothing from the environment.
+    transport: Callable[..., Any] | None = None
+
+
+def configured_region() -> str | None:
+    return os.environ.get("AWS_REGION") or botocore.session.get_session().get_config_variable("region")
+
+
+def _isolated_session() -> botocore.session.Session:
+    session = botocore.session.Session()
+    store = session.get_component("config_store")
+    for name, (_, _, default, _) in session.SESSION_VARIABLES.items():
+        store.set_config_provider(name, botocore.configprovider.ConstantProvider(default))
+    for name in ("config_file", "credentials_file"):
+        store.set_config_variable(name, os.devnull)
+    session.set_credentials("sandbox", "sandbox")
+    return session
+
+
+class _Refreshing(CredentialProvider):
+    def __init__(self, refresh: Callable[[], Any]) -> None:
+        self._refresh = refresh
+
+    def load(self) -> DeferredRefreshableCredentials:
+        return DeferredRefreshableCredentials(self._refresh, "assume-role")
+
+
+class Clients:
+    """Creates each client on first use: one costs a tenth of a second and megabytes."""
+
+    def __init__(
+        self, connection: Connection, hooks: Mapping[str, Callable[..., Any]], credentials: Callable[[], Any] | None = None
+    ) -> None:
+        self._connection, self._hooks = connection, hooks
+        core = _isolated_session() if connection.transport and not credentials else botocore.session.Session()
+        if credentials:
+            core.register_component("credential_provider", CredentialResolver([_Refreshing(credentials)]))
+        self._session = boto3.Session(botocore_session=core)
+        self._lock = threading.Lock()
+        self._clients: dict[str, Any] = {}
+
+    def __getitem__(self, service: str) -> Any:
+        if service not in self._clients:
+            with self._lock:
+                if service not in self._clients:
+                    self._clients[service] = self._create(service)
+        return self._clients[service]
+
+    def _create(self, service: str) -> Any:
+        connection = self._connection
+        config = Config(
+            retries={"mode": "standard", "total_max_attempts": connection.retries + 1},
+            connect_timeout=3,
+            read_timeout=20,
+            max_pool_connections=32,
+            user_agent_extra="lbc",
+        )
+        if connection.transport:
+            config = config.merge(Config(ignore_configured_endpoint_urls=True))
+        # Shield Advanced has one endpoint for all regions of the standard partition.
+        region = "us-east-1" if service == "shield" else connection.region
+        create: Any = self._session.client
+        client = create(service, region_name=region, endpoint_url=connection.endpoints.get(service), config=config)
+        for event, hook in self._hooks.items():
+            client.meta.events.register(event, hook)
+        return client

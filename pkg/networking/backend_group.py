@@ -1,0 +1,121 @@
+"""The shared backend security group: on every load balancer, so that one node rule admits them all."""
+
+import hashlib
+import re
+import threading
+from collections.abc import Callable
+
+from pkg.aws import lookups
+from pkg.aws.client import Aws, tag_list
+from pkg.aws.errors import AwsError
+from pkg.aws.inventory import Inventory
+from pkg.k8s.bindings import BINDING
+from pkg.model.settings import Settings
+from pkg.model.stack import CLUSTER_TAG, SecurityGroup, StackId
+from pkg.runtime.cache import Caches
+from pkg.runtime.log import Log
+from pkg.runtime.priority import Later, Priority, at_least
+
+log = Log("backend-group")
+_DESCRIPTION = "[k8s] Shared Backend SecurityGroup for LoadBalancer"
+
+
+def backend_group_name(cluster: str) -> str:
+    return f"k8s-traffic-{re.sub('[^A-Za-z0-9]', '', cluster)[:232]}-{hashlib.sha256(cluster.encode()).hexdigest()[:10]}"
+
+
+class BackendGroup:
+    def __init__(
+        self, aws: Aws, inventory: Inventory, caches: Caches, settings: Settings, all_judged: Callable[[], bool]
+    ) -> None:
+        """`all_judged` says whether every stack has had its first pass, and so the chance to claim the group."""
+        self._aws, self._inventory, self._caches = aws, inventory, caches
+        self._settings, self._all_judged = settings, all_judged
+        self._identity = {CLUSTER_TAG: settings.cluster_name, "elbv2.k8s.aws/resource": "backend-sg"}
+        self._lock = threading.RLock()
+        self._claims: set[StackId] = set()
+        self._group: SecurityGroup | None = None
+        self._read = False
+
+    def forget(self) -> None:
+        with self._lock:
+            self._read = False
+
+    def _find(self) -> SecurityGroup | None:
+        with self._lock, at_least(Priority.EDIT):
+            if not self._read:
+                wanted = {f"tag:{key}": (value,) for key, value in self._identity.items()}
+                found = lookups.security_groups(self._aws, self._settings.aws_vpc_id, {**wanted})
+                self._group, self._read = next(iter(found), None), True
+            return self._group
+
+    def id(self) -> str | None:
+        """None if it does not exist yet."""
+        if self._settings.backend_security_group:
+            return self._settings.backend_security_group
+        group = self._find()
+        return group and group.arn
+
+    def claim(self, stack: StackId) -> str | None:
+        """Keep the group from being deleted, and return its id if it exists."""
+        with self._lock:
+            self._claims.add(stack)
+            return self.id()
+
+    def unclaim(self, stack: StackId) -> None:
+        with self._lock:
+            self._claims.discard(stack)
+
+    def create(self) -> str:
+        with self._lock, at_least(Priority.EDIT):
+            if found := self.id():
+                return found
+            name, tags = backend_group_name(self._settings.cluster_name), self._settings.default_tags | self._identity
+            self._read = False  # should the answer be lost, the group is looked for again
+            created = self._aws.ec2(
+                "CreateSecurityGroup",
+                GroupName=name,
+                Description=_DESCRIPTION,
+                VpcId=self._settings.aws_vpc_id,
+                TagSpecifications=[{"ResourceType": "security-group", "Tags": tag_list(tags)}],
+            )
+            self._group, self._read = SecurityGroup("", name, _DESCRIPTION, {}, tags, created["GroupId"]), True
+            return self._group.arn
+
+    def retag(self) -> None:
+        """Follow a change of --default-tags."""
+        with self._lock:
+            group = None if self._settings.backend_security_group else self._find()
+            if group is None:
+                return
+            wanted = self._settings.default_tags | self._identity
+            kept = self._settings.external_managed_tags
+            stray = [key for key in group.tags if key not in wanted and key not in kept and not key.startswith("aws:")]
+            if changed := dict(wanted.items() - group.tags.items()):
+                self._aws.ec2("CreateTags", Resources=[group.arn], Tags=tag_list(changed))
+            if stray:
+                self._aws.ec2("DeleteTags", Resources=[group.arn], Tags=[{"Key": key} for key in stray])
+            if changed or stray:
+                self._read = False
+                log.info("retag the shared backend security group", id=group.arn)
+
+    def release(self) -> None:
+        """Delete the group if nothing uses it. Raises Later while that cannot be known or done yet."""
+        with self._lock:
+            if self._claims or self._settings.backend_security_group or (group := self._find()) is None:
+                return
+            balancers = (found for live in self._inventory.stacks() for found in list(live.balancers.values()))
+            if any(group.arn in balancer.security_groups for balancer in balancers):
+                return
+            if self._caches[BINDING].find("peer", group.arn):
+                return  # whoever deletes the last binding comes here again
+            if not (self._caches.synced and self._all_judged()):
+                raise Later(0.5, "waiting to see whether anything needs the shared backend security group")
+            self._read = False
+            try:
+                self._aws.ec2("DeleteSecurityGroup", GroupId=group.arn)
+            except AwsError as error:
+                if not error.not_found:
+                    raise
+            self._group, self._read = None, True
+            log.info("delete the shared backend security group", id=group.arn)

@@ -1,0 +1,100 @@
+"""The facts that builders ask for, looked up in AWS."""
+
+from collections.abc import Callable, Sequence
+
+from pkg.aws import lookups
+from pkg.aws.client import Aws
+from pkg.aws.details import read_detail
+from pkg.aws.errors import AwsError
+from pkg.aws.inventory import Inventory
+from pkg.model.network import Subnet, SubnetRequest
+from pkg.model.problems import Unresolved
+from pkg.model.settings import Settings
+from pkg.model.stack import Stack, StackId
+from pkg.networking.certificates import Certificates
+from pkg.networking.memo import Memo
+from pkg.networking.subnets import Subnets
+from pkg.runtime.clock import Clock
+
+
+class Discovery:
+    def __init__(self, aws: Aws, inventory: Inventory, settings: Settings, clock: Clock) -> None:
+        self._aws, self._inventory, self._settings = aws, inventory, settings
+        self._memo = Memo(clock, 60)
+        self.vpc_subnets = Subnets(aws, settings, self._memo)
+        self._certificates = Certificates(aws, settings.allowed_certificate_authority_arns, self._memo, Memo(clock, 600))
+
+    def existing(self, stack_id: StackId) -> Stack:
+        return self._inventory.stack(stack_id).snapshot()
+
+    def attributes(self, stack_id: StackId, arn: str) -> dict[str, str]:
+        found: dict[str, str] = read_detail(self._aws, self._inventory.stack(stack_id), arn, "attributes")
+        return found
+
+    def subnets(self, request: SubnetRequest) -> tuple[Subnet, ...]:
+        return self.vpc_subnets.choose(request)
+
+    def certificates(self, hosts: Sequence[str]) -> tuple[str, ...]:
+        return self._certificates.covering(hosts)
+
+    def security_groups(self, names: Sequence[str]) -> tuple[str, ...]:
+        ids = [name for name in names if name.startswith("sg-")]
+        tagged = [name for name in names if name not in ids]
+
+        def read() -> dict[str, list[str]]:
+            found = {group_id: [group_id] for group_id in lookups.security_groups_by_id(self._aws, ids)}
+            for group in lookups.security_groups(self._aws, self._settings.aws_vpc_id, {"tag:Name": tagged}) if tagged else ():
+                found.setdefault(group.tags["Name"], []).append(group.arn)
+            return found
+
+        def choose(found: dict[str, list[str]]) -> tuple[str, ...]:
+            if missing := [name for name in names if name not in found]:
+                raise Unresolved(
+                    f"there is no security group {', '.join(missing)}",
+                    "Give the id or the Name tag (not the group name) of a group in the cluster's VPC",
+                )
+            return tuple(dict.fromkeys(group_id for name in names for group_id in found[name]))
+
+        return self._memo.resolve(("security groups", *names), read, choose)
+
+    def vpc_cidrs(self, family: str) -> tuple[str, ...]:
+        vpc = self._memo.get("vpc", lambda: self._aws.ec2("DescribeVpcs", VpcIds=[self._settings.aws_vpc_id])["Vpcs"][0])
+        block = "Ipv6CidrBlock" if family == "ipv6" else "CidrBlock"
+        associations = vpc.get(f"{block}AssociationSet", ())
+        return tuple(found[block] for found in associations if found[f"{block}State"]["State"] == "associated")
+
+    def _arn(self, noun: str, name: str, read: Callable[[], dict[str, str]]) -> str:
+        def choose(found: dict[str, str]) -> str:
+            if name not in found:
+                raise Unresolved(f"there is no {noun} named {name!r} in this region", "Correct the name, or give the ARN")
+            return found[name]
+
+        return self._memo.resolve((noun, name), read, choose)
+
+    def target_group_arn(self, name: str) -> str:
+        def read() -> dict[str, str]:
+            return {name: found["TargetGroupArn"] for found in lookups.describe(self._aws, lookups.GROUP, [name])}
+
+        return self._arn("target group", name, read)
+
+    def trust_store_arn(self, name: str) -> str:
+        def read() -> dict[str, str]:
+            try:
+                stores = self._aws.elb("DescribeTrustStores", Names=[name])["TrustStores"]
+            except AwsError as error:
+                if error.not_found:
+                    return {}
+                raise
+            return {store["Name"]: store["TrustStoreArn"] for store in stores}
+
+        return self._arn("trust store", name, read)
+
+    def web_acl_arn(self, name: str) -> str:
+        def read() -> dict[str, str]:
+            return {acl["Name"]: acl["ARN"] for acl in self._aws.list("wafv2", "ListWebACLs", "WebACLs", Scope="REGIONAL")}
+
+        return self._arn("web ACL", name, read)
+
+    def shield_subscribed(self) -> bool:
+        found = self._memo.get("shield", lambda: self._aws.call("shield", "GetSubscriptionState"))
+        return bool(found["SubscriptionState"] == "ACTIVE")

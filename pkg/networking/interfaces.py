@@ -1,0 +1,151 @@
+"""Which security group guards a target: that of the network interface which carries its address."""
+
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from pkg.aws import lookups
+from pkg.aws.client import Aws, batches, filters
+from pkg.k8s.core import Node
+from pkg.k8s.meta import Json
+from pkg.model.network import family_of, within
+from pkg.model.problems import Unresolved
+from pkg.model.settings import Settings
+from pkg.networking.subnets import Subnets
+from pkg.runtime.priority import Priority, at_least
+
+_FILTER_VALUES = 200
+_ADDRESS_FILTERS = {"ipv4": "addresses.private-ip-address", "ipv6": "ipv6-addresses.ipv6-address"}
+
+
+@dataclass(frozen=True)
+class Interface:
+    id: str
+    subnet: str
+    groups: tuple[str, ...]
+    addresses: frozenset[str]
+    prefixes: tuple[str, ...]
+    primary: bool
+
+    def carries(self, address: str) -> bool:
+        return address in self.addresses or (bool(self.prefixes) and within(address, self.prefixes))
+
+    @property
+    def serves_pods(self) -> bool:
+        return len(self.addresses) > 1 or bool(self.prefixes)
+
+
+def _decode(found: Json) -> Interface:
+    addresses = [item["PrivateIpAddress"] for item in found.get("PrivateIpAddresses", ())]
+    addresses += [item["Ipv6Address"] for item in found.get("Ipv6Addresses", ())]
+    attachment = found.get("Attachment", {})
+    return Interface(
+        id=found["NetworkInterfaceId"],
+        subnet=found.get("SubnetId", ""),
+        groups=tuple(sorted(group["GroupId"] for group in found.get("Groups", ()))),
+        addresses=frozenset(addresses),
+        prefixes=tuple(item[name] for name in ("Ipv4Prefix", "Ipv6Prefix") for item in found.get(f"{name}es", ())),
+        primary=attachment.get("DeviceIndex") == 0 and not attachment.get("NetworkCardIndex"),
+    )
+
+
+@dataclass(frozen=True)
+class Host:
+    """Where a target runs. Without an address, the target is the node itself."""
+
+    node: Node | None
+    address: str | None = None
+    own_interface: bool = False  # security groups for pods
+
+    @property
+    def instance_id(self) -> str | None:
+        """Set when the instance's own interfaces carry the target."""
+        return self.node.instance_id if self.node and not self.own_interface else None
+
+
+class Interfaces:
+    def __init__(self, aws: Aws, settings: Settings, subnets: Subnets) -> None:
+        self._aws, self._settings, self._subnets = aws, settings, subnets
+        self._lock = threading.Lock()
+        self._instances: dict[str, tuple[Interface, ...]] = {}
+        self._guards: dict[tuple[str, ...], str] = {}
+
+    def forget(self) -> None:
+        with self._lock:
+            self._instances, self._guards = {}, {}
+
+    def guards(self, hosts: Sequence[Host]) -> list[str | Unresolved | None]:
+        """For each host its security group, why there is none, or None for a hybrid node, which needs none."""
+        with self._lock, at_least(Priority.ENDPOINTS):
+            wanted = {n: host for n, host in enumerate(hosts) if not (host.node and host.node.compute_type == "hybrid")}
+            found = {n: self._on_instance(host) for n, host in wanted.items()}
+            self._read_instances({i for n, host in wanted.items() if not found[n] and (i := host.instance_id)})
+            found = {n: found[n] or self._on_instance(host) for n, host in wanted.items()}
+            loose = self._search([host for n, host in wanted.items() if not found[n] and host.address])
+            results: list[str | Unresolved | None] = [None] * len(hosts)
+            for n, host in wanted.items():
+                interface = found[n] or next((i for i in loose if host.address and i.carries(host.address)), None)
+                results[n] = self._guard(interface) if interface else _not_found(host)
+            return results
+
+    def _on_instance(self, host: Host) -> Interface | None:
+        interfaces = self._instances.get(host.instance_id or "", ())
+        if host.address is None:
+            return next((interface for interface in interfaces if interface.primary), None)
+        if exact := next((interface for interface in interfaces if interface.carries(host.address)), None):
+            return exact
+        # An address that is newer than our reading. If the node's pod interfaces in its subnet agree, it is like them.
+        serving = [interface for interface in interfaces if interface.serves_pods]
+        if not serving:
+            return None
+        subnets = {s.id for s in self._subnets.of_vpc(self._settings.aws_vpc_id) if s.contains(host.address)}
+        alike = {interface.groups: interface for interface in serving if interface.subnet in subnets}
+        return alike.popitem()[1] if len(alike) == 1 else None
+
+    def _read_instances(self, ids: Iterable[str]) -> None:
+        for batch in batches(sorted(ids), _FILTER_VALUES):
+            for found in self._aws.list("ec2", "DescribeInstances", "Reservations", Filters=filters({"instance-id": batch})):
+                for instance in found["Instances"]:
+                    self._instances[instance["InstanceId"]] = tuple(map(_decode, instance.get("NetworkInterfaces", ())))
+
+    def _search(self, hosts: Sequence[Host]) -> list[Interface]:
+        """For Fargate, branch interfaces, and nodes in other accounts, whose prefixes are found by the node's address."""
+        addresses = {host.address for host in hosts if host.address}
+        for host in hosts:
+            if host.node and not host.instance_id:
+                addresses |= {found.address for found in host.node.status.addresses if found.type == "InternalIP"}
+        return [
+            _decode(found)
+            for family, name in _ADDRESS_FILTERS.items()
+            for batch in batches(sorted(address for address in addresses if family_of(address) == family), _FILTER_VALUES)
+            for found in self._aws.list(
+                "ec2",
+                "DescribeNetworkInterfaces",
+                "NetworkInterfaces",
+                Filters=filters({"vpc-id": [self._settings.aws_vpc_id], name: batch}),
+            )
+        ]
+
+    def _guard(self, interface: Interface) -> str | Unresolved:
+        if len(interface.groups) == 1:
+            return interface.groups[0]
+        if interface.groups not in self._guards:
+            tag = f"kubernetes.io/cluster/{self._settings.cluster_name}"
+            extra = self._settings.service_target_eni_security_group_tags
+            groups = lookups.security_groups_by_id(self._aws, interface.groups).values()
+            tagged = [group.arn for group in groups if tag in group.tags and extra.items() <= group.tags.items()]
+            if len(tagged) != 1:
+                tags = " and ".join([tag, *(f"{key}={value}" for key, value in extra.items())])
+                return Unresolved(
+                    f"{len(tagged)} of the security groups of {interface.id} ({', '.join(interface.groups)}) have {tags}",
+                    "Tag exactly one, or tell them apart with --service-target-eni-security-group-tags",
+                )
+            self._guards[interface.groups] = tagged[0]
+        return self._guards[interface.groups]
+
+
+def _not_found(host: Host) -> Unresolved:
+    return Unresolved(
+        f"no network interface in the VPC carries {host.address or (host.node and host.node.name)}",
+        "Use a CNI that gives pods VPC addresses, or instance targets",
+    )
