@@ -40,6 +40,9 @@ def values_schema() -> dict[Path, str]:
 def _schema_of(default: object, key: str = "") -> dict[str, Any]:
     if type(default) not in _JSON_TYPES:
         return {}
+    if default == []:
+        # Older versions of upstream's values write an empty list as {}.
+        return {"type": ["array", "object", "null"], "maxProperties": 0}
     schema: dict[str, Any] = {"type": [_JSON_TYPES[type(default)], "null"]}
     if isinstance(default, dict) and default and key not in _OPEN_VALUES:
         schema["additionalProperties"] = False

@@ -108,6 +108,11 @@ def test_a_value_that_would_be_ignored_is_refused_by_name(chart, values, named):
         chart.render(**values)
 
 
+def test_upstreams_defaults_for_what_we_lack_change_nothing(chart, default):
+    idle = {"autoscaling": {"enabled": False, "maxReplicas": 5}, "certManagement": {}, "topologySpreadConstraints": {}}
+    assert chart.render(**idle) == default
+
+
 def test_values_reach_the_pod(chart):
     role = {"eks.amazonaws.com/role-arn": "arn:aws:iam::111122223333:role/lbc"}
     rendered = chart.render(
