@@ -1,0 +1,118 @@
+"""What the reconcilers of one leadership share. A new leadership starts with new parts, and so trusts nothing old."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from pkg.aws.client import Aws
+from pkg.aws.inventory import Inventory
+from pkg.aws.targets import TargetInventory
+from pkg.k8s.api import Api
+from pkg.k8s.bindings import BINDING
+from pkg.k8s.client import Client
+from pkg.k8s.core import NAMESPACE, NODE, SERVICE
+from pkg.k8s.endpoints import ENDPOINT_SLICE, ENDPOINTS, EndpointSet
+from pkg.k8s.ingress import INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS
+from pkg.k8s.meta import Kind, T
+from pkg.k8s.pods import POD
+from pkg.model.settings import Settings
+from pkg.networking.backend_group import BackendGroup
+from pkg.networking.discovery import Discovery
+from pkg.networking.interfaces import Interfaces
+from pkg.networking.node_rules import NodeRules
+from pkg.networking.scope import Scope
+from pkg.runtime.cache import Caches, Handler
+from pkg.runtime.clock import Clock
+from pkg.runtime.events import Events
+from pkg.runtime.fence import Fence
+from pkg.runtime.named_watches import NamedWatches
+from pkg.runtime.status import Statuses
+from pkg.runtime.view import Dependencies
+from pkg.runtime.workers import MAX_BACKOFF
+from pkg.runtime.writer import Writer
+
+
+def endpoints_kind(settings: Settings) -> Kind[EndpointSet]:
+    return ENDPOINT_SLICE if settings.enable_endpoint_slices else ENDPOINTS
+
+
+def watched_kinds(settings: Settings) -> list[Kind[Any]]:
+    return [POD, endpoints_kind(settings), SERVICE, NODE, NAMESPACE, INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS, BINDING]
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The flags that say how the work is done, as opposed to what is built."""
+
+    state_namespace: str = "kube-system"
+    audit_period: float = 600
+    ingress_workers: int = 3
+    service_workers: int = 3
+    binding_workers: int = 3
+    binding_max_backoff: float = MAX_BACKOFF
+    missing_pod_delay: float = 0.25  # the first requeue of a binding whose endpoints name a pod that the cache lacks
+
+
+@dataclass(frozen=True)
+class Ends:
+    """Where objects come from and where changes go: all that differs between `lbc run` and `lbc plan`."""
+
+    settings: Settings
+    caches: Caches
+    api: Api
+    aws: Aws
+    clock: Clock
+    tuning: Tuning = field(default_factory=Tuning)
+    watch_client: Client | None = None  # with it, the Secrets that are read are watched too
+
+
+class Parts:
+    def __init__(self, ends: Ends, fence: Fence, all_judged: Callable[[], bool]) -> None:
+        self.settings, self.caches, self.clock, self.tuning = ends.settings, ends.caches, ends.clock, ends.tuning
+        self.fence = fence
+        self.aws = ends.aws.writing(fence)
+        self.writer = Writer(ends.api, self.caches, fence)
+        self.statuses = Statuses(self.caches, self.writer, self.clock)
+        self.events = Events(self.caches, self.writer, self.clock)
+        self.inventory = Inventory(self.aws, self.settings)
+        self.targets = TargetInventory()
+        self.discovery = Discovery(self.aws, self.inventory, self.settings, self.clock)
+        self.interfaces = Interfaces(self.aws, self.settings, self.discovery.vpc_subnets)
+        self.backend_group = BackendGroup(self.aws, self.inventory, self.caches, self.settings, all_judged)
+        self.scope = Scope(self.inventory, self.backend_group, self.settings)
+        self.node_rules = NodeRules(self.aws, self.caches, self.settings, self.clock, self.scope.sees_all_users_of)
+        self._named = NamedWatches(ends.watch_client, self._named_changed) if ends.watch_client else None
+        self._dependencies: list[Dependencies] = []
+        self._subscriptions: list[Callable[[], None]] = []
+        self.subscribe(BINDING, self.node_rules.binding_changed)
+        for cache in self.caches:
+            self.subscribe(cache.kind, partial(self.statuses.changed, cache.kind), replay=False)
+
+    def subscribe(self, kind: Kind[T], handler: Handler[T], *, replay: bool = True) -> Callable[[], None]:
+        """When this returns, the handler has processed every cached object. It hears of changes until `close`."""
+        self._subscriptions.append(self.caches[kind].subscribe(handler, replay=replay))
+        return self._subscriptions[-1]
+
+    def dependencies(self, wake: Callable[[str, bool], None]) -> Dependencies:
+        """Views for one queue's keys. Pods are left out: they have their own watcher."""
+        found = Dependencies(self.caches, self._named.get if self._named else self.writer.get, wake)
+        self._dependencies.append(found)
+        for cache in self.caches:
+            if cache.kind is not POD:
+                self.subscribe(cache.kind, partial(found.changed, cache.kind), replay=False)
+        return found
+
+    def _named_changed(self, kind: Kind[T], old: T | None, new: T | None, initial: bool) -> None:
+        for dependencies in self._dependencies:
+            dependencies.changed(kind, old, new, initial)
+
+    def drop_unread_watches(self) -> None:
+        if self._named:
+            self._named.keep_only(lambda kind, key: any(found.is_read(kind, key) for found in self._dependencies))
+
+    def close(self) -> None:
+        for cancel in self._subscriptions:
+            cancel()
+        if self._named:
+            self._named.keep_only(lambda kind, key: False)

@@ -1,0 +1,61 @@
+"""The reconcilers of one leadership, and their workers.
+
+Constructing it subscribes every handler, and a subscription returns only when the handler has processed every cached
+object. Workers are started after that, and only once every first list has ended.
+"""
+
+import threading
+import time
+
+from controller.audit import Audit
+from controller.parts import Ends, Parts
+from controller.reconcilers.binding import BindingReconciler
+from controller.reconcilers.ingress import IngressSource
+from controller.reconcilers.service import ServiceSource
+from controller.reconcilers.stack import StackReconciler
+from pkg.runtime.fence import Fence
+
+_STOP_SECONDS = 5.0
+
+
+class Pipeline:
+    def __init__(self, ends: Ends, fence: Fence) -> None:
+        self.parts = parts = Parts(ends, fence, lambda: all(found.all_judged for found in self.stacks))
+        self.stacks: list[StackReconciler] = [StackReconciler(parts, IngressSource(parts), ends.tuning.ingress_workers)]
+        if ends.settings.enabled("EnableServiceController"):
+            self.stacks.append(StackReconciler(parts, ServiceSource(parts), ends.tuning.service_workers))
+        self.bindings = BindingReconciler(parts)
+        self.audit = Audit(parts, self.stacks, self.bindings)
+        self.workers = [
+            *self.bindings.workers,
+            *(found.workers for found in self.stacks),
+            self.audit.workers,
+            parts.statuses.workers,
+            parts.events.workers,
+        ]
+        self._stopped = threading.Event()
+        self.started = threading.Event()
+
+    def start(self) -> None:
+        threading.Thread(target=self._start_when_synced, name="pipeline", daemon=True).start()
+
+    def _start_when_synced(self) -> None:
+        while not self.parts.caches.synced:
+            if self._stopped.wait(0.02):
+                return
+        for workers in self.workers:
+            workers.start()
+        self.started.set()
+
+    def stop(self) -> bool:
+        """Returns whether every pass has ended. The fence keeps one that has not from writing again."""
+        self._stopped.set()
+        self.parts.fence.close()
+        self.parts.close()
+        for workers in self.workers:
+            workers.queue.close()
+        deadline = time.monotonic() + _STOP_SECONDS
+        threads = [thread for workers in self.workers for thread in workers.threads if thread.is_alive()]
+        for thread in threads:
+            thread.join(max(0, deadline - time.monotonic()))
+        return not any(thread.is_alive() for thread in threads)

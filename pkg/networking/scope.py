@@ -1,0 +1,25 @@
+"""What a controller under --watch-namespace can be sure of. Other namespaces may have controllers of their own."""
+
+from pkg.aws.inventory import Inventory
+from pkg.aws.live import LiveStack
+from pkg.model.settings import Settings
+from pkg.networking.backend_group import BackendGroup
+
+
+class Scope:
+    def __init__(self, inventory: Inventory, backend_group: BackendGroup, settings: Settings) -> None:
+        self._inventory, self._backend_group, self._namespace = inventory, backend_group, settings.watch_namespace
+
+    def sees(self, live: LiveStack) -> bool:
+        """An Ingress group has no namespace, but the ids of its target groups have."""
+        names = [live.id.name] if "/" in live.id.name else [group.id for group in list(live.groups.values())]
+        return not self._namespace or all(name.startswith(f"{self._namespace}/") for name in names if "/" in name)
+
+    def sees_all_users_of(self, source: str) -> bool:
+        """Whether a binding that we cannot see may need a node rule for this source."""
+        if not self._namespace:
+            return True
+        stacks = self._inventory.stacks()
+        if source == self._backend_group.id():
+            return all(self.sees(live) for live in stacks if live.balancers)
+        return any(source in live.security_groups and self.sees(live) for live in stacks)
