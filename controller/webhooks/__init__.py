@@ -1,0 +1,1 @@
+"""Admission webhooks. Every replica serves them, from its own caches."""
