@@ -64,7 +64,9 @@ class Aws:
             request = {"RoleArn": role, "RoleSessionName": "lbc"} | ({"ExternalId": external_id} if external_id else {})
             found = self.call("sts", "AssumeRole", **request)["Credentials"]
             names = {"access_key": "AccessKeyId", "secret_key": "SecretAccessKey", "token": "SessionToken"}
-            return {ours: found[theirs] for ours, theirs in names.items()} | {"expiry_time": found["Expiration"].isoformat()}
+            return {ours: found[theirs] for ours, theirs in names.items()} | {
+                "expiry_time": found["Expiration"].isoformat()
+            }
 
         # The external id is part of the key, or one tenant's session would serve another's binding.
         assumed = self._roles.get((role, external_id))
@@ -127,7 +129,9 @@ class Aws:
             return
         code = (parsed_response or {}).get("Error", {}).get("Code", "")
         call.status = response_dict["status_code"] if response_dict else 0
-        metrics.request_ended(SERVICE_IDS[call.service], call.operation, call.status, code, time.monotonic() - call.sent)
+        metrics.request_ended(
+            SERVICE_IDS[call.service], call.operation, call.status, code, time.monotonic() - call.sent
+        )
         call.sent = 0
         if code in THROTTLING:
             self._limiter.throttled(call.service, call.operation)

@@ -76,7 +76,9 @@ class Limiter:
         self._limits, self._clock = limits, clock
         now = clock.monotonic()
         self._buckets = [_Bucket(limit.rate, limit.burst, now) for limit in limits]
-        self._audit_buckets = [_Bucket(limit.rate * AUDIT_SHARE, 1 + limit.burst * AUDIT_SHARE, now) for limit in limits]
+        self._audit_buckets = [
+            _Bucket(limit.rate * AUDIT_SHARE, 1 + limit.burst * AUDIT_SHARE, now) for limit in limits
+        ]
         self._matches: dict[tuple[str, str], list[int]] = {}
         self._changed = threading.Condition()
         self._waiters: list[_Waiter] = []

@@ -23,7 +23,9 @@ def request_ended(service_id: str, operation: str, status: int, code: str, secon
     _REQUEST_SECONDS.labels(service_id, operation).observe(seconds)
 
 
-def call_ended(service_id: str, operation: str, status: int, error: AwsError | None, retries: int, seconds: float) -> None:
+def call_ended(
+    service_id: str, operation: str, status: int, error: AwsError | None, retries: int, seconds: float
+) -> None:
     labels = service_id, operation, status, error.code if error else ""
     _CALLS.labels(*labels).inc()
     _CALL_SECONDS.labels(service_id, operation).observe(seconds)

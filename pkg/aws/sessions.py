@@ -1,5 +1,6 @@
 """boto3 sessions and clients: for the real account, for an assumed role, and for a sandbox."""
 
+import functools
 import os
 import threading
 from collections.abc import Callable, Mapping
@@ -8,6 +9,7 @@ from typing import Any
 
 import boto3
 import botocore.configprovider
+import botocore.loaders
 import botocore.session
 from botocore.config import Config
 from botocore.credentials import CredentialProvider, CredentialResolver, DeferredRefreshableCredentials
@@ -49,6 +51,12 @@ def _isolated_session() -> botocore.session.Session:
     return session
 
 
+@functools.cache
+def _shared_models(search_path: str | None) -> botocore.loaders.Loader:
+    """Otherwise each assumed role would parse and keep its own copy of the services' models."""
+    return botocore.loaders.create_loader(search_path)
+
+
 class _Refreshing(CredentialProvider):
     def __init__(self, refresh: Callable[[], Any]) -> None:
         self._refresh = refresh
@@ -61,13 +69,17 @@ class Clients:
     """Creates each client on first use: one costs a tenth of a second and megabytes."""
 
     def __init__(
-        self, connection: Connection, hooks: Mapping[str, Callable[..., Any]], credentials: Callable[[], Any] | None = None
+        self,
+        connection: Connection,
+        hooks: Mapping[str, Callable[..., Any]],
+        credentials: Callable[[], Any] | None = None,
     ) -> None:
         self._connection, self._hooks = connection, hooks
         core = _isolated_session() if connection.transport and not credentials else botocore.session.Session()
         if credentials:
             core.register_component("credential_provider", CredentialResolver([_Refreshing(credentials)]))
         self._session = boto3.Session(botocore_session=core)
+        core.register_component("data_loader", _shared_models(core.get_config_variable("data_path")))
         self._lock = threading.Lock()
         self._clients: dict[str, Any] = {}
 

@@ -80,7 +80,9 @@ class Client:
         self._configuration = _configuration(kubeconfig, context)
         self._pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
 
-    def _open(self, method: str, path: str, body: Json | None, content_type: str, seconds: float) -> urllib3.BaseHTTPResponse:
+    def _open(
+        self, method: str, path: str, body: Json | None, content_type: str, seconds: float
+    ) -> urllib3.BaseHTTPResponse:
         headers = {"Accept": "application/json", "Content-Type": content_type, "User-Agent": "lbc"}
         # Asking each time is what refreshes a rotated token file or an exec plugin's token.
         headers |= {a["key"]: a["value"] for a in self._configuration.auth_settings().values() if a["value"]}

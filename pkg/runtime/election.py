@@ -114,7 +114,11 @@ class Election:
             if holder and holder != self.identity and not expired:
                 return False
             now = datetime.fromtimestamp(self._clock.now(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-            ours: Json = {"holderIdentity": self.identity, "leaseDurationSeconds": self._timing.duration, "renewTime": now}
+            ours: Json = {
+                "holderIdentity": self.identity,
+                "leaseDurationSeconds": self._timing.duration,
+                "renewTime": now,
+            }
             if holder != self.identity:
                 ours |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
             if lease:
@@ -133,6 +137,8 @@ class Election:
         try:
             lease = self._read()
             if lease and lease["spec"].get("holderIdentity") == self.identity:
-                self._request("PUT", lease | {"spec": lease["spec"] | {"holderIdentity": "", "leaseDurationSeconds": 1}})
+                self._request(
+                    "PUT", lease | {"spec": lease["spec"] | {"holderIdentity": "", "leaseDurationSeconds": 1}}
+                )
         except ApiError as error:
             log.warning("cannot release the lease", error=error)

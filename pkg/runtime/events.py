@@ -55,17 +55,19 @@ class Events:
                 del self._recorded[next(iter(self._recorded))]
             name = f"{obj.name[:230]}.{next(self._serial):x}"
             involved = {"apiVersion": self._versions[obj.KIND], "kind": obj.KIND, "name": obj.name}
-            self._unsent[name] = _Unsent({
-                "metadata": {"name": name, "namespace": obj.namespace or "default"},
-                "involvedObject": involved | {"namespace": obj.namespace, "uid": obj.metadata.uid},
-                "type": severity,
-                "reason": reason,
-                "message": message[:_MESSAGE_LIMIT],
-                "source": {"component": "lbc"},
-                "firstTimestamp": timestamp(now),
-                "lastTimestamp": timestamp(now),
-                "count": 1,
-            })
+            self._unsent[name] = _Unsent(
+                {
+                    "metadata": {"name": name, "namespace": obj.namespace or "default"},
+                    "involvedObject": involved | {"namespace": obj.namespace, "uid": obj.metadata.uid},
+                    "type": severity,
+                    "reason": reason,
+                    "message": message[:_MESSAGE_LIMIT],
+                    "source": {"component": "lbc"},
+                    "firstTimestamp": timestamp(now),
+                    "lastTimestamp": timestamp(now),
+                    "count": 1,
+                }
+            )
         self.workers.queue.add(name, Priority.EDIT)
         return True
 

@@ -61,18 +61,18 @@ class Informer(Generic[T]):
         discovery_period: float = 10,
     ) -> None:
         """`silence` is longer than the server's minute between bookmarks. An optional kind may lack its CRD."""
-        self._client, self._cache, self._kind = client, cache, cache.kind
-        self._path = self._kind.path(namespace)
+        self._client, self._cache, self.kind = client, cache, cache.kind
+        self._path = self.kind.path(namespace)
         self._selector = {"fieldSelector": f"metadata.name={name}"} if name else {}
         self._optional, self._page_size = optional, page_size
         self._silence, self._discovery_period = silence, discovery_period
-        self._pages = msgspec.json.Decoder(_Page[self._kind.wire_type])  # type: ignore[name-defined]
+        self._pages = msgspec.json.Decoder(_Page[self.kind.wire_type])  # type: ignore[name-defined]
         self._stopped = threading.Event()
         self._stream: Stream | None = None
         self._version = ""
         self._failures = 0
         self.served = not optional
-        self.thread = threading.Thread(target=self._run, name=f"informer-{self._kind.plural}", daemon=True)
+        self.thread = threading.Thread(target=self._run, name=f"informer-{self.kind.plural}", daemon=True)
 
     def start(self) -> None:
         self.thread.start()
@@ -92,7 +92,7 @@ class Informer(Generic[T]):
                 self._recover(error)
 
     def _discover(self) -> bool:
-        if self._client.serves(self._kind):
+        if self._client.serves(self.kind):
             self._cache.synced.clear()  # from here on, the empty cache would be a partial view
             self.served = True
         else:
@@ -111,9 +111,9 @@ class Informer(Generic[T]):
         if status == 404 and self._optional:
             self.served = False
         elif status == 404:
-            log.error("a CRD is missing: apply config/crds", kind=self._kind.name)
+            log.error("a CRD is missing: apply config/crds", kind=self.kind.name)
         elif status != _GONE:
-            log.warning("cannot watch; will retry", kind=self._kind.name, error=error)
+            log.warning("cannot watch; will retry", kind=self.kind.name, error=error)
         self._stopped.wait(backoff(self._failures, 0.1, 10) * random.uniform(0.5, 1))
 
     def _list(self) -> Iterator[tuple[list[T], str]]:
@@ -123,7 +123,7 @@ class Informer(Generic[T]):
             page: _Page[Any]
             try:
                 page = self._pages.decode(data)
-                objects = [self._kind.slim(item) for item in page.items or ()]
+                objects = [self.kind.slim(item) for item in page.items or ()]
             except msgspec.ValidationError:
                 page = _raw_pages.decode(data)
                 objects = [obj for item in page.items or () if (obj := self._decode(item))]
@@ -135,11 +135,11 @@ class Informer(Generic[T]):
     def _decode(self, data: msgspec.Raw) -> T | None:
         """One object that cannot be read must not stop its kind. What we last knew of it stands."""
         try:
-            return self._kind.decode(data)
+            return self.kind.decode(data)
         except msgspec.ValidationError as error:
             meta = _bare.decode(data).metadata
             key = f"{meta.namespace}/{meta.name}".lstrip("/")
-            log.error("cannot read an object", kind=self._kind.name, key=key, error=error)
+            log.error("cannot read an object", kind=self.kind.name, key=key, error=error)
             return self._cache.get(key)
 
     def _watch(self) -> None:

@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+import threading
 from datetime import UTC, datetime
 
 
@@ -46,6 +47,12 @@ def log_to_stderr(level: str) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
     logging.getLogger("lbc").setLevel(level.upper())
+    threading.excepthook = _thread_died
+
+
+def _thread_died(failure: threading.ExceptHookArgs) -> None:
+    fields = {"thread": failure.thread and failure.thread.name}
+    logging.getLogger("lbc").error("unexpected error", exc_info=failure.exc_value, extra={"fields": fields})
 
 
 logging.getLogger("lbc").addHandler(logging.NullHandler())

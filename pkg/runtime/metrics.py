@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from prometheus_client import Counter, Gauge, Histogram
 
+GO_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)  # the default of the Go client
 _QUEUE = ["controller", "name"]
 _QUEUE_BUCKETS = [10.0**power for power in range(-8, 4)]
 

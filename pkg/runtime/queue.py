@@ -12,9 +12,7 @@ _LONGEST_NAP = 0.5  # so that a clock that jumps is noticed
 
 
 class Queue:
-    def __init__(
-        self, clock: Clock, background_limit: int = 1, on_add: Callable[[], None] = lambda: None
-    ) -> None:
+    def __init__(self, clock: Clock, background_limit: int = 1, on_add: Callable[[], None] = lambda: None) -> None:
         """At most `background_limit` keys of background priority are out at once, so a real change finds a worker."""
         self._clock, self._background_limit, self._on_add = clock, background_limit, on_add
         self._changed = threading.Condition()
@@ -86,8 +84,9 @@ class Queue:
 
     @property
     def idle(self) -> bool:
-        """Nothing waits or runs. Delayed keys do not count."""
+        """Nothing waits or runs. Delayed keys count only once they are due."""
         with self._changed:
+            self._fire_timers(self._clock.monotonic())
             return not self._waiting and not self._active
 
     def next_due(self) -> float | None:

@@ -1,0 +1,31 @@
+"""The `lbc` command. A subcommand is imported only when it is run, so `lbc --help` answers at once."""
+
+import importlib
+
+import click
+
+_COMMANDS = {
+    "plan": "Show what manifests would make in AWS, with no cluster and no account.",
+    "run": "Run the controller.",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"controller.commands.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+
+@click.group("lbc", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="lbc", message="%(package)s %(version)s")
+def main() -> None:
+    """Manages AWS Application and Network Load Balancers for Kubernetes."""

@@ -1,0 +1,42 @@
+"""`lbc run`: the controller as a process."""
+
+import gc
+import logging
+import os
+import queue
+import signal
+import sys
+from typing import Any
+
+import click
+
+from controller.flag_parsing import FlagCommand, with_flags
+from controller.flags import RUN_FLAGS, SETTINGS_FLAGS
+from pkg.runtime.log import log_to_stderr
+
+
+@click.command("run", cls=FlagCommand, context_settings={"allow_extra_args": True})
+@with_flags((*SETTINGS_FLAGS, *RUN_FLAGS))
+@click.pass_context
+def command(context: click.Context, /, **_: Any) -> None:
+    """Run the controller. It takes the flags of the AWS Load Balancer Controller."""
+    exit_codes: queue.SimpleQueue[int] = queue.SimpleQueue()  # unlike an Event, safe in a signal handler
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: exit_codes.put(0))
+
+    gc.disable()  # importing makes many objects and no garbage
+    from controller.app import App
+    from controller.options import options_from
+
+    options = options_from(context)
+    log_to_stderr(options.log_level)
+    sys.setswitchinterval(0.001)  # a webhook queues for the interpreter at every socket call
+    app = App(options, on_failure=lambda: exit_codes.put(1))
+    app.start()
+    gc.freeze()
+    gc.enable()
+
+    code = exit_codes.get()
+    app.stop()
+    logging.shutdown()
+    os._exit(code)  # a normal exit would wait for any thread that is still in a call to AWS

@@ -1,0 +1,119 @@
+"""Turns declared flags into click options, and their values into Settings.
+
+@click.command("plan", cls=FlagCommand)
+@settings_flags(cluster_name="demo")
+def command(settings: Settings) -> None: ...
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import click
+
+from controller.flag_syntax import BOOLEAN, GATE_PAIRS, LIST, PAIRS, RATES
+from controller.flags import SETTINGS_FLAGS, Flag
+from pkg.k8s.bindings import STACK_PREFIXES
+from pkg.model.settings import GATES, Settings
+from pkg.model.stack import CLUSTER_TAG
+
+Callback = Callable[..., Any]
+_TRACKING_TAGS = {CLUSTER_TAG, "elbv2.k8s.aws/resource"} | {
+    f"{prefix}/{name}" for prefix in STACK_PREFIXES for name in ("stack", "resource")
+}
+
+
+class BadFlag(click.ClickException):
+    """Shown as one line, without the usage text."""
+
+    exit_code = 2
+
+
+class _Option(click.Option):
+    def __init__(self, declarations: list[str], flag: Flag, default: str) -> None:
+        self.flag, self._default_text = flag, default
+        notes = [flag.help] if flag.implemented else ["Ignored.", flag.help]
+        notes += [f"[default: {default}]"] if default else []
+        super().__init__(
+            declarations,
+            multiple=True,
+            metavar="[=BOOLEAN]" if flag.syntax is BOOLEAN else f"<{flag.syntax.name}>",
+            help=" ".join(notes),
+            envvar=flag.variable,
+            show_envvar=flag.ours,
+            callback=lambda context, option, texts: self._read(texts),
+        )
+
+    def _read(self, texts: tuple[str, ...]) -> Any:
+        syntax = self.flag.syntax
+        if texts:
+            return functools.reduce(syntax.merge, map(self._parse, texts))
+        if not self.flag.implemented:
+            return None
+        if syntax in (PAIRS, GATE_PAIRS, RATES):
+            return {}
+        return () if syntax is LIST else syntax.parse(self._default_text)
+
+    def _parse(self, text: str) -> Any:
+        try:
+            return self.flag.syntax.parse(text)
+        except ValueError as error:
+            raise BadFlag(f"--{self.flag.name}={text}: {error}.") from None
+
+
+class FlagCommand(click.Command):
+    """A boolean flag takes its value only after `=`, and alone means true."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [option for option in self.params if isinstance(option, _Option)]
+        booleans = {f"--{option.flag.name}" for option in options if option.flag.syntax is BOOLEAN}
+        try:
+            return super().parse_args(ctx, [f"{arg}=true" if arg in booleans else arg for arg in args])
+        except click.UsageError as error:
+            raise BadFlag(error.format_message()) from None
+
+
+def with_flags(flags: Iterable[Flag], **defaults: str) -> Callable[[Callback], Callback]:
+    """Gives the command one keyword argument per flag."""
+
+    def decorate(function: Callback) -> Callback:
+        for flag in reversed(list(flags)):
+            default = defaults.get(flag.field, flag.default)
+            function = click.option(f"--{flag.name}", cls=_Option, flag=flag, default=default)(function)
+        return function
+
+    return decorate
+
+
+def settings_flags(**defaults: str) -> Callable[[Callback], Callback]:
+    """Gives the command the argument `settings`. `defaults` replaces declared defaults, by field name."""
+
+    def decorate(function: Callback) -> Callback:
+        @functools.wraps(function)
+        def with_settings(*arguments: Any, **values: Any) -> Any:
+            settings = settings_from({flag.field: values.pop(flag.field) for flag in SETTINGS_FLAGS})
+            return function(*arguments, settings=settings, **values)
+
+        return with_flags(SETTINGS_FLAGS, **defaults)(with_settings)
+
+    return decorate
+
+
+def settings_from(values: Mapping[str, Any]) -> Settings:
+    settings = Settings(**{flag.field: values[flag.field] for flag in SETTINGS_FLAGS})
+    tags, external = set(settings.default_tags), set(settings.external_managed_tags)
+    if not settings.cluster_name:
+        raise BadFlag("--cluster-name is required.")
+    for name, keys in (("default-tags", tags), ("external-managed-tags", external)):
+        if reserved := keys & _TRACKING_TAGS:
+            raise BadFlag(f"--{name}: {min(reserved)} is a tag by which the controller finds its resources.")
+    if both := tags & external:
+        raise BadFlag(f"{min(both)} is in both --default-tags and --external-managed-tags.")
+    if settings.enable_manage_backend_security_group_rules and not settings.enable_backend_security_group:
+        raise BadFlag("--enable-manage-backend-security-group-rules needs --enable-backend-security-group.")
+    return settings
+
+
+def gate_warnings(settings: Settings) -> list[str]:
+    asked = [name for name, on in settings.feature_gates.items() if on and not GATES[name].implemented]
+    return [f"the feature gate {name} is not implemented, and has no effect" for name in asked]

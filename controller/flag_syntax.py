@@ -1,0 +1,146 @@
+"""How the values of flags are written. The syntax is that of Go programs, so upstream's arguments work unchanged."""
+
+import csv
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pkg.model.settings import GATES
+
+_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
+_DURATION_PART = r"(\d+\.?\d*|\.\d+)(h|ms|m|s|us|µs|ns)"
+
+Rates = dict[str, list[tuple[str, float, int]]]  # service -> (pattern of operations, calls a second, burst)
+
+
+@dataclass(frozen=True)
+class Syntax:
+    name: str
+    parse: Callable[[str], Any]  # raises ValueError with what it expects
+    merge: Callable[[Any, Any], Any] = lambda earlier, later: later  # for a flag that is repeated
+
+
+def _boolean(text: str) -> bool:
+    if text in ("1", "t", "T", "true", "True", "TRUE"):
+        return True
+    if text in ("0", "f", "F", "false", "False", "FALSE"):
+        return False
+    raise ValueError("expected true or false")
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"\+?[0-9]+", text):
+        raise ValueError("expected a whole number, 0 or more")
+    return int(text)
+
+
+def _port(text: str) -> int:
+    if not re.fullmatch(r"[0-9]+", text) or int(text) > 65535:
+        raise ValueError("expected a port from 0 to 65535")
+    return int(text)
+
+
+def _number(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise ValueError("expected a number, 0 or more")
+    return number
+
+
+def _duration(text: str) -> float:
+    if text != "0" and not re.fullmatch(rf"\+?({_DURATION_PART})+", text):
+        raise ValueError("expected a duration such as 90s, 1m30s or 10h")
+    return sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(_DURATION_PART, text))
+
+
+def _items(text: str) -> tuple[str, ...]:
+    try:
+        return tuple(next(csv.reader([text], strict=True)))
+    except csv.Error:
+        raise ValueError("expected items separated by commas, with quotes closed") from None
+
+
+def _pairs(text: str) -> dict[str, str]:
+    # A single pair is not read as CSV, so its value may hold commas.
+    items = (text.strip('"'),) if text.count("=") == 1 else _items(text)
+    if not all("=" in item for item in items):
+        raise ValueError("expected key=value,key=value")
+    return {key: value for key, _, value in (item.partition("=") for item in items)}
+
+
+def _gates(text: str) -> dict[str, bool]:
+    gates = {}
+    for item in filter(None, text.split(",")):
+        name, _, value = (part.strip() for part in item.partition("="))
+        if name not in GATES:
+            import difflib
+
+            raise ValueError(
+                f"{name} is no feature gate; the nearest is {difflib.get_close_matches(name, GATES, 1, 0)[0]}"
+            )
+        gates[name] = _boolean(value)
+    return gates
+
+
+def _rates(text: str) -> Rates:
+    rates: Rates = {}
+    for item in text.split(","):
+        found = re.fullmatch(r"([^:=]+):([^:=]*)=([^:=]+):([^:=]+)", item)
+        if not found:
+            raise ValueError("expected service:operations=rate:burst")
+        service, operations, rate, burst = found[1], found[2], _number(found[3]), _count(found[4])
+        try:
+            re.compile(operations)
+        except re.error as error:
+            raise ValueError(f"{operations} is no regular expression ({error})") from None
+        if not rate or not burst:
+            raise ValueError("expected a rate and a burst above 0")
+        rates.setdefault(service, []).append((operations, rate, burst))
+    return rates
+
+
+def _address(text: str) -> tuple[str, int] | None:
+    if text in ("0", ""):
+        return None
+    host, colon, port = text.rpartition(":")
+    if not colon:
+        raise ValueError("expected host:port, :port, or 0 for none")
+    return host.strip("[]"), _port(port)
+
+
+def one_of(*choices: str) -> Syntax:
+    def parse(text: str) -> str:
+        if text not in choices:
+            raise ValueError(f"expected {' or '.join(choices)}")
+        return text
+
+    return Syntax("|".join(choices), parse)
+
+
+def matching(name: str, pattern: str) -> Syntax:
+    """Text of this form, or none."""
+
+    def parse(text: str) -> str:
+        if text and not re.fullmatch(pattern, text):
+            raise ValueError(f"expected the form {name}")
+        return text
+
+    return Syntax(name, parse)
+
+
+TEXT = Syntax("text", str)
+BOOLEAN = Syntax("boolean", _boolean)
+COUNT = Syntax("count", _count)
+PORT = Syntax("port", _port)
+NUMBER = Syntax("number", _number)
+DURATION = Syntax("duration", _duration)
+ADDRESS = Syntax("address", _address)
+LIST = Syntax("list", _items, tuple.__add__)
+PAIRS = Syntax("pairs", _pairs, dict.__or__)
+GATE_PAIRS = Syntax("gates", _gates, dict.__or__)
+RATES = Syntax("rates", _rates, dict.__or__)

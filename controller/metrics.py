@@ -1,0 +1,58 @@
+"""The `awslbc_*` metrics of reconciling. A series about an object goes when the object does, or the leadership."""
+
+import contextlib
+from collections.abc import Iterator
+
+from prometheus_client import Counter, Gauge, Histogram
+
+from pkg.k8s.meta import split_key
+from pkg.runtime.cache import Caches
+from pkg.runtime.metrics import GO_BUCKETS
+
+_ERRORS = Counter("awslbc_controller_reconcile_errors_total", "Failed passes", ["controller", "error_category"])
+_STAGES = Histogram(
+    "awslbc_controller_reconcile_stage_duration",
+    "Seconds in one stage of a pass",
+    ["controller", "reconcile_stage"],
+    buckets=GO_BUCKETS,
+)
+_OBJECTS = Gauge("awslbc_controller_cache_object_total", "Objects in a cache", ["resource"])
+_FAILING = Gauge("awslbc_object_failing", "1 for an object whose last pass failed", ["kind", "namespace", "name"])
+_QUOTAS = Gauge("awslbc_quota_usage_ratio", "The share of an AWS quota that a stack uses", ["stack", "quota"])
+
+
+def reconcile_failed(controller: str, category: str) -> None:
+    _ERRORS.labels(controller, category).inc()
+
+
+@contextlib.contextmanager
+def stage(controller: str, name: str) -> Iterator[None]:
+    with _STAGES.labels(controller, name).time():
+        yield
+
+
+def failing(kind: str, key: str, is_failing: bool) -> None:
+    _set(_FAILING, (kind, *split_key(key)), 1 if is_failing else None)
+
+
+def quota_usage(stack: str, quota: str, ratio: float | None) -> None:
+    """None removes the series."""
+    _set(_QUOTAS, (stack, quota), ratio)
+
+
+def forget_objects() -> None:
+    """For the end of a leadership: the next leader reports on them."""
+    _FAILING.clear()
+    _QUOTAS.clear()
+
+
+def count_objects_in(caches: Caches) -> None:
+    for cache in caches:
+        _OBJECTS.labels(cache.kind.name.lower()).set_function(cache.__len__)
+
+
+def _set(gauge: Gauge, labels: tuple[str, ...], value: float | None) -> None:
+    if value is None:
+        gauge.remove(*labels)
+    else:
+        gauge.labels(*labels).set(value)

@@ -1,0 +1,99 @@
+"""The webhooks' TLS listener. It opens once there is a certificate, and follows that certificate's changes."""
+
+import ssl
+import threading
+from typing import Protocol
+
+from controller.options import WebhookOptions
+from controller.server import Server
+from controller.webhooks.certificate_files import CertificateFiles
+from controller.webhooks.review import Admission
+from pkg.k8s.api import ApiError
+from pkg.k8s.client import Client, ConfigurationError
+from pkg.runtime.clock import Clock
+from pkg.runtime.log import Log
+
+log = Log("webhooks")
+_POLL_SECONDS = 0.5
+
+
+class CertificateSource(Protocol):
+    def version(self) -> bytes:
+        """Changes when the certificate does. Raises FileNotFoundError if the user has provided none."""
+
+    def load_into(self, context: ssl.SSLContext) -> None: ...
+
+
+class WebhookListener:
+    def __init__(self, server: Server, options: WebhookOptions, client: Client, namespace: str, clock: Clock) -> None:
+        self._server, self._options = server, options
+        self._source: CertificateSource = CertificateFiles(options)
+        if options.secret:
+            from controller.webhooks.certificate_secret import CertificateSecret  # only this needs cryptography
+
+            self._source = CertificateSecret(client, namespace, options, clock)
+        try:
+            self._context = self._new_context()
+        except OSError as error:
+            raise ConfigurationError(f"--kube-ca-pem-filepath={options.client_ca_file}: {error}") from error
+        self._socket = server.bind("webhooks", options.address)
+        self._version = b""
+        self._last_error = ""
+        self._stopped = threading.Event()
+        self.listening = False
+        self._absent = False
+        self.thread = threading.Thread(target=self._run, name="certificates", daemon=True)
+
+    @property
+    def settled(self) -> bool:
+        """Listening, or off because there are no certificate files."""
+        return self.listening or self._absent
+
+    def start(self, admission: Admission) -> None:
+        self._admission = admission
+        self.thread.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        if self.thread.is_alive():
+            self.thread.join(0.5)
+
+    def _run(self) -> None:
+        while not self._stopped.is_set():
+            try:
+                self._refresh()
+                self._last_error = ""
+            except (OSError, ApiError) as error:
+                self._absent = isinstance(error, FileNotFoundError)
+                if str(error) != self._last_error:
+                    outcome = (
+                        "keep their last certificate" if self.listening else "are off until there is a certificate"
+                    )
+                    log.warning(f"the webhooks {outcome}", error=error)
+                self._last_error = str(error)
+            self._stopped.wait(_POLL_SECONDS)
+
+    def _refresh(self) -> None:
+        version = self._source.version()
+        if version == self._version or self._stopped.is_set():
+            return
+        context = self._new_context()
+        self._source.load_into(context)
+        self._context, self._version = context, version
+        log.info("loaded the webhooks' certificate")
+        if not self.listening:
+            from controller.webhooks.endpoint import routes  # a controller without webhooks never loads them
+
+            self._server.serve(self._socket, routes(self._admission), context)
+            self.listening = True
+
+    def _new_context(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.minimum_version = ssl.TLSVersion.TLSv1_2
+        context.set_ciphers("ECDHE+AESGCM:ECDHE+CHACHA20")
+        if self._options.client_ca_file:
+            context.load_verify_locations(self._options.client_ca_file)
+            context.verify_mode = ssl.CERT_REQUIRED
+        # Called in every handshake, with or without a server name: a listening socket cannot change its context.
+        context.sni_callback = lambda connection, name, _: setattr(connection, "context", self._context)
+        return context

@@ -1,0 +1,52 @@
+"""Fixtures for all tests. No test can find real AWS credentials, instance metadata or a real cluster."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from pkg.sandbox import binaries
+from pkg.sandbox.control_plane import ControlPlane
+from tests.harness import rbac
+
+ROOT = Path(__file__).parents[1]
+
+pytest.register_assert_rewrite("tests.harness.lab", "tests.harness.process")
+
+for name in [name for name in os.environ if name.startswith(("AWS_", "LBC_", "KUBERNETES_"))]:
+    del os.environ[name]
+os.environ |= {
+    "AWS_ACCESS_KEY_ID": "dummy",
+    "AWS_SECRET_ACCESS_KEY": "dummy",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "KUBECONFIG": os.devnull,
+}
+
+
+@pytest.fixture(scope="session")
+def bin_dir():
+    try:
+        return binaries.find_or_install(ROOT / ".tools")
+    except binaries.Unavailable as reason:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(reason))
+
+
+@pytest.fixture(scope="session")
+def plane(bin_dir, tmp_path_factory):
+    """A control plane with our CRDs, shared by all tests of a run."""
+    with ControlPlane(tmp_path_factory.mktemp("plane"), bin_dir) as plane:
+        for obj in rbac.CLUSTER_WIDE:
+            plane.api.apply(obj)
+        plane.api.install_crds([ROOT / "config" / "crds"])
+        yield plane
+
+
+@pytest.fixture
+def lab(plane, tmp_path):
+    """See `tests.harness.lab.Lab`."""
+    from tests.harness.lab import Lab
+
+    with Lab(plane, tmp_path) as lab:
+        yield lab

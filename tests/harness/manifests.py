@@ -1,0 +1,79 @@
+"""Small manifests. They have no namespace: `lab.apply` fills in its own.
+
+Annotation keys without a slash get the kind's prefix, and values that are not text become JSON:
+`ingress(annotations={"listen-ports": [{"HTTP": 80}]})`. Further keyword arguments go into `spec`.
+"""
+
+import json
+
+ALB = "alb.ingress.kubernetes.io/"
+NLB = "service.beta.kubernetes.io/aws-load-balancer-"
+GATE = "target-health.elbv2.k8s.aws/"
+
+
+def _object(kind, name, spec, annotations=None, prefix="", labels=None):
+    annotations = {
+        key if "/" in key else prefix + key: value if isinstance(value, str) else json.dumps(value)
+        for key, value in (annotations or {}).items()
+    }
+    return {"kind": kind, "metadata": {"name": name, "annotations": annotations, "labels": labels or {}}, "spec": spec}
+
+
+def service(name="web", *, annotations=None, **spec):
+    """A NodePort Service that sends port 80 (`http`) to port 8080 of the pods labelled `app=NAME`."""
+    ports = [{"name": "http", "port": 80, "targetPort": 8080}]
+    return _object(
+        "Service", name, {"type": "NodePort", "selector": {"app": name}, "ports": ports} | spec, annotations, ALB
+    )
+
+
+def nlb(name="web", *, annotations=None, **spec):
+    """A LoadBalancer Service of our class, with ip targets."""
+    spec = service(name, type="LoadBalancer", loadBalancerClass="service.k8s.aws/nlb")["spec"] | spec
+    return _object("Service", name, spec, {"nlb-target-type": "ip"} | (annotations or {}), NLB)
+
+
+def backend(name="web", port=80):
+    return {"service": {"name": name, "port": {"number" if isinstance(port, int) else "name": port}}}
+
+
+def ingress(name="web", paths=None, *, host=None, annotations=None, **spec):
+    """Of class `alb`, with ip targets. `paths` maps a prefix to a Service's name or to (name, port)."""
+    routes = [
+        {"path": path, "pathType": "Prefix", "backend": backend(to) if isinstance(to, str) else backend(*to)}
+        for path, to in (paths or {"/": "web"}).items()
+    ]
+    rule = {"http": {"paths": routes}} | ({"host": host} if host else {})
+    spec = {key: value for key, value in ({"ingressClassName": "alb", "rules": [rule]} | spec).items() if value}
+    return _object("Ingress", name, spec, {"target-type": "ip"} | (annotations or {}), ALB)
+
+
+def ingress_class(name="alb", *, params=None, controller="ingress.k8s.aws/alb", annotations=None):
+    reference = {"parameters": {"apiGroup": "elbv2.k8s.aws", "kind": "IngressClassParams", "name": params}}
+    return _object("IngressClass", name, {"controller": controller} | (reference if params else {}), annotations)
+
+
+def class_params(name="alb", **spec):
+    return _object("IngressClassParams", name, spec)
+
+
+def binding(arn, name="web", *, service="web", port=80, **spec):
+    """With ip targets. A field that is given as None is left out."""
+    spec = {"targetGroupARN": arn, "targetType": "ip", "serviceRef": {"name": service, "port": port}} | spec
+    return _object("TargetGroupBinding", name, {key: value for key, value in spec.items() if value is not None})
+
+
+def pod(name="web-0", *, app="web", gates=(), labels=None, annotations=None, **spec):
+    """Listens on 8080 (`http`). `gates` are names of bindings."""
+    container = {"name": "app", "image": "app", "ports": [{"name": "http", "containerPort": 8080}]}
+    spec = {"containers": [container], "readinessGates": [{"conditionType": GATE + gate} for gate in gates]} | spec
+    return _object("Pod", name, spec, annotations, labels={"app": app} | (labels or {}))
+
+
+def deployment(name="web", replicas=2, *, image="app", gates=(), **spec):
+    """Another `image` starts a rollout."""
+    template = pod(app=name, gates=gates)
+    template["spec"]["containers"][0]["image"] = image
+    template = {"metadata": {"labels": {"app": name}}, "spec": template["spec"]}
+    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template} | spec
+    return _object("Deployment", name, spec)
