@@ -75,5 +75,6 @@ class Build:
     serving: list[Object] = field(default_factory=list)  # deployed as they are written
     broken: list[Object] = field(default_factory=list)  # not deployed; what they had stays
     leaving: list[Object] = field(default_factory=list)  # they lose the finalizer once their part is gone
+    arriving: list[Object] = field(default_factory=list)  # those of `serving` that another stack still serves
     problems: list[Problem] = field(default_factory=list)
     again_in: float | None = None

@@ -1,0 +1,1 @@
+"""One thin reconciler for each kind."""

@@ -1,0 +1,43 @@
+"""What a kind of object must supply to get load balancers. All else is the StackReconciler's work."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from pkg.building.context import Build, Context
+from pkg.k8s.meta import Kind, Object
+from pkg.model.problems import Problem
+from pkg.model.stack import Stack, StackId
+from pkg.runtime.view import View
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one pass over a stack ended."""
+
+    stack_id: StackId
+    build: Build
+    live: Stack  # what exists now
+    addressed: list[Object]  # the objects that should show `live`'s addresses; the others keep what they show
+    problems: list[Problem]  # the builder's, and those that deploying met
+    applied: bool  # AWS holds `build.stack`, so `build.leaving` are about to lose the finalizer
+
+
+class Source(Protocol):
+    name: str  # of the controller, in logs and metrics
+    kind: Kind[Any]
+    prefix: str  # of its stacks' ids
+    annotates: bool  # whether its objects get the `lbc/status` annotation
+
+    def stacks(self, stack_id: StackId, view: View) -> set[StackId]:
+        """The stacks that the objects under this id belong to, or still hold the finalizer of.
+
+        Every object of `kind`, ours or not, is looked at under the id `prefix:namespace/name`, so this must be cheap.
+        `build` is called only if the result holds `stack_id`. Any other stack in the result gets a pass of its own.
+        """
+
+    def build(self, stack_id: StackId, context: Context) -> Build: ...
+
+    def finalizer(self, stack_id: StackId) -> str: ...
+
+    def report(self, outcome: Outcome) -> None:
+        """Put the objects' `status` into the status store. Events and `lbc/status` are not the source's work."""
