@@ -6,7 +6,7 @@ from typing import Protocol
 
 from pkg.k8s.meta import Object
 from pkg.model.network import Subnet, SubnetRequest
-from pkg.model.problems import Problem
+from pkg.model.problems import Problem, Unresolved
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack, StackId
 from pkg.model.state import EMPTY_STATE, State
@@ -19,6 +19,7 @@ class Facts(Protocol):
     def existing(self, stack_id: StackId) -> Stack: ...
     def attributes(self, stack_id: StackId, arn: str) -> dict[str, str]: ...
     def subnets(self, request: SubnetRequest) -> tuple[Subnet, ...]: ...
+    def subnets_by_id(self, ids: Sequence[str]) -> tuple[Subnet, ...]: ...
     def certificates(self, hosts: Sequence[str]) -> tuple[str, ...]: ...
     def security_groups(self, names: Sequence[str]) -> tuple[str, ...]: ...
     def vpc_cidrs(self, family: str) -> tuple[str, ...]: ...
@@ -38,6 +39,9 @@ class AssumedFacts:
         return {}
 
     def subnets(self, request: SubnetRequest) -> tuple[Subnet, ...]:
+        return ()
+
+    def subnets_by_id(self, ids: Sequence[str]) -> tuple[Subnet, ...]:
         return ()
 
     def certificates(self, hosts: Sequence[str]) -> tuple[str, ...]:
@@ -65,7 +69,7 @@ class Context:
     facts: Facts
     state: State = EMPTY_STATE
     now: float = 0
-    refused: Mapping[str, Problem] = field(default_factory=dict)  # by owner: what AWS would not take
+    refused: Mapping[str, Unresolved] = field(default_factory=dict)  # what AWS would not take: by owner, else ""
 
 
 @dataclass
@@ -74,6 +78,7 @@ class Build:
     state: State  # to be stored once the stack's routing is in place
     serving: list[Object] = field(default_factory=list)  # deployed as they are written
     broken: list[Object] = field(default_factory=list)  # not deployed; what they had stays
+    claimed: list[Object] = field(default_factory=list)  # those of `broken` that get the finalizer all the same
     leaving: list[Object] = field(default_factory=list)  # they lose the finalizer once their part is gone
     arriving: list[Object] = field(default_factory=list)  # those of `serving` that another stack still serves
     problems: list[Problem] = field(default_factory=list)

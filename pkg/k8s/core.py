@@ -41,6 +41,7 @@ class ServiceSpec(Struct, frozen=True):
     load_balancer_source_ranges: tuple[str, ...] = ()
     external_traffic_policy: str = ""
     health_check_node_port: int = 0
+    publish_not_ready_addresses: bool = False
 
 
 class Service(Object, frozen=True):

@@ -1,5 +1,7 @@
 """Ingresses, their classes, and IngressClassParams."""
 
+import re
+
 from msgspec import field
 
 from pkg.k8s.core import LoadBalancerStatus
@@ -138,6 +140,17 @@ def _named_groups(ingress: Ingress) -> list[str]:
     return [finalizer.removeprefix(GROUP_FINALIZER_PREFIX) for finalizer in held] + ([asked] if asked else [])
 
 
+def _named_services(ingress: Ingress) -> set[str]:
+    """Those in its action annotations too, found without parsing them."""
+    spec = ingress.spec
+    backends = [spec.default_backend, *(path.backend for rule in spec.rules for path in rule.http.paths)]
+    names = [backend.service.name for backend in backends if backend and backend.service]
+    for key, text in ingress.metadata.annotations.items():
+        if "/actions." in key:
+            names += re.findall(r'"serviceName"\s*:\s*"([^"]+)"', text, re.I)
+    return {f"{ingress.namespace}/{name}" for name in names}
+
+
 INGRESS = Kind(
     Ingress,
     "networking.k8s.io/v1",
@@ -145,7 +158,7 @@ INGRESS = Kind(
     indexes={
         "group": _named_groups,
         "class": lambda ingress: [ingress.spec.ingress_class_name or ""],
-        "namespace": lambda ingress: [ingress.namespace],
+        "service": _named_services,
     },
 )
 INGRESS_CLASS = Kind(IngressClass, "networking.k8s.io/v1", "ingressclasses", namespaced=False)

@@ -1,6 +1,7 @@
 """A user's mistake, in the one form that `plan`, webhooks, events and logs all show."""
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -43,6 +44,17 @@ class Problems:
 
     def warn(self, obj: Ref, field: str, wrong: str, remedy: str) -> None:
         self.add(Problem(obj, field, wrong, remedy, blocking=False))
+
+    def errors(self, obj: Ref, field: str, faults: Iterable["Unresolved"]) -> None:
+        self.add(*(Problem(obj, field, fault.wrong, fault.remedy) for fault in faults))
+
+    @contextlib.contextmanager
+    def at(self, obj: Ref, field: str) -> Iterator[None]:
+        """Turns what the block leaves unresolved into a problem of this field."""
+        try:
+            yield
+        except Unresolved as fault:
+            self.errors(obj, field, [fault])
 
 
 class Unresolved(Exception):

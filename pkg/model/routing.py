@@ -104,6 +104,7 @@ class QueryPair(Value, frozen=True):
 
 HOST, PATH, HEADER = "host-header", "path-pattern", "http-header"
 METHOD, QUERY, SOURCE_IP = "http-request-method", "query-string", "source-ip"
+WARM_UP_DOMAIN = ".warm-up.lbc.invalid"
 
 
 class Condition(Value, frozen=True):
@@ -147,6 +148,12 @@ class Rule(Value, frozen=True):
     def identity(self) -> str:
         """A rule is known by its conditions. State ConfigMaps store this, so it must not change."""
         return _identity(self.conditions)
+
+    @property
+    def is_warm_up(self) -> bool:
+        """A rule of ours that attaches a target group and can match no request."""
+        host = self.condition(HOST)
+        return host is not None and any(value.endswith(WARM_UP_DOMAIN) for value in host.values)
 
     def condition(self, field: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.field == field), None)

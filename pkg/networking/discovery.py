@@ -34,6 +34,9 @@ class Discovery:
     def subnets(self, request: SubnetRequest) -> tuple[Subnet, ...]:
         return self.vpc_subnets.choose(request)
 
+    def subnets_by_id(self, ids: Sequence[str]) -> tuple[Subnet, ...]:
+        return self.vpc_subnets.by_id(ids)
+
     def certificates(self, hosts: Sequence[str]) -> tuple[str, ...]:
         return self._certificates.covering(hosts)
 

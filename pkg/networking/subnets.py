@@ -60,6 +60,10 @@ class Subnets:
         vpc_id = self._settings.aws_vpc_id
         return self._memo.resolve(("subnets", vpc_id), lambda: self._read(vpc_id), choose)
 
+    def by_id(self, ids: Sequence[str]) -> tuple[Subnet, ...]:
+        vpc_id = self._settings.aws_vpc_id
+        return self._memo.resolve(("subnets", vpc_id), lambda: self._read(vpc_id), lambda all: tuple(self._named(all, ids)))
+
     def _named(self, subnets: list[Subnet], names: Sequence[str]) -> list[Subnet]:
         chosen: list[Subnet] = []
         for name in names:  # a Name that several subnets share may be given once for each

@@ -1,0 +1,143 @@
+"""What is declared about an annotation, and the reader that turns a bad value into a problem."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Generic, TypeVar
+
+from pkg.annotations.syntax import Syntax
+from pkg.k8s.meta import Object
+from pkg.model.problems import Problems
+
+V = TypeVar("V")
+_SHOWN = 120
+
+
+class Merge(Enum):
+    OWN = "object"
+    AGREE = "group"
+    COMBINE = "group, by key"
+    PORT = "port"
+    BACKEND = "backend"
+
+
+@dataclass(frozen=True, eq=False)
+class Annotation(Generic[V]):
+    prefix: str
+    name: str  # may end in a parameter, such as `actions.<name>`
+    syntax: Syntax[V]
+    help: str
+    default: str | None
+    merge: Merge
+    implemented: bool
+    secret: bool  # a malformed value may hold one, and so is never shown
+
+    @property
+    def stem(self) -> str:
+        return self.prefix + self.name.partition("<")[0]
+
+    def key(self, parameter: str = "") -> str:
+        return self.stem + parameter
+
+    def names(self, key: str) -> bool:
+        return key.startswith(self.stem) if "<" in self.name else key == self.stem
+
+    def default_value(self) -> V:
+        assert self.default is not None, f"{self.name} has no default"
+        return self.syntax.parse(self.default)
+
+
+class Family:
+    """The annotations under one prefix."""
+
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        self._declared: dict[str, Annotation[Any]] = {}
+
+    def __iter__(self) -> Iterator[Annotation[Any]]:
+        return iter(self._declared.values())
+
+    def declare(
+        self,
+        name: str,
+        syntax: Syntax[V],
+        help: str,
+        default: str | None = None,
+        merge: Merge = Merge.OWN,
+        *,
+        implemented: bool = True,
+        secret: bool = False,
+        prefix: str | None = None,
+    ) -> Annotation[V]:
+        annotation = Annotation(prefix or self.prefix, name, syntax, help, default, merge, implemented, secret)
+        self._declared[annotation.stem] = annotation
+        return annotation
+
+    def find(self, key: str) -> Annotation[Any] | None:
+        return self._declared.get(key) or next((found for found in self if found.names(key)), None)
+
+    def check_keys(self, obj: Object, problems: Problems) -> None:
+        """Warn of keys under the prefix that would have no effect."""
+        for key, value in obj.metadata.annotations.items():
+            if not key.startswith(self.prefix):
+                continue
+            field = f"annotation {key}"
+            if (found := self.find(key)) is None:
+                names = [known.name for known in self]
+                nearest = difflib.get_close_matches(key.removeprefix(self.prefix), names, 1, 0)[0]
+                problems.warn(obj.ref, field, "there is no such annotation", f"The nearest is {self.prefix}{nearest}")
+            elif not found.implemented and value != "false":
+                problems.warn(obj.ref, field, "it is not implemented, and has no effect", found.help.rstrip("."))
+
+
+class Reader:
+    """Reads from the first of `sources` that has the key. Problems are the owner's, wherever the key is."""
+
+    def __init__(self, owner: Object, problems: Problems, sources: Sequence[Object] = ()) -> None:
+        self.owner, self.problems, self._sources = owner, problems, sources or (owner,)
+
+    def under(self, *sources: Object) -> "Reader":
+        return Reader(self.owner, self.problems, sources)
+
+    def _source(self, key: str) -> Object | None:
+        return next((source for source in self._sources if key in source.metadata.annotations), None)
+
+    def has(self, annotation: Annotation[Any], parameter: str = "") -> bool:
+        return self._source(annotation.key(parameter)) is not None
+
+    def field(self, annotation: Annotation[Any], parameter: str = "") -> str:
+        source = self._source(key := annotation.key(parameter))
+        return f"annotation {key}" + (f" of {source.ref}" if source and source is not self.owner else "")
+
+    def error(self, annotation: Annotation[Any], wrong: str, remedy: str, parameter: str = "") -> None:
+        self.problems.error(self.owner.ref, self.field(annotation, parameter), wrong, remedy)
+
+    def warn(self, annotation: Annotation[Any], wrong: str, remedy: str, parameter: str = "") -> None:
+        self.problems.warn(self.owner.ref, self.field(annotation, parameter), wrong, remedy)
+
+    def get(self, annotation: Annotation[V], parameter: str = "") -> V | None:
+        """None if it is absent, or malformed."""
+        source = self._source(key := annotation.key(parameter))
+        if source is None:
+            return None
+        text, syntax = source.metadata.annotations[key], annotation.syntax
+        try:
+            value = syntax.parse(text)
+        except ValueError as error:
+            shown = "the value" if annotation.secret else repr(text[:_SHOWN] + "…" * (len(text) > _SHOWN))
+            detail = f" ({error})" if str(error) else ""
+            self.error(annotation, f"{shown} is not valid{detail}", f"Give {syntax.accepts}".replace("`", ""), parameter)
+            return None
+        if ignored := syntax.ignored_parts(text):
+            self.warn(annotation, f"the key {', '.join(ignored)} is unknown", "Correct or remove it", parameter)
+        return value
+
+    def get_or(self, annotation: Annotation[V], default: V, parameter: str = "") -> V:
+        found = self.get(annotation, parameter)
+        return default if found is None else found
+
+    def value(self, annotation: Annotation[V], parameter: str = "") -> V:
+        """With the declared default."""
+        found = self.get(annotation, parameter)
+        return annotation.default_value() if found is None else found

@@ -1,0 +1,137 @@
+"""How the text of an annotation is read. A parser raises ValueError, with a detail if it has one to add."""
+
+import ipaddress
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from pkg.model.routing import canonical_cidr
+
+V = TypeVar("V")
+_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
+_DURATION_PART = r"(\d+\.?\d*|\.\d+)(h|ms|m|s|us|µs|ns)"
+_TRUTHS = dict.fromkeys(("1", "t", "T", "true", "TRUE", "True"), True) | dict.fromkeys(
+    ("0", "f", "F", "false", "FALSE", "False"), False
+)
+
+
+@dataclass(frozen=True)
+class Syntax(Generic[V]):
+    accepts: str
+    parse: Callable[[str], V]
+    ignored_parts: Callable[[str], list[str]] = lambda text: []
+
+
+def integer(low: int, high: int) -> Syntax[int]:
+    def parse(text: str) -> int:
+        if not re.fullmatch(r"[+-]?[0-9]{1,18}", text) or not low <= int(text) <= high:
+            raise ValueError
+        return int(text)
+
+    return Syntax(f"a whole number from {low} to {high}", parse)
+
+
+def one_of(*choices: str, any_case: bool = False) -> Syntax[str]:
+    def parse(text: str) -> str:
+        if (found := text.upper() if any_case else text) not in choices:
+            raise ValueError
+        return found
+
+    return Syntax(" or ".join(f"`{choice}`" for choice in choices), parse)
+
+
+def matching(accepts: str, pattern: str) -> Syntax[str]:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError
+        return text
+
+    return Syntax(accepts, parse)
+
+
+def list_of(noun: str, item: Callable[[str], V]) -> Syntax[list[V]]:
+    return Syntax(
+        f"{noun}, separated by commas", lambda text: [item(part.strip()) for part in text.split(",") if part.strip()]
+    )
+
+
+def _boolean(text: str) -> bool:
+    if text not in _TRUTHS:
+        raise ValueError
+    return _TRUTHS[text]
+
+
+def _duration(text: str) -> float:
+    if text != "0" and not re.fullmatch(rf"\+?({_DURATION_PART})+", text):
+        raise ValueError
+    return sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(_DURATION_PART, text))
+
+
+def _pairs(text: str) -> dict[str, str]:
+    pairs = {}
+    for item in re.findall(r"(?:\\.|[^,])+", text, re.S):
+        key, equals, value = re.sub(r"\\(.)", r"\1", item, flags=re.S).partition("=")
+        if item.strip() and not (equals and key.strip()):
+            raise ValueError(f"{item.strip()!r} is no key=value")
+        if equals:
+            pairs[key.strip()] = value.strip()
+    return pairs
+
+
+def normal_attributes(attributes: dict[str, str]) -> dict[str, str]:
+    """AWS returns booleans in lower case, however they were sent."""
+    return {key: value.lower() if value.lower() in ("true", "false") else value for key, value in attributes.items()}
+
+
+def parse_cidr(text: str) -> str:
+    try:
+        if re.fullmatch(r".+/[0-9]+", text):
+            return canonical_cidr(text)
+    except ValueError:
+        pass
+    raise ValueError(f"{text!r} is no CIDR")
+
+
+def _address(version: int) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if (address := ipaddress.ip_address(text)).version != version:
+            raise ValueError(f"{text} is no IPv{version} address")
+        return str(address)
+
+    return parse
+
+
+def _capacity(text: str) -> int | None:
+    pairs = _pairs(text)
+    if pairs.keys() - {"CapacityUnits"}:
+        raise ValueError
+    return integer(0, 2**31 - 1).parse(pairs["CapacityUnits"]) if pairs else None
+
+
+def _port_pairs(text: str) -> dict[int, int]:
+    return {PORT.parse(key): PORT.parse(value) for key, value in _pairs(text).items()}
+
+
+TEXT: Syntax[str] = Syntax("text", str)
+BOOLEAN = Syntax("`true` or `false`", _boolean)
+PORT = integer(1, 65535)
+DURATION = Syntax("a duration such as `90s` or `1h30m`", _duration)
+NAMES: Syntax[list[str]] = list_of("names or ids", str)
+ARNS: Syntax[list[str]] = list_of("ARNs", str)
+CIDRS = list_of("CIDRs", parse_cidr)
+IPV4_ADDRESSES = list_of("IPv4 addresses", _address(4))
+IPV6_ADDRESSES = list_of("IPv6 addresses", _address(6))
+PAIRS = Syntax("`key=value,key=value`, with `\\,` for a comma in a value", _pairs)
+ATTRIBUTES = Syntax(PAIRS.accepts, lambda text: normal_attributes(_pairs(text)))
+PORT_PAIRS = Syntax("`port=port,port=port`", _port_pairs)
+CAPACITY = Syntax("`CapacityUnits=number`", _capacity)
+SCHEME = one_of("internal", "internet-facing")
+SWITCH = one_of("on", "off")
+BALANCER_NAME = matching(
+    "up to 32 letters, digits and inner hyphens, not starting with `internal-`",
+    r"(?!internal-|-)[A-Za-z0-9-]{1,32}(?<!-)",
+)
+CHECK_INTERVAL, CHECK_TIMEOUT, CHECK_COUNT = integer(5, 300), integer(2, 120), integer(2, 10)
+CHECK_PATH = matching("a path that starts with `/`", "/.{0,1023}")
+STATUS_CODES = matching("codes and ranges such as `200,300-399`", r"\d+(-\d+)?(, ?\d+(-\d+)?)*")

@@ -1,0 +1,78 @@
+"""What AWS never allows, found before the first write. Quotas that an account can raise are only measured."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pkg.model.network import family_of
+from pkg.model.problems import Unresolved
+from pkg.model.routing import HOST, METHOD, PATH, SOURCE_IP, Actions, Condition, FixedResponse, Forward, Redirect
+from pkg.model.settings import Settings
+from pkg.model.stack import Stack
+
+_MOST_VALUES, _LONGEST_VALUE, _MOST_GROUPS, _LONGEST_BODY = 5, 128, 5, 1024
+NEAR_QUOTA = 0.9
+
+
+def condition_faults(conditions: Sequence[Condition]) -> Iterator[Unresolved]:
+    count = sum(len(found.values) + len(found.regex_values) + len(found.pairs) for found in conditions)
+    if count > _MOST_VALUES:
+        yield Unresolved(
+            f"the rule has {count} condition values, and AWS allows {_MOST_VALUES} (a path prefix counts as two)",
+            "Split it into several rules",
+        )
+    for field in (HOST, PATH, METHOD, SOURCE_IP):
+        if sum(found.field == field for found in conditions) > 1:
+            yield Unresolved(f"the rule has several {field} conditions", "Put the values into one")
+    for found in conditions:
+        for value in (*found.values, *found.regex_values, *(pair.value for pair in found.pairs)):
+            if not 0 < len(value) <= _LONGEST_VALUE:
+                wrong = f"the {found.field} value {value[:40]!r} has {len(value)} characters"
+                yield Unresolved(wrong, f"AWS allows 1 to {_LONGEST_VALUE}: change it")
+        for host in found.values if found.field == HOST else ():
+            if not re.fullmatch(r".*\.[A-Za-z*?]+", host):
+                yield Unresolved(f"AWS does not allow the host {host}", "Use one that ends in a dot and letters")
+
+
+def action_faults(settings: Settings, actions: Actions, protocol: str) -> Iterator[Unresolved]:
+    last = actions[-1]
+    if isinstance(last, Forward):
+        groups = [target.group for target in last.targets]
+        if len(groups) > _MOST_GROUPS:
+            yield Unresolved(f"it forwards to {len(groups)} target groups", f"AWS allows {_MOST_GROUPS}: remove some")
+        if len(groups) > 1 and not settings.enabled("WeightedTargetGroups"):
+            yield Unresolved("the feature gate WeightedTargetGroups is off", "Forward to one target group")
+        if len(set(groups)) < len(groups):
+            yield Unresolved("it names a target group twice", "Name it once, with the sum of the weights")
+        if last.sticky and not last.sticky_seconds and protocol.startswith("HTTP"):
+            yield Unresolved("stickiness has no duration", "Add durationSeconds")
+    elif isinstance(last, FixedResponse):
+        if not re.fullmatch(r"[245]\d\d", last.status_code):
+            yield Unresolved(f"a fixed response cannot have the status {last.status_code!r}", "Use 2xx, 4xx or 5xx")
+        if len(last.message_body or "") > _LONGEST_BODY:
+            yield Unresolved("the response's body is too long", f"Keep it to {_LONGEST_BODY} characters")
+    elif isinstance(last, Redirect) and (protocol, last.protocol) == ("HTTPS", "HTTP"):
+        yield Unresolved("AWS does not redirect from HTTPS to HTTP", "Keep the protocol")
+
+
+class Usage(NamedTuple):
+    quota: str
+    used: int
+    default: int
+
+    @property
+    def ratio(self) -> float:
+        return self.used / self.default
+
+
+def quota_usage(stack: Stack) -> list[Usage]:
+    """Against AWS's defaults: we cannot read what an account has had raised."""
+    listeners = list(stack.listeners())
+    families = [family_of(rule.source) for group in stack.security_groups for rule in group.permissions]
+    return [
+        Usage("rules", sum(len(listener.rules) for listener in listeners), 100),
+        Usage("listeners", max((len(balancer.listeners) for balancer in stack.load_balancers), default=0), 50),
+        Usage("certificates", sum(len(listener.extra_certificates) for listener in listeners), 25),
+        Usage("target groups", len(stack.target_groups), 100),
+        Usage("security group rules", max(families.count("ipv4"), families.count("ipv6")), 60),
+    ]

@@ -1,0 +1,150 @@
+"""What all target groups for Services have in common: ports, address family, and the binding that fills them."""
+
+from collections.abc import Sequence
+
+from pkg.building.balancers import EVERYBODY
+from pkg.building.context import Context
+from pkg.k8s.bindings import BindingSpec, GroupPeer, IpBlock, Networking, NetworkPort, NetworkRule, Peer, ServiceRef
+from pkg.k8s.core import Service, ServicePort
+from pkg.k8s.meta import LabelSelector
+from pkg.model.network import Subnet
+from pkg.model.problems import Unresolved
+from pkg.model.settings import Settings
+from pkg.model.stack import BindingTemplate, TargetGroup
+
+TRAFFIC_PORT = "traffic-port"
+PRESERVE_CLIENT_IP = "preserve_client_ip.enabled"
+_TRANSPORTS = {"UDP": ("UDP",), "QUIC": ("UDP",), "TCP_UDP": ("TCP", "UDP"), "TCP_QUIC": ("TCP", "UDP")}
+
+
+def transports(protocol: str) -> tuple[str, ...]:
+    return _TRANSPORTS.get(protocol, ("TCP",))
+
+
+def find_port(service: Service, wanted: int | str) -> ServicePort:
+    if port := service.port(wanted):
+        return port
+    raise Unresolved(f"{service.ref} has no port {wanted}", f"Use one of its ports: {service.describe_ports()}")
+
+
+def target_port(port: ServicePort, target_type: str) -> int | str:
+    return port.node_port if target_type == "instance" else port.target_port or port.port
+
+
+def group_port(settings: Settings, service: Service, port: ServicePort, target_type: str) -> int:
+    """Each target has a port of its own, so 1 will do for a port that pods know by name."""
+    if target_type == "ip" and not settings.enabled("EnableIPTargetType"):
+        raise Unresolved("ip targets are switched off by the feature gate EnableIPTargetType", "Use instance targets")
+    found = target_port(port, target_type)
+    if not found:
+        raise Unresolved(
+            f"port {port.port} of {service.ref} has no node port, which instance targets need",
+            "Use the target type ip, or make the Service a NodePort",
+        )
+    return found if isinstance(found, int) else 1
+
+
+def check_port(service: Service, wanted: str, target_type: str) -> str:
+    if wanted == TRAFFIC_PORT:
+        return wanted
+    found = int(wanted) if wanted.isdecimal() else target_port(find_port(service, wanted), target_type)
+    if isinstance(found, str) or not 1 <= found <= 65535:
+        raise Unresolved(f"{wanted} does not lead to a port's number", "Give a number from 1 to 65535, or traffic-port")
+    return str(found)
+
+
+def address_family(service: Service, balancer_address_type: str) -> str:
+    if "IPv6" not in service.spec.ip_families:
+        return "ipv4"
+    if balancer_address_type == "ipv4":
+        raise Unresolved(f"{service.ref} has IPv6 addresses, and the load balancer has none", "Make it dualstack")
+    return "ipv6"
+
+
+def _from_group(source: str, *rules: Sequence[NetworkPort]) -> Networking:
+    return Networking(tuple(NetworkRule((Peer(security_group=GroupPeer(source)),), tuple(ports)) for ports in rules))
+
+
+def _separate_check_port(group: TargetGroup, port: int | str) -> int | None:
+    checked = group.health_check.port
+    return None if checked in (TRAFFIC_PORT, str(port)) else int(checked)
+
+
+def alb_networking(settings: Settings, source: str | None, group: TargetGroup, port: int | str) -> Networking | None:
+    if source is None:
+        return None
+    if settings.disable_restricted_sg_rules:
+        return _from_group(source, [NetworkPort("TCP")])
+    checked = group.health_check.port
+    ports = [port, None if checked == TRAFFIC_PORT else int(checked), group.control_port]
+    return _from_group(source, *([NetworkPort("TCP", found)] for found in ports if found))
+
+
+def nlb_networking(settings: Settings, source: str | None, group: TargetGroup, port: int | str) -> Networking | None:
+    if source is None:
+        return None
+    carried, checked = transports(group.protocol), _separate_check_port(group, port)
+    if settings.disable_restricted_sg_rules:
+        return _from_group(source, [NetworkPort(found) for found in ("TCP", "UDP") if found in ("TCP", *carried)])
+    ports = [NetworkPort("UDP", port)] if "UDP" in carried else []
+    ports += [NetworkPort("TCP", port)] if "TCP" in carried or not checked else []
+    return _from_group(source, ports + ([NetworkPort("TCP", checked)] if checked else []))
+
+
+def preserves_clients(group: TargetGroup, existing: dict[str, str]) -> bool:
+    """An attribute that no annotation names keeps its live value, so what depends on it must follow that."""
+    value = (existing | (group.attributes or {})).get(PRESERVE_CLIENT_IP)
+    return group.target_type == "instance" if value is None else value.lower() in ("true", "1", "t")
+
+
+def unguarded_networking(
+    context: Context,
+    group: TargetGroup,
+    port: int | str,
+    subnets: Sequence[Subnet],
+    scheme: str,
+    source_ranges: Sequence[str],
+    preserved: bool,
+) -> Networking:
+    """For an NLB with no security group: nodes see the clients' addresses, or else those of the NLB's subnets."""
+
+    def rule(cidrs: Sequence[str], *ports: NetworkPort) -> NetworkRule:
+        return NetworkRule(tuple(Peer(IpBlock(cidr)) for cidr in cidrs), ports)
+
+    family, carried = group.ip_address_type, transports(group.protocol)
+    own = [cidr for subnet in subnets for cidr in subnet.cidrs(family)]
+    clients: Sequence[str] = own
+    if preserved or "UDP" in carried:
+        clients = source_ranges or (context.facts.vpc_cidrs(family) if scheme == "internal" else [EVERYBODY[family]])
+    rules = [rule(clients, *(NetworkPort(found, port) for found in carried))]
+    checked = _separate_check_port(group, port)
+    narrowed = (preserved or "UDP" in carried) and source_ranges and not set(source_ranges) & set(EVERYBODY.values())
+    if checked or narrowed or "TCP" not in carried:
+        rules.append(rule(own, NetworkPort("TCP", checked or port)))
+    return Networking(tuple(rules))
+
+
+def binding_for(
+    settings: Settings,
+    group: TargetGroup,
+    service: Service,
+    port: int | str,
+    networking: Networking | None,
+    nodes: LabelSelector | None,
+    multi_cluster: bool,
+) -> BindingTemplate:
+    spec = BindingSpec(
+        service_ref=ServiceRef(service.name, port),
+        target_type=group.target_type,
+        target_group_protocol=group.protocol,
+        ip_address_type=group.ip_address_type,
+        vpc_id=settings.aws_vpc_id,
+        networking=networking,
+        node_selector=nodes if group.target_type == "instance" else None,
+        multi_cluster_target_group=multi_cluster,
+    )
+    return BindingTemplate(service.namespace, spec)
+
+
+def selecting(labels: dict[str, str]) -> LabelSelector | None:
+    return LabelSelector(labels) if labels else None
