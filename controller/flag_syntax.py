@@ -7,10 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from pkg.annotations import syntax
 from pkg.model.settings import GATES
 
-_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
-_DURATION_PART = r"(\d+\.?\d*|\.\d+)(h|ms|m|s|us|µs|ns)"
 
 Rates = dict[str, list[tuple[str, float, int]]]  # service -> (pattern of operations, calls a second, burst)
 
@@ -22,12 +21,17 @@ class Syntax:
     merge: Callable[[Any, Any], Any] = lambda earlier, later: later  # for a flag that is repeated
 
 
-def _boolean(text: str) -> bool:
-    if text in ("1", "t", "T", "true", "True", "TRUE"):
-        return True
-    if text in ("0", "f", "F", "false", "False", "FALSE"):
-        return False
-    raise ValueError("expected true or false")
+def _as_annotation(shared: syntax.Syntax[Any]) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        try:
+            return shared.parse(text)
+        except ValueError:
+            raise ValueError(f"expected {shared.accepts.replace('`', '')}") from None
+
+    return parse
+
+
+_boolean, _duration = _as_annotation(syntax.BOOLEAN), _as_annotation(syntax.DURATION)
 
 
 def _count(text: str) -> int:
@@ -50,12 +54,6 @@ def _number(text: str) -> float:
     if not 0 <= number < math.inf:
         raise ValueError("expected a number, 0 or more")
     return number
-
-
-def _duration(text: str) -> float:
-    if text != "0" and not re.fullmatch(rf"\+?({_DURATION_PART})+", text):
-        raise ValueError("expected a duration such as 90s, 1m30s or 10h")
-    return sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(_DURATION_PART, text))
 
 
 def _items(text: str) -> tuple[str, ...]:

@@ -2,12 +2,13 @@
 
 import difflib
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Generic, TypeVar
 
 from pkg.annotations.syntax import Syntax
-from pkg.k8s.meta import Object
+from pkg.k8s.meta import Object, Ref
 from pkg.model.problems import Problems
 
 V = TypeVar("V")
@@ -77,18 +78,19 @@ class Family:
     def find(self, key: str) -> Annotation[Any] | None:
         return self._declared.get(key) or next((found for found in self if found.names(key)), None)
 
-    def check_keys(self, obj: Object, problems: Problems) -> None:
-        """Warn of keys under the prefix that would have no effect."""
+    def check_keys(self, obj: Object, problems: Problems, owner: Ref | None = None) -> None:
+        """Warn the object, or the owner that uses it, of keys under the prefix that would have no effect."""
+        suffix, warned = (f" of {obj.ref}", owner) if owner else ("", obj.ref)
         for key, value in obj.metadata.annotations.items():
             if not key.startswith(self.prefix):
                 continue
-            field = f"annotation {key}"
+            field = f"annotation {key}{suffix}"
             if (found := self.find(key)) is None:
                 names = [known.name for known in self]
                 nearest = difflib.get_close_matches(key.removeprefix(self.prefix), names, 1, 0)[0]
-                problems.warn(obj.ref, field, "there is no such annotation", f"The nearest is {self.prefix}{nearest}")
+                problems.warn(warned, field, "there is no such annotation", f"The nearest is {self.prefix}{nearest}")
             elif not found.implemented and value != "false":
-                problems.warn(obj.ref, field, "it is not implemented, and has no effect", found.help.rstrip("."))
+                problems.warn(warned, field, "it is not implemented, and has no effect", found.help.rstrip("."))
 
 
 class Reader:
@@ -109,6 +111,13 @@ class Reader:
     def field(self, annotation: Annotation[Any], parameter: str = "") -> str:
         source = self._source(key := annotation.key(parameter))
         return f"annotation {key}" + (f" of {source.ref}" if source and source is not self.owner else "")
+
+    def parameters(self, annotation: Annotation[Any]) -> set[str]:
+        keys = (key for source in self._sources for key in source.metadata.annotations)
+        return {key.removeprefix(annotation.stem) for key in keys if annotation.names(key)}
+
+    def blaming(self, annotation: Annotation[Any], parameter: str = "") -> AbstractContextManager[None]:
+        return self.problems.at(self.owner.ref, self.field(annotation, parameter))
 
     def error(self, annotation: Annotation[Any], wrong: str, remedy: str, parameter: str = "") -> None:
         self.problems.error(self.owner.ref, self.field(annotation, parameter), wrong, remedy)

@@ -3,6 +3,9 @@
 import ipaddress
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
 
 from pkg.annotations import own
 from pkg.annotations.declaration import Reader
@@ -10,7 +13,7 @@ from pkg.building.context import Context
 from pkg.k8s.meta import Object
 from pkg.model.network import Subnet, SubnetRequest, family_of
 from pkg.model.problems import Problems, Unresolved
-from pkg.model.stack import BACKEND_GROUP, LoadBalancer, Permission, SecurityGroup, SubnetMapping, reference
+from pkg.model.stack import BACKEND_GROUP, LoadBalancer, Permission, SecurityGroup, Stack, SubnetMapping, reference
 
 MANAGED_GROUP = "ManagedLBSecurityGroup"
 EVERYBODY = {"ipv4": "0.0.0.0/0", "ipv6": "::/0"}
@@ -83,6 +86,16 @@ class Guard:
 
     groups: tuple[str, ...] = ()
     source: str | None = None  # the group that node rules admit; None if those are not ours to keep
+
+    @staticmethod
+    def keeping(context: Context, live: Stack, kept: LoadBalancer) -> tuple[LoadBalancer, "Guard"]:
+        """A live load balancer as a builder would describe it, so that nothing about it changes."""
+        names = {group.arn: reference(group.id) for group in live.security_groups}
+        names[context.facts.backend_group()] = BACKEND_GROUP
+        groups = tuple(names.get(group, group) for group in kept.security_groups)
+        source = next((group for group in (BACKEND_GROUP, reference(MANAGED_GROUP)) if group in groups), None)
+        unread: dict[str, Any] = dict.fromkeys(("attributes", "capacity", "wafv2_acl", "waf_acl", "shield"))
+        return replace(kept, security_groups=groups, **unread), Guard(groups, source)
 
     def managed(self, name: str, permissions: dict[Permission, str], tags: dict[str, str]) -> tuple[SecurityGroup, ...]:
         """The group that we make, unless the user has named others."""

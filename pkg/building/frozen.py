@@ -1,11 +1,10 @@
 """Keeping what a broken member of a stack last deployed, while the other members go ahead."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from pkg.model.routing import Rule
-from pkg.model.stack import Stack, reference
 
 
 class LiveRules:
@@ -18,20 +17,17 @@ class LiveRules:
             self._free.setdefault(rule.identity, []).append(rule)
 
     def take(self, identities: Iterable[str], owner: str) -> list[Rule]:
-        return [replace(found.pop(0), owner=owner) for identity in identities if (found := self._free.get(identity))]
+        taken = [found.pop(0) for identity in identities if (found := self._free.get(identity))]
+        return [replace(rule, owner=owner) for rule in sorted(taken, key=lambda rule: rule.priority)]
 
     def with_unclaimed(self, rules: Sequence[Rule]) -> list[Rule]:
         """Add the live rules that nobody took. Each stays ahead of what it was ahead of: it may be a guard."""
         merged = list(rules)
-        unclaimed = {rule.arn for found in self._free.values() for rule in found}
+        wanted = {rule.identity for rule in rules}
+        unclaimed = {rule.arn for identity, found in self._free.items() if identity not in wanted for rule in found}
         for index, rule in enumerate(self._rules):
             if rule.arn in unclaimed:
                 behind = {later.identity for later in self._rules[index + 1 :]}
                 place = next((n for n, other in enumerate(merged) if other.identity in behind), len(merged))
                 merged.insert(place, rule)
         return merged
-
-
-def as_references(live: Stack) -> Mapping[str, str]:
-    """For a live load balancer that is kept as it is: its own security groups, as a builder would name them."""
-    return {group.arn: reference(group.id) for group in live.security_groups}

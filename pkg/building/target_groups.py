@@ -1,6 +1,7 @@
 """What all target groups for Services have in common: ports, address family, and the binding that fills them."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from pkg.building.balancers import EVERYBODY
 from pkg.building.context import Context
@@ -10,7 +11,7 @@ from pkg.k8s.meta import LabelSelector
 from pkg.model.network import Subnet
 from pkg.model.problems import Unresolved
 from pkg.model.settings import Settings
-from pkg.model.stack import BindingTemplate, TargetGroup
+from pkg.model.stack import BindingTemplate, Stack, TargetGroup
 
 TRAFFIC_PORT = "traffic-port"
 PRESERVE_CLIENT_IP = "preserve_client_ip.enabled"
@@ -91,35 +92,36 @@ def nlb_networking(settings: Settings, source: str | None, group: TargetGroup, p
     return _from_group(source, ports + ([NetworkPort("TCP", checked)] if checked else []))
 
 
-def preserves_clients(group: TargetGroup, existing: dict[str, str]) -> bool:
+def _preserves_clients(context: Context, live: Stack, group: TargetGroup) -> bool:
     """An attribute that no annotation names keeps its live value, so what depends on it must follow that."""
-    value = (existing | (group.attributes or {})).get(PRESERVE_CLIENT_IP)
+    value = (group.attributes or {}).get(PRESERVE_CLIENT_IP)
+    if value is None and (existing := next((found for found in live.target_groups if found.can_be(group)), None)):
+        value = context.facts.attributes(live.id, existing.arn).get(PRESERVE_CLIENT_IP)
     return group.target_type == "instance" if value is None else value.lower() in ("true", "1", "t")
 
 
-def unguarded_networking(
-    context: Context,
-    group: TargetGroup,
-    port: int | str,
-    subnets: Sequence[Subnet],
-    scheme: str,
-    source_ranges: Sequence[str],
-    preserved: bool,
-) -> Networking:
+class Clients(NamedTuple):
+    """Where an NLB's traffic comes from."""
+
+    scheme: str
+    subnets: Sequence[Subnet]
+    source_ranges: Sequence[str]
+
+
+def unguarded_networking(context: Context, live: Stack, group: TargetGroup, port: int | str, clients: Clients) -> Networking:
     """For an NLB with no security group: nodes see the clients' addresses, or else those of the NLB's subnets."""
 
     def rule(cidrs: Sequence[str], *ports: NetworkPort) -> NetworkRule:
         return NetworkRule(tuple(Peer(IpBlock(cidr)) for cidr in cidrs), ports)
 
-    family, carried = group.ip_address_type, transports(group.protocol)
-    own = [cidr for subnet in subnets for cidr in subnet.cidrs(family)]
-    clients: Sequence[str] = own
-    if preserved or "UDP" in carried:
-        clients = source_ranges or (context.facts.vpc_cidrs(family) if scheme == "internal" else [EVERYBODY[family]])
-    rules = [rule(clients, *(NetworkPort(found, port) for found in carried))]
+    family, carried, ranges = group.ip_address_type, transports(group.protocol), clients.source_ranges
+    own = [cidr for subnet in clients.subnets for cidr in subnet.cidrs(family)]
+    seen: Sequence[str] = own
+    if preserved := "UDP" in carried or _preserves_clients(context, live, group):
+        seen = ranges or (context.facts.vpc_cidrs(family) if clients.scheme == "internal" else [EVERYBODY[family]])
+    rules = [rule(seen, *(NetworkPort(found, port) for found in carried))]
     checked = _separate_check_port(group, port)
-    narrowed = (preserved or "UDP" in carried) and source_ranges and not set(source_ranges) & set(EVERYBODY.values())
-    if checked or narrowed or "TCP" not in carried:
+    if checked or "TCP" not in carried or (preserved and ranges and not set(ranges) & set(EVERYBODY.values())):
         rules.append(rule(own, NetworkPort("TCP", checked or port)))
     return Networking(tuple(rules))
 

@@ -15,6 +15,7 @@ CLUSTER_TAG = "elbv2.k8s.aws/cluster"
 LEGACY_CLUSTER_TAG = "ingress.k8s.aws/cluster"
 MAIN_BALANCER = "LoadBalancer"
 DELETION_PROTECTION = "deletion_protection.enabled"
+PROXY_PROTOCOL = "proxy_protocol_v2.enabled"
 _REFERENCE = "ref:"
 
 
@@ -126,12 +127,18 @@ class TargetGroup(Value, frozen=True):
     owner: str = ""
     arn: str = ""
 
+    def can_be(self, wanted: "TargetGroup") -> bool:
+        """Whether this group can be changed into the wanted one. Its port is fixed too, but each target has its own."""
+        fixed = ("id", "target_type", "protocol", "ip_address_type", "control_port")
+        same_version = wanted.protocol_version in (None, self.protocol_version)
+        return same_version and all(getattr(self, name) == getattr(wanted, name) for name in fixed)
+
 
 class MutualTls(Value, frozen=True):
     mode: str = "off"
     trust_store_arn: str | None = None
     ignore_client_certificate_expiry: bool = False
-    advertise_trust_store_ca_names: str = "off"
+    advertise_trust_store_ca_names: str | None = None
 
 
 class Listener(Value, frozen=True):

@@ -11,6 +11,7 @@ from pkg.model.network import Subnet, SubnetRequest
 from pkg.model.problems import Unresolved
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack, StackId
+from pkg.networking.backend_group import BackendGroup
 from pkg.networking.certificates import Certificates
 from pkg.networking.memo import Memo
 from pkg.networking.subnets import Subnets
@@ -18,7 +19,8 @@ from pkg.runtime.clock import Clock
 
 
 class Discovery:
-    def __init__(self, aws: Aws, inventory: Inventory, settings: Settings, clock: Clock) -> None:
+    def __init__(self, aws: Aws, inventory: Inventory, backend_group: BackendGroup, settings: Settings, clock: Clock) -> None:
+        self._backend_group = backend_group
         self._aws, self._inventory, self._settings = aws, inventory, settings
         self._memo = Memo(clock, 60)
         self.vpc_subnets = Subnets(aws, settings, self._memo)
@@ -59,6 +61,9 @@ class Discovery:
             return tuple(dict.fromkeys(group_id for name in names for group_id in found[name]))
 
         return self._memo.resolve(("security groups", *names), read, choose)
+
+    def backend_group(self) -> str:
+        return self._backend_group.id() or ""
 
     def vpc_cidrs(self, family: str) -> tuple[str, ...]:
         vpc = self._memo.get("vpc", lambda: self._aws.ec2("DescribeVpcs", VpcIds=[self._settings.aws_vpc_id])["Vpcs"][0])

@@ -1,0 +1,61 @@
+"""The last look at a built stack: settings that cannot take effect, and quotas that are nearly used up."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from pkg.building.context import Context
+from pkg.building.limits import NEAR_QUOTA, quota_usage
+from pkg.k8s.meta import Object
+from pkg.model.problems import Problems, Unresolved
+from pkg.model.stack import LoadBalancer, Stack
+
+
+def review(context: Context, stack: Stack, objects: Sequence[Object], problems: Problems) -> Stack:
+    """Returns the stack without what flags have switched off, and warns the objects."""
+    existing, balancers = context.facts.existing(stack.id), []
+    notes: list[tuple[str, Unresolved]] = []
+    for balancer in stack.load_balancers:
+        off = dict(_switched_off(context, balancer))
+        notes += [(name, Unresolved(f"it has no effect, since {why}", "Change that, or remove it")) for name, why in off.items()]
+        if (live := existing.balancer(balancer.id)) and live.scheme == balancer.scheme:
+            notes += _fixed_at_creation(live, balancer)
+        unmanaged: dict[str, Any] = dict.fromkeys(off)
+        balancers.append(replace(balancer, **unmanaged))
+    for usage in quota_usage(stack):
+        if usage.ratio >= NEAR_QUOTA:
+            wrong = f"the load balancer has {usage.used} {usage.quota}, and AWS's default quota is {usage.default}"
+            notes.append(("quota", Unresolved(wrong, "Have the quota raised, or move some to another load balancer")))
+    for obj in objects:
+        for field, note in notes:
+            problems.warn(obj.ref, field, note.wrong, note.remedy)
+    return replace(stack, load_balancers=tuple(balancers))
+
+
+def _switched_off(context: Context, balancer: LoadBalancer) -> Iterator[tuple[str, str]]:
+    settings = context.settings
+    if balancer.capacity is not None and not settings.enabled("LBCapacityReservation"):
+        yield "capacity", "the feature gate LBCapacityReservation is off"
+    if balancer.wafv2_acl is not None and not settings.enable_wafv2:
+        yield "wafv2_acl", "--enable-wafv2 is false"
+    if balancer.waf_acl is not None and not settings.enable_waf:
+        yield "waf_acl", "--enable-waf is false"
+    if balancer.shield is not None and not settings.enable_shield:
+        yield "shield", "--enable-shield is false"
+    elif balancer.shield is not None and not context.facts.shield_subscribed():
+        yield "shield", "the account has no Shield Advanced subscription"
+
+
+def _fixed_at_creation(live: LoadBalancer, wanted: LoadBalancer) -> Iterator[tuple[str, Unresolved]]:
+    remedy = "Change it back, or move to a new load balancer"
+    if wanted.name != live.name and not wanted.name.startswith("k8s-"):
+        yield "name", Unresolved(f"a load balancer cannot be renamed, so it stays {live.name}", remedy)
+    if wanted.customer_owned_pool != live.customer_owned_pool:
+        yield "customer_owned_pool", Unresolved("it counts only when the load balancer is created", remedy)
+    placed = {mapping.subnet_id: mapping for mapping in live.subnets}
+    for mapping in wanted.subnets:
+        now = placed.get(mapping.subnet_id, mapping)
+        pairs = (mapping.allocation_id, now.allocation_id), (mapping.private_ipv4_address, now.private_ipv4_address)
+        if any(asked and asked != present for asked, present in pairs):
+            yield "subnets", Unresolved(f"AWS cannot change the address in {mapping.subnet_id}", remedy)

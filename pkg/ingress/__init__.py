@@ -1,0 +1,1 @@
+"""Ingress groups to ALBs. `group.build_group` is the way in."""

@@ -1,0 +1,81 @@
+"""The target group for one port of one Service behind an Ingress."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from pkg.annotations import alb
+from pkg.annotations.declaration import Reader
+from pkg.building import target_groups as shared
+from pkg.building.context import Context
+from pkg.building.names import resource_name
+from pkg.building.tags import checked_tags, with_defaults
+from pkg.ingress.member import Member
+from pkg.k8s.core import Service
+from pkg.model.stack import HealthCheck, StackId, TargetGroup
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What a member's rules and target groups depend on in its group."""
+
+    context: Context
+    stack_id: StackId
+    ip_address_type: str
+    node_rule_source: str | None
+    redirects_http: bool
+
+
+def group_id(member: Member, service: Service, port: int | str) -> str:
+    return f"{member.ingress.key}-{service.name}:{port}"
+
+
+def build_target_group(frame: Frame, member: Member, reader: Reader, service: Service, port: int | str) -> TargetGroup:
+    settings, ingress, on_service = frame.context.settings, member.ingress, reader.under(service)
+    alb.FAMILY.check_keys(service, reader.problems, ingress.ref)
+    both = reader.under(service, ingress)
+    service_port = shared.find_port(service, port)
+    target_type = member.params.target_type or both.get_or(alb.TARGET_TYPE, settings.default_target_type)
+    protocol, version = both.value(alb.PROTOCOL), both.value(alb.PROTOCOL_VERSION)
+    control_port = both.get(alb.CONTROL_PORT, f"{service.name}.{port}")
+    if control_port and target_type == "instance":
+        both.error(alb.CONTROL_PORT, "it does not work with instance targets", "Use ip targets", f"{service.name}.{port}")
+    number = shared.group_port(settings, service, service_port, target_type)
+    hashed = [settings.cluster_name, frame.stack_id.name, ingress.namespace, ingress.name, service.metadata.uid, port]
+    tags = checked_tags(settings, on_service.value(alb.TAGS), ingress.ref, on_service.field(alb.TAGS), reader.problems)
+    group = TargetGroup(
+        id=group_id(member, service, port),
+        name=resource_name(service.key, *hashed, number, target_type, protocol, version, control_port or ""),
+        target_type=target_type,
+        protocol=protocol,
+        port=number,
+        health_check=_health_check(both, service, target_type, protocol, grpc=version == "GRPC"),
+        protocol_version=version,
+        ip_address_type=shared.address_family(service, frame.ip_address_type),
+        control_port=control_port,
+        attributes=both.value(alb.GROUP_ATTRIBUTES),
+        tags=with_defaults(settings, member.tags | tags | member.class_tags),
+        owner=member.owner,
+    )
+    networking = shared.alb_networking(settings, frame.node_rule_source, group, shared.target_port(service_port, target_type))
+    nodes = shared.selecting(both.value(alb.NODE_LABELS))
+    multi_cluster = reader.value(alb.MULTI_CLUSTER) or on_service.value(alb.MULTI_CLUSTER)
+    return replace(group, binding=shared.binding_for(settings, group, service, port, networking, nodes, multi_cluster))
+
+
+def _health_check(reader: Reader, service: Service, target_type: str, protocol: str, *, grpc: bool) -> HealthCheck:
+    port = shared.TRAFFIC_PORT
+    with reader.blaming(alb.CHECK_PORT):
+        port = shared.check_port(service, reader.value(alb.CHECK_PORT), target_type)
+    interval, timeout = reader.value(alb.CHECK_INTERVAL), reader.value(alb.CHECK_TIMEOUT)
+    return HealthCheck(
+        protocol=reader.get_or(alb.CHECK_PROTOCOL, protocol),
+        port=port,
+        interval=interval,
+        timeout=timeout,
+        healthy_threshold=reader.value(alb.HEALTHY_COUNT),
+        unhealthy_threshold=reader.value(alb.UNHEALTHY_COUNT),
+        path=reader.get_or(alb.CHECK_PATH, "/AWS.ALB/healthcheck") if grpc else reader.value(alb.CHECK_PATH),
+        http_codes=None if grpc else reader.value(alb.SUCCESS_CODES),
+        grpc_codes=reader.get_or(alb.SUCCESS_CODES, "12") if grpc else None,
+    )

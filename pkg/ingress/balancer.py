@@ -1,0 +1,97 @@
+"""The ALB and its listeners' settings, from the group's merged claims. A fault is raised as Blame."""
+
+import msgspec
+from msgspec.structs import replace
+
+from pkg.annotations import alb
+from pkg.annotations.documents import MutualTlsDocument
+from pkg.building import balancers
+from pkg.building.balancers import EVERYBODY, Guard
+from pkg.building.context import Context
+from pkg.building.names import resource_name
+from pkg.building.tags import with_defaults
+from pkg.ingress.claims import Claims, blaming, each
+from pkg.ingress.member import LISTENER_ATTRIBUTES
+from pkg.model.network import SubnetRequest
+from pkg.model.problems import Unresolved
+from pkg.model.routing import Redirect, text_response
+from pkg.model.stack import MAIN_BALANCER, Listener, LoadBalancer, MutualTls, Permission, Stack
+
+
+def build_balancer(context: Context, live: Stack, claims: Claims, scheme: str) -> tuple[LoadBalancer, Guard]:
+    """Without its listeners."""
+    settings, address_type = context.settings, claims.value(alb.ADDRESS_TYPE)
+    named = claims.values.get(alb.SUBNETS.name)
+    request = SubnetRequest("application", scheme, address_type, tuple(named) if isinstance(named, list) else None)
+    if isinstance(named, dict):
+        request = replace(request, tags={key: tuple(values) for key, values in named.items()})
+    with blaming(alb.SUBNETS.name):
+        subnets = balancers.choose_subnets(context, request, live.balancer())
+    with blaming(alb.SECURITY_GROUPS.name):
+        guard = balancers.choose_guard(context, claims.get(alb.SECURITY_GROUPS), claims.get(alb.MANAGE_NODE_RULES))
+    waf = claims.get(alb.WAF_ID)
+    balancer = LoadBalancer(
+        id=MAIN_BALANCER,
+        name=claims.get(alb.NAME) or resource_name(live.id.name, settings.cluster_name, live.id.name, scheme),
+        type="application",
+        scheme=scheme,
+        ip_address_type=address_type,
+        subnets=balancers.mappings(subnets),
+        security_groups=guard.groups,
+        attributes=each(claims.values, alb.ATTRIBUTES.name),
+        tags=with_defaults(settings, each(claims.values, alb.TAGS.name)),
+        ipam_pool=claims.get(alb.IPAM_POOL),
+        customer_owned_pool=claims.get(alb.CUSTOMER_POOL),
+        capacity=claims.get(alb.CAPACITY),
+        wafv2_acl=_wafv2_acl(context, claims),
+        waf_acl="" if waf == "none" else waf,
+        shield=claims.get(alb.SHIELD),
+    )
+    return balancer, guard
+
+
+def _wafv2_acl(context: Context, claims: Claims) -> str | None:
+    name, arn = claims.get(alb.WAFV2_NAME), claims.get(alb.WAFV2_ARN)
+    if name and name != "none":
+        with blaming(alb.WAFV2_NAME.name):
+            return context.facts.web_acl_arn(name)
+    return "" if "none" in (name, arn) else arn
+
+
+def permissions_for(claims: Claims, port: int, ip_address_type: str) -> dict[Permission, str]:
+    sources = claims.value(alb.INBOUND_CIDRS, f"{port}/") + claims.value(alb.PREFIX_LISTS, f"{port}/")
+    return balancers.open_to("tcp", port, sources or EVERYBODY.values(), ip_address_type)
+
+
+def check_redirect(claims: Claims) -> None:
+    with blaming(alb.SSL_REDIRECT.name):
+        if (port := claims.get(alb.SSL_REDIRECT)) and claims.values.get(f"{port}/protocol") != "HTTPS":
+            raise Unresolved(f"the group has no HTTPS listener on port {port}", "Add it to listen-ports")
+
+
+def build_listener(context: Context, claims: Claims, port: int, protocol: str, tags: dict[str, str]) -> Listener:
+    """Without rules and certificates, and with the default action of a listener that has no default backend."""
+    redirect = claims.get(alb.SSL_REDIRECT) if protocol == "HTTP" else None
+    listener = Listener(
+        id=str(port),
+        port=port,
+        protocol=protocol,
+        default_actions=(Redirect("HTTP_301", "HTTPS", port=str(redirect)) if redirect else text_response("404"),),
+        attributes=each(claims.values, f"{port}/{LISTENER_ATTRIBUTES}"),
+        tags=with_defaults(context.settings, tags),
+    )
+    if protocol == "HTTP":
+        return listener
+    policy = claims.get(alb.SSL_POLICY, f"{port}/") or context.settings.default_ssl_policy
+    with blaming(key := f"{port}/{alb.MUTUAL_TLS.name}"):
+        return replace(listener, ssl_policy=policy, mutual_tls=_mutual_tls(context, claims.values.get(key)))
+
+
+def _mutual_tls(context: Context, claim: object) -> MutualTls | None:
+    if claim is None:
+        return MutualTls() if context.settings.enabled("EnhancedDefaultBehavior") else None
+    entry = msgspec.convert(claim, MutualTlsDocument)
+    if entry.mode != "verify":
+        return MutualTls(entry.mode)
+    store = entry.trust_store if entry.trust_store.startswith("arn:") else context.facts.trust_store_arn(entry.trust_store)
+    return MutualTls("verify", store, bool(entry.ignore_client_certificate_expiry), entry.advertise_trust_store_ca_names)

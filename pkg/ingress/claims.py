@@ -1,0 +1,86 @@
+"""Merging the members' claims into the group's settings."""
+
+import contextlib
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from pkg.annotations.declaration import Annotation
+from pkg.ingress.member import BY_CLASS
+from pkg.model.problems import Unresolved
+
+V = TypeVar("V")
+
+
+class Blame(Exception):
+    """The group's value of a setting cannot be used. Whoever claimed it is at fault."""
+
+    def __init__(self, key: str, fault: Unresolved) -> None:
+        self.key, self.fault = key, fault
+
+
+@contextlib.contextmanager
+def blaming(key: str) -> Iterator[None]:
+    try:
+        yield
+    except Unresolved as fault:
+        raise Blame(key, fault) from None
+
+
+def same(one: Any, other: Any) -> bool:
+    return bool(set(one) == set(other) if isinstance(one, list) and isinstance(other, list) else one == other)
+
+
+def each(claims: Mapping[str, Any], name: str) -> dict[str, str]:
+    """The tags or attributes under a name."""
+    return {key.removeprefix(f"{name}:"): value for key, value in claims.items() if key.startswith(f"{name}:")}
+
+
+class Claims:
+    def __init__(self, claims: Iterable[Mapping[str, Any]]) -> None:
+        """The first to claim a setting has it."""
+        merged: dict[str, Any] = {}
+        for found in claims:
+            merged |= {key: value for key, value in found.items() if key not in merged}
+        self.values = merged | {key.removeprefix(BY_CLASS): v for key, v in merged.items() if key.startswith(BY_CLASS)}
+
+    def get(self, annotation: Annotation[V], scope: str = "") -> V | None:
+        found: V | None = self.values.get(scope + annotation.name)
+        return found
+
+    def value(self, annotation: Annotation[V], scope: str = "") -> V:
+        found = self.get(annotation, scope)
+        return annotation.default_value() if found is None else found
+
+    def ports(self, before: str, after: str) -> dict[int, Any]:
+        """The values of the keys that have a port between these two."""
+        found = ((key.removeprefix(before).removesuffix(after), key) for key in self.values if key.endswith(after))
+        return dict(sorted((int(port), self.values[key]) for port, key in found if port.isdecimal()))
+
+
+def conflicts(
+    claimants: Mapping[str, Mapping[str, Any]], in_force: Mapping[str, Mapping[str, Any]]
+) -> Iterator[tuple[str, str, Unresolved]]:
+    """Yields the owner, the key and the fault. A value that is in force wins; after it, the first claimant's."""
+    overridden = {key.removeprefix(BY_CLASS) for found in claimants.values() for key in found if key.startswith(BY_CLASS)}
+    winners: dict[str, tuple[str, Any]] = {}
+    for owner, claims in claimants.items():
+        for key, value in claims.items():
+            if same(in_force.get(owner, {}).get(key), value):
+                winners.setdefault(key, (owner, value))
+    for owner, claims in claimants.items():
+        contested = [key for key in claims if key not in overridden and not key.startswith(BY_CLASS)]
+        lost = [key for key in contested if key in winners and not same(winners[key][1], claims[key])]
+        for key in lost:
+            yield owner, key, _conflict(key, claims[key], *winners[key])
+        if not lost:  # a member that has lost something gets no say in the rest
+            winners |= {key: (owner, claims[key]) for key in contested if key not in winners}
+
+
+def _conflict(key: str, value: Any, winner: str, winning: Any) -> Unresolved:
+    if key.endswith("/default-backend"):
+        return Unresolved(f"{winner} already has the default backend of this listener", "Remove it from one of them")
+    return Unresolved(
+        f"{key} is {json.dumps(value)} here, and {json.dumps(winning)} on {winner} of the same group",
+        "Give the same value on both, or remove it from one",
+    )

@@ -1,0 +1,77 @@
+"""The conditions and transforms of one path of an Ingress."""
+
+from collections.abc import Sequence
+
+from pkg.annotations import alb
+from pkg.annotations.declaration import Reader
+from pkg.annotations.documents import ConditionDocument, HeaderPatterns, Patterns, QueryValues
+from pkg.annotations.syntax import parse_cidr
+from pkg.k8s.ingress import Path
+from pkg.model.problems import Unresolved
+from pkg.model.routing import HOST, PATH, SOURCE_IP, Condition, QueryPair, Rewrite, Transform
+
+
+def in_match_order(paths: Sequence[Path]) -> list[tuple[int, Path]]:
+    """Exact paths, then prefixes from the longest, then the rest as written. Each comes with its index."""
+    ranks = {"Exact": 0, "Prefix": 1}
+    return sorted(
+        enumerate(paths),
+        key=lambda item: (ranks.get(item[1].path_type, 2), -len(item[1].path) * (item[1].path_type == "Prefix")),
+    )
+
+
+def _path_condition(path: Path, regex: bool) -> Condition:
+    if not path.path:
+        return Condition(PATH)
+    if path.path_type not in ("Exact", "Prefix"):
+        return Condition(PATH, regex_values=(path.path[1:],)) if regex else Condition(PATH, (path.path,))
+    if "*" in path.path or "?" in path.path:
+        raise Unresolved(f"the {path.path_type} path {path.path} has a wildcard", "Use pathType ImplementationSpecific")
+    if path.path_type == "Exact":
+        return Condition(PATH, (path.path,))
+    stem = path.path.removesuffix("/")
+    return Condition(PATH, (stem, f"{stem}/*") if stem else ("/*",))
+
+
+def _annotated(document: ConditionDocument) -> Condition:
+    config = document.config
+    if isinstance(config, QueryValues):
+        return Condition(document.field, pairs=tuple(QueryPair(pair.value, pair.key) for pair in config.values))
+    if isinstance(config, Patterns):
+        header = config.http_header_name if isinstance(config, HeaderPatterns) else ""
+        if isinstance(config, HeaderPatterns) and not header:
+            raise Unresolved("an http-header condition has no httpHeaderName", "Name the header")
+        return Condition(document.field, config.values, config.regex_values, header)
+    try:
+        for value in config.values if document.field == SOURCE_IP else ():
+            parse_cidr(value)
+    except ValueError as error:
+        raise Unresolved(f"in a source-ip condition, {error}", "Give one such as 192.0.2.1/32") from None
+    return Condition(document.field, config.values)
+
+
+def _joined(field: str, conditions: Sequence[Condition]) -> list[Condition]:
+    values = tuple(value for found in conditions if found.field == field for value in found.values)
+    regexes = tuple(value for found in conditions if found.field == field for value in found.regex_values)
+    if values and regexes:
+        raise Unresolved(f"the {field} condition has both plain values and regular expressions", "Use one kind")
+    return [Condition(field, values, regexes)] if values or regexes else []
+
+
+def conditions_for(reader: Reader, host: str, path: Path, backend: str) -> tuple[Condition, ...]:
+    found = [Condition(HOST, (host,) if host else ()), _path_condition(path, reader.value(alb.REGEX_PATHS))]
+    for document in reader.value(alb.CONDITIONS, backend):
+        if document.known:
+            found.append(_annotated(document))
+        else:
+            remedy = "Use host-header, path-pattern, http-header, http-request-method, query-string or source-ip"
+            reader.warn(alb.CONDITIONS, f"the field {document.field!r} is unknown, and is left out", remedy, backend)
+    others = [condition for condition in found if condition.field not in (HOST, PATH)]
+    return (*others, *_joined(HOST, found), *_joined(PATH, found)) or (Condition(PATH, ("/*",)),)
+
+
+def transforms_for(reader: Reader, backend: str) -> tuple[Transform, ...]:
+    return tuple(
+        Transform(found.type, tuple(Rewrite(rewrite.regex, rewrite.replace) for rewrite in found.rewrites))
+        for found in reader.value(alb.TRANSFORMS, backend)
+    )

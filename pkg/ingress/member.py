@@ -1,0 +1,154 @@
+"""One Ingress of a group, and what it claims of the settings that the group shares.
+
+Claims are flat JSON, so that they can be compared one by one and stored in a member's record. A key is an annotation's
+name; `PORT/name` is for one listener, `name:KEY` for one tag or attribute, and `class:…` for a class's overriding value.
+"""
+
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from pkg.annotations import alb, own, syntax
+from pkg.annotations.declaration import Annotation, Merge, Reader
+from pkg.building.context import Context
+from pkg.building.tags import checked_tags
+from pkg.k8s.ingress import Ingress, IngressClassParams, Pair, ParamsSpec
+from pkg.model.problems import Problems
+
+BY_CLASS = "class:"
+LISTENER_ATTRIBUTES = "listener-attributes"
+FRONTEND_CHECKS = (
+    alb.FRONTEND_CHECK_PROTOCOL,
+    alb.FRONTEND_CHECK_PORT,
+    alb.FRONTEND_CHECK_INTERVAL,
+    alb.FRONTEND_CHECK_TIMEOUT,
+    alb.FRONTEND_HEALTHY_COUNT,
+    alb.FRONTEND_UNHEALTHY_COUNT,
+    alb.FRONTEND_CHECK_PATH,
+    alb.FRONTEND_SUCCESS_CODES,
+)
+_GROUP_WIDE = [annotation for annotation in alb.FAMILY if annotation.merge is Merge.AGREE]
+_EMPTY_IS_ABSENT = (alb.WAFV2_NAME, alb.WAF_ID, alb.OLD_WAF_ID, alb.IPAM_POOL)
+
+
+def _by_key(pairs: tuple[Pair, ...]) -> dict[str, str]:
+    return {pair.key: pair.value for pair in pairs}
+
+
+class Member:
+    def __init__(self, ingress: Ingress, params: IngressClassParams | None, context: Context) -> None:
+        self.ingress, self.owner, self.problems = ingress, str(ingress.ref), Problems()
+        self.params, self._params_ref = (params.spec, params.ref) if params else (ParamsSpec(), None)
+        self.reader = reader = Reader(ingress, self.problems)
+        self.claims: dict[str, Any] = {}
+        self._fields: dict[str, str] = {}
+        alb.FAMILY.check_keys(ingress, self.problems)
+        own.FAMILY.check_keys(ingress, self.problems)
+        for annotation in (own.RETAIN, own.REPLACE, own.KEEP_OLD_RULES):
+            reader.get(annotation)
+        self.order = reader.value(alb.GROUP_ORDER)
+        self.named_certificates = list(self.params.certificate_arn) or reader.value(alb.CERTIFICATES)
+        self.ports = reader.get(alb.LISTEN_PORTS) or ({443: "HTTPS"} if self.named_certificates else {80: "HTTP"})
+        check = partial(checked_tags, context.settings, obj=ingress.ref, problems=self.problems)
+        self.class_tags = check(_by_key(self.params.tags), field=self._class_field("tags"))
+        self.tags = check(reader.value(alb.TAGS), field=reader.field(alb.TAGS)) | self.class_tags
+        self._claim_balancer()
+        for port, protocol in self.ports.items():
+            self._claim_listener(port, protocol)
+        self._claim_frontend()
+        self._warn_of_unused_ports()
+
+    def field_of(self, key: str) -> str:
+        return self._fields.get(key) or self._fields.get(BY_CLASS + key) or f"annotation {alb.FAMILY.prefix}{key}"
+
+    def _class_field(self, name: str) -> str:
+        return f"spec.{name} of {self._params_ref}"
+
+    def _put(self, key: str, value: Any, field: str) -> None:
+        if value is not None:
+            self.claims[key], self._fields[key] = value, field
+
+    def _put_each(self, key: str, values: dict[str, str], field: str) -> None:
+        for name, value in values.items():
+            self._put(f"{key}:{name}", value, field)
+
+    def _claim(self, annotation: Annotation[Any], scope: str = "", from_class: tuple[str, str] = ("", "")) -> None:
+        """`from_class` is the name of a field of the class's parameters and its value, which wins if it is set."""
+        name, text = from_class
+        if text:
+            try:
+                self._put(scope + annotation.name, annotation.syntax.parse(text), self._class_field(name))
+            except ValueError:
+                remedy = f"Give {annotation.syntax.accepts}"
+                self.problems.error(self.ingress.ref, self._class_field(name), f"{text!r} is not valid", remedy)
+        elif self.reader.has(annotation):
+            value = self.reader.get(annotation)
+            if value != [] and (value or annotation not in _EMPTY_IS_ABSENT):
+                self._put(scope + annotation.name, value, self.reader.field(annotation))
+
+    def _claim_balancer(self) -> None:
+        params = self.params
+        overrides: dict[Annotation[Any], tuple[str, str]] = {
+            alb.NAME: ("loadBalancerName", params.load_balancer_name),
+            alb.SCHEME: ("scheme", params.scheme),
+            alb.ADDRESS_TYPE: ("ipAddressType", params.ip_address_type),
+            alb.SSL_REDIRECT: ("sslRedirectPort", params.ssl_redirect_port),
+            alb.WAFV2_ARN: ("wafv2AclArn", params.wafv2_acl_arn),
+            alb.WAFV2_NAME: ("wafv2AclName", params.wafv2_acl_name),
+        }
+        for annotation in _GROUP_WIDE:
+            self._claim(annotation, from_class=overrides.get(annotation, ("", "")))
+        if (old := self.claims.pop(alb.OLD_WAF_ID.name, None)) and not self.reader.has(alb.WAF_ID):
+            self._put(alb.WAF_ID.name, old, self.reader.field(alb.OLD_WAF_ID))
+        if params.subnets:
+            tags = {key: list(values) for key, values in (params.subnets.tags or {}).items()}
+            self._put(alb.SUBNETS.name, list(params.subnets.ids or ()) or tags, self._class_field("subnets"))
+        if capacity := params.minimum_load_balancer_capacity:
+            self._put(BY_CLASS + alb.CAPACITY.name, capacity.capacity_units, self._class_field("minimumLoadBalancerCapacity"))
+        self._put(BY_CLASS + alb.IPAM_POOL.name, params.ipam_configuration.pool_id, self._class_field("ipamConfiguration"))
+        self._put_each(alb.TAGS.name, self.tags, self.reader.field(alb.TAGS))
+        self._put_each(alb.ATTRIBUTES.name, self.reader.value(alb.ATTRIBUTES), self.reader.field(alb.ATTRIBUTES))
+        attributes = syntax.normal_attributes(_by_key(params.load_balancer_attributes))
+        self._put_each(BY_CLASS + alb.ATTRIBUTES.name, attributes, self._class_field("loadBalancerAttributes"))
+
+    def _claim_listener(self, port: int, protocol: str) -> None:
+        params, reader, scope, name = self.params, self.reader, f"{port}/", f"{protocol}-{port}"
+        self._put(f"{scope}protocol", protocol, reader.field(alb.LISTEN_PORTS))
+        if self.ingress.spec.default_backend:
+            self._put(f"{scope}default-backend", self.ingress.key, "spec.defaultBackend")
+        self._claim(alb.INBOUND_CIDRS, scope, ("inboundCIDRs", ",".join(params.inbound_cidrs)))
+        self._claim(alb.PREFIX_LISTS, scope, ("prefixListsIDs", ",".join(params.prefix_lists or params.legacy_prefix_lists)))
+        attributes = reader.value(alb.LISTENER_ATTRIBUTES, name)
+        self._put_each(scope + LISTENER_ATTRIBUTES, attributes, reader.field(alb.LISTENER_ATTRIBUTES, name))
+        for found in params.listeners:
+            if (found.protocol, found.port) == (protocol, port):
+                attributes = syntax.normal_attributes(_by_key(found.listener_attributes))
+                self._put_each(BY_CLASS + scope + LISTENER_ATTRIBUTES, attributes, self._class_field("listeners"))
+        if protocol == "HTTPS":
+            self._claim(alb.SSL_POLICY, scope, ("sslPolicy", params.ssl_policy))
+            for entry in reader.get(alb.MUTUAL_TLS) or ():
+                if entry.port == port:
+                    self._put(scope + alb.MUTUAL_TLS.name, msgspec.to_builtins(entry), reader.field(alb.MUTUAL_TLS))
+
+    def _claim_frontend(self) -> None:
+        mapping = self.reader.value(alb.FRONTEND_PORTS) or {port: port for port in self.ports}
+        for outer, inner in mapping.items():
+            if inner in self.ports:
+                self._put(f"frontend/{outer}/port", inner, self.reader.field(alb.FRONTEND_PORTS))
+                for annotation in FRONTEND_CHECKS:
+                    self._claim(annotation, f"frontend/{outer}/")
+            else:
+                self._warn_of_port(alb.FRONTEND_PORTS, f"port {inner}")
+
+    def _warn_of_unused_ports(self) -> None:
+        for entry in self.reader.get(alb.MUTUAL_TLS) or ():
+            if self.ports.get(entry.port) != "HTTPS":
+                self._warn_of_port(alb.MUTUAL_TLS, f"HTTPS port {entry.port}")
+        served = {f"{protocol}-{port}" for port, protocol in self.ports.items()}
+        for name in self.reader.parameters(alb.LISTENER_ATTRIBUTES) - served:
+            self._warn_of_port(alb.LISTENER_ATTRIBUTES, name, name)
+
+    def _warn_of_port(self, annotation: Annotation[Any], port: str, parameter: str = "") -> None:
+        wrong = f"this Ingress does not listen on {port}, so the setting has no effect"
+        self.reader.warn(annotation, wrong, "Add the port to listen-ports", parameter)

@@ -1,0 +1,132 @@
+"""Which Ingresses are ours, and which group each belongs to."""
+
+from dataclasses import dataclass
+
+from pkg.annotations import alb
+from pkg.annotations.declaration import Reader
+from pkg.k8s.core import NAMESPACE
+from pkg.k8s.ingress import (
+    GROUP_FINALIZER_PREFIX,
+    INGRESS,
+    INGRESS_CLASS,
+    INGRESS_CLASS_PARAMS,
+    Ingress,
+    IngressClass,
+    IngressClassParams,
+)
+from pkg.model.problems import Problem, Problems, Unresolved
+from pkg.model.settings import Settings
+from pkg.model.stack import StackId
+from pkg.runtime.view import View
+
+PREFIX = "ingress.k8s.aws"
+CONTROLLER = "ingress.k8s.aws/alb"
+CLASS_FIELD = "spec.ingressClassName"
+_OWN_FINALIZER = "ingress.k8s.aws/resources"
+
+
+def is_shared(stack_id: StackId) -> bool:
+    return "/" not in stack_id.name
+
+
+def finalizer_of(stack_id: StackId) -> str:
+    return GROUP_FINALIZER_PREFIX + stack_id.name if is_shared(stack_id) else _OWN_FINALIZER
+
+
+def held_stacks(ingress: Ingress) -> set[StackId]:
+    names = (
+        ingress.key if finalizer == _OWN_FINALIZER else finalizer.removeprefix(GROUP_FINALIZER_PREFIX)
+        for finalizer in ingress.metadata.finalizers
+        if finalizer == _OWN_FINALIZER or finalizer.startswith(GROUP_FINALIZER_PREFIX)
+    )
+    return {StackId(PREFIX, name) for name in names}
+
+
+@dataclass(frozen=True)
+class Membership:
+    """With a fault, we cannot tell where the Ingress belongs, and so it stays where it is."""
+
+    ours: bool = False
+    stack: StackId | None = None
+    params: IngressClassParams | None = None
+    fault: Problem | None = None
+
+
+def classify(ingress: Ingress, view: View, settings: Settings) -> Membership:
+    ours, params = False, None
+    try:
+        if (annotated := ingress.metadata.annotations.get(alb.CLASS_KEY)) is not None:
+            ours = annotated in (settings.ingress_class, settings.ingress_class or "alb")
+        elif found := class_of(ingress, view):
+            ours = found.spec.controller == CONTROLLER
+            params = _params_for(ingress, found, view) if ours else None
+        elif not (ours := not settings.ingress_class) and held_stacks(ingress):
+            raise Unresolved("it names no class, and there is no default", "Name a class, or delete the Ingress")
+    except Unresolved as fault:
+        return Membership(ours, fault=Problem(ingress.ref, CLASS_FIELD, fault.wrong, fault.remedy))
+    if not ours:
+        return Membership()
+    problems = Problems()
+    if params and params.spec.group:
+        name: str | None = params.spec.group.name
+        try:
+            alb.GROUP_NAME.syntax.parse(params.spec.group.name)
+        except ValueError:
+            remedy = f"Give {alb.GROUP_NAME.syntax.accepts}"
+            problems.error(ingress.ref, f"spec.group.name of {params.ref}", f"{name!r} is not valid", remedy)
+    else:
+        name = Reader(ingress, problems).get(alb.GROUP_NAME)
+    if problems.blocking:
+        return Membership(True, None, params, next(iter(problems)))
+    return Membership(True, StackId(PREFIX, name or ingress.key), params)
+
+
+def class_of(ingress: Ingress, view: View) -> IngressClass | None:
+    if name := ingress.spec.ingress_class_name:
+        if found := view.get(INGRESS_CLASS, name):
+            return found
+        raise Unresolved(f"there is no IngressClass {name}", "Create it, or name another")
+    defaults = [found for found in view.all(INGRESS_CLASS) if found.is_default]
+    if len(defaults) > 1:
+        raise Unresolved(f"{' and '.join(found.name for found in defaults)} are each the default class", "Name one")
+    return next(iter(defaults), None)
+
+
+def _params_for(ingress: Ingress, found: IngressClass, view: View) -> IngressClassParams | None:
+    named = found.spec.parameters
+    if named is None:
+        return None
+    if (named.api_group, named.kind) != ("elbv2.k8s.aws", IngressClassParams.KIND):
+        raise Unresolved(f"the parameters of {found.ref} are a {named.kind}", "Name an IngressClassParams of elbv2.k8s.aws")
+    params = view.get(INGRESS_CLASS_PARAMS, named.name)
+    if params is None:
+        raise Unresolved(f"{found.ref} names the IngressClassParams {named.name}, which is missing", "Create it")
+    if selector := params.spec.namespace_selector:
+        namespace = view.get(NAMESPACE, ingress.namespace)
+        if not selector.matches(namespace.metadata.labels if namespace else {}):
+            wrong = f"the namespaceSelector of {params.ref} does not admit {ingress.namespace}"
+            raise Unresolved(wrong, "Label the namespace, or use another class")
+    return params
+
+
+def stacks_of(ingress: Ingress, membership: Membership) -> set[StackId]:
+    stacks = held_stacks(ingress)
+    if membership.stack and not ingress.deleting:
+        return stacks | {membership.stack}
+    if membership.ours and not stacks and not ingress.deleting:
+        return {StackId(PREFIX, ingress.key)}  # only so that its fault is reported
+    return stacks
+
+
+def candidates(stack_id: StackId, view: View) -> list[Ingress]:
+    """Every Ingress that may belong to the stack or hold its finalizer."""
+    if not is_shared(stack_id):
+        return [found] if (found := view.get(INGRESS, stack_id.name)) else []
+    ingresses = view.find(INGRESS, "group", stack_id.name)
+    for ingress_class in view.all(INGRESS_CLASS):
+        named = ingress_class.spec.parameters
+        params = view.get(INGRESS_CLASS_PARAMS, named.name) if named else None
+        if params and params.spec.group and params.spec.group.name == stack_id.name:
+            ingresses += view.find(INGRESS, "class", ingress_class.name)
+            ingresses += view.find(INGRESS, "class", "") if ingress_class.is_default else []
+    return list({ingress.key: ingress for ingress in ingresses}.values())

@@ -1,0 +1,43 @@
+"""Rules that redirects make useless. Leaving them out lets one Ingress say "redirect to HTTPS" for all its listeners."""
+
+from collections.abc import Iterable
+
+from pkg.model.routing import HOST, PATH, Redirect, Rule
+
+
+def _patterns(rule: Rule, field: str) -> set[str]:
+    found = rule.condition(field)
+    return {*found.values, *(f"~{regex}" for regex in found.regex_values)} if found else set()
+
+
+def _loops(rule: Rule, port: int, protocol: str) -> bool:
+    redirect, paths = rule.actions[-1], _patterns(rule, PATH)
+    return (
+        isinstance(redirect, Redirect)
+        and not any(path.startswith("~") for path in paths)
+        and redirect.host in {"#{host}", *_patterns(rule, HOST)}
+        and redirect.path in {"/#{path}", *paths}
+        and redirect.port in ("#{port}", str(port))
+        and redirect.protocol in ("#{protocol}", protocol)
+        and redirect.query == "#{query}"
+    )
+
+
+def _hides(redirect: Rule, rule: Rule) -> bool:
+    def within(field: str) -> bool:
+        wide, narrow = _patterns(redirect, field), _patterns(rule, field)
+        return not wide or (field == PATH and "/*" in wide) or bool(narrow and narrow <= wide)
+
+    return all(condition.field in (HOST, PATH) for condition in redirect.conditions) and within(HOST) and within(PATH)
+
+
+def without_useless(rules: Iterable[Rule], port: int, protocol: str) -> list[Rule]:
+    """Drops a redirect to itself, and whatever an earlier redirect takes all requests from."""
+    kept: list[Rule] = []
+    redirects: list[Rule] = []
+    for rule in rules:
+        if not _loops(rule, port, protocol) and not any(_hides(earlier, rule) for earlier in redirects):
+            kept.append(rule)
+            if isinstance(rule.actions[-1], Redirect):
+                redirects.append(rule)
+    return kept

@@ -1,0 +1,1 @@
+"""Services to NLBs. `build.build_service` is the way in."""

@@ -1,0 +1,88 @@
+"""The target group for one port of a Service behind an NLB. The annotations are always those of the NLB's Service."""
+
+from msgspec.structs import replace
+
+from pkg.annotations import nlb
+from pkg.annotations.declaration import Reader
+from pkg.annotations.syntax import BOOLEAN
+from pkg.building import target_groups as shared
+from pkg.building.names import resource_name
+from pkg.k8s.bindings import Networking
+from pkg.k8s.core import Service, ServicePort
+from pkg.model.stack import PROXY_PROTOCOL, HealthCheck, TargetGroup
+from pkg.service.balancer import Site
+
+
+def build_target_group(site: Site, group_id: str, service: Service, port: ServicePort, protocol: str) -> TargetGroup:
+    settings, reader = site.context.settings, site.reader
+    target_type = reader.get_or(nlb.TARGET_TYPE, settings.default_target_type)
+    if reader.get(nlb.TYPE) == "nlb-ip":
+        target_type = "ip"
+    number, check = shared.group_port(settings, service, port, target_type), _health_check(site, service, target_type)
+    uids = ("" if service.key == site.service.key else site.service.metadata.uid) + service.metadata.uid
+    hashed = [settings.cluster_name, uids, number, port.port, target_type, protocol, check.protocol, check.interval]
+    group = TargetGroup(
+        id=group_id,
+        name=resource_name(service.key, *hashed),
+        target_type=target_type,
+        protocol=protocol,
+        port=number,
+        health_check=check,
+        ip_address_type=shared.address_family(service, site.balancer.ip_address_type),
+        attributes=_attributes(reader, port.port),
+        tags=site.balancer.tags,
+        owner=str(site.service.ref),
+    )
+    networking = _networking(site, group, shared.target_port(port, target_type))
+    nodes, multi_cluster = shared.selecting(reader.value(nlb.NODE_LABELS)), reader.value(nlb.MULTI_CLUSTER)
+    return replace(group, binding=shared.binding_for(settings, group, service, port.port, networking, nodes, multi_cluster))
+
+
+def _health_check(site: Site, service: Service, target_type: str) -> HealthCheck:
+    reader, spec = site.reader, service.spec
+    check = HealthCheck("TCP", shared.TRAFFIC_PORT, 10, 10, 3, 3, "/")
+    if (target_type, spec.external_traffic_policy, spec.type) == ("instance", "Local", "LoadBalancer"):
+        check = HealthCheck("HTTP", str(spec.health_check_node_port), 10, 6, 2, 2, "/healthz")
+    port = check.port
+    if (named := reader.get(nlb.CHECK_PORT)) is not None:
+        with reader.blaming(nlb.CHECK_PORT):
+            port = shared.check_port(service, named, target_type)
+    protocol = reader.get_or(nlb.CHECK_PROTOCOL, check.protocol)
+    advanced = site.context.settings.enabled("NLBHealthCheckAdvancedConfig")
+    for annotation in () if advanced else (nlb.CHECK_TIMEOUT, nlb.SUCCESS_CODES):
+        if reader.has(annotation):
+            reader.warn(annotation, "it has no effect", "Switch on the feature gate NLBHealthCheckAdvancedConfig")
+    return HealthCheck(
+        protocol=protocol,
+        port=port,
+        interval=reader.get_or(nlb.CHECK_INTERVAL, check.interval),
+        timeout=reader.get_or(nlb.CHECK_TIMEOUT, check.timeout) if advanced else check.timeout,
+        healthy_threshold=reader.get_or(nlb.HEALTHY_COUNT, check.healthy_threshold),
+        unhealthy_threshold=reader.get_or(nlb.UNHEALTHY_COUNT, check.unhealthy_threshold),
+        path=None if protocol == "TCP" else reader.get(nlb.CHECK_PATH) or check.path,
+        http_codes=reader.value(nlb.SUCCESS_CODES) if advanced and protocol != "TCP" else None,
+    )
+
+
+def _attributes(reader: Reader, port: int) -> dict[str, str]:
+    for_port = {key: value for key, value in reader.value(nlb.PORT_ATTRIBUTES, str(port)).items() if value}
+    attributes = {PROXY_PROTOCOL: "false"} | reader.value(nlb.GROUP_ATTRIBUTES) | for_port
+    if (ports := reader.get(nlb.PROXY_PORTS)) is not None:
+        attributes[PROXY_PROTOCOL] = str(port in ports).lower()
+    if reader.get(nlb.PROXY_PROTOCOL):
+        attributes[PROXY_PROTOCOL] = "true"
+    try:
+        BOOLEAN.parse(value := attributes.get(shared.PRESERVE_CLIENT_IP, "true"))
+    except ValueError:
+        reader.error(nlb.GROUP_ATTRIBUTES, f"{shared.PRESERVE_CLIENT_IP} is {value!r}", "Give true or false")
+    return {key: value for key, value in attributes.items() if value or key != PROXY_PROTOCOL}
+
+
+def _networking(site: Site, group: TargetGroup, port: int | str) -> Networking | None:
+    context = site.context
+    if site.guard.groups:
+        return shared.nlb_networking(context.settings, site.guard.source, group, port)
+    if not site.reader.get_or(nlb.MANAGE_NODE_RULES, True):
+        return None
+    clients = shared.Clients(site.balancer.scheme, site.subnets, site.source_ranges)
+    return shared.unguarded_networking(context, site.live, group, port, clients)

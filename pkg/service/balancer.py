@@ -1,0 +1,144 @@
+"""A Service's NLB: scheme, subnets, addresses, attributes and security groups."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pkg.annotations import nlb
+from pkg.annotations.declaration import Reader
+from pkg.annotations.syntax import parse_cidr
+from pkg.building import balancers
+from pkg.building.balancers import EVERYBODY, Guard
+from pkg.building.context import Context
+from pkg.building.names import resource_name
+from pkg.building.tags import checked_tags, with_defaults
+from pkg.k8s.core import Service
+from pkg.model.network import Subnet, SubnetRequest, family_of
+from pkg.model.problems import Unresolved
+from pkg.model.stack import MAIN_BALANCER, LoadBalancer, Permission, SecurityGroup, Stack, SubnetMapping
+
+_RANGES_FIELD = "spec.loadBalancerSourceRanges"
+
+
+@dataclass(frozen=True)
+class Site:
+    """An NLB without its listeners, and all that they depend on."""
+
+    context: Context
+    live: Stack
+    service: Service
+    reader: Reader
+    balancer: LoadBalancer
+    subnets: tuple[Subnet, ...]
+    guard: Guard
+    security_groups: tuple[SecurityGroup, ...]
+    source_ranges: list[str]
+
+
+def build_balancer(context: Context, live: Stack, service: Service, reader: Reader) -> Site:
+    settings, existing, uid = context.settings, live.balancer(), service.metadata.uid
+    scheme, address_type = _scheme(context, reader, existing), reader.value(nlb.ADDRESS_TYPE)
+    with reader.blaming(nlb.SCHEME):
+        balancers.check_replacement(existing, scheme, [service])
+    subnets: tuple[Subnet, ...] = ()
+    with reader.blaming(nlb.SUBNETS):
+        names = reader.get(nlb.SUBNETS)
+        request = SubnetRequest("network", scheme, address_type, tuple(names) if names else None)
+        subnets = balancers.choose_subnets(context, request, existing)
+    guard = _guard(context, reader, existing if existing and existing.scheme == scheme else None)
+    tags = checked_tags(settings, reader.value(nlb.TAGS), service.ref, reader.field(nlb.TAGS), reader.problems)
+    balancer = LoadBalancer(
+        id=MAIN_BALANCER,
+        name=reader.get(nlb.NAME) or resource_name(service.key, settings.cluster_name, uid, scheme),
+        type="network",
+        scheme=scheme,
+        ip_address_type=address_type,
+        subnets=_mappings(reader, subnets, scheme, address_type),
+        security_groups=guard.groups,
+        attributes=_attributes(reader),
+        tags=with_defaults(settings, tags),
+        source_nat=reader.value(nlb.SOURCE_NAT),
+        private_link_rules=reader.get(nlb.PRIVATE_LINK) if guard.groups else None,
+        capacity=reader.get(nlb.CAPACITY),
+    )
+    ranges = _source_ranges(service, reader)
+    name = resource_name(service.key, settings.cluster_name, service.name, service.namespace, uid)
+    managed = guard.managed(name, _permissions(service, reader, ranges, address_type), balancer.tags)
+    if ranges and guard.groups and not managed:
+        reader.warn(nlb.SECURITY_GROUPS, "with these groups, the source ranges have no effect", "Put the ranges in them")
+    return Site(context, live, service, reader, balancer, subnets, guard, managed, ranges)
+
+
+def _scheme(context: Context, reader: Reader, existing: LoadBalancer | None) -> str:
+    if scheme := reader.get(nlb.SCHEME):
+        return scheme
+    if (internal := reader.get(nlb.INTERNAL)) is not None:
+        return "internal" if internal else "internet-facing"
+    return existing.scheme if existing else context.settings.default_load_balancer_scheme
+
+
+def _guard(context: Context, reader: Reader, existing: LoadBalancer | None) -> Guard:
+    named = reader.value(nlb.SECURITY_GROUPS)
+    refused = reader.value(nlb.NO_SECURITY_GROUPS) or not context.settings.enabled("NLBSecurityGroup")
+    if existing and existing.security_groups and refused:
+        wrong = "the NLB has security groups, and AWS cannot take away the last"
+        reader.error(nlb.NO_SECURITY_GROUPS, wrong, "Remove this, and leave the feature gate NLBSecurityGroup on")
+    elif refused or (existing and not existing.security_groups):
+        for annotation in (nlb.SECURITY_GROUPS, nlb.PREFIX_LISTS, nlb.PRIVATE_LINK):
+            if reader.has(annotation):
+                reader.warn(annotation, "it has no effect on an NLB made without security groups", "Use a new Service")
+    else:
+        with reader.blaming(nlb.SECURITY_GROUPS):
+            return balancers.choose_guard(context, named, reader.get(nlb.MANAGE_NODE_RULES))
+    return Guard()
+
+
+def _mappings(reader: Reader, subnets: Sequence[Subnet], scheme: str, address_type: str) -> tuple[SubnetMapping, ...]:
+    dual, nat = address_type == "dualstack", reader.value(nlb.SOURCE_NAT) == "on"
+    if nat and not dual:
+        reader.error(nlb.SOURCE_NAT, "it needs a dual-stack NLB", "Set ip-address-type to dualstack")
+    columns = []
+    for annotation, place, allowed, needs in (
+        (nlb.EIPS, balancers.one_for_each, scheme != "internal", "the scheme internet-facing"),
+        (nlb.PRIVATE_ADDRESSES, balancers.one_within_each, scheme == "internal", "the scheme internal"),
+        (nlb.IPV6_ADDRESSES, balancers.one_within_each, dual, "the ip-address-type dualstack"),
+        (nlb.NAT_PREFIXES, balancers.nat_prefixes, nat, "enable-prefix-for-ipv6-source-nat"),
+    ):
+        column = place(subnets, None)
+        with reader.blaming(annotation):
+            if reader.has(annotation) and not allowed:
+                raise Unresolved(f"it needs {needs}", "Set that, or remove this")
+            column = place(subnets, reader.get(annotation))
+        columns.append(column)
+    return balancers.mappings(subnets, *columns)
+
+
+def _attributes(reader: Reader) -> dict[str, str]:
+    older: dict[str, str | None] = {}
+    if reader.value(nlb.ACCESS_LOG):
+        older["access_logs.s3.enabled"] = "true"
+        older["access_logs.s3.bucket"] = reader.get(nlb.ACCESS_LOG_BUCKET)
+        older["access_logs.s3.prefix"] = reader.get(nlb.ACCESS_LOG_PREFIX)
+    if (cross_zone := reader.get(nlb.CROSS_ZONE)) is not None:
+        older["load_balancing.cross_zone.enabled"] = str(cross_zone).lower()
+    return reader.value(nlb.ATTRIBUTES) | {key: value for key, value in older.items() if value is not None}
+
+
+def _source_ranges(service: Service, reader: Reader) -> list[str]:
+    try:
+        given = [parse_cidr(cidr.strip()) for cidr in service.spec.load_balancer_source_ranges]
+    except ValueError as error:
+        reader.problems.error(service.ref, _RANGES_FIELD, str(error), "Give one such as 192.0.2.0/24")
+        return []
+    return given or reader.value(nlb.SOURCE_RANGES)
+
+
+def _permissions(service: Service, reader: Reader, ranges: list[str], address_type: str) -> dict[Permission, str]:
+    if address_type == "ipv4" and (stray := [cidr for cidr in ranges if family_of(cidr) == "ipv6"]):
+        wrong = f"{stray[0]} has no effect, since the NLB has no IPv6 address"
+        reader.problems.warn(service.ref, _RANGES_FIELD, wrong, "Set ip-address-type to dualstack, or remove the range")
+    lists = reader.get(nlb.PREFIX_LISTS)
+    sources = ranges + (lists or []) if ranges or lists is not None else list(EVERYBODY.values())
+    permissions: dict[Permission, str] = {}
+    for port in service.spec.ports:
+        permissions |= balancers.open_to(port.protocol.lower(), port.port, sources, address_type, reader.get(nlb.PATH_MTU) == "on")
+    return permissions

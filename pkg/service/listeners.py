@@ -1,0 +1,129 @@
+"""One listener for each port of a Service."""
+
+from msgspec.structs import replace
+
+from pkg.annotations import nlb
+from pkg.annotations.declaration import Annotation
+from pkg.annotations.documents import Destination
+from pkg.building.limits import action_faults
+from pkg.building.target_groups import find_port
+from pkg.k8s.core import SERVICE, Service, ServicePort
+from pkg.model.problems import Unresolved
+from pkg.model.routing import Forward, Weighted
+from pkg.model.stack import Listener, TargetGroup, reference
+from pkg.service.backends import build_target_group
+from pkg.service.balancer import Site
+
+_WITH_QUIC = {"UDP": "QUIC", "TCP_UDP": "TCP_QUIC"}
+
+
+def build_listeners(site: Site) -> tuple[tuple[Listener, ...], tuple[TargetGroup, ...]]:
+    builder, listeners = _Listeners(site), []
+    by_number: dict[int, list[ServicePort]] = {}
+    for port in site.service.spec.ports:
+        by_number.setdefault(port.port, []).append(port)
+    for ports in by_number.values():
+        with site.reader.problems.at(site.service.ref, f"spec.ports[{site.service.spec.ports.index(ports[0])}]"):
+            listeners.append(builder.listener(ports))
+    if not site.reader.problems.blocking:
+        _warn_of_unused(site, listeners)
+    return tuple(listeners), tuple(builder.groups.values())
+
+
+def _warn_of_unused(site: Site, listeners: list[Listener]) -> None:
+    names = {f"{listener.protocol}-{listener.port}" for listener in listeners}
+    numbers = {str(listener.port) for listener in listeners}
+    for annotation, served in ((nlb.ACTION, names), (nlb.LISTENER_ATTRIBUTES, names), (nlb.PORT_ATTRIBUTES, numbers)):
+        for name in sorted(site.reader.parameters(annotation) - served):
+            site.reader.warn(annotation, "it names no listener", f"Use one of {', '.join(sorted(served))}", name)
+
+
+class _Listeners:
+    def __init__(self, site: Site) -> None:
+        self._site, self._reader, self._settings = site, site.reader, site.context.settings
+        self.groups: dict[str, TargetGroup] = {}
+        self._certificates = self._reader.value(nlb.CERTIFICATES)
+        self._tls_ports, self._quic_ports = self._named_ports(nlb.TLS_PORTS), self._named_ports(nlb.QUIC_PORTS)
+
+    def _named_ports(self, annotation: Annotation[list[str]]) -> list[ServicePort]:
+        service, ports = self._site.service, []
+        for name in self._reader.value(annotation):
+            ports += (found := [port for port in service.spec.ports if name in (port.name, str(port.port))])
+            if not found:
+                report = self._reader.error if annotation is nlb.TLS_PORTS else self._reader.warn
+                report(annotation, f"there is no port {name}", f"Use one of {service.describe_ports()}")
+        return ports
+
+    def listener(self, ports: list[ServicePort]) -> Listener:
+        port, reader = ports[0], self._reader
+        protocol = group_protocol = self._transport(ports)
+        if protocol == "TCP" and self._certificates and (not self._tls_ports or port in self._tls_ports):
+            protocol, group_protocol = "TLS", "TLS" if reader.get(nlb.BACKEND_PROTOCOL) == "ssl" else "TCP"
+        if port in self._quic_ports:
+            if protocol not in _WITH_QUIC:
+                raise Unresolved(f"port {port.port} is {protocol}, and QUIC needs UDP", "Take it out of quic-enabled-ports")
+            protocol = group_protocol = _WITH_QUIC[protocol]
+        name = f"{protocol}-{port.port}"
+        forward = self._forward(name, protocol, self._group(self._site.service, port, group_protocol))
+        attributes = reader.value(nlb.LISTENER_ATTRIBUTES, name)
+        listener = Listener(str(port.port), port.port, protocol, (forward,), attributes=attributes, tags=self._site.balancer.tags)
+        if protocol != "TLS":
+            return listener
+        if attributes:
+            reader.warn(nlb.LISTENER_ATTRIBUTES, "TLS listeners have no attributes", "Remove it", name)
+        default, *extra = dict.fromkeys(self._certificates)
+        return replace(
+            listener,
+            attributes=None,
+            certificate=default,
+            extra_certificates=tuple(extra),
+            ssl_policy=reader.get(nlb.SSL_POLICY) or self._settings.default_ssl_policy,
+            alpn_policy=reader.get(nlb.ALPN) or ("None" if self._settings.enabled("EnhancedDefaultBehavior") else None),
+        )
+
+    def _transport(self, ports: list[ServicePort]) -> str:
+        first, ref = ports[0], self._site.service.ref
+        if any(port.protocol not in ("TCP", "UDP") for port in ports):
+            raise Unresolved(f"an NLB cannot carry SCTP on port {first.port}", "Use TCP or UDP")
+        if len(ports) == 1:
+            return first.protocol
+        if not self._reader.get_or(nlb.TCP_UDP, self._settings.enabled("EnableTCPUDPListener")):
+            wrong = f"port {first.port} is listed for TCP and UDP, and only {first.protocol} is served"
+            self._reader.problems.warn(ref, "spec.ports", wrong, f"Add the annotation {nlb.TCP_UDP.key()}: true")
+            return first.protocol
+        if any((port.target_port, port.node_port) != (first.target_port, first.node_port) for port in ports):
+            wrong = f"TCP and UDP on port {first.port} share a target group, which takes the first's target and node port"
+            self._reader.problems.warn(ref, "spec.ports", wrong, "Give both the same targetPort and nodePort")
+        return "TCP_UDP"
+
+    def _group(self, service: Service, port: ServicePort, protocol: str) -> str:
+        key = f"{service.key}:{port.port}"
+        if key not in self.groups:
+            self.groups[key] = build_target_group(self._site, key, service, port, protocol)
+        return reference(key)
+
+    def _forward(self, name: str, protocol: str, own_group: str) -> Forward:
+        action = self._reader.get(nlb.ACTION, name)
+        if action is None:
+            return Forward((Weighted(own_group),))
+        config = action.forward
+        targets = [Weighted(own_group, 1 if config.base_service_weight is None else config.base_service_weight)]
+        with self._reader.blaming(nlb.ACTION, name):
+            targets += [
+                Weighted(self._destination(found, protocol), 1 if found.weight is None else found.weight)
+                for found in config.target_groups
+            ]
+        forward = Forward(tuple(targets), config.target_group_stickiness_config.enabled)
+        faults = action_faults(self._settings, (forward,), protocol)
+        self._reader.problems.errors(self._site.service.ref, self._reader.field(nlb.ACTION, name), faults)
+        return forward
+
+    def _destination(self, destination: Destination, protocol: str) -> str:
+        context = self._site.context
+        if not destination.service_name:
+            return destination.target_group_arn or context.facts.target_group_arn(destination.target_group_name or "")
+        service = context.view.get(SERVICE, key := f"{self._site.service.namespace}/{destination.service_name}")
+        if service is None:
+            raise Unresolved(f"there is no Service {key}", "Create it, or correct the name")
+        decrypted = protocol == "TLS" and destination.decrypt
+        return self._group(service, find_port(service, destination.port), "TCP" if decrypted else protocol)
