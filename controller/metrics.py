@@ -21,6 +21,16 @@ _FAILING = Gauge("awslbc_object_failing", "1 for an object whose last pass faile
 _QUOTAS = Gauge("awslbc_quota_usage_ratio", "The share of an AWS quota that a stack uses", ["stack", "quota"])
 
 
+_PENDING = Gauge("awslbc_dry_run_pending_changes", "Changes that a dry run would make", ["stack"])
+REPAIRS = Counter("awslbc_drift_repairs_total", "Changes that undid somebody else's", ["resource"])
+AUDITS = Counter("awslbc_audits_total", "Audits begun")
+ORPHANS = Gauge("awslbc_orphaned_stacks", "Stacks in AWS whose object has gone, at the last audit")
+
+
+def pending_changes(stack: str, count: int) -> None:
+    _set(_PENDING, (stack,), count or None)
+
+
 def reconcile_failed(controller: str, category: str) -> None:
     _ERRORS.labels(controller, category).inc()
 
@@ -44,6 +54,8 @@ def forget_objects() -> None:
     """For the end of a leadership: the next leader reports on them."""
     _FAILING.clear()
     _QUOTAS.clear()
+    _PENDING.clear()
+    ORPHANS.set(0)
 
 
 def count_objects_in(caches: Caches) -> None:

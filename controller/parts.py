@@ -14,7 +14,14 @@ from pkg.k8s.client import Client
 from pkg.k8s.core import NAMESPACE, NODE, SERVICE
 from pkg.k8s.endpoints import ENDPOINT_SLICE, ENDPOINTS, EndpointSet
 from pkg.k8s.ingress import INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS
-from pkg.k8s.meta import Kind, T
+from pkg.building.context import Build
+from pkg.deploy.apply import Applier
+from pkg.deploy.deployer import Deployer
+from pkg.deploy.plan import Plan
+from pkg.deploy.state_store import StateStore
+from pkg.k8s.meta import Kind, Object, Ref, T
+from pkg.model.problems import Problem
+from pkg.model.stack import StackId
 from pkg.k8s.pods import POD
 from pkg.model.settings import Settings
 from pkg.networking.backend_group import BackendGroup
@@ -55,6 +62,16 @@ class Tuning:
 
 
 @dataclass(frozen=True)
+class Pass:
+    """What one pass over a stack did, or in a dry run would do."""
+
+    stack_id: StackId
+    build: Build | None
+    changes: Plan
+    problems: list[Problem]
+
+
+@dataclass(frozen=True)
 class Ends:
     """Where objects come from and where changes go: all that differs between `lbc run` and `lbc plan`."""
 
@@ -65,21 +82,28 @@ class Ends:
     clock: Clock
     tuning: Tuning = field(default_factory=Tuning)
     watch_client: Client | None = None  # with it, the Secrets that are read are watched too
+    dry_run: bool = False  # the clients refuse every write
+    observe: Callable[[Pass], None] = lambda found: None
 
 
 class Parts:
     def __init__(self, ends: Ends, fence: Fence, all_judged: Callable[[], bool]) -> None:
         self.settings, self.caches, self.clock, self.tuning = ends.settings, ends.caches, ends.clock, ends.tuning
-        self.fence = fence
+        self.fence, self.dry_run, self.observe = fence, ends.dry_run, ends.observe
+        if ends.dry_run:
+            fence.close()
         self.aws = ends.aws.writing(fence)
         self.writer = Writer(ends.api, self.caches, fence)
         self.statuses = Statuses(self.caches, self.writer, self.clock)
         self.events = Events(self.caches, self.writer, self.clock)
         self.inventory = Inventory(self.aws, self.settings)
         self.targets = TargetInventory()
-        self.discovery = Discovery(self.aws, self.inventory, self.settings, self.clock)
+        self.backend_group = BackendGroup(self.aws, self.inventory, self.caches, self.settings, self.clock, all_judged)
+        self.discovery = Discovery(self.aws, self.inventory, self.backend_group, self.settings, self.clock)
         self.interfaces = Interfaces(self.aws, self.settings, self.discovery.vpc_subnets)
-        self.backend_group = BackendGroup(self.aws, self.inventory, self.caches, self.settings, all_judged)
+        self.states = StateStore(self.writer, self.tuning.state_namespace, self.settings.cluster_name)
+        applier = Applier(self.inventory, self.targets, self.backend_group, self.writer, self.caches)
+        self.deployer = Deployer(self.aws, applier, self.states, self.settings, self.clock)
         self.scope = Scope(self.inventory, self.backend_group, self.settings)
         self.node_rules = NodeRules(self.aws, self.caches, self.settings, self.clock, self.scope.sees_all_users_of)
         self._named = NamedWatches(ends.watch_client, self._named_changed) if ends.watch_client else None
@@ -106,6 +130,15 @@ class Parts:
     def _named_changed(self, kind: Kind[T], old: T | None, new: T | None, initial: bool) -> None:
         for dependencies in self._dependencies:
             dependencies.changed(kind, old, new, initial)
+
+    def find(self, ref: Ref) -> Object | None:
+        return next((cache.get(ref.key) for cache in self.caches if cache.kind.name == ref.kind), None)
+
+    def forget(self, stack_id: StackId) -> None:
+        """For a stack that no object belongs to any more."""
+        self.inventory.forget(stack_id)
+        self.states.forget(stack_id)
+        self.backend_group.unclaim(stack_id)
 
     def drop_unread_watches(self) -> None:
         if self._named:

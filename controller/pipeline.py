@@ -30,8 +30,7 @@ class Pipeline:
             *self.bindings.workers,
             *(found.workers for found in self.stacks),
             self.audit.workers,
-            parts.statuses.workers,
-            parts.events.workers,
+            *(() if ends.dry_run else (parts.statuses.workers, parts.events.workers)),
         ]
         self._stopped = threading.Event()
         self.started = threading.Event()

@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import msgspec
+
 from pkg.building.context import Build, Context
-from pkg.k8s.meta import Kind, Object
+from pkg.k8s.core import Address
+from pkg.k8s.meta import Json, Kind, Object
+from pkg.runtime.status import Statuses
 from pkg.model.problems import Problem
 from pkg.model.stack import Stack, StackId
 from pkg.runtime.view import View
@@ -22,9 +26,17 @@ class Outcome:
     applied: bool  # AWS holds `build.stack`, so `build.leaving` are about to lose the finalizer
 
 
+def put_addresses(statuses: Statuses, kind: Kind[Any], obj: Object, addresses: list[Json]) -> None:
+    wanted = msgspec.convert(addresses, tuple[Address, ...])
+    patch = {"status": {"loadBalancer": {"ingress": addresses or None}}}
+    statuses.put(kind, obj, "addresses", lambda current: None if current.status.load_balancer.ingress == wanted else patch)
+
+
 class Source(Protocol):
     name: str  # of the controller, in logs and metrics
-    kind: Kind[Any]
+
+    @property
+    def kind(self) -> Kind[Any]: ...
     prefix: str  # of its stacks' ids
     annotates: bool  # whether its objects get the `lbc/status` annotation
 
@@ -34,6 +46,12 @@ class Source(Protocol):
         Every object of `kind`, ours or not, is looked at under the id `prefix:namespace/name`, so this must be cheap.
         `build` is called only if the result holds `stack_id`. Any other stack in the result gets a pass of its own.
         """
+
+    def objects(self, stack_id: StackId, view: View) -> list[Object]:
+        """Whom to tell when the stack cannot even be built."""
+
+    def shows_only(self, obj: Object, live: Stack) -> bool:
+        """Whether the object shows no address but this stack's."""
 
     def build(self, stack_id: StackId, context: Context) -> Build: ...
 

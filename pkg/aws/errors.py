@@ -18,6 +18,12 @@ _REFUSED = (
     "TargetGroupAssociationLimit",
     "InvalidTarget",
     "TooMany",
+    "InvalidSubnet",
+    "SubnetNotFound",
+    "InvalidScheme",
+    "AllocationIdNotFound",
+    "AvailabilityZoneNotSupported",
+    "CapacityUnitsLimitExceeded",
     "RulesPerSecurityGroupLimitExceeded",
     "InvalidPrefixListI",
     "WAFNonexistentItemException",
@@ -50,6 +56,15 @@ class AwsError(Exception):
     def refused(self) -> bool:
         """AWS objects to what was asked, so asking again will not help."""
         return self.code.startswith(_REFUSED) and self.code != "TooManyRequestsException"
+
+    @property
+    def over_quota(self) -> bool:
+        return not self.throttled and (self.code.startswith("TooMany") or "LimitExceeded" in self.code)
+
+    @property
+    def passing(self) -> bool:
+        """Likely to go away by itself."""
+        return not (self.denied or self.refused or self.not_found)
 
     @property
     def in_use(self) -> bool:

@@ -58,14 +58,19 @@ class Inventory:
         """For any thread. Listeners and rules may not have been read."""
         return list(self._loaded().stacks.values())
 
-    def forget(self, stack_id: StackId) -> None:
-        """For a stack that has nothing left."""
-        self._loaded().stacks.pop(stack_id, None)
+    def peek(self, stack_id: StackId) -> LiveStack:
+        """As it was last read."""
+        return self._loaded().stack(stack_id)
 
-    @property
-    def other_balancer_names(self) -> set[str]:
-        """Names that were seen on load balancers of other clusters and people."""
-        return self._loaded().other_balancers
+    def forget(self, stack_id: StackId) -> None:
+        """If it has nothing left."""
+        if self._survey and not self.peek(stack_id).has_resources:
+            self._survey.stacks.pop(stack_id, None)
+
+    def has_balancer_named(self, name: str) -> bool:
+        """Whether the name has been seen on anybody's load balancer."""
+        ours = (found.name for live in self.stacks() for found in list(live.balancers.values()))
+        return name in self._loaded().other_balancers or name in ours
 
     def resurvey(self) -> None:
         """Look for resources with our tags that the stacks do not know of. Each finds them when it is next read."""

@@ -27,6 +27,21 @@ class LiveStack:
     suspects: set[tuple[str, str]] = field(default_factory=set)
     rule_limit: int | None = None  # the account's quota, once AWS has shown it
 
+    recent: dict[str, float] = field(default_factory=dict)  # when we made each, until any read must show it
+
+    @property
+    def has_resources(self) -> bool:
+        return bool(self.balancers or self.groups or self.security_groups or self.suspects)
+
+    def lost(self, since: float) -> list[str]:
+        """What we have made since then and a read has missed. Acting on that read would double or leak it."""
+        self.recent = {arn: at for arn, at in self.recent.items() if at > since}
+        missing = [arn for arn in self.recent if not self._table(arn)]
+        kinds = {":loadbalancer/": "LoadBalancer", ":targetgroup/": "TargetGroup"}
+        self.suspects.update((kind, arn) for arn in missing for mark, kind in kinds.items() if mark in arn)
+        self.stale = self.stale or bool(missing)
+        return missing
+
     def _table(self, arn: str) -> dict[str, Any]:
         tables: list[dict[str, Any]] = [self.rules, self.listeners, self.groups, self.balancers, self.security_groups]
         return next((table for table in tables if arn in table), {})
@@ -42,6 +57,7 @@ class LiveStack:
         for child in [child for child, parent in self.parents.items() if parent == arn]:
             self.remove(child)
         self.parents.pop(arn, None)
+        self.recent.pop(arn, None)
         self._table(arn).pop(arn, None)
 
     def snapshot(self) -> Stack:

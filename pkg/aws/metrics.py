@@ -36,7 +36,7 @@ def call_ended(
         _DENIED.labels(*labels).inc()
     elif error.throttled:
         _THROTTLED.labels(*labels).inc()
-    elif error.code.startswith("TooMany") or "LimitExceeded" in error.code:
+    elif error.over_quota:
         _OVER_QUOTA.labels(*labels).inc()
     elif error.refused:
         _INVALID.labels(*labels).inc()

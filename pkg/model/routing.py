@@ -114,6 +114,12 @@ class Condition(Value, frozen=True):
     header_name: str = ""
     pairs: tuple[QueryPair, ...] = ()
 
+    def __str__(self) -> str:
+        pairs = [f"{pair.key}={pair.value}" if pair.key else pair.value for pair in self.pairs]
+        values = "|".join([*self.values, *(f"~{regex}" for regex in self.regex_values), *pairs])
+        names = {HOST: "host", PATH: "path", METHOD: "method", QUERY: "query", SOURCE_IP: "source"}
+        return f"{names.get(self.field, f'header {self.header_name}')} {values}"
+
     def canonical(self) -> tuple[str, str, list[str], list[str]]:
         """The same for two conditions that differ only in order, repetition, or case where AWS ignores it."""
         values = {*self.values, *(f"{pair.key or ''}={pair.value}" for pair in self.pairs)}
@@ -155,6 +161,10 @@ class Rule(Value, frozen=True):
         host = self.condition(HOST)
         return host is not None and any(value.endswith(WARM_UP_DOMAIN) for value in host.values)
 
+    def describe(self) -> str:
+        order = {HOST: 0, PATH: 1}
+        return " and ".join(map(str, sorted(self.conditions, key=lambda found: order.get(found.field, 2))))
+
     def condition(self, field: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.field == field), None)
 
@@ -184,7 +194,9 @@ def text_response(status: str, body: str | None = None) -> FixedResponse:
 
 def may_overlap(first: Rule, second: Rule) -> bool:
     """False only when no request can meet both."""
-    return not any(_exclusive(first.condition(field), second.condition(field)) for field in (HOST, PATH, METHOD))
+    if any(_exclusive(first.condition(field), second.condition(field)) for field in (HOST, PATH, METHOD)):
+        return False
+    return not first.is_warm_up and not second.is_warm_up
 
 
 def _exclusive(first: Condition | None, second: Condition | None) -> bool:

@@ -102,10 +102,11 @@ class Target(Value, frozen=True, order=True):
 
 
 class BindingTemplate(Value, frozen=True):
-    """The TargetGroupBinding that fills a group. It takes the group's name and ARN."""
+    """The TargetGroupBinding that fills a group."""
 
     namespace: str
     spec: BindingSpec
+    name: str = ""  # set when the stack is bound to what exists
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
 

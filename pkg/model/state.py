@@ -36,3 +36,16 @@ class State(Stored, frozen=True):
 
 
 EMPTY_STATE = State(STATE_VERSION)
+
+
+def with_both_members(old: State, new: State) -> dict[str, MemberRecord]:
+    """For a change that is half made: each member may own its old rules and its new ones."""
+    members = old.members | new.members
+    for owner in old.members.keys() & new.members.keys():
+        before, listeners = old.members[owner].listeners, dict(new.members[owner].listeners)
+        for port in before.keys() & listeners.keys():
+            gone = tuple(rule for rule in before[port].rules if rule not in listeners[port].rules)
+            owns_default = before[port].owns_default or listeners[port].owns_default
+            listeners[port] = ListenerRecord(listeners[port].rules + gone, listeners[port].certificates, owns_default)
+        members[owner] = msgspec.structs.replace(members[owner], listeners=listeners)
+    return members

@@ -13,10 +13,12 @@ from pkg.k8s.bindings import BINDING
 from pkg.model.settings import Settings
 from pkg.model.stack import CLUSTER_TAG, SecurityGroup, StackId
 from pkg.runtime.cache import Caches
+from pkg.runtime.clock import Clock
 from pkg.runtime.log import Log
 from pkg.runtime.priority import Later, Priority, at_least
 
 log = Log("backend-group")
+_IN_USE_PATIENCE = 120.0
 _DESCRIPTION = "[k8s] Shared Backend SecurityGroup for LoadBalancer"
 
 
@@ -26,13 +28,15 @@ def backend_group_name(cluster: str) -> str:
 
 class BackendGroup:
     def __init__(
-        self, aws: Aws, inventory: Inventory, caches: Caches, settings: Settings, all_judged: Callable[[], bool]
+        self, aws: Aws, inventory: Inventory, caches: Caches, settings: Settings, clock: Clock, all_judged: Callable[[], bool]
     ) -> None:
         """`all_judged` says whether every stack has had its first pass, and so the chance to claim the group."""
         self._aws, self._inventory, self._caches = aws, inventory, caches
         self._settings, self._all_judged = settings, all_judged
         self._identity = {CLUSTER_TAG: settings.cluster_name, "elbv2.k8s.aws/resource": "backend-sg"}
         self._lock = threading.RLock()
+        self._clock = clock
+        self._in_use_since: float | None = None
         self._claims: set[StackId] = set()
         self._group: SecurityGroup | None = None
         self._read = False
@@ -60,11 +64,15 @@ class BackendGroup:
         """Keep the group from being deleted, and return its id if it exists."""
         with self._lock:
             self._claims.add(stack)
+            self._in_use_since = None
             return self.id()
 
-    def unclaim(self, stack: StackId) -> None:
+    def unclaim(self, stack: StackId) -> bool:
+        """Returns whether the stack had claimed it."""
         with self._lock:
+            claimed = stack in self._claims
             self._claims.discard(stack)
+            return claimed
 
     def create(self) -> str:
         with self._lock, at_least(Priority.EDIT):
@@ -99,6 +107,11 @@ class BackendGroup:
                 self._read = False
                 log.info("retag the shared backend security group", id=group.arn)
 
+    def _may_come_free(self) -> bool:
+        """A deleted load balancer's network interfaces linger."""
+        self._in_use_since = self._in_use_since or self._clock.monotonic()
+        return self._clock.monotonic() - self._in_use_since < _IN_USE_PATIENCE
+
     def release(self) -> None:
         """Delete the group if nothing uses it. Raises Later while that cannot be known or done yet."""
         with self._lock:
@@ -115,6 +128,11 @@ class BackendGroup:
             try:
                 self._aws.ec2("DeleteSecurityGroup", GroupId=group.arn)
             except AwsError as error:
+                if error.in_use and self._may_come_free():
+                    raise Later(2, "the shared backend security group is still in use") from error
+                if error.in_use:  # something that is not ours has it, which must not hold a finalizer
+                    log.warning("the shared backend security group is left in place", id=group.arn, error=error)
+                    return
                 if not error.not_found:
                     raise
             self._group, self._read = None, True

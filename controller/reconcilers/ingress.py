@@ -1,0 +1,55 @@
+"""Ingresses as a source of stacks."""
+
+import msgspec
+
+from controller.parts import Parts
+from controller.reconcilers.source import Outcome, put_addresses
+from pkg.building.context import Build, Context
+from pkg.ingress.frontend import FRONTEND
+from pkg.ingress.group import build_group
+from pkg.ingress.membership import PREFIX, candidates, classify, finalizer_of, is_shared, stacks_of
+from pkg.k8s.ingress import INGRESS, Ingress
+from pkg.k8s.meta import Json, Object
+from pkg.model.stack import Stack, StackId
+from pkg.runtime.view import View
+
+
+class IngressSource:
+    name, kind, prefix, annotates = "ingress", INGRESS, PREFIX, True
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+
+    def _stacks_of(self, ingress: Ingress, view: View) -> set[StackId]:
+        return stacks_of(ingress, classify(ingress, view, self._parts.settings))
+
+    def stacks(self, stack_id: StackId, view: View) -> set[StackId]:
+        found = (self._stacks_of(ingress, view) for ingress in candidates(stack_id, view))
+        if is_shared(stack_id):
+            return {stack_id} if any(stack_id in stacks for stacks in found) else set()
+        return next(found, set())
+
+    def objects(self, stack_id: StackId, view: View) -> list[Object]:
+        return [ingress for ingress in candidates(stack_id, view) if stack_id in self._stacks_of(ingress, view)]
+
+    def build(self, stack_id: StackId, context: Context) -> Build:
+        return build_group(stack_id, context)
+
+    def finalizer(self, stack_id: StackId) -> str:
+        return finalizer_of(stack_id)
+
+    def shows_only(self, obj: Object, live: Stack) -> bool:
+        shown = obj.status.load_balancer.ingress if isinstance(obj, Ingress) else ()
+        return {address.hostname for address in shown} <= {balancer.dns_name for balancer in live.load_balancers}
+
+    def report(self, outcome: Outcome) -> None:
+        main, frontend = outcome.live.balancer(), outcome.live.balancer(FRONTEND)
+        if main and outcome.addressed:
+            ports = [{"port": listener.port, "protocol": ""} for listener in main.listeners]
+            addresses: list[Json] = [{"hostname": main.dns_name, "ports": ports}]
+            addresses += [{"hostname": frontend.dns_name}] if frontend else []
+            for ingress in outcome.addressed:
+                put_addresses(self._parts.statuses, INGRESS, ingress, addresses)
+        for ingress in outcome.build.leaving:
+            if not any(other != finalizer_of(outcome.stack_id) and ".k8s.aws/" in other for other in ingress.metadata.finalizers):
+                self._parts.statuses.drop(ingress, "addresses")  # its next controller writes its own

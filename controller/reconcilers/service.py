@@ -1,0 +1,49 @@
+"""Services as a source of stacks."""
+
+from controller.parts import Parts
+from controller.reconcilers.source import Outcome, put_addresses
+from pkg.building.context import Build, Context
+from pkg.k8s.core import SERVICE, Service
+from pkg.k8s.meta import Object
+from pkg.model.stack import Stack, StackId
+from pkg.runtime.view import View
+from pkg.service.build import FINALIZER, PREFIX, build_service, wants_balancer
+
+
+class ServiceSource:
+    name, kind, prefix, annotates = "service", SERVICE, PREFIX, True
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+
+    def stacks(self, stack_id: StackId, view: View) -> set[StackId]:
+        return {stack_id} if self.objects(stack_id, view) else set()
+
+    def objects(self, stack_id: StackId, view: View) -> list[Object]:
+        service = view.get(SERVICE, stack_id.name)
+        ours = service and (FINALIZER in service.metadata.finalizers or wants_balancer(service, self._parts.settings))
+        return [service] if service and ours else []
+
+    def build(self, stack_id: StackId, context: Context) -> Build:
+        service = context.view.get(SERVICE, stack_id.name)
+        return build_service(service, context) if service else Build(None, context.state)
+
+    def finalizer(self, stack_id: StackId) -> str:
+        return FINALIZER
+
+    def shows_only(self, obj: Object, live: Stack) -> bool:
+        return True
+
+    def report(self, outcome: Outcome) -> None:
+        statuses, balancer = self._parts.statuses, outcome.live.balancer()
+        for service in outcome.addressed:
+            # The API server allows an address only on this type.
+            if balancer and isinstance(service, Service) and service.spec.type == "LoadBalancer":
+                ports = [{"port": port.port, "protocol": port.protocol} for port in service.spec.ports]
+                put_addresses(statuses, SERVICE, service, [{"hostname": balancer.dns_name, "ports": ports}])
+        for service in outcome.build.leaving:
+            statuses.drop(service, "addresses")
+            if outcome.applied and not service.deleting:
+                put_addresses(statuses, SERVICE, service, [])
+                statuses.flush(service)
+                statuses.drop(service, "addresses")

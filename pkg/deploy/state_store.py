@@ -1,0 +1,77 @@
+"""The state ConfigMaps: one for each stack that has something to remember. docs/state.md describes the format."""
+
+import hashlib
+import re
+
+import msgspec
+
+from pkg.k8s.core import CONFIG_MAP
+from pkg.model.stack import StackId
+from pkg.model.state import EMPTY_STATE, STATE_VERSION, State
+from pkg.runtime.log import Log
+from pkg.runtime.writer import Writer
+
+log = Log("state")
+DATA_KEY = "state.json"
+
+
+def config_map_name(cluster: str, stack_id: StackId) -> str:
+    label = re.sub("[^a-z0-9]+", "-", stack_id.name)[:40].strip("-")
+    return f"lbc-state-{label}-{hashlib.sha256(f'{cluster}:{stack_id}'.encode()).hexdigest()[:10]}"
+
+
+class StateStore:
+    """Only the leader writes them, so each is read once in a leadership."""
+
+    def __init__(self, writer: Writer, namespace: str, cluster: str) -> None:
+        self._writer, self._namespace, self._cluster = writer, namespace, cluster
+        self._known: dict[StackId, State] = {}
+
+    def _key(self, stack_id: StackId) -> str:
+        return f"{self._namespace}/{config_map_name(self._cluster, stack_id)}"
+
+    def get(self, stack_id: StackId) -> State:
+        if stack_id not in self._known:
+            self._known[stack_id] = self._read(stack_id)
+        return self._known[stack_id]
+
+    def _read(self, stack_id: StackId) -> State:
+        found = self._writer.get(CONFIG_MAP, self._key(stack_id))
+        if found is None:
+            return EMPTY_STATE
+        try:
+            state = msgspec.json.decode(found.data.get(DATA_KEY, ""), type=State)
+            if state.version != STATE_VERSION:
+                raise ValueError(f"its version is {state.version}")
+        except (msgspec.DecodeError, ValueError) as error:
+            log.warning("cannot read a state ConfigMap, and go on as if it were lost", name=found.key, error=error)
+            return EMPTY_STATE
+        return state
+
+    def put(self, stack_id: StackId, state: State) -> None:
+        if state == self.get(stack_id):
+            return
+        del self._known[stack_id]  # should the answer be lost
+        if state == EMPTY_STATE:
+            self._writer.delete(CONFIG_MAP, self._key(stack_id))
+        else:
+            metadata = {
+                "namespace": self._namespace,
+                "name": config_map_name(self._cluster, stack_id),
+                "labels": {"app.kubernetes.io/managed-by": "lbc"},
+                "annotations": {"lbc/stack": str(stack_id)},
+            }
+            text = msgspec.json.encode(state, order="deterministic").decode()
+            self._writer.put(CONFIG_MAP, {"metadata": metadata, "data": {DATA_KEY: text}})
+        self._known[stack_id] = state
+
+    def restore(self, stack_id: StackId) -> None:
+        """Write it again if somebody has deleted or changed it."""
+        if (known := self._known.pop(stack_id, EMPTY_STATE)) != EMPTY_STATE:
+            try:
+                self.put(stack_id, known)
+            finally:
+                self._known[stack_id] = known
+
+    def forget(self, stack_id: StackId) -> None:
+        self._known.pop(stack_id, None)
