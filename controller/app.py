@@ -20,6 +20,7 @@ from pkg.aws.errors import AwsError
 from pkg.aws.limiter import Limiter
 from pkg.aws.placement import find_region, find_vpc
 from pkg.aws.sessions import Connection
+from pkg.backend import metrics as target_metrics
 from pkg.k8s.api import ApiError
 from pkg.k8s.client import Client, ConfigurationError
 from pkg.model.problems import Unresolved
@@ -189,4 +190,5 @@ class _Term:
         self.app.pipeline = None
         quiet = self.pipeline.stop()
         metrics.forget_objects()
+        target_metrics.forget_all()
         return quiet

@@ -9,10 +9,10 @@ from pkg.aws.client import Aws
 from pkg.aws.inventory import Inventory
 from pkg.aws.targets import TargetInventory
 from pkg.k8s.api import Api
-from pkg.k8s.bindings import BINDING
+from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.client import Client
 from pkg.k8s.core import NAMESPACE, NODE, SERVICE
-from pkg.k8s.endpoints import ENDPOINT_SLICE, ENDPOINTS, EndpointSet
+from pkg.k8s.endpoints import endpoints_kind
 from pkg.k8s.ingress import INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS
 from pkg.building.context import Build
 from pkg.deploy.apply import Applier
@@ -21,7 +21,7 @@ from pkg.deploy.plan import Plan
 from pkg.deploy.state_store import StateStore
 from pkg.k8s.meta import Kind, Object, Ref, T
 from pkg.model.problems import Problem
-from pkg.model.stack import StackId
+from pkg.model.stack import StackId, Target
 from pkg.k8s.pods import POD
 from pkg.model.settings import Settings
 from pkg.networking.backend_group import BackendGroup
@@ -40,12 +40,8 @@ from pkg.runtime.workers import MAX_BACKOFF
 from pkg.runtime.writer import Writer
 
 
-def endpoints_kind(settings: Settings) -> Kind[EndpointSet]:
-    return ENDPOINT_SLICE if settings.enable_endpoint_slices else ENDPOINTS
-
-
 def watched_kinds(settings: Settings) -> list[Kind[Any]]:
-    return [POD, endpoints_kind(settings), SERVICE, NODE, NAMESPACE, INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS, BINDING]
+    return [POD, endpoints_kind(settings.enable_endpoint_slices), SERVICE, NODE, NAMESPACE, INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS, BINDING]
 
 
 @dataclass(frozen=True)
@@ -84,12 +80,15 @@ class Ends:
     watch_client: Client | None = None  # with it, the Secrets that are read are watched too
     dry_run: bool = False  # the clients refuse every write
     observe: Callable[[Pass], None] = lambda found: None
+    # In a dry run: the targets that a binding would gain and lose.
+    observe_targets: Callable[[Binding, list[Target], list[Target]], None] = lambda binding, joining, leaving: None
 
 
 class Parts:
     def __init__(self, ends: Ends, fence: Fence, all_judged: Callable[[], bool]) -> None:
         self.settings, self.caches, self.clock, self.tuning = ends.settings, ends.caches, ends.clock, ends.tuning
         self.fence, self.dry_run, self.observe = fence, ends.dry_run, ends.observe
+        self.observe_targets = ends.observe_targets
         if ends.dry_run:
             fence.close()
         self.aws = ends.aws.writing(fence)

@@ -1,6 +1,7 @@
 """One pass over one stack: build, take the finalizers, deploy, report, let go."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -83,7 +84,7 @@ class StackPass:
         assert self._build
         return [*self._build.serving, *self._build.leaving]
 
-    def _attempt(self, view: View, is_fresh: Any, thorough: bool) -> Result:
+    def _attempt(self, view: View, is_fresh: Callable[[], bool], thorough: bool) -> Result:
         parts = self._parts
         with metrics.stage(self._source.name, "build_model"):
             build = self._build = self._make(view)

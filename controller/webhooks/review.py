@@ -3,8 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import msgspec
+from msgspec.structs import replace
+
 from pkg.aws.client import Aws
-from pkg.k8s.meta import Json
+from pkg.k8s.meta import Json, Kind, Meta, T
+from pkg.model.problems import Problem
 from pkg.model.settings import Settings
 from pkg.runtime.cache import Caches
 
@@ -16,6 +20,25 @@ class Review:
     object: Json
     old_object: Json | None = None
     dry_run: bool = False
+
+    def _decode(self, kind: Kind[T], found: Json) -> T:
+        metadata = found.get("metadata", {}) | ({"namespace": self.namespace} if kind.namespaced else {})
+        return kind.decode(msgspec.json.encode(found | {"metadata": metadata}))
+
+    def decode(self, kind: Kind[T]) -> T:
+        return self._decode(kind, self.object)
+
+    def decode_old(self, kind: Kind[T]) -> T | None:
+        return self._decode(kind, self.old_object) if self.old_object else None
+
+    def changes_nothing_judged(self, kind: Kind[T]) -> bool:
+        """True for a change of finalizers or of our own status annotation, which must always be admitted."""
+
+        def judged(obj: T) -> object:
+            return replace(obj, metadata=Meta(annotations=obj.metadata.annotations)).intent()
+
+        old = self.decode_old(kind)
+        return old is not None and judged(old) == judged(self.decode(kind))
 
 
 @dataclass(frozen=True)
@@ -34,6 +57,10 @@ class Admission:
     caches: Caches
     aws: Aws
     kubernetes_minor: int
+
+
+def warnings_from(problems: list[Problem]) -> list[str]:
+    return [("This will not be deployed. " if problem.blocking else "") + problem.detail for problem in problems]
 
 
 Handler = Callable[[Review, Admission], Verdict]

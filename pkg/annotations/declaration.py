@@ -93,6 +93,12 @@ class Family:
                 problems.warn(warned, field, "it is not implemented, and has no effect", found.help.rstrip("."))
 
 
+    def check_values(self, obj: Object, problems: Problems) -> None:
+        """For annotations that are read only later, or elsewhere."""
+        for annotation in self:
+            Reader(obj, problems).get(annotation)
+
+
 class Reader:
     """Reads from the first of `sources` that has the key. Problems are the owner's, wherever the key is."""
 

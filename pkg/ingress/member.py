@@ -45,8 +45,7 @@ class Member:
         self._fields: dict[str, str] = {}
         alb.FAMILY.check_keys(ingress, self.problems)
         own.FAMILY.check_keys(ingress, self.problems)
-        for annotation in (own.RETAIN, own.REPLACE, own.KEEP_OLD_RULES):
-            reader.get(annotation)
+        own.FAMILY.check_values(ingress, self.problems)
         self.order = reader.value(alb.GROUP_ORDER)
         self.named_certificates = list(self.params.certificate_arn) or reader.value(alb.CERTIFICATES)
         self.ports = reader.get(alb.LISTEN_PORTS) or ({443: "HTTPS"} if self.named_certificates else {80: "HTTP"})

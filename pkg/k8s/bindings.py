@@ -2,7 +2,9 @@
 
 from msgspec import field
 
-from pkg.k8s.meta import Condition, Kind, LabelSelector, Object, Struct
+from msgspec.structs import replace
+
+from pkg.k8s.meta import Condition, Json, Kind, LabelSelector, Object, Struct
 
 BINDING_FINALIZER = "elbv2.k8s.aws/resources"
 STACK_PREFIXES = ("ingress.k8s.aws", "service.k8s.aws", "gateway.k8s.aws.alb", "gateway.k8s.aws.nlb")
@@ -54,6 +56,17 @@ class BindingSpec(Struct, frozen=True):
     iam_role_arn_to_assume: str = ""
     assume_role_external_id: str = ""
 
+    def completed_by(self, group: Json) -> "BindingSpec":
+        """With what is left out taken from AWS's description of the target group."""
+        return replace(
+            self,
+            target_group_arn=group["TargetGroupArn"],
+            target_type=self.target_type or group["TargetType"],
+            target_group_protocol=self.target_group_protocol or group.get("Protocol"),
+            ip_address_type=self.ip_address_type or group.get("IpAddressType", "ipv4"),
+            vpc_id=self.vpc_id or group.get("VpcId", ""),
+        )
+
 
 class BindingStatus(Struct, frozen=True):
     observed_generation: int = 0
@@ -94,7 +107,7 @@ BINDING = Kind(
         "service": lambda binding: [binding.service_key],
         "stack": lambda binding: [binding.stack] if binding.stack else [],
         "arn": lambda binding: [binding.spec.target_group_arn],
-        "type": lambda binding: [binding.spec.target_type or ""],
+
         "peer": _peer_groups,
     },
 )

@@ -120,6 +120,10 @@ def _pod_keys(found: EndpointSet) -> list[str]:
     return [endpoint.pod for subset in found.subsets for endpoint in subset.endpoints if endpoint.pod]
 
 
+def endpoints_kind(slices: bool) -> Kind[EndpointSet]:
+    return ENDPOINT_SLICE if slices else ENDPOINTS
+
+
 _INDEXES = {"service": _service_keys, "pod": _pod_keys}
 ENDPOINT_SLICE: Kind[EndpointSet] = Kind(
     EndpointSlice, "discovery.k8s.io/v1", "endpointslices", indexes=_INDEXES, wire=_WireSlice

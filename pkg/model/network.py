@@ -1,6 +1,7 @@
 """Facts about the VPC."""
 
 import ipaddress
+from functools import lru_cache
 
 from pkg.model.routing import Value
 
@@ -38,4 +39,7 @@ def family_of(address: str) -> str:
 
 def within(address: str, cidrs: tuple[str, ...]) -> bool:
     parsed = ipaddress.ip_address(address)
-    return any(parsed in ipaddress.ip_network(cidr) for cidr in cidrs)
+    return any(parsed in _network(cidr) for cidr in cidrs)
+
+
+_network = lru_cache(maxsize=1024)(ipaddress.ip_network)

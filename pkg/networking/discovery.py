@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 
 from pkg.aws import lookups
-from pkg.aws.client import Aws
+from pkg.aws.client import Aws, filters
 from pkg.aws.details import read_detail
 from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Inventory
-from pkg.model.network import Subnet, SubnetRequest
+from pkg.model.network import Subnet, SubnetRequest, family_of, within
+from pkg.k8s.meta import Json
 from pkg.model.problems import Unresolved
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack, StackId
@@ -22,7 +23,7 @@ class Discovery:
     def __init__(self, aws: Aws, inventory: Inventory, backend_group: BackendGroup, settings: Settings, clock: Clock) -> None:
         self._backend_group = backend_group
         self._aws, self._inventory, self._settings = aws, inventory, settings
-        self._memo = Memo(clock, 60)
+        self._memo, self._vpcs = Memo(clock, 60), Memo(clock, 3600)
         self.vpc_subnets = Subnets(aws, settings, self._memo)
         self._certificates = Certificates(aws, settings.allowed_certificate_authority_arns, self._memo, Memo(clock, 600))
 
@@ -66,9 +67,18 @@ class Discovery:
         return self._backend_group.id() or ""
 
     def vpc_cidrs(self, family: str) -> tuple[str, ...]:
-        vpc = self._memo.get("vpc", lambda: self._aws.ec2("DescribeVpcs", VpcIds=[self._settings.aws_vpc_id])["Vpcs"][0])
+        return self._cidrs(self._settings.aws_vpc_id, family, 60)
+
+    def in_vpc(self, address: str, vpc_id: str) -> bool:
+        """A range that was added since the VPC was read makes an address seem outside, so that is read sooner."""
+        return any(within(address, self._cidrs(vpc_id, family_of(address), age)) for age in (None, 10))
+
+    def _cidrs(self, vpc_id: str, family: str, max_age: float | None) -> tuple[str, ...]:
+        def read() -> list[Json]:  # through a filter, since the VPC may be another account's
+            return list(self._aws.list("ec2", "DescribeVpcs", "Vpcs", Filters=filters({"vpc-id": [vpc_id]})))
+
         block = "Ipv6CidrBlock" if family == "ipv6" else "CidrBlock"
-        associations = vpc.get(f"{block}AssociationSet", ())
+        associations = [found for vpc in self._vpcs.get(vpc_id, read, max_age) for found in vpc.get(f"{block}AssociationSet", ())]
         return tuple(found[block] for found in associations if found[f"{block}State"]["State"] == "associated")
 
     def _arn(self, noun: str, name: str, read: Callable[[], dict[str, str]]) -> str:

@@ -104,6 +104,7 @@ class NodeRules:
         self._silent: dict[str, set[str]] = {}  # source -> the bindings that name it and have not reported
         self._live: dict[str, dict[Permission, str]] | None = None
         self._version, self._applied = 1, 0
+        self.failed_sources: frozenset[str] = frozenset()  # whose rules AWS would not add in the last sync
 
     def binding_changed(self, old: Binding | None, new: Binding | None, initial: bool) -> None:
         with self._lock:
@@ -171,6 +172,7 @@ class NodeRules:
                 version, needs, silent = self._version, list(self._needs), set(self._silent)
             if self._applied == version:
                 return []
+            self.failed_sources = frozenset()
             try:
                 changes = self._sync(needs, lambda source: synced and source not in silent and self._in_view(source))
             except AwsError:
@@ -216,7 +218,7 @@ class NodeRules:
                 changes += self._write("Authorize", group, rules)
                 live[group] = live[group] | rules
             except AwsError as error:
-                failure = error
+                failure, self.failed_sources = error, self.failed_sources | {source}
         if diff.revoke:
             live[group] = self._read([group]).get(group, {})
             diff = diff_rules(needs, live[group], settled, span)

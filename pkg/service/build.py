@@ -39,8 +39,7 @@ def build_service(service: Service, context: Context) -> Build:
         return Build(Stack(stack_id, unprotected=unprotected), context.state, leaving=[service])
     nlb.FAMILY.check_keys(service, problems)
     own.FAMILY.check_keys(service, problems)
-    for annotation in (own.RETAIN, own.REPLACE):
-        reader.get(annotation)
+    own.FAMILY.check_values(service, problems)
     problems.errors(service.ref, "spec", context.refused.values())
     site = build_balancer(context, context.facts.existing(stack_id), service, reader)
     listeners, groups = build_listeners(site)

@@ -1,0 +1,92 @@
+"""The reconciler of TargetGroupBindings: what wakes one, and what becomes of gates whose binding does not exist."""
+
+from controller import metrics
+from controller.parts import Parts
+from controller.reconcilers.binding_pass import NAME, BindingPass, Memory
+from pkg.backend import metrics as target_metrics
+from pkg.backend.gates import Gates
+from pkg.backend.poller import GatePoller
+from pkg.backend.watcher import PodWatcher
+from pkg.k8s.bindings import BINDING, BINDING_FINALIZER, Binding
+from pkg.k8s.endpoints import endpoints_kind
+from pkg.k8s.meta import seconds_of, split_key
+from pkg.k8s.pods import POD
+from pkg.networking.node_rules import sources_of
+from pkg.runtime.priority import Priority
+from pkg.runtime.workers import Result, Workers, soonest
+
+GATE_PATIENCE = 300.0
+
+
+class BindingReconciler:
+    def __init__(self, parts: Parts) -> None:
+        self._parts, tuning = parts, parts.tuning
+        self._gates = Gates(parts.statuses, parts.clock)
+        self._poller = GatePoller(parts.caches[POD], self._gates, parts.clock)
+        self._memories: dict[str, Memory] = {}
+        own = Workers(NAME, self._reconcile, parts.clock, tuning.binding_workers, tuning.binding_max_backoff)
+        self.workers, self._queue = [own, self._poller.workers], own.queue
+        self._dependencies = parts.dependencies(
+            lambda key, initial: self._queue.add(key, Priority.STARTUP if initial else Priority.ENDPOINTS)
+        )
+        parts.subscribe(BINDING, self._binding_changed)
+        watcher = PodWatcher(parts.caches, endpoints_kind(parts.settings.enable_endpoint_slices), self._queue.add)
+        self.stop_watching_pods = parts.subscribe(POD, watcher.changed)
+
+    def _binding_changed(self, old: Binding | None, new: Binding | None, initial: bool) -> None:
+        if initial and new:
+            seen = BINDING_FINALIZER in new.metadata.finalizers and not new.deleting
+            self._queue.add(new.key, Priority.STARTUP if seen else Priority.ENDPOINTS)
+        elif (binding := new or old) and _asked(old) != _asked(new):
+            self._queue.add(binding.key, Priority.ENDPOINTS)
+
+    def audit(self) -> None:
+        for key, memory in list(self._memories.items()):
+            memory.audit_due = True
+            self._queue.add(key, Priority.AUDIT)
+
+    def repair_node_rules(self) -> None:
+        parts = self._parts
+        parts.node_rules.forget()
+        for change in parts.node_rules.sync():
+            metrics.REPAIRS.labels("node rule").inc()
+            affected = (found for found in parts.caches[BINDING].all() if any(s in change for s in sources_of(found)))
+            if binding := next(affected, None):
+                parts.events.warning(binding, "DriftRepaired", f"Something else had changed AWS. Had to {change}.")
+
+    def _reconcile(self, key: str) -> Result:
+        binding = self._parts.caches[BINDING].get(key)
+        if binding is None:
+            return self._without_binding(key)
+        memory = self._memories.get(key)
+        if memory is None or memory.uid != binding.metadata.uid:
+            memory = self._memories[key] = Memory(binding.metadata.uid)
+        with self._dependencies.view(key) as view:
+            return BindingPass(self._parts, self._gates, self._poller, binding, memory).run(view)
+
+    def _without_binding(self, key: str) -> Result:
+        """A gate may name a binding that is still to come."""
+        parts, (namespace, name) = self._parts, split_key(key)
+        existed = self._memories.pop(key, None)
+        self._dependencies.forget(key)
+        self._poller.forget(key)
+        again = None
+        for pod in (pod for pod in parts.caches[POD].find("gate", key) if pod.waits_for(name)):
+            left = seconds_of(pod.metadata.creation_timestamp) + GATE_PATIENCE - parts.clock.now()
+            if existed or left <= 0:
+                self._gates.open(pod, name, "NoBinding", f"There is no TargetGroupBinding {name}")
+            else:
+                self._gates.keep_shut(pod, name, "WaitingForBinding", f"There is no TargetGroupBinding {name} yet")
+                again = soonest(again, left)
+        if existed:
+            target_metrics.forget(namespace, name)
+            metrics.failing(Binding.KIND, key, False)
+            metrics.pending_changes(f"{Binding.KIND}:{key}", 0)
+            parts.targets.forget(existed.arn)
+            if not parts.dry_run:
+                parts.node_rules.sync()
+        return Result(again_in=again)
+
+
+def _asked(binding: Binding | None) -> object:
+    return binding and (binding.metadata.uid, binding.spec, binding.deleting, BINDING_FINALIZER in binding.metadata.finalizers, binding.metadata.annotations)

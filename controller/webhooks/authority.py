@@ -1,0 +1,69 @@
+"""Issuing the webhooks' CA and serving certificate."""
+
+import contextlib
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+_CA_LIFE, _SERVING_LIFE, _MARGIN = timedelta(days=36500), timedelta(days=365), timedelta(days=120)
+_PEM = serialization.Encoding.PEM
+Pair = tuple[x509.Certificate, ec.EllipticCurvePrivateKey]
+
+
+def renewed(data: dict[str, bytes], host: str, seconds: float) -> dict[str, bytes]:
+    """A Secret's data with whatever is missing, unusable or near its end made anew."""
+    now, data = datetime.fromtimestamp(seconds, UTC), dict(data)
+    ca = _load(data, "ca", now)
+    if ca is None:
+        ca = _issue("lbc-webhooks-ca", None, now)
+        # Replicas that still serve a certificate of the earlier CA must stay trusted.
+        earlier = data.get("ca.crt", b"") if _load(data, "tls", now) else b""
+        data |= {"ca.crt": ca[0].public_bytes(_PEM) + earlier, "ca.key": _key_text(ca[1])}
+    serving = _load(data, "tls", now)
+    if serving is None or not _fits(serving[0], ca[0], host):
+        certificate, key = _issue(host, ca, now)
+        data |= {"tls.crt": certificate.public_bytes(_PEM), "tls.key": _key_text(key)}
+    return data
+
+
+def _load(data: dict[str, bytes], name: str, now: datetime) -> Pair | None:
+    with contextlib.suppress(KeyError, ValueError, TypeError):
+        certificate = x509.load_pem_x509_certificates(data[f"{name}.crt"])[0]
+        key = serialization.load_pem_private_key(data[f"{name}.key"], None)
+        usable = certificate.public_key() == key.public_key() and certificate.not_valid_after_utc - now > _MARGIN
+        if usable and isinstance(key, ec.EllipticCurvePrivateKey):
+            return certificate, key
+    return None
+
+
+def _fits(certificate: x509.Certificate, ca: x509.Certificate, host: str) -> bool:
+    try:
+        certificate.verify_directly_issued_by(ca)
+        return x509.DNSName(host) in certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    except (ValueError, InvalidSignature, x509.ExtensionNotFound):
+        return False
+
+
+def _issue(name: str, ca: Pair | None, now: datetime) -> Pair:
+    key = ec.generate_private_key(ec.SECP256R1())
+    signer = ca[1] if ca else key
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name[:64])])
+    builder = (
+        x509.CertificateBuilder(ca[0].subject if ca else subject, subject, key.public_key(), x509.random_serial_number())
+        .not_valid_before(now - timedelta(hours=1))
+        .not_valid_after(now + (_SERVING_LIFE if ca else _CA_LIFE))
+        .add_extension(x509.BasicConstraints(ca=ca is None, path_length=None), critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
+    )
+    if ca:
+        builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(name)]), critical=False)
+        builder = builder.add_extension(x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+    return builder.sign(signer, hashes.SHA256()), key
+
+
+def _key_text(key: ec.EllipticCurvePrivateKey) -> bytes:
+    return key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())

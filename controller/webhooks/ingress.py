@@ -1,0 +1,42 @@
+"""Refuses the Ingresses that upstream refuses. What it admits and cannot be deployed comes back as a warning."""
+
+from controller.preview import context_for, ingress_problems
+from controller.webhooks.review import Admission, Review, Verdict, warnings_from
+from pkg.annotations import alb
+from pkg.annotations.declaration import Reader
+from pkg.ingress.membership import CLASS_FIELD, Membership, classify
+from pkg.k8s.ingress import INGRESS, Ingress
+from pkg.model.problems import Problems
+from pkg.model.settings import Settings
+
+
+def check_ingress(review: Review, admission: Admission) -> Verdict:
+    ingress, old, settings = review.decode(INGRESS), review.decode_old(INGRESS), admission.settings
+    if old and review.changes_nothing_judged(INGRESS):
+        return Verdict()
+    membership = classify(ingress, context_for(admission.caches, settings).view, settings)
+    if not membership.ours and not membership.fault:
+        return Verdict()
+    if refusal := _refusal(ingress, old, membership, settings):
+        return Verdict(f"{ingress.ref}: {refusal[1]}", check=refusal[0])
+    return Verdict(warnings=warnings_from(ingress_problems(ingress, admission.caches, settings)))
+
+
+def _refusal(ingress: Ingress, old: Ingress | None, membership: Membership, settings: Settings) -> tuple[str, str] | None:
+    """The name of the check that fails, and why."""
+    fault, now, before = membership.fault, ingress.metadata.annotations, old.metadata.annotations if old else {}
+    class_is_new = old is None or old.spec.ingress_class_name != ingress.spec.ingress_class_name
+    if fault and fault.field == CLASS_FIELD and (class_is_new or not membership.ours) and ingress.spec.ingress_class_name:
+        return "checkIngressClass", fault.detail
+    for check, key, disabled, remedy in (
+        ("checkIngressClassAnnotationUsage", alb.CLASS_KEY, settings.disable_ingress_class_annotation, CLASS_FIELD),
+        ("checkGroupNameAnnotationUsage", alb.GROUP_NAME.key(), settings.disable_ingress_group_name_annotation, "a class"),
+    ):
+        if disabled and key in now and now[key] != before.get(key):
+            return check, f"annotation {key}: new uses of it are switched off in this cluster. Use {remedy}."
+    reader = Reader(ingress, problems := Problems())
+    for path in (path for rule in ingress.spec.rules for path in rule.http.paths if path.backend.service):
+        reader.get(alb.CONDITIONS, path.backend.service.name if path.backend.service else "")
+    if problems.blocking:
+        return "checkIngressAnnotationConditions", " ".join(problem.detail for problem in problems if problem.blocking)
+    return None

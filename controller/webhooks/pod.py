@@ -1,0 +1,67 @@
+"""Gives a new pod its readiness gates, and the sleep that keeps it alive until the load balancer has let go."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from controller.preview import planned_groups
+from controller.webhooks.review import Admission, Review, Verdict
+from controller.webhooks.termination import safe_termination
+from pkg.annotations import own
+from pkg.k8s.bindings import BINDING
+from pkg.k8s.core import NAMESPACE, SERVICE, Service
+from pkg.k8s.meta import Json
+from pkg.k8s.pods import GATE_PREFIX
+
+_LEGACY_GATE_PREFIX = "target-health.alb.ingress.k8s.aws"
+# Argo Rollouts points its Services at a version only after that version's pods exist.
+_VERSION_LABEL = "rollouts-pod-template-hash"
+
+
+class _Group(NamedTuple):
+    binding: str
+    protocol: str | None
+
+
+def _ip_groups(service: Service, admission: Admission) -> Iterator[_Group]:
+    bindings = [found for found in admission.caches[BINDING].find("service", service.key) if not found.deleting]
+    yield from (_Group(found.name, found.spec.target_group_protocol) for found in bindings if found.spec.target_type == "ip")
+    bound = {service.port(found.spec.service_ref.port) for found in bindings}
+    if not bound.issuperset(service.spec.ports):
+        for group in planned_groups(service, admission.caches, admission.settings):
+            if group.binding and group.target_type == "ip" and service.port(group.binding.spec.service_ref.port) not in bound:
+                yield _Group(group.name, group.protocol)
+
+
+def _selects_any_version(service: Service, labels: Mapping[str, str]) -> bool:
+    rest = {key: value for key, value in service.spec.selector.items() if key != _VERSION_LABEL}
+    return service.selects(labels) or (bool(rest) and rest.items() <= labels.items())
+
+
+def mutate_pod(review: Review, admission: Admission) -> Verdict:
+    pod, caches = review.object, admission.caches
+    labels = pod.get("metadata", {}).get("labels") or {}
+    namespace = caches[NAMESPACE].get(review.namespace)
+    switches = namespace.metadata.labels if namespace else {}
+    sleeps, has_gate_label = switches.get(own.SAFE_TERMINATION_LABEL) == "enabled", switches.get(own.GATE_LABEL) == "enabled"
+    gates: list[str] = []
+    protocols: set[str | None] = set()
+    for service in caches[SERVICE].find("namespace", review.namespace):
+        if _selects_any_version(service, labels):
+            groups = list(_ip_groups(service, admission))
+            gates += [group.binding for group in groups if service.selects(labels)]
+            protocols.update(group.protocol for group in groups)
+    # The webhook's configuration says which namespaces get gates, unless it calls us only for the sleep.
+    patch = _gates(pod, gates) if admission.settings.enable_pod_readiness_gate_inject and (has_gate_label or not sleeps) else []
+    if not (sleeps and protocols):
+        return Verdict(patch=patch)
+    verdict = safe_termination(pod, protocols, admission.kubernetes_minor)
+    return Verdict(patch=patch + verdict.patch, warnings=verdict.warnings)
+
+
+def _gates(pod: Json, names: list[str]) -> list[Json]:
+    present = [gate["conditionType"] for gate in pod["spec"].get("readinessGates") or ()]
+    kept = [found for found in present if not found.startswith(_LEGACY_GATE_PREFIX)]
+    wanted = list(dict.fromkeys(kept + [GATE_PREFIX + name for name in names]))
+    if not names or wanted == present:
+        return []
+    return [{"op": "add", "path": "/spec/readinessGates", "value": [{"conditionType": found} for found in wanted]}]

@@ -1,0 +1,1 @@
+"""What fills a target group: the endpoint resolver, the pod-event watcher, registration, and readiness gates."""
