@@ -10,7 +10,6 @@ from typing import Any
 from pkg.annotations import syntax
 from pkg.model.settings import GATES
 
-
 Rates = dict[str, list[tuple[str, float, int]]]  # service -> (pattern of operations, calls a second, burst)
 
 

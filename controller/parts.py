@@ -8,22 +8,22 @@ from typing import Any
 from pkg.aws.client import Aws
 from pkg.aws.inventory import Inventory
 from pkg.aws.targets import TargetInventory
+from pkg.building.context import Build
+from pkg.deploy.apply import Applier
+from pkg.deploy.deployer import Deployer
+from pkg.deploy.plan import Plan
+from pkg.deploy.state_store import StateStore
 from pkg.k8s.api import Api
 from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.client import Client
 from pkg.k8s.core import NAMESPACE, NODE, SERVICE
 from pkg.k8s.endpoints import endpoints_kind
 from pkg.k8s.ingress import INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS
-from pkg.building.context import Build
-from pkg.deploy.apply import Applier
-from pkg.deploy.deployer import Deployer
-from pkg.deploy.plan import Plan
-from pkg.deploy.state_store import StateStore
 from pkg.k8s.meta import Kind, Object, Ref, T
-from pkg.model.problems import Problem
-from pkg.model.stack import StackId, Target
 from pkg.k8s.pods import POD
+from pkg.model.problems import Problem
 from pkg.model.settings import Settings
+from pkg.model.stack import StackId, Target
 from pkg.networking.backend_group import BackendGroup
 from pkg.networking.discovery import Discovery
 from pkg.networking.interfaces import Interfaces
@@ -41,7 +41,17 @@ from pkg.runtime.writer import Writer
 
 
 def watched_kinds(settings: Settings) -> list[Kind[Any]]:
-    return [POD, endpoints_kind(settings.enable_endpoint_slices), SERVICE, NODE, NAMESPACE, INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS, BINDING]
+    return [
+        POD,
+        endpoints_kind(settings.enable_endpoint_slices),
+        SERVICE,
+        NODE,
+        NAMESPACE,
+        INGRESS,
+        INGRESS_CLASS,
+        INGRESS_CLASS_PARAMS,
+        BINDING,
+    ]
 
 
 @dataclass(frozen=True)

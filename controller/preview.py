@@ -62,7 +62,11 @@ def ingress_problems(ingress: Ingress, caches: Caches, settings: Settings) -> li
 
 
 def service_problems(service: Service, caches: Caches, settings: Settings) -> list[Problem]:
-    return build_service(service, context_for(caches, settings, service)).problems if wants_balancer(service, settings) else []
+    return (
+        build_service(service, context_for(caches, settings, service)).problems
+        if wants_balancer(service, settings)
+        else []
+    )
 
 
 def planned_groups(service: Service, caches: Caches, settings: Settings) -> Iterator[TargetGroup]:

@@ -89,4 +89,10 @@ class BindingReconciler:
 
 
 def _asked(binding: Binding | None) -> object:
-    return binding and (binding.metadata.uid, binding.spec, binding.deleting, BINDING_FINALIZER in binding.metadata.finalizers, binding.metadata.annotations)
+    return binding and (
+        binding.metadata.uid,
+        binding.spec,
+        binding.deleting,
+        BINDING_FINALIZER in binding.metadata.finalizers,
+        binding.metadata.annotations,
+    )

@@ -107,7 +107,11 @@ class BindingPass:
 
     def _rival(self, binding: Binding, view: View) -> Binding | None:
         """Two bindings of one group would each deregister the other's targets. The older has it."""
-        others = [b for b in view.find(BINDING, "arn", binding.spec.target_group_arn) if not b.deleting or b.key == binding.key]
+        others = [
+            b
+            for b in view.find(BINDING, "arn", binding.spec.target_group_arn)
+            if not b.deleting or b.key == binding.key
+        ]
         if all(other.spec.multi_cluster_target_group for other in others):
             return None
         oldest = min(others, key=lambda other: (other.metadata.creation_timestamp or "", other.key))
@@ -124,7 +128,9 @@ class BindingPass:
         parts, memory, binding = self._parts, self._memory, self._identified()
         if rival := self._rival(binding, view):
             parts.node_rules.report(self._binding, ())
-            raise Unresolved(f"{rival.ref} already fills this target group", "Delete one, or make both multiClusterTargetGroup")
+            raise Unresolved(
+                f"{rival.ref} already fills this target group", "Delete one, or make both multiClusterTargetGroup"
+            )
         self._check_annotations()
         try:
             resolution = resolve(binding, view, parts.caches[POD], parts.settings)
@@ -133,7 +139,9 @@ class BindingPass:
             resolution = Resolution()
         memory.misses = memory.misses + 1 if resolution.potentially_ready else 0
         if memory.misses:
-            self._again = backoff(memory.misses, parts.tuning.missing_pod_delay, max(MAX_BACKOFF, parts.tuning.missing_pod_delay))
+            self._again = backoff(
+                memory.misses, parts.tuning.missing_pod_delay, max(MAX_BACKOFF, parts.tuning.missing_pod_delay)
+            )
         placer = Placer(binding, resolution, parts.discovery, parts.settings)
         for pod in placer.without_server_id:
             target_metrics.server_id_missing(binding.namespace, binding.name)
@@ -166,7 +174,9 @@ class BindingPass:
             if targets:
                 log.info(f"would {verb} targets", binding=self._binding.key, targets=sorted(map(str, targets)))
 
-    def _apply(self, binding: Binding, resolution: Resolution, change: TargetDiff, registrar: Registrar, placer: Placer) -> None:
+    def _apply(
+        self, binding: Binding, resolution: Resolution, change: TargetDiff, registrar: Registrar, placer: Placer
+    ) -> None:
         parts, memory, ledger = self._parts, self._memory, self._memory.ledger
         if change:
             self._drop_checkpoint()
@@ -176,17 +186,21 @@ class BindingPass:
         if ledger:  # first, so that a target is never registered and unknown to be ours
             ledger.write(ledger.targets | {t: Placement(None, placer.server_ids.get(t)) for t in resolution.targets})
         self._register(registrar, placer, joining, resolution)
-        held = memory.holder.hold(self._aws, binding, resolution, change.leave, parts.caches[POD], parts.clock.monotonic())
+        held = memory.holder.hold(
+            self._aws, binding, resolution, change.leave, parts.caches[POD], parts.clock.monotonic()
+        )
         if held:
             self._again = soonest(self._again, _HOLD_POLL)
         elif memory.holder.expired:
-            message = f"No new target was healthy {LONGEST_HOLD:.0f} s after the selector changed. The old pods are deregistered."
+            message = f"No new target was healthy {LONGEST_HOLD:.0f} s after the selector changed. The old pods go."
             parts.events.warning(binding, "HoldTimedOut", message)
         self._deregister(registrar, {target: found for target, found in change.leave.items() if target not in held})
         registered = registrar.registered()
         memory.holder.note(resolution, registered)
         if ledger:
-            ledger.write({t: found for t, found in ledger.targets.items() if t in registered or t in resolution.targets})
+            ledger.write(
+                {t: found for t, found in ledger.targets.items() if t in registered or t in resolution.targets}
+            )
 
     def _drop_checkpoint(self) -> None:
         """Upstream skips a binding whose endpoints match this, so it must not outlive the targets that it describes."""
@@ -201,7 +215,9 @@ class BindingPass:
             for fault in needs.faults.values():
                 self._fault("FailedNetworkReconcile", fault)
             complete = complete and not needs.faults
-            lingering = parts.node_rules.report(self._binding, needs.rules, complete=complete, linger=bool(resolution.service))
+            lingering = parts.node_rules.report(
+                self._binding, needs.rules, complete=complete, linger=bool(resolution.service)
+            )
             self._again = soonest(self._again, lingering)
             self._sync_node_rules()
         except Later as later:
@@ -216,7 +232,9 @@ class BindingPass:
         try:
             rules.sync()
         except AwsError:
-            if sources_of(self._binding) & rules.failed_sources or (self._binding.spec.networking and not rules.failed_sources):
+            if sources_of(self._binding) & rules.failed_sources or (
+                self._binding.spec.networking and not rules.failed_sources
+            ):
                 raise
             if not rules.failed_sources:  # we may have been the one to let go of a rule
                 self._again = soonest(self._again, MAX_BACKOFF)
@@ -228,7 +246,11 @@ class BindingPass:
             if change.leave:
                 self._again = soonest(self._again, _FIRST_REST)
             else:
-                self._fault("FailedReconcile", f"Some targets are left out: --max-targets-per-target-group is {limit}", retry=False)
+                self._fault(
+                    "FailedReconcile",
+                    f"Some targets are left out: --max-targets-per-target-group is {limit}",
+                    retry=False,
+                )
         return change.join[:room]
 
     def _register(self, registrar: Registrar, placer: Placer, targets: list[Target], resolution: Resolution) -> None:
@@ -239,7 +261,9 @@ class BindingPass:
             rejected = registrar.register(placer.place(list(rejected), True))
         memory.rejected = set(rejected)
         for target, error in rejected.items():
-            self._fault("TargetRejected", f"AWS rejected the target {target}: {error.message}. It is tried again alone.")
+            self._fault(
+                "TargetRejected", f"AWS rejected the target {target}: {error.message}. It is tried again alone."
+            )
         self._made("register", joined := [target for target in targets if target not in rejected])
         for pod in (resolution.targets[target].pod for target in joined):
             ready = seconds_of(pod.ready_since) if pod else 0
@@ -264,7 +288,9 @@ class BindingPass:
         pods = {target: found.pod for target, found in resolution.targets.items() if found.pod}
         waiting = {target: pod for target, pod in pods.items() if target in registered and pod.waits_for(binding.name)}
         self._poller.watch(binding, self._aws, waiting)
-        target_metrics.ungated(binding.namespace, binding.name, sum(binding.name not in pod.gates for pod in pods.values()))
+        target_metrics.ungated(
+            binding.namespace, binding.name, sum(binding.name not in pod.gates for pod in pods.values())
+        )
         polled, service = {pod.key for pod in waiting.values()}, resolution.service
         wanted = {pod.key for pod in pods.values()}
         for pod in self._parts.caches[POD].find("gate", binding.key):
@@ -272,10 +298,14 @@ class BindingPass:
                 continue
             if self._faults and (pod.key in wanted or not service):
                 self._gates.keep_shut(pod, binding.name, "RegistrationFailed", " ".join(self._faults))
-            elif service and pod.key not in wanted and service.spec.selector and not service.selects(pod.metadata.labels):
+            elif (
+                service and pod.key not in wanted and service.spec.selector and not service.selects(pod.metadata.labels)
+            ):
                 self._gates.keep_shut(pod, binding.name, "NotSelected", f"{service.ref} does not select this pod")
             elif service and pod.key not in wanted:
-                self._gates.keep_shut(pod, binding.name, "NoEndpoint", f"{service.ref} has no endpoint for this pod yet")
+                self._gates.keep_shut(
+                    pod, binding.name, "NoEndpoint", f"{service.ref} has no endpoint for this pod yet"
+                )
 
     def _clean_up(self) -> None:
         parts, binding = self._parts, self._binding
@@ -289,7 +319,9 @@ class BindingPass:
             if ledger or not heirs:
                 parts.targets.forget(arn)
                 registrar = Registrar(self._aws, parts.targets, arn)
-                self._deregister(registrar, {t: p for t, p in registrar.registered().items() if not ledger or t in ledger.targets})
+                self._deregister(
+                    registrar, {t: p for t, p in registrar.registered().items() if not ledger or t in ledger.targets}
+                )
         except Unresolved:
             pass  # the group has gone already
         except AwsError as error:
@@ -315,7 +347,12 @@ class BindingPass:
 
         def patch_for(current: Binding) -> Json | None:
             old = next((found for found in current.status.conditions if found.type == "Ready"), None)
-            if old and (old.status, old.reason, old.message, old.observed_generation) == (status, reason, message, generation):
+            if old and (old.status, old.reason, old.message, old.observed_generation) == (
+                status,
+                reason,
+                message,
+                generation,
+            ):
                 return None
             since = old.last_transition_time if old and old.status == status else timestamp(parts.clock.now())
             ready = {"type": "Ready", "status": status, "reason": reason, "message": message}

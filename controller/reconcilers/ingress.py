@@ -1,7 +1,5 @@
 """Ingresses as a source of stacks."""
 
-import msgspec
-
 from controller.parts import Parts
 from controller.reconcilers.source import Outcome, put_addresses
 from pkg.building.context import Build, Context
@@ -51,5 +49,8 @@ class IngressSource:
             for ingress in outcome.addressed:
                 put_addresses(self._parts.statuses, INGRESS, ingress, addresses)
         for ingress in outcome.build.leaving:
-            if not any(other != finalizer_of(outcome.stack_id) and ".k8s.aws/" in other for other in ingress.metadata.finalizers):
+            if not any(
+                other != finalizer_of(outcome.stack_id) and ".k8s.aws/" in other
+                for other in ingress.metadata.finalizers
+            ):
                 self._parts.statuses.drop(ingress, "addresses")  # its next controller writes its own

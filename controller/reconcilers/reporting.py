@@ -37,7 +37,11 @@ def _has_finalizer(obj: Object) -> bool:
 
 
 def _status(obj: Object, reason: str, message: str = "") -> str:
-    status = {"version": STATUS_VERSION, "generation": obj.metadata.generation, "annotations": annotations_checksum(obj)}
+    status = {
+        "version": STATUS_VERSION,
+        "generation": obj.metadata.generation,
+        "annotations": annotations_checksum(obj),
+    }
     why = {"message": message[:_LONGEST_MESSAGE]} if message else {}
     return json.dumps(status | {"applied": reason == "Applied", "reason": reason} | why, separators=(",", ":"))
 
@@ -72,7 +76,12 @@ class Reporter:
             if not _has_finalizer(current) or current.metadata.annotations.get(STATUS_ANNOTATION) == text:
                 return None
             # With the version, it cannot land after the finalizer has gone.
-            return {"metadata": {"annotations": {STATUS_ANNOTATION: text}, "resourceVersion": current.metadata.resource_version}}
+            return {
+                "metadata": {
+                    "annotations": {STATUS_ANNOTATION: text},
+                    "resourceVersion": current.metadata.resource_version,
+                }
+            }
 
         self._parts.statuses.put(self._source.kind, obj, STATUS_ANNOTATION, patch_for)
 
@@ -81,7 +90,9 @@ class Reporter:
             if obj := self._parts.find(problem.object):
                 self._events.warning(obj, "FailedBuildModel" if problem.blocking else "CheckSetting", problem.detail)
         for obj in build.broken:
-            self._annotate(obj, "Invalid", " ".join(p.detail for p in build.problems if p.blocking and p.object == obj.ref))
+            self._annotate(
+                obj, "Invalid", " ".join(p.detail for p in build.problems if p.blocking and p.object == obj.ref)
+            )
         for ref in earlier - {obj.ref for obj in (*build.serving, *build.broken, *build.leaving)}:
             metrics.failing(ref.kind, ref.key, False)
         for usage in quota_usage(build.stack) if build.stack else ():
@@ -102,7 +113,9 @@ class Reporter:
                     self._events.normal(obj, "SuccessfullyReconciled", "Successfully reconciled")
         for move in progress.overdue if progress else ():
             for obj in self._owners(build, move.group.owner):
-                self.overdue(obj, f"the target group {move.group.name} has no healthy target, and gets its traffic all the same")
+                self.overdue(
+                    obj, f"the target group {move.group.name} has no healthy target, and gets its traffic all the same"
+                )
 
     def overdue(self, obj: Object, wrong: str) -> None:
         waited = f"After {self._parts.settings.switch_timeout:.0f} s"
@@ -120,7 +133,9 @@ class Reporter:
             return  # the tag that repeats the priority is left to the audit on purpose
         metrics.REPAIRS.labels(change.noun).inc()
         for obj in self._owners(build, change.owner):
-            self._events.warning(obj, "DriftRepaired", f"Something else had changed AWS or the cluster. Had to {change}.")
+            self._events.warning(
+                obj, "DriftRepaired", f"Something else had changed AWS or the cluster. Had to {change}."
+            )
 
     def _owners(self, build: Build, owner: str) -> list[Object]:
         return [obj for obj in build.serving if str(obj.ref) == owner] or build.serving

@@ -8,9 +8,9 @@ import msgspec
 from pkg.building.context import Build, Context
 from pkg.k8s.core import Address
 from pkg.k8s.meta import Json, Kind, Object
-from pkg.runtime.status import Statuses
 from pkg.model.problems import Problem
 from pkg.model.stack import Stack, StackId
+from pkg.runtime.status import Statuses
 from pkg.runtime.view import View
 
 
@@ -29,7 +29,9 @@ class Outcome:
 def put_addresses(statuses: Statuses, kind: Kind[Any], obj: Object, addresses: list[Json]) -> None:
     wanted = msgspec.convert(addresses, tuple[Address, ...])
     patch = {"status": {"loadBalancer": {"ingress": addresses or None}}}
-    statuses.put(kind, obj, "addresses", lambda current: None if current.status.load_balancer.ingress == wanted else patch)
+    statuses.put(
+        kind, obj, "addresses", lambda current: None if current.status.load_balancer.ingress == wanted else patch
+    )
 
 
 class Source(Protocol):
@@ -37,6 +39,7 @@ class Source(Protocol):
 
     @property
     def kind(self) -> Kind[Any]: ...
+
     prefix: str  # of its stacks' ids
     annotates: bool  # whether its objects get the `lbc/status` annotation
 

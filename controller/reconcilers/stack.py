@@ -22,7 +22,9 @@ class StackReconciler:
         self._lock = threading.Lock()
         self._stacks: dict[str, Memory] = {}  # those that have an object
         self._unjudged: set[str] = set()
-        self._dependencies = parts.dependencies(lambda key, initial: self._add(key, Priority.STARTUP if initial else Priority.EDIT))
+        self._dependencies = parts.dependencies(
+            lambda key, initial: self._add(key, Priority.STARTUP if initial else Priority.EDIT)
+        )
         parts.subscribe(source.kind, self._object_changed)
 
     @property

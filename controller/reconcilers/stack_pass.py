@@ -149,7 +149,9 @@ class StackPass:
         state = parts.states.get(self._id)
         held = bool(progress and progress.waiting)
         arriving = {str(obj.ref): state.arriving.get(str(obj.ref), now) for obj in build.arriving}
-        unready = [obj for obj in build.arriving if progress and not self._has_arrived(obj, progress, arriving[str(obj.ref)])]
+        unready = [
+            obj for obj in build.arriving if progress and not self._has_arrived(obj, progress, arriving[str(obj.ref)])
+        ]
         parts.states.put(self._id, self._next_state(build, progress, state, arriving))
         unfinished = bool(progress and (held or progress.remaining))
         memory.settled = None if unfinished else build.stack
@@ -166,7 +168,6 @@ class StackPass:
         if progress and not unfinished:
             self._release_backend_group(build)
         for obj in build.leaving if released else ():
-
             parts.writer.release(self._source.kind, obj, self._source.finalizer(self._id), STATUS_ANNOTATION)
         return min(10, 1 + waited / 30) if memory.waiting_since else None
 
@@ -184,11 +185,15 @@ class StackPass:
         if self._source.shows_only(obj, parts.inventory.peek(self._id).snapshot()):
             return True
         groups = [group.arn for group in progress.stack.target_groups if group.owner == str(obj.ref)]
-        if not progress.waiting and (not groups or any(h.healthy for arn in groups for h in parts.deployer.health(arn))):
+        if not progress.waiting and (
+            not groups or any(h.healthy for arn in groups for h in parts.deployer.health(arn))
+        ):
             return True
         if parts.clock.now() - since < parts.settings.switch_timeout:
             return False
-        self._reporter.overdue(obj, "the new load balancer has no healthy target, and its address is shown all the same")
+        self._reporter.overdue(
+            obj, "the new load balancer has no healthy target, and its address is shown all the same"
+        )
         return True
 
     def _release_backend_group(self, build: Build) -> None:

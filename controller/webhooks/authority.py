@@ -7,6 +7,7 @@ from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 _CA_LIFE, _SERVING_LIFE, _MARGIN = timedelta(days=36500), timedelta(days=365), timedelta(days=120)
 _PEM = serialization.Encoding.PEM
@@ -52,7 +53,9 @@ def _issue(name: str, ca: Pair | None, now: datetime) -> Pair:
     signer = ca[1] if ca else key
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name[:64])])
     builder = (
-        x509.CertificateBuilder(ca[0].subject if ca else subject, subject, key.public_key(), x509.random_serial_number())
+        x509.CertificateBuilder(
+            ca[0].subject if ca else subject, subject, key.public_key(), x509.random_serial_number()
+        )
         .not_valid_before(now - timedelta(hours=1))
         .not_valid_after(now + (_SERVING_LIFE if ca else _CA_LIFE))
         .add_extension(x509.BasicConstraints(ca=ca is None, path_length=None), critical=True)
@@ -61,7 +64,7 @@ def _issue(name: str, ca: Pair | None, now: datetime) -> Pair:
     )
     if ca:
         builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(name)]), critical=False)
-        builder = builder.add_extension(x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+        builder = builder.add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
     return builder.sign(signer, hashes.SHA256()), key
 
 

@@ -1,7 +1,5 @@
 """Completes a new TargetGroupBinding from its target group, and checks it."""
 
-import contextlib
-
 import msgspec
 
 from controller.webhooks.review import Admission, Review, Verdict
@@ -28,9 +26,15 @@ def _field(name: str) -> str:
 
 
 def _describe(spec: BindingSpec, admission: Admission) -> Json:
-    field, named = ("targetGroupARN", spec.target_group_arn) if spec.target_group_arn else ("targetGroupName", spec.target_group_name)
+    field, named = (
+        ("targetGroupARN", spec.target_group_arn)
+        if spec.target_group_arn
+        else ("targetGroupName", spec.target_group_name)
+    )
     if not named:
-        raise _Refusal("checkRequiredFields", field, "no target group is named", "Give targetGroupARN or targetGroupName")
+        raise _Refusal(
+            "checkRequiredFields", field, "no target group is named", "Give targetGroupARN or targetGroupName"
+        )
     aws = admission.aws.as_role(spec.iam_role_arn_to_assume, spec.assume_role_external_id)
     try:
         found = lookups.describe(aws, lookups.GROUP, [named])
@@ -54,7 +58,9 @@ def fill_binding(review: Review, admission: Admission) -> Verdict:
     except _Refusal as refusal:
         return refusal.verdict(binding)
     added = (name for name in ("target_group_arn", *_FROM_AWS) if getattr(filled, name) != getattr(spec, name))
-    return Verdict(patch=[{"op": "add", "path": f"/spec/{_field(name)}", "value": getattr(filled, name)} for name in added])
+    return Verdict(
+        patch=[{"op": "add", "path": f"/spec/{_field(name)}", "value": getattr(filled, name)} for name in added]
+    )
 
 
 def check_binding(review: Review, admission: Admission) -> Verdict:
@@ -77,7 +83,9 @@ def _check_fields(spec: BindingSpec) -> None:
     if spec.target_type == "ip" and spec.node_selector:
         raise _Refusal("checkNodeSelector", "nodeSelector", "it is only for instance targets", "Remove it")
     if spec.target_type == "instance" and spec.iam_role_arn_to_assume:
-        raise _Refusal("checkAssumeRoleConfig", "iamRoleArnToAssume", "another account cannot have our instances", "Use ip targets")
+        raise _Refusal(
+            "checkAssumeRoleConfig", "iamRoleArnToAssume", "another account cannot have our instances", "Use ip targets"
+        )
     if spec.target_type == "instance" and "QUIC" in (spec.target_group_protocol or ""):
         raise _Refusal("checkTargetGroupProtocol", "targetType", "QUIC does not work with instances", "Use ip targets")
 
@@ -95,7 +103,9 @@ def _check_alone(binding: Binding, arn: str, admission: Admission) -> None:
     others = [other for other in admission.caches[BINDING].find("arn", arn) if arn and other.key != binding.key]
     if others and not all(found.spec.multi_cluster_target_group for found in (binding, *others)):
         wrong = f"{others[0].ref} already fills this target group"
-        raise _Refusal("checkExistingTargetGroups", "targetGroupARN", wrong, "Make both multiClusterTargetGroup, or use another")
+        raise _Refusal(
+            "checkExistingTargetGroups", "targetGroupARN", wrong, "Make both multiClusterTargetGroup, or use another"
+        )
 
 
 def _check_against_aws(binding: Binding, admission: Admission) -> list[str]:
@@ -104,11 +114,17 @@ def _check_against_aws(binding: Binding, admission: Admission) -> list[str]:
         return []
     actual = BindingSpec(spec.service_ref).completed_by(_describe(spec, admission))
     _check_alone(binding, actual.target_group_arn, admission)
-    given = {"ip_address_type": spec.ip_address_type or "ipv4", "vpc_id": spec.vpc_id, "target_group_protocol": spec.target_group_protocol}
+    given = {
+        "ip_address_type": spec.ip_address_type or "ipv4",
+        "vpc_id": spec.vpc_id,
+        "target_group_protocol": spec.target_group_protocol,
+    }
     for name, value in given.items():
         if value and value != getattr(actual, name):
             wrong = f"it is {value}, and the target group's is {getattr(actual, name)}"
             raise _Refusal("checkTargetGroup", _field(name), wrong, "Correct it, or leave it out")
     if spec.target_type != actual.target_type:
-        return [f"spec.targetType: it is {spec.target_type}, and the target group's is {actual.target_type}. Correct it."]
+        return [
+            f"spec.targetType: it is {spec.target_type}, and the target group's is {actual.target_type}. Correct it."
+        ]
     return []

@@ -72,7 +72,11 @@ class CertificateSecret:
             try:
                 found: Json = msgspec.json.decode(self._client.request("GET", path))
                 hooks = found.get("webhooks") or ()
-                stale = [{"name": h["name"], "clientConfig": {"caBundle": encoded}} for h in hooks if h["clientConfig"].get("caBundle") != encoded]
+                stale = [
+                    {"name": h["name"], "clientConfig": {"caBundle": encoded}}
+                    for h in hooks
+                    if h["clientConfig"].get("caBundle") != encoded
+                ]
                 if stale:
                     patch = {"metadata": {"resourceVersion": found["metadata"]["resourceVersion"]}, "webhooks": stale}
                     self._client.request("PATCH", path, patch, content_type="application/strategic-merge-patch+json")

@@ -49,7 +49,9 @@ def routes(admission: Admission) -> list[web.RouteDef]:
     return [web.post(hook.path, _endpoint(hook, admission, pool)) for hook in (*WEBHOOKS, *POSTPONED)]
 
 
-def _endpoint(hook: Webhook, admission: Admission, pool: ThreadPoolExecutor) -> Callable[[web.Request], Awaitable[web.Response]]:
+def _endpoint(
+    hook: Webhook, admission: Admission, pool: ThreadPoolExecutor
+) -> Callable[[web.Request], Awaitable[web.Response]]:
     module, _, name = hook.handler.partition(":")
     handler: Handler = getattr(importlib.import_module(f"controller.webhooks.{module}"), name)
 
@@ -64,7 +66,11 @@ def _endpoint(hook: Webhook, admission: Admission, pool: ThreadPoolExecutor) -> 
                 verdict = handler(review, admission)
         if verdict.denied:
             _REFUSALS[hook.mutating].labels(hook.path, verdict.check).inc()
-        body = {"apiVersion": envelope.api_version, "kind": "AdmissionReview", "response": _response(found.uid, verdict)}
+        body = {
+            "apiVersion": envelope.api_version,
+            "kind": "AdmissionReview",
+            "response": _response(found.uid, verdict),
+        }
         return web.Response(body=msgspec.json.encode(body), content_type="application/json")
 
     async def answer(request: web.Request) -> web.Response:

@@ -22,15 +22,27 @@ def check_ingress(review: Review, admission: Admission) -> Verdict:
     return Verdict(warnings=warnings_from(ingress_problems(ingress, admission.caches, settings)))
 
 
-def _refusal(ingress: Ingress, old: Ingress | None, membership: Membership, settings: Settings) -> tuple[str, str] | None:
+def _refusal(
+    ingress: Ingress, old: Ingress | None, membership: Membership, settings: Settings
+) -> tuple[str, str] | None:
     """The name of the check that fails, and why."""
     fault, now, before = membership.fault, ingress.metadata.annotations, old.metadata.annotations if old else {}
     class_is_new = old is None or old.spec.ingress_class_name != ingress.spec.ingress_class_name
-    if fault and fault.field == CLASS_FIELD and (class_is_new or not membership.ours) and ingress.spec.ingress_class_name:
+    if (
+        fault
+        and fault.field == CLASS_FIELD
+        and (class_is_new or not membership.ours)
+        and ingress.spec.ingress_class_name
+    ):
         return "checkIngressClass", fault.detail
     for check, key, disabled, remedy in (
         ("checkIngressClassAnnotationUsage", alb.CLASS_KEY, settings.disable_ingress_class_annotation, CLASS_FIELD),
-        ("checkGroupNameAnnotationUsage", alb.GROUP_NAME.key(), settings.disable_ingress_group_name_annotation, "a class"),
+        (
+            "checkGroupNameAnnotationUsage",
+            alb.GROUP_NAME.key(),
+            settings.disable_ingress_group_name_annotation,
+            "a class",
+        ),
     ):
         if disabled and key in now and now[key] != before.get(key):
             return check, f"annotation {key}: new uses of it are switched off in this cluster. Use {remedy}."

@@ -11,7 +11,10 @@ def check_params(review: Review, admission: Admission) -> Verdict:
     if review.changes_nothing_judged(INGRESS_CLASS_PARAMS):
         return Verdict()
     params = review.decode(INGRESS_CLASS_PARAMS)
-    for check, faults in (("checkInboundCIDRs", _cidr_faults(params.spec)), ("checkSubnetSelectors", _subnet_faults(params.spec))):
+    for check, faults in (
+        ("checkInboundCIDRs", _cidr_faults(params.spec)),
+        ("checkSubnetSelectors", _subnet_faults(params.spec)),
+    ):
         if found := " ".join(faults):
             return Verdict(f"{params.ref}: {found}", check=check)
     return Verdict()
@@ -30,7 +33,9 @@ def _cidr_faults(spec: ParamsSpec) -> Iterator[str]:
 
 
 def _repeated(field: str, values: Sequence[str]) -> Iterator[str]:
-    return (f"{field}: {value} is listed twice. Remove one." for value in sorted(set(values)) if values.count(value) > 1)
+    return (
+        f"{field}: {value} is listed twice. Remove one." for value in sorted(set(values)) if values.count(value) > 1
+    )
 
 
 def _subnet_faults(spec: ParamsSpec) -> Iterator[str]:

@@ -24,11 +24,17 @@ class _Group(NamedTuple):
 
 def _ip_groups(service: Service, admission: Admission) -> Iterator[_Group]:
     bindings = [found for found in admission.caches[BINDING].find("service", service.key) if not found.deleting]
-    yield from (_Group(found.name, found.spec.target_group_protocol) for found in bindings if found.spec.target_type == "ip")
+    yield from (
+        _Group(found.name, found.spec.target_group_protocol) for found in bindings if found.spec.target_type == "ip"
+    )
     bound = {service.port(found.spec.service_ref.port) for found in bindings}
     if not bound.issuperset(service.spec.ports):
         for group in planned_groups(service, admission.caches, admission.settings):
-            if group.binding and group.target_type == "ip" and service.port(group.binding.spec.service_ref.port) not in bound:
+            if (
+                group.binding
+                and group.target_type == "ip"
+                and service.port(group.binding.spec.service_ref.port) not in bound
+            ):
                 yield _Group(group.name, group.protocol)
 
 
@@ -42,7 +48,10 @@ def mutate_pod(review: Review, admission: Admission) -> Verdict:
     labels = pod.get("metadata", {}).get("labels") or {}
     namespace = caches[NAMESPACE].get(review.namespace)
     switches = namespace.metadata.labels if namespace else {}
-    sleeps, has_gate_label = switches.get(own.SAFE_TERMINATION_LABEL) == "enabled", switches.get(own.GATE_LABEL) == "enabled"
+    sleeps, has_gate_label = (
+        switches.get(own.SAFE_TERMINATION_LABEL) == "enabled",
+        switches.get(own.GATE_LABEL) == "enabled",
+    )
     gates: list[str] = []
     protocols: set[str | None] = set()
     for service in caches[SERVICE].find("namespace", review.namespace):
@@ -51,7 +60,11 @@ def mutate_pod(review: Review, admission: Admission) -> Verdict:
             gates += [group.binding for group in groups if service.selects(labels)]
             protocols.update(group.protocol for group in groups)
     # The webhook's configuration says which namespaces get gates, unless it calls us only for the sleep.
-    patch = _gates(pod, gates) if admission.settings.enable_pod_readiness_gate_inject and (has_gate_label or not sleeps) else []
+    patch = (
+        _gates(pod, gates)
+        if admission.settings.enable_pod_readiness_gate_inject and (has_gate_label or not sleeps)
+        else []
+    )
     if not (sleeps and protocols):
         return Verdict(patch=patch)
     verdict = safe_termination(pod, protocols, admission.kubernetes_minor)

@@ -13,7 +13,9 @@ def server_id(review: Review, admission: Admission) -> Verdict:
     for container in pod["spec"]["containers"]:
         if container["name"] in named and all(found["name"] != variable for found in container.get("env") or ()):
             wrong = f"annotation {QUIC_CONTAINERS}: QUIC server ids are not injected"
-            return Verdict(f"{wrong}. Give the container {container['name']} the variable {variable}.", check="notImplemented")
+            return Verdict(
+                f"{wrong}. Give the container {container['name']} the variable {variable}.", check="notImplemented"
+            )
     return Verdict()
 
 
@@ -28,4 +30,6 @@ def target_control(review: Review, admission: Admission) -> Verdict:
 
 
 def accelerator(review: Review, admission: Admission) -> Verdict:
-    return Verdict(warnings=["Global Accelerator is not implemented: this object has no effect, and AWS is left as it is."])
+    return Verdict(
+        warnings=["Global Accelerator is not implemented: this object has no effect, and AWS is left as it is."]
+    )

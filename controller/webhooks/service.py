@@ -22,4 +22,6 @@ def claim_service(review: Review, admission: Admission) -> Verdict:
     ports = tuple(replace(port, node_port=port.node_port or _NODE_PORT) for port in service.spec.ports)
     spec = replace(service.spec, load_balancer_class=wanted, ports=ports)
     problems = service_problems(replace(service, spec=spec), admission.caches, settings)
-    return Verdict(patch=[{"op": "add", "path": "/spec/loadBalancerClass", "value": wanted}], warnings=warnings_from(problems))
+    return Verdict(
+        patch=[{"op": "add", "path": "/spec/loadBalancerClass", "value": wanted}], warnings=warnings_from(problems)
+    )

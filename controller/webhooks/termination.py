@@ -19,9 +19,13 @@ def safe_termination(pod: Json, protocols: Collection[str | None], kubernetes_mi
         try:
             seconds = math.ceil(own.TERMINATION_SLEEP.syntax.parse(text))
         except ValueError:
-            warnings.append(f"annotation {key}: {text[:40]!r} is not valid, so {seconds}s is used. Give a duration such as 45s.")
+            warnings.append(
+                f"annotation {key}: {text[:40]!r} is not valid, so {seconds}s is used. Give a duration such as 45s."
+            )
     # A container with a hook of its own has been thought about. Native sidecars outlive the others anyway.
-    bare = [n for n, container in enumerate(spec["containers"]) if not (container.get("lifecycle") or {}).get("preStop")]
+    bare = [
+        n for n, container in enumerate(spec["containers"]) if not (container.get("lifecycle") or {}).get("preStop")
+    ]
     if not seconds or not bare:
         return Verdict(warnings=warnings)
     if kubernetes_minor < _FIRST_MINOR:
@@ -37,6 +41,8 @@ def safe_termination(pod: Json, protocols: Collection[str | None], kubernetes_mi
     ]
     grace = spec.get("terminationGracePeriodSeconds", _DEFAULT_GRACE)
     # When we are called again for a container that another webhook has added, the period is already longer.
-    if not any((found.get("lifecycle") or {}).get("preStop") == {"sleep": {"seconds": seconds}} for found in spec["containers"]):
+    if not any(
+        (found.get("lifecycle") or {}).get("preStop") == {"sleep": {"seconds": seconds}} for found in spec["containers"]
+    ):
         patch.append({"op": "add", "path": "/spec/terminationGracePeriodSeconds", "value": grace + seconds})
     return Verdict(patch=patch, warnings=warnings)

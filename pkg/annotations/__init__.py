@@ -1,1 +1,1 @@
-"""Every annotation, declared once: key, syntax, default, merge rule and help. docs/annotations.md is made from these."""
+"""Every annotation, declared once: key, syntax, default, scope and help. docs/annotations.md is made from these."""

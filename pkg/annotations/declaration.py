@@ -92,7 +92,6 @@ class Family:
             elif not found.implemented and value != "false":
                 problems.warn(warned, field, "it is not implemented, and has no effect", found.help.rstrip("."))
 
-
     def check_values(self, obj: Object, problems: Problems) -> None:
         """For annotations that are read only later, or elsewhere."""
         for annotation in self:
@@ -142,7 +141,9 @@ class Reader:
         except ValueError as error:
             shown = "the value" if annotation.secret else repr(text[:_SHOWN] + "…" * (len(text) > _SHOWN))
             detail = f" ({error})" if str(error) else ""
-            self.error(annotation, f"{shown} is not valid{detail}", f"Give {syntax.accepts}".replace("`", ""), parameter)
+            self.error(
+                annotation, f"{shown} is not valid{detail}", f"Give {syntax.accepts}".replace("`", ""), parameter
+            )
             return None
         if ignored := syntax.ignored_parts(text):
             self.warn(annotation, f"the key {', '.join(ignored)} is unknown", "Correct or remove it", parameter)

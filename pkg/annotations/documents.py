@@ -277,7 +277,9 @@ NLB_ACTION = document(
     '[{"serviceName": "next", "servicePort": 80, "weight": 1}]}}',
     lambda action: _require(action.type == "forward" and action.forward_config, "an NLB takes only a forwardConfig"),
 )
-CONDITIONS = document(tuple[ConditionDocument, ...], '[{"field": "source-ip", "sourceIPConfig": {"values": ["10.0.0.0/8"]}}]')
+CONDITIONS = document(
+    tuple[ConditionDocument, ...], '[{"field": "source-ip", "sourceIPConfig": {"values": ["10.0.0.0/8"]}}]'
+)
 TRANSFORMS = document(
     tuple[TransformDocument, ...],
     '[{"type": "url-rewrite", "urlRewriteConfig": {"rewrites": [{"regex": "^/api/(.*)", "replace": "/$1"}]}}]',

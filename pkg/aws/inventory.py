@@ -151,7 +151,9 @@ class Inventory:
         aws, listeners, rules, parents = self._aws, {}, {}, {}
         live.stale = True  # until this has gone through: the load balancer may have vanished
         for balancer_arn, balancer in live.balancers.items():
-            for found in aws.list("elbv2", "DescribeListeners", "Listeners", LoadBalancerArn=balancer_arn, PageSize=_PAGE):
+            for found in aws.list(
+                "elbv2", "DescribeListeners", "Listeners", LoadBalancerArn=balancer_arn, PageSize=_PAGE
+            ):
                 arn = found["ListenerArn"]
                 listeners[arn], parents[arn] = found, balancer_arn
                 if balancer.type == "application":
@@ -169,5 +171,7 @@ class Inventory:
     def _extra_certificates(self, listener: Json) -> tuple[str, ...]:
         if not listener.get("Certificates"):
             return ()
-        found = self._aws.list("elbv2", "DescribeListenerCertificates", "Certificates", ListenerArn=listener["ListenerArn"])
+        found = self._aws.list(
+            "elbv2", "DescribeListenerCertificates", "Certificates", ListenerArn=listener["ListenerArn"]
+        )
         return tuple(sorted(item["CertificateArn"] for item in found if not item.get("IsDefault")))

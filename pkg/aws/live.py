@@ -66,7 +66,9 @@ class LiveStack:
             rules.setdefault(self.parents[rule.arn], []).append(rule)
         listeners: dict[str, list[Listener]] = {}
         for found in sorted(self.listeners.values(), key=lambda listener: listener.port):
-            listeners.setdefault(self.parents[found.arn], []).append(replace(found, rules=tuple(rules.get(found.arn, ()))))
+            listeners.setdefault(self.parents[found.arn], []).append(
+                replace(found, rules=tuple(rules.get(found.arn, ())))
+            )
         return Stack(
             self.id,
             tuple(replace(found, listeners=tuple(listeners.get(arn, ()))) for arn, found in self.balancers.items()),

@@ -18,7 +18,12 @@ from pkg.model.stack import (
     TargetGroup,
 )
 
-_SOURCES = {"IpRanges": "CidrIp", "Ipv6Ranges": "CidrIpv6", "PrefixListIds": "PrefixListId", "UserIdGroupPairs": "GroupId"}
+_SOURCES = {
+    "IpRanges": "CidrIp",
+    "Ipv6Ranges": "CidrIpv6",
+    "PrefixListIds": "PrefixListId",
+    "UserIdGroupPairs": "GroupId",
+}
 
 
 def _decode_zone(zone: Json) -> SubnetMapping:
@@ -118,7 +123,9 @@ def decode_group(found: Json, resource_id: str, tags: dict[str, str]) -> TargetG
 
 
 def encode_health_check(check: HealthCheck) -> Json:
-    matcher = {"GrpcCode": check.grpc_codes} if check.grpc_codes else check.http_codes and {"HttpCode": check.http_codes}
+    matcher = (
+        {"GrpcCode": check.grpc_codes} if check.grpc_codes else check.http_codes and {"HttpCode": check.http_codes}
+    )
     return {
         "HealthCheckEnabled": True,
         "HealthCheckProtocol": check.protocol,

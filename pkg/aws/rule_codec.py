@@ -89,8 +89,8 @@ def decode_actions(found: Sequence[Json]) -> Actions:
 
 def encode_conditions(conditions: Sequence[Condition]) -> list[Json]:
     def encode(condition: Condition) -> Json:
-        config = {
-            "Values": [fields_of(pair) for pair in condition.pairs] or list(condition.values),
+        config: Json = {
+            "Values": [*map(fields_of, condition.pairs), *condition.values],
             "RegexValues": list(condition.regex_values),
             "HttpHeaderName": condition.header_name,
         }
@@ -109,7 +109,9 @@ def _decode_condition(found: Json) -> Condition:
 
 
 def encode_transforms(transforms: Sequence[Transform]) -> list[Json] | None:
-    return [{"Type": t.type, _TRANSFORMS[t.type]: {"Rewrites": msgspec.to_builtins(t.rewrites)}} for t in transforms] or None
+    return [
+        {"Type": t.type, _TRANSFORMS[t.type]: {"Rewrites": msgspec.to_builtins(t.rewrites)}} for t in transforms
+    ] or None
 
 
 def decode_rule(found: Json, tags: dict[str, str]) -> Rule:

@@ -100,7 +100,7 @@ class Clients:
             user_agent_extra="lbc",
         )
         if connection.transport:
-            config = config.merge(Config(ignore_configured_endpoint_urls=True))
+            config = config.merge(Config(ignore_configured_endpoint_urls=True))  # type: ignore[call-arg]
         # Shield Advanced has one endpoint for all regions of the standard partition.
         region = "us-east-1" if service == "shield" else connection.region
         create: Any = self._session.client

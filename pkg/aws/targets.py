@@ -68,7 +68,9 @@ def read_health(aws: Aws, arn: str, only: Iterable[Target] | None = None) -> dic
 
 
 def balancers_of(aws: Aws, arn: str) -> list[str]:
-    return [found for group in lookups.describe(aws, lookups.GROUP, [arn]) for found in group.get("LoadBalancerArns", ())]
+    return [
+        found for group in lookups.describe(aws, lookups.GROUP, [arn]) for found in group.get("LoadBalancerArns", ())
+    ]
 
 
 def has_only_weight_zero(aws: Aws, arn: str) -> bool:
@@ -80,7 +82,9 @@ def has_only_weight_zero(aws: Aws, arn: str) -> bool:
             if listener["Protocol"].startswith("HTTP"):
                 rules = aws.list("elbv2", "DescribeRules", "Rules", ListenerArn=listener["ListenerArn"])
                 actions += [rule["Actions"] for rule in rules]
-    weights = [target.weight for found in actions for target in targets_of(decode_actions(found)) if target.group == arn]
+    weights = [
+        target.weight for found in actions for target in targets_of(decode_actions(found)) if target.group == arn
+    ]
     return bool(weights) and not any(weights)
 
 
@@ -115,7 +119,9 @@ class TargetInventory:
         for target in targets:
             registered.pop(target, None)
 
-    def _write(self, aws: Aws, operation: str, arn: str, targets: Mapping[Target, Placement]) -> dict[Target, Placement]:
+    def _write(
+        self, aws: Aws, operation: str, arn: str, targets: Mapping[Target, Placement]
+    ) -> dict[Target, Placement]:
         try:
             aws.elb(operation, TargetGroupArn=arn, Targets=encode_targets(targets))
         except AwsError as error:

@@ -1,4 +1,4 @@
-"""Readiness gates' conditions. A gate that has opened is never shut again: the pod's own probes judge it from then on."""
+"""The conditions of readiness gates. An open gate is never shut again: the pod's own probes take over."""
 
 from pkg.backend import metrics
 from pkg.k8s.meta import Json, seconds_of, timestamp
@@ -12,7 +12,9 @@ class Gates:
     def __init__(self, statuses: Statuses, clock: Clock) -> None:
         self._statuses, self._clock = statuses, clock
 
-    def open(self, pod: Pod, name: str, reason: str = "", message: str = "", healthy_after: float | None = None) -> None:
+    def open(
+        self, pod: Pod, name: str, reason: str = "", message: str = "", healthy_after: float | None = None
+    ) -> None:
         """`healthy_after` is when the target was last seen not to be healthy."""
         self._put(pod, name, "True", reason, message, healthy_after)
 
@@ -22,7 +24,9 @@ class Gates:
     def _put(self, pod: Pod, name: str, status: str, reason: str, message: str, healthy_after: float | None) -> None:
         def patch_for(current: Pod) -> Json | None:
             old, now = current.gate_condition(name), self._clock.now()
-            if not current.waits_for(name) or (old and (old.status, old.reason, old.message) == (status, reason, message)):
+            if not current.waits_for(name) or (
+                old and (old.status, old.reason, old.message) == (status, reason, message)
+            ):
                 return None
             if status == "True" and not reason:
                 shut_for = now - seconds_of(old.last_transition_time) if old and old.last_transition_time else None
@@ -34,4 +38,3 @@ class Gates:
         if pod.waits_for(name):
             priority = Priority.ENDPOINTS if status == "True" else Priority.EDIT
             self._statuses.put(POD, pod, name, patch_for, strategic=True, priority=priority)
-

@@ -40,14 +40,22 @@ class Holder:
                 self._seen[target] = _Seen(backend.pod.key, backend.pod.metadata.uid, resolution.service.spec.selector)
 
     def hold(
-        self, aws: Aws, binding: Binding, resolution: Resolution, leaving: Collection[Target], pods: Cache[Pod], now: float
+        self,
+        aws: Aws,
+        binding: Binding,
+        resolution: Resolution,
+        leaving: Collection[Target],
+        pods: Cache[Pod],
+        now: float,
     ) -> set[Target]:
         service, self.expired = resolution.service, False
         old = {target for target in leaving if service and self._was_flipped_away(target, service.spec.selector, pods)}
         if old and service and Reader(binding, Problems(), (binding, service)).value(own.HOLD_OLD_TARGETS):
             arn = binding.spec.target_group_arn
             healthy = {target for target, health in read_health(aws, arn).items() if health.healthy}
-            new = {t for t, found in resolution.targets.items() if found.pod and service.selects(found.pod.metadata.labels)}
+            new = {
+                t for t, found in resolution.targets.items() if found.pod and service.selects(found.pod.metadata.labels)
+            }
             if healthy & old and not healthy & new and (self._since or not has_only_weight_zero(aws, arn)):
                 self._since = self._since or now
                 self.expired = now - self._since >= LONGEST_HOLD

@@ -1,7 +1,7 @@
 """For a target group that several clusters fill: which targets are this binding's. The ConfigMap is upstream's."""
 
-from pkg.backend.registration import Targets
 from pkg.aws.targets import Placement
+from pkg.backend.registration import Targets
 from pkg.k8s.bindings import Binding
 from pkg.k8s.core import CONFIG_MAP
 from pkg.model.stack import Target

@@ -11,13 +11,17 @@ _GATE_SHUT = Histogram(
     buckets=(10, 30, 60, *range(120, 601, 60)),
 )
 _HEALTHY_TO_OPEN = Histogram(
-    "awslbc_target_healthy_to_gate_open_seconds", "From the last poll that found a target unwell to its open gate", buckets=_QUICK
+    "awslbc_target_healthy_to_gate_open_seconds",
+    "From the last poll that found a target unwell to its open gate",
+    buckets=_QUICK,
 )
 READY_TO_REGISTERED = Histogram(
     "awslbc_pod_ready_to_registered_seconds", "From a pod's containers being ready to its registration", buckets=_QUICK
 )
 _UNGATED = Gauge("awslbc_ungated_pods", "Pods behind a binding that lack its readiness gate", _BINDING)
-_NO_SERVER_ID = Counter("awslbc_quic_target_missing_server_id", "Pods left out of a QUIC group for lack of an id", _BINDING)
+_NO_SERVER_ID = Counter(
+    "awslbc_quic_target_missing_server_id", "Pods left out of a QUIC group for lack of an id", _BINDING
+)
 
 
 def gate_opened(namespace: str, name: str, shut_for: float | None, since_unwell: float | None) -> None:

@@ -51,7 +51,9 @@ def _source(peer: Peer) -> str:
     try:
         return canonical_cidr(cidr)
     except ValueError:
-        raise Unresolved(f"spec.networking has the peer {cidr!r}", "Give each an ipBlock with a CIDR, or a securityGroup") from None
+        raise Unresolved(
+            f"spec.networking has the peer {cidr!r}", "Give each an ipBlock with a CIDR, or a securityGroup"
+        ) from None
 
 
 def _range(port: NetworkPort, pod: Pod | None) -> tuple[int, int]:

@@ -102,13 +102,17 @@ class GatePoller:
         unattached = self._is_long_unattached(watch, health)
         by_pod: dict[str, tuple[Pod, list[Health]]] = {}
         for target, pod in waiting.items():
-            by_pod.setdefault(pod.metadata.uid, (pod, []))[1].append(health.get(target, Health("unused", "Target.NotRegistered")))
+            by_pod.setdefault(pod.metadata.uid, (pod, []))[1].append(
+                health.get(target, Health("unused", "Target.NotRegistered"))
+            )
         for uid, (pod, states) in by_pod.items():
             unwell = next((found for found in states if not found.healthy), None)
             if unwell is None:
                 self._gates.open(pod, name, healthy_after=watch.polled)
             elif unattached:
-                self._gates.open(pod, name, "NoLoadBalancer", "No load balancer uses the target group, so nothing can check it")
+                self._gates.open(
+                    pod, name, "NoLoadBalancer", "No load balancer uses the target group, so nothing can check it"
+                )
             else:
                 self._gates.keep_shut(pod, name, unwell.reason or unwell.state, unwell.description)
                 continue

@@ -26,7 +26,9 @@ def diff_targets(
     resolution: Resolution, server_ids: Mapping[Target, str], registered: Targets, ours: Collection[Target] | None
 ) -> TargetDiff:
     """`ours` are the targets that we may deregister; None is all."""
-    outdated = {t for t, server_id in server_ids.items() if t in registered and registered[t].quic_server_id != server_id}
+    outdated = {
+        t for t, server_id in server_ids.items() if t in registered and registered[t].quic_server_id != server_id
+    }
     unwanted = registered.keys() - resolution.targets.keys() - resolution.kept
     if ours is not None:
         unwanted &= set(ours)
@@ -78,8 +80,12 @@ class Registrar:
         if self._each(self.inventory.deregister, targets, list(batches(list(targets), BATCH))):
             self.inventory.forget(self.arn)
 
-    def _each(self, write: Callable[[Aws, str, Targets], None], targets: Targets, calls: list[list[Target]]) -> dict[Target, AwsError]:
+    def _each(
+        self, write: Callable[[Aws, str, Targets], None], targets: Targets, calls: list[list[Target]]
+    ) -> dict[Target, AwsError]:
         rejected: dict[Target, AwsError] = {}
         for call in calls:
-            rejected |= _isolating(lambda some: write(self.aws, self.arn, some), {target: targets[target] for target in call})
+            rejected |= _isolating(
+                lambda some: write(self.aws, self.arn, some), {target: targets[target] for target in call}
+            )
         return rejected

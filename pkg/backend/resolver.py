@@ -59,13 +59,17 @@ def resolve(binding: Binding, view: View, pods: Cache[Pod], settings: Settings) 
     return _resolve_pods(binding, service, port, view, pods, settings)
 
 
-def _endpoints(binding: Binding, port: ServicePort, view: View, settings: Settings) -> Iterator[tuple[Target, Endpoint]]:
+def _endpoints(
+    binding: Binding, port: ServicePort, view: View, settings: Settings
+) -> Iterator[tuple[Target, Endpoint]]:
     family = binding.spec.ip_address_type or "ipv4"
     for found in view.find(endpoints_kind(settings.enable_endpoint_slices), "service", binding.service_key):
         for subset in found.subsets:
             for number in (one.port for one in subset.ports if not port.name or one.name == port.name):
                 if number:
-                    yield from ((Target(e.address, number), e) for e in subset.endpoints if family_of(e.address) == family)
+                    yield from (
+                        (Target(e.address, number), e) for e in subset.endpoints if family_of(e.address) == family
+                    )
 
 
 def _resolve_pods(
@@ -101,7 +105,8 @@ def _resolve_pods(
 
 def is_leaving(node: Node) -> bool:
     return any(
-        taint.key == "ToBeDeletedByClusterAutoscaler" or (taint.key, taint.effect) == ("karpenter.sh/disrupted", "NoSchedule")
+        taint.key == "ToBeDeletedByClusterAutoscaler"
+        or (taint.key, taint.effect) == ("karpenter.sh/disrupted", "NoSchedule")
         for taint in node.spec.taints
     )
 

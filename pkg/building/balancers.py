@@ -106,7 +106,11 @@ class Guard:
 def choose_guard(context: Context, named: Sequence[str] | None, manage_node_rules: bool | None) -> Guard:
     settings, ours = context.settings, reference(MANAGED_GROUP)
     if not named:
-        return Guard((ours, BACKEND_GROUP), BACKEND_GROUP) if settings.enable_backend_security_group else Guard((ours,), ours)
+        return (
+            Guard((ours, BACKEND_GROUP), BACKEND_GROUP)
+            if settings.enable_backend_security_group
+            else Guard((ours,), ours)
+        )
     groups = context.facts.security_groups(named)
     if not (settings.enable_manage_backend_security_group_rules if manage_node_rules is None else manage_node_rules):
         return Guard(groups)
@@ -124,7 +128,7 @@ def check_replacement(existing: LoadBalancer | None, scheme: str, objects: Itera
         return
     if not any(Reader(obj, Problems()).get(own.REPLACE) == scheme for obj in objects):
         raise Unresolved(
-            f"the scheme {scheme} needs a new load balancer: {existing.name} is {existing.scheme}, and would be deleted",
+            f"the scheme {scheme} needs a new load balancer, in place of the {existing.scheme} {existing.name}",
             f"Change it back, or accept downtime and a new address with the annotation {own.REPLACE.key()}: {scheme}",
         )
 

@@ -18,7 +18,10 @@ def review(context: Context, stack: Stack, objects: Sequence[Object], problems: 
     notes: list[tuple[str, Unresolved]] = []
     for balancer in stack.load_balancers:
         off = dict(_switched_off(context, balancer))
-        notes += [(name, Unresolved(f"it has no effect, since {why}", "Change that, or remove it")) for name, why in off.items()]
+        notes += [
+            (name, Unresolved(f"it has no effect, since {why}", "Change that, or remove it"))
+            for name, why in off.items()
+        ]
         if (live := existing.balancer(balancer.id)) and live.scheme == balancer.scheme:
             notes += _fixed_at_creation(live, balancer)
         unmanaged: dict[str, Any] = dict.fromkeys(off)

@@ -16,13 +16,16 @@ def oidc_client(context: Context, key: str) -> tuple[str, ClientSecret]:
         if error.status != 403:
             raise
         raise Unresolved(
-            f"the controller may not read the Secret {key}", "Grant its ServiceAccount get, list and watch on that Secret"
+            f"the controller may not read the Secret {key}",
+            "Grant its ServiceAccount get, list and watch on that Secret",
         ) from None
     if secret is None:
         raise Unresolved(f"there is no Secret {key}", "Create it, with the keys clientID and clientSecret")
     label, _, value = context.settings.required_secrets_label.partition("=")
     if label and secret.metadata.labels.get(label) != value:
-        raise Unresolved(f"the Secret {key} lacks the label that --required-secrets-label asks for", f"Add {label}={value}")
+        raise Unresolved(
+            f"the Secret {key} lacks the label that --required-secrets-label asks for", f"Add {label}={value}"
+        )
     client_id, client_secret = secret.data.get("clientID", secret.data.get("clientId")), secret.data.get("clientSecret")
     if not client_id or not client_secret:
         raise Unresolved(f"the Secret {key} has no {'clientSecret' if client_id else 'clientID'}", "Add that key")

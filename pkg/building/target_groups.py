@@ -108,7 +108,9 @@ class Clients(NamedTuple):
     source_ranges: Sequence[str]
 
 
-def unguarded_networking(context: Context, live: Stack, group: TargetGroup, port: int | str, clients: Clients) -> Networking:
+def unguarded_networking(
+    context: Context, live: Stack, group: TargetGroup, port: int | str, clients: Clients
+) -> Networking:
     """For an NLB with no security group: nodes see the clients' addresses, or else those of the NLB's subnets."""
 
     def rule(cidrs: Sequence[str], *ports: NetworkPort) -> NetworkRule:

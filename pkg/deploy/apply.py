@@ -35,7 +35,9 @@ class Applier:
 
     def apply(self, site: Site, plan: Plan, made: Callable[[Change[Any]], None]) -> None:
         """`made` hears of each change as soon as it is made."""
-        new_groups = [change for change in plan if isinstance(change, Create) and isinstance(change.resource, TargetGroup)]
+        new_groups: Plan = [
+            change for change in plan if isinstance(change, Create) and isinstance(change.resource, TargetGroup)
+        ]
         for change in plan:
             if new_groups and change is new_groups[0]:
                 self._create_groups(site, new_groups, made)
@@ -78,7 +80,9 @@ class Applier:
         else:
             (balancers.create_security_group if new else balancers.update_security_group)(site, resource)
 
-    def _delete(self, site: Site, resource: Rule | Listener | LoadBalancer | TargetGroup | SecurityGroup | Binding) -> None:
+    def _delete(
+        self, site: Site, resource: Rule | Listener | LoadBalancer | TargetGroup | SecurityGroup | Binding
+    ) -> None:
         if isinstance(resource, Binding):
             self.writer.delete(BINDING, resource.key, resource.metadata.uid)
         elif isinstance(resource, LoadBalancer):
@@ -105,5 +109,7 @@ def _explained(site: Site, change: Change[Any]) -> Iterator[None]:
         raise
     except ApiError as error:
         if error.status in (400, 403, 422) and change.owner:
-            raise Refused(Unresolved(f"the API server refused to {change}: {error}", "Correct that"), change.owner) from error
+            raise Refused(
+                Unresolved(f"the API server refused to {change}: {error}", "Correct that"), change.owner
+            ) from error
         raise

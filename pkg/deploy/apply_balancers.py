@@ -106,7 +106,11 @@ def update_balancer(site: Site, balancer: LoadBalancer) -> None:
     site.set_attributes(arn, balancer.attributes)
     write("ModifyIpPools", ("ipam_pool",), IpamPools={"Ipv4IpamPoolId": balancer.ipam_pool})
     reservation = {"MinimumLoadBalancerCapacity": {"CapacityUnits": balancer.capacity}}
-    write("ModifyCapacityReservation", ("capacity",), **(reservation if balancer.capacity else {"ResetCapacityReservation": True}))
+    write(
+        "ModifyCapacityReservation",
+        ("capacity",),
+        **(reservation if balancer.capacity else {"ResetCapacityReservation": True}),
+    )
     _set_add_ons(site, arn, balancer, changed)
 
 
@@ -114,7 +118,9 @@ def _set_add_ons(site: Site, arn: str, balancer: LoadBalancer, changed: set[str]
     for name, service, parameter in (("wafv2_acl", "wafv2", "WebACLArn"), ("waf_acl", "waf-regional", "WebACLId")):
         if name in changed:
             acl = getattr(balancer, name)
-            site.call(service, "AssociateWebACL" if acl else "DisassociateWebACL", ResourceArn=arn, **{parameter: acl or None})
+            site.call(
+                service, "AssociateWebACL" if acl else "DisassociateWebACL", ResourceArn=arn, **{parameter: acl or None}
+            )
             site.live.update(arn, **{name: acl})
     if "shield" in changed:
         if balancer.shield:

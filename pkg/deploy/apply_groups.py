@@ -43,7 +43,9 @@ def create_group(site: Site, group: TargetGroup) -> Json:
         if error.code == "DuplicateTargetGroupName":
             for other in lookups.describe(site.aws, GROUP, [group.name]):
                 arn = other["TargetGroupArn"]
-                site.check_owner("target group", group.name, arn, lookups.tags_of(site.aws, [arn]).get(arn), group.owner)
+                site.check_owner(
+                    "target group", group.name, arn, lookups.tags_of(site.aws, [arn]).get(arn), group.owner
+                )
         raise
     site.created(group.arn, found["TargetGroupArn"])
     return found
@@ -57,7 +59,9 @@ def adopt_groups(site: Site, made: Sequence[tuple[TargetGroup, Json]], targets: 
         site.check_owner("target group", group.name, arn, tags.get(arn), group.owner)
         defaults = None if group.protocol_version else {PROXY_PROTOCOL: "false"}
         empty = () if group.target_type == "alb" else None
-        site.live.groups[arn] = replace(decode_group(found, group.id, tags[arn]), attributes=defaults, balancer_targets=empty)
+        site.live.groups[arn] = replace(
+            decode_group(found, group.id, tags[arn]), attributes=defaults, balancer_targets=empty
+        )
         site.live.suspects.discard((GROUP, group.name))
         if targets.known(arn) is None and not found.get("LoadBalancerArns"):
             targets.created(arn)
@@ -73,8 +77,14 @@ def update_group(site: Site, change: Change[TargetGroup]) -> None:
     if change.touches("attributes"):
         site.set_attributes(arn, group.attributes)
     if change.touches("balancer_targets"):
-        old, new = site.live.groups[arn].balancer_targets or (), resolve_targets(group.balancer_targets or (), site.arns)
-        for operation, targets in (("DeregisterTargets", set(old) - set(new)), ("RegisterTargets", set(new) - set(old))):
+        old, new = (
+            site.live.groups[arn].balancer_targets or (),
+            resolve_targets(group.balancer_targets or (), site.arns),
+        )
+        for operation, targets in (
+            ("DeregisterTargets", set(old) - set(new)),
+            ("RegisterTargets", set(new) - set(old)),
+        ):
             if targets:  # such a group holds one target at a time
                 site.elb(operation, TargetGroupArn=arn, Targets=encode_targets(dict.fromkeys(targets, Placement())))
         site.live.update(arn, balancer_targets=new)
@@ -87,7 +97,9 @@ def write_binding(site: Site, writer: Writer, template: BindingTemplate, old: Bi
         writer.patch(BINDING, old, {"metadata": metadata, "spec": merge_patch(msgspec.to_builtins(old.spec), spec)})
         return
     try:
-        writer.create(BINDING, {"metadata": metadata | {"namespace": template.namespace, "name": template.name}, "spec": spec})
+        writer.create(
+            BINDING, {"metadata": metadata | {"namespace": template.namespace, "name": template.name}, "spec": spec}
+        )
     except ApiError as error:
         if error.status == 409:
             raise Later(1, f"an earlier binding {template.name} is still there") from error

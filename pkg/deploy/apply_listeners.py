@@ -39,7 +39,9 @@ def update_listener(site: Site, change: Change[Listener]) -> None:
         if field.name == "extra_certificates":
             for verb, arns in (("Add", set(field.new) - set(field.old)), ("Remove", set(field.old) - set(field.new))):
                 for certificate in sorted(arns):
-                    site.elb(f"{verb}ListenerCertificates", ListenerArn=arn, Certificates=[{"CertificateArn": certificate}])
+                    site.elb(
+                        f"{verb}ListenerCertificates", ListenerArn=arn, Certificates=[{"CertificateArn": certificate}]
+                    )
             live.update(arn, extra_certificates=field.new)
         elif field.name == "tags":
             site.retag(arn, field.new)

@@ -57,7 +57,9 @@ def same_actions(live: Actions, wanted: Actions) -> bool:
 
 def rule_fields(live: Rule, wanted: Rule) -> Fields:
     """Those that decide what becomes of a request."""
-    fields = [] if same_actions(live.actions, wanted.actions) else [FieldChange("actions", live.actions, wanted.actions)]
+    fields = (
+        [] if same_actions(live.actions, wanted.actions) else [FieldChange("actions", live.actions, wanted.actions)]
+    )
     if set(live.transforms) != set(wanted.transforms):
         fields.append(FieldChange("transforms", live.transforms, wanted.transforms))
     return tuple(fields)

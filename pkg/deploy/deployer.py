@@ -12,10 +12,10 @@ from pkg.aws.errors import AwsError
 from pkg.aws.live import LiveStack
 from pkg.aws.targets import Health, read_health
 from pkg.deploy.apply import Applier
-from pkg.deploy.matching import bind
 from pkg.deploy.compare import Tagger
 from pkg.deploy.diff import diff
 from pkg.deploy.diff_listeners import Terms, secret_place
+from pkg.deploy.matching import bind
 from pkg.deploy.plan import Change, Delete, Plan
 from pkg.deploy.site import Site
 from pkg.deploy.state_store import StateStore
@@ -24,7 +24,15 @@ from pkg.k8s.bindings import BINDING, Binding
 from pkg.model.problems import Unresolved
 from pkg.model.routing import Oidc
 from pkg.model.settings import Settings
-from pkg.model.stack import BACKEND_GROUP, DELETION_PROTECTION, LoadBalancer, SecurityGroup, Stack, TargetGroup, is_reference
+from pkg.model.stack import (
+    BACKEND_GROUP,
+    DELETION_PROTECTION,
+    LoadBalancer,
+    SecurityGroup,
+    Stack,
+    TargetGroup,
+    is_reference,
+)
 from pkg.runtime.clock import Clock
 from pkg.runtime.priority import Later
 from pkg.runtime.view import View
@@ -90,7 +98,9 @@ class Deployer:
             asked = {(one.arn, rule.identity, rule.owner) for one in wanted.listeners() for rule in one.rules}
             progress.held_owners = {owner for _, _, owner in asked - placed}
         progress.overdue = [move for arn, move in unready.items() if arn not in waiting]
-        progress.remaining = [change for change in plan if not any(change is other for other in due)] if len(due) < len(plan) else []
+        progress.remaining = (
+            [change for change in plan if not any(change is other for other in due)] if len(due) < len(plan) else []
+        )
         self._apply(Site(self.aws, live, self.settings, self.clock.monotonic()), due, request, progress)
         if due:
             progress.stack = bind(request.stack, live.snapshot(), None)
@@ -154,7 +164,7 @@ class Deployer:
             live.stale = True
             raise ReadAgain
         raise Unresolved(
-            f"the load balancer {balancer.name} would have to be deleted, and has deletion protection, so nothing is changed",
+            f"the load balancer {balancer.name} would have to go, but has deletion protection, so nothing is changed",
             f"Set the load balancer attribute {DELETION_PROTECTION}=false on this object, or lift it in AWS",
         )
 

@@ -27,7 +27,9 @@ _REPLACED = "all its traffic stops until its replacement is ready, and the addre
 
 def diff(terms: Terms, wanted: Stack, live: Stack, bindings: Sequence[Binding], rule_limit: int | None = None) -> Plan:
     if rule_limit is not None:
-        terms = with_terms(terms, crowded=_count_rules(wanted) <= rule_limit < _count_rules(live) + _new_rules(wanted, live))
+        terms = with_terms(
+            terms, crowded=_count_rules(wanted) <= rule_limit < _count_rules(live) + _new_rules(wanted, live)
+        )
     return _Diff(terms, wanted, live, bindings).plan()
 
 
@@ -37,12 +39,20 @@ def _count_rules(stack: Stack) -> int:
 
 def _new_rules(wanted: Stack, live: Stack) -> int:
     rules = {listener.arn: listener.rules for listener in live.listeners()}
-    return sum(len(one.rules) - len(pair_rules(rules.get(one.arn, ()), one.rules).live_of) for one in wanted.listeners())
+    return sum(
+        len(one.rules) - len(pair_rules(rules.get(one.arn, ()), one.rules).live_of) for one in wanted.listeners()
+    )
 
 
 class _Diff:
     def __init__(self, terms: Terms, wanted: Stack, live: Stack, bindings: Sequence[Binding]) -> None:
-        self._terms, self._tags, self._wanted, self._live, self._bindings = terms, terms.tagger.tags, wanted, live, bindings
+        self._terms, self._tags, self._wanted, self._live, self._bindings = (
+            terms,
+            terms.tagger.tags,
+            wanted,
+            live,
+            bindings,
+        )
         self._live_groups = {group.arn: group for group in live.target_groups}
         # A frozen or held rule names its groups by ARN, and they stay with it.
         self._kept_groups = {group.arn for group in wanted.target_groups} | wanted.forwarded_groups()
@@ -87,7 +97,9 @@ class _Diff:
             if fields := compare.permission_field(old, both) + compare.differing(old, group, ["tags"]):
                 opening.append(Update(both, old.name, fields=fields))
             if fields := compare.permission_field(both, group):
-                closing.append(Update(group, old.name, fields=fields, risk="clients that only these rules admit are shut out"))
+                closing.append(
+                    Update(group, old.name, fields=fields, risk="clients that only these rules admit are shut out")
+                )
         return opening, closing + [Delete(group, group.name) for group in live.values()]
 
     def _balancer(self, balancer: LoadBalancer) -> Plan:
@@ -96,12 +108,17 @@ class _Diff:
         if old is None:
             return [Create(balancer, balancer.name)]
         risks = {
-            "clients of the dropped zones are cut off": {m.subnet_id for m in old.subnets} - {m.subnet_id for m in balancer.subnets},
-            "clients that only the dropped groups admit are shut out": set(old.security_groups) - set(balancer.security_groups),
-            "clients of the dropped address family are cut off": balancer.ip_address_type not in (old.ip_address_type, "dualstack"),
+            "clients of the dropped zones are cut off": {m.subnet_id for m in old.subnets}
+            - {m.subnet_id for m in balancer.subnets},
+            "clients that only the dropped groups admit are shut out": set(old.security_groups)
+            - set(balancer.security_groups),
+            "clients of the dropped address family are cut off": balancer.ip_address_type
+            not in (old.ip_address_type, "dualstack"),
         }
         fields = compare.balancer_fields(old, balancer)
-        return [Update(balancer, old.name, "", fields, "; ".join(risk for risk in risks if risks[risk]))] if fields else []
+        return (
+            [Update(balancer, old.name, "", fields, "; ".join(risk for risk in risks if risks[risk]))] if fields else []
+        )
 
     def _group(self, group: TargetGroup) -> Plan:
         old = self._live_groups.get(group.arn)
@@ -142,7 +159,9 @@ class _Diff:
             ports = {listener.port for listener in balancer.listeners}
             for old in existing.values():
                 name = f"{old.protocol} {old.port} of {balancer.name}"
-                deletion = Delete(old, name, balancer.arn, risk=f"{old.protocol} connections to port {old.port} are refused")
+                deletion = Delete(
+                    old, name, balancer.arn, risk=f"{old.protocol} connections to port {old.port} are refused"
+                )
                 (first if old.port in ports or self._terms.crowded else last).append(deletion)
         return first + main, last
 

@@ -77,7 +77,9 @@ def diff_listener(terms: Terms, balancer: LoadBalancer, live: Listener | None, w
     settings = update(wanted, fields, risk or terms.risk(wanted.default_actions[-1]), wanted.owners.get(blamed, ""))
     rules = _RuleDiff(terms, live, wanted)
     found.first = rules.deletions if terms.crowded else []
-    found.main += [*additions, *rules.changes, *settings] if live.certificate else [*rules.changes, *settings, *additions]
+    found.main += (
+        [*additions, *rules.changes, *settings] if live.certificate else [*rules.changes, *settings, *additions]
+    )
     found.main += [] if terms.crowded else rules.deletions
     # Upstream lists the default certificate among the extra ones too, so it may stay there.
     kept = tuple(arn for arn in certificates if arn in (wanted.certificate, *wanted.extra_certificates))
@@ -105,7 +107,9 @@ class _RuleDiff:
             if old and not (overtaken and uncovered and not terms.crowded):
                 rule = replace(rule, arn=old.arn, priority=old.priority)
                 if fields := fields + compare.differing(old, rule, ["tags"]):
-                    update = Update(rule, self._name(rule), wanted.arn, fields, terms.risk(rule.actions[-1]), rule.owner)
+                    update = Update(
+                        rule, self._name(rule), wanted.arn, fields, terms.risk(rule.actions[-1]), rule.owner
+                    )
                     (after if overtaken else before).append(update)
             else:
                 tail += 1
@@ -131,7 +135,9 @@ class _RuleDiff:
         return replace(rule, tags=terms.tagger.routing_tags(rule.tags, resource_id, live_tags))
 
     def _fields(self, old: Rule, rule: Rule) -> compare.Fields:
-        return compare.rule_fields(old, rule) + self._terms.rotated(secret_place(self._listener, rule), rule.client_secret)
+        return compare.rule_fields(old, rule) + self._terms.rotated(
+            secret_place(self._listener, rule), rule.client_secret
+        )
 
     def _disturbed(self, pairs: Pairs, index: int) -> tuple[bool, bool]:
         """Whether the new order takes requests from a rule, and whether it gives it others.

@@ -18,12 +18,18 @@ def bind(wanted: Stack, live: Stack, backend_group: str | None) -> Stack:
     by_id: dict[str, list[TargetGroup]] = {}
     for group in candidates:
         by_id.setdefault(group.id, []).append(group)
-    groups = {g.id: next((found for found in by_id.get(g.id, ()) if found.can_be(g)), None) for g in wanted.target_groups}
+    groups = {
+        g.id: next((found for found in by_id.get(g.id, ()) if found.can_be(g)), None) for g in wanted.target_groups
+    }
     balancers = {
         balancer.id: next((b for b in live.load_balancers if (b.id, b.scheme) == (balancer.id, balancer.scheme)), None)
         for balancer in wanted.load_balancers
     }
-    arns = {reference(found.id): found.arn for found in (*live.security_groups, *groups.values(), *balancers.values()) if found}
+    arns = {
+        reference(found.id): found.arn
+        for found in (*live.security_groups, *groups.values(), *balancers.values())
+        if found
+    }
     arns |= {BACKEND_GROUP: backend_group} if backend_group else {}
     taken = {group.name for group in live.target_groups}
     return replace(
@@ -77,7 +83,9 @@ def resolve_actions(actions: Actions, arns: Arns) -> Actions:
     last = actions[-1]
     if not isinstance(last, Forward):
         return actions
-    return *actions[:-1], replace(last, targets=tuple(Weighted(arns.get(t.group, t.group), t.weight) for t in last.targets))
+    return *actions[:-1], replace(
+        last, targets=tuple(Weighted(arns.get(t.group, t.group), t.weight) for t in last.targets)
+    )
 
 
 def resolve_targets(targets: tuple[Target, ...], arns: Arns) -> tuple[Target, ...]:

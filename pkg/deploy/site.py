@@ -1,4 +1,4 @@
-"""What every write of one pass shares: the clients, the stack's live tables, and the ARNs of what has just been made."""
+"""What the writes of one pass share: the clients, the live tables, and the ARNs of what has just been made."""
 
 from dataclasses import dataclass, field
 

@@ -49,10 +49,16 @@ def _receiving(actions: Actions) -> set[str]:
     return {target.group for target in targets_of(actions) if target.weight}
 
 
-def find_moves(wanted: Stack, live: Stack, warming: Collection[str], rule_limit: int | None, weighted: bool) -> dict[str, Move]:
-    """By ARN. `warming` names the groups that we have attached ourselves; any other attached group is the user's choice."""
+def find_moves(
+    wanted: Stack, live: Stack, warming: Collection[str], rule_limit: int | None, weighted: bool
+) -> dict[str, Move]:
+    """By ARN. `warming` names the groups that we have attached. Any other attached one is the user's choice."""
     listeners = {listener.arn: listener for listener in live.listeners()}
-    real = (a for one in listeners.values() for a in (one.default_actions, *(r.actions for r in one.rules if not r.is_warm_up)))
+    real = (
+        a
+        for one in listeners.values()
+        for a in (one.default_actions, *(r.actions for r in one.rules if not r.is_warm_up))
+    )
     attached = {target.group for actions in real for target in targets_of(actions)}
     cold = {g.arn: g for g in wanted.target_groups if g.binding and (g.arn not in attached or g.name in warming)}
     groups = {group.arn: group for group in live.target_groups}
@@ -67,15 +73,22 @@ def find_moves(wanted: Stack, live: Stack, warming: Collection[str], rule_limit:
                     attachment = Attachment.NONE
                     if listener.protocol.startswith("HTTP") and room > 0:
                         attachment, room = Attachment.RULE, room - 1
-                    elif weighted and old and old.protocol == listener.protocol and _can_share(replaced, cold[arn], groups):
+                    elif (
+                        weighted
+                        and old
+                        and old.protocol == listener.protocol
+                        and _can_share(replaced, cold[arn], groups)
+                    ):
                         attachment = Attachment.WEIGHT_ZERO
                     moves[arn] = Move(cold[arn], listener.arn, identity, attachment)
                 moves[arn].sources |= sources - cold.keys()
     return moves
 
 
-def _takeovers(old: Listener, new: Listener, cold: Collection[str]) -> Iterator[tuple[Actions, str | None, Actions, set[str]]]:
-    """Each wanted action, the live one that it replaces in place (if any), and the groups that have its requests now."""
+def _takeovers(
+    old: Listener, new: Listener, cold: Collection[str]
+) -> Iterator[tuple[Actions, str | None, Actions, set[str]]]:
+    """Each wanted action, the live one that it replaces in place, and the groups that have its requests now."""
     yield new.default_actions, None, old.default_actions, _receiving(old.default_actions)
     live = {rule.identity: rule for rule in reversed(old.rules)}
     ahead: set[str] = set()
@@ -120,7 +133,10 @@ def _only_weights_differ(old: Rule, new: Rule) -> bool:
     def unweighted(rule: Rule) -> Rule:
         last = rule.actions[-1]
         if isinstance(last, Forward):
-            return replace(rule, actions=(*rule.actions[:-1], replace(last, targets=tuple(Weighted(t.group) for t in last.targets))))
+            return replace(
+                rule,
+                actions=(*rule.actions[:-1], replace(last, targets=tuple(Weighted(t.group) for t in last.targets))),
+            )
         return rule
 
     return not rule_fields(unweighted(old), unweighted(new))
@@ -138,7 +154,11 @@ def _hold_listener(old: Listener, new: Listener, waiting: Collection[str]) -> Li
     # By wanted index, and a rule that goes by the complement of its live index.
     changes = {~position: rule for position, rule in enumerate(live) if position not in wanted_of}
     for index, rule in enumerate(new.rules):
-        if index not in pairs.in_place or waits(rule.actions) or not _only_weights_differ(live[pairs.live_of[index]], rule):
+        if (
+            index not in pairs.in_place
+            or waits(rule.actions)
+            or not _only_weights_differ(live[pairs.live_of[index]], rule)
+        ):
             changes[index] = rule
     held = {key for key, rule in changes.items() if key >= 0 and waits(rule.actions)}
     default_changes = old.default_actions != new.default_actions
@@ -146,7 +166,9 @@ def _hold_listener(old: Listener, new: Listener, waiting: Collection[str]) -> Li
     while True:
         hold_default = hold_default or (default_changes and any(key >= 0 and key not in pairs.live_of for key in held))
         more = {key for key in changes if key < 0 and hold_default} - held
-        more |= {key for key in changes.keys() - held if any(may_overlap(changes[key], changes[other]) for other in held)}
+        more |= {
+            key for key in changes.keys() - held if any(may_overlap(changes[key], changes[other]) for other in held)
+        }
         if not more:
             break
         held |= more
@@ -170,7 +192,11 @@ def _hold_listener(old: Listener, new: Listener, waiting: Collection[str]) -> Li
 
 def _with_weight_zero(actions: Actions, group: str) -> Actions:
     last = actions[-1]
-    if not isinstance(last, Forward) or len(last.targets) >= _MOST_GROUPS or any(t.group == group for t in last.targets):
+    if (
+        not isinstance(last, Forward)
+        or len(last.targets) >= _MOST_GROUPS
+        or any(t.group == group for t in last.targets)
+    ):
         return actions
     return *actions[:-1], replace(last, targets=(*last.targets, Weighted(group, 0)))
 
@@ -185,5 +211,8 @@ def _attach(listener: Listener, moves: Iterable[Move]) -> Listener:
         elif move.attachment is Attachment.WEIGHT_ZERO and move.rule is None:
             default = _with_weight_zero(default, group.arn)
         elif move.attachment is Attachment.WEIGHT_ZERO:
-            rules = [replace(r, actions=_with_weight_zero(r.actions, group.arn)) if r.identity == move.rule else r for r in rules]
+            rules = [
+                replace(r, actions=_with_weight_zero(r.actions, group.arn)) if r.identity == move.rule else r
+                for r in rules
+            ]
     return replace(listener, default_actions=default, rules=tuple(rules))

@@ -100,7 +100,7 @@ class Assembly:
             listener = build_listener(self.context, self.claims, port, protocol, tags)
         live_rules = LiveRules(live.rules if live else ())
         parts = {owner: self._listener_part(owner, port, live, live_rules) for owner in members}
-        if protocol == "HTTP" and self.claims.get(alb.SSL_REDIRECT) and listener is not live:
+        if protocol == "HTTP" and alb.SSL_REDIRECT.name in self.claims.values and listener is not live:
             return listener
         rules = without_useless((rule for part in parts.values() for rule in part.rules), port, protocol)
         listener = replace(listener, rules=tuple(self._with_doubtful(port, rules, live_rules)))
@@ -114,7 +114,9 @@ class Assembly:
         if protocol == "HTTP":
             return replace(listener, owners=owners)
         if not certificates:
-            fault = Unresolved(f"HTTPS port {port} has no certificate", "Add certificate-arn, or a host to find one for")
+            fault = Unresolved(
+                f"HTTPS port {port} has no certificate", "Add certificate-arn, or a host to find one for"
+            )
             raise Blame(f"{port}/protocol", fault)
         return replace(listener, certificate=certificates[0], extra_certificates=tuple(certificates[1:]), owners=owners)
 
@@ -149,7 +151,9 @@ class Assembly:
         records = dict(self.frozen)
         for owner, part in self.parts.items():
             listeners = {
-                port: ListenerRecord(tuple(deployed.get((owner, port), ())), found.certificates, bool(found.default_actions))
+                port: ListenerRecord(
+                    tuple(deployed.get((owner, port), ())), found.certificates, bool(found.default_actions)
+                )
                 for port, found in part.listeners.items()
             }
             records[owner] = replace(self._members[owner], listeners=listeners)

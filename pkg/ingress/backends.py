@@ -39,7 +39,9 @@ def build_target_group(frame: Frame, member: Member, reader: Reader, service: Se
     protocol, version = both.value(alb.PROTOCOL), both.value(alb.PROTOCOL_VERSION)
     control_port = both.get(alb.CONTROL_PORT, f"{service.name}.{port}")
     if control_port and target_type == "instance":
-        both.error(alb.CONTROL_PORT, "it does not work with instance targets", "Use ip targets", f"{service.name}.{port}")
+        both.error(
+            alb.CONTROL_PORT, "it does not work with instance targets", "Use ip targets", f"{service.name}.{port}"
+        )
     number = shared.group_port(settings, service, service_port, target_type)
     hashed = [settings.cluster_name, frame.stack_id.name, ingress.namespace, ingress.name, service.metadata.uid, port]
     tags = checked_tags(settings, on_service.value(alb.TAGS), ingress.ref, on_service.field(alb.TAGS), reader.problems)
@@ -57,7 +59,9 @@ def build_target_group(frame: Frame, member: Member, reader: Reader, service: Se
         tags=with_defaults(settings, member.tags | tags | member.class_tags),
         owner=member.owner,
     )
-    networking = shared.alb_networking(settings, frame.node_rule_source, group, shared.target_port(service_port, target_type))
+    networking = shared.alb_networking(
+        settings, frame.node_rule_source, group, shared.target_port(service_port, target_type)
+    )
     nodes = shared.selecting(both.value(alb.NODE_LABELS))
     multi_cluster = reader.value(alb.MULTI_CLUSTER) or on_service.value(alb.MULTI_CLUSTER)
     return replace(group, binding=shared.binding_for(settings, group, service, port, networking, nodes, multi_cluster))

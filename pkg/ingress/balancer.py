@@ -93,5 +93,9 @@ def _mutual_tls(context: Context, claim: object) -> MutualTls | None:
     entry = msgspec.convert(claim, MutualTlsDocument)
     if entry.mode != "verify":
         return MutualTls(entry.mode)
-    store = entry.trust_store if entry.trust_store.startswith("arn:") else context.facts.trust_store_arn(entry.trust_store)
-    return MutualTls("verify", store, bool(entry.ignore_client_certificate_expiry), entry.advertise_trust_store_ca_names)
+    store = (
+        entry.trust_store if entry.trust_store.startswith("arn:") else context.facts.trust_store_arn(entry.trust_store)
+    )
+    return MutualTls(
+        "verify", store, bool(entry.ignore_client_certificate_expiry), entry.advertise_trust_store_ca_names
+    )

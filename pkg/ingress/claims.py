@@ -62,7 +62,9 @@ def conflicts(
     claimants: Mapping[str, Mapping[str, Any]], in_force: Mapping[str, Mapping[str, Any]]
 ) -> Iterator[tuple[str, str, Unresolved]]:
     """Yields the owner, the key and the fault. A value that is in force wins; after it, the first claimant's."""
-    overridden = {key.removeprefix(BY_CLASS) for found in claimants.values() for key in found if key.startswith(BY_CLASS)}
+    overridden = {
+        key.removeprefix(BY_CLASS) for found in claimants.values() for key in found if key.startswith(BY_CLASS)
+    }
     winners: dict[str, tuple[str, Any]] = {}
     for owner, claims in claimants.items():
         for key, value in claims.items():

@@ -46,7 +46,9 @@ def build_frontend(
         subnets=mappings,
         security_groups=security_groups,
         listeners=tuple(
-            Listener(f"{FRONTEND}-ls-TCP-{group.port}", group.port, "TCP", (forward_to(reference(group.id)),), tags=tags)
+            Listener(
+                f"{FRONTEND}-ls-TCP-{group.port}", group.port, "TCP", (forward_to(reference(group.id)),), tags=tags
+            )
             for group in groups
         ),
         attributes=claims.value(alb.FRONTEND_ATTRIBUTES),
@@ -61,7 +63,9 @@ def _group(context: Context, live: Stack, claims: Claims, ports: tuple[int, int]
     check, stack = HealthCheck(*values), live.id.name
     return TargetGroup(
         id=f"{FRONTEND}-tg-TCP-{outer}",
-        name=resource_name(stack, context.settings.cluster_name, stack, outer, "alb", "TCP", check.port, check.protocol),
+        name=resource_name(
+            stack, context.settings.cluster_name, stack, outer, "alb", "TCP", check.port, check.protocol
+        ),
         target_type="alb",
         protocol="TCP",
         port=outer,

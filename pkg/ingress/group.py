@@ -55,7 +55,9 @@ class _Group:
         self._apply_refusals()
         stack, records = self._assemble()
         build = self._build
-        build.stack = stack and review(self._context, stack, [m.ingress for m in self._working.values()], self._problems)
+        build.stack = stack and review(
+            self._context, stack, [m.ingress for m in self._working.values()], self._problems
+        )
         build.serving = [member.ingress for member in self._working.values()]
         build.arriving = [m.ingress for m in self._working.values() if held_stacks(m.ingress) - {self._id}]
         build.problems = list(self._problems)
@@ -123,7 +125,9 @@ class _Group:
         for member in [member for member in self._working.values() if member.owner in refused]:
             self._break(member, "spec", refused[member.owner])
         if "" in refused:
-            self._break_all(self._changed_settings() or list(self._working.values()), "metadata.annotations", refused[""])
+            self._break_all(
+                self._changed_settings() or list(self._working.values()), "metadata.annotations", refused[""]
+            )
 
     def _changed_settings(self) -> list[Member]:
         """Those that have changed more than the ports that they share with others."""
@@ -171,7 +175,9 @@ class _Group:
         claimants |= {owner: member.claims for owner, member in self._working.items()}
         if main := self._live.balancer():  # all that AWS itself can say of who is right
             in_force = {owner: {alb.SCHEME.name: main.scheme} for owner in claimants} | in_force
-        lost = [(self._working[o], key, fault) for o, key, fault in conflicts(claimants, in_force) if o in self._working]
+        lost = [
+            (self._working[o], key, fault) for o, key, fault in conflicts(claimants, in_force) if o in self._working
+        ]
         for member, key, fault in lost:
             self._break(member, member.field_of(key), fault)
         return bool(lost)

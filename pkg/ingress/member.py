@@ -1,7 +1,7 @@
 """One Ingress of a group, and what it claims of the settings that the group shares.
 
 Claims are flat JSON, so that they can be compared one by one and stored in a member's record. A key is an annotation's
-name; `PORT/name` is for one listener, `name:KEY` for one tag or attribute, and `class:…` for a class's overriding value.
+name; `PORT/name` is for one listener, `name:KEY` for one tag or attribute, and `class:…` for a class's own value.
 """
 
 from functools import partial
@@ -18,7 +18,7 @@ from pkg.model.problems import Problems
 
 BY_CLASS = "class:"
 LISTENER_ATTRIBUTES = "listener-attributes"
-FRONTEND_CHECKS = (
+FRONTEND_CHECKS: tuple[Annotation[Any], ...] = (
     alb.FRONTEND_CHECK_PROTOCOL,
     alb.FRONTEND_CHECK_PORT,
     alb.FRONTEND_CHECK_INTERVAL,
@@ -39,7 +39,8 @@ def _by_key(pairs: tuple[Pair, ...]) -> dict[str, str]:
 class Member:
     def __init__(self, ingress: Ingress, params: IngressClassParams | None, context: Context) -> None:
         self.ingress, self.owner, self.problems = ingress, str(ingress.ref), Problems()
-        self.params, self._params_ref = (params.spec, params.ref) if params else (ParamsSpec(), None)
+        self.params = params.spec if params else ParamsSpec()
+        self._params_ref = params.ref if params else None
         self.reader = reader = Reader(ingress, self.problems)
         self.claims: dict[str, Any] = {}
         self._fields: dict[str, str] = {}
@@ -104,8 +105,12 @@ class Member:
             tags = {key: list(values) for key, values in (params.subnets.tags or {}).items()}
             self._put(alb.SUBNETS.name, list(params.subnets.ids or ()) or tags, self._class_field("subnets"))
         if capacity := params.minimum_load_balancer_capacity:
-            self._put(BY_CLASS + alb.CAPACITY.name, capacity.capacity_units, self._class_field("minimumLoadBalancerCapacity"))
-        self._put(BY_CLASS + alb.IPAM_POOL.name, params.ipam_configuration.pool_id, self._class_field("ipamConfiguration"))
+            self._put(
+                BY_CLASS + alb.CAPACITY.name, capacity.capacity_units, self._class_field("minimumLoadBalancerCapacity")
+            )
+        self._put(
+            BY_CLASS + alb.IPAM_POOL.name, params.ipam_configuration.pool_id, self._class_field("ipamConfiguration")
+        )
         self._put_each(alb.TAGS.name, self.tags, self.reader.field(alb.TAGS))
         self._put_each(alb.ATTRIBUTES.name, self.reader.value(alb.ATTRIBUTES), self.reader.field(alb.ATTRIBUTES))
         attributes = syntax.normal_attributes(_by_key(params.load_balancer_attributes))
@@ -117,7 +122,9 @@ class Member:
         if self.ingress.spec.default_backend:
             self._put(f"{scope}default-backend", self.ingress.key, "spec.defaultBackend")
         self._claim(alb.INBOUND_CIDRS, scope, ("inboundCIDRs", ",".join(params.inbound_cidrs)))
-        self._claim(alb.PREFIX_LISTS, scope, ("prefixListsIDs", ",".join(params.prefix_lists or params.legacy_prefix_lists)))
+        self._claim(
+            alb.PREFIX_LISTS, scope, ("prefixListsIDs", ",".join(params.prefix_lists or params.legacy_prefix_lists))
+        )
         attributes = reader.value(alb.LISTENER_ATTRIBUTES, name)
         self._put_each(scope + LISTENER_ATTRIBUTES, attributes, reader.field(alb.LISTENER_ATTRIBUTES, name))
         for found in params.listeners:

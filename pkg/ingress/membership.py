@@ -97,7 +97,9 @@ def _params_for(ingress: Ingress, found: IngressClass, view: View) -> IngressCla
     if named is None:
         return None
     if (named.api_group, named.kind) != ("elbv2.k8s.aws", IngressClassParams.KIND):
-        raise Unresolved(f"the parameters of {found.ref} are a {named.kind}", "Name an IngressClassParams of elbv2.k8s.aws")
+        raise Unresolved(
+            f"the parameters of {found.ref} are a {named.kind}", "Name an IngressClassParams of elbv2.k8s.aws"
+        )
     params = view.get(INGRESS_CLASS_PARAMS, named.name)
     if params is None:
         raise Unresolved(f"{found.ref} names the IngressClassParams {named.name}, which is missing", "Create it")

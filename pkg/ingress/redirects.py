@@ -1,4 +1,4 @@
-"""Rules that redirects make useless. Leaving them out lets one Ingress say "redirect to HTTPS" for all its listeners."""
+"""Rules that redirects make useless. Without them, one Ingress can say "redirect to HTTPS" on all listeners."""
 
 from collections.abc import Iterable
 

@@ -60,7 +60,9 @@ class _PartBuilder:
     def build(self) -> Part:
         certificates = self._certificates() if "HTTPS" in self._member.ports.values() else ()
         for port, protocol in self._member.ports.items():
-            listener = self._part.listeners[port] = ListenerPart(certificates=certificates if protocol == "HTTPS" else ())
+            listener = self._part.listeners[port] = ListenerPart(
+                certificates=certificates if protocol == "HTTPS" else ()
+            )
             if protocol == "HTTPS" or not self._frame.redirects_http:
                 self._fill(listener, protocol)
         return self._part
@@ -90,7 +92,9 @@ class _PartBuilder:
                 with self._problems.at(ref, f"{where}.backend"):
                     found, secret = self._actions(_service_of(path.backend), protocol, f"{where}.backend")
                     transforms = transforms_for(self._reader, name)
-                    listener.rules.append(Rule(conditions or (), found, transforms, secret, self._tags, self._member.owner))
+                    listener.rules.append(
+                        Rule(conditions or (), found, transforms, secret, self._tags, self._member.owner)
+                    )
 
     def _actions(self, backend: ServiceBackend, protocol: str, where: str) -> tuple[Actions, ClientSecret | None]:
         last, service = self._backend_action(backend, protocol, where)
@@ -131,7 +135,9 @@ class _PartBuilder:
                 key = f"{self._ingress.namespace}/{destination.service_name}"
                 if (service := self._context.view.get(SERVICE, key)) is None:
                     missing = Unresolved(f"there is no Service {key}", "Create it, or correct the name")
-                    self._tolerate(alone and self._context.settings.tolerate_non_existent_backend_service, missing, where)
+                    self._tolerate(
+                        alone and self._context.settings.tolerate_non_existent_backend_service, missing, where
+                    )
                     return text_response("503", "Backend service does not exist"), None
                 group = self._group(service, destination.port, protocol)
             else:
@@ -146,7 +152,9 @@ class _PartBuilder:
         if key not in groups:
             groups[key] = build_target_group(self._frame, self._member, self._reader, service, port)
         if protocol == "HTTP" and (version := groups[key].protocol_version) != "HTTP1":
-            raise Unresolved(f"a {version} backend needs an HTTPS listener", "Listen on HTTPS alone, or add ssl-redirect")
+            raise Unresolved(
+                f"a {version} backend needs an HTTPS listener", "Listen on HTTPS alone, or add ssl-redirect"
+            )
         return reference(key)
 
 

@@ -1,4 +1,4 @@
-"""What the pipeline needs of an API server. `client` talks to a real one; `memory` stands in for it under `lbc plan`."""
+"""What the pipeline needs of an API server. `client` talks to a real one; `memory` stands in for `lbc plan`."""
 
 from typing import Protocol
 

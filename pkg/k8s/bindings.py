@@ -1,7 +1,6 @@
 """TargetGroupBindings."""
 
 from msgspec import field
-
 from msgspec.structs import replace
 
 from pkg.k8s.meta import Condition, Json, Kind, LabelSelector, Object, Struct
@@ -107,7 +106,6 @@ BINDING = Kind(
         "service": lambda binding: [binding.service_key],
         "stack": lambda binding: [binding.stack] if binding.stack else [],
         "arn": lambda binding: [binding.spec.target_group_arn],
-
         "peer": _peer_groups,
     },
 )

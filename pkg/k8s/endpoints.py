@@ -77,7 +77,9 @@ class _WireSlice(Struct, frozen=True):
         namespace = self.metadata.namespace
         service = self.metadata.labels.get("kubernetes.io/service-name")
         endpoints = tuple(
-            _endpoint(e.addresses[0], e.conditions.ready is not False, bool(e.conditions.terminating), e.target_ref, namespace)
+            _endpoint(
+                e.addresses[0], e.conditions.ready is not False, bool(e.conditions.terminating), e.target_ref, namespace
+            )
             for e in self.endpoints or ()
             if e.addresses and self.address_type != "FQDN"
         )

@@ -137,7 +137,9 @@ class _WirePod(Struct, frozen=True):
             gate_conditions = tuple(c for c in self.status.conditions if c.type.startswith(GATE_PREFIX))
         quic: tuple[QuicContainer, ...] = ()
         if meta.annotations.quic is not None:
-            quic = tuple(QuicContainer(c.ports, msgspec.json.decode(c.env, type=tuple[_Variable, ...])) for c in containers)
+            quic = tuple(
+                QuicContainer(c.ports, msgspec.json.decode(c.env, type=tuple[_Variable, ...])) for c in containers
+            )
         return Pod(
             Meta(
                 name=meta.name,

@@ -23,12 +23,20 @@ _DESCRIPTION = "[k8s] Shared Backend SecurityGroup for LoadBalancer"
 
 
 def backend_group_name(cluster: str) -> str:
-    return f"k8s-traffic-{re.sub('[^A-Za-z0-9]', '', cluster)[:232]}-{hashlib.sha256(cluster.encode()).hexdigest()[:10]}"
+    return (
+        f"k8s-traffic-{re.sub('[^A-Za-z0-9]', '', cluster)[:232]}-{hashlib.sha256(cluster.encode()).hexdigest()[:10]}"
+    )
 
 
 class BackendGroup:
     def __init__(
-        self, aws: Aws, inventory: Inventory, caches: Caches, settings: Settings, clock: Clock, all_judged: Callable[[], bool]
+        self,
+        aws: Aws,
+        inventory: Inventory,
+        caches: Caches,
+        settings: Settings,
+        clock: Clock,
+        all_judged: Callable[[], bool],
     ) -> None:
         """`all_judged` says whether every stack has had its first pass, and so the chance to claim the group."""
         self._aws, self._inventory, self._caches = aws, inventory, caches
@@ -58,7 +66,7 @@ class BackendGroup:
         if self._settings.backend_security_group:
             return self._settings.backend_security_group
         group = self._find()
-        return group and group.arn
+        return group.arn if group else None
 
     def claim(self, stack: StackId) -> str | None:
         """Keep the group from being deleted, and return its id if it exists."""

@@ -23,7 +23,9 @@ class Certificates:
 
     def covering(self, hosts: Sequence[str]) -> tuple[str, ...]:
         def choose(domains: dict[str, list[str]]) -> tuple[str, ...]:
-            found = {host: [arn for arn, names in domains.items() if any(covers(n, host) for n in names)] for host in hosts}
+            found = {
+                host: [arn for arn, names in domains.items() if any(covers(n, host) for n in names)] for host in hosts
+            }
             if missing := [host for host, arns in found.items() if not arns]:
                 raise Unresolved(
                     f"no issued ACM certificate covers {', '.join(missing)}",
@@ -48,6 +50,8 @@ class Certificates:
         if names and not summary.get("HasAdditionalSubjectAlternativeNames") and not self._authorities:
             return names
         arn = summary["CertificateArn"]
-        found = self._details.get(arn, lambda: self._aws.call("acm", "DescribeCertificate", CertificateArn=arn))["Certificate"]
+        found = self._details.get(arn, lambda: self._aws.call("acm", "DescribeCertificate", CertificateArn=arn))[
+            "Certificate"
+        ]
         allowed = not self._authorities or found.get("CertificateAuthorityArn") in self._authorities
         return list(found.get("SubjectAlternativeNames", ())) if allowed else []

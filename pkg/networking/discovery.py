@@ -7,8 +7,8 @@ from pkg.aws.client import Aws, filters
 from pkg.aws.details import read_detail
 from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Inventory
-from pkg.model.network import Subnet, SubnetRequest, family_of, within
 from pkg.k8s.meta import Json
+from pkg.model.network import Subnet, SubnetRequest, family_of, within
 from pkg.model.problems import Unresolved
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack, StackId
@@ -20,12 +20,16 @@ from pkg.runtime.clock import Clock
 
 
 class Discovery:
-    def __init__(self, aws: Aws, inventory: Inventory, backend_group: BackendGroup, settings: Settings, clock: Clock) -> None:
+    def __init__(
+        self, aws: Aws, inventory: Inventory, backend_group: BackendGroup, settings: Settings, clock: Clock
+    ) -> None:
         self._backend_group = backend_group
         self._aws, self._inventory, self._settings = aws, inventory, settings
         self._memo, self._vpcs = Memo(clock, 60), Memo(clock, 3600)
         self.vpc_subnets = Subnets(aws, settings, self._memo)
-        self._certificates = Certificates(aws, settings.allowed_certificate_authority_arns, self._memo, Memo(clock, 600))
+        self._certificates = Certificates(
+            aws, settings.allowed_certificate_authority_arns, self._memo, Memo(clock, 600)
+        )
 
     def existing(self, stack_id: StackId) -> Stack:
         return self._inventory.stack(stack_id).snapshot()
@@ -49,7 +53,9 @@ class Discovery:
 
         def read() -> dict[str, list[str]]:
             found = {group_id: [group_id] for group_id in lookups.security_groups_by_id(self._aws, ids)}
-            for group in lookups.security_groups(self._aws, self._settings.aws_vpc_id, {"tag:Name": tagged}) if tagged else ():
+            for group in (
+                lookups.security_groups(self._aws, self._settings.aws_vpc_id, {"tag:Name": tagged}) if tagged else ()
+            ):
                 found.setdefault(group.tags["Name"], []).append(group.arn)
             return found
 
@@ -78,20 +84,25 @@ class Discovery:
             return list(self._aws.list("ec2", "DescribeVpcs", "Vpcs", Filters=filters({"vpc-id": [vpc_id]})))
 
         block = "Ipv6CidrBlock" if family == "ipv6" else "CidrBlock"
-        associations = [found for vpc in self._vpcs.get(vpc_id, read, max_age) for found in vpc.get(f"{block}AssociationSet", ())]
+        associations = [
+            found for vpc in self._vpcs.get(vpc_id, read, max_age) for found in vpc.get(f"{block}AssociationSet", ())
+        ]
         return tuple(found[block] for found in associations if found[f"{block}State"]["State"] == "associated")
 
     def _arn(self, noun: str, name: str, read: Callable[[], dict[str, str]]) -> str:
         def choose(found: dict[str, str]) -> str:
             if name not in found:
-                raise Unresolved(f"there is no {noun} named {name!r} in this region", "Correct the name, or give the ARN")
+                raise Unresolved(
+                    f"there is no {noun} named {name!r} in this region", "Correct the name, or give the ARN"
+                )
             return found[name]
 
         return self._memo.resolve((noun, name), read, choose)
 
     def target_group_arn(self, name: str) -> str:
         def read() -> dict[str, str]:
-            return {name: found["TargetGroupArn"] for found in lookups.describe(self._aws, lookups.GROUP, [name])}
+            groups = lookups.describe(self._aws, lookups.GROUP, [name])
+            return {found["TargetGroupName"]: found["TargetGroupArn"] for found in groups}
 
         return self._arn("target group", name, read)
 
@@ -109,7 +120,9 @@ class Discovery:
 
     def web_acl_arn(self, name: str) -> str:
         def read() -> dict[str, str]:
-            return {acl["Name"]: acl["ARN"] for acl in self._aws.list("wafv2", "ListWebACLs", "WebACLs", Scope="REGIONAL")}
+            return {
+                acl["Name"]: acl["ARN"] for acl in self._aws.list("wafv2", "ListWebACLs", "WebACLs", Scope="REGIONAL")
+            }
 
         return self._arn("web ACL", name, read)
 

@@ -104,12 +104,14 @@ class Interfaces:
 
     def _read_instances(self, ids: Iterable[str]) -> None:
         for batch in batches(sorted(ids), _FILTER_VALUES):
-            for found in self._aws.list("ec2", "DescribeInstances", "Reservations", Filters=filters({"instance-id": batch})):
+            for found in self._aws.list(
+                "ec2", "DescribeInstances", "Reservations", Filters=filters({"instance-id": batch})
+            ):
                 for instance in found["Instances"]:
                     self._instances[instance["InstanceId"]] = tuple(map(_decode, instance.get("NetworkInterfaces", ())))
 
     def _search(self, hosts: Sequence[Host]) -> list[Interface]:
-        """For Fargate, branch interfaces, and nodes in other accounts, whose prefixes are found by the node's address."""
+        """For Fargate, branch interfaces, and nodes in other accounts, whose own address leads to their prefixes."""
         addresses = {host.address for host in hosts if host.address}
         for host in hosts:
             if host.node and not host.instance_id:
@@ -117,7 +119,9 @@ class Interfaces:
         return [
             _decode(found)
             for family, name in _ADDRESS_FILTERS.items()
-            for batch in batches(sorted(address for address in addresses if family_of(address) == family), _FILTER_VALUES)
+            for batch in batches(
+                sorted(address for address in addresses if family_of(address) == family), _FILTER_VALUES
+            )
             for found in self._aws.list(
                 "ec2",
                 "DescribeNetworkInterfaces",
@@ -137,7 +141,7 @@ class Interfaces:
             if len(tagged) != 1:
                 tags = " and ".join([tag, *(f"{key}={value}" for key, value in extra.items())])
                 return Unresolved(
-                    f"{len(tagged)} of the security groups of {interface.id} ({', '.join(interface.groups)}) have {tags}",
+                    f"{len(tagged)} of the groups of {interface.id} ({', '.join(interface.groups)}) have {tags}",
                     "Tag exactly one, or tell them apart with --service-target-eni-security-group-tags",
                 )
             self._guards[interface.groups] = tagged[0]

@@ -135,7 +135,9 @@ class NodeRules:
             if not self._needs[need]:
                 del self._needs[need]
 
-    def report(self, binding: Binding, needs: Iterable[Need], *, complete: bool = True, linger: bool = True) -> float | None:
+    def report(
+        self, binding: Binding, needs: Iterable[Need], *, complete: bool = True, linger: bool = True
+    ) -> float | None:
         """Say what a binding needs. Returns the seconds until a rule that it only lingers on can go."""
         now, needed = self._clock.monotonic(), frozenset(needs)
         with self._lock:

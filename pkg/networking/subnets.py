@@ -62,7 +62,9 @@ class Subnets:
 
     def by_id(self, ids: Sequence[str]) -> tuple[Subnet, ...]:
         vpc_id = self._settings.aws_vpc_id
-        return self._memo.resolve(("subnets", vpc_id), lambda: self._read(vpc_id), lambda all: tuple(self._named(all, ids)))
+        return self._memo.resolve(
+            ("subnets", vpc_id), lambda: self._read(vpc_id), lambda all: tuple(self._named(all, ids))
+        )
 
     def _named(self, subnets: list[Subnet], names: Sequence[str]) -> list[Subnet]:
         chosen: list[Subnet] = []
@@ -76,7 +78,8 @@ class Subnets:
         return chosen
 
     def _candidates(self, subnets: list[Subnet], request: SubnetRequest) -> list[Subnet]:
-        wanted = {ROLE_TAGS[request.scheme]: ("", "1")} if request.tags is None else request.tags
+        by_role: dict[str, tuple[str, ...]] = {ROLE_TAGS[request.scheme]: ("", "1")}
+        wanted = by_role if request.tags is None else request.tags
         tagged = [subnet for subnet in subnets if _has_tags(subnet, wanted)]
         if tagged or request.tags is not None or not self._settings.enabled("SubnetDiscoveryByReachability"):
             return tagged
@@ -128,7 +131,11 @@ class Subnets:
 
     def _zones_needed(self, subnets: list[Subnet], request: SubnetRequest) -> int:
         plain = all(self._locale(subnet) == _PLAIN_ZONE for subnet in subnets)
-        return 2 if request.balancer_type == "application" and plain and not self._settings.enabled("ALBSingleSubnet") else 1
+        return (
+            2
+            if request.balancer_type == "application" and plain and not self._settings.enabled("ALBSingleSubnet")
+            else 1
+        )
 
     def _checked(self, subnets: list[Subnet], request: SubnetRequest) -> tuple[Subnet, ...]:
         for zone, count in Counter(subnet.zone for subnet in subnets).items():

@@ -35,7 +35,9 @@ def build_target_group(site: Site, group_id: str, service: Service, port: Servic
     )
     networking = _networking(site, group, shared.target_port(port, target_type))
     nodes, multi_cluster = shared.selecting(reader.value(nlb.NODE_LABELS)), reader.value(nlb.MULTI_CLUSTER)
-    return replace(group, binding=shared.binding_for(settings, group, service, port.port, networking, nodes, multi_cluster))
+    return replace(
+        group, binding=shared.binding_for(settings, group, service, port.port, networking, nodes, multi_cluster)
+    )
 
 
 def _health_check(site: Site, service: Service, target_type: str) -> HealthCheck:

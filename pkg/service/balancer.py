@@ -64,7 +64,9 @@ def build_balancer(context: Context, live: Stack, service: Service, reader: Read
     name = resource_name(service.key, settings.cluster_name, service.name, service.namespace, uid)
     managed = guard.managed(name, _permissions(service, reader, ranges, address_type), balancer.tags)
     if ranges and guard.groups and not managed:
-        reader.warn(nlb.SECURITY_GROUPS, "with these groups, the source ranges have no effect", "Put the ranges in them")
+        reader.warn(
+            nlb.SECURITY_GROUPS, "with these groups, the source ranges have no effect", "Put the ranges in them"
+        )
     return Site(context, live, service, reader, balancer, subnets, guard, managed, ranges)
 
 
@@ -140,5 +142,7 @@ def _permissions(service: Service, reader: Reader, ranges: list[str], address_ty
     sources = ranges + (lists or []) if ranges or lists is not None else list(EVERYBODY.values())
     permissions: dict[Permission, str] = {}
     for port in service.spec.ports:
-        permissions |= balancers.open_to(port.protocol.lower(), port.port, sources, address_type, reader.get(nlb.PATH_MTU) == "on")
+        permissions |= balancers.open_to(
+            port.protocol.lower(), port.port, sources, address_type, reader.get(nlb.PATH_MTU) == "on"
+        )
     return permissions

@@ -61,12 +61,16 @@ class _Listeners:
             protocol, group_protocol = "TLS", "TLS" if reader.get(nlb.BACKEND_PROTOCOL) == "ssl" else "TCP"
         if port in self._quic_ports:
             if protocol not in _WITH_QUIC:
-                raise Unresolved(f"port {port.port} is {protocol}, and QUIC needs UDP", "Take it out of quic-enabled-ports")
+                raise Unresolved(
+                    f"port {port.port} is {protocol}, and QUIC needs UDP", "Take it out of quic-enabled-ports"
+                )
             protocol = group_protocol = _WITH_QUIC[protocol]
         name = f"{protocol}-{port.port}"
         forward = self._forward(name, protocol, self._group(self._site.service, port, group_protocol))
         attributes = reader.value(nlb.LISTENER_ATTRIBUTES, name)
-        listener = Listener(str(port.port), port.port, protocol, (forward,), attributes=attributes, tags=self._site.balancer.tags)
+        listener = Listener(
+            str(port.port), port.port, protocol, (forward,), attributes=attributes, tags=self._site.balancer.tags
+        )
         if protocol != "TLS":
             return listener
         if attributes:
@@ -92,7 +96,9 @@ class _Listeners:
             self._reader.problems.warn(ref, "spec.ports", wrong, f"Add the annotation {nlb.TCP_UDP.key()}: true")
             return first.protocol
         if any((port.target_port, port.node_port) != (first.target_port, first.node_port) for port in ports):
-            wrong = f"TCP and UDP on port {first.port} share a target group, which takes the first's target and node port"
+            wrong = (
+                f"TCP and UDP on port {first.port} share a target group, which takes the first's target and node port"
+            )
             self._reader.problems.warn(ref, "spec.ports", wrong, "Give both the same targetPort and nodePort")
         return "TCP_UDP"
 
