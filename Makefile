@@ -1,0 +1,42 @@
+# Each target sets up what it needs, in .venv and .tools.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint format dev bench soak generate
+
+.venv/plan: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[plan]'
+	touch $@
+
+.venv/dev: .venv/plan requirements-dev.txt
+	$(BIN)/pip install --quiet --editable '.[dev]' --constraint requirements-dev.txt
+	touch $@
+
+demo: .venv/plan
+	$(BIN)/lbc plan -f config/samples/
+
+test: .venv/dev
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/dev
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+generate: .venv/dev
+	$(BIN)/python -m tests.generated
+
+dev: .venv/dev
+	$(BIN)/python -m tests.harness.dev
+
+bench: .venv/dev
+	$(BIN)/python -m benchmarks.bench $(ARGS)
+
+soak: .venv/dev
+	$(BIN)/python -m benchmarks.soak $(ARGS)
