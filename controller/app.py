@@ -70,8 +70,7 @@ class App:
             self._fail(str(error))
             return
         for cache in self.caches:
-            optional = cache.kind.api_version.startswith("gateway.")
-            self.informers.append(Informer(client, cache, self.options.settings.watch_namespace, optional=optional))
+            self.informers.append(Informer(client, cache, self.options.settings.watch_namespace))
             self.informers[-1].start()
         metrics.count_objects_in(self.caches)
         threading.Thread(target=self._start_up, args=(client,), name="start-up", daemon=True).start()

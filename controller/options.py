@@ -84,6 +84,7 @@ def _tuning(values: Mapping[str, Any], given: set[str]) -> Tuning:
         ingress_workers=values["ingress_max_concurrent_reconciles"] or 1,
         service_workers=values["service_max_concurrent_reconciles"] or 1,
         binding_workers=values["targetgroupbinding_max_concurrent_reconciles"] or 1,
+        gateway_workers={name: values[f"{name}_gateway_max_concurrent_reconciles"] or 1 for name in ("alb", "nlb")},
         binding_max_backoff=max(0.1, values["targetgroupbinding_max_exponential_backoff_delay"]),
     )
 

@@ -1,6 +1,6 @@
 """What the reconcilers of one leadership share. A new leadership starts with new parts, and so trusts nothing old."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from pkg.deploy.apply import Applier
 from pkg.deploy.deployer import Deployer
 from pkg.deploy.plan import Plan
 from pkg.deploy.state_store import StateStore
+from pkg.gateway.flavours import gateway_kinds
 from pkg.k8s.api import Api
 from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.client import Client
@@ -51,6 +52,7 @@ def watched_kinds(settings: Settings) -> list[Kind[Any]]:
         INGRESS_CLASS,
         INGRESS_CLASS_PARAMS,
         BINDING,
+        *gateway_kinds(settings),
     ]
 
 
@@ -63,6 +65,7 @@ class Tuning:
     ingress_workers: int = 3
     service_workers: int = 3
     binding_workers: int = 3
+    gateway_workers: Mapping[str, int] = field(default_factory=lambda: {"alb": 3, "nlb": 3})
     binding_max_backoff: float = MAX_BACKOFF
     missing_pod_delay: float = 0.25  # the first requeue of a binding whose endpoints name a pod that the cache lacks
 

@@ -10,9 +10,12 @@ import time
 from controller.audit import Audit
 from controller.parts import Ends, Parts
 from controller.reconcilers.binding import BindingReconciler
+from controller.reconcilers.gateway import GatewaySource
+from controller.reconcilers.gateway_parts import GatewayParts
 from controller.reconcilers.ingress import IngressSource
 from controller.reconcilers.service import ServiceSource
 from controller.reconcilers.stack import StackReconciler
+from pkg.gateway.flavours import flavours
 from pkg.runtime.fence import Fence
 
 _STOP_SECONDS = 5.0
@@ -24,11 +27,17 @@ class Pipeline:
         self.stacks: list[StackReconciler] = [StackReconciler(parts, IngressSource(parts), ends.tuning.ingress_workers)]
         if ends.settings.enabled("EnableServiceController"):
             self.stacks.append(StackReconciler(parts, ServiceSource(parts), ends.tuning.service_workers))
+        for flavour in flavours(ends.settings):
+            self.stacks.append(
+                StackReconciler(parts, GatewaySource(parts, flavour), ends.tuning.gateway_workers[flavour.name])
+            )
+        helpers = [GatewayParts(parts).workers] if flavours(ends.settings) and not ends.dry_run else []
         self.bindings = BindingReconciler(parts)
         self.audit = Audit(parts, self.stacks, self.bindings)
         self.workers = [
             *self.bindings.workers,
             *(found.workers for found in self.stacks),
+            *helpers,
             self.audit.workers,
             *(() if ends.dry_run else (parts.statuses.workers, parts.events.workers)),
         ]

@@ -6,11 +6,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from pkg.building.context import AssumedFacts, Context
+from pkg.gateway.build import build_gateway, is_ours
+from pkg.gateway.flavours import Flavour, flavours
 from pkg.ingress.group import build_group, frame_alone
 from pkg.ingress.member import Member
 from pkg.ingress.membership import classify
 from pkg.ingress.rules import build_part
 from pkg.k8s.core import SECRET, Secret, Service
+from pkg.k8s.gateway import GATEWAY, LISTENER_SET, Gateway, ListenerSet
 from pkg.k8s.ingress import INGRESS, Ingress
 from pkg.k8s.meta import Kind, Meta, Object, T, split_key
 from pkg.model.problems import Problem
@@ -76,11 +79,30 @@ def planned_groups(service: Service, caches: Caches, settings: Settings) -> Iter
             yield group
 
 
+def _gateways_before(service: Service, flavour: Flavour, context: Context) -> list[Gateway]:
+    view, gateways = context.view, {}
+    for route in (route for kind in flavour.routes for route in view.find(kind, "backend", str(service.ref))):
+        for kind, _, key in (ref.target(route.namespace).partition(" ") for ref in route.spec.parent_refs):
+            if (
+                kind == ListenerSet.KIND
+                and context.settings.enabled("GatewayListenerSet")
+                and (found := view.get(LISTENER_SET, key))
+            ):
+                kind, _, key = found.spec.parent_ref.target(found.namespace).partition(" ")
+            if kind == Gateway.KIND and (gateway := view.get(GATEWAY, key)) and is_ours(gateway, flavour, view):
+                gateways[key] = gateway
+    return list(gateways.values())
+
+
 def _groups_of_users(service: Service, context: Context) -> Iterator[TargetGroup]:
     settings = context.settings
     if settings.enabled("EnableServiceController") and wants_balancer(service, settings):
         stack = build_service(service, context).stack
         yield from stack.target_groups if stack else ()
+    for flavour in flavours(settings):
+        for gateway in _gateways_before(service, flavour, context):
+            stack = build_gateway(gateway, flavour, context).stack
+            yield from stack.target_groups if stack else ()
     for ingress in context.view.find(INGRESS, "service", service.key):
         membership = classify(ingress, context.view, settings)
         if membership.stack and not ingress.deleting:

@@ -1,5 +1,6 @@
 """One pass over one binding. Terminating targets go first; node rules widen; new targets come; the old ones go."""
 
+import dataclasses
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -143,7 +144,7 @@ class BindingPass:
                 memory.misses, parts.tuning.missing_pod_delay, max(MAX_BACKOFF, parts.tuning.missing_pod_delay)
             )
         placer = Placer(binding, resolution, parts.discovery, parts.settings)
-        for pod in placer.without_server_id:
+        for pod in placer.without_server_id.values():
             target_metrics.server_id_missing(binding.namespace, binding.name)
             self._fault("FailedReconcile", placer.explain(pod), retry=False)
         if memory.audit_due:
@@ -151,6 +152,7 @@ class BindingPass:
             memory.audit_due, memory.ledger, self._repairing = False, None, memory.settled == resolution.targets.keys()
         registrar, ledger = Registrar(self._aws, parts.targets, memory.arn), self._ledger()
         change = diff_targets(resolution, placer.server_ids, registrar.registered(), ledger.targets if ledger else None)
+        change = dataclasses.replace(change, join=[t for t in change.join if t not in placer.without_server_id])
         if parts.dry_run:
             self._would(change)
             return

@@ -40,7 +40,7 @@ class IngressSource:
         shown = obj.status.load_balancer.ingress if isinstance(obj, Ingress) else ()
         return {address.hostname for address in shown} <= {balancer.dns_name for balancer in live.load_balancers}
 
-    def report(self, outcome: Outcome) -> None:
+    def report(self, outcome: Outcome) -> float | None:
         main, frontend = outcome.live.balancer(), outcome.live.balancer(FRONTEND)
         if main and outcome.addressed:
             ports = [{"port": listener.port, "protocol": ""} for listener in main.listeners]
@@ -54,3 +54,4 @@ class IngressSource:
                 for other in ingress.metadata.finalizers
             ):
                 self._parts.statuses.drop(ingress, "addresses")  # its next controller writes its own
+        return None

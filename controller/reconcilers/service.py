@@ -34,7 +34,7 @@ class ServiceSource:
     def shows_only(self, obj: Object, live: Stack) -> bool:
         return True
 
-    def report(self, outcome: Outcome) -> None:
+    def report(self, outcome: Outcome) -> float | None:
         statuses, balancer = self._parts.statuses, outcome.live.balancer()
         for service in outcome.addressed:
             # The API server allows an address only on this type.
@@ -47,3 +47,4 @@ class ServiceSource:
                 put_addresses(statuses, SERVICE, service, [])
                 statuses.flush(service)
                 statuses.drop(service, "addresses")
+        return None

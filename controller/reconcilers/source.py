@@ -60,5 +60,5 @@ class Source(Protocol):
 
     def finalizer(self, stack_id: StackId) -> str: ...
 
-    def report(self, outcome: Outcome) -> None:
-        """Put the objects' `status` into the status store. Events and `lbc/status` are not the source's work."""
+    def report(self, outcome: Outcome) -> float | None:
+        """Put the objects' `status` into the status store. Returns when to look again, if a status waits for AWS."""

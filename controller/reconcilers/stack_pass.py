@@ -74,6 +74,8 @@ class StackPass:
             self._reporter.failed(objects, error)
             memory.objects |= {obj.ref for obj in objects}
             self._problems += [Problem(obj.ref, "deployment", *_told(error)) for obj in objects]
+            if self._build and not parts.dry_run:
+                self._source.report(Outcome(self._id, self._build, live.snapshot(), [], self._problems, False))
             if isinstance(error, Unresolved):
                 return Result(again_in=MAX_BACKOFF)
             return Result(failed=True)
@@ -161,7 +163,7 @@ class StackPass:
         released = not held and (not unfinished or bool(build.serving or build.claimed))
         addressed = [obj for obj in build.serving if obj not in unready]
         live = parts.inventory.peek(self._id).snapshot()
-        self._source.report(Outcome(self._id, build, live, addressed, build.problems, released))
+        again = self._source.report(Outcome(self._id, build, live, addressed, build.problems, released))
         self._reporter.deployed(build, Verdict(progress, unready, bool(self._changes)))
         if progress and progress.in_use and waited > _IN_USE_PATIENCE:
             self._reporter.failed(self._objects(), progress.in_use)
@@ -169,7 +171,7 @@ class StackPass:
             self._release_backend_group(build)
         for obj in build.leaving if released else ():
             parts.writer.release(self._source.kind, obj, self._source.finalizer(self._id), STATUS_ANNOTATION)
-        return min(10, 1 + waited / 30) if memory.waiting_since else None
+        return soonest(again, min(10, 1 + waited / 30) if memory.waiting_since else None)
 
     def _next_state(self, build: Build, progress: Progress | None, state: State, arriving: dict[str, float]) -> State:
         if progress is None:

@@ -18,7 +18,7 @@ from pkg.aws.resource_codec import decode_balancer, decode_group, decode_listene
 from pkg.aws.rule_codec import decode_rule
 from pkg.k8s.meta import Json
 from pkg.model.settings import Settings
-from pkg.model.stack import CLUSTER_TAG, LEGACY_CLUSTER_TAG, SecurityGroup, StackId
+from pkg.model.stack import CLUSTER_TAG, LEGACY_CLUSTER_TAG, LoadBalancer, SecurityGroup, StackId
 from pkg.runtime.priority import Priority, at_least
 
 _PAGE = 400
@@ -66,6 +66,14 @@ class Inventory:
         """If it has nothing left."""
         if self._survey and not self.peek(stack_id).has_resources:
             self._survey.stacks.pop(stack_id, None)
+
+    def refresh_state(self, stack_id: StackId, balancer: LoadBalancer) -> LoadBalancer:
+        """Whether a new load balancer has become active."""
+        for found in lookups.describe(self._aws, BALANCER, [balancer.arn]):
+            provisioning = decode_balancer(found, balancer.id, {}).provisioning
+            self.peek(stack_id).update(balancer.arn, provisioning=provisioning)
+            return replace(balancer, provisioning=provisioning)
+        return balancer
 
     def has_balancer_named(self, name: str) -> bool:
         """Whether the name has been seen on anybody's load balancer."""

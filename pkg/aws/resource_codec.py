@@ -53,6 +53,7 @@ def decode_balancer(found: Json, resource_id: str, tags: dict[str, str]) -> Load
         private_link_rules=found.get("EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic"),
         arn=found["LoadBalancerArn"],
         dns_name=found["DNSName"].lower(),
+        provisioning=found.get("State", {}).get("Code") == "provisioning",
     )
 
 
@@ -80,6 +81,14 @@ def decode_listener(found: Json, tags: dict[str, str]) -> Listener:
     )
 
 
+def _encode_mutual_tls(found: MutualTls) -> Json:
+    return {
+        key: value
+        for key, value in fields_of(found).items()
+        if found.mode == "verify" or key in ("Mode", "TrustStoreArn")
+    }
+
+
 def encode_listener(listener: Listener) -> Json:
     """What CreateListener and ModifyListener have in common."""
     mutual_tls = listener.mutual_tls
@@ -90,8 +99,7 @@ def encode_listener(listener: Listener) -> Json:
         "Certificates": listener.certificate and [{"CertificateArn": listener.certificate}],
         "SslPolicy": listener.ssl_policy,
         "AlpnPolicy": listener.alpn_policy and [listener.alpn_policy],
-        "MutualAuthentication": mutual_tls
-        and (fields_of(mutual_tls) if mutual_tls.mode == "verify" else {"Mode": mutual_tls.mode}),
+        "MutualAuthentication": mutual_tls and _encode_mutual_tls(mutual_tls),
     }
 
 

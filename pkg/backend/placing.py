@@ -14,17 +14,15 @@ from pkg.networking.discovery import Discovery
 
 class Placer:
     def __init__(self, binding: Binding, resolution: Resolution, discovery: Discovery, settings: Settings) -> None:
-        """Takes the pods that a QUIC group cannot have out of `resolution`."""
         self._spec, self._resolution, self._discovery, self._settings = binding.spec, resolution, discovery, settings
         self.server_ids: dict[Target, str] = {}
-        self.without_server_id: list[Pod] = []
+        self.without_server_id: dict[Target, Pod] = {}
         if "QUIC" in (binding.spec.target_group_protocol or ""):
-            for target, (_, pod) in list(resolution.targets.items()):
+            for target, (_, pod) in resolution.targets.items():
                 if pod and (server_id := pod.quic_server_id(target.port, settings.quic_environment_variable_name)):
                     self.server_ids[target] = server_id
                 elif pod:
-                    self.without_server_id.append(pod)
-                    del resolution.targets[target]
+                    self.without_server_id[target] = pod
 
     def explain(self, pod: Pod) -> str:
         variable = self._settings.quic_environment_variable_name

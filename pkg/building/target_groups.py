@@ -92,6 +92,16 @@ def nlb_networking(settings: Settings, source: str | None, group: TargetGroup, p
     return _from_group(source, ports + ([NetworkPort("TCP", checked)] if checked else []))
 
 
+def networking_by_port(
+    settings: Settings, source: str | None, group: TargetGroup, port: int | str
+) -> Networking | None:
+    """What an NLB needs, with a rule for each port, as upstream writes it for Gateways."""
+    found = nlb_networking(settings, source, group, port)
+    if found is None or settings.disable_restricted_sg_rules:
+        return found
+    return Networking(tuple(NetworkRule(rule.peers, (one,)) for rule in found.ingress for one in rule.ports))
+
+
 def _preserves_clients(context: Context, live: Stack, group: TargetGroup) -> bool:
     """An attribute that no annotation names keeps its live value, so what depends on it must follow that."""
     value = (group.attributes or {}).get(PRESERVE_CLIENT_IP)
@@ -106,6 +116,7 @@ class Clients(NamedTuple):
     scheme: str
     subnets: Sequence[Subnet]
     source_ranges: Sequence[str]
+    checks_apart_from_udp: bool = False  # as upstream writes it for Gateways
 
 
 def unguarded_networking(
@@ -119,11 +130,13 @@ def unguarded_networking(
     family, carried, ranges = group.ip_address_type, transports(group.protocol), clients.source_ranges
     own = [cidr for subnet in clients.subnets for cidr in subnet.cidrs(family)]
     seen: Sequence[str] = own
-    if preserved := "UDP" in carried or _preserves_clients(context, live, group):
+    preserved = _preserves_clients(context, live, group)
+    if preserved or "UDP" in carried:
         seen = ranges or (context.facts.vpc_cidrs(family) if clients.scheme == "internal" else [EVERYBODY[family]])
     rules = [rule(seen, *(NetworkPort(found, port) for found in carried))]
     checked = _separate_check_port(group, port)
-    if checked or "TCP" not in carried or (preserved and ranges and not set(ranges) & set(EVERYBODY.values())):
+    apart = group.protocol == "UDP" or ("UDP" in carried and clients.checks_apart_from_udp)
+    if checked or apart or (preserved and ranges and not set(ranges) & set(EVERYBODY.values())):
         rules.append(rule(own, NetworkPort("TCP", checked or port)))
     return Networking(tuple(rules))
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pkg.deploy.plan import FieldChange
 from pkg.model.routing import Action, Actions, FixedResponse, Forward, Rule
 from pkg.model.settings import Settings
-from pkg.model.stack import LEGACY_CLUSTER_TAG, Listener, LoadBalancer, SecurityGroup, StackId, TargetGroup
+from pkg.model.stack import LEGACY_CLUSTER_TAG, Listener, LoadBalancer, MutualTls, SecurityGroup, StackId, TargetGroup
 
 Fields = tuple[FieldChange, ...]
 _LEGACY_TAGS = ("cluster-name", "namespace", "ingress-name", "service-name", "service-port")
@@ -67,9 +67,8 @@ def rule_fields(live: Rule, wanted: Rule) -> Fields:
 
 def listener_fields(live: Listener, wanted: Listener) -> Fields:
     """Those that ModifyListener sets."""
-    if (tls := wanted.mutual_tls) and live.mutual_tls and tls.advertise_trust_store_ca_names is None:
-        advertised = live.mutual_tls.advertise_trust_store_ca_names
-        wanted = replace(wanted, mutual_tls=replace(tls, advertise_trust_store_ca_names=advertised))
+    if wanted.mutual_tls and wanted.mutual_tls.mode != "verify":
+        wanted = replace(wanted, mutual_tls=MutualTls(wanted.mutual_tls.mode))
     fields = differing(live, wanted, ("protocol", "certificate", "ssl_policy", "alpn_policy", "mutual_tls"))
     if same_actions(live.default_actions, wanted.default_actions):
         return fields

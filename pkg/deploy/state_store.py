@@ -61,7 +61,7 @@ class StateStore:
                 "labels": {"app.kubernetes.io/managed-by": "lbc"},
                 "annotations": {"lbc/stack": str(stack_id)},
             }
-            text = msgspec.json.encode(state, order="deterministic").decode()
+            text = msgspec.json.encode(state).decode()
             self._writer.put(CONFIG_MAP, {"metadata": metadata, "data": {DATA_KEY: text}})
         self._known[stack_id] = state
 

@@ -92,10 +92,10 @@ def _mutual_tls(context: Context, claim: object) -> MutualTls | None:
         return MutualTls() if context.settings.enabled("EnhancedDefaultBehavior") else None
     entry = msgspec.convert(claim, MutualTlsDocument)
     if entry.mode != "verify":
-        return MutualTls(entry.mode)
+        return MutualTls(entry.mode, "")  # as upstream sends it
     store = (
         entry.trust_store if entry.trust_store.startswith("arn:") else context.facts.trust_store_arn(entry.trust_store)
     )
     return MutualTls(
-        "verify", store, bool(entry.ignore_client_certificate_expiry), entry.advertise_trust_store_ca_names
+        "verify", store, bool(entry.ignore_client_certificate_expiry), entry.advertise_trust_store_ca_names or "off"
     )

@@ -30,6 +30,7 @@ class ServicePort(Struct, frozen=True):
     protocol: str = "TCP"
     target_port: int | str = 0
     node_port: int = 0
+    app_protocol: str = ""
 
 
 class ServiceSpec(Struct, frozen=True):

@@ -89,6 +89,7 @@ class Kind(Generic[T]):
     indexes: Mapping[str, Callable[[T], Iterable[str]]] = field(default_factory=dict)
     # A kind that is kept in another shape than it arrives in names the wire type, which has a method `slim`.
     wire: Any = None
+    optional: bool = False  # all else works without its CRD
 
     @property
     def name(self) -> str:

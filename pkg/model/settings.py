@@ -11,7 +11,7 @@ class Gate:
 
 
 GATES = {
-    "ALBGatewayAPI": Gate(True, "Serve Gateways with ALBs.", implemented=False),
+    "ALBGatewayAPI": Gate(True, "Serve Gateways with ALBs."),
     "ALBSingleSubnet": Gate(False, "Allow an ALB in one subnet, for accounts that AWS permits it."),
     "ALBTargetControlAgent": Gate(False, "Inject the target control sidecar.", implemented=False),
     "EnableCertificateManagement": Gate(False, "Create ACM certificates.", implemented=False),
@@ -22,12 +22,12 @@ GATES = {
     "EnableTCPUDPListener": Gate(False, "Serve a port that is listed for TCP and UDP with one TCP_UDP listener."),
     "EndpointsFailOpen": Gate(True, "With no ready endpoint, keep those on nodes whose state is unknown."),
     "EnhancedDefaultBehavior": Gate(False, "Switch off mutual TLS and ALPN when no annotation names them."),
-    "GatewayListenerSet": Gate(True, "Attach ListenerSets to Gateways.", implemented=False),
+    "GatewayListenerSet": Gate(True, "Attach ListenerSets to Gateways."),
     "GlobalAcceleratorController": Gate(False, "Manage Global Accelerators.", implemented=False),
     "IngressPlanAnnotation": Gate(False, "Write a plan into an annotation; use `lbc plan`.", implemented=False),
     "LBCapacityReservation": Gate(True, "Manage capacity reservations."),
     "ListenerRulesTagging": Gate(True, "Tag listeners and rules."),
-    "NLBGatewayAPI": Gate(True, "Serve Gateways with NLBs.", implemented=False),
+    "NLBGatewayAPI": Gate(True, "Serve Gateways with NLBs."),
     "NLBHealthCheckAdvancedConfig": Gate(True, "Allow timeouts and success codes in an NLB's health checks."),
     "NLBSecurityGroup": Gate(True, "Give new NLBs security groups."),
     "ServiceTypeLoadBalancerOnly": Gate(False, "Ignore Services of any other type."),

@@ -139,7 +139,7 @@ class MutualTls(Value, frozen=True):
     mode: str = "off"
     trust_store_arn: str | None = None
     ignore_client_certificate_expiry: bool = False
-    advertise_trust_store_ca_names: str | None = None
+    advertise_trust_store_ca_names: str = "off"
 
 
 class Listener(Value, frozen=True):
@@ -194,6 +194,7 @@ class LoadBalancer(Value, frozen=True):
     shield: bool | None = None
     arn: str = ""
     dns_name: str = ""
+    provisioning: bool = False  # as of the last read
 
 
 class Stack(Value, frozen=True):

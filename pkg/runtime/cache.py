@@ -22,6 +22,7 @@ class Cache(Generic[T]):
     def __init__(self, kind: Kind[T]) -> None:
         self.kind = kind
         self.synced = threading.Event()
+        self.readable = True  # false for an optional kind that has no CRD or is forbidden, and so only seems empty
         self._objects: dict[str, T] = {}
         self._indexes: dict[str, dict[str, set[str]]] = {name: {} for name in kind.indexes}
         self._handlers: list[Handler[T]] = []

@@ -55,7 +55,6 @@ class Informer(Generic[T]):
         namespace: str = "",
         *,
         name: str = "",
-        optional: bool = False,
         page_size: int = 250,
         silence: float = 75,
         discovery_period: float = 10,
@@ -64,14 +63,14 @@ class Informer(Generic[T]):
         self._client, self._cache, self.kind = client, cache, cache.kind
         self._path = self.kind.path(namespace)
         self._selector = {"fieldSelector": f"metadata.name={name}"} if name else {}
-        self._optional, self._page_size = optional, page_size
+        self._page_size = page_size
         self._silence, self._discovery_period = silence, discovery_period
         self._pages = msgspec.json.Decoder(_Page[self.kind.wire_type])  # type: ignore[name-defined]
         self._stopped = threading.Event()
         self._stream: Stream | None = None
         self._version = ""
         self._failures = 0
-        self.served = not optional
+        self.served = not self.kind.optional
         self.thread = threading.Thread(target=self._run, name=f"informer-{self.kind.plural}", daemon=True)
 
     def start(self) -> None:
@@ -94,8 +93,9 @@ class Informer(Generic[T]):
     def _discover(self) -> bool:
         if self._client.serves(self.kind):
             self._cache.synced.clear()  # from here on, the empty cache would be a partial view
-            self.served = True
+            self.served = self._cache.readable = True
         else:
+            self._cache.readable = False
             self._cache.replace([])
             self._stopped.wait(self._discovery_period)
         return self.served
@@ -108,8 +108,13 @@ class Informer(Generic[T]):
         if status in (_GONE, 404) or "Too large resource version" in str(error):
             self._version = ""
         self._failures += 1
-        if status == 404 and self._optional:
-            self.served = False
+        if status in (403, 404) and self.kind.optional:
+            self.served = self._cache.readable = False
+            self._version = ""
+            self._cache.synced.set()
+            if status == 403:
+                log.warning("may not list a kind, so Gateways are left as they are", kind=self.kind.name)
+                self._stopped.wait(self._discovery_period * 6)
         elif status == 404:
             log.error("a CRD is missing: apply config/crds", kind=self.kind.name)
         elif status != _GONE:

@@ -1,0 +1,1 @@
+"""Gateways to ALBs and NLBs. `build.build_gateway` is the way in."""

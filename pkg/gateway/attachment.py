@@ -1,0 +1,179 @@
+"""Which of a Gateway's listeners are valid, and which routes attach to each. Nothing here depends on AWS."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from pkg.gateway.configuration import Fault
+from pkg.gateway.flavours import Flavour
+from pkg.k8s.core import NAMESPACE
+from pkg.k8s.gateway import (
+    GROUP,
+    LISTENER_SET,
+    REFERENCE_GRANT,
+    Gateway,
+    ListenerSet,
+    ListenerSpec,
+    Namespaces,
+    ParentRef,
+    Route,
+)
+from pkg.k8s.meta import Object
+from pkg.model.settings import Settings
+from pkg.runtime.view import View
+
+
+@dataclass(eq=False)
+class Slot:
+    """One listener of the Gateway or of a ListenerSet."""
+
+    parent: Gateway | ListenerSet
+    spec: ListenerSpec
+    kinds: tuple[str, ...]
+    fault: Fault | None = None
+    routes: dict[str, set[str]] = field(default_factory=dict)  # by route: the hostnames that it serves here; "" is any
+
+    @property
+    def protocol(self) -> str:
+        """As AWS calls it."""
+        return "TCP" if (self.spec.protocol, self.spec.tls.mode) == ("TLS", "Passthrough") else self.spec.protocol
+
+
+@dataclass(eq=False)
+class Link:
+    """A route that names the Gateway or one of its ListenerSets, and what is to be said of it."""
+
+    route: Route
+    parents: dict[ParentRef, Fault | None] = field(default_factory=dict)
+    refusal: Fault | None = None  # it is not accepted, by any parent
+    unresolved: Fault | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def owner(self) -> str:
+        return str(self.route.ref)
+
+
+@dataclass
+class Survey:
+    slots: list[Slot] = field(default_factory=list)
+    links: dict[str, Link] = field(default_factory=dict)  # oldest first
+    sets: list[ListenerSet] = field(default_factory=list)
+    rejected_sets: list[ListenerSet] = field(default_factory=list)
+
+
+def age(obj: Object) -> tuple[str, str]:
+    return obj.metadata.creation_timestamp or "", obj.key
+
+
+def survey(gateway: Gateway, flavour: Flavour, view: View, settings: Settings) -> Survey:
+    found = Survey()
+    sets = view.find(LISTENER_SET, "parent", str(gateway.ref)) if settings.enabled("GatewayListenerSet") else []
+    for one in sorted((one for one in sets if not one.deleting), key=age):
+        allowed = _admits(gateway.spec.allowed_listeners.namespaces, "None", gateway.namespace, one.namespace, view)
+        (found.sets if allowed else found.rejected_sets).append(one)
+    parents: list[Gateway | ListenerSet] = [gateway, *found.sets]
+    for parent in parents:
+        for spec in parent.spec.listeners:
+            found.slots.append(_slot(parent, spec, flavour, found.slots))
+    names = [str(parent.ref) for parent in (*parents, *found.rejected_sets)]
+    routes = {
+        route.ref: route for kind in flavour.routes for name in names for route in view.find(kind, "parent", name)
+    }
+    for route in sorted((route for route in routes.values() if not route.deleting), key=age):
+        link = found.links[str(route.ref)] = Link(route)
+        for ref in route.spec.parent_refs:
+            if (target := ref.target(route.namespace)) in names:
+                link.parents[ref] = _attach(
+                    route, ref, [slot for slot in found.slots if str(slot.parent.ref) == target], view
+                )
+    return found
+
+
+def _admits(namespaces: Namespaces, default: str, own: str, other: str, view: View) -> bool:
+    origin = namespaces.origin or default
+    if origin == "Selector":
+        found = view.get(NAMESPACE, other)
+        return bool(namespaces.selector and found and namespaces.selector.matches(found.metadata.labels))
+    return origin == "All" or (origin == "Same" and own == other)
+
+
+def _slot(parent: Gateway | ListenerSet, spec: ListenerSpec, flavour: Flavour, earlier: list[Slot]) -> Slot:
+    asked, possible = spec.allowed_routes.kinds, [kind.name for kind in flavour.routes]
+    kinds = tuple(kind.kind for kind in asked if kind.group == GROUP and kind.kind in possible)
+    slot = Slot(parent, spec, kinds if asked else flavour.protocols.get(spec.protocol, ()))
+    sharing = [other for other in earlier if other.spec.port == spec.port and not other.fault]
+    if len(kinds) < len(asked):
+        slot.fault = Fault(
+            "InvalidRouteKinds",
+            "it allows a kind of route that this class cannot serve",
+            f"Use {' or '.join(possible)}",
+        )
+    elif spec.protocol not in flavour.protocols:
+        slot.fault = Fault(
+            "UnsupportedProtocol", f"this class cannot serve {spec.protocol}", f"Use {' or '.join(flavour.protocols)}"
+        )
+    elif any(
+        other.protocol != slot.protocol and {other.spec.protocol, spec.protocol} != {"TCP", "UDP"} for other in sharing
+    ):
+        slot.fault = Fault("ProtocolConflict", f"port {spec.port} already has another protocol", "Use another port")
+    elif spec.hostname and any(other.spec.hostname == spec.hostname for other in sharing):
+        slot.fault = Fault("HostnameConflict", f"port {spec.port} already has {spec.hostname}", "Use another hostname")
+    return slot
+
+
+def _attach(route: Route, ref: ParentRef, slots: list[Slot], view: View) -> Fault | None:
+    faults: list[Fault | None] = []
+    for slot in (
+        slot for slot in slots if ref.section_name in (None, slot.spec.name) and ref.port in (None, slot.spec.port)
+    ):
+        name, hostnames = slot.spec.name, set(_intersection(route, slot.spec.hostname))
+        if not _admits(slot.spec.allowed_routes.namespaces, "Same", slot.parent.namespace, route.namespace, view):
+            faults.append(
+                Fault(
+                    "NotAllowedByListeners",
+                    f"the listener {name} takes no routes from {route.namespace}",
+                    "Widen its allowedRoutes",
+                )
+            )
+        elif route.KIND not in slot.kinds:
+            faults.append(
+                Fault("NotAllowedByListeners", f"the listener {name} takes no {route.KIND}", "Name another listener")
+            )
+        elif not hostnames:
+            faults.append(
+                Fault(
+                    "NoMatchingListenerHostname",
+                    f"the listener {name} serves only {slot.spec.hostname}",
+                    "Use a hostname within it",
+                )
+            )
+        else:
+            slot.routes.setdefault(str(route.ref), set()).update(hostnames)
+            faults.append(None)
+    if not faults:
+        return Fault("NoMatchingParent", f"{ref.name} has no such listener in force", "Correct sectionName and port")
+    return None if None in faults else faults[0]
+
+
+def _within(narrow: str, wide: str) -> bool:
+    return not wide or narrow == wide or (wide.startswith("*.") and narrow.endswith(wide[1:]))
+
+
+def _intersection(route: Route, served: str) -> Iterator[str]:
+    for hostname in route.spec.hostnames or ("",):
+        if _within(hostname, served):
+            yield hostname
+        elif _within(served, hostname):
+            yield served
+
+
+def is_granted(origin: Object, group: str, kind: str, namespace: str, name: str, view: View) -> bool:
+    if namespace == origin.namespace:
+        return True
+    return any(
+        any(
+            (one.group, one.kind, one.namespace) == (GROUP, origin.KIND, origin.namespace) for one in grant.spec.origins
+        )
+        and any((one.group, one.kind) == (group, kind) and one.name in ("", name) for one in grant.spec.to)
+        for grant in view.find(REFERENCE_GRANT, "namespace", namespace)
+    )

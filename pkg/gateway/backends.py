@@ -1,0 +1,194 @@
+"""A route's backends as target groups."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from pkg.building import target_groups as shared
+from pkg.building.names import resource_name
+from pkg.building.tags import checked_tags, with_defaults
+from pkg.gateway.attachment import Link, is_granted
+from pkg.gateway.balancer import Site
+from pkg.gateway.configuration import Fault, attributes, group_settings
+from pkg.gateway.flavours import ALB
+from pkg.k8s.core import SERVICE, Service, ServicePort
+from pkg.k8s.gateway import GATEWAY, GROUP, BackendRef
+from pkg.k8s.gateway_settings import CheckSettings, GroupSettings, GroupSpec
+from pkg.model.problems import Problems, Unresolved
+from pkg.model.routing import Weighted
+from pkg.model.stack import HealthCheck, Target, TargetGroup, reference
+
+_HEAVIEST = 999
+
+
+class Backends:
+    """Those of one route. Other faults than a reference that leads nowhere are raised."""
+
+    def __init__(self, site: Site, link: Link) -> None:
+        self._site, self._link, self._route, self._view = site, link, link.route, site.context.view
+        self.groups: dict[str, TargetGroup] = {}
+
+    def weighted(self, refs: Sequence[BackendRef], protocol: str) -> tuple[Weighted, ...]:
+        """Empty if no backend would get traffic."""
+        weights: dict[str, int] = {}
+        for ref in refs:
+            try:
+                group = self._group(ref, protocol)
+            except Fault as fault:
+                self._link.unresolved = self._link.unresolved or fault
+            else:
+                weights[group] = weights.get(group, 0) + ref.weight
+        if not (most := max(weights.values(), default=0)):
+            return ()
+        scale = min(1, _HEAVIEST / most)
+        return tuple(Weighted(group, weight and max(1, round(weight * scale))) for group, weight in weights.items())
+
+    def _group(self, ref: BackendRef, protocol: str) -> str:
+        if ref.kind == "TargetGroupName":
+            try:
+                return self._site.context.facts.target_group_arn(ref.name)
+            except Unresolved as missing:
+                raise Fault("BackendNotFound", missing.wrong, "Correct the name") from None
+        namespace, group = ref.namespace or self._route.namespace, GROUP if ref.kind == "Gateway" else ""
+        key = f"{namespace}/{ref.name}"
+        if ref.kind not in ("Service", "Gateway") or ref.group not in ("", group):
+            raise Fault(
+                "InvalidKind", f"a {ref.kind} cannot be a backend", "Name a Service, a Gateway or a TargetGroupName"
+            )
+        if ref.port is None:
+            raise Unresolved(f"the backend {ref.name} has no port", "Add it")
+        if not is_granted(self._route, group, ref.kind, namespace, ref.name, self._view):
+            raise Fault(
+                "RefNotPermitted", f"nothing lets it use the {ref.kind} {key}", f"Add a ReferenceGrant in {namespace}"
+            )
+        built = self._chained(key, ref.port, protocol) if group else self._service(key, ref.port, protocol)
+        return reference(self.groups.setdefault(built.id, built).id)
+
+    def _service(self, key: str, number: int, protocol: str) -> TargetGroup:
+        site, service = self._site, self._view.get(SERVICE, key)
+        port = service and service.port(number)
+        if not service or not port:
+            raise Fault(
+                "BackendNotFound",
+                f"there is no Service {key} with the port {number}",
+                "Create it, or correct the reference",
+            )
+        settings, given = (
+            site.context.settings,
+            group_settings(f"Service {key}", self._route, site.configuration.groups, self._view),
+        )
+        target_type = given.target_type or settings.default_target_type
+        local = (target_type, service.spec.external_traffic_policy) == ("instance", "Local") and site.flavour is not ALB
+        group = self._described(
+            service.key, given, protocol, target_type, port, shared.group_port(settings, service, port, target_type)
+        )
+        check = _health_check(
+            group, given.health_check_config or CheckSettings(), service.spec.health_check_node_port * local
+        )
+        group = replace(
+            group,
+            health_check=replace(check, port=shared.check_port(service, check.port, target_type)),
+            ip_address_type=shared.address_family(service, site.balancer.ip_address_type),
+        )
+        if given.target_control_port or given.ip_address_type not in (None, group.ip_address_type):
+            self._link.notes.append(f"targetControlPort and ipAddressType have no effect on the target group of {key}")
+        return self._bound(group, service, port, given)
+
+    def _bound(self, group: TargetGroup, service: Service, port: ServicePort, given: GroupSettings) -> TargetGroup:
+        site, target_port = self._site, shared.target_port(port, group.target_type)
+        if site.guard.groups:
+            networking = shared.networking_by_port(site.context.settings, site.guard.source, group, target_port)
+        else:
+            clients = shared.Clients(
+                site.balancer.scheme, site.subnets, site.source_ranges or (), checks_apart_from_udp=True
+            )
+            networking = shared.unguarded_networking(site.context, site.live, group, target_port, clients)
+        multi_cluster, extras = bool(given.enable_multi_cluster), site.gateway.spec.infrastructure
+        binding = shared.binding_for(
+            site.context.settings, group, service, port.port, networking, given.node_selector, multi_cluster
+        )
+        return replace(group, binding=replace(binding, labels=extras.labels, annotations=extras.annotations))
+
+    def _chained(self, key: str, port: int, protocol: str) -> TargetGroup:
+        gateway = self._view.get(GATEWAY, key)
+        arn = gateway.balancer_arn if gateway and not gateway.deleting else None
+        if self._site.flavour is ALB:
+            raise Fault("InvalidKind", "only an NLB can have a Gateway as its backend", "Name a Service")
+        if gateway and not gateway.deleting and not arn:
+            raise Unresolved(f"the Gateway {key} has no load balancer yet", "Wait for it to be programmed")
+        if not arn or ":loadbalancer/app/" not in arn:
+            raise Fault(
+                "BackendNotFound", f"there is no Gateway {key} with an ALB", "Create it, or correct the reference"
+            )
+        given = group_settings(f"Gateway {key}", self._route, GroupSpec(), self._view)
+        group = self._described(key, given, protocol, "alb", ServicePort(port, target_port=port), port)
+        check = _health_check(group, given.health_check_config or CheckSettings(), 0)
+        check = check if check.port == shared.TRAFFIC_PORT else replace(check, port=str(port))
+        return replace(group, health_check=check, balancer_targets=(Target(arn, port),))
+
+    def _described(
+        self, key: str, given: GroupSettings, listener: str, target_type: str, port: ServicePort, number: int
+    ) -> TargetGroup:
+        """All but the health check, and what only a Service has."""
+        site, route, settings = self._site, self._route, self._site.context.settings
+        protocol, version = self._protocol(given, listener), self._version(given, listener, port)
+        known_as, names = (
+            port.target_port or port.port,
+            [*site.gateway.key.split("/"), route.namespace, route.name, route.KIND],
+        )
+        hashed = [settings.cluster_name, *names, *key.split("/"), number if target_type == "instance" else known_as]
+        problems = Problems()
+        tags = checked_tags(settings, given.tags, route.ref, "tags", problems)
+        for problem in problems:
+            raise Unresolved(f"in the TargetGroupConfiguration of {key}, {problem.wrong}", problem.remedy)
+        return TargetGroup(
+            id=f"{site.gateway.key}:{route.namespace}-{route.name}:{route.KIND}-{key.replace('/', '-')}:{known_as}",
+            name=given.target_group_name
+            or resource_name(route.key, *hashed, target_type, protocol, version or "", given.target_control_port or ""),
+            target_type=target_type,
+            protocol=protocol,
+            port=number,
+            health_check=HealthCheck(protocol, shared.TRAFFIC_PORT, 15, 5, 3, 3),
+            protocol_version=version,
+            attributes=attributes(given.target_group_attributes),
+            tags=with_defaults(settings, tags),
+            owner=self._link.owner,
+        )
+
+    def _protocol(self, given: GroupSettings, listener: str) -> str:
+        if listener in ("TCP_UDP", "QUIC", "TCP_QUIC"):
+            return listener
+        by_route = {"UDPRoute": "UDP", "TCPRoute": "TCP", "TLSRoute": listener}
+        protocol = given.protocol or by_route.get(self._route.KIND, "HTTP")
+        if protocol.startswith("HTTP") != listener.startswith("HTTP"):
+            raise Unresolved(
+                f"a {listener} listener cannot have a {protocol} target group", "Correct the TargetGroupConfiguration"
+            )
+        return protocol
+
+    def _version(self, given: GroupSettings, listener: str, port: ServicePort) -> str | None:
+        if listener != "HTTPS":
+            return "HTTP1" if listener == "HTTP" else None
+        by_backend = "HTTP2" if port.app_protocol == "kubernetes.io/h2c" else "HTTP1"
+        return given.protocol_version or ("GRPC" if self._route.KIND == "GRPCRoute" else by_backend)
+
+
+def _health_check(group: TargetGroup, given: CheckSettings, local_port: int) -> HealthCheck:
+    """`local_port` is the port at which a node says whether it has pods, if only such nodes are to get traffic."""
+    grpc = group.protocol_version == "GRPC"
+    by_group = group.protocol if group.protocol_version else "HTTP" if group.target_type == "alb" else "TCP"
+    base = replace(group.health_check, protocol=by_group, path="/AWS.ALB/healthcheck" if grpc else "/")
+    if local_port:
+        base = HealthCheck("HTTP", str(local_port), 10, 6, 2, 2, "/healthz")
+    protocol = given.health_check_protocol or base.protocol
+    return HealthCheck(
+        protocol=protocol,
+        port=given.health_check_port or base.port,
+        interval=given.health_check_interval or base.interval,
+        timeout=given.health_check_timeout or base.timeout,
+        healthy_threshold=given.healthy_threshold_count or base.healthy_threshold,
+        unhealthy_threshold=given.unhealthy_threshold_count or base.unhealthy_threshold,
+        path=None if protocol == "TCP" else given.health_check_path or base.path,
+        http_codes=None if protocol == "TCP" or grpc else given.matcher.http_code,
+        grpc_codes=given.matcher.grpc_code if grpc else None,
+    )

@@ -1,0 +1,157 @@
+"""A Gateway's load balancer, from its merged configuration."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pkg.annotations.syntax import parse_cidr
+from pkg.building import balancers
+from pkg.building.balancers import EVERYBODY, Guard
+from pkg.building.context import Context
+from pkg.building.names import resource_name
+from pkg.building.tags import checked_tags, with_defaults
+from pkg.gateway.attachment import Slot
+from pkg.gateway.configuration import Configuration, attributes
+from pkg.gateway.flavours import NLB, Flavour
+from pkg.k8s.gateway import Gateway
+from pkg.k8s.gateway_settings import SubnetSettings
+from pkg.model.network import Subnet, SubnetRequest
+from pkg.model.problems import Problems, Unresolved
+from pkg.model.stack import MAIN_BALANCER, LoadBalancer, Permission, SecurityGroup, Stack, SubnetMapping
+
+# These annotations say which add-ons were ours to set, and so are ours to remove. By the field of LoadBalancer.
+ADD_ONS = {
+    name: f"gateway.k8s.aws.addon.{suffix}"
+    for name, suffix in (("wafv2_acl", "wafv2"), ("shield", "shield"), ("capacity", "provisionedcapacity"))
+}
+_REMOVED: dict[str, Any] = {"wafv2_acl": "", "shield": False, "capacity": 0}
+
+
+@dataclass(frozen=True)
+class Site:
+    """A load balancer without its listeners, and all that they depend on."""
+
+    context: Context
+    flavour: Flavour
+    gateway: Gateway
+    configuration: Configuration
+    live: Stack
+    problems: Problems
+    balancer: LoadBalancer
+    subnets: tuple[Subnet, ...]
+    guard: Guard
+    source_ranges: tuple[str, ...] | None
+
+    def security_groups(self, slots: Sequence[Slot]) -> tuple[SecurityGroup, ...]:
+        spec, gateway = self.configuration.balancer, self.gateway
+        sources = [
+            *(EVERYBODY.values() if self.source_ranges is None else self.source_ranges),
+            *(spec.security_group_prefixes or ()),
+        ]
+        permissions: dict[Permission, str] = {}
+        for slot in slots:
+            protocol = "udp" if slot.protocol == "UDP" else "tcp"
+            permissions |= balancers.open_to(
+                protocol, slot.spec.port, sources, self.balancer.ip_address_type, bool(spec.enable_icmp)
+            )
+        hashed = self.context.settings.cluster_name, gateway.name, gateway.namespace, gateway.metadata.uid
+        return self.guard.managed(resource_name(gateway.key, *hashed), permissions, self.balancer.tags)
+
+
+def build_site(
+    context: Context, flavour: Flavour, gateway: Gateway, found: Configuration, live: Stack, problems: Problems
+) -> Site:
+    settings, spec, existing, ref = context.settings, found.balancer, live.balancer(), gateway.ref
+    scheme, address_type = spec.scheme or settings.default_load_balancer_scheme, spec.ip_address_type or "ipv4"
+    with problems.at(ref, found.field("scheme")):
+        balancers.check_replacement(existing, scheme, [gateway])
+    subnets: tuple[Subnet, ...] = ()
+    mappings: tuple[SubnetMapping, ...] = ()
+    listed, guard, ranges = spec.load_balancer_subnets or (), Guard(), None
+    with problems.at(ref, found.field("loadBalancerSubnets")):
+        names = _column(listed, "identifier")
+        tags = None if names else spec.load_balancer_subnets_selector or None
+        request = SubnetRequest(flavour.balancer_type, scheme, address_type, tuple(names) if names else None, tags)
+        subnets = balancers.choose_subnets(context, request, existing)
+        mappings = _mappings(listed, subnets, request)
+    bare = existing is not None and existing.scheme == scheme and not existing.security_groups
+    with problems.at(ref, found.field("securityGroups")):
+        if not (flavour is NLB and (spec.disable_security_group or bare)):
+            guard = balancers.choose_guard(
+                context, spec.security_groups, bool(spec.manage_backend_security_group_rules)
+            )
+        elif existing and existing.scheme == scheme and not bare:
+            raise Unresolved(
+                "the NLB has security groups, and AWS cannot take away the last", "Remove disableSecurityGroup"
+            )
+    try:
+        ranges = None if spec.source_ranges is None else tuple(map(parse_cidr, spec.source_ranges))
+    except ValueError as error:
+        problems.error(ref, found.field("sourceRanges"), str(error), "Give one such as 192.0.2.0/24")
+    balancer = LoadBalancer(
+        id=MAIN_BALANCER,
+        name=spec.load_balancer_name or resource_name(gateway.key, settings.cluster_name, gateway.metadata.uid, scheme),
+        type=flavour.balancer_type,
+        scheme=scheme,
+        ip_address_type=address_type,
+        subnets=mappings,
+        security_groups=guard.groups,
+        attributes=attributes(spec.load_balancer_attributes),
+        tags=with_defaults(settings, checked_tags(settings, spec.tags, ref, found.field("tags"), problems)),
+        **_by_type(flavour, gateway, found, problems),
+    )
+    return Site(context, flavour, gateway, found, live, problems, balancer, subnets, guard, ranges)
+
+
+def _by_type(flavour: Flavour, gateway: Gateway, found: Configuration, problems: Problems) -> dict[str, Any]:
+    spec = found.balancer
+    for_alb: dict[str, Any] = {
+        "wafv2_acl": spec.waf_v2 and spec.waf_v2.web_acl,
+        "shield": spec.shield_configuration and spec.shield_configuration.enabled,
+        "ipam_pool": spec.ipam_pool,
+        "customer_owned_pool": spec.customer_owned_ipv4_pool,
+    }
+    nat = any(subnet.source_nat_ipv6_prefix for subnet in spec.load_balancer_subnets or ())
+    fields: dict[str, Any]
+    fields, unusable = ({"private_link_rules": spec.private_link_rules, "source_nat": "on" if nat else "off"}, for_alb)
+    if flavour is not NLB:
+        fields, unusable = (
+            for_alb,
+            {"private_link_rules": spec.private_link_rules, "disableSecurityGroup": spec.disable_security_group},
+        )
+    for name in (name for name, value in unusable.items() if value):
+        problems.warn(
+            gateway.ref, f"spec of {found.source}", f"{name} has no effect on an {flavour.name.upper()}", "Remove it"
+        )
+    fields["capacity"] = spec.minimum_load_balancer_capacity and spec.minimum_load_balancer_capacity.capacity_units
+    for name in fields.keys() & ADD_ONS.keys():
+        if not fields[name]:
+            fields[name] = _REMOVED[name] if gateway.metadata.annotations.get(ADD_ONS[name]) == "true" else None
+    return fields
+
+
+def _column(listed: Sequence[SubnetSettings], name: str) -> list[str] | None:
+    values = [value for subnet in listed if (value := getattr(subnet, name))]
+    if values and len(values) < len(listed):
+        raise Unresolved(f"only some entries have a {name.replace('_', ' ')}", "Give it for all, or for none")
+    return values or None
+
+
+def _mappings(
+    listed: Sequence[SubnetSettings], subnets: Sequence[Subnet], request: SubnetRequest
+) -> tuple[SubnetMapping, ...]:
+    columns, dual = [], request.ip_address_type == "dualstack"
+    for name, place, allowed, needs in (
+        ("eip_allocation", balancers.one_for_each, request.scheme != "internal", "an internet-facing"),
+        ("private_ipv4_allocation", balancers.one_within_each, request.scheme == "internal", "an internal"),
+        ("ipv6_allocation", balancers.one_within_each, dual, "a dual-stack"),
+        ("source_nat_ipv6_prefix", balancers.nat_prefixes, dual, "a dual-stack"),
+    ):
+        values = _column(listed, name)
+        if values and not (allowed and request.balancer_type == "network"):
+            raise Unresolved(f"a {name.replace('_', ' ')} needs {needs} NLB", "Remove it")
+        try:
+            columns.append(place(subnets, values))
+        except ValueError as error:
+            raise Unresolved(str(error), "Give an IP address") from None
+    return balancers.mappings(subnets, *columns)

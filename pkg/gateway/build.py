@@ -1,0 +1,109 @@
+"""Which Gateways are ours, and what becomes of one that is broken or going."""
+
+import contextlib
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from pkg.annotations import own
+from pkg.building.balancers import is_retained
+from pkg.building.context import Build, Context
+from pkg.building.review import review
+from pkg.gateway.assembly import Assembly
+from pkg.gateway.attachment import Survey, survey
+from pkg.gateway.balancer import build_site
+from pkg.gateway.configuration import Fault, attributes, configuration_at, merged_configuration
+from pkg.gateway.flavours import Flavour
+from pkg.k8s.gateway import GATEWAY_CLASS, Gateway, GatewayClass
+from pkg.model.problems import Problems, Unresolved
+from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
+from pkg.runtime.view import View
+
+_DRY_RUN = "gateway.k8s.aws/dry-run"
+
+
+@dataclass
+class GatewayBuild(Build):
+    """With what the statuses need."""
+
+    survey: Survey = field(default_factory=Survey)
+    reason: str = "Invalid"  # why the Gateway is not accepted, if it is broken
+
+
+def is_ours(gateway: Gateway, flavour: Flavour, view: View) -> bool:
+    found = view.get(GATEWAY_CLASS, gateway.spec.gateway_class_name)
+    return found is not None and found.spec.controller_name == flavour.controller
+
+
+def build_gateway(gateway: Gateway, flavour: Flavour, context: Context) -> GatewayBuild:
+    stack_id, view, problems = StackId(flavour.prefix, gateway.key), context.view, Problems()
+    gateway_class = view.get(GATEWAY_CLASS, gateway.spec.gateway_class_name)
+    if is_retained(gateway):
+        return GatewayBuild(None, context.state, leaving=[gateway])
+    if gateway.deleting or (gateway_class and not is_ours(gateway, flavour, view)):
+        stack = Stack(stack_id, unprotected=_lifts_protection(gateway, gateway_class, view))
+        return GatewayBuild(stack, replace(context.state, members={}), leaving=[gateway])
+    build = GatewayBuild(None, context.state, survey=survey(gateway, flavour, view, context.settings))
+    _check(gateway, flavour, context, problems)
+    try:
+        if gateway_class is None:
+            raise Fault("Invalid", f"there is no GatewayClass {gateway.spec.gateway_class_name}", "Create it")
+        configuration = merged_configuration(gateway, gateway_class, view)
+    except Fault as fault:
+        build.reason = "InvalidParameters" if fault.reason == "InvalidParameters" else "Invalid"
+        problems.errors(gateway.ref, "spec", [fault])
+    else:
+        assembly = Assembly(
+            build_site(context, flavour, gateway, configuration, context.facts.existing(stack_id), problems),
+            build.survey,
+        )
+        if not problems.blocking:
+            build.stack = review(context, assembly.stack(), [gateway], problems)
+            build.state = replace(context.state, members=assembly.records())
+    (build.serving if build.stack else build.broken).append(gateway)
+    _tell(build.survey, problems)
+    build.problems = list(problems)
+    return build
+
+
+def _check(gateway: Gateway, flavour: Flavour, context: Context, problems: Problems) -> None:
+    own.FAMILY.check_keys(gateway, problems)
+    own.FAMILY.check_values(gateway, problems)
+    problems.errors(gateway.ref, "spec", filter(None, [context.refused.get("")]))
+    for name in ("addresses", "tls"):
+        if getattr(gateway.spec, name):
+            problems.warn(gateway.ref, f"spec.{name}", "it is not implemented", "Use a LoadBalancerConfiguration")
+    if gateway.metadata.annotations.get(_DRY_RUN) == "true":
+        report = problems.warn if flavour.controller in gateway.metadata.finalizers else problems.error
+        report(
+            gateway.ref,
+            f"annotation {_DRY_RUN}",
+            "no plan is written into an annotation",
+            "Use `lbc plan`, and remove this",
+        )
+
+
+def _tell(found: Survey, problems: Problems) -> None:
+    """What the statuses say, as problems, so that events and `lbc plan` show it too."""
+    for slot in found.slots:
+        if slot.fault:
+            problems.errors(slot.parent.ref, f"the listener {slot.spec.name}", [slot.fault])
+    for rejected in found.rejected_sets:
+        problems.error(
+            rejected.ref, "spec.parentRef", "the Gateway does not allow it", "Widen the Gateway's allowedListeners"
+        )
+    for link in found.links.values():
+        problems.errors(link.route.ref, "spec.parentRefs", filter(None, link.parents.values()))
+        problems.errors(link.route.ref, "spec", filter(None, [link.refusal]))
+        if fault := link.unresolved:
+            problems.warn(link.route.ref, "spec.rules[].backendRefs", fault.wrong, fault.remedy)
+        for note in link.notes:
+            problems.warn(link.route.ref, "spec", note, "Change the route")
+
+
+def _lifts_protection(gateway: Gateway, gateway_class: GatewayClass | None, view: View) -> bool:
+    with contextlib.suppress(Unresolved):
+        own_only = configuration_at(gateway.spec.infrastructure.parameters_ref, gateway.namespace, view)
+        found = merged_configuration(gateway, gateway_class, view) if gateway_class else own_only
+        return bool(found and attributes(found.balancer.load_balancer_attributes).get(DELETION_PROTECTION) == "false")
+    return False

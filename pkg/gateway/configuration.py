@@ -1,0 +1,121 @@
+"""Finding and merging the configurations of a Gateway, its class, and its backends."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pkg.annotations.syntax import normal_attributes
+from pkg.k8s.gateway import Gateway, GatewayClass, Reference, Route
+from pkg.k8s.gateway_settings import (
+    BALANCER_CONFIGURATION,
+    GROUP,
+    GROUP_CONFIGURATION,
+    BalancerConfiguration,
+    BalancerSpec,
+    GroupSettings,
+    GroupSpec,
+)
+from pkg.k8s.ingress import Pair
+from pkg.model.problems import Unresolved
+from pkg.runtime.view import View
+
+S = TypeVar("S", BalancerSpec, GroupSettings)
+_KEYED_BY = {
+    "load_balancer_attributes": "key",
+    "target_group_attributes": "key",
+    "listener_configurations": "protocol_port",
+}
+
+
+class Fault(Unresolved):
+    """With the reason that a status gives for it."""
+
+    def __init__(self, reason: str, wrong: str, remedy: str) -> None:
+        super().__init__(wrong, remedy)
+        self.reason = reason
+
+
+def attributes(pairs: tuple[Pair, ...]) -> dict[str, str]:
+    return normal_attributes({pair.key: pair.value for pair in pairs})
+
+
+def overlay(high: S, low: S) -> S:
+    """Tags, attributes and listeners are merged by key. Any other field is taken whole."""
+    merged: dict[str, Any] = {}
+    for name in high.__struct_fields__:
+        first: Any = getattr(high, name)
+        second: Any = getattr(low, name)
+        if name == "tags":
+            merged[name] = second | first
+        elif key := _KEYED_BY.get(name):
+            merged[name] = tuple({getattr(item, key): item for item in (*second, *first)}.values())
+        else:
+            merged[name] = second if first is None else first
+    return type(high)(**merged)
+
+
+@dataclass(frozen=True)
+class Configuration:
+    balancer: BalancerSpec = dataclasses.field(default_factory=BalancerSpec)
+    groups: GroupSpec = dataclasses.field(default_factory=GroupSpec)  # the defaults of every target group
+    source: str = "spec"  # where to send a user who must change it
+
+    def field(self, name: str) -> str:
+        return f"spec.{name} of {self.source}"
+
+
+def configuration_at(reference: Reference | None, namespace: str, view: View) -> Configuration | None:
+    if reference is None:
+        return None
+    if not namespace:
+        raise Fault("InvalidParametersRef", "parametersRef has no namespace", "Add it")
+    found = view.get(BALANCER_CONFIGURATION, key := f"{namespace}/{reference.name}")
+    if found is None and (reference.group, reference.kind) != (GROUP, BalancerConfiguration.KIND):
+        raise Fault(
+            "InvalidParameters",
+            f"parametersRef names a {reference.kind}",
+            f"Name a LoadBalancerConfiguration of {GROUP}",
+        )
+    if found is None:
+        raise Fault("NotFound", f"there is no LoadBalancerConfiguration {key}", "Create it, or correct parametersRef")
+    if (named := found.spec.default_target_group_configuration) is None:
+        return Configuration(found.spec, source=str(found.ref))
+    defaults = view.get(GROUP_CONFIGURATION, key := f"{namespace}/{named.name}")
+    if defaults is None or defaults.spec.target_reference:
+        wrong = f"{found.ref} names the TargetGroupConfiguration {key}, which is missing or has a targetReference"
+        raise Fault("NotFound", wrong, "Create it, without one")
+    return Configuration(found.spec, defaults.spec, str(found.ref))
+
+
+def class_configuration(gateway_class: GatewayClass, view: View) -> Configuration | None:
+    reference = gateway_class.spec.parameters_ref
+    return configuration_at(reference, reference.namespace if reference else "", view)
+
+
+def merged_configuration(gateway: Gateway, gateway_class: GatewayClass, view: View) -> Configuration:
+    high = class_configuration(gateway_class, view)
+    low = configuration_at(gateway.spec.infrastructure.parameters_ref, gateway.namespace, view)
+    if high is None or low is None:
+        return high or low or Configuration(source="a LoadBalancerConfiguration")
+    if high.balancer.merging_mode == "prefer-gateway":
+        high, low = low, high
+    routes = (high if high.balancer.default_target_group_configuration else low).groups.route_configurations
+    groups = GroupSpec(None, overlay(high.groups.default_configuration, low.groups.default_configuration), routes)
+    return Configuration(overlay(high.balancer, low.balancer), groups, f"{high.source} or {low.source}")
+
+
+def _for_route(spec: GroupSpec, route: Route) -> GroupSettings:
+    by_scope = {
+        (found.route_identifier.namespace, found.route_identifier.name): found.target_group_props
+        for found in reversed(spec.route_configurations)
+        if found.route_identifier.kind == route.KIND
+    }
+    scopes = (route.namespace, route.name), (route.namespace, ""), ("", "")
+    best = next((by_scope[scope] for scope in scopes if scope in by_scope), GroupSettings())
+    return overlay(best, spec.default_configuration)
+
+
+def group_settings(backend: str, route: Route, defaults: GroupSpec, view: View) -> GroupSettings:
+    """`backend` is `Kind namespace/name`."""
+    own = next((found.spec for found in view.find(GROUP_CONFIGURATION, "target", backend)), GroupSpec())
+    return overlay(_for_route(own, route), _for_route(defaults, route))

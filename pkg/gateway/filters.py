@@ -1,0 +1,91 @@
+"""A route rule's filters: redirects, rewrites, and the ListenerRuleConfiguration that adds AWS's own actions."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from pkg.building.context import Context
+from pkg.building.secrets import oidc_client
+from pkg.gateway.configuration import Fault
+from pkg.k8s.gateway import Match, PathChange, RouteRule, UrlChange
+from pkg.k8s.gateway_settings import GROUP, RULE_CONFIGURATION, RuleConfiguration, RuleSpec, SessionSettings
+from pkg.model.problems import Unresolved
+from pkg.model.routing import Actions, ClientSecret, Cognito, Jwt, JwtClaim, Oidc, Redirect, Rewrite, Transform
+
+_SUPPORTED = ("RequestRedirect", "URLRewrite", "ExtensionRef")
+_PORTS = {"http": 80, "https": 443}
+
+
+def ignored_parts(rule: RouteRule) -> Iterator[str]:
+    """Raises for a filter without which requests would be handled wrongly, and yields what can do without."""
+    redirected = False
+    for found in rule.filters:
+        if found.type not in _SUPPORTED and not redirected:
+            raise Unresolved(f"an ALB has nothing like the filter {found.type}", "Remove it")
+        redirected |= found.type == "RequestRedirect"
+        if found.type not in _SUPPORTED:
+            yield f"the filter {found.type}"
+    yield from (name for name in ("timeouts", "retry", "session_persistence") if getattr(rule, name))
+    yield from (f"the filters of the backend {ref.name}" for ref in rule.backend_refs if ref.filters)
+
+
+def rule_configuration(rule: RouteRule, namespace: str, context: Context) -> RuleSpec:
+    references = [found.extension_ref for found in rule.filters if found.extension_ref]
+    if not references:
+        return RuleSpec()
+    if len(references) > 1 or (references[0].group, references[0].kind) != (GROUP, RuleConfiguration.KIND):
+        raise Fault(
+            "IncompatibleFilters", "a rule takes one extension, a ListenerRuleConfiguration", "Remove any other"
+        )
+    found = context.view.get(RULE_CONFIGURATION, key := f"{namespace}/{references[0].name}")
+    if found is None:
+        raise Fault("IncompatibleFilters", f"there is no ListenerRuleConfiguration {key}", "Create it")
+    return found.spec
+
+
+def authentication(spec: RuleSpec, namespace: str, context: Context) -> tuple[Actions, ClientSecret | None]:
+    for action in spec.actions:
+        if jwt := action.jwt_validation_config:
+            claims = tuple(JwtClaim(claim.format, claim.name, claim.values) for claim in jwt.additional_claims)
+            return (Jwt(jwt.jwks_endpoint, jwt.issuer, claims),), None
+        if pool := action.authenticate_cognito_config:
+            return (Cognito(**msgspec.structs.asdict(pool)),), None
+        if oidc := action.oidc_config:
+            client_id, secret = oidc_client(context, f"{namespace}/{oidc.secret.name}")
+            session = {name: getattr(oidc, name) for name in SessionSettings.__struct_fields__}
+            endpoints = oidc.authorization_endpoint, oidc.token_endpoint, oidc.user_info_endpoint
+            return (Oidc(oidc.issuer, *endpoints, client_id, **session),), secret
+    return (), None
+
+
+def redirect_to(change: UrlChange, query: str) -> Redirect:
+    if change.status_code not in (301, 302):
+        raise Unresolved(f"an ALB cannot redirect with the status {change.status_code}", "Use 301 or 302")
+    path, port = change.path.replace_full_path, change.port or _PORTS.get(change.scheme or "")
+    if any(wildcard in (path or change.path.replace_prefix_match or "") for wildcard in "*?"):
+        raise Unresolved("the path of a redirect has * or ?", "Remove it")
+    protocol = change.scheme.upper() if change.scheme else "#{protocol}"
+    return Redirect(
+        f"HTTP_{change.status_code}",
+        protocol,
+        change.hostname or "#{host}",
+        str(port or "#{port}"),
+        path or "/#{path}",
+        query,
+    )
+
+
+def transforms_for(rule: RouteRule, match: Match) -> tuple[Transform, ...]:
+    transforms = []
+    for found in rule.filters:
+        rewrite, redirect = found.url_rewrite, found.request_redirect
+        path = rewrite.path if rewrite else PathChange(None, redirect.path.replace_prefix_match if redirect else None)
+        if path.replace_full_path is not None:
+            transforms.append(Transform("url-rewrite", (Rewrite("^([^?]*)", path.replace_full_path),)))
+        elif (prefix := path.replace_prefix_match) is not None:
+            # The second group is the slash after the prefix, which is kept unless the replacement brings its own.
+            replacement = (prefix or "/") if not prefix or prefix.endswith("/") else f"{prefix}$2"
+            transforms.append(Transform("url-rewrite", (Rewrite(f"(^{match.path.value}(/)?)", replacement),)))
+        if rewrite and rewrite.hostname:
+            transforms.append(Transform("host-header-rewrite", (Rewrite(".*", rewrite.hostname),)))
+    return tuple(transforms)

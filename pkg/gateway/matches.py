@@ -1,0 +1,86 @@
+"""A route's matches as conditions, and the order in which the Gateway API tries them."""
+
+import re
+from typing import NamedTuple
+
+from pkg.k8s.gateway import GrpcMethod, Match, TextMatch
+from pkg.model.problems import Unresolved
+from pkg.model.routing import HEADER, HOST, METHOD, PATH, QUERY, Condition, QueryPair, Rule
+
+_EXACT, _PREFIX, _REGEX, _ANY = range(4)
+_REGEX_TYPE = "RegularExpression"
+
+
+class Rank(NamedTuple):
+    """Lower comes first. Ties go to the older route."""
+
+    host: tuple[bool, bool, int, int]
+    path: tuple[int, int, int]
+    others: tuple[bool, int, int]
+
+
+def _host_rank(hostname: str) -> tuple[bool, bool, int, int]:
+    return not hostname, hostname.startswith("*"), -hostname.count("."), -len(hostname)
+
+
+def conditions_for(match: Match, hostname: str, grpc: bool) -> tuple[tuple[Condition, ...], Rank]:
+    path, path_rank = _grpc_path(match.method) if grpc else _http_path(match)
+    conditions = [Condition(HOST, (hostname,))] if hostname else []
+    conditions += [path, *map(_header, match.headers), *map(_query, match.query_params)]
+    method = match.method if isinstance(match.method, str) else None
+    conditions += [Condition(METHOD, (method,))] if method else []
+    return tuple(conditions), Rank(
+        _host_rank(hostname), path_rank, (not method, -len(match.headers), -len(match.query_params))
+    )
+
+
+def rank_of(rule: Rule) -> Rank:
+    """For a live rule whose route is broken, and so cannot say."""
+    host, path = rule.condition(HOST), rule.condition(PATH) or Condition(PATH, ("/*",))
+    if path.regex_values:
+        path_rank = _REGEX, -len(path.regex_values[0]), 0
+    else:
+        longest = max(path.values, key=len)
+        path_rank = (_PREFIX, -max(1, len(longest) - 2), 0) if longest.endswith("/*") else (_EXACT, -len(longest), 0)
+    fields = [condition.field for condition in rule.conditions]
+    others = METHOD not in fields, -fields.count(HEADER), -fields.count(QUERY)
+    return Rank(_host_rank(host.values[0] if host and host.values else ""), path_rank, others)
+
+
+def _http_path(match: Match) -> tuple[Condition, tuple[int, int, int]]:
+    kind, value = match.path.type, match.path.value
+    if kind == _REGEX_TYPE:
+        return Condition(PATH, regex_values=(value,)), (_REGEX, -len(value), 0)
+    if kind == "Exact":
+        return Condition(PATH, (value,)), (_EXACT, -len(value), 0)
+    if "*" in value or "?" in value:
+        raise Unresolved(
+            f"the prefix {value} has a character that an ALB reads as a wildcard", "Use a RegularExpression"
+        )
+    stem = value.removesuffix("/")
+    return Condition(PATH, (stem, f"{stem}/*") if stem else ("/*",)), (_PREFIX, -len(value), 0)
+
+
+def _grpc_path(method: str | GrpcMethod | None) -> tuple[Condition, tuple[int, int, int]]:
+    if not isinstance(method, GrpcMethod):
+        return Condition(PATH, ("/*",)), (_ANY, 0, 0)
+    lengths = -len(method.service), -len(method.method)
+    if method.type == _REGEX_TYPE:
+        pattern = f"^/({method.service or '[^/]+'})/({method.method or '[^/]+'})$"
+        return Condition(PATH, regex_values=(pattern,)), (_REGEX, *lengths)
+    return Condition(PATH, (f"/{method.service or '*'}/{method.method or '*'}",)), (_EXACT, *lengths)
+
+
+def _header(header: TextMatch) -> Condition:
+    if header.type == _REGEX_TYPE:
+        return Condition(HEADER, regex_values=(header.value,), header_name=header.name)
+    alternatives = re.findall(r"(?:\\.|[^,])+", header.value)
+    return Condition(HEADER, tuple(re.sub(r"\\(.)", r"\1", value) for value in alternatives), header_name=header.name)
+
+
+def _query(parameter: TextMatch) -> Condition:
+    if parameter.type == _REGEX_TYPE:
+        raise Unresolved(
+            f"an ALB cannot match the query parameter {parameter.name} by a regular expression", "Use Exact"
+        )
+    return Condition(QUERY, pairs=(QueryPair(parameter.value, parameter.name),))

@@ -1,0 +1,115 @@
+"""What one route adds to its Gateway: rules on an ALB, or a listener's action on an NLB."""
+
+from dataclasses import dataclass, field
+
+from pkg.annotations.syntax import parse_cidr
+from pkg.building.limits import action_faults, condition_faults
+from pkg.building.tags import with_defaults
+from pkg.gateway import filters
+from pkg.gateway.attachment import Link
+from pkg.gateway.backends import Backends
+from pkg.gateway.balancer import Site
+from pkg.gateway.configuration import Fault
+from pkg.gateway.matches import Rank, conditions_for
+from pkg.k8s.gateway import Match, RouteRule
+from pkg.k8s.gateway_settings import RuleSpec
+from pkg.model.problems import Unresolved
+from pkg.model.routing import SOURCE_IP, Action, Condition, FixedResponse, Forward, Rule, text_response
+from pkg.model.stack import Listener, TargetGroup
+
+
+@dataclass
+class Part:
+    rules: dict[int, list[tuple[Rank, Rule]]] = field(default_factory=dict)  # by port, in the route's own order
+    forwards: dict[int, Forward | None] = field(default_factory=dict)
+    groups: dict[str, TargetGroup] = field(default_factory=dict)
+
+
+class RouteBuilder:
+    """Raises Unresolved for a route that cannot be served as it is written."""
+
+    def __init__(self, site: Site, link: Link) -> None:
+        self._site, self._link, self._route = site, link, link.route
+        self._backends = Backends(site, link)
+        self.part = Part(groups=self._backends.groups)
+
+    def check_references(self) -> None:
+        """For a route that gets no traffic, whose status must still say whether its backends exist."""
+        backends = Backends(self._site, self._link)
+        for rule in self._route.spec.rules:
+            backends.weighted(rule.backend_refs, "HTTP" if self._route.KIND in ("HTTPRoute", "GRPCRoute") else "TCP")
+
+    def add_forward(self, listener: Listener, sticky: bool) -> None:
+        targets = self._backends.weighted(
+            [ref for rule in self._route.spec.rules for ref in rule.backend_refs], listener.protocol
+        )
+        forward = self.part.forwards[listener.port] = Forward(targets, sticky) if targets else None
+        for fault in action_faults(self._site.context.settings, (forward,), listener.protocol) if forward else ():
+            raise fault
+
+    def add_rules(self, listener: Listener, hostnames: set[str]) -> None:
+        rules = self.part.rules[listener.port] = []
+        for number, rule in enumerate(self._route.spec.rules):
+            try:
+                rules += self._rules(rule, listener.protocol, sorted(hostnames))
+            except Unresolved as fault:
+                raise Unresolved(f"in spec.rules[{number}], {fault.wrong}", fault.remedy) from None
+
+    def _rules(self, rule: RouteRule, protocol: str, hostnames: list[str]) -> list[tuple[Rank, Rule]]:
+        context, namespace = self._site.context, self._route.namespace
+        self._link.notes += [
+            f"{part} cannot be done by an ALB, and has no effect" for part in filters.ignored_parts(rule)
+        ]
+        try:
+            extension = filters.rule_configuration(rule, namespace, context)
+            last = self._last_action(rule, extension, protocol)
+        except Fault as fault:  # it may have guarded the backend
+            self._link.refusal, extension, last = fault, RuleSpec(), text_response("500")
+        first, secret = filters.authentication(extension, namespace, context)
+        if first and protocol != "HTTPS":
+            first, secret = (), None
+            self._link.notes.append("an ALB authenticates only on HTTPS, so plain HTTP reaches the backend unchecked")
+        tags, built = with_defaults(context.settings, extension.tags), []
+        for index, match in enumerate(rule.matches or (Match(),)):
+            for hostname in hostnames:
+                conditions, rank = conditions_for(match, hostname, self._route.KIND == "GRPCRoute")
+                conditions += _sources(extension, index)
+                for wrong in (*condition_faults(conditions), *action_faults(context.settings, (last,), protocol)):
+                    raise wrong
+                transforms = filters.transforms_for(rule, match)
+                built.append((rank, Rule(conditions, (*first, last), transforms, secret, tags, self._link.owner)))
+        return built
+
+    def _last_action(self, rule: RouteRule, extension: RuleSpec, protocol: str) -> Action:
+        targets = self._backends.weighted(rule.backend_refs, protocol)
+        if fixed := next(
+            (found.fixed_response_config for found in extension.actions if found.fixed_response_config), None
+        ):
+            return FixedResponse(str(fixed.status_code), fixed.content_type, fixed.message_body)
+        query = next((found.redirect_config.query for found in extension.actions if found.redirect_config), None)
+        if redirect := next((found.request_redirect for found in rule.filters if found.request_redirect), None):
+            return filters.redirect_to(redirect, "#{query}" if query is None else query)
+        if query is not None:
+            raise Unresolved(
+                "its ListenerRuleConfiguration has a redirect, and the rule has none", "Add a RequestRedirect filter"
+            )
+        if not targets:
+            return text_response("500")
+        sticky = next(
+            (a.forward_config.target_group_stickiness_config for a in extension.actions if a.forward_config), None
+        )
+        return Forward(targets, sticky.enabled, sticky.duration_seconds) if sticky else Forward(targets)
+
+
+def _sources(extension: RuleSpec, match_index: int) -> tuple[Condition, ...]:
+    found = [
+        one.source_ip_config.values
+        for one in extension.conditions
+        if one.match_indexes is None or match_index in one.match_indexes
+    ]
+    try:
+        for value in (value for values in found for value in values):
+            parse_cidr(value)
+    except ValueError as error:
+        raise Unresolved(f"in its ListenerRuleConfiguration, {error}", "Give one such as 192.0.2.1/32") from None
+    return tuple(Condition(SOURCE_IP, values) for values in found)

@@ -1,0 +1,270 @@
+"""The Gateway API's kinds. Defaults are those of its CRDs, so that a manifest from a file reads the same."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from msgspec import field
+
+from pkg.k8s.meta import Json, Kind, LabelSelector, Object, Struct
+
+GROUP = "gateway.networking.k8s.io"
+R = TypeVar("R", bound="Route")
+
+
+class Reference(Struct, frozen=True):
+    name: str
+    group: str = ""
+    kind: str = ""
+    namespace: str = ""
+
+
+class ClassSpec(Struct, frozen=True):
+    controller_name: str
+    parameters_ref: Reference | None = None
+
+
+class GatewayClass(Object, frozen=True):
+    KIND = "GatewayClass"
+    spec: ClassSpec
+    status: Json = {}
+
+
+class Namespaces(Struct, frozen=True):
+    origin: str = field(default="", name="from")
+    selector: LabelSelector | None = None
+
+
+class RouteKind(Struct, frozen=True):
+    kind: str
+    group: str = GROUP
+
+
+class Allowed(Struct, frozen=True):
+    namespaces: Namespaces = Namespaces()
+    kinds: tuple[RouteKind, ...] = ()
+
+
+class ListenerTls(Struct, frozen=True):
+    mode: str = "Terminate"
+    certificate_refs: tuple[Reference, ...] = ()
+
+
+class ListenerSpec(Struct, frozen=True):
+    name: str
+    port: int
+    protocol: str
+    hostname: str = ""
+    tls: ListenerTls = ListenerTls()
+    allowed_routes: Allowed = Allowed()
+
+
+class Infrastructure(Struct, frozen=True):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    parameters_ref: Reference | None = None
+
+
+class GatewaySpec(Struct, frozen=True):
+    gateway_class_name: str
+    listeners: tuple[ListenerSpec, ...] = ()
+    infrastructure: Infrastructure = Infrastructure()
+    allowed_listeners: Allowed = Allowed()
+    addresses: tuple[Any, ...] = ()
+    tls: Any = None
+
+
+class Gateway(Object, frozen=True):
+    KIND = "Gateway"
+    spec: GatewaySpec
+    status: Json = {}
+
+    @property
+    def balancer_arn(self) -> str | None:
+        """Both controllers put it in the message of the condition Programmed."""
+        ready = (c for c in self.status.get("conditions") or () if (c["type"], c["status"]) == ("Programmed", "True"))
+        return next((str(found.get("message")) for found in ready), None)
+
+    def intent(self) -> object:
+        return Object.intent(self), self.balancer_arn
+
+
+class ParentRef(Struct, frozen=True, omit_defaults=False):
+    name: str
+    group: str = GROUP
+    kind: str = "Gateway"
+    namespace: str | None = None
+    section_name: str | None = None
+    port: int | None = None
+
+    def target(self, namespace: str) -> str:
+        """As `Kind namespace/name`."""
+        return f"{self.kind if self.group == GROUP else self.group} {self.namespace or namespace}/{self.name}"
+
+
+class ListenerSetSpec(Struct, frozen=True):
+    parent_ref: ParentRef
+    listeners: tuple[ListenerSpec, ...] = ()
+
+
+class ListenerSet(Object, frozen=True):
+    KIND = "ListenerSet"
+    spec: ListenerSetSpec
+    status: Json = {}
+
+
+class TextMatch(Struct, frozen=True):
+    name: str
+    value: str
+    type: str = "Exact"
+
+
+class PathMatch(Struct, frozen=True):
+    type: str = "PathPrefix"
+    value: str = "/"
+
+
+class GrpcMethod(Struct, frozen=True):
+    type: str = "Exact"
+    service: str = ""
+    method: str = ""
+
+
+class Match(Struct, frozen=True):
+    path: PathMatch = PathMatch()
+    headers: tuple[TextMatch, ...] = ()
+    query_params: tuple[TextMatch, ...] = ()
+    method: str | GrpcMethod | None = None
+
+
+class PathChange(Struct, frozen=True):
+    replace_full_path: str | None = None
+    replace_prefix_match: str | None = None
+
+
+class UrlChange(Struct, frozen=True):
+    """A redirect or a rewrite."""
+
+    hostname: str | None = None
+    path: PathChange = PathChange()
+    scheme: str | None = None
+    port: int | None = None
+    status_code: int = 302
+
+
+class Filter(Struct, frozen=True):
+    type: str
+    request_redirect: UrlChange | None = None
+    url_rewrite: UrlChange | None = None
+    extension_ref: Reference | None = None
+
+
+class BackendRef(Struct, frozen=True):
+    name: str
+    group: str = ""
+    kind: str = "Service"
+    namespace: str = ""
+    port: int | None = None
+    weight: int = 1
+    filters: tuple[Filter, ...] = ()
+
+
+class RouteRule(Struct, frozen=True):
+    matches: tuple[Match, ...] = ()
+    filters: tuple[Filter, ...] = ()
+    backend_refs: tuple[BackendRef, ...] = ()
+    timeouts: Any = None
+    retry: Any = None
+    session_persistence: Any = None
+
+
+class RouteSpec(Struct, frozen=True):
+    parent_refs: tuple[ParentRef, ...] = ()
+    hostnames: tuple[str, ...] = ()
+    rules: tuple[RouteRule, ...] = (RouteRule(),)
+
+
+class Route(Object, frozen=True):
+    """All five kinds have this shape, or a part of it."""
+
+    spec: RouteSpec = RouteSpec()
+    status: Json = {}
+
+
+class HttpRoute(Route, frozen=True):
+    KIND = "HTTPRoute"
+
+
+class GrpcRoute(Route, frozen=True):
+    KIND = "GRPCRoute"
+
+
+class TcpRoute(Route, frozen=True):
+    KIND = "TCPRoute"
+
+
+class UdpRoute(Route, frozen=True):
+    KIND = "UDPRoute"
+
+
+class TlsRoute(Route, frozen=True):
+    KIND = "TLSRoute"
+
+
+class GrantParty(Struct, frozen=True):
+    kind: str
+    group: str = ""
+    namespace: str = ""
+    name: str = ""
+
+
+class GrantSpec(Struct, frozen=True):
+    origins: tuple[GrantParty, ...] = field(default=(), name="from")
+    to: tuple[GrantParty, ...] = ()
+
+
+class ReferenceGrant(Object, frozen=True):
+    KIND = "ReferenceGrant"
+    spec: GrantSpec = GrantSpec()
+
+
+def _backends(route: Route) -> Iterator[str]:
+    refs = (ref for rule in route.spec.rules for ref in rule.backend_refs)
+    return (f"{ref.kind} {ref.namespace or route.namespace}/{ref.name}" for ref in refs)
+
+
+def _extensions(route: Route) -> Iterator[str]:
+    refs = (found.extension_ref for rule in route.spec.rules for found in rule.filters)
+    return (f"{route.namespace}/{ref.name}" for ref in refs if ref)
+
+
+def _route_kind(kind: type[Route], plural: str) -> Kind[Route]:
+    indexes = {"backend": _backends, "extension": _extensions}
+    return Kind(kind, f"{GROUP}/v1", plural, indexes={"parent": _parents, **indexes}, optional=True)
+
+
+def _parents(route: Route) -> Iterator[str]:
+    return (ref.target(route.namespace) for ref in route.spec.parent_refs)
+
+
+GATEWAY_CLASS = Kind(GatewayClass, f"{GROUP}/v1", "gatewayclasses", namespaced=False, optional=True)
+GATEWAY = Kind(
+    Gateway, f"{GROUP}/v1", "gateways", indexes={"class": lambda found: [found.spec.gateway_class_name]}, optional=True
+)
+LISTENER_SET = Kind(
+    ListenerSet,
+    f"{GROUP}/v1",
+    "listenersets",
+    indexes={"parent": lambda found: [found.spec.parent_ref.target(found.namespace)]},
+    optional=True,
+)
+# The version that both old and new releases of the CRD serve.
+REFERENCE_GRANT = Kind(
+    ReferenceGrant,
+    f"{GROUP}/v1beta1",
+    "referencegrants",
+    indexes={"namespace": lambda found: [found.namespace]},
+    optional=True,
+)
+L7_ROUTES = _route_kind(HttpRoute, "httproutes"), _route_kind(GrpcRoute, "grpcroutes")
+L4_ROUTES = _route_kind(TcpRoute, "tcproutes"), _route_kind(UdpRoute, "udproutes"), _route_kind(TlsRoute, "tlsroutes")
+ROUTES = {kind.name: kind for kind in (*L7_ROUTES, *L4_ROUTES)}
