@@ -64,7 +64,7 @@ class App:
         for warning in self.options.warnings:
             log.warning(warning)
         try:
-            client = Client(self.options.kubeconfig)
+            client = Client(self.options.kubeconfig, read_only=self.options.dry_run)
             self._listen(client)
         except ConfigurationError as error:
             self._fail(str(error))
@@ -149,7 +149,7 @@ class App:
         vpc_id = find_vpc(aws, options.settings.aws_vpc_id, options.vpc_tags)
         settings = dataclasses.replace(options.settings, aws_vpc_id=vpc_id)
         log.info("starting", cluster=settings.cluster_name, region=connection.region, vpc=vpc_id)
-        return Ends(settings, self.caches, client, aws, self._clock, options.tuning, client)
+        return Ends(settings, self.caches, client, aws, self._clock, options.tuning, client, options.dry_run)
 
     def _await_cluster(self, client: Client) -> int:
         """Returns the API server's minor version, once every cache is synced."""

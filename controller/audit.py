@@ -52,6 +52,11 @@ class Audit:
             self._bindings.repair_node_rules()
             parts.backend_group.retag()
             parts.backend_group.release()
+        else:
+            parts.node_rules.forget()
+            metrics.pending_changes("node rules", len(changes := parts.node_rules.preview()))
+            for change in changes:
+                log.info(f"would {change}")
         metrics.AUDITS.inc()
 
     def _report_leftovers(self) -> None:

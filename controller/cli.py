@@ -5,7 +5,10 @@ import importlib
 import click
 
 _COMMANDS = {
-    "plan": "Show what manifests would make in AWS, with no cluster and no account.",
+    "plan": "Show what manifests would make or change in AWS.",
+    "route": "Show where a request would go.",
+    "explain": "Follow an object to its targets, and name the first broken link.",
+    "doctor": "Check the cluster and the account.",
     "run": "Run the controller.",
 }
 
@@ -28,4 +31,12 @@ class _LazyGroup(click.Group):
 @click.group("lbc", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(package_name="lbc", message="%(package)s %(version)s")
 def main() -> None:
-    """Manages AWS Application and Network Load Balancers for Kubernetes."""
+    """Manages AWS Application and Network Load Balancers for Kubernetes.
+
+    \b
+    Examples:
+      lbc plan -f config/samples/
+      lbc explain ingress web -n shop
+      lbc run --cluster-name=prod
+      eval "$(_LBC_COMPLETE=bash_source lbc)"   # or zsh_source, fish_source
+    """

@@ -1,12 +1,7 @@
-"""Turns declared flags into click options, and their values into Settings.
-
-@click.command("plan", cls=FlagCommand)
-@settings_flags(cluster_name="demo")
-def command(settings: Settings) -> None: ...
-"""
+"""Turns declared flags into click options, and their values into Settings."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import click
@@ -30,13 +25,14 @@ class BadFlag(click.ClickException):
 
 
 class _Option(click.Option):
-    def __init__(self, declarations: list[str], flag: Flag, default: str) -> None:
-        self.flag, self._default_text = flag, default
+    def __init__(self, declarations: list[str], flag: Flag, hidden: bool) -> None:
+        self.flag, default = flag, flag.default
         notes = [flag.help] if flag.implemented else ["Ignored.", flag.help]
         notes += [f"[default: {default}]"] if default else []
         super().__init__(
             declarations,
             multiple=True,
+            hidden=hidden,
             metavar="[=BOOLEAN]" if flag.syntax is BOOLEAN else f"<{flag.syntax.name}>",
             help=" ".join(notes),
             envvar=flag.variable,
@@ -52,7 +48,7 @@ class _Option(click.Option):
             return None
         if syntax in (PAIRS, GATE_PAIRS, RATES):
             return {}
-        return () if syntax is LIST else syntax.parse(self._default_text)
+        return () if syntax is LIST else syntax.parse(self.flag.default)
 
     def _parse(self, text: str) -> Any:
         try:
@@ -73,28 +69,14 @@ class FlagCommand(click.Command):
             raise BadFlag(error.format_message()) from None
 
 
-def with_flags(flags: Iterable[Flag], **defaults: str) -> Callable[[Callback], Callback]:
+def with_flags(flags: Sequence[Flag], hidden: bool = False) -> Callable[[Callback], Callback]:
     """Gives the command one keyword argument per flag."""
 
     def decorate(function: Callback) -> Callback:
-        for flag in reversed(list(flags)):
-            default = defaults.get(flag.field, flag.default)
-            function = click.option(f"--{flag.name}", cls=_Option, flag=flag, default=default)(function)
+        for flag in reversed(flags):
+            unlisted = hidden and flag.name not in ("cluster-name", "aws-vpc-id")
+            function = click.option(f"--{flag.name}", cls=_Option, flag=flag, hidden=unlisted)(function)
         return function
-
-    return decorate
-
-
-def settings_flags(**defaults: str) -> Callable[[Callback], Callback]:
-    """Gives the command the argument `settings`. `defaults` replaces declared defaults, by field name."""
-
-    def decorate(function: Callback) -> Callback:
-        @functools.wraps(function)
-        def with_settings(*arguments: Any, **values: Any) -> Any:
-            settings = settings_from({flag.field: values.pop(flag.field) for flag in SETTINGS_FLAGS})
-            return function(*arguments, settings=settings, **values)
-
-        return with_flags(SETTINGS_FLAGS, **defaults)(with_settings)
 
     return decorate
 

@@ -89,6 +89,8 @@ SETTINGS_FLAGS = (
 # How the controller runs. They are read into Options.
 RUN_FLAGS = (
     Flag("kubeconfig", TEXT, "", "Without it: `KUBECONFIG`, the pod's ServiceAccount, then `~/.kube/config`."),
+    Flag("dry-run", BOOLEAN, "false",
+         "Take no Lease, serve no webhook and write nothing. Log and export what would change.", ours=True),
     Flag("log-level", TEXT, "info", "`debug`, `info`, `warning` or `error`."),
     Flag("aws-region", TEXT, "", "Without it: the AWS SDK's settings, then instance metadata."),
     Flag("aws-vpc-tags", PAIRS, "", "Use the one VPC that has all these tags."),

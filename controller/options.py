@@ -38,6 +38,7 @@ class WebhookOptions:
 class Options:
     settings: Settings
     tuning: Tuning
+    dry_run: bool
     kubeconfig: str
     log_level: str
     region: str
@@ -55,8 +56,13 @@ class Options:
 def options_from(context: click.Context) -> Options:
     values = context.params
     given = {name for name in values if context.get_parameter_source(name) is not ParameterSource.DEFAULT}
+    return options_of(values, given, context.args)
+
+
+def options_of(values: Mapping[str, Any], given: set[str], extra_arguments: list[str]) -> Options:
     settings = settings_from(values)
     return Options(
+        dry_run=values["dry_run"],
         settings=settings,
         tuning=_tuning(values, given),
         kubeconfig=values["kubeconfig"],
@@ -66,11 +72,11 @@ def options_from(context: click.Context) -> Options:
         endpoints=_endpoints(values["aws_api_endpoints"]),
         limits=_limits(values["aws_rate_scale"], values["aws_api_throttle"]),
         retries=values["aws_max_retries"],
-        lease=values["leader_election_id"] if values["enable_leader_election"] else None,
+        lease=values["leader_election_id"] if values["enable_leader_election"] and not values["dry_run"] else None,
         probe_address=values["health_probe_bind_addr"],
         metrics_address=values["metrics_bind_addr"],
         webhooks=_webhooks(values),
-        warnings=(*gate_warnings(settings), *_warnings(values, given, context.args)),
+        warnings=(*gate_warnings(settings), *_warnings(values, given, extra_arguments)),
     )
 
 
@@ -114,7 +120,7 @@ def _webhooks(values: Mapping[str, Any]) -> WebhookOptions | None:
     managed = values["webhook_cert_secret"], values["webhook_service"], values["webhook_configuration"]
     if any(managed) and not all(managed):
         raise BadFlag("--webhook-cert-secret, --webhook-service and --webhook-configuration go together.")
-    if values["webhook_bind_address"] == "0":
+    if values["webhook_bind_address"] == "0" or values["dry_run"]:
         return None
     defaults = {flag.field: flag.default for flag in RUN_FLAGS}  # upstream reads an empty value as the default
     files = (values[name] or defaults[name] for name in ("webhook_cert_dir", "webhook_cert_file", "webhook_key_file"))

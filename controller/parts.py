@@ -8,7 +8,7 @@ from typing import Any
 from pkg.aws.client import Aws
 from pkg.aws.inventory import Inventory
 from pkg.aws.targets import TargetInventory
-from pkg.building.context import Build
+from pkg.building.context import Build, Facts
 from pkg.deploy.apply import Applier
 from pkg.deploy.deployer import Deployer
 from pkg.deploy.plan import Plan
@@ -93,15 +93,16 @@ class Ends:
     watch_client: Client | None = None  # with it, the Secrets that are read are watched too
     dry_run: bool = False  # the clients refuse every write
     observe: Callable[[Pass], None] = lambda found: None
-    # In a dry run: the targets that a binding would gain and lose.
-    observe_targets: Callable[[Binding, list[Target], list[Target]], None] = lambda binding, joining, leaving: None
+    # After a binding's pass: in a dry run the targets that it would gain and lose, and its problems.
+    observe_binding: Callable[[Binding, list[Target], list[Target], list[Problem]], None] = lambda *found: None
+    wrap_facts: Callable[[Facts], Facts] = lambda facts: facts
 
 
 class Parts:
     def __init__(self, ends: Ends, fence: Fence, all_judged: Callable[[], bool]) -> None:
         self.settings, self.caches, self.clock, self.tuning = ends.settings, ends.caches, ends.clock, ends.tuning
         self.fence, self.dry_run, self.observe = fence, ends.dry_run, ends.observe
-        self.observe_targets = ends.observe_targets
+        self.observe_binding = ends.observe_binding
         if ends.dry_run:
             fence.close()
         self.aws = ends.aws.writing(fence)
@@ -112,6 +113,7 @@ class Parts:
         self.targets = TargetInventory()
         self.backend_group = BackendGroup(self.aws, self.inventory, self.caches, self.settings, self.clock, all_judged)
         self.discovery = Discovery(self.aws, self.inventory, self.backend_group, self.settings, self.clock)
+        self.facts = ends.wrap_facts(self.discovery)
         self.interfaces = Interfaces(self.aws, self.settings, self.discovery.vpc_subnets)
         self.states = StateStore(self.writer, self.tuning.state_namespace, self.settings.cluster_name)
         applier = Applier(self.inventory, self.targets, self.backend_group, self.writer, self.caches)

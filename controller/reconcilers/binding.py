@@ -3,11 +3,13 @@
 from controller import metrics
 from controller.parts import Parts
 from controller.reconcilers.binding_pass import NAME, BindingPass, Memory
+from pkg.annotations import own
 from pkg.backend import metrics as target_metrics
 from pkg.backend.gates import Gates
 from pkg.backend.poller import GatePoller
 from pkg.backend.watcher import PodWatcher
 from pkg.k8s.bindings import BINDING, BINDING_FINALIZER, Binding
+from pkg.k8s.core import NAMESPACE, Namespace
 from pkg.k8s.endpoints import endpoints_kind
 from pkg.k8s.meta import seconds_of, split_key
 from pkg.k8s.pods import POD
@@ -24,12 +26,13 @@ class BindingReconciler:
         self._gates = Gates(parts.statuses, parts.clock)
         self._poller = GatePoller(parts.caches[POD], self._gates, parts.clock)
         self._memories: dict[str, Memory] = {}
-        own = Workers(NAME, self._reconcile, parts.clock, tuning.binding_workers, tuning.binding_max_backoff)
-        self.workers, self._queue = [own, self._poller.workers], own.queue
+        workers = Workers(NAME, self._reconcile, parts.clock, tuning.binding_workers, tuning.binding_max_backoff)
+        self.workers, self._queue = [workers, self._poller.workers], workers.queue
         self._dependencies = parts.dependencies(
             lambda key, initial: self._queue.add(key, Priority.STARTUP if initial else Priority.ENDPOINTS)
         )
         parts.subscribe(BINDING, self._binding_changed)
+        parts.subscribe(NAMESPACE, self._namespace_changed)
         watcher = PodWatcher(parts.caches, endpoints_kind(parts.settings.enable_endpoint_slices), self._queue.add)
         self.stop_watching_pods = parts.subscribe(POD, watcher.changed)
 
@@ -39,6 +42,10 @@ class BindingReconciler:
             self._queue.add(new.key, Priority.STARTUP if seen else Priority.ENDPOINTS)
         elif (binding := new or old) and _asked(old) != _asked(new):
             self._queue.add(binding.key, Priority.ENDPOINTS)
+
+    def _namespace_changed(self, old: Namespace | None, new: Namespace | None, initial: bool) -> None:
+        if new and (found := own.gateless_termination(new.name, new.metadata.labels)):
+            self._parts.events.warning(new, "CheckSetting", "{}. {}.".format(*found))
 
     def audit(self) -> None:
         for key, memory in list(self._memories.items()):

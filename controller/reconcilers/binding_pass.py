@@ -24,7 +24,7 @@ from pkg.k8s.api import ApiError
 from pkg.k8s.bindings import BINDING, BINDING_FINALIZER, Binding, BindingSpec
 from pkg.k8s.meta import Json, seconds_of, timestamp
 from pkg.k8s.pods import POD
-from pkg.model.problems import Problems, Unresolved
+from pkg.model.problems import Problem, Problems, Unresolved
 from pkg.model.stack import Target
 from pkg.networking.node_rules import sources_of
 from pkg.runtime.clock import backoff
@@ -62,6 +62,7 @@ class BindingPass:
         self._aws = parts.aws.as_role(binding.spec.iam_role_arn_to_assume, binding.spec.assume_role_external_id)
         self._faults: dict[str, str] = {}  # message -> the event's reason
         self._again: float | None = None
+        self._planned: tuple[list[Target], list[Target]] = [], []
         self._wrote = self._failed = self._repairing = False
 
     def run(self, view: View) -> Result:
@@ -155,6 +156,7 @@ class BindingPass:
         change = dataclasses.replace(change, join=[t for t in change.join if t not in placer.without_server_id])
         if parts.dry_run:
             self._would(change)
+            self._report_needs(resolution, complete=not resolution.kept)
             return
         memory.settled = None
         self._apply(binding, resolution, change, registrar, placer)
@@ -171,7 +173,7 @@ class BindingPass:
     def _would(self, change: TargetDiff) -> None:
         leaving = [*change.leave_first, *change.leave]
         metrics.pending_changes(f"{Binding.KIND}:{self._binding.key}", len(change.join) + len(leaving))
-        self._parts.observe_targets(self._binding, change.join, leaving)
+        self._planned = change.join, leaving
         for verb, targets in (("register", change.join), ("deregister", leaving)):
             if targets:
                 log.info(f"would {verb} targets", binding=self._binding.key, targets=sorted(map(str, targets)))
@@ -211,16 +213,8 @@ class BindingPass:
 
     def _open_nodes(self, resolution: Resolution, complete: bool) -> None:
         """Only a failure that is likely to pass delays registration: the rule may well be there by other means."""
-        parts = self._parts
         try:
-            needs = needs_of(self._binding, resolution.targets, parts.interfaces)
-            for fault in needs.faults.values():
-                self._fault("FailedNetworkReconcile", fault)
-            complete = complete and not needs.faults
-            lingering = parts.node_rules.report(
-                self._binding, needs.rules, complete=complete, linger=bool(resolution.service)
-            )
-            self._again = soonest(self._again, lingering)
+            self._report_needs(resolution, complete)
             self._sync_node_rules()
         except Later as later:
             self._again = soonest(self._again, later.seconds)
@@ -228,6 +222,15 @@ class BindingPass:
             if error.passing:
                 raise
             self._fault("FailedNetworkReconcile", error)
+
+    def _report_needs(self, resolution: Resolution, complete: bool) -> None:
+        needs = needs_of(self._binding, resolution.targets, self._parts.interfaces)
+        for fault in needs.faults.values():
+            self._fault("FailedNetworkReconcile", fault)
+        complete, linger = complete and not needs.faults, bool(resolution.service)
+        self._again = soonest(
+            self._again, self._parts.node_rules.report(self._binding, needs.rules, complete=complete, linger=linger)
+        )
 
     def _sync_node_rules(self) -> None:
         rules = self._parts.node_rules
@@ -341,6 +344,10 @@ class BindingPass:
         parts, binding, generation = self._parts, self._binding, self._binding.metadata.generation
         for message, reason in self._faults.items():
             parts.events.warning(binding, reason, message)
+        problems = [
+            Problem(binding.ref, "spec", text.rstrip("."), "See `lbc explain`", self._failed) for text in self._faults
+        ]
+        parts.observe_binding(binding, *self._planned, problems)
         if self._failed:
             metrics.reconcile_failed(NAME, "reconcile_targetgroupbinding_error")
         metrics.failing(binding.KIND, binding.key, bool(self._faults))

@@ -17,7 +17,7 @@ from pkg.runtime.workers import Result, Workers
 class StackReconciler:
     def __init__(self, parts: Parts, source: Source, workers: int) -> None:
         self._parts, self.source = parts, source
-        self.workers = Workers(source.name, self._reconcile, parts.clock, workers)
+        self.workers = Workers(source.name, self.reconcile, parts.clock, workers)
         self._reporter = Reporter(parts, source)
         self._lock = threading.Lock()
         self._stacks: dict[str, Memory] = {}  # those that have an object
@@ -51,7 +51,7 @@ class StackReconciler:
         if (obj := new or old) and intent_changed(old, new):
             self._add(obj.key, Priority.STARTUP if initial and judged_already(obj) else Priority.EDIT)
 
-    def _reconcile(self, key: str) -> Result:
+    def reconcile(self, key: str) -> Result:
         stack_id = StackId(self.source.prefix, key)
         try:
             with self._dependencies.view(key) as view:

@@ -106,7 +106,9 @@ class StackPass:
 
     def _make(self, view: View) -> Build:
         parts, memory = self._parts, self._memory
-        context = Context(parts.settings, view, parts.discovery, parts.states.get(self._id), parts.clock.now())
+        context = Context(
+            parts.settings, view, parts.facts, parts.states.get(self._id), parts.clock.now(), waits=not parts.dry_run
+        )
         build = self._source.build(self._id, context)
         self._asked = build.stack
         if memory.refusals and build.stack != memory.refused_stack:

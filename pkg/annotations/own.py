@@ -23,3 +23,11 @@ TERMINATION_SLEEP = _a("termination-sleep", s.DURATION,
                        "On a pod: its `preStop` sleep under safe termination. `0` refuses it.")
 STATUS = _a("status", s.TEXT, "Written by the controller: what it has judged, and how that ended.")
 # fmt: on
+
+
+def gateless_termination(namespace: str, labels: dict[str, str]) -> tuple[str, str] | None:
+    """What is wrong and the remedy, for a namespace that asks for safe termination and not for gates."""
+    if labels.get(SAFE_TERMINATION_LABEL) != "enabled" or labels.get(GATE_LABEL) == "enabled":
+        return None
+    wrong = f"The namespace {namespace} has {SAFE_TERMINATION_LABEL} but no gates, and upstream's chart sends us none of its pods"
+    return wrong, f"Label it {GATE_LABEL}=enabled"

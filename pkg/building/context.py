@@ -73,6 +73,7 @@ class Context:
     facts: Facts
     state: State = EMPTY_STATE
     now: float = 0
+    waits: bool = True  # false for a plan, which shows where a change ends
     refused: Mapping[str, Unresolved] = field(default_factory=dict)  # what AWS would not take: by owner, else ""
 
 

@@ -107,6 +107,8 @@ class _Group:
         here = {balancer.dns_name for balancer in self._live.load_balancers}
         shown = {address.hostname.lower() for address in ingress.status.load_balancer.ingress}
         owner, now = str(ingress.ref), self._context.now
+        if not self._context.waits:
+            return False
         wait = _ADDRESS_POLL
         if not here or (shown and not shown & here):
             since = self._context.state.departed.get(owner, now)

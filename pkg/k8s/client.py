@@ -33,6 +33,7 @@ def own_namespace() -> str | None:
 
 
 def _configuration(kubeconfig: str | None, context: str | None) -> Any:
+    import yaml
     from kubernetes import client, config  # half a second, which `--help` and `plan` need not pay
 
     found = client.Configuration()
@@ -42,7 +43,7 @@ def _configuration(kubeconfig: str | None, context: str | None) -> Any:
             config.load_incluster_config(client_configuration=found)
         else:
             config.load_kube_config(kubeconfig, context, client_configuration=found, persist_config=False)
-    except (config.ConfigException, OSError) as error:
+    except (config.ConfigException, OSError, yaml.YAMLError, TypeError) as error:
         raise ConfigurationError(
             f"no usable Kubernetes credentials ({error}). Run in a pod, or pass --kubeconfig."
         ) from error
@@ -74,15 +75,19 @@ class Stream:
 
 
 class Client:
-    def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
+    def __init__(self, kubeconfig: str | None = None, context: str | None = None, *, read_only: bool = False) -> None:
         from kubernetes.client.rest import RESTClientObject
 
+        self._read_only = read_only
         self._configuration = _configuration(kubeconfig, context)
         self._pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
 
     def _open(
         self, method: str, path: str, body: Json | None, content_type: str, seconds: float
     ) -> urllib3.BaseHTTPResponse:
+        # An access review is a question, though it is posted.
+        if self._read_only and method != "GET" and not path.startswith("/apis/authorization.k8s.io/"):
+            raise ApiError(405, f"this client can only read, and was asked to {method} {path}")
         headers = {"Accept": "application/json", "Content-Type": content_type, "User-Agent": "lbc"}
         # Asking each time is what refreshes a rotated token file or an exec plugin's token.
         headers |= {a["key"]: a["value"] for a in self._configuration.auth_settings().values() if a["value"]}

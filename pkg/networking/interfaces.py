@@ -77,16 +77,29 @@ class Interfaces:
     def guards(self, hosts: Sequence[Host]) -> list[str | Unresolved | None]:
         """For each host its security group, why there is none, or None for a hybrid node, which needs none."""
         with self._lock, at_least(Priority.ENDPOINTS):
-            wanted = {n: host for n, host in enumerate(hosts) if not (host.node and host.node.compute_type == "hybrid")}
-            found = {n: self._on_instance(host) for n, host in wanted.items()}
-            self._read_instances({i for n, host in wanted.items() if not found[n] and (i := host.instance_id)})
-            found = {n: found[n] or self._on_instance(host) for n, host in wanted.items()}
-            loose = self._search([host for n, host in wanted.items() if not found[n] and host.address])
-            results: list[str | Unresolved | None] = [None] * len(hosts)
-            for n, host in wanted.items():
-                interface = found[n] or next((i for i in loose if host.address and i.carries(host.address)), None)
-                results[n] = self._guard(interface) if interface else _not_found(host)
-            return results
+            found = self._interfaces(hosts)
+            return [
+                None if n not in found else self._guard(one) if (one := found[n]) else _not_found(h)
+                for n, h in enumerate(hosts)
+            ]
+
+    def groups_of(self, hosts: Sequence[Host]) -> list[tuple[str, ...]]:
+        """All the security groups of each host, as far as they can be found."""
+        with self._lock:
+            found = self._interfaces(hosts)
+        return [one.groups if (one := found.get(n)) else () for n in range(len(hosts))]
+
+    def _interfaces(self, hosts: Sequence[Host]) -> dict[int, Interface | None]:
+        """By index, and without hybrid nodes."""
+        wanted = {n: host for n, host in enumerate(hosts) if not (host.node and host.node.compute_type == "hybrid")}
+        found = {n: self._on_instance(host) for n, host in wanted.items()}
+        self._read_instances({i for n, host in wanted.items() if not found[n] and (i := host.instance_id)})
+        found = {n: found[n] or self._on_instance(host) for n, host in wanted.items()}
+        loose = self._search([host for n, host in wanted.items() if not found[n] and host.address])
+        return {
+            n: found[n] or next((i for i in loose if h.address and i.carries(h.address)), None)
+            for n, h in wanted.items()
+        }
 
     def _on_instance(self, host: Host) -> Interface | None:
         interfaces = self._instances.get(host.instance_id or "", ())

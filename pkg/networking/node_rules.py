@@ -184,7 +184,30 @@ class NodeRules:
                 self._applied = version
             return changes
 
-    def _sync(self, needs: list[Need], settled: Callable[[str], bool]) -> list[str]:
+    def needed(self) -> list[str]:
+        merge = set if self._settings.disable_restricted_sg_rules else spanning
+        groups = sorted({group for group, _ in self._needs})
+        return [
+            f"{rule} on {group}" for group in groups for rule in sorted(merge(p for g, p in self._needs if g == group))
+        ]
+
+    def preview(self) -> list[str]:
+        """What a sync would do."""
+        with self._writing:
+            with self._lock:
+                needs, silent = list(self._needs), set(self._silent)
+            live, by_group = self._compare(needs)
+            span, changes = not self._settings.disable_restricted_sg_rules, []
+            for group in sorted(by_group.keys() & live.keys()):
+                diff = diff_rules(
+                    by_group[group], live[group], lambda source: source not in silent and self._in_view(source), span
+                )
+                changes += [f"authorize {rule} on {group}" for rule in sorted(diff.authorize)]
+                changes += [f"revoke {rule} on {group}" for rule in sorted(diff.revoke)]
+            return changes
+
+    def _compare(self, needs: list[Need]) -> tuple[dict[str, dict[Permission, str]], dict[str, set[Permission]]]:
+        """By security group: the rules that it has, and those that are needed of it."""
         if self._live is None:
             tagged = {"tag-key": [f"kubernetes.io/cluster/{self._settings.cluster_name}"]}
             groups = lookups.security_groups(self._aws, self._settings.aws_vpc_id, {**tagged})
@@ -194,6 +217,10 @@ class NodeRules:
         for group, permission in needs:
             by_group.setdefault(group, set()).add(permission)
         live |= self._read(by_group.keys() - live.keys())
+        return live, by_group
+
+    def _sync(self, needs: list[Need], settled: Callable[[str], bool]) -> list[str]:
+        live, by_group = self._compare(needs)
         changes: list[str] = []
         failure: AwsError | None = None
         for group in sorted(by_group.keys() & live.keys()):

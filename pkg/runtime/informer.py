@@ -81,6 +81,17 @@ class Informer(Generic[T]):
         if stream := self._stream:
             stream.interrupt()
 
+    def list_once(self) -> bool:
+        """Fill the cache on this thread, with no watch. False if the kind has no CRD."""
+        try:
+            self._cache.replace(self._list())
+        except ApiError as error:
+            if error.status != 404 and not (error.status == 403 and self.kind.optional):
+                raise
+            self._cache.replace([])
+            self._cache.readable = False
+        return self._cache.readable
+
     def _run(self) -> None:
         while not self._stopped.is_set():
             try:

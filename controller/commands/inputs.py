@@ -1,0 +1,110 @@
+"""What the read-only commands share: their options, how they get a plan, and how they fail."""
+
+import contextlib
+import gc
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from controller.flag_parsing import BadFlag, Callback, settings_from, with_flags
+from controller.flags import RUN_FLAGS, SETTINGS_FLAGS
+
+if TYPE_CHECKING:
+    from controller.planning.run import Results
+
+_CONNECTION = ("kubeconfig", "aws-region", "aws-api-endpoints", "aws-rate-scale", "leader-election-namespace")
+PATHS = click.Path(allow_dash=True, exists=True)
+
+
+def _all(*decorators: Callable[[Callback], Callback]) -> Callable[[Callback], Callback]:
+    def decorate(function: Callback) -> Callback:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+namespace_option = click.option("-n", "--namespace", default="default", help="For objects that name none.")
+cluster_options = _all(
+    click.option("--context", help="The kubeconfig's context."),
+    with_flags([flag for flag in RUN_FLAGS if flag.name in _CONNECTION]),
+    with_flags(SETTINGS_FLAGS, hidden=True),
+)
+source_options = _all(
+    click.option(
+        "-f", "--filename", "files", type=PATHS, multiple=True, help="A file, a folder, or - for standard input."
+    ),
+    click.option("--live", is_flag=True, help="Read the real cluster and AWS. Nothing is written."),
+    namespace_option,
+)
+
+
+def output_option(*formats: str) -> Callable[[Callback], Callback]:
+    return click.option("-o", "--output", type=click.Choice(["text", *formats]), default="text", show_default=True)
+
+
+def echo_lines(lines: Iterable[str]) -> None:
+    # Whatever the locale, nothing fails to print.
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    click.echo("\n".join(lines))
+
+
+@contextlib.contextmanager
+def reaching_out() -> Iterator[None]:
+    """A cluster or an account that cannot be read is one line, not a traceback."""
+    from pkg.aws.errors import AwsError
+    from pkg.k8s.api import ApiError
+    from pkg.k8s.client import ConfigurationError
+    from pkg.model.problems import Unresolved
+
+    try:
+        yield
+    except (AwsError, ApiError, ConfigurationError, Unresolved) as error:
+        raise click.ClickException(str(error)) from None
+
+
+@contextlib.contextmanager
+def _progress() -> Iterator[Callable[[str], None]]:
+    if not sys.stderr.isatty():
+        yield lambda text: None
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status("Planning") as status:
+        yield lambda text: status.update(Text(text))
+
+
+def get_results(context: click.Context) -> "Results":
+    values: dict[str, Any] = context.params
+    files, old_files = values["files"], values.get("old_files")
+    if not files and not values["live"]:
+        raise BadFlag("give -f FILE, or --live.")
+    if old_files and values["live"]:
+        raise BadFlag("--from and --live each say what exists now. Give one.")
+    if [*files, *(old_files or ())].count("-") > 1:
+        raise BadFlag("standard input can be read only once.")
+    gc.set_threshold(100_000)  # nearly all that a plan makes lives to its end
+    with _progress() as progress, reaching_out():
+        from controller.planning.manifests import read_manifests
+
+        manifests = read_manifests(files, values["namespace"])
+        if values["live"]:
+            from controller.planning.live import plan_live
+
+            return plan_live(context, manifests, progress)
+        try:
+            from controller.planning.sandboxed import plan_in_sandbox
+        except ModuleNotFoundError as error:
+            if not (error.name or "").startswith("moto"):
+                raise
+            raise BadFlag(
+                "planning without --live needs moto. Install lbc with its extra: pip install 'lbc[plan]'"
+            ) from None
+        settings = settings_from(values | {"cluster_name": values["cluster_name"] or "demo"})
+        return plan_in_sandbox(
+            settings, manifests, read_manifests(old_files, values["namespace"]) if old_files else None, progress
+        )

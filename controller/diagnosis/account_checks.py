@@ -1,0 +1,58 @@
+"""`lbc doctor`'s checks of AWS: subnets, the nodes' security groups, and resources that have lost their owner."""
+
+from collections.abc import Iterator
+
+from controller.diagnosis.steps import Step, broken, ok, warning
+from controller.pipeline import Pipeline
+from controller.planning.document import stack_label
+from pkg.k8s.core import NODE
+from pkg.model.network import SubnetRequest
+from pkg.model.problems import Unresolved
+from pkg.networking.interfaces import Host
+from pkg.runtime.view import View
+
+
+def credentials(pipeline: Pipeline) -> Iterator[Step]:
+    vpc_id = pipeline.parts.settings.aws_vpc_id
+    if pipeline.parts.discovery.vpc_cidrs("ipv4"):
+        yield ok(f"These AWS credentials can read {vpc_id}. The controller's own may differ")
+    else:
+        yield broken(f"These AWS credentials do not see {vpc_id}", "Use the cluster's account and region")
+
+
+def subnets(pipeline: Pipeline) -> Iterator[Step]:
+    for scheme in ("internal", "internet-facing"):
+        try:
+            found = pipeline.parts.discovery.subnets(SubnetRequest("application", scheme, "ipv4"))
+            yield ok(f"An {scheme} load balancer gets subnets in {', '.join(sorted(subnet.zone for subnet in found))}")
+        except Unresolved as fault:
+            is_default = scheme == pipeline.parts.settings.default_load_balancer_scheme
+            yield (broken if is_default else warning)(f"For an {scheme} ALB, {fault.wrong}", fault.remedy)
+
+
+def node_groups(pipeline: Pipeline) -> Iterator[Step]:
+    nodes = [node for node in pipeline.parts.caches[NODE].all() if node.instance_id]
+    guards = pipeline.parts.interfaces.guards([Host(node) for node in nodes])
+    faults = {found.remedy: found for found in guards if isinstance(found, Unresolved)}
+    yield from (broken(f"Node rules have no place: {fault.wrong}", fault.remedy) for fault in faults.values())
+    if not faults:
+        yield ok(
+            f"Node rules go to {', '.join(sorted({str(found) for found in guards if found})) or 'no group: there is no EC2 node'}"
+        )
+
+
+def orphans(pipeline: Pipeline) -> Iterator[Step]:
+    parts, sources = pipeline.parts, {found.source.prefix: found.source for found in pipeline.stacks}
+    view, steps = View(parts.caches, parts.writer.get), []
+    for live in sorted(parts.inventory.stacks(), key=lambda found: found.id):
+        source = sources.get(live.id.prefix)
+        if source and live.has_resources and parts.scope.sees(live) and live.id not in source.stacks(live.id, view):
+            tables = (live.balancers, live.groups, live.security_groups)
+            names = ", ".join(sorted({found.name for table in tables for found in table.values()}))  # type: ignore[attr-defined]
+            steps.append(
+                warning(
+                    f"{stack_label(live.id)} has gone, and left {names}",
+                    "Create it again and delete it, unless it was retained on purpose",
+                )
+            )
+    yield from steps or [ok("Every resource with this cluster's tag has its owner")]

@@ -1,0 +1,129 @@
+"""Connecting to the real cluster and account with clients that cannot write."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import click
+import msgspec
+from click.core import ParameterSource
+
+from controller.commands import run
+from controller.flag_parsing import BadFlag
+from controller.options import Options, options_of
+from controller.parts import Ends, watched_kinds
+from controller.planning.applying import applied
+from controller.planning.manifests import Manifests
+from controller.planning.run import Results, Run
+from pkg.aws.client import Aws
+from pkg.aws.limiter import Limiter
+from pkg.aws.placement import find_vpc
+from pkg.aws.sessions import Connection, configured_region
+from pkg.k8s.api import ApiError
+from pkg.k8s.bindings import BINDING
+from pkg.k8s.client import Client
+from pkg.k8s.core import NODE
+from pkg.k8s.meta import Json
+from pkg.k8s.pods import POD
+from pkg.model.problems import Unresolved
+from pkg.runtime.cache import Caches
+from pkg.runtime.clock import SkippingClock
+from pkg.runtime.informer import Informer
+
+_SELECTOR = "app.kubernetes.io/name=aws-load-balancer-controller"
+
+
+@dataclass(frozen=True)
+class Cluster:
+    client: Client
+    options: Options
+    caches: Caches
+    deployment: Json | None  # of the controller that runs there
+    missing: list[str]  # kinds that are needed, and have no CRD
+
+    @property
+    def assumptions(self) -> list[str]:
+        if self.deployment is None:
+            return ["No controller's Deployment was found, so only the flags given here count."]
+        return [
+            "Flags that are not given here are those of the Deployment {namespace}/{name}.".format(
+                **self.deployment["metadata"]
+            )
+        ]
+
+
+def _find_deployment(client: Client) -> Json | None:
+    try:
+        found = msgspec.json.decode(
+            client.request("GET", "/apis/apps/v1/deployments", query={"labelSelector": _SELECTOR})
+        )
+    except ApiError as error:
+        if error.status == 403:
+            return None
+        raise
+    writers = [item for item in found["items"] if not any(arg.startswith("--dry-run") for arg in _arguments(item))]
+    return writers[0] if len(writers) == 1 else None
+
+
+def _arguments(deployment: Json) -> list[str]:
+    return list(deployment["spec"]["template"]["spec"]["containers"][0].get("args", ()))
+
+
+def connect_cluster(context: click.Context) -> Cluster:
+    """A plan made with other flags than the running controller's would show changes that nobody intends."""
+    values = context.params
+    client = Client(values["kubeconfig"], values["context"], read_only=True)
+    deployment = _find_deployment(client)
+    theirs = (
+        [f"--leader-election-namespace={deployment['metadata']['namespace']}", *_arguments(deployment)]
+        if deployment
+        else []
+    )
+    given = {
+        name: value
+        for name, value in values.items()
+        if context.get_parameter_source(name) is not ParameterSource.DEFAULT
+    }
+    merged: Mapping[str, Any] = run.command.make_context("run", theirs).params | given
+    if not merged["cluster_name"]:
+        raise BadFlag("no controller's Deployment was found to take the flags from. Pass --cluster-name.")
+    options = options_of(merged, set(), [])
+    caches, missing = Caches(watched_kinds(options.settings)), []
+    for cache in caches:
+        if not Informer(client, cache, options.settings.watch_namespace).list_once() and not cache.kind.optional:
+            missing.append(cache.kind.name)
+    return Cluster(client, options, caches, deployment, missing)
+
+
+def connect_aws(cluster: Cluster) -> Ends:
+    """Instance metadata is not asked: it would describe this machine, not the cluster."""
+    options, nodes, clock = cluster.options, cluster.caches[NODE].all(), SkippingClock()
+    labelled = next(filter(None, (node.metadata.labels.get("topology.kubernetes.io/region") for node in nodes)), None)
+    if not (region := options.region or labelled or configured_region()):
+        raise Unresolved("no AWS region is set", "Pass --aws-region")
+    aws = Aws(Connection(region, options.endpoints, options.retries), Limiter(options.limits, clock))
+    vpc_id = options.settings.aws_vpc_id or (find_vpc(aws, "", options.vpc_tags) if options.vpc_tags else "")
+    vpc_id = vpc_id or next(
+        (found.spec.vpc_id for found in cluster.caches[BINDING].all() if found.stack and found.spec.vpc_id), ""
+    )
+    if not vpc_id and (ids := [node.instance_id for node in nodes if node.instance_id][:1]):
+        vpc_id = next(aws.list("ec2", "DescribeInstances", "Reservations", InstanceIds=ids))["Instances"][0]["VpcId"]
+    if not vpc_id:
+        raise Unresolved("the cluster does not show its VPC", "Pass --aws-vpc-id")
+    settings = dataclasses.replace(options.settings, aws_vpc_id=vpc_id)
+    return Ends(settings, cluster.caches, cluster.client, aws, clock, options.tuning, dry_run=True)
+
+
+def plan_live(context: click.Context, manifests: Manifests, progress: Callable[[str], None]) -> Results:
+    cluster = connect_cluster(context)
+    for ref, manifest in manifests.objects.items():
+        if manifest.kind in cluster.caches and manifest.kind is not POD:
+            cache = cluster.caches[manifest.kind]
+            stored = msgspec.json.decode(msgspec.json.encode(found)) if (found := cache.get(ref.key)) else None
+            cache.observe(
+                manifest.kind.decode(msgspec.json.encode(applied(manifest, stored, cluster.options.settings)))
+            )
+    planned = Run(connect_aws(cluster), progress)
+    planned.finish()
+    return planned.results("live", manifests, cluster.assumptions)

@@ -1,0 +1,134 @@
+"""Running a pipeline to its end on this thread, and collecting what it did or would do."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from controller.parts import Ends, Parts, Pass
+from controller.pipeline import Pipeline
+from controller.planning.manifests import Finding, Manifests
+from pkg.building.context import Build
+from pkg.deploy.plan import Plan
+from pkg.k8s.bindings import BINDING, Binding
+from pkg.k8s.gateway import GATEWAY
+from pkg.k8s.ingress import INGRESS
+from pkg.k8s.meta import Ref
+from pkg.model.evaluation import shadowed
+from pkg.model.problems import Problem
+from pkg.model.stack import Stack, StackId, Target
+from pkg.runtime.clock import SkippingClock
+from pkg.runtime.fence import Fence
+
+_PATIENCE = 4.0  # work that is due later waits for the user, or for AWS
+
+
+@dataclass
+class StackResult:
+    build: Build | None = None
+    changes: Plan = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+
+@dataclass
+class Results:
+    mode: str  # create, from or live
+    parts: Parts
+    manifests: Manifests
+    stacks: dict[StackId, StackResult]
+    targets: dict[str, tuple[list[Target], list[Target]]]  # by binding: who would join, and who would leave
+    node_rules: list[str]
+    assumptions: list[str]
+    findings: list[Finding]
+
+    def wanted(self) -> list[Stack]:
+        return [found.build.stack for _, found in sorted(self.stacks.items()) if found.build and found.build.stack]
+
+
+class Run:
+    def __init__(self, ends: Ends, progress: Callable[[str], None] = lambda text: None) -> None:
+        assert isinstance(ends.clock, SkippingClock)
+        self._clock, self._dry, self._progress = ends.clock, ends.dry_run, progress
+        self.stacks: dict[StackId, StackResult] = {}
+        self._targets: dict[str, tuple[list[Target], list[Target]]] = {}
+        self._faults: dict[Ref, list[Problem]] = {}
+        tuning = dataclasses.replace(ends.tuning, audit_period=0)
+        ends = dataclasses.replace(ends, tuning=tuning, observe=self._passed, observe_binding=self._bound)
+        self.pipeline = Pipeline(ends, Fence(ends.clock))
+        self.parts = self.pipeline.parts
+
+    def _passed(self, found: Pass) -> None:
+        result = self.stacks.setdefault(found.stack_id, StackResult())
+        result.build, result.problems = found.build or result.build, found.problems
+        result.changes = found.changes if self._dry else result.changes + found.changes
+        self._progress(f"{len(self.stacks)} planned: {found.stack_id.name}")
+
+    def _bound(self, binding: Binding, joining: list[Target], leaving: list[Target], problems: list[Problem]) -> None:
+        self._targets[binding.key], self._faults[binding.ref] = (joining, leaving), problems
+
+    def finish(self) -> None:
+        pipeline = self.pipeline
+        stacks = [found.workers for found in pipeline.stacks]
+        others = [found for found in pipeline.workers if found not in stacks and found is not self.parts.events.workers]
+        skipped = 0.0
+        while True:
+            busy = False
+            for workers in (*stacks, *others):  # one queue at a time, so that each key has few passes
+                while workers.step():
+                    busy = True
+            due = min(
+                (due for found in (*stacks, *others) if (due := found.queue.next_due()) is not None), default=None
+            )
+            if not busy and (due is None or (skipped := skipped + max(due, 0.05)) > _PATIENCE):
+                break
+            if not busy and due is not None:
+                self._clock.skip(max(due, 0.05))
+        self.parts.close()
+
+    def results(self, mode: str, manifests: Manifests, assumptions: list[str]) -> Results:
+        problems = [
+            problem for _, found in sorted(self.stacks.items()) for problem in (*found.problems, *_shadowed(found))
+        ]
+        users_own = (
+            found
+            for ref, found in self._faults.items()
+            if (b := self.parts.caches[BINDING].get(ref.key)) and not (b.stack and mode != "live")
+        )
+        problems += [problem for found in users_own for problem in found]
+        findings = [*manifests.findings, *map(manifests.locate, dict.fromkeys([*problems, *self._ignored(manifests)]))]
+        findings.sort(key=lambda found: (not found.problem.blocking, found.file, found.line, str(found.problem)))
+        targets = {key: found for key, found in sorted(self._targets.items()) if found[0] or found[1]}
+        node_rules = self.parts.node_rules.preview()
+        return Results(mode, self.parts, manifests, self.stacks, targets, node_rules, sorted(assumptions), findings)
+
+    def _ignored(self, manifests: Manifests) -> list[Problem]:
+        builds = [found.build for found in self.stacks.values() if found.build]
+        judged = {obj.ref for build in builds for obj in (*build.serving, *build.broken, *build.leaving)}
+        judged |= {problem.object for found in self.stacks.values() for problem in found.problems}
+        fields = {INGRESS: "spec.ingressClassName", GATEWAY: "spec.gatewayClassName"}
+        return [
+            Problem(
+                ref,
+                fields[found.kind],
+                "its class is not this controller's, so it is left out",
+                "If it should be, name or add that class",
+                False,
+            )
+            for ref, found in manifests.objects.items()
+            if found.kind in fields and ref not in judged
+        ]
+
+
+def _shadowed(result: StackResult) -> list[Problem]:
+    stack = result.build.stack if result.build else None
+    return [
+        Problem(
+            Ref(*rule.owner.split()),
+            "spec.rules",
+            f"no request reaches its rule for {rule.describe()}: the rule for {winner.describe()} of {winner.owner or 'the group'} comes first",
+            "Change the order, or remove one",
+            blocking=False,
+        )
+        for listener in (stack.listeners() if stack else ())
+        for rule, winner in shadowed(listener.rules)
+        if rule.owner
+    ]

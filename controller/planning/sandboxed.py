@@ -1,0 +1,46 @@
+"""Planning with no cluster and no account. Every AWS call is answered in this process, whatever the environment holds."""
+
+import dataclasses
+from collections.abc import Callable
+
+from controller.parts import Ends, watched_kinds
+from controller.planning.imagined_cluster import ImaginedCluster
+from controller.planning.manifests import Manifests
+from controller.planning.run import Results, Run
+from controller.planning.stand_ins import StandIns
+from pkg.aws.client import Aws
+from pkg.aws.limiter import Limiter
+from pkg.aws.sessions import Connection
+from pkg.model.settings import Settings
+from pkg.runtime.cache import Caches
+from pkg.runtime.clock import SkippingClock
+from pkg.sandbox.account import Sandbox
+
+
+def plan_in_sandbox(
+    settings: Settings, new: Manifests, old: Manifests | None, progress: Callable[[str], None]
+) -> Results:
+    """With `old`, that is deployed first, and the result is the change from it."""
+    clock = SkippingClock()
+    sandbox = Sandbox(cluster_name=settings.cluster_name, clock=clock.monotonic, quotas=False)
+    settings = dataclasses.replace(settings, aws_vpc_id=sandbox.vpc_id, enable_endpoint_slices=True)
+    caches, assumptions = Caches(watched_kinds(settings)), dict[str, None]()
+    cluster, stand_ins = (
+        ImaginedCluster(caches, sandbox, settings, assumptions),
+        StandIns(sandbox, caches, clock, assumptions),
+    )
+    if settings.backend_security_group:
+        stand_ins.security_group(settings.backend_security_group)
+    aws = Aws(Connection(sandbox.region, retries=0, transport=sandbox.send), Limiter((), clock))
+    ends = Ends(settings, caches, cluster, aws, clock, wrap_facts=stand_ins.around)
+    cluster.load(old or new)
+    run = Run(ends, progress)
+    run.finish()
+    if old is None:
+        return run.results("create", new, list(assumptions))
+    cluster.load(new)
+    run = Run(dataclasses.replace(ends, dry_run=True), progress)
+    run.finish()
+    # What could not be read of the old set would look as if it were being created.
+    unread = [found for found in old.findings if found.problem.blocking]
+    return run.results("from", dataclasses.replace(new, findings=unread + new.findings), list(assumptions))

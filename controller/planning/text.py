@@ -1,0 +1,146 @@
+"""A plan for a terminal. click strips the colour when the output is anything else."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+import click
+
+from pkg.k8s.meta import Json
+
+MARKS = {"create": "+", "update": "~", "replace": "±", "delete": "-"}
+_COLOURS = {
+    "create": "green",
+    "update": "yellow",
+    "replace": "magenta",
+    "delete": "red",
+    "error": "red",
+    "warning": "yellow",
+}
+
+
+def printable(text: object) -> str:
+    """A user's text must not steer the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+def styled(text: object, colour: str | None = None, **style: Any) -> str:
+    return click.style(printable(text), fg=_COLOURS.get(colour or "", colour), **style)
+
+
+@dataclass
+class Node:
+    label: str
+    children: Sequence["Node"] = field(default_factory=list)
+
+    def lines(self, first: str = "", rest: str = "") -> Iterator[str]:
+        yield first + self.label
+        for child in self.children:
+            last = child is self.children[-1]
+            yield from child.lines(rest + ("└─ " if last else "├─ "), rest + ("   " if last else "│  "))
+
+
+def _named(noun: str, name: object, detail: str = "") -> str:
+    return f"{noun} {styled(name, bold=True)}" + (f"  {styled(detail, dim=True)}" if detail else "")
+
+
+def _listener(listener: Json) -> Node:
+    children = [Node(styled(f"certificate {arn}", dim=True)) for arn in listener["certificates"]]
+    for number, rule in enumerate(listener["rules"], 1):
+        rewrites = "".join(f"{found}, then " for found in rule["transforms"])
+        children.append(
+            Node(f"{number}. {printable(rule['conditions'])} → {styled(rewrites + rule['action'], 'cyan')}")
+        )
+    children.append(
+        Node(f"{'otherwise' if listener['rules'] else 'all'} → {styled(listener['default']['action'], 'cyan')}")
+    )
+    return Node(_named("listener", f"{listener['protocol']} {listener['port']}"), children)
+
+
+def _tree(stack: Json) -> Node:
+    children = []
+    for found in stack["loadBalancers"]:
+        detail = f"{found['scheme']}, {found['ipAddressType']}, {len(found['subnets'])} subnets"
+        noun = "ALB" if found["type"] == "application" else "NLB"
+        children.append(Node(_named(noun, found["name"], detail), [_listener(one) for one in found["listeners"]]))
+    for found in stack["targetGroups"]:
+        detail = f"{found['backend']}, {found['targetType']} targets, checked by {found['healthCheck']}"
+        targets = Node(printable(", ".join(found["targets"]) or "no targets"))
+        children.append(Node(_named("target group", found["name"], detail), [targets]))
+    for found in stack["securityGroups"]:
+        children.append(
+            Node(_named("security group", found["name"]), [Node(printable(rule)) for rule in found["rules"]])
+        )
+    return Node(styled(stack["name"], bold=True), children)
+
+
+def field_line(found: Json) -> str:
+    def shown(value: Any) -> str:
+        return "(none)" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    old, new = found["old"], found["new"]
+    if isinstance(old or [], list) and isinstance(new or [], list):
+        gone = [f"- {shown(item)}" for item in old or () if item not in (new or ())]
+        if parts := gone + [f"+ {shown(item)}" for item in new or () if item not in (old or ())]:
+            return f"{found['name']}: {', '.join(parts)}"
+    return f"{found['name']}: {shown(old)} → {shown(new)}"
+
+
+def change_lines(change: Json) -> Iterator[tuple[str, str | None]]:
+    """Each with its colour."""
+    action = change["action"]
+    yield f"{MARKS[action]} {action} {change['resource']} {change['name']}", action
+    for found in change["fields"]:
+        line = field_line(found)
+        yield (
+            "    "
+            + (
+                line.replace("(none) → ", "", 1)
+                if action == "create"
+                else line.removesuffix(" → (none)")
+                if action == "delete"
+                else line
+            ),
+            None,
+        )
+    if change["risk"]:
+        yield f"    ! can drop traffic: {change['risk']}", "red"
+
+
+def problem_line(problem: Json) -> str:
+    place = ":".join(str(part) for part in (problem["file"], problem["line"]) if part)
+    return ": ".join(
+        filter(None, (place, problem["object"], problem["field"], f"{problem['problem']}. {problem['remedy']}."))
+    )
+
+
+def problem_lines(problems: Sequence[Json]) -> Iterator[str]:
+    for problem in problems:
+        yield f"{styled(problem['severity'], problem['severity'], bold=True)}: {printable(problem_line(problem))}"
+
+
+def summary_line(document: Json) -> str:
+    summary, errors = document["summary"], sum(found["severity"] == "error" for found in document["problems"])
+    counts = ", ".join(f"{summary[action]} to {action}" for action in MARKS if summary[action])
+    sentences = [f"Plan: {counts}." if counts else "No changes."]
+    sentences += [f"{summary['destructive']} can drop traffic."] if summary["destructive"] else []
+    return " ".join(sentences + [f"{errors} error{'s' * (errors > 1)}: what is broken is left out."] * bool(errors))
+
+
+def text_lines(document: Json) -> Iterator[str]:
+    if document["mode"] == "create":
+        for stack in document["stacks"]:
+            yield from (*_tree(stack).lines(), "")
+        if rules := [Node(printable(rule)) for rule in document["nodeRules"]]:
+            yield from (*Node(styled("Node rules", bold=True), rules).lines(), "")
+    else:
+        for stack, changes in groupby(document["changes"], key=lambda change: change["stack"]):
+            yield styled(stack, bold=True)
+            yield from (f"  {styled(text, colour)}" for change in changes for text, colour in change_lines(change))
+            yield ""
+    if assumptions := [Node(printable(found)) for found in document["assumptions"]]:
+        yield from (*Node(styled("Assumed", bold=True), assumptions).lines(), "")
+    yield from problem_lines(document["problems"])
+    yield styled(summary_line(document), bold=True)

@@ -1,0 +1,80 @@
+"""An API server in memory, for `lbc plan`: versions, generations, finalizers and merge patches, and no more."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from pkg.k8s.api import ApiError
+from pkg.k8s.meta import Json, Kind, T
+
+EPOCH = "2000-01-01T00:00:00Z"
+
+
+def merged(old: Any, patch: Any) -> Any:
+    if not isinstance(patch, dict):
+        return patch
+    old = old if isinstance(old, dict) else {}
+    return {
+        key: merged(old.get(key), patch[key]) if key in patch else old[key]
+        for key in old | patch
+        if patch.get(key, 0) is not None
+    }
+
+
+def key_of(body: Json) -> str:
+    metadata = body["metadata"]
+    return f"{metadata.get('namespace', '')}/{metadata['name']}".lstrip("/")
+
+
+class MemoryApi:
+    def __init__(self, changed: Callable[[Kind[Any], Any, bool], None]) -> None:
+        """`changed` gets the kind, the object, and whether it was deleted."""
+        self._changed, self._versions = changed, itertools.count(1)
+        self._bodies: dict[tuple[Kind[Any], str], Json] = {}
+
+    def _store(self, kind: Kind[T], key: str, body: Json) -> T:
+        old = self._bodies.get((kind, key), {})
+        generation = old.get("metadata", {}).get("generation", 0) + (old.get("spec") != body.get("spec"))
+        metadata = {"uid": f"{kind.name}/{key}", "creationTimestamp": EPOCH} | body["metadata"]
+        metadata |= {"resourceVersion": str(next(self._versions)), "generation": generation}
+        self._bodies[kind, key] = body = body | {"metadata": metadata}
+        if gone := "deletionTimestamp" in metadata and not metadata.get("finalizers"):
+            del self._bodies[kind, key]
+        obj = kind.decode(msgspec.json.encode(body))
+        self._changed(kind, obj, gone)
+        return obj
+
+    def body(self, kind: Kind[Any], key: str) -> Json | None:
+        return self._bodies.get((kind, key))
+
+    def get(self, kind: Kind[T], key: str) -> T | None:
+        body = self.body(kind, key)
+        return kind.decode(msgspec.json.encode(body)) if body else None
+
+    def put(self, kind: Kind[T], body: Json) -> T:
+        """Create or replace."""
+        return self._store(kind, key_of(body), body)
+
+    def create(self, kind: Kind[T], body: Json) -> T:
+        if self.body(kind, key_of(body)):
+            raise ApiError(409, f"{kind.name} {key_of(body)} exists")
+        return self.put(kind, body)
+
+    def _existing(self, kind: Kind[Any], key: str) -> Json:
+        if (body := self.body(kind, key)) is None:
+            raise ApiError(404, f"there is no {kind.name} {key}")
+        return body
+
+    def update(self, kind: Kind[T], key: str, body: Json) -> T:
+        self._existing(kind, key)
+        return self._store(kind, key, body)
+
+    def patch(self, kind: Kind[T], key: str, body: Json, *, status: bool = False, strategic: bool = False) -> T:
+        return self._store(kind, key, merged(self._existing(kind, key), body))
+
+    def delete(self, kind: Kind[T], key: str, uid: str | None = None) -> T | None:
+        if self.body(kind, key):
+            self.patch(kind, key, {"metadata": {"deletionTimestamp": EPOCH}})
+        return self.get(kind, key)

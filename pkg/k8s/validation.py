@@ -1,0 +1,158 @@
+"""The refusals of the API server that manifests commonly meet. It is not the whole of its validation."""
+
+import difflib
+import ipaddress
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from pkg.k8s.meta import Json
+
+Path = list[str | int]
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_SUBDOMAIN = re.compile(rf"{_LABEL}(\.{_LABEL})*")
+_PORT = {"name": None, "number": None}
+_BACKEND = {"service": {"name": None, "port": _PORT}, "resource": None}
+_SERVICE_FIELDS = """
+    type selector clusterIP clusterIPs externalIPs externalName externalTrafficPolicy internalTrafficPolicy
+    healthCheckNodePort ipFamilies ipFamilyPolicy loadBalancerClass loadBalancerIP loadBalancerSourceRanges
+    allocateLoadBalancerNodePorts publishNotReadyAddresses sessionAffinity sessionAffinityConfig trafficDistribution
+"""
+_METADATA = dict.fromkeys(
+    """name generateName namespace labels annotations uid resourceVersion generation creationTimestamp selfLink
+    deletionTimestamp deletionGracePeriodSeconds finalizers ownerReferences managedFields""".split()  # noqa: SIM905
+)
+_SPECS: dict[str, Json] = {
+    "Ingress": {
+        "ingressClassName": None,
+        "defaultBackend": _BACKEND,
+        "tls": {"hosts": None, "secretName": None},
+        "rules": {"host": None, "http": {"paths": {"path": None, "pathType": None, "backend": _BACKEND}}},
+    },
+    "Service": dict.fromkeys(_SERVICE_FIELDS.split())
+    | {"ports": dict.fromkeys(("name", "port", "targetPort", "nodePort", "protocol", "appProtocol"))},
+}
+
+
+class Refusal(NamedTuple):
+    path: Path
+    wrong: str
+    remedy: str
+
+
+def without_nulls(value: Any) -> Any:
+    """To the API server, null is the same as absent."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def metadata_refusals(body: Json) -> Iterator[Refusal]:
+    metadata = body.get("metadata")
+    if not isinstance(metadata, dict) or not isinstance(metadata.get("name"), str):
+        yield Refusal(["metadata", "name"], "it is missing, or is not text", "Give the object a name")
+        return
+    for field in ("name", "namespace"):
+        value = metadata.get(field) or "default"
+        if not isinstance(value, str) or len(value) > 253 or not _SUBDOMAIN.fullmatch(value):
+            yield Refusal(["metadata", field], f"{value!r} is not valid", "Use lower-case letters, digits, - and .")
+    for field in ("annotations", "labels"):
+        values = metadata.get(field, {})
+        for key, value in values.items() if isinstance(values, dict) else ():
+            if not isinstance(value, str):
+                yield Refusal(
+                    ["metadata", field, key], "the API server takes only text here", "Put the value in quotes"
+                )
+
+
+def unknown_fields(body: Json) -> Iterator[Refusal]:
+    if spec := _SPECS.get(body["kind"]):
+        yield from _unknown(
+            body, {"apiVersion": None, "kind": None, "status": None, "metadata": _METADATA, "spec": spec}, []
+        )
+
+
+def _unknown(value: Any, known: Json | None, path: Path) -> Iterator[Refusal]:
+    if known and isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _unknown(item, known, [*path, index])
+    elif known and isinstance(value, dict):
+        for key, item in value.items():
+            if key in known:
+                yield from _unknown(item, known[key], [*path, key])
+            else:
+                yield Refusal(
+                    [*path, key],
+                    "there is no such field",
+                    f"The nearest is {difflib.get_close_matches(key, known, 1, 0)[0]}",
+                )
+
+
+def spec_refusals(body: Json) -> Iterator[Refusal]:
+    """For a body whose types are right."""
+    if check := {"Ingress": _ingress, "Service": _service}.get(body["kind"]):
+        yield from check(body.get("spec", {}))
+
+
+def _is_address(text: str) -> bool:
+    try:
+        return bool(ipaddress.ip_address(text))
+    except ValueError:
+        return False
+
+
+def _backend(backend: Json, path: Path) -> Iterator[Refusal]:
+    port = backend.get("service", {}).get("port", {})
+    if "resource" not in backend and bool(port.get("name")) == bool(port.get("number")):
+        yield Refusal(path, "it needs a Service with a port's name or its number", "Give one of the two")
+
+
+def _ingress(spec: Json) -> Iterator[Refusal]:
+    if "defaultBackend" in spec:
+        yield from _backend(spec["defaultBackend"], ["spec", "defaultBackend"])
+    elif not spec.get("rules"):
+        yield Refusal(["spec"], "it has neither rules nor a defaultBackend", "Add one")
+    for number, rule in enumerate(spec.get("rules", ())):
+        here: Path = ["spec", "rules", number]
+        if (host := rule.get("host")) and (_is_address(host) or not _SUBDOMAIN.fullmatch(host.removeprefix("*."))):
+            yield Refusal(
+                [*here, "host"], f"{host!r} is not valid", "Give a lower-case DNS name, which may start with *."
+            )
+        if "http" in rule and not rule["http"].get("paths"):
+            yield Refusal([*here, "http"], "it has no paths", "Add one")
+        for index, found in enumerate(rule.get("http", {}).get("paths", ())):
+            path, kind = [*here, "http", "paths", index], found.get("pathType")
+            if kind not in ("Exact", "Prefix", "ImplementationSpecific"):
+                yield Refusal(
+                    [*path, "pathType"], "it is missing or unknown", "Give Exact, Prefix or ImplementationSpecific"
+                )
+            elif not found.get("path", "").startswith("/") and (found.get("path") or kind != "ImplementationSpecific"):
+                yield Refusal([*path, "path"], "it does not start with /", "Make it absolute")
+            yield from _backend(found["backend"], [*path, "backend"])
+
+
+def _service(spec: Json) -> Iterator[Refusal]:
+    ports, kind = spec.get("ports", ()), spec.get("type") or "ClusterIP"
+    if kind not in ("ClusterIP", "NodePort", "LoadBalancer", "ExternalName"):
+        yield Refusal(
+            ["spec", "type"], f"{kind!r} is not valid", "Give ClusterIP, NodePort, LoadBalancer or ExternalName"
+        )
+    if not ports and kind != "ExternalName" and spec.get("clusterIP") != "None":
+        yield Refusal(["spec", "ports"], "there are none", "Add one")
+    seen = set()
+    for index, port in enumerate(ports):
+        path: Path = ["spec", "ports", index]
+        numbers = port["port"], port.get("targetPort") or 1, port.get("nodePort") or 1
+        if any(not 1 <= number <= 65535 for number in numbers if isinstance(number, int)):
+            yield Refusal(path, "a number is out of range", "Give one from 1 to 65535")
+        if isinstance(target := port.get("targetPort"), str) and target.isdecimal():
+            yield Refusal(
+                [*path, "targetPort"], "in quotes it is a name, and a name needs a letter", "Remove the quotes"
+            )
+        if (protocol := port.get("protocol") or "TCP") not in ("TCP", "UDP", "SCTP"):
+            yield Refusal([*path, "protocol"], f"{protocol!r} is not valid", "Give TCP, UDP or SCTP")
+        if len(ports) > 1 and not port.get("name"):
+            yield Refusal(path, "each of several ports needs a name", "Name it")
+        if (port["port"], protocol) in seen:
+            yield Refusal(path, f"port {port['port']} is listed twice", "Remove one")
+        seen.add((port["port"], protocol))

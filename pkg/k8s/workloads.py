@@ -1,0 +1,51 @@
+"""The kinds that make pods. Only `lbc plan` reads them, to know what would be behind a Service."""
+
+from pkg.k8s.meta import Kind, Meta, Object, Struct
+from pkg.k8s.pods import ContainerPort
+
+
+class Container(Struct, frozen=True):
+    ports: tuple[ContainerPort, ...] = ()
+
+
+class PodSpec(Struct, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+
+
+class Template(Struct, frozen=True):
+    metadata: Meta = Meta()
+    spec: PodSpec = PodSpec()
+
+
+class WorkloadSpec(Struct, frozen=True):
+    replicas: int = 1
+    template: Template = Template()
+
+
+class Workload(Object, frozen=True):
+    spec: WorkloadSpec = WorkloadSpec()
+
+
+class Deployment(Workload, frozen=True):
+    KIND = "Deployment"
+
+
+class StatefulSet(Workload, frozen=True):
+    KIND = "StatefulSet"
+
+
+class DaemonSet(Workload, frozen=True):
+    KIND = "DaemonSet"
+
+
+class Rollout(Workload, frozen=True):
+    KIND = "Rollout"
+
+
+WORKLOADS: tuple[Kind[Workload], ...] = (
+    Kind(Deployment, "apps/v1", "deployments"),
+    Kind(StatefulSet, "apps/v1", "statefulsets"),
+    Kind(DaemonSet, "apps/v1", "daemonsets"),
+    Kind(Rollout, "argoproj.io/v1alpha1", "rollouts"),
+)
