@@ -30,7 +30,8 @@ format: .venv/dev
 	$(BIN)/ruff format .
 
 generate: .venv/dev
-	$(BIN)/python -m tests.generated
+	$(BIN)/python config/generate.py
+	$(BIN)/python -m docs.generate
 
 dev: .venv/dev
 	$(BIN)/python -m tests.harness.dev

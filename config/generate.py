@@ -1,13 +1,13 @@
 """Rewrites the generated files under config/: the chart's values schema, the Kustomize base and the IAM policies."""
 
 import json
-import shutil
 import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
 import yaml
+
+from pkg.sandbox import binaries
 
 CONFIG = Path(__file__).resolve().parent
 CHART = CONFIG / "chart"
@@ -90,7 +90,7 @@ def _write(files: dict[Path, str]) -> None:
 
 
 def main() -> None:
-    helm = shutil.which("helm") or sys.exit("helm is not on PATH; the Kustomize base is rendered with it")
+    helm = binaries.helm(CONFIG.parent / ".tools")
     # The schema comes first: Helm checks the values against it.
     _write(values_schema() | iam_policies())
     _write(kustomize_base(helm))

@@ -27,8 +27,17 @@ os.environ |= {
 
 @pytest.fixture(scope="session")
 def bin_dir():
+    return _provided(binaries.find_or_install)
+
+
+@pytest.fixture(scope="session")
+def helm():
+    return _provided(binaries.helm)
+
+
+def _provided(find):
     try:
-        return binaries.find_or_install(ROOT / ".tools")
+        return find(ROOT / ".tools")
     except binaries.Unavailable as reason:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(reason))
 
@@ -37,10 +46,14 @@ def bin_dir():
 def plane(bin_dir, tmp_path_factory):
     """A control plane with our CRDs, shared by all tests of a run."""
     with ControlPlane(tmp_path_factory.mktemp("plane"), bin_dir) as plane:
-        for obj in rbac.CLUSTER_WIDE:
-            plane.api.apply(obj)
-        plane.api.install_crds([ROOT / "config" / "crds"])
-        yield plane
+        yield prepare(plane)
+
+
+def prepare(plane):
+    for obj in rbac.CLUSTER_WIDE:
+        plane.api.apply(obj)
+    plane.api.install_crds([ROOT / "config" / "crds", ROOT / "tests" / "harness" / "gateway_crds.yaml"])
+    return plane
 
 
 @pytest.fixture

@@ -36,9 +36,8 @@ def node_groups(pipeline: Pipeline) -> Iterator[Step]:
     faults = {found.remedy: found for found in guards if isinstance(found, Unresolved)}
     yield from (broken(f"Node rules have no place: {fault.wrong}", fault.remedy) for fault in faults.values())
     if not faults:
-        yield ok(
-            f"Node rules go to {', '.join(sorted({str(found) for found in guards if found})) or 'no group: there is no EC2 node'}"
-        )
+        named = ", ".join(sorted({str(found) for found in guards if found}))
+        yield ok(f"Node rules go to {named or 'no group: there is no EC2 node'}")
 
 
 def orphans(pipeline: Pipeline) -> Iterator[Step]:
@@ -48,7 +47,7 @@ def orphans(pipeline: Pipeline) -> Iterator[Step]:
         source = sources.get(live.id.prefix)
         if source and live.has_resources and parts.scope.sees(live) and live.id not in source.stacks(live.id, view):
             tables = (live.balancers, live.groups, live.security_groups)
-            names = ", ".join(sorted({found.name for table in tables for found in table.values()}))  # type: ignore[attr-defined]
+            names = ", ".join(sorted({found.name for table in tables for found in table.values()}))
             steps.append(
                 warning(
                     f"{stack_label(live.id)} has gone, and left {names}",

@@ -51,7 +51,8 @@ def permissions(cluster: Cluster) -> Iterator[Step]:
         yield warning("No controller's Deployment was found, so its permissions are not checked", "Install the chart")
         return
     namespace, options = cluster.deployment["metadata"]["namespace"], cluster.options
-    user = f"system:serviceaccount:{namespace}:{cluster.deployment['spec']['template']['spec'].get('serviceAccountName', 'default')}"
+    account = cluster.deployment["spec"]["template"]["spec"].get("serviceAccountName", "default")
+    user = f"system:serviceaccount:{namespace}:{account}"
     watched, state = {"namespace": options.settings.watch_namespace}, {"namespace": options.tuning.state_namespace}
     reads = [
         (cache.kind.api_version.rpartition("/")[0], cache.kind.plural, "list watch")

@@ -16,8 +16,8 @@ from pkg.networking.interfaces import Host
 from pkg.runtime.view import View
 
 _REMEDIES = {
-    "Target.ResponseCodeMismatch": "Make {check} answer with a success code, or change the health check's path or codes",
-    "Target.Timeout": "See that the pod listens on all addresses, and that no NetworkPolicy or network ACL blocks {check}",
+    "Target.ResponseCodeMismatch": "Make {check} answer with a success code, or change the check's path or codes",
+    "Target.Timeout": "See that the pod listens on all addresses, and no NetworkPolicy or ACL blocks {check}",
     "Target.FailedHealthChecks": "See that the pod answers {check}",
     "Target.NotInUse": "Attach the group to a listener, and give the load balancer a subnet in the target's zone",
 }

@@ -1,1 +1,1 @@
-"""The controller's own pipeline, run to its end on one thread: against the sandbox, or read-only against the real thing."""
+"""The controller's own pipeline, run to its end on one thread: in the sandbox, or read-only on the real thing."""

@@ -14,7 +14,7 @@ from pkg.model.stack import Listener, LoadBalancer, SecurityGroup, Stack, StackI
 
 VERSION = 1
 ACTIONS = ("create", "update", "replace", "delete")
-_FIXED = {
+_FIXED: dict[type, tuple[str, ...]] = {
     LoadBalancer: ("scheme",),
     TargetGroup: ("target_type", "protocol", "protocol_version", "ip_address_type", "control_port"),
     Listener: ("protocol",),
@@ -113,7 +113,7 @@ def _changes(plan: Plan, namer: Namer) -> Iterator[Json]:
 
 def _essentials(change: Change[Any], namer: Namer) -> Iterator[Json]:
     """What a reader needs to know of something that comes or goes whole."""
-    shown = {
+    shown: dict[type, tuple[str, ...]] = {
         Rule: ("actions",),
         Listener: ("default_actions", "certificate"),
         LoadBalancer: ("type", "scheme"),

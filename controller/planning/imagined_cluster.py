@@ -1,4 +1,4 @@
-"""The cluster that a set of manifests implies: its objects, the classes that they take for granted, nodes, pods and endpoints."""
+"""The cluster that a set of manifests implies: its objects, the classes they assume, nodes, pods and endpoints."""
 
 import base64
 import json

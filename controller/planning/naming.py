@@ -7,7 +7,17 @@ import msgspec
 from controller.parts import Parts
 from pkg.k8s.bindings import BINDING
 from pkg.model.routing import Action, Cognito, FixedResponse, Forward, Jwt, Oidc, Redirect, Transform
-from pkg.model.stack import BACKEND_GROUP, Permission, Stack, SubnetMapping, Target, TargetGroup, reference
+from pkg.model.stack import (
+    BACKEND_GROUP,
+    LoadBalancer,
+    Permission,
+    SecurityGroup,
+    Stack,
+    SubnetMapping,
+    Target,
+    TargetGroup,
+    reference,
+)
 
 
 class Namer:
@@ -19,8 +29,9 @@ class Namer:
         self._names = {BACKEND_GROUP: "the shared backend group"}
         self._names[parts.backend_group.id() or BACKEND_GROUP] = self._names[BACKEND_GROUP]
         for stack in filter(None, (live, wanted)):
-            for found in (*stack.security_groups, *stack.load_balancers):
-                self._names |= dict.fromkeys(filter(None, (found.arn, reference(found.id))), found.name)  # type: ignore[attr-defined]
+            named: list[SecurityGroup | LoadBalancer] = [*stack.security_groups, *stack.load_balancers]
+            for found in named:
+                self._names |= dict.fromkeys(filter(None, (found.arn, reference(found.id))), found.name)
         self.groups |= {reference(group.id): group for group in (wanted.target_groups if wanted else ())}
 
     def arn(self, group: str) -> str | None:

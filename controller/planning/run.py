@@ -124,7 +124,8 @@ def _shadowed(result: StackResult) -> list[Problem]:
         Problem(
             Ref(*rule.owner.split()),
             "spec.rules",
-            f"no request reaches its rule for {rule.describe()}: the rule for {winner.describe()} of {winner.owner or 'the group'} comes first",
+            f"no request reaches its rule for {rule.describe()}: "
+            f"the rule for {winner.describe()} of {winner.owner or 'the group'} comes first",
             "Change the order, or remove one",
             blocking=False,
         )

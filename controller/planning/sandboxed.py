@@ -1,4 +1,4 @@
-"""Planning with no cluster and no account. Every AWS call is answered in this process, whatever the environment holds."""
+"""Planning with no cluster and no account. AWS calls are answered in this process, whatever the environment holds."""
 
 import dataclasses
 from collections.abc import Callable
@@ -18,11 +18,15 @@ from pkg.sandbox.account import Sandbox
 
 
 def plan_in_sandbox(
-    settings: Settings, new: Manifests, old: Manifests | None, progress: Callable[[str], None]
+    settings: Settings,
+    new: Manifests,
+    old: Manifests | None,
+    progress: Callable[[str], None],
+    sandbox: Sandbox | None = None,
 ) -> Results:
     """With `old`, that is deployed first, and the result is the change from it."""
     clock = SkippingClock()
-    sandbox = Sandbox(cluster_name=settings.cluster_name, clock=clock.monotonic, quotas=False)
+    sandbox = sandbox or Sandbox(cluster_name=settings.cluster_name, clock=clock.monotonic, quotas=False)
     settings = dataclasses.replace(settings, aws_vpc_id=sandbox.vpc_id, enable_endpoint_slices=True)
     caches, assumptions = Caches(watched_kinds(settings)), dict[str, None]()
     cluster, stand_ins = (

@@ -29,5 +29,5 @@ def gateless_termination(namespace: str, labels: dict[str, str]) -> tuple[str, s
     """What is wrong and the remedy, for a namespace that asks for safe termination and not for gates."""
     if labels.get(SAFE_TERMINATION_LABEL) != "enabled" or labels.get(GATE_LABEL) == "enabled":
         return None
-    wrong = f"The namespace {namespace} has {SAFE_TERMINATION_LABEL} but no gates, and upstream's chart sends us none of its pods"
+    wrong = f"The namespace {namespace} has {SAFE_TERMINATION_LABEL} but no gates, so upstream's chart skips its pods"
     return wrong, f"Label it {GATE_LABEL}=enabled"

@@ -62,7 +62,8 @@ class Assembly:
 
     def stack(self) -> Stack:
         site, complete = self._site, self._with_rules if self._site.flavour is ALB else self._with_forward
-        listeners = tuple(found for listener in self._listeners.values() if (found := complete(listener)))
+        routed = [listener for port, listener in self._listeners.items() if self._routes_on(port)]
+        listeners = tuple(filter(None, map(complete, routed)))
         groups = tuple(group for part in self._parts.values() for group in part.groups.values())
         security_groups = site.security_groups([slot for slot in self._survey.slots if not slot.fault])
         unprotected = (site.balancer.attributes or {}).get(DELETION_PROTECTION) == "false"

@@ -145,7 +145,7 @@ class _Builder:
     def documents(self, text: str) -> Iterator[Any]:
         stack: list[_Open] = []
         for event in yaml.parse(text, _LOADER):
-            line = event.start_mark.line + 1
+            line = event.start_mark.line + 1 if event.start_mark else 0
             if isinstance(event, yaml.CollectionStartEvent):
                 stack.append(_Open(Mapping(line) if isinstance(event, yaml.MappingStartEvent) else [], event.anchor))
                 self._check_depth(len(stack), line)

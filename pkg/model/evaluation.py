@@ -71,14 +71,8 @@ def rewritten(request: Request, rule: Rule | None) -> Request:
     for transform in rule.transforms if rule else ():
         for rewrite in transform.rewrites:
             text = target if transform.type == "url-rewrite" else host
-            if _search(rewrite.regex, text, False):
-                found = re.search(rewrite.regex, text)
-                assert found
-                groups = [found[0], *found.groups("")]
-                filled = re.sub(
-                    r"\$(\d)", lambda m, groups=groups: "".join(groups[int(m[1]) : int(m[1]) + 1]), rewrite.replace
-                )  # type: ignore[misc]
-                text = text[: found.start()] + filled + text[found.end() :]
+            if _search(rewrite.regex, text, False) and (found := re.search(rewrite.regex, text)):
+                text = text[: found.start()] + _filled(rewrite.replace, found) + text[found.end() :]
             host, target = (host, text) if transform.type == "url-rewrite" else (text, target)
     path, _, query = target.partition("?")
     return Request(host, path, query, request.method, request.headers, request.source)
@@ -129,3 +123,8 @@ def shadowed(rules: Sequence[Rule]) -> Iterator[tuple[Rule, Rule]]:
             yield rule, winner
         for host in hosts if hosts and not re.search(r"[*?]", "".join(hosts)) else [""]:
             by_host.setdefault(host, []).append(rule)
+
+
+def _filled(template: str, found: re.Match[str]) -> str:
+    groups = [found[0], *found.groups("")]
+    return re.sub(r"\$(\d)", lambda number: "".join(groups[int(number[1]) : int(number[1]) + 1]), template)

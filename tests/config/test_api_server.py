@@ -6,7 +6,6 @@ import subprocess
 import pytest
 import yaml
 
-from pkg.sandbox import binaries
 from pkg.sandbox.admin_api import ApiError
 from pkg.sandbox.control_plane import ControlPlane
 
@@ -20,14 +19,6 @@ BINDING = {
     "metadata": {"name": "web"},
     "spec": {"targetGroupName": "web", "serviceRef": {"name": "web", "port": 80}},
 }
-
-
-@pytest.fixture(scope="module")
-def bin_dir():
-    try:
-        return binaries.find_or_install(CONFIG.parent / ".tools")
-    except binaries.Unavailable as reason:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(reason))
 
 
 @pytest.fixture(scope="module")

@@ -11,14 +11,17 @@ from pkg.sandbox.account import Sandbox
 from pkg.sandbox.admin_api import ApiError
 from pkg.sandbox.kubelet import Kubelet
 from tests.harness import admissions, manifests, quiet, rbac
+from tests.harness.account import Account
+from tests.harness.cli import lbc
 from tests.harness.process import Process
 from tests.harness.waiting import wait_for
 
 _serial = itertools.count(1)
-_CLUSTER_SCOPED = ("IngressClass", "IngressClassParams", "Node")
+_CLUSTER_SCOPED = ("IngressClass", "IngressClassParams", "GatewayClass", "Node")
 # Owners come before what they would make again.
 _NAMESPACED = ("Deployment", "StatefulSet", "ReplicaSet", "Ingress", "Service", "TargetGroupBinding", "Pod")
-_NAMESPACED += ("EndpointSlice", "Endpoints")
+_NAMESPACED += ("EndpointSlice", "Endpoints", "Gateway", "HTTPRoute", "GRPCRoute", "TCPRoute", "ListenerSet")
+_NAMESPACED += ("ReferenceGrant", "LoadBalancerConfiguration", "TargetGroupConfiguration")
 
 
 def parse(*flags):
@@ -36,17 +39,20 @@ class Lab(logging.Handler):
             lab.settle()
             assert lab.get("Ingress", "web")["status"]["loadBalancer"]["ingress"]
 
-    `sandbox` is the AWS account and `api` the cluster's admin client. `clock.skip(seconds)` moves the time of the
-    account and of in-process controllers, but not that of the Lease. Controllers have upstream's RBAC, may read
-    Secrets in the lab's namespaces, and keep their Lease and state in `namespace`. `records` holds their log.
+    `sandbox` is the AWS account, `aws` a view of it, and `api` the cluster's admin client. `clock.skip(seconds)`
+    moves the time of the account and of in-process controllers, but not that of the Lease. Controllers have
+    upstream's RBAC, may read Secrets in the lab's namespaces, and keep their Lease and state in `namespace`.
+    `records` holds their log.
     """
 
-    def __init__(self, plane, folder):
+    def __init__(self, plane, folder, wipe=True):
         super().__init__()
+        self.wipe = wipe
         self.plane, self.api, self.folder = plane, plane.api, folder
         self.clock = SkippingClock()
         self.sandbox = Sandbox(clock=self.clock.monotonic)
         self.sandbox.drain_seconds = 0
+        self.aws = Account(self.sandbox)
         self.kubelet = Kubelet(plane, self.sandbox)
         self.namespace = f"lab-{next(_serial)}"
         self.user = f"system:serviceaccount:{rbac.ACCOUNTS}:{self.namespace}"
@@ -71,7 +77,8 @@ class Lab(logging.Handler):
         self.sandbox.close()
         logging.getLogger("lbc").removeHandler(self)
         admissions.unregister(self.plane)
-        self._wipe()
+        if self.wipe:
+            self._wipe()
         assert not self.sandbox.crashes and not self.kubelet.crashes
         assert not self.logged("unexpected error")
 
@@ -148,6 +155,12 @@ class Lab(logging.Handler):
             if webhooks:
                 admissions.register(self.plane, process.ports["webhooks"])
         return process
+
+    def cli(self, *arguments):
+        """Runs a read-only command against this cluster and account."""
+        variables = {"AWS_ENDPOINT_URL": self.sandbox.serve()}
+        namespace = [] if "doctor" in arguments else ["-n", self.namespace]
+        return lbc(*arguments, *self.flags()[:6], *namespace, env=variables)
 
     def leader(self):
         """The identity of the Lease's holder, or None."""

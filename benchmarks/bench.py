@@ -1,0 +1,142 @@
+"""`make bench`: what a fleet of Ingresses and a crowd of pods cost a real controller process."""
+
+import json
+import ssl
+import statistics
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import click
+import urllib3
+
+from benchmarks.common import member, own_lab, usage
+from pkg.sandbox.kubelet import MANUAL_LABEL
+from tests.harness.manifests import binding, pod, service
+from tests.harness.waiting import wait_for
+
+
+def show(name, value):
+    print(f"{name:<48}{value:10.2f}", flush=True)
+
+
+class Meter:
+    """Seconds and AWS calls since it was made."""
+
+    def __init__(self, lab):
+        self._calls, self._first, self.started = lab.sandbox.calls, len(lab.sandbox.calls), time.monotonic()
+
+    def until(self, operation, count=1):
+        def done():
+            found = [call for call in self._calls[self._first :] if call.operation == operation and not call.error]
+            return found[count - 1 : count]
+
+        return wait_for(done, 3000)[0].at - self.started
+
+    def calls(self, quiet=5):
+        wait_for(lambda: time.monotonic() - self._calls[-1].at > quiet, 3000)
+        return len(self._calls) - self._first
+
+
+def time_webhook(lab, process, stop, seconds):
+    context = ssl.create_default_context(cafile=lab.plane.cert_dir / "tls.crt")
+    pool = urllib3.HTTPSConnectionPool("127.0.0.1", process.ports["webhooks"], ssl_context=context)
+    reviews = {"/mutate-v1-pod": pod(app="s1"), "/validate-networking-v1-ingress": member(1, "/more")}
+    while not stop.wait(0.1):
+        for path, obj in reviews.items():
+            obj["metadata"]["namespace"] = lab.namespace
+            request = {"uid": "1", "operation": "CREATE", "namespace": lab.namespace, "object": obj}
+            started = time.monotonic()
+            answer = pool.request("POST", path, json={"apiVersion": "admission.k8s.io/v1", "request": request})
+            seconds.append(time.monotonic() - started)
+            assert json.loads(answer.data)["response"]["allowed"]
+
+
+def registration(lab, name, app):
+    meter = Meter(lab)
+    lab.apply(pod(name, app=app))
+    return meter.until("RegisterTargets")
+
+
+@click.group(invoke_without_command=True)
+@click.pass_context
+def main(context):
+    """Without a command, runs both."""
+    for command in () if context.invoked_subcommand else (fleet, pods):
+        context.invoke(command)
+
+
+@main.command()
+@click.option("--size", default=200)
+@click.option("--limits/--no-limits", default=True, help="AWS's rate limits, and 40 ms for each call.")
+def fleet(size, limits):
+    """Ingresses in groups of ten, each with a Service and a pod."""
+    flags = [f"--aws-rate-scale={int(limits)}", "--webhook-bind-address=127.0.0.1", "--audit-period=0"]
+    with own_lab() as lab:
+        lab.sandbox.throttled, lab.sandbox.latency, lab.sandbox.quotas = limits, 0.04 * limits, False
+        for number in range(size):
+            lab.apply(service(f"s{number}", type="ClusterIP"), pod(f"s{number}", app=f"s{number}"), member(number))
+        wait_for(lambda: time.sleep(1) or sum(bool(s.get("endpoints")) for s in lab.list("EndpointSlice")) == size, 900)
+        meter, process = Meter(lab), lab.spawn(*flags)
+        stop, waits = threading.Event(), []
+        prober = threading.Thread(target=time_webhook, args=(lab, process, stop, waits))
+        prober.start()
+        show("create: seconds", max(meter.until("RegisterTargets", size), meter.until("CreateRule", size)))
+        stop.set()
+        prober.join()
+        show("create: AWS calls", meter.calls())
+        show("create: CPU seconds", usage(process).cpu_seconds)
+        show("create: webhooks, 99th percentile ms", statistics.quantiles(waits, n=100, method="inclusive")[98] * 1000)
+        meter = Meter(lab)
+        show("pod to target: median seconds", statistics.median(registration(lab, f"p{n}", f"s{n}") for n in range(15)))
+        show("pod to target: AWS calls", meter.calls() / 15)
+        meter = Meter(lab)
+        lab.apply(member(5, "/new"))
+        show("edit one path: seconds", meter.until("CreateRule"))
+        show("edit one path: AWS calls", meter.calls())
+        process.terminate()
+        process.wait()
+        meter, process = Meter(lab), lab.spawn(*flags)
+        show("restart: AWS calls", meter.calls(10))
+        show("restart: CPU seconds", usage(process).cpu_seconds)
+        show("resident MiB", usage(process).resident_mib)
+        process.terminate()
+        process.wait()
+        lab.sandbox.throttled = False
+        app = lab.start()
+        lab.settle(patience=0)
+        meter = Meter(lab)
+        lab.settle(patience=app.options.tuning.audit_period * 1.2)
+        show("audit: AWS calls per pass", meter.calls(0))
+
+
+@main.command()
+@click.option("--size", default=20000)
+def pods(size):
+    """Pods of about 7 KB that no binding uses, and then 2,000 changes to them."""
+    variables = [{"name": f"SETTING_{number}", "value": "x" * 80} for number in range(40)]
+
+    def create(number):
+        found = pod(f"p{number}", app="crowd", labels={MANUAL_LABEL: "true"})
+        found["spec"]["containers"][0]["env"] = variables
+        lab.apply(found)
+
+    def touch(number):
+        lab.patch("Pod", f"p{number % size}", {"status": {"message": str(number)}}, "status")
+
+    with own_lab() as lab, ThreadPoolExecutor(8) as pool:
+        list(pool.map(create, range(size)))
+        lab.apply(pod(), service(), binding(lab.sandbox.add_target_group(name="web")))
+        meter, process = Meter(lab), lab.spawn(wait=False)
+        show("start to first target: seconds", meter.until("RegisterTargets"))
+        meter.calls()
+        show("start: CPU seconds", before := usage(process).cpu_seconds)
+        list(pool.map(touch, range(2000)))
+        registration(lab, "last", "web")  # its event comes after all the others
+        show("CPU ms per pod event", (usage(process).cpu_seconds - before) / 2)
+        show("resident MiB", usage(process).resident_mib)
+        show("peak resident MiB", usage(process).peak_mib)
+
+
+if __name__ == "__main__":
+    main()

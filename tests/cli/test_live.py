@@ -1,0 +1,93 @@
+"""The commands that read a real cluster and account, and shadow mode. None may write."""
+
+import json
+import re
+
+import pytest
+from prometheus_client import REGISTRY
+
+from pkg.k8s.client import Client
+from tests.harness.cli import as_yaml
+from tests.harness.manifests import deployment, ingress, service
+from tests.harness.waiting import wait_for
+
+
+@pytest.fixture
+def lab(lab):
+    """Deployed, with no controller left running."""
+    lab.apply(deployment(), service(), ingress())
+    lab.start()
+    lab.settle()
+    lab.stop(lab.apps[0])
+    lab.sandbox.calls.clear()
+    written = len(lab.api_writes())
+    yield lab
+    assert not lab.sandbox.writes() and len(lab.api_writes()) == written
+
+
+def test_a_live_plan_is_empty_until_something_differs(lab, tmp_path):
+    assert lab.cli("plan", "--live", "--fail-on=changes").exit_code == 0
+    (tmp_path / "new.yaml").write_text(as_yaml(ingress(paths={"/": "web", "/new": "web"})))
+    changes = json.loads(lab.cli("plan", "--live", "-f", tmp_path, "-o", "json").stdout)["changes"]
+    assert [change["name"] for change in changes if change["action"] == "create" and "/new" in change["name"]]
+    assert not [change for change in changes if change["risk"]]
+
+
+def test_a_read_only_client_refuses_to_write(lab):
+    with pytest.raises(Exception, match="read-only"):
+        Client(str(lab.plane.kubeconfig), read_only=True).request(
+            "DELETE", lab.api.path("Ingress", lab.namespace, "web")
+        )
+    assert "deletionTimestamp" not in lab.get("Ingress", "web")["metadata"]
+
+
+def test_route_names_the_owner_and_the_targets(lab):
+    shown = lab.cli("route", "http://example.com/", "--live").stdout
+    assert f"Ingress {lab.namespace}/web" in shown and all(f"{ip}:8080 healthy" in shown for ip in lab.aws.targets())
+
+
+def close_the_nodes(lab):
+    for found in lab.aws.security_groups():
+        if ours := [rule for rule in found.get("IpPermissions", ()) if "targetGroupBinding" in str(rule)]:
+            lab.sandbox.call("ec2", "RevokeSecurityGroupIngress", GroupId=found["GroupId"], IpPermissions=ours)
+
+
+def lose_the_endpoints(lab):
+    lab.apply(service(selector={"app": "none"}))
+    wait_for(lambda: not any(found.get("endpoints") for found in lab.list("EndpointSlice")))
+
+
+@pytest.mark.parametrize(
+    ("damage", "said"),
+    [
+        (lambda lab: None, "Nothing is broken"),
+        (lambda lab: lab.sandbox.failing_targets.update(lab.aws.targets()), "First broken link.*unhealthy"),
+        (close_the_nodes, "First broken link.*8080"),
+        (lose_the_endpoints, "First broken link.*(endpoint|pod)"),
+    ],
+)
+def test_explain_ends_in_the_first_broken_link(lab, damage, said):
+    damage(lab)
+    result = lab.cli("explain", "ingress", "web")
+    assert re.search(said, result.stdout) and result.exit_code == ("First" in said)
+
+
+def test_explain_starts_from_any_link(lab):
+    for kind, name in (("pod", "Pod"), ("service", "Service"), ("binding", "TargetGroupBinding")):
+        assert "healthy" in lab.cli("explain", kind, lab.list(name)[0]["metadata"]["name"]).stdout
+    assert lab.cli("explain", "pod", "none").exit_code == 1
+
+
+def test_doctor_reports_an_orphan(lab):
+    lab.patch("Ingress", "web", {"metadata": {"finalizers": None}})
+    lab.delete("Ingress", "web")
+    assert lab.aws.balancer()["LoadBalancerName"] in lab.cli("doctor").stdout
+
+
+def test_shadow_mode_says_what_it_would_do(lab):
+    lab.apply(ingress(paths={"/": "web", "/new": "web"}), deployment(replicas=3))
+    lab.start("--dry-run")
+    lab.settle()
+    assert lab.leader() is None and lab.logged("would create") and lab.logged("would register")
+    samples = [sample for family in REGISTRY.collect() if "pending" in family.name for sample in family.samples]
+    assert sum(sample.value for sample in samples) >= 2

@@ -1,0 +1,98 @@
+"""What a sandbox holds, read through AWS's operations and with none of the controller's code."""
+
+from fnmatch import fnmatchcase
+
+from pkg.sandbox.account import AwsFault
+
+
+class Account:
+    def __init__(self, sandbox):
+        self.sandbox = sandbox
+
+    def elb(self, operation, **params):
+        return self.sandbox.call("elbv2", operation, **params)
+
+    def balancers(self):
+        return self.elb("DescribeLoadBalancers")["LoadBalancers"]
+
+    def balancer(self):
+        (only,) = self.balancers()
+        return only
+
+    def listeners(self, balancer=None):
+        found = self.elb("DescribeListeners", LoadBalancerArn=(balancer or self.balancer())["LoadBalancerArn"])
+        return {listener["Port"]: listener for listener in found["Listeners"]}
+
+    def rules(self, listener):
+        """In their order, the default one last."""
+        found = self.elb("DescribeRules", ListenerArn=listener["ListenerArn"])["Rules"]
+        return sorted(found, key=lambda rule: 10**6 if rule["IsDefault"] else int(rule["Priority"]))
+
+    def groups(self):
+        return self.elb("DescribeTargetGroups")["TargetGroups"]
+
+    def tags(self, arn):
+        found = self.elb("DescribeTags", ResourceArns=[arn])["TagDescriptions"][0].get("Tags", [])
+        return {tag["Key"]: tag["Value"] for tag in found}
+
+    def targets(self, arn=None):
+        """The ids of those that are not draining, in one group or in all."""
+        arns = [arn] if arn else [group["TargetGroupArn"] for group in self.groups()]
+        found = (self.elb("DescribeTargetHealth", TargetGroupArn=one)["TargetHealthDescriptions"] for one in arns)
+        return {
+            item["Target"]["Id"] for items in found for item in items if item["TargetHealth"]["State"] != "draining"
+        }
+
+    def security_groups(self):
+        return self.sandbox.call("ec2", "DescribeSecurityGroups")["SecurityGroups"]
+
+    def node_rules(self):
+        """The port ranges that we opened on the nodes."""
+        rules = (rule for group in self.security_groups() for rule in group.get("IpPermissions", ()))
+        return {(rule["FromPort"], rule["ToPort"]) for rule in rules if "targetGroupBinding" in str(rule)}
+
+    def action(self, path="/", host="example.com", port=80, balancer=None):
+        """The last action of the first rule that a request meets."""
+        asked = {"path-pattern": ("PathPatternConfig", path), "host-header": ("HostHeaderConfig", host)}
+
+        def met(condition):
+            config, text = asked.get(condition["Field"], (None, None))
+            return config and any(fnmatchcase(text, value) for value in condition[config]["Values"])
+
+        rules = self.rules(self.listeners(balancer)[port])
+        return next(rule for rule in rules if all(map(met, rule.get("Conditions", ()))))["Actions"][-1]
+
+    def route(self, *request, **more):
+        """The name of the Service that answers, with a `!` if it has no target that does; else the status."""
+        action = self.action(*request, **more)
+        if action["Type"] != "forward":
+            return int((action.get("FixedResponseConfig") or action["RedirectConfig"])["StatusCode"][-3:])
+        arn = max(action["ForwardConfig"]["TargetGroups"], key=lambda group: group.get("Weight", 1))["TargetGroupArn"]
+        resource = next(value for key, value in self.tags(arn).items() if key.endswith("/resource"))
+        return resource.rpartition(":")[0].rpartition("-")[2] + "!" * (not self.sandbox.receiving(arn))
+
+    def everything(self):
+        """All that the load balancers consist of, as one value to search or compare."""
+        found = []
+        for balancer in self.balancers():
+            arn = balancer["LoadBalancerArn"]
+            found += [balancer, self.tags(arn), self.elb("DescribeLoadBalancerAttributes", LoadBalancerArn=arn)]
+            found.append(self.elb("DescribeCapacityReservation", LoadBalancerArn=arn))
+            for listener in self.listeners(balancer).values():
+                its = {"ListenerArn": listener["ListenerArn"]}
+                found += [listener, self.elb("DescribeListenerAttributes", **its)]
+                found += self.rules(listener) if balancer["Type"] == "application" else []
+        for group in self.groups():
+            arn = group["TargetGroupArn"]
+            found += [group, self.tags(arn), self.elb("DescribeTargetGroupAttributes", TargetGroupArn=arn)]
+        return found + self.security_groups()
+
+    def fail(self, operation, code="InternalFailure", when=lambda call: True):
+        """Refuses the operation until the returned function is called."""
+
+        def refuse(call):
+            if call.operation == operation and when(call):
+                raise AwsFault(code, "refused by the test")
+
+        self.sandbox.before_call.append(refuse)
+        return lambda: self.sandbox.before_call.remove(refuse)

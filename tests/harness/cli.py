@@ -1,0 +1,28 @@
+"""The `lbc` command, in this process."""
+
+import json
+
+import yaml
+from click.testing import CliRunner
+
+from controller.cli import main
+
+_VERSIONS = {
+    "networking.k8s.io/v1": ("Ingress", "IngressClass"),
+    "apps/v1": ("Deployment",),
+    "elbv2.k8s.aws/v1beta1": ("IngressClassParams", "TargetGroupBinding"),
+}
+
+
+def lbc(*arguments, **keywords):
+    return CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False, **keywords)
+
+
+def as_yaml(*objects):
+    versions = {kind: version for version, kinds in _VERSIONS.items() for kind in kinds}
+    return yaml.safe_dump_all({"apiVersion": versions.get(obj["kind"], "v1")} | obj for obj in objects)
+
+
+def plan(*objects, flags=()):
+    """The JSON plan of these manifests."""
+    return json.loads(lbc("plan", "-f", "-", "-o", "json", *flags, input=as_yaml(*objects)).stdout)

@@ -1,0 +1,177 @@
+import random
+import threading
+
+import pytest
+
+from pkg.sandbox.account import AwsFault
+from pkg.sandbox.kubelet import READY_ANNOTATION
+from tests.harness.manifests import GATE, binding, deployment, ingress, pod, service
+from tests.harness.waiting import wait_for
+
+GATES = {"elbv2.k8s.aws/pod-readiness-gate-inject": "enabled"}
+SAFE = GATES | {"lbc/safe-termination": "enabled"}
+
+
+def gate(lab, name="web-0"):
+    conditions = lab.get("Pod", name)["status"]["conditions"]
+    return next((found for found in conditions if found["type"].startswith(GATE)), {})
+
+
+@pytest.mark.parametrize("protected", [True, False])
+def test_a_rollout_has_no_bad_moment_with_gates_and_safe_termination(lab, protected):
+    """A moment is bad if the load balancer could pick a dead pod, or has fewer than two healthy targets."""
+    lab.add_namespace(lab.namespace, SAFE if protected else {})
+    lab.sandbox.seconds_to_healthy, lab.sandbox.deregistration_lag, lab.sandbox.drain_seconds = 1, 0.5, 1
+    lab.kubelet.time_scale = 0.2
+    lab.start(webhooks=protected)
+    strategy = {"rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}}
+    lab.apply(service(), ingress())
+    lab.settle()
+    lab.apply(deployment(strategy=strategy))
+    arn = lab.aws.groups()[0]["TargetGroupArn"]
+
+    def healthy():
+        found = lab.aws.elb("DescribeTargetHealth", TargetGroupArn=arn)["TargetHealthDescriptions"]
+        return {item["Target"]["Id"] for item in found if item["TargetHealth"]["State"] == "healthy"}
+
+    old = wait_for(lambda: len(found := healthy()) == 2 and found)
+    bad = []
+
+    def finished():
+        dead = [ip for ip, _ in lab.sandbox.receiving(arn) if not lab.kubelet.is_alive(ip)]
+        bad.extend(["dead pod"] * bool(dead) + ["too few"] * (len(healthy()) < 2))
+        return len(healthy() - old) == 2 and not any(map(lab.kubelet.is_alive, old))
+
+    lab.apply(deployment(image="next", strategy=strategy))
+    wait_for(finished, 60)
+    assert bool(bad) is not protected
+
+
+def test_a_pod_that_is_older_than_its_binding_is_gated_and_told_why_it_waits(lab):
+    lab.add_namespace(lab.namespace, GATES)
+    lab.start(webhooks=True)
+    lab.sandbox.seconds_to_healthy = 60
+    mend = lab.aws.fail("CreateTargetGroup")
+    lab.apply(service(), ingress())
+    lab.settle(patience=0)
+    lab.apply(pod())
+    lab.settle()
+    assert gate(lab)["reason"] == "WaitingForBinding"
+    mend()
+    lab.settle(patience=30)
+    assert gate(lab)["status"] == "False" and gate(lab)["reason"].startswith("Elb.")
+    lab.settle(patience=70)
+    assert gate(lab)["status"] == "True"
+
+
+def test_a_gate_whose_binding_never_comes_is_released(lab):
+    lab.start()
+    lab.apply(pod(gates=["never"]))
+    lab.settle(patience=280)
+    assert gate(lab)["status"] == "False"
+    lab.settle(patience=30)
+    assert (gate(lab)["status"], gate(lab)["reason"]) == ("True", "NoBinding")
+
+
+def test_a_group_with_no_load_balancer_opens_its_gates_after_a_minute(lab):
+    lab.apply(service(), binding(lab.sandbox.add_target_group("web")), pod(gates=["web"]))
+    lab.start()
+    lab.settle(patience=30)
+    assert gate(lab)["status"] == "False"
+    lab.settle(patience=50)
+    assert gate(lab)["status"] == "True"
+
+
+def test_a_rejected_target_is_named_and_holds_up_no_other(lab):
+    lab.apply(deployment(replicas=4), service())
+    lab.start()
+    lab.settle()
+    bad, *good = (item["status"]["podIP"] for item in lab.list("Pod"))
+    mend = lab.aws.fail("RegisterTargets", "InvalidTarget", lambda call: f"'{bad}'" in str(call.params))
+    lab.apply(binding(lab.sandbox.add_target_group("web")))
+    lab.settle()
+    assert lab.aws.targets() == set(good) and bad in str(lab.warnings("web"))
+    mend()
+    lab.settle(patience=30)
+    assert bad in lab.aws.targets()
+
+
+@pytest.mark.parametrize("hold", [True, False])
+def test_old_pods_stay_for_a_while_when_a_selector_flips(lab, hold):
+    annotations = {} if hold else {"lbc/hold-old-targets": "false"}
+    lab.apply(pod(), pod("next", app="next"), service(annotations=annotations), ingress())
+    lab.start()
+    lab.settle()
+    old, new = (lab.get("Pod", name)["status"]["podIP"] for name in ("web-0", "next"))
+    lab.sandbox.failing_targets = {new}
+    lab.apply(service(annotations=annotations, selector={"app": "next"}))
+    lab.settle(patience=10)
+    assert (old in lab.aws.targets()) is hold
+    lab.settle(patience=30)
+    assert (
+        lab.aws.targets() == {new} and bool(lab.warnings(lab.list("TargetGroupBinding")[0]["metadata"]["name"])) is hold
+    )
+
+
+def test_node_rules_widen_first_and_narrow_late(lab):
+    other = pod("other")
+    other["spec"]["containers"][0]["ports"][0]["containerPort"] = 9090
+    lab.apply(pod(), service(ports=[{"port": 80, "targetPort": "http"}]), ingress())
+    lab.start()
+    lab.settle()
+    seen = []
+    lab.sandbox.before_call.append(
+        lambda call: call.operation == "RegisterTargets" and seen.append(lab.aws.node_rules())
+    )
+    lab.apply(other)
+    lab.settle()
+    assert (8080, 9090) in seen[0]
+    lab.delete("Pod", "other")
+    lab.settle(patience=200)
+    assert lab.aws.node_rules() == {(8080, 9090)}
+    lab.settle(patience=120)
+    assert lab.aws.node_rules() == {(8080, 8080)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_targets_converge_whatever_the_order_of_events_and_never_lose_a_good_pod(lab, seed):
+    chance, serving, wrongly = random.Random(seed), set(), []
+    lab.apply(service(), binding(lab.sandbox.add_target_group("web")))
+    app = lab.start()
+    valves = [threading.Event() for _ in range(3)]
+    for valve, cache in zip(
+        valves, (c for c in app.caches if c.kind.name in ("Pod", "EndpointSlice", "Node")), strict=True
+    ):
+        valve.set()
+        cache.subscribe(lambda *_, valve=valve: valve.wait(30), replay=False)
+
+    def meddle(call, faults=random.Random(seed)):  # noqa: B008
+        if call.operation == "DeregisterTargets":
+            wrongly.extend(serving & {target["Id"] for target in call.params["Targets"]})
+        if faults.random() < 0.15:
+            raise AwsFault("InternalFailure")
+
+    lab.sandbox.before_call.append(meddle)
+    lab.sandbox.after_call.append(meddle)
+    pods = {}
+    for step in range(30):
+        valve = chance.choice(valves)
+        (valve.clear if chance.random() < 0.4 else valve.set)()
+        name, action = f"web-{chance.randrange(6)}", chance.choice(["delete", "fail", "node"])
+        if name not in pods:  # a name comes back under a new UID
+            lab.apply(pod(name))
+            pods[name] = wait_for(lambda name=name: lab.get("Pod", name)["status"].get("podIP"))
+            serving.add(pods[name])
+        elif action == "node":
+            lab.patch("Node", "node-a", {"metadata": {"labels": {"step": str(step)}}})
+        elif action == "fail":
+            serving.discard(pods[name])
+            lab.patch("Pod", name, {"metadata": {"annotations": {READY_ANNOTATION: "false"}}})
+        else:
+            serving.discard(pods.pop(name))
+            lab.api.delete("Pod", lab.namespace, name, grace=0)
+        lab.clock.skip(1)
+    for valve in valves:
+        valve.set()
+    lab.settle(patience=100)
+    assert lab.aws.targets() == serving and not wrongly

@@ -1,0 +1,74 @@
+import pytest
+
+from pkg.sandbox.admin_api import ApiError
+from tests.harness.manifests import binding, class_params, ingress, nlb, pod, service
+
+
+def test_a_new_load_balancer_service_gets_our_class(lab):
+    lab.start(webhooks=True)
+    assert lab.apply(nlb(loadBalancerClass=None))["spec"]["loadBalancerClass"] == "service.k8s.aws/nlb"
+    assert "loadBalancerClass" not in lab.apply(service("plain"))["spec"]
+
+
+def test_a_binding_is_completed_from_aws_and_its_group_cannot_change(lab):
+    lab.start(webhooks=True)
+    arn = lab.sandbox.add_target_group(name="web")
+    spec = lab.apply(binding(None, targetGroupName="web", targetType=None))["spec"]
+    assert (spec["targetGroupARN"], spec["targetType"], spec["vpcID"]) == (arn, "ip", lab.sandbox.vpc_id)
+    with pytest.raises(ApiError, match="targetGroupARN"):
+        lab.patch("TargetGroupBinding", "web", {"spec": {"targetGroupARN": lab.sandbox.add_target_group(name="b")}})
+
+
+def test_a_finalizer_can_be_removed_while_aws_is_down(lab):
+    lab.start(webhooks=True)
+    lab.apply(binding(lab.sandbox.add_target_group(name="web")))
+    lab.settle()
+    lab.aws.fail("DescribeTargetGroups")
+    lab.aws.fail("DescribeTargetHealth")
+    lab.delete("TargetGroupBinding", "web")
+    lab.patch("TargetGroupBinding", "web", {"metadata": {"finalizers": None}})
+    assert not lab.get("TargetGroupBinding", "web")
+
+
+@pytest.mark.parametrize(
+    ("obj", "named"),
+    [
+        (ingress(ingressClassName="missing"), "missing"),
+        (ingress(annotations={"group.name": "g"}), "group.name"),
+        (ingress(annotations={"conditions.web": [{"field": "host-header"}]}), "conditions.web"),
+        (class_params(inboundCIDRs=["10.0.0.1"]), "inboundCIDRs"),
+    ],
+)
+def test_refusals_name_the_field(lab, obj, named):
+    lab.start("--disable-ingress-group-name-annotation", webhooks=True)
+    with pytest.raises(ApiError, match=f"denied the request.*{named}"):
+        lab.apply(obj)
+
+
+def test_what_cannot_be_deployed_is_admitted_with_a_warning(lab):
+    lab.start(webhooks=True)
+    lab.apply(ingress(annotations={"scheme": "public"}))
+    assert "internet-facing" in str(lab.api.warnings)
+
+
+def test_safe_termination_respects_hooks_and_annotations(lab):
+    lab.add_namespace(lab.namespace, {"lbc/safe-termination": "enabled"})
+    lab.start(webhooks=True)
+    lab.apply(
+        service(), ingress(), nlb("db"), service("api", selector={"app": "api", "rollouts-pod-template-hash": "1"})
+    )
+    lab.apply(ingress("api", {"/": "api"}))
+    lab.settle()
+
+    def ending(obj):
+        spec = lab.apply(obj)["spec"]
+        return spec["containers"][0].get("lifecycle", {}).get("preStop"), spec["terminationGracePeriodSeconds"]
+
+    hooked, hook = pod("hooked"), {"exec": {"command": ["drain"]}}
+    hooked["spec"]["containers"][0]["lifecycle"] = {"preStop": hook}
+    assert ending(pod()) == ending(pod("canary", app="api")) == ({"sleep": {"seconds": 30}}, 60)
+    assert ending(pod("db", app="db")) == ({"sleep": {"seconds": 120}}, 150)
+    assert ending(pod("tuned", annotations={"lbc/termination-sleep": "5s"})) == ({"sleep": {"seconds": 5}}, 35)
+    assert ending(pod("no", annotations={"lbc/termination-sleep": "0"})) == ending(pod("x", app="x")) == (None, 30)
+    assert ending(hooked) == (hook, 30)
+    assert "pod-readiness-gate-inject" in str(lab.warnings(lab.namespace, "default"))
