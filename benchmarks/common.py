@@ -30,10 +30,12 @@ def usage(process):
 @contextlib.contextmanager
 def own_lab():
     """It is not wiped object by object: the cluster goes as a whole."""
-    with tempfile.TemporaryDirectory() as folder:
-        with ControlPlane(Path(folder), binaries.find_or_install(ROOT / ".tools")) as plane:
-            with Lab(prepare(plane), Path(folder), wipe=False) as lab:
-                yield lab
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ControlPlane(Path(folder), binaries.find_or_install(ROOT / ".tools")) as plane,
+        Lab(prepare(plane), Path(folder), wipe=False) as lab,
+    ):
+        yield lab
 
 
 def member(number, *paths, group_size=10):

@@ -457,7 +457,7 @@ rules:
   - aws-load-balancer-webhook-ca
   verbs:
   - get
-  - update
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

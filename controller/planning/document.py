@@ -41,6 +41,8 @@ def plan_document(results: Results) -> Json:
         if result.build and result.build.stack and not result.build.stack.empty:
             stacks.append(_stack(result.build.stack, namer, results))
     changes += _target_changes(results)
+    if results.mode == "create":  # a resource that takes several calls to make is still one change
+        changes = [change for change in changes if change["action"] == "create"]
     counts = Counter(change["action"] for change in changes)
     return {
         "version": VERSION,

@@ -2,7 +2,9 @@
 
 import re
 import sys
+import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -111,7 +113,7 @@ class _Reader:
     def read(self, name: str, named: bool) -> None:
         label, count = "<stdin>" if name == "-" else name, 0
         try:
-            with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as file:
+            with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as file:
                 data = file.read(MOST_BYTES + 1)
             for document in read_documents(data):
                 for body in _objects(document):
@@ -135,6 +137,9 @@ class _Reader:
             return
         kind, (group, _, release) = _KINDS.get(kind_name), version.rpartition("/")
         our_group = kind.api_version.rpartition("/")[0] if kind else None
+        if kind is None and (meant_kind := _misspelt(kind_name, version)):
+            self.complain(file, line_of(source, ["kind"]), f"there is no kind {kind_name!r}", f"Write {meant_kind}")
+            return
         if kind is None or group not in (our_group, "extensions"):
             self.result.others += 1
             return
@@ -168,6 +173,11 @@ class _Reader:
                 Finding(Problem(manifest.ref, "metadata.name", wrong, "Keep one", False), manifest.file, line)
             )
         self.result.objects[manifest.ref] = manifest
+
+
+def _misspelt(name: str, version: str) -> str | None:
+    letters = "".join(filter(str.isalpha, unicodedata.normalize("NFKC", name))).lower()
+    return next((real for real, kind in _KINDS.items() if (real.lower(), kind.api_version) == (letters, version)), None)
 
 
 def _objects(document: Any) -> Iterator[Any]:

@@ -95,7 +95,7 @@ class BindingPass:
     def _identified(self) -> Binding:
         """The webhook fills in what AWS knows, but it may have been away."""
         binding, memory, spec = self._binding, self._memory, self._binding.spec
-        if not (spec.target_group_arn and spec.target_type):
+        if not (spec.target_group_arn and spec.target_type) or (spec.iam_role_arn_to_assume and not spec.vpc_id):
             if memory.looked_up is None:
                 named = spec.target_group_arn or spec.target_group_name
                 found = lookups.describe(self._aws, lookups.GROUP, [named]) if named else []

@@ -140,7 +140,7 @@ class Aws:
 def _translate(service: str, operation: str, cause: Exception) -> AwsError:
     if isinstance(cause, botocore.exceptions.ClientError):
         found = cause.response.get("Error", {})
-        return AwsError(service, operation, found.get("Code") or "Unknown", found.get("Message", "").rstrip("."))
+        return AwsError(service, operation, found.get("Code") or "Unknown", (found.get("Message") or "").rstrip("."))
     if isinstance(cause, botocore.exceptions.ParamValidationError):
         return AwsError(service, operation, "ValidationError", " ".join(str(cause).split()))
     return AwsError(service, operation, type(cause).__name__, str(cause))

@@ -57,6 +57,10 @@ def diff_listener(terms: Terms, balancer: LoadBalancer, live: Listener | None, w
     def update(to: Listener, fields: compare.Fields, risk: str = "", owner: str = "") -> Plan:
         return [Update(to, name, balancer.arn, fields, risk, owner)] if fields else []
 
+    # Upstream lists the default certificate among the extra ones too, though its older versions did not.
+    new_default = (
+        [wanted.certificate] if wanted.certificate and wanted.certificate != (live and live.certificate) else []
+    )
     if live is None:
         live = replace(wanted, rules=())
         if wanted.rules and isinstance(wanted.default_actions[-1], Forward):  # its rules may guard the backend
@@ -66,7 +70,7 @@ def diff_listener(terms: Terms, balancer: LoadBalancer, live: Listener | None, w
         live = replace(live, extra_certificates=())
     certificates = list(live.extra_certificates)
     additions: Plan = []
-    for arn in wanted.extra_certificates:
+    for arn in (*new_default, *wanted.extra_certificates):
         if arn not in certificates:
             added = FieldChange("extra_certificates", tuple(certificates), (*certificates, arn))
             additions += update(wanted, (added,), owner=wanted.owners.get(arn, ""))
@@ -81,7 +85,6 @@ def diff_listener(terms: Terms, balancer: LoadBalancer, live: Listener | None, w
         [*additions, *rules.changes, *settings] if live.certificate else [*rules.changes, *settings, *additions]
     )
     found.main += [] if terms.crowded else rules.deletions
-    # Upstream lists the default certificate among the extra ones too, so it may stay there.
     kept = tuple(arn for arn in certificates if arn in (wanted.certificate, *wanted.extra_certificates))
     if wanted.certificate and len(kept) < len(certificates):
         removed = FieldChange("extra_certificates", tuple(certificates), kept)

@@ -62,7 +62,8 @@ def read_documents(data: bytes) -> Iterator[Any]:
     except yaml.MarkedYAMLError as error:
         templated = "{{" in text
         remedy = "Render the template first, as with `helm template`" if templated else "Correct the YAML"
-        raise Unreadable(error.problem_mark.line + 1 if error.problem_mark else 1, str(error.problem), remedy) from None
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise Unreadable(line, f"it cannot be read as YAML ({error.problem})", remedy) from None
     except yaml.YAMLError as error:
         line = text.encode()[: getattr(error, "position", 0)].count(b"\n") + 1
         raise Unreadable(line, "it has a character that YAML does not allow", "Remove it") from None

@@ -74,7 +74,7 @@ class Object(Struct, frozen=True):
         meta = self.metadata
         annotations = {key: value for key, value in meta.annotations.items() if key != STATUS_ANNOTATION}
         body = [getattr(self, name) for name in self.__struct_fields__ if name not in ("metadata", "status")]
-        return meta.uid, meta.labels, annotations, meta.finalizers, self.deleting, body
+        return meta.uid, meta.generation, meta.labels, annotations, meta.finalizers, self.deleting, body
 
 
 T = TypeVar("T", bound=Object)

@@ -55,7 +55,9 @@ def metadata_refusals(body: Json) -> Iterator[Refusal]:
     for field in ("name", "namespace"):
         value = metadata.get(field) or "default"
         if not isinstance(value, str) or len(value) > 253 or not _SUBDOMAIN.fullmatch(value):
-            yield Refusal(["metadata", field], f"{value!r} is not valid", "Use lower-case letters, digits, - and .")
+            yield Refusal(
+                ["metadata", field], f"{value!r} is not valid", "Use lower-case letters, digits, dots and hyphens"
+            )
     for field in ("annotations", "labels"):
         values = metadata.get(field, {})
         for key, value in values.items() if isinstance(values, dict) else ():

@@ -116,7 +116,7 @@ SERVICE = [
     ("inbound-sg-rules-on-private-link-traffic", "off", "PrivateLinkTraffic: off", {}),
     ("enable-icmp-for-path-mtu-discovery", "on", "IpProtocol: icmp", {}),
     ("ssl-cert", CERTIFICATE, "Protocol: TLS", {}),
-    ("ssl-ports", "http", "Protocol: TLS", SSL | {"ssl-ports": "dns"}),
+    ("ssl-ports", "http", "Protocol: TLS, Port: 80", SSL | {"ssl-ports": "dns"}),
     ("ssl-negotiation-policy", "ELBSecurityPolicy-TLS13-1-2-2021-06", "TLS13", SSL),
     ("alpn-policy", "HTTP2Only", "HTTP2Only", SSL),
     ("backend-protocol", "ssl", "targetGroupProtocol: TLS", SSL),

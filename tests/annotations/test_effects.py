@@ -1,5 +1,7 @@
 """Each annotation goes through the whole pipeline into a sandbox, once with it and once without."""
 
+from ipaddress import ip_network
+
 import msgspec
 import pytest
 
@@ -46,7 +48,7 @@ def objects_for(family, annotations):
     if family is alb.FAMILY:
         return SECRET, m.deployment(), m.service(), m.ingress(annotations=annotations)
     ports = PORTS if {"ssl-ports", "enable-tcp-udp-listener", "quic-enabled-ports"} & set(annotations) else PORTS[:1]
-    return m.service("next"), m.nlb(annotations=annotations, ports=ports)
+    return m.deployment(), m.service("next"), m.nlb(annotations=annotations, ports=ports)
 
 
 CASES = [(alb.FAMILY, *case) for case in INGRESS] + [(nlb.FAMILY, *case) for case in SERVICE]
@@ -122,16 +124,18 @@ def test_the_type_makes_a_service_without_a_class_ours(lab):
 def test_addresses_go_to_the_subnets_that_hold_them(lab):
     subnet = lab.sandbox.call("ec2", "DescribeSubnets")["Subnets"][0]
     private = subnet["CidrBlock"].rpartition(".")[0] + ".99"
-    block = subnet["Ipv6CidrBlockAssociationSet"][0]["Ipv6CidrBlock"].partition("::")[0]
+    block = ip_network(subnet["Ipv6CidrBlockAssociationSet"][0]["Ipv6CidrBlock"])
+    address, prefix = str(block[99]), f"{block[1 << 48]}/80"
     annotations = {
         "subnets": subnet["SubnetId"],
         "ip-address-type": "dualstack",
         "private-ipv4-addresses": private,
-        "ipv6-addresses": f"{block}::99",
+        "ipv6-addresses": address,
         "enable-prefix-for-ipv6-source-nat": "on",
-        "source-nat-ipv6-prefixes": f"{block}:1::/80",
+        "source-nat-ipv6-prefixes": prefix,
     }
     lab.apply(m.nlb(annotations=annotations))
     lab.start()
     lab.settle()
-    assert all(text in str(lab.aws.balancer()) for text in (private, f"{block}::99", f"{block}:1::/80"))
+    assert not lab.warnings("web")
+    assert all(text in str(lab.aws.balancer()) for text in (private, address, prefix))

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from pkg.aws.limiter import PUBLISHED_LIMITS, Limit, Limiter
+from pkg.aws.limiter import Limit, Limiter
 from pkg.runtime.clock import Clock
 from pkg.runtime.priority import Later, Priority
 from pkg.runtime.workers import Result, Workers
@@ -74,7 +74,7 @@ def test_an_endpoint_change_gets_the_next_token_before_an_older_edit():
 
 
 def test_a_long_wait_frees_the_worker():
-    limiter = Limiter(PUBLISHED_LIMITS, StillClock())
+    limiter = Limiter([Limit("elbv2", "", 0.1, 1)], StillClock())
+    limiter.acquire("elbv2", "CreateLoadBalancer")
     with pytest.raises(Later):
-        for _ in range(11):
-            limiter.acquire("elbv2", "CreateLoadBalancer")
+        limiter.acquire("elbv2", "CreateLoadBalancer")

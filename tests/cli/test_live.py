@@ -34,7 +34,7 @@ def test_a_live_plan_is_empty_until_something_differs(lab, tmp_path):
 
 
 def test_a_read_only_client_refuses_to_write(lab):
-    with pytest.raises(Exception, match="read-only"):
+    with pytest.raises(Exception, match="can only read"):
         Client(str(lab.plane.kubeconfig), read_only=True).request(
             "DELETE", lab.api.path("Ingress", lab.namespace, "web")
         )

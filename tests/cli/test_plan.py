@@ -3,6 +3,7 @@ import socket
 
 import pytest
 import yaml
+from markdown_it import MarkdownIt
 
 from tests.conftest import ROOT
 from tests.harness.cli import as_yaml, lbc, plan
@@ -35,7 +36,8 @@ def test_a_plan_opens_no_connection_whatever_the_environment(monkeypatch):
     ids=["bom", "utf-16", "crlf", "noise", "json list"],
 )
 def test_every_form_of_the_same_input_gives_the_same_plan(data):
-    assert lbc("plan", "-f", "-", input=data).stdout == lbc("plan", "-f", "-", input=WEB).stdout
+    result = lbc("plan", "-f", "-", input=data)
+    assert result.exit_code == 0 and result.stdout == lbc("plan", "-f", "-", input=WEB).stdout
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
@@ -43,8 +45,15 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
 
 @pytest.mark.parametrize(
     ("text", "said"),
-    [(BOMB, "alias"), ("[" * 5000, "100"), ("a: [", "YAML"), ("\x00\x01", "")],
-    ids=["bomb", "deep", "syntax", "binary"],
+    [
+        (BOMB, "alias"),
+        ("[" * 5000, "nest"),
+        ("a: " + "[" * 101 + "]" * 101, "100"),
+        ("a: [", "YAML"),
+        ("\x00\x01", "character"),
+        (as_yaml(service() | {"kind": "service."}), "no kind"),
+    ],
+    ids=["bomb", "deep", "over the limit", "syntax", "binary", "misspelt kind"],
 )
 def test_hostile_input_is_one_clear_error(text, said):
     result = lbc("plan", "-f", "-", "-o", "json", input=text)
@@ -89,9 +98,10 @@ def test_a_diff_has_its_exit_code(tmp_path, new, code, shown):
 
 @pytest.mark.parametrize("output", ["text", "markdown"])
 def test_users_text_stays_text(output):
-    text = as_yaml(service(), ingress(annotations={"scheme": "<b>\x1b[31m"}), ingress("odd", {'/"<b>': "web"}))
+    text = as_yaml(service(), ingress(annotations={"scheme": "\n```\n<b>\x1b[31m"}), ingress("odd", {'/"<b>': "web"}))
     shown = lbc("plan", "-f", "-", "-o", output, input=text).stdout
-    assert "\x1b" not in shown and (output == "text" or ("<b>" not in shown and "```mermaid" in shown))
+    assert "\x1b" not in shown and "<b>" in shown
+    assert output == "text" or ("<b>" not in MarkdownIt().render(shown) and "```mermaid" in shown)
 
 
 @pytest.mark.parametrize(("url", "expect", "code"), [("/api/x", "api", 0), ("/apis", "api", 1), (":81/", "refused", 0)])

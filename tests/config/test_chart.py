@@ -169,7 +169,7 @@ def test_the_controller_keeps_its_own_certificate_by_default(default):
     assert {grant for grant in default.grants if grant[1] == "secrets" or "webhook" in grant[1]} == {
         ("create", "secrets", None),
         ("get", "secrets", "aws-load-balancer-webhook-ca"),
-        ("update", "secrets", "aws-load-balancer-webhook-ca"),
+        ("patch", "secrets", "aws-load-balancer-webhook-ca"),
         ("get", "mutatingwebhookconfigurations", "aws-load-balancer-webhook"),
         ("patch", "mutatingwebhookconfigurations", "aws-load-balancer-webhook"),
         ("get", "validatingwebhookconfigurations", "aws-load-balancer-webhook"),
@@ -232,7 +232,7 @@ def test_the_ingress_webhook_fails_closed_when_it_guards_tenants(chart, values, 
 
 
 def test_only_what_cannot_be_patched_is_updated(default):
-    assert {resource for verb, resource, _ in default.grants if verb == "update"} == {"configmaps", "leases", "secrets"}
+    assert {resource for verb, resource, _ in default.grants if verb == "update"} == {"configmaps", "leases"}
 
 
 def test_secrets_are_listed_only_on_request(chart, default):

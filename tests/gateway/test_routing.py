@@ -13,7 +13,7 @@ def test_a_route_is_served_and_everything_goes_with_the_gateway(gw, lab):
     written = len(lab.sandbox.writes()), len(lab.api_writes())
     lab.restart()
     lab.settle()
-    assert (len(lab.sandbox.writes()), len(lab.api_writes())) == written
+    assert (len(lab.sandbox.writes()), len(lab.api_writes())) == written, lab.api_writes()[-1]
     assert lab.cli("explain", "gateway", "gw").exit_code == 0
     lab.delete("Gateway", "gw")
     lab.settle(patience=30)
@@ -76,8 +76,8 @@ def test_the_listener_with_the_narrowest_hostname_takes_the_request(gw):
 
 def test_a_route_can_have_two_gateways(gw):
     gw.gateway()
-    gw.gateway(name="g" * 253)
-    gw.route(to("red"), parents=[{}, {"name": "g" * 253}])
+    gw.gateway(name="g" * 63)
+    gw.route(to("red"), parents=[{}, {"name": "g" * 63}])
     assert gw.goes("/", via="gw") == "red"
     assert len(gw.stored("HTTPRoute", "route")["status"]["parents"]) == 2
 

@@ -80,7 +80,7 @@ class Lab(logging.Handler):
         if self.wipe:
             self._wipe()
         assert not self.sandbox.crashes and not self.kubelet.crashes
-        assert not self.logged("unexpected error")
+        assert not (crashes := self.logged("unexpected error")), crashes[0]["stacktrace"]
 
     def emit(self, record):
         line = {"level": record.levelname.lower(), "msg": record.getMessage()} | getattr(record, "fields", {})
@@ -170,7 +170,8 @@ class Lab(logging.Handler):
     def settle(self, patience=3):
         """Waits until the cluster is at rest, the caches equal it, and the leader's queues are idle.
 
-        Work that is due within `patience` seconds is done too, by skipping the clock ahead.
+        Work that is due within `patience` seconds is done too, by skipping the clock ahead. With more than the
+        default, all of that time passes.
         """
         deadline, horizon, before = time.monotonic() + 40, self.clock.monotonic() - time.monotonic() + patience, None
         while True:
@@ -186,10 +187,11 @@ class Lab(logging.Handler):
                     lag = "work is due"
             if not lag:
                 found, objects = quiet.versions(self.api, app)
-                lag = quiet.cluster_lag(self.api, objects)
+                lag = quiet.cluster_lag(self.api, objects, app.options.settings.watch_namespace)
                 lag = lag or (found != quiet.cached_versions(app) and "the caches are behind")
                 # Twice the same: a handler may not have run yet when its cache already shows the change.
                 if not lag and found == before and all(queue.idle for queue in queues.values()):
+                    self.clock.skip(max(0, horizon - self.clock.monotonic() + time.monotonic()) * (patience > 3))
                     return
                 before = None if lag else found
             else:

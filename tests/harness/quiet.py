@@ -24,15 +24,16 @@ def cached_versions(app):
     }
 
 
-def cluster_lag(api, objects):
+def cluster_lag(api, objects, namespace):
     """What the kubelet or the controller manager has yet to do, if anything."""
     pods = objects["Pod"]
     for pod in pods:
         if _awaits_kubelet(pod):
             return f"the kubelet has not handled the pod {pod['metadata']['name']}"
-    for deployment in api.list("Deployment"):
+    for deployment in api.list("Deployment", namespace or None):
         template = deployment["spec"]["template"]
-        own = [pod for pod in _selected(pods, deployment, template["metadata"]["labels"]) if not _deleting(pod)]
+        own = _selected(pods, deployment, template["metadata"]["labels"])
+        own = [pod for pod in own if pod["metadata"].get("ownerReferences") and not _deleting(pod)]
         unseen = deployment["status"].get("observedGeneration") != deployment["metadata"]["generation"]
         wanted, status = deployment["spec"]["replicas"], deployment["status"]
         # A rollout may rightly stall with too many pods, but not while all of them are ready.

@@ -49,7 +49,7 @@ def test_an_oidc_secret_is_recorded_without_a_write_then_rotated_and_never_shown
 
 
 def test_a_checkpoint_goes_before_the_targets_change(lab):
-    marked = binding(lab.sandbox.add_target_group("web"))
+    marked = binding(lab.sandbox.add_target_group(name="web"))
     marked["metadata"]["annotations"]["elbv2.k8s.aws/checkpoint"] = "upstream's"
     lab.apply(service(), marked)
     lab.start()
@@ -76,7 +76,7 @@ def test_a_class_parameter_wins_over_the_annotation(lab):
 
 
 def test_a_multi_cluster_binding_leaves_the_targets_of_others(lab):
-    arn = lab.sandbox.add_target_group("web")
+    arn = lab.sandbox.add_target_group(name="web")
     lab.aws.elb("RegisterTargets", TargetGroupArn=arn, Targets=[{"Id": "10.0.70.70", "Port": 80}])
     lab.apply(deployment(), service(), binding(arn, multiClusterTargetGroup=True))
     lab.start()
@@ -104,8 +104,20 @@ def test_node_rules_go_to_the_group_of_the_pods_interface(lab, kind):
         "own interface": lambda node: lab.sandbox.add_pod_eni([group], node_name=node),
         "fargate": lambda node: lab.sandbox.add_pod_eni([group]),
     }[kind]
-    lab.apply(deployment(), service(), ingress())
+    if kind == "fargate":
+        lab.patch("Node", "node-a", {"metadata": {"labels": {"eks.amazonaws.com/compute-type": "fargate"}}})
+    marks = {"vpc.amazonaws.com/pod-eni": "[]"} if kind == "own interface" else {}
+    lab.apply(pod(annotations=marks, nodeName="node-a"), service(), ingress())
     lab.start()
     lab.settle()
     (opened,) = (found["GroupId"] for found in lab.aws.security_groups() if "targetGroupBinding" in str(found))
     assert (opened == group) is (kind != "prefix")
+
+
+def test_the_default_certificate_is_listed_among_the_others_as_upstream_lists_it(lab):
+    lab.start()
+    for certificate in (lab.sandbox.add_certificate(host) for host in ("a.example", "b.example")):
+        lab.apply(service(), ingress(annotations={"certificate-arn": certificate}))
+        lab.settle()
+        listed = lab.aws.elb("DescribeListenerCertificates", ListenerArn=lab.aws.listeners()[443]["ListenerArn"])
+        assert [found["CertificateArn"] for found in listed["Certificates"]] == [certificate] * 2

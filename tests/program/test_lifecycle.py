@@ -54,7 +54,7 @@ def test_a_second_pass_and_an_audit_write_nothing(lab):
 
 def test_the_calls_that_each_operation_costs(lab):
     paths = {f"/p{number}": "web" for number in range(10)}
-    lab.apply(deployment(), service(), ingress(paths=paths))
+    lab.apply(deployment(replicas=3), service(), ingress(paths=paths))
     for number in range(30):
         lab.sandbox.add_target_group(f"somebody-elses-{number}")
     lab.start()

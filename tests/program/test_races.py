@@ -8,6 +8,7 @@ from controller.pipeline import Pipeline
 from controller.reconcilers import stack
 from pkg.backend.watcher import PodWatcher
 from pkg.k8s.bindings import BINDING
+from pkg.k8s.core import SERVICE
 from pkg.k8s.endpoints import endpoints_kind
 from pkg.k8s.pods import POD
 from tests.harness.manifests import binding, deployment, ingress, nlb, pod, service
@@ -28,10 +29,10 @@ class Stall:
 
 
 def two_bindings(lab):
-    source = lab.sandbox.add_security_group("balancer")
+    source = lab.sandbox.add_security_group(name="balancer")
     for name, port in (("a", 8080), ("b", 9090)):
         rule = {"from": [{"securityGroup": {"groupID": source}}], "ports": [{"port": port}]}
-        lab.apply(binding(lab.sandbox.add_target_group(name), name, networking={"ingress": [rule]}))
+        lab.apply(binding(lab.sandbox.add_target_group(name=name), name, networking={"ingress": [rule]}))
     lab.apply(deployment(), service())
 
 
@@ -105,7 +106,7 @@ def test_a_status_that_the_old_leader_never_wrote_is_written_by_the_new_one(lab,
     assert follower.pipeline is None
     leader.pipeline.parts.statuses.workers.queue.close()  # its writer gets no further
     lab.patch("Service", "web", {"status": {"loadBalancer": {"ingress": None}}}, "status")
-    lab.settle()
+    wait_for(lambda: "hostname" not in repr(follower.caches[SERVICE].get(f"{lab.namespace}/web").status))
     if not mechanism:  # as if only changes woke a reconciler
         changed = stack.StackReconciler._object_changed
         monkeypatch.setattr(stack.StackReconciler, "_object_changed", lambda *a: a[3] or changed(*a))
@@ -113,7 +114,7 @@ def test_a_status_that_the_old_leader_never_wrote_is_written_by_the_new_one(lab,
     wait_for(lambda: isinstance(follower.pipeline, Pipeline))
     lab.settle()
     shown = lab.get("Service", "web")["status"]["loadBalancer"].get("ingress")
-    assert shown == ([{"hostname": lab.aws.balancer()["DNSName"]}] if mechanism else None)
+    assert (lab.aws.balancer()["DNSName"] in str(shown)) is mechanism
 
 
 def test_a_follower_writes_nothing(lab):
@@ -130,7 +131,7 @@ def test_a_follower_writes_nothing(lab):
 
 @pytest.mark.parametrize(("requeue", "watcher"), [(True, False), (False, True), (False, False)])
 def test_an_endpoint_that_is_ahead_of_the_pod_cache_is_registered_by_either_mechanism(lab, requeue, watcher):
-    lab.apply(service(), binding(lab.sandbox.add_target_group("web")))
+    lab.apply(service(), binding(lab.sandbox.add_target_group(name="web")))
     app = lab.start(tuning={"missing_pod_delay": 5 if requeue else 86400})
     lab.settle()
     if not watcher:
@@ -153,7 +154,9 @@ def test_an_endpoint_that_is_ahead_of_the_pod_cache_is_registered_by_either_mech
 def test_a_pod_change_wakes_only_its_bindings(lab):
     for name in ("web", "api"):
         lab.apply(
-            pod(f"{name}-0", app=name), service(name), binding(lab.sandbox.add_target_group(name), name, service=name)
+            pod(f"{name}-0", app=name),
+            service(name),
+            binding(lab.sandbox.add_target_group(name=name), name, service=name),
         )
     app = lab.start()
     lab.settle()

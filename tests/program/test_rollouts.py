@@ -74,7 +74,7 @@ def test_a_gate_whose_binding_never_comes_is_released(lab):
 
 
 def test_a_group_with_no_load_balancer_opens_its_gates_after_a_minute(lab):
-    lab.apply(service(), binding(lab.sandbox.add_target_group("web")), pod(gates=["web"]))
+    lab.apply(service(), binding(lab.sandbox.add_target_group(name="web")), pod(gates=["web"]))
     lab.start()
     lab.settle(patience=30)
     assert gate(lab)["status"] == "False"
@@ -88,7 +88,7 @@ def test_a_rejected_target_is_named_and_holds_up_no_other(lab):
     lab.settle()
     bad, *good = (item["status"]["podIP"] for item in lab.list("Pod"))
     mend = lab.aws.fail("RegisterTargets", "InvalidTarget", lambda call: f"'{bad}'" in str(call.params))
-    lab.apply(binding(lab.sandbox.add_target_group("web")))
+    lab.apply(binding(lab.sandbox.add_target_group(name="web")))
     lab.settle()
     assert lab.aws.targets() == set(good) and bad in str(lab.warnings("web"))
     mend()
@@ -136,7 +136,7 @@ def test_node_rules_widen_first_and_narrow_late(lab):
 @pytest.mark.parametrize("seed", range(3))
 def test_targets_converge_whatever_the_order_of_events_and_never_lose_a_good_pod(lab, seed):
     chance, serving, wrongly = random.Random(seed), set(), []
-    lab.apply(service(), binding(lab.sandbox.add_target_group("web")))
+    lab.apply(service(), binding(lab.sandbox.add_target_group(name="web")))
     app = lab.start()
     valves = [threading.Event() for _ in range(3)]
     for valve, cache in zip(

@@ -1,21 +1,21 @@
 import pytest
 
+from pkg.k8s.bindings import BINDING
 from pkg.k8s.client import Client
-from pkg.k8s.core import SERVICE
 from pkg.runtime.cache import Cache
 from pkg.runtime.informer import Informer
 from pkg.sandbox.relay import Relay
-from tests.harness.manifests import service
+from tests.harness.manifests import binding
 from tests.harness.waiting import wait_for
 
 
 @pytest.fixture
 def watched(lab):
-    """Starts an informer on the lab's Services, through a relay. Returns it, its cache, the relay and its events."""
+    """Starts an informer on the lab's bindings, through a relay. Returns it, its cache, the relay and its events."""
     started = []
 
     def start(**arguments):
-        relay, cache, events = Relay(lab.plane), Cache(SERVICE), []
+        relay, cache, events = Relay(lab.plane), Cache(BINDING), []
         cache.subscribe(lambda old, new, initial: events.append(((new or old).name, new is not None, initial)))
         informer = Informer(Client(str(relay.kubeconfig_for(lab.token))), cache, lab.namespace, **arguments)
         started.append((informer, relay))
@@ -30,7 +30,7 @@ def watched(lab):
 
 
 def test_a_paged_list_reaches_the_handlers_before_the_cache_is_synced(lab, watched):
-    lab.apply(*(service(f"s{number}", type="ClusterIP") for number in range(7)))
+    lab.apply(*(binding("arn", f"s{number}") for number in range(7)))
     *_, events = watched(page_size=2)
     assert events == [(f"s{number}", True, True) for number in range(7)]
 
@@ -38,16 +38,16 @@ def test_a_paged_list_reaches_the_handlers_before_the_cache_is_synced(lab, watch
 def test_a_silent_connection_is_replaced(lab, watched):
     _, cache, relay, _ = watched(silence=1.5)
     relay.go_silent(only_existing=True)
-    lab.apply(service())
+    lab.apply(binding("arn"))
     wait_for(lambda: len(cache) == 1)
 
 
 def test_an_expired_watch_relists_and_delivers_the_deletions_in_the_gap(lab, watched):
-    lab.apply(service("gone"), service("kept"))
+    lab.apply(binding("arn", "gone"), binding("arn", "kept"))
     informer, _, relay, events = watched()
     relay.drop_connections(refuse_new=True)
-    lab.delete("Service", "gone")
-    lab.apply(service("new"))
+    lab.delete("TargetGroupBinding", "gone")
+    lab.apply(binding("arn", "new"))
     informer._version = "1"  # older than anything that the server remembers, so it answers 410
     relay.resume()
     wait_for(lambda: len(events) == 4)

@@ -103,7 +103,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ $prefix }}-webhook-ca]
-    verbs: [get, update]
+    verbs: [get, patch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
