@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from prometheus_client import Counter, Gauge, Histogram
 
+from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.meta import split_key
 from pkg.runtime.cache import Caches
 from pkg.runtime.metrics import GO_BUCKETS
@@ -19,8 +20,11 @@ _STAGES = Histogram(
 _OBJECTS = Gauge("awslbc_controller_cache_object_total", "Objects in a cache", ["resource"])
 _FAILING = Gauge("awslbc_object_failing", "1 for an object whose last pass failed", ["kind", "namespace", "name"])
 _QUOTAS = Gauge("awslbc_quota_usage_ratio", "The share of an AWS quota that a stack uses", ["stack", "quota"])
-
-
+_GROUPS = Gauge(
+    "aws_target_group_info",
+    "Joins a Service to CloudWatch's name for its group",
+    ["namespace", "service", "target_group"],
+)
 _PENDING = Gauge("awslbc_dry_run_pending_changes", "Changes that a dry run would make", ["stack"])
 REPAIRS = Counter("awslbc_drift_repairs_total", "Changes that undid somebody else's", ["resource"])
 AUDITS = Counter("awslbc_audits_total", "Audits begun")
@@ -58,7 +62,14 @@ def forget_objects() -> None:
     ORPHANS.set(0)
 
 
+def _binding_changed(old: Binding | None, new: Binding | None, initial: bool) -> None:
+    for binding, value in ((old, None), (new, 1)):
+        if binding and (arn := binding.spec.target_group_arn):
+            _set(_GROUPS, (binding.namespace, binding.spec.service_ref.name, arn.rpartition(":")[2]), value)
+
+
 def count_objects_in(caches: Caches) -> None:
+    caches[BINDING].subscribe(_binding_changed)
     for cache in caches:
         _OBJECTS.labels(cache.kind.name.lower()).set_function(cache.__len__)
 

@@ -4,6 +4,8 @@ import ssl
 import threading
 from typing import Protocol
 
+from prometheus_client import Counter
+
 from controller.options import WebhookOptions
 from controller.server import Server
 from controller.webhooks.certificate_files import CertificateFiles
@@ -14,6 +16,8 @@ from pkg.runtime.clock import Clock
 from pkg.runtime.log import Log
 
 log = Log("webhooks")
+_LOADS = Counter("certwatcher_read_certificate_total", "Certificates loaded for the webhooks")
+_FAILURES = Counter("certwatcher_read_certificate_errors_total", "Failures to load one")
 _POLL_SECONDS = 0.5
 
 
@@ -65,6 +69,7 @@ class WebhookListener:
                 self._last_error = ""
             except (OSError, ApiError) as error:
                 self._absent = isinstance(error, FileNotFoundError)
+                _FAILURES.inc(not self._absent)
                 if str(error) != self._last_error:
                     outcome = (
                         "keep their last certificate" if self.listening else "are off until there is a certificate"
@@ -80,6 +85,7 @@ class WebhookListener:
         context = self._new_context()
         self._source.load_into(context)
         self._context, self._version = context, version
+        _LOADS.inc()
         log.info("loaded the webhooks' certificate")
         if not self.listening:
             from controller.webhooks.endpoint import routes  # a controller without webhooks never loads them

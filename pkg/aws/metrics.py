@@ -3,15 +3,20 @@
 from prometheus_client import Counter, Histogram
 
 from pkg.aws.errors import AwsError
+from pkg.runtime.metrics import GO_BUCKETS
 
 _CALL = ["service", "operation"]
 _OUTCOME = [*_CALL, "status_code", "error_code"]
 
 _CALLS = Counter("aws_api_calls_total", "AWS calls", _OUTCOME)
-_CALL_SECONDS = Histogram("aws_api_call_duration_seconds", "Length of a call, with its retries", _CALL)
+_CALL_SECONDS = Histogram(
+    "aws_api_call_duration_seconds", "Length of a call, with its retries", _CALL, buckets=GO_BUCKETS
+)
 _RETRIES = Histogram("aws_api_call_retries", "Retries in a call", _CALL, buckets=range(11))
 _REQUESTS = Counter("aws_api_requests_total", "HTTP requests to AWS", _OUTCOME)
-_REQUEST_SECONDS = Histogram("aws_api_request_duration_seconds", "Length of one HTTP request", _CALL)
+_REQUEST_SECONDS = Histogram(
+    "aws_api_request_duration_seconds", "Length of one HTTP request", _CALL, buckets=GO_BUCKETS
+)
 _DENIED = Counter("aws_api_call_permission_errors_total", "Calls that IAM denied", _OUTCOME)
 _OVER_QUOTA = Counter("aws_api_call_service_limit_exceeded_errors_total", "Calls that met a quota", _OUTCOME)
 _THROTTLED = Counter("aws_api_call_throttled_errors_total", "Calls that ended throttled", _OUTCOME)

@@ -13,11 +13,13 @@ from urllib.parse import urlencode
 
 import msgspec
 import urllib3
+from prometheus_client import Counter
 
 from pkg.k8s.api import ApiError
 from pkg.k8s.meta import Json, Kind, T, split_key
 
 _NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_REQUESTS = Counter("rest_client_requests_total", "Requests to the API server", ["code", "host", "method"])
 _CONNECT_SECONDS = 5.0
 
 
@@ -80,6 +82,7 @@ class Client:
 
         self._read_only = read_only
         self._configuration = _configuration(kubeconfig, context)
+        self._host = self._configuration.host.partition("://")[2]
         self._pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
 
     def _open(
@@ -101,9 +104,11 @@ class Client:
                 preload_content=False,
                 redirect=False,
             )
+            _REQUESTS.labels(response.status, self._host, method).inc()
             if response.status >= 300:
                 raise ApiError(response.status, _reason(response))
         except (urllib3.exceptions.HTTPError, OSError) as error:
+            _REQUESTS.labels("<error>", self._host, method).inc()
             raise ApiError(0, f"the API server did not answer {method} {path.partition('?')[0]}: {error}") from error
         return response
 

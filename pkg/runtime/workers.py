@@ -64,7 +64,7 @@ class Workers:
         self._started[key] = time.monotonic()
         result = self._attempt(key, urgency)
         took = time.monotonic() - self._started.pop(key)
-        self._metrics.finished(result.failed, result.again_in is not None, waited, took)
+        self._metrics.finished(key, result.failed, result.again_in is not None, waited, took)
         delay = result.again_in
         if result.failed:
             self._failures[key] = self._failures.get(key, 0) + 1

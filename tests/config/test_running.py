@@ -68,7 +68,7 @@ def live_a_life(lab, replicas, rotate):
     lab.delete("Service", "db")
     wait_for(lambda: not lab.leftovers())
     requests = lab.plane.requests_by(f"system:serviceaccount:kube-system:{NAME}")
-    assert requests and not [request for request in requests if request.code == 403]
+    assert requests and not [request for request in requests if request.status == 403]
     return heir
 
 
