@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import click
 import urllib3
 
-from benchmarks.common import member, own_lab, usage
+from benchmarks.measuring import member, own_lab, usage
 from pkg.sandbox.kubelet import MANUAL_LABEL
 from tests.harness.manifests import binding, pod, service
 from tests.harness.waiting import wait_for

@@ -8,7 +8,7 @@ import time
 
 import click
 
-from benchmarks.common import member, own_lab, usage
+from benchmarks.measuring import member, own_lab, usage
 from pkg.sandbox.account import AwsFault
 from pkg.sandbox.admin_api import ApiError
 from pkg.sandbox.relay import Relay
