@@ -14,10 +14,12 @@ from pkg.k8s.endpoints import endpoints_kind
 from pkg.k8s.meta import seconds_of, split_key
 from pkg.k8s.pods import POD
 from pkg.networking.node_rules import sources_of
+from pkg.runtime.cache import version_number
 from pkg.runtime.priority import Priority
 from pkg.runtime.workers import Result, Workers, soonest
 
 GATE_PATIENCE = 300.0
+_LIKELY_CHANGED = 3
 
 
 class BindingReconciler:
@@ -31,10 +33,20 @@ class BindingReconciler:
         self._dependencies = parts.dependencies(
             lambda key, initial: self._queue.add(key, Priority.STARTUP if initial else Priority.ENDPOINTS)
         )
+        self._queue_latest_first()
         parts.subscribe(BINDING, self._binding_changed)
         parts.subscribe(NAMESPACE, self._namespace_changed)
         watcher = PodWatcher(parts.caches, endpoints_kind(parts.settings.enable_endpoint_slices), self._queue.add)
         self.stop_watching_pods = parts.subscribe(POD, watcher.changed)
+
+    def _queue_latest_first(self) -> None:
+        """What changed while nobody led sends no event. It is among the endpoints that changed last."""
+        caches = self._parts.caches
+        endpoints = caches[endpoints_kind(self._parts.settings.enable_endpoint_slices)]
+        latest = sorted(endpoints.all(), key=lambda found: -version_number(found.metadata.resource_version))
+        bindings = (binding for found in latest for binding in caches[BINDING].find("service", found.service or ""))
+        for rank, binding in enumerate(bindings):
+            self._queue.add(binding.key, Priority.ENDPOINTS if rank < _LIKELY_CHANGED else Priority.STARTUP)
 
     def _binding_changed(self, old: Binding | None, new: Binding | None, initial: bool) -> None:
         if initial and new:

@@ -14,7 +14,7 @@ from pkg.k8s.meta import Kind, T
 Handler = Callable[[T | None, T | None, bool], None]
 
 
-def _version(resource_version: str) -> int:
+def version_number(resource_version: str) -> int:
     return int(resource_version) if resource_version.isdigit() else 0
 
 
@@ -61,7 +61,7 @@ class Cache(Generic[T]):
     def observe(self, obj: T, *, deleted: bool = False) -> None:
         """Take a watch event."""
         with self._changing:
-            self._position = _version(obj.metadata.resource_version)
+            self._position = version_number(obj.metadata.resource_version)
             if self._caught_up(obj.key, self._position):
                 self._store(obj.key, None if deleted else obj)
 
@@ -78,10 +78,10 @@ class Cache(Generic[T]):
                     listed.add(key)
                     old = self._objects.get(key)
                     changed = old is None or old.metadata.resource_version != obj.metadata.resource_version
-                    if self._caught_up(key, _version(version)) and changed:
+                    if self._caught_up(key, version_number(version)) and changed:
                         self._store(key, obj)
         with self._changing:
-            self._position = _version(version)
+            self._position = version_number(version)
             for key in self._objects.keys() - listed:
                 if self._caught_up(key, self._position):
                     self._store(key, None)
@@ -90,7 +90,7 @@ class Cache(Generic[T]):
 
     def assume(self, obj: T) -> None:
         """Take the answer to our own write, so that the next pass does not repeat it."""
-        version = _version(obj.metadata.resource_version)
+        version = version_number(obj.metadata.resource_version)
         with self._changing:
             if version > max(self._position, self._ahead.get(obj.key, 0)):
                 self._ahead[obj.key] = version

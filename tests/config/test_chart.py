@@ -6,6 +6,8 @@ import re
 import pytest
 import yaml
 
+from controller.webhooks.table import WEBHOOKS
+
 from .chart import NAME, Refused
 from .files import CHART
 
@@ -260,3 +262,10 @@ def test_the_crds_come_with_the_chart_and_are_never_pruned(chart, default):
             "helm.sh/resource-policy": "keep",
             "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
         }
+
+
+def test_the_chart_registers_the_webhooks_that_the_code_declares(default):
+    shipped = {
+        (hook["clientConfig"]["service"]["path"], *hook["rules"][0]["resources"]) for hook in default.webhooks.values()
+    }
+    assert shipped == {(hook.path, hook.resource) for hook in WEBHOOKS}

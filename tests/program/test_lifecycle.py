@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.harness.manifests import deployment, ingress, nlb, pod, service
+from tests.harness.manifests import binding, deployment, ingress, nlb, pod, service
 from tests.harness.process import http_get
 from tests.harness.waiting import wait_for
 
@@ -112,3 +112,18 @@ def test_a_watched_namespace_leaves_the_rest_alone(lab):
     lab.delete("Ingress", "web")
     lab.settle(patience=700)
     assert lab.aws.route() == "web" and lab.aws.node_rules() == {(8080, 8080)}
+
+
+def test_a_restart_looks_first_at_the_endpoints_that_changed_last(lab):
+    for name in (f"s{number}" for number in range(12)):
+        lab.apply(service(name), binding(lab.sandbox.add_target_group(name=name), name, service=name))
+    lab.start()
+    lab.settle()
+    lab.stop(lab.apps[0])
+    lab.apply(pod(app="s9"))
+    wait_for(lambda: '"ready": true' in json.dumps(lab.list("EndpointSlice")))
+    lab.sandbox.calls.clear()
+    lab.start("--targetgroupbinding-max-concurrent-reconciles=1")
+    lab.settle()
+    asked = [call.params["TargetGroupArn"] for call in lab.sandbox.calls if call.operation == "DescribeTargetHealth"]
+    assert len(asked) == 12 and "/s9/" in str(asked[:3])
