@@ -10,9 +10,10 @@ from typing import Any
 
 from controller import metrics
 from controller.options import Options
-from controller.parts import Ends, watched_kinds
+from controller.parts import Ends
 from controller.pipeline import Pipeline
 from controller.server import Server
+from controller.watching import Watching
 from controller.webhooks.listener import WebhookListener
 from controller.webhooks.review import Admission
 from pkg.aws.client import Aws
@@ -24,11 +25,9 @@ from pkg.backend import metrics as target_metrics
 from pkg.k8s.api import ApiError
 from pkg.k8s.client import Client, ConfigurationError
 from pkg.model.problems import Unresolved
-from pkg.runtime.cache import Caches
 from pkg.runtime.clock import Clock
 from pkg.runtime.election import Election, LeaseTiming
 from pkg.runtime.fence import Fence
-from pkg.runtime.informer import Informer
 from pkg.runtime.log import Log
 
 log = Log("app")
@@ -40,6 +39,7 @@ class App:
         self,
         options: Options,
         *,
+        watching: Watching | None = None,
         on_failure: Callable[[], None] = lambda: None,
         clock: Clock | None = None,
         transport: Callable[..., Any] | None = None,
@@ -48,9 +48,9 @@ class App:
         """`on_failure` is called when the controller cannot start; `failure` then says why."""
         self.options, self._on_failure, self._transport = options, on_failure, transport
         self._clock, self._lease_timing = clock or Clock(), lease_timing or LeaseTiming()
-        self.caches = Caches(watched_kinds(options.settings))
+        self._watching = watching or Watching(options)
+        self.caches, self.informers = self._watching.caches, self._watching.informers
         self.server = Server()
-        self.informers: list[Informer[Any]] = []
         self.webhooks: WebhookListener | None = None
         self.election: Election | None = None
         self.pipeline: Pipeline | None = None  # while leading
@@ -64,14 +64,11 @@ class App:
         for warning in self.options.warnings:
             log.warning(warning)
         try:
-            client = Client(self.options.kubeconfig, read_only=self.options.dry_run)
+            client = self._watching.start()
             self._listen(client)
         except ConfigurationError as error:
             self._fail(str(error))
             return
-        for cache in self.caches:
-            self.informers.append(Informer(client, cache, self.options.settings.watch_namespace))
-            self.informers[-1].start()
         metrics.count_objects_in(self.caches)
         threading.Thread(target=self._start_up, args=(client,), name="start-up", daemon=True).start()
 

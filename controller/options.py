@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import click
@@ -11,11 +11,11 @@ from click.core import ParameterSource
 from controller.flag_parsing import BadFlag, gate_warnings, settings_from
 from controller.flag_syntax import Rates
 from controller.flags import RUN_FLAGS
-from controller.parts import Tuning
 from pkg.aws.limiter import PUBLISHED_LIMITS, Limit
-from pkg.aws.sessions import SERVICE_IDS
+from pkg.aws.operations import SERVICE_IDS
 from pkg.k8s.client import own_namespace
 from pkg.model.settings import Settings
+from pkg.runtime.workers import MAX_BACKOFF
 
 Address = tuple[str, int]
 _SERVICES = {name.lower(): service for service, service_id in SERVICE_IDS.items() for name in (service, service_id)}
@@ -32,6 +32,20 @@ class WebhookOptions:
     secret: str
     service: str
     configuration: str
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The flags that say how the work is done, as opposed to what is built."""
+
+    state_namespace: str = "kube-system"
+    audit_period: float = 600
+    ingress_workers: int = 3
+    service_workers: int = 3
+    binding_workers: int = 3
+    gateway_workers: Mapping[str, int] = field(default_factory=lambda: {"alb": 3, "nlb": 3})
+    binding_max_backoff: float = MAX_BACKOFF
+    missing_pod_delay: float = 0.25  # the first requeue of a binding whose endpoints name a pod that the cache lacks
 
 
 @dataclass(frozen=True)

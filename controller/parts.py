@@ -1,10 +1,10 @@
 """What the reconcilers of one leadership share. A new leadership starts with new parts, and so trusts nothing old."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
+from controller.options import Tuning
 from pkg.aws.client import Aws
 from pkg.aws.inventory import Inventory
 from pkg.aws.targets import TargetInventory
@@ -13,13 +13,9 @@ from pkg.deploy.apply import Applier
 from pkg.deploy.deployer import Deployer
 from pkg.deploy.plan import Plan
 from pkg.deploy.state_store import StateStore
-from pkg.gateway.flavours import gateway_kinds
 from pkg.k8s.api import Api
 from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.client import Client
-from pkg.k8s.core import NAMESPACE, NODE, SERVICE
-from pkg.k8s.endpoints import endpoints_kind
-from pkg.k8s.ingress import INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS
 from pkg.k8s.meta import Kind, Object, Ref, T
 from pkg.k8s.pods import POD
 from pkg.model.problems import Problem
@@ -37,37 +33,7 @@ from pkg.runtime.fence import Fence
 from pkg.runtime.named_watches import NamedWatches
 from pkg.runtime.status import Statuses
 from pkg.runtime.view import Dependencies
-from pkg.runtime.workers import MAX_BACKOFF
 from pkg.runtime.writer import Writer
-
-
-def watched_kinds(settings: Settings) -> list[Kind[Any]]:
-    return [
-        POD,
-        endpoints_kind(settings.enable_endpoint_slices),
-        SERVICE,
-        NODE,
-        NAMESPACE,
-        INGRESS,
-        INGRESS_CLASS,
-        INGRESS_CLASS_PARAMS,
-        BINDING,
-        *gateway_kinds(settings),
-    ]
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """The flags that say how the work is done, as opposed to what is built."""
-
-    state_namespace: str = "kube-system"
-    audit_period: float = 600
-    ingress_workers: int = 3
-    service_workers: int = 3
-    binding_workers: int = 3
-    gateway_workers: Mapping[str, int] = field(default_factory=lambda: {"alb": 3, "nlb": 3})
-    binding_max_backoff: float = MAX_BACKOFF
-    missing_pod_delay: float = 0.25  # the first requeue of a binding whose endpoints name a pod that the cache lacks
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """`lbc run`: the controller as a process."""
 
+import contextlib
 import gc
 import logging
 import os
@@ -25,13 +26,19 @@ def command(context: click.Context, /, **_: Any) -> None:
         signal.signal(number, lambda *_: exit_codes.put(0))
 
     gc.disable()  # importing makes many objects and no garbage
-    from controller.app import App
     from controller.options import options_from
+    from controller.watching import Watching
+    from pkg.k8s.client import ConfigurationError
 
     options = options_from(context)
     log_to_stderr(options.log_level)
     sys.setswitchinterval(0.001)  # a webhook queues for the interpreter at every socket call
-    app = App(options, on_failure=lambda: exit_codes.put(1))
+    watching = Watching(options)
+    with contextlib.suppress(ConfigurationError):  # the App meets it again, and reports it
+        watching.start()
+    from controller.app import App
+
+    app = App(options, watching=watching, on_failure=lambda: exit_codes.put(1))
     app.start()
     gc.freeze()
     gc.enable()

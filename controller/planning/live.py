@@ -12,10 +12,11 @@ from click.core import ParameterSource
 from controller.commands import run
 from controller.flag_parsing import BadFlag
 from controller.options import Options, options_of
-from controller.parts import Ends, watched_kinds
+from controller.parts import Ends
 from controller.planning.applying import applied
 from controller.planning.manifests import Manifests
 from controller.planning.run import Results, Run
+from controller.watching import watched_kinds
 from pkg.aws.client import Aws
 from pkg.aws.limiter import Limiter
 from pkg.aws.placement import find_vpc

@@ -3,11 +3,12 @@
 import dataclasses
 from collections.abc import Callable
 
-from controller.parts import Ends, watched_kinds
+from controller.parts import Ends
 from controller.planning.imagined_cluster import ImaginedCluster
 from controller.planning.manifests import Manifests
 from controller.planning.run import Results, Run
 from controller.planning.stand_ins import StandIns
+from controller.watching import watched_kinds
 from pkg.aws.client import Aws
 from pkg.aws.limiter import Limiter
 from pkg.aws.sessions import Connection

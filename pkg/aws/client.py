@@ -14,8 +14,8 @@ from botocore import xform_name
 from pkg.aws import metrics
 from pkg.aws.errors import THROTTLING, AwsError
 from pkg.aws.limiter import Limiter
-from pkg.aws.operations import OPERATIONS, is_write
-from pkg.aws.sessions import SERVICE_IDS, Clients, Connection
+from pkg.aws.operations import OPERATIONS, SERVICE_IDS, is_write
+from pkg.aws.sessions import Clients, Connection
 from pkg.k8s.meta import Json
 from pkg.runtime.fence import Fence, NotLeader
 

@@ -37,3 +37,16 @@ def iam_action(service: str, operation: str) -> str:
 
 def is_write(operation: str) -> bool:
     return not operation.startswith(("Describe", "List", "Get", "Assume"))
+
+
+# How `--aws-api-endpoints`, `--aws-api-throttle` and the metrics name the services.
+SERVICE_IDS = {
+    "elbv2": "Elastic Load Balancing v2",
+    "ec2": "EC2",
+    "acm": "ACM",
+    "wafv2": "WAFV2",
+    "waf-regional": "WAF Regional",
+    "shield": "Shield",
+    "resourcegroupstaggingapi": "Resource Groups Tagging API",
+    "sts": "STS",
+}

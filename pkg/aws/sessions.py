@@ -14,18 +14,6 @@ import botocore.session
 from botocore.config import Config
 from botocore.credentials import CredentialProvider, CredentialResolver, DeferredRefreshableCredentials
 
-# How `--aws-api-endpoints`, `--aws-api-throttle` and the metrics name the services.
-SERVICE_IDS = {
-    "elbv2": "Elastic Load Balancing v2",
-    "ec2": "EC2",
-    "acm": "ACM",
-    "wafv2": "WAFV2",
-    "waf-regional": "WAF Regional",
-    "shield": "Shield",
-    "resourcegroupstaggingapi": "Resource Groups Tagging API",
-    "sts": "STS",
-}
-
 
 @dataclass(frozen=True)
 class Connection:

@@ -1,9 +1,11 @@
 """Keeps a cache equal to the API server: a paged list, then a watch, and a new list when the watch has expired."""
 
 import random
+import re
 import threading
 from collections.abc import Iterator
-from typing import Any, Generic, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from typing import Generic, TypeVar
 
 import msgspec
 
@@ -17,6 +19,7 @@ from pkg.runtime.log import Log
 log = Log("informer")
 W = TypeVar("W")
 _GONE = 410
+_TOKEN = re.compile(rb'[^\[]*"continue":"([\w-]+)"')  # built-in kinds have it before their items
 
 
 class _ListMeta(Struct, frozen=True):
@@ -29,9 +32,9 @@ class _Page(msgspec.Struct, Generic[W]):
     items: list[W] | None = None
 
 
-class _Event(Struct, frozen=True):
+class _Event(msgspec.Struct, Generic[W], gc=False):
     type: str
-    object: msgspec.Raw
+    object: W
 
 
 class _Bare(Struct, frozen=True):
@@ -42,7 +45,7 @@ class _Bare(Struct, frozen=True):
     message: str = ""
 
 
-_events = msgspec.json.Decoder(_Event)
+_events = msgspec.json.Decoder(_Event[msgspec.Raw])
 _bare = msgspec.json.Decoder(_Bare)
 _raw_pages = msgspec.json.Decoder(_Page[msgspec.Raw])
 
@@ -66,6 +69,7 @@ class Informer(Generic[T]):
         self._page_size = page_size
         self._silence, self._discovery_period = silence, discovery_period
         self._pages = msgspec.json.Decoder(_Page[self.kind.wire_type])  # type: ignore[name-defined]
+        self._changes = msgspec.json.Decoder(_Event[self.kind.wire_type])  # type: ignore[name-defined]
         self._stopped = threading.Event()
         self._stream: Stream | None = None
         self._version = ""
@@ -133,20 +137,29 @@ class Informer(Generic[T]):
         self._stopped.wait(backoff(self._failures, 0.1, 10) * random.uniform(0.5, 1))
 
     def _list(self) -> Iterator[tuple[list[T], str]]:
+        """The server encodes the next page while we decode this one."""
+        with ThreadPoolExecutor(1) as ahead:
+            data = self._fetch("")
+            while True:
+                following = ahead.submit(self._fetch, early[1].decode()) if (early := _TOKEN.match(data)) else None
+                objects, metadata = self._read_page(data)
+                yield objects, metadata.resource_version
+                if not metadata.token:
+                    return
+                data = following.result() if following else self._fetch(metadata.token)
+
+    def _read_page(self, data: bytes) -> tuple[list[T], _ListMeta]:
+        try:
+            page = self._pages.decode(data)
+            return [self.kind.slim(item) for item in page.items or ()], page.metadata
+        except msgspec.ValidationError:
+            raw = _raw_pages.decode(data)
+            return [obj for item in raw.items or () if (obj := self._decode(item))], raw.metadata
+
+    def _fetch(self, token: str) -> bytes:
         query: dict[str, str | int] = {"limit": self._page_size, **self._selector}
-        while True:
-            data = self._client.request("GET", self._path, query=query, seconds=max(self._silence, 5))
-            page: _Page[Any]
-            try:
-                page = self._pages.decode(data)
-                objects = [self.kind.slim(item) for item in page.items or ()]
-            except msgspec.ValidationError:
-                page = _raw_pages.decode(data)
-                objects = [obj for item in page.items or () if (obj := self._decode(item))]
-            yield objects, page.metadata.resource_version
-            if not page.metadata.token:
-                return
-            query["continue"] = page.metadata.token
+        query |= {"continue": token} if token else {}
+        return self._client.request("GET", self._path, query=query, seconds=max(self._silence, 5))
 
     def _decode(self, data: msgspec.Raw) -> T | None:
         """One object that cannot be read must not stop its kind. What we last knew of it stands."""
@@ -171,14 +184,25 @@ class Informer(Generic[T]):
         if self._stopped.is_set():
             self._stream.interrupt()
         for line in self._stream:
-            event = _events.decode(line)
-            if event.type == "ERROR":
-                failure = _bare.decode(event.object)
-                raise ApiError(failure.code, failure.message)
+            happened, obj = self._read_event(line)
             self._failures = 0
-            if event.type == "BOOKMARK":
-                self._version = _bare.decode(event.object).metadata.resource_version
-            elif obj := self._decode(event.object):
+            if obj:
                 self._version = obj.metadata.resource_version
-                self._cache.observe(obj, deleted=event.type == "DELETED")
+                self._cache.observe(obj, deleted=happened == "DELETED")
         self._stopped.wait(0.05)  # a proxy that ends every watch at once must not make us spin
+
+    def _read_event(self, line: bytes) -> tuple[str, T | None]:
+        try:
+            change = self._changes.decode(line)
+            if change.type not in ("ERROR", "BOOKMARK"):
+                return change.type, self.kind.slim(change.object)
+        except msgspec.ValidationError:
+            pass
+        event = _events.decode(line)
+        if event.type == "ERROR":
+            failure = _bare.decode(event.object)
+            raise ApiError(failure.code, failure.message)
+        if event.type == "BOOKMARK":
+            self._version = _bare.decode(event.object).metadata.resource_version
+            return event.type, None
+        return event.type, self._decode(event.object)
