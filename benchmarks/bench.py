@@ -3,6 +3,8 @@
 import json
 import ssl
 import statistics
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +14,8 @@ import urllib3
 
 from benchmarks.measuring import member, own_lab, usage
 from pkg.sandbox.kubelet import MANUAL_LABEL
-from tests.harness.manifests import binding, pod, service
+from tests.harness.cli import as_yaml
+from tests.harness.manifests import binding, deployment, pod, service
 from tests.harness.waiting import wait_for
 
 
@@ -61,8 +64,8 @@ def registration(lab, name, app):
 @click.group(invoke_without_command=True)
 @click.pass_context
 def main(context):
-    """Without a command, runs both."""
-    for command in () if context.invoked_subcommand else (fleet, pods):
+    """Without a command, runs them all."""
+    for command in () if context.invoked_subcommand else (fleet, pods, plan):
         context.invoke(command)
 
 
@@ -136,6 +139,24 @@ def pods(size):
         show("CPU ms per pod event", (usage(process).cpu_seconds - before) / 2)
         show("resident MiB", usage(process).resident_mib)
         show("peak resident MiB", usage(process).peak_mib)
+
+
+@main.command()
+def plan():
+    """The commands, from their start to their end."""
+
+    def timed(name, *arguments, text=""):
+        started = time.monotonic()
+        subprocess.run(
+            [sys.executable, "-m", "controller", *arguments], input=text.encode(), capture_output=True, check=True
+        )
+        show(f"{name}: seconds", time.monotonic() - started)
+
+    timed("--help", "--help")
+    timed("plan the samples", "plan", "-f", "config/samples")
+    for size in (100, 1000):
+        objects = [obj for n in range(size) for obj in (member(n), service(f"s{n}"), deployment(f"s{n}"))]
+        timed(f"plan {size} Ingresses", "plan", "-f", "-", text=as_yaml(*objects))
 
 
 if __name__ == "__main__":

@@ -69,7 +69,6 @@ class App:
         except ConfigurationError as error:
             self._fail(str(error))
             return
-        metrics.count_objects_in(self.caches)
         threading.Thread(target=self._start_up, args=(client,), name="start-up", daemon=True).start()
 
     def stop(self) -> None:
@@ -160,6 +159,7 @@ class App:
         return minor
 
     def _begin(self, client: Client, ends: Ends, minor: int) -> None:
+        metrics.count_objects_in(self.caches)
         if self.webhooks:
             self.webhooks.start(Admission(ends.settings, self.caches, ends.aws, minor))
         if lease := self.options.lease:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from controller import metrics
 from controller.parts import Parts
+from controller.reconcilers.binding_status import put_ready
 from pkg.annotations import own
 from pkg.aws import lookups
 from pkg.aws.errors import AwsError
@@ -22,7 +23,7 @@ from pkg.backend.registration import Registrar, TargetDiff, Targets, diff_target
 from pkg.backend.resolver import BackendMissing, Resolution, resolve
 from pkg.k8s.api import ApiError
 from pkg.k8s.bindings import BINDING, BINDING_FINALIZER, Binding, BindingSpec
-from pkg.k8s.meta import Json, seconds_of, timestamp
+from pkg.k8s.meta import seconds_of
 from pkg.k8s.pods import POD
 from pkg.model.problems import Problem, Problems, Unresolved
 from pkg.model.stack import Target
@@ -341,7 +342,7 @@ class BindingPass:
         parts.writer.release(BINDING, binding, BINDING_FINALIZER)
 
     def _report(self) -> None:
-        parts, binding, generation = self._parts, self._binding, self._binding.metadata.generation
+        parts, binding = self._parts, self._binding
         for message, reason in self._faults.items():
             parts.events.warning(binding, reason, message)
         problems = [
@@ -352,20 +353,4 @@ class BindingPass:
             metrics.reconcile_failed(NAME, "reconcile_targetgroupbinding_error")
         metrics.failing(binding.KIND, binding.key, bool(self._faults))
         message, reason = next(iter(self._faults.items()), ("", "SuccessfullyReconciled"))
-        status = "False" if self._faults else "True"
-
-        def patch_for(current: Binding) -> Json | None:
-            old = next((found for found in current.status.conditions if found.type == "Ready"), None)
-            if old and (old.status, old.reason, old.message, old.observed_generation) == (
-                status,
-                reason,
-                message,
-                generation,
-            ):
-                return None
-            since = old.last_transition_time if old and old.status == status else timestamp(parts.clock.now())
-            ready = {"type": "Ready", "status": status, "reason": reason, "message": message}
-            ready_now = ready | {"observedGeneration": generation, "lastTransitionTime": since}
-            return {"status": {"observedGeneration": generation, "conditions": [ready_now]}}
-
-        parts.statuses.put(BINDING, binding, "ready", patch_for)
+        put_ready(parts, binding, not self._faults, reason, message)

@@ -68,7 +68,7 @@ def find_moves(
     for listener in wanted.listeners():
         old = listeners.get(listener.arn)
         for actions, identity, replaced, sources in _takeovers(old, listener, cold) if old else ():
-            for arn in sorted(_receiving(actions) & cold.keys()) if sources - cold.keys() else ():
+            for arn in (arn for arn in sorted(_receiving(actions) & cold.keys()) if sources - {arn}):
                 if arn not in moves:
                     attachment = Attachment.NONE
                     if listener.protocol.startswith("HTTP") and room > 0:
@@ -81,7 +81,7 @@ def find_moves(
                     ):
                         attachment = Attachment.WEIGHT_ZERO
                     moves[arn] = Move(cold[arn], listener.arn, identity, attachment)
-                moves[arn].sources |= sources - cold.keys()
+                moves[arn].sources |= sources - {arn}
     return moves
 
 

@@ -27,10 +27,6 @@ def is_reference(value: str) -> bool:
     return value.startswith(_REFERENCE)
 
 
-def referenced_id(value: str) -> str:
-    return value.removeprefix(_REFERENCE)
-
-
 BACKEND_GROUP = reference("backend-sg")  # the one security group that all stacks share
 
 

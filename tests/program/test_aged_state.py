@@ -2,6 +2,7 @@
 
 import pytest
 
+from pkg.sandbox.kubelet import MANUAL_LABEL
 from tests.annotations.effects import OIDC
 from tests.harness.manifests import binding, class_params, deployment, ingress, ingress_class, nlb, pod, service
 from tests.harness.waiting import wait_for
@@ -98,16 +99,18 @@ def test_a_binding_can_fill_a_group_in_another_account(lab):
 
 @pytest.mark.parametrize("kind", ["prefix", "own interface", "fargate"])
 def test_node_rules_go_to_the_group_of_the_pods_interface(lab, kind):
-    group = lab.sandbox.add_security_group(name="pods")
-    lab.kubelet.assign_ip = {
-        "prefix": lambda node: lab.sandbox.assign_pod_ip(node, from_prefix=True),
-        "own interface": lambda node: lab.sandbox.add_pod_eni([group], node_name=node),
-        "fargate": lambda node: lab.sandbox.add_pod_eni([group]),
-    }[kind]
-    if kind == "fargate":
-        lab.patch("Node", "node-a", {"metadata": {"labels": {"eks.amazonaws.com/compute-type": "fargate"}}})
-    marks = {"vpc.amazonaws.com/pod-eni": "[]"} if kind == "own interface" else {}
-    lab.apply(pod(annotations=marks, nodeName="node-a"), service(), ingress())
+    group, node, marks = lab.sandbox.add_security_group(name="pods"), "node-a", {}
+    if kind == "prefix":
+        address = lab.sandbox.assign_pod_ip(node, from_prefix=True)
+    elif kind == "own interface":
+        address, marks = lab.sandbox.add_pod_eni([group], node_name=node), {"vpc.amazonaws.com/pod-eni": "[]"}
+    else:
+        address, node = lab.sandbox.add_pod_eni([group]), "fargate"
+        metadata = {"name": node, "labels": {"eks.amazonaws.com/compute-type": "fargate"}}
+        lab.apply({"kind": "Node", "metadata": metadata, "spec": {"providerID": "aws:///us-west-2a/0a/fargate-ip-1"}})
+    lab.apply(pod(annotations=marks, labels={MANUAL_LABEL: "true"}, nodeName=node), service(), ingress())
+    conditions = [{"type": name, "status": "True"} for name in ("Ready", "ContainersReady")]
+    lab.patch("Pod", "web-0", {"status": {"podIP": address, "conditions": conditions}}, "status")
     lab.start()
     lab.settle()
     (opened,) = (found["GroupId"] for found in lab.aws.security_groups() if "targetGroupBinding" in str(found))

@@ -50,6 +50,8 @@ def test_no_write_misroutes_and_the_end_equals_a_fresh_deployment(lab, seed):
     lab.start()
     lab.settle()
 
+    allowance = []  # few enough for each edit that it can end
+
     def check(call):
         for request in REQUESTS if call.is_write else ():
             was, will, found = expected(before, *request), expected(after, *request), lab.aws.route(*request)
@@ -58,7 +60,8 @@ def test_no_write_misroutes_and_the_end_equals_a_fresh_deployment(lab, seed):
                 misrouted.append((call.operation, request, found, before, after))
 
     def fail(call):
-        if faults.random() < 0.08:
+        if allowance and faults.random() < 0.08:
+            allowance.pop()
             raise AwsFault("InternalFailure")
 
     lab.sandbox.after_call += [check, fail]
@@ -66,6 +69,7 @@ def test_no_write_misroutes_and_the_end_equals_a_fresh_deployment(lab, seed):
     lab.sandbox.consistency_lag = 1
     for _ in range(6):
         name, after = edited(before, chance)
+        allowance[:] = range(5)
         lab.apply(manifest(after, name))
         if chance.random() < 0.4:
             lab.settle(patience=0)

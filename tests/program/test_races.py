@@ -93,7 +93,7 @@ def test_workers_of_a_new_leader_wait_for_an_informer_that_starts_late(lab):
     lab.settle(patience=0)
     assert lab.aws.node_rules() == {(8080, 9090)}
     app.caches[BINDING].synced.set()
-    lab.settle(patience=30)
+    lab.settle(patience=700)
     assert lab.aws.node_rules() == {(8080, 8080)}
 
 

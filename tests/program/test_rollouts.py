@@ -175,3 +175,20 @@ def test_targets_converge_whatever_the_order_of_events_and_never_lose_a_good_pod
         valve.set()
     lab.settle(patience=100)
     assert lab.aws.targets() == serving and not wrongly
+
+
+def test_many_waiting_groups_share_one_budget_of_polls(lab):
+    lab.start()
+    lab.sandbox.seconds_to_healthy = 3600
+    names = [f"s{number}" for number in range(30)]
+    lab.apply(*map(service, names), ingress(paths={f"/{name}": name for name in names}))
+    lab.settle()
+    for found in lab.list("TargetGroupBinding"):
+        lab.apply(pod(app := found["spec"]["serviceRef"]["name"], app=app, gates=[found["metadata"]["name"]]))
+    lab.settle()
+    lab.sandbox.calls.clear()
+    started = lab.clock.monotonic()
+    lab.settle(patience=20)
+    polls = [call.params for call in lab.sandbox.calls if call.operation == "DescribeTargetHealth"]
+    assert len({poll["TargetGroupArn"] for poll in polls}) == 30 and all(len(poll["Targets"]) == 1 for poll in polls)
+    assert len(polls) <= 30 + 5 * (lab.clock.monotonic() - started)

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from pkg.sandbox.account import AwsFault
 from tests.harness.manifests import ALB, deployment, ingress, nlb, service
 
 PROTECTED = "deletion_protection.enabled="
@@ -193,3 +194,48 @@ def test_a_port_for_both_tcp_and_udp_is_not_half_served_in_silence(lab):
     lab.apply(nlb("dns", ports=ports))
     lab.settle()
     assert "enable-tcp-udp-listener" in str(lab.warnings("dns"))
+
+
+def test_an_nlb_listener_moves_to_a_new_group_only_once_that_is_healthy(lab):
+    def receiving():
+        groups = lab.aws.listeners()[80]["DefaultActions"][0]["ForwardConfig"]["TargetGroups"]
+        return {port for g in groups if g.get("Weight", 1) for _, port in lab.sandbox.receiving(g["TargetGroupArn"])}
+
+    lab.apply(nlb())
+    lab.settle(patience=100)
+    lab.sandbox.seconds_to_healthy = 60
+    lab.apply(nlb(annotations={"nlb-target-type": "instance"}))
+    lab.settle(patience=30)
+    assert len(lab.aws.groups()) == 2 and receiving() == {8080}
+    assert json.loads(lab.get("Service", "web")["metadata"]["annotations"]["lbc/status"])["reason"] == "Switching"
+    lab.settle(patience=60)
+    assert len(lab.aws.groups()) == 1 and receiving() == {lab.get("Service", "web")["spec"]["ports"][0]["nodePort"]}
+
+
+@pytest.mark.parametrize("message", ["", "not authorized"])
+def test_access_denied_names_the_action(lab, message):
+    def deny(call):
+        if call.operation == "CreateListener":
+            raise AwsFault("AccessDenied", message)
+
+    lab.sandbox.before_call.append(deny)
+    lab.apply(ingress())
+    lab.settle()
+    assert "elasticloadbalancing:CreateListener" in str(lab.warnings("web"))
+
+
+def test_a_switch_that_was_never_recorded_as_done_does_not_unguard_the_next(lab):
+    lab.apply(ingress())
+    lab.settle(patience=100)
+    lab.sandbox.seconds_to_healthy = 60
+    lab.apply(ingress(paths={"/": "api"}))
+    lab.settle()
+    (midway,) = lab.list("ConfigMap")
+    lab.settle(patience=100)
+    lab.stop(lab.apps[0])
+    lab.apply(
+        {"kind": "ConfigMap", "metadata": {"name": midway["metadata"]["name"]}, "data": midway["data"]}, ingress()
+    )
+    lab.start()
+    lab.settle()
+    assert lab.aws.route() == "api"
