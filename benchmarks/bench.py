@@ -100,6 +100,7 @@ def fleet(size, limits):
         process.terminate()
         process.wait()
         meter, process = Meter(lab), lab.spawn(*flags)
+        meter.until("DescribeTargetHealth", size)
         show("restart: AWS calls", meter.calls(10))
         show("restart: CPU seconds", usage(process).cpu_seconds)
         show("resident MiB", usage(process).resident_mib)

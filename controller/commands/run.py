@@ -43,7 +43,11 @@ def command(context: click.Context, /, **_: Any) -> None:
     gc.freeze()
     gc.enable()
 
-    code = exit_codes.get()
+    code = None
+    while code is None:
+        # A signal that lands on another thread does not wake this one, and only this one runs the handler.
+        with contextlib.suppress(queue.Empty):
+            code = exit_codes.get(timeout=0.2)
     app.stop()
     logging.shutdown()
     os._exit(code)  # a normal exit would wait for any thread that is still in a call to AWS

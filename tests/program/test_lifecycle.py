@@ -1,6 +1,9 @@
 """Whole lives of load balancers, and what each step costs in AWS calls."""
 
 import json
+import os
+import signal
+from pathlib import Path
 
 import pytest
 
@@ -87,7 +90,8 @@ def test_instance_targets_leave_a_node_that_is_about_to_go(lab):
     assert lab.aws.targets() == {lab.get("Node", "node-c")["spec"]["providerID"].rpartition("/")[2]}
 
 
-def test_a_process_serves_its_probes_and_hands_over_its_lease_on_sigterm(lab):
+@pytest.mark.parametrize("thread", [min, max], ids=["main thread", "another thread"])
+def test_a_process_serves_its_probes_and_hands_over_its_lease_on_sigterm(lab, thread):
     process = lab.spawn()
     lab.apply(deployment(), service(), ingress())
     wait_for(lambda: len(lab.aws.targets()) == 2)
@@ -95,7 +99,8 @@ def test_a_process_serves_its_probes_and_hands_over_its_lease_on_sigterm(lab):
     assert (
         'controller_runtime_reconcile_total{controller="ingress"' in http_get(process.ports["metrics"], "/metrics")[1]
     )
-    process.terminate()
+    tasks = Path(f"/proc/{process.pid}/task")
+    os.kill(thread(int(task.name) for task in tasks.iterdir()) if tasks.exists() else process.pid, signal.SIGTERM)
     assert process.wait(10) == 0 and lab.leader() is None
     assert process.logs()
 
