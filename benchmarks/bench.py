@@ -109,9 +109,9 @@ def fleet(size, limits):
         lab.sandbox.throttled = False
         app = lab.start()
         lab.settle(patience=0)
-        meter = Meter(lab)
+        before = len(lab.sandbox.calls)
         lab.settle(patience=app.options.tuning.audit_period * 1.2)
-        show("audit: AWS calls per pass", meter.calls(0))
+        show("audit: AWS calls per pass", len(lab.sandbox.calls) - before)
 
 
 @main.command()
