@@ -22,6 +22,7 @@ HOLD_OLD_TARGETS = _a("hold-old-targets", s.BOOLEAN,
 TERMINATION_SLEEP = _a("termination-sleep", s.DURATION,
                        "On a pod: its `preStop` sleep under safe termination. `0` refuses it.")
 STATUS = _a("status", s.TEXT, "Written by the controller: what it has judged, and how that ended.")
+STACK = _a("stack", s.TEXT, "Written by the controller, on a binding whose owner's name is too long for a label.")
 # fmt: on
 
 

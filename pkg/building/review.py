@@ -11,8 +11,6 @@ from pkg.k8s.meta import Object
 from pkg.model.problems import Problems, Unresolved
 from pkg.model.stack import LoadBalancer, Stack
 
-_LONGEST_LABEL = 63
-
 
 def review(context: Context, stack: Stack, objects: Sequence[Object], problems: Problems) -> Stack:
     """Returns the stack without what flags have switched off, and warns the objects."""
@@ -32,9 +30,6 @@ def review(context: Context, stack: Stack, objects: Sequence[Object], problems: 
         if usage.ratio >= NEAR_QUOTA:
             wrong = f"the load balancer has {usage.used} {usage.quota}, and AWS's default quota is {usage.default}"
             notes.append(("quota", Unresolved(wrong, "Have the quota raised, or move some to another load balancer")))
-    if stack.target_groups and any(len(value) > _LONGEST_LABEL for value in stack.id.labels().values()):
-        wrong = "it is too long for the label of its TargetGroupBindings, so it can get no targets"
-        notes.append(("metadata.name", Unresolved(wrong, f"Use at most {_LONGEST_LABEL} characters")))
     for obj in objects:
         for field, note in notes:
             problems.warn(obj.ref, field, note.wrong, note.remedy)

@@ -172,7 +172,11 @@ class _Diff:
         for group in self._wanted.target_groups:
             if group.binding is None:
                 continue
-            template = replace(group.binding, labels=group.binding.labels | self._wanted.id.labels())
+            template = replace(
+                group.binding,
+                labels=group.binding.labels | self._wanted.id.labels(),
+                annotations=group.binding.annotations | self._wanted.id.annotations(),
+            )
             old = None if is_reference(group.arn) else by_arn.get(group.arn)
             if old is None:
                 key = f"{template.namespace}/{template.name}"

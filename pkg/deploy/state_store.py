@@ -5,6 +5,7 @@ import re
 
 import msgspec
 
+from pkg.k8s.bindings import STACK_ANNOTATION
 from pkg.k8s.core import CONFIG_MAP
 from pkg.model.stack import StackId
 from pkg.model.state import EMPTY_STATE, STATE_VERSION, State
@@ -59,7 +60,7 @@ class StateStore:
                 "namespace": self._namespace,
                 "name": config_map_name(self._cluster, stack_id),
                 "labels": {"app.kubernetes.io/managed-by": "lbc"},
-                "annotations": {"lbc/stack": str(stack_id)},
+                "annotations": {STACK_ANNOTATION: str(stack_id)},
             }
             text = msgspec.json.encode(state).decode()
             self._writer.put(CONFIG_MAP, {"metadata": metadata, "data": {DATA_KEY: text}})

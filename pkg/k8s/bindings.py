@@ -7,6 +7,7 @@ from pkg.k8s.meta import Condition, Json, Kind, LabelSelector, Object, Struct
 
 BINDING_FINALIZER = "elbv2.k8s.aws/resources"
 STACK_PREFIXES = ("ingress.k8s.aws", "service.k8s.aws", "gateway.k8s.aws.alb", "gateway.k8s.aws.nlb")
+STACK_ANNOTATION = "lbc/stack"
 
 
 class ServiceRef(Struct, frozen=True):
@@ -89,7 +90,8 @@ class Binding(Object, frozen=True):
             if name := labels.get(f"{prefix}/stack"):
                 return f"{prefix}:{name}"
             if name := labels.get(f"{prefix}/stack-name"):
-                return f"{prefix}:{labels.get(f'{prefix}/stack-namespace', '')}/{name}"
+                labelled = f"{prefix}:{labels.get(f'{prefix}/stack-namespace', '')}/{name}"
+                return self.metadata.annotations.get(STACK_ANNOTATION, labelled)
         return None
 
 

@@ -1,7 +1,7 @@
 """Names that upstream v3.5.0 gave these objects, with these UIDs and node ports, in a cluster called demo."""
 
 from tests.harness.cli import plan
-from tests.harness.manifests import ingress, nlb, service
+from tests.harness.manifests import deployment, ingress, nlb, service
 
 UIDS = {
     "api": "b7d1b121-c810-48b9-9ec0-7a252e30941c",
@@ -36,6 +36,21 @@ def test_names_equal_upstreams():
     assert {found["name"] for stack in stacks for kind in kinds for found in stack[kind]} == set(NAMES.split())
 
 
-def test_a_name_that_no_label_can_hold_is_reported():
-    found = plan(service(), ingress("n" * 64))
-    assert [problem["field"] for problem in found["problems"]] == ["metadata.name"]
+def test_names_that_no_label_can_hold_are_served_and_kept_apart(lab):
+    names = ["n" * 70 + ending for ending in "ab"]
+    lab.apply(deployment(), service(), *map(ingress, names))
+    lab.start()
+    lab.settle(patience=30)
+    assert [lab.aws.route(balancer=found) for found in lab.aws.balancers()] == ["web", "web"]
+    lab.restart()
+    lab.delete("Ingress", names[0])
+    lab.settle(patience=30)
+    assert lab.aws.route() == "web" and len(lab.list("TargetGroupBinding")) == 1
+    lab.delete("Ingress", names[1])
+    lab.settle(patience=30)
+    assert not lab.leftovers()
+
+
+def test_a_name_that_no_tag_can_hold_is_refused():
+    (problem,) = plan(service(), ingress("n" * 253))["problems"]
+    assert problem["severity"] == "error" and "tag" in problem["problem"].lower()
