@@ -2,19 +2,12 @@
 
 from ipaddress import ip_network
 
-import msgspec
 import pytest
 
-from controller.planning.manifests import read_manifests
-from controller.planning.sandboxed import plan_in_sandbox
 from docs import generate
 from pkg.annotations import alb, nlb
-from pkg.k8s.bindings import BINDING
-from pkg.model.settings import Settings
-from pkg.sandbox.account import Sandbox
 from tests.annotations.effects import INGRESS, SERVICE
 from tests.harness import manifests as m
-from tests.harness.cli import as_yaml
 
 PORTS = [
     {"name": "http", "port": 80, "targetPort": 8080},
@@ -26,22 +19,6 @@ SECRET = {"kind": "Secret", "metadata": {"name": "oidc"}, "stringData": {"client
 # These need more than a value, and have their own tests below.
 APART = {"group.order", "actions.<name>", "use-regex-path-match", "type"}
 APART |= {"private-ipv4-addresses", "ipv6-addresses", "source-nat-ipv6-prefixes"}
-
-
-@pytest.fixture
-def deploy(tmp_path):
-    """Returns the accepted writes and the bindings as text without quotes, and the errors."""
-
-    def run(*objects):
-        (path := tmp_path / "all.yaml").write_text(as_yaml(*objects))
-        sandbox = Sandbox()
-        results = plan_in_sandbox(Settings("demo"), read_manifests([str(path)], "default"), None, print, sandbox)
-        made = [(call.operation, call.params) for call in sandbox.writes() if not call.error]
-        made += [msgspec.to_builtins(found.spec) for found in results.parts.caches[BINDING].all()]
-        errors = [str(found.problem) for found in results.findings if found.problem.blocking]
-        return repr(made).replace("'", "").replace("{", "{ "), errors
-
-    return run
 
 
 def objects_for(family, annotations):

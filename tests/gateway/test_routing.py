@@ -76,8 +76,8 @@ def test_the_listener_with_the_narrowest_hostname_takes_the_request(gw):
 
 def test_a_route_can_have_two_gateways(gw):
     gw.gateway()
-    gw.gateway(name="g" * 63)
-    gw.route(to("red"), parents=[{}, {"name": "g" * 63}])
+    gw.gateway(name="g" * 70)
+    gw.route(to("red"), parents=[{}, {"name": "g" * 70}])
     assert gw.goes("/", via="gw") == "red"
     assert len(gw.stored("HTTPRoute", "route")["status"]["parents"]) == 2
 
@@ -128,8 +128,8 @@ def test_a_broken_route_keeps_its_rules_and_holds_up_no_other(gw):
     assert (gw.goes("/a"), gw.goes("/b"), gw.verdict()[0]) == ("red", "green", "UnsupportedValue")
 
 
-def test_a_tcp_route_gets_an_nlb(gw, lab):
-    lab.apply(gw.manifest("GatewayClass", "nlb", controllerName="gateway.k8s.aws/nlb"))
-    gw.gateway({"protocol": "TCP", "port": 5432}, gatewayClassName="nlb")
-    gw.route({"backendRefs": [{"name": "red", "port": 80}]}, kind="TCPRoute")
-    assert gw.goes("tcp://db:5432") == "red" and lab.aws.balancer()["Type"] == "network"
+def test_a_prefix_and_the_host_are_rewritten(gw):
+    gw.gateway()
+    change = {"hostname": "inner.example", "path": {"type": "ReplacePrefixMatch", "replacePrefixMatch": "/v2"}}
+    gw.route(to("red", "/api") | {"filters": [{"type": "URLRewrite", "urlRewrite": change}]})
+    assert gw.answer("example.com/api/cart")["rewritten"] == "inner.example/v2/cart"

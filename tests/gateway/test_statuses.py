@@ -70,6 +70,14 @@ def test_parameters_that_cannot_be_found(gw):
     assert reasons(gw.stored("Gateway", "gw")["status"])["Accepted"] == "InvalidParameters"
 
 
+def test_a_gateway_with_the_longest_name_is_told_why_aws_cannot_hold_it(gw, lab):
+    gw.gateway(name="g" * 253)
+    conditions = gw.stored("Gateway", "g" * 253)["status"]["conditions"]
+    assert {found["observedGeneration"] for found in conditions} == {1} and "tag" in conditions[0]["message"]
+    lab.delete("Gateway", "g" * 253)
+    assert gw.stored("Gateway", "g" * 253) is None and not lab.leftovers()
+
+
 def test_every_status_follows_its_generation_and_listeners_come_and_go(gw, lab):
     gw.gateway({}, {"name": "going", "port": 81})
     gw.route(to("red"))

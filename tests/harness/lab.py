@@ -21,7 +21,8 @@ _CLUSTER_SCOPED = ("IngressClass", "IngressClassParams", "GatewayClass", "Node")
 # Owners come before what they would make again.
 _NAMESPACED = ("Deployment", "StatefulSet", "ReplicaSet", "Ingress", "Service", "TargetGroupBinding", "Pod")
 _NAMESPACED += ("EndpointSlice", "Endpoints", "Gateway", "HTTPRoute", "GRPCRoute", "TCPRoute", "ListenerSet")
-_NAMESPACED += ("ReferenceGrant", "LoadBalancerConfiguration", "TargetGroupConfiguration")
+_NAMESPACED += ("UDPRoute", "TLSRoute", "ReferenceGrant", "LoadBalancerConfiguration", "TargetGroupConfiguration")
+_NAMESPACED += ("ListenerRuleConfiguration",)
 
 
 def parse(*flags):
@@ -56,7 +57,7 @@ class Lab(logging.Handler):
         self.kubelet = Kubelet(plane, self.sandbox)
         self.namespace = f"lab-{next(_serial)}"
         self.user = f"system:serviceaccount:{rbac.ACCOUNTS}:{self.namespace}"
-        self.apps, self.processes, self.records = [], [], []
+        self.apps, self.processes, self.records, self._labelled = [], [], [], []
 
     def __enter__(self):
         logging.getLogger("lbc").addHandler(self)
@@ -205,6 +206,7 @@ class Lab(logging.Handler):
         """Also relabels one. A namespace outlives its test, so derive the name from `namespace`."""
         self.api.apply({"kind": "Namespace", "metadata": {"name": name, "labels": labels or {}}})
         self.api.apply(rbac.secret_reader(name))
+        self._labelled += [name] * bool(labels)
         return name
 
     def forbid_secrets(self):
@@ -267,6 +269,8 @@ class Lab(logging.Handler):
 
     def _wipe(self):
         """Deletes objects directly, since deleting a namespace takes seconds."""
+        for name in self._labelled:
+            self.api.apply({"kind": "Namespace", "metadata": {"name": name, "labels": {}}})
         dirty = True
         while dirty:
             dirty = False

@@ -1,0 +1,25 @@
+import msgspec
+import pytest
+
+from controller.planning.manifests import read_manifests
+from controller.planning.sandboxed import plan_in_sandbox
+from pkg.k8s.bindings import BINDING
+from pkg.model.settings import Settings
+from pkg.sandbox.account import Sandbox
+from tests.harness.cli import as_yaml
+
+
+@pytest.fixture
+def deploy(tmp_path):
+    """Returns the accepted writes and the bindings as text without quotes, and the errors."""
+
+    def run(*objects):
+        (path := tmp_path / "all.yaml").write_text(as_yaml(*objects))
+        sandbox = Sandbox()
+        results = plan_in_sandbox(Settings("demo"), read_manifests([str(path)], "default"), None, print, sandbox)
+        made = [(call.operation, call.params) for call in sandbox.writes() if not call.error]
+        made += [msgspec.to_builtins(found.spec) for found in results.parts.caches[BINDING].all()]
+        errors = [str(found.problem) for found in results.findings if found.problem.blocking]
+        return repr(made).replace("'", "").replace("{", "{ "), errors
+
+    return run
