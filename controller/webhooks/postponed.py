@@ -2,7 +2,7 @@
 
 from controller.webhooks.review import Admission, Review, Verdict
 from pkg.k8s.core import NAMESPACE
-from pkg.k8s.pods import QUIC_CONTAINERS
+from pkg.k8s.pod_wire import QUIC_CONTAINERS
 
 _AGENT = "elbv2.k8s.aws/alb-target-control-agent"
 

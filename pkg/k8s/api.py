@@ -4,6 +4,8 @@ from typing import Protocol
 
 from pkg.k8s.meta import Json, Kind, T
 
+PROTOBUF_MAGIC = b"k8s\0"  # starts an answer that is not JSON
+
 
 class ApiError(Exception):
     """The API server refused a request, or (status 0) could not be reached."""

@@ -21,6 +21,7 @@ from pkg.k8s.meta import Json, Kind, T, split_key
 _NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _REQUESTS = Counter("rest_client_requests_total", "Requests to the API server", ["code", "host", "method"])
 _CONNECT_SECONDS = 5.0
+_JSON = "application/json"
 
 
 class ConfigurationError(Exception):
@@ -86,12 +87,12 @@ class Client:
         self._pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
 
     def _open(
-        self, method: str, path: str, body: Json | None, content_type: str, seconds: float
+        self, method: str, path: str, body: Json | None, content_type: str, seconds: float, accept: str = _JSON
     ) -> urllib3.BaseHTTPResponse:
         # An access review is a question, though it is posted.
         if self._read_only and method != "GET" and not path.startswith("/apis/authorization.k8s.io/"):
             raise ApiError(405, f"this client can only read, and was asked to {method} {path}")
-        headers = {"Accept": "application/json", "Content-Type": content_type, "User-Agent": "lbc"}
+        headers = {"Accept": accept, "Content-Type": content_type, "User-Agent": "lbc"}
         # Asking each time is what refreshes a rotated token file or an exec plugin's token.
         headers |= {a["key"]: a["value"] for a in self._configuration.auth_settings().values() if a["value"]}
         try:
@@ -119,10 +120,14 @@ class Client:
         body: Json | None = None,
         *,
         query: Mapping[str, str | int] | None = None,
-        content_type: str = "application/json",
+        content_type: str = _JSON,
         seconds: float = 20,
+        protobuf: bool = False,
     ) -> bytes:
-        response = self._open(method, f"{path}?{urlencode(query)}" if query else path, body, content_type, seconds)
+        """With `protobuf`, the server may still choose JSON."""
+        target = f"{path}?{urlencode(query)}" if query else path
+        accept = f"application/vnd.kubernetes.protobuf, {_JSON}" if protobuf else _JSON
+        response = self._open(method, target, body, content_type, seconds, accept)
         try:
             return response.read()
         except (urllib3.exceptions.HTTPError, OSError) as error:
@@ -130,7 +135,7 @@ class Client:
 
     def watch(self, path: str, query: Mapping[str, str | int], silence: float) -> Stream:
         """Fails after `silence` seconds without a byte, which is the only way to notice a dead connection."""
-        return Stream(self._open("GET", f"{path}?{urlencode(query)}", None, "application/json", silence))
+        return Stream(self._open("GET", f"{path}?{urlencode(query)}", None, _JSON, silence))
 
     def serves(self, kind: Kind[Any]) -> bool:
         """Whether the kind's CRD is installed."""

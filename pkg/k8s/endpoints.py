@@ -128,6 +128,8 @@ def endpoints_kind(slices: bool) -> Kind[EndpointSet]:
 
 _INDEXES = {"service": _service_keys, "pod": _pod_keys}
 ENDPOINT_SLICE: Kind[EndpointSet] = Kind(
-    EndpointSlice, "discovery.k8s.io/v1", "endpointslices", indexes=_INDEXES, wire=_WireSlice
+    EndpointSlice, "discovery.k8s.io/v1", "endpointslices", indexes=_INDEXES, wire=_WireSlice, slim=_WireSlice.slim
 )
-ENDPOINTS: Kind[EndpointSet] = Kind(Endpoints, "v1", "endpoints", indexes=_INDEXES, wire=_WireEndpoints)
+ENDPOINTS: Kind[EndpointSet] = Kind(
+    Endpoints, "v1", "endpoints", indexes=_INDEXES, wire=_WireEndpoints, slim=_WireEndpoints.slim
+)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -80,6 +80,14 @@ class Object(Struct, frozen=True):
 T = TypeVar("T", bound=Object)
 
 
+class Page(NamedTuple):
+    """Part of a list."""
+
+    items: Iterable[Any]
+    version: str
+    token: str  # asks for the next part
+
+
 @dataclass(frozen=True, eq=False)
 class Kind(Generic[T]):
     type: type[T]
@@ -87,8 +95,10 @@ class Kind(Generic[T]):
     plural: str
     namespaced: bool = True
     indexes: Mapping[str, Callable[[T], Iterable[str]]] = field(default_factory=dict)
-    # A kind that is kept in another shape than it arrives in names the wire type, which has a method `slim`.
+    # A kind that is kept in another shape than it arrives in names the wire type, and what converts it.
     wire: Any = None
+    slim: Callable[[Any], T] = lambda decoded: decoded
+    protobuf: Callable[[bytes], Page] | None = None  # for a kind whose lists are long
     optional: bool = False  # all else works without its CRD
 
     @property
@@ -102,10 +112,6 @@ class Kind(Generic[T]):
     @cached_property
     def _decoder(self) -> msgspec.json.Decoder[Any]:
         return msgspec.json.Decoder(self.wire_type)
-
-    def slim(self, decoded: Any) -> T:
-        result: T = decoded.slim() if self.wire else decoded
-        return result
 
     def decode(self, data: bytes | msgspec.Raw) -> T:
         return self.slim(self._decoder.decode(data))

@@ -9,27 +9,18 @@ from typing import TypeVar
 
 import msgspec
 
+from pkg.k8s import pod_protobuf
 from pkg.k8s.meta import Condition, Kind, Meta, Object, Struct
+from pkg.k8s.pod_wire import CONTAINERS_READY, ContainerPort, Variable, WirePod
 
 GATE_PREFIX = "target-health.elbv2.k8s.aws/"
-QUIC_CONTAINERS = "service.beta.kubernetes.io/aws-load-balancer-quic-enabled-containers"
 
 V = TypeVar("V")
 
 
-class ContainerPort(Struct, frozen=True):
-    container_port: int
-    name: str = ""
-
-
-class _Variable(Struct, frozen=True):
-    name: str
-    value: str = ""
-
-
 class QuicContainer(Struct, frozen=True):
     ports: tuple[ContainerPort, ...]
-    variables: tuple[_Variable, ...]
+    variables: tuple[Variable, ...]
 
 
 class Pod(Object, frozen=True):
@@ -64,44 +55,6 @@ class Pod(Object, frozen=True):
         return self.metadata.uid, self.ip, self.containers_ready, self.deleting, self.node_name, self.has_own_interface
 
 
-class _Annotations(Struct, frozen=True, rename={"interface": "vpc.amazonaws.com/pod-eni", "quic": QUIC_CONTAINERS}):
-    interface: str | None = None
-    quic: str | None = None
-
-
-class _Meta(Struct, frozen=True):
-    name: str = ""
-    namespace: str = ""
-    uid: str = ""
-    resource_version: str = ""
-    creation_timestamp: str | None = None
-    deletion_timestamp: str | None = None
-    labels: dict[str, str] = {}
-    annotations: _Annotations = _Annotations()
-
-
-class _Container(Struct, frozen=True):
-    ports: tuple[ContainerPort, ...] = ()
-    restart_policy: str = ""
-    env: msgspec.Raw = msgspec.Raw(b"[]")  # decoded only for the few pods that serve QUIC
-
-
-class _Gate(Struct, frozen=True):
-    condition_type: str
-
-
-class _Spec(Struct, frozen=True):
-    node_name: str = ""
-    containers: tuple[_Container, ...] = ()
-    init_containers: tuple[_Container, ...] = ()
-    readiness_gates: tuple[_Gate, ...] = ()
-
-
-class _Status(Struct, frozen=True, rename={"pod_ip": "podIP"}):
-    pod_ip: str = ""
-    conditions: tuple[Condition, ...] = ()
-
-
 @lru_cache(maxsize=4096)
 def _shared(value: V) -> V:
     return value
@@ -115,56 +68,49 @@ def _shared_labels(items: tuple[tuple[str, str], ...]) -> dict[str, str]:
 _NO_ANNOTATIONS: dict[str, str] = {}
 
 
-class _WirePod(Struct, frozen=True):
-    metadata: _Meta
-    spec: _Spec = _Spec()
-    status: _Status = _Status()
-
-    def slim(self) -> Pod:
-        meta, spec = self.metadata, self.spec
-        containers = spec.containers
-        if spec.init_containers:
-            containers += tuple(c for c in spec.init_containers if c.restart_policy == "Always")
-        ready_since, ready = None, False
-        for condition in self.status.conditions:
-            if condition.type == "ContainersReady":
-                ready, ready_since = condition.status == "True", condition.last_transition_time
-        gates: tuple[str, ...] = ()
-        gate_conditions: tuple[Condition, ...] = ()
-        if spec.readiness_gates:
-            types = [gate.condition_type for gate in spec.readiness_gates]
-            gates = _shared(tuple(t.removeprefix(GATE_PREFIX) for t in types if t.startswith(GATE_PREFIX)))
-            gate_conditions = tuple(c for c in self.status.conditions if c.type.startswith(GATE_PREFIX))
-        quic: tuple[QuicContainer, ...] = ()
-        if meta.annotations.quic is not None:
-            quic = tuple(
-                QuicContainer(c.ports, msgspec.json.decode(c.env, type=tuple[_Variable, ...])) for c in containers
-            )
-        return Pod(
-            Meta(
-                name=meta.name,
-                namespace=intern(meta.namespace),
-                uid=meta.uid,
-                resource_version=meta.resource_version,
-                creation_timestamp=_shared(meta.creation_timestamp),
-                deletion_timestamp=meta.deletion_timestamp,
-                labels=_shared_labels(tuple(meta.labels.items())),
-                annotations=_NO_ANNOTATIONS,
-            ),
-            node_name=intern(spec.node_name),
-            ip=self.status.pod_ip,
-            containers_ready=ready,
-            ports=_shared(tuple([port for container in containers for port in container.ports])),
-            gates=gates,
-            gate_conditions=gate_conditions,
-            ready_since=_shared(ready_since),
-            has_own_interface=meta.annotations.interface is not None,
-            quic=quic,
-        )
+def _slim(wire: WirePod) -> Pod:
+    meta, spec = wire.metadata, wire.spec
+    containers = spec.containers
+    if spec.init_containers:
+        containers += tuple(c for c in spec.init_containers if c.restart_policy == "Always")
+    ready_since, ready = None, False
+    for condition in wire.status.conditions:
+        if condition.type == CONTAINERS_READY:
+            ready, ready_since = condition.status == "True", condition.last_transition_time
+    gates: tuple[str, ...] = ()
+    gate_conditions: tuple[Condition, ...] = ()
+    if spec.readiness_gates:
+        types = [gate.condition_type for gate in spec.readiness_gates]
+        gates = _shared(tuple(t.removeprefix(GATE_PREFIX) for t in types if t.startswith(GATE_PREFIX)))
+        gate_conditions = tuple(c for c in wire.status.conditions if c.type.startswith(GATE_PREFIX))
+    quic: tuple[QuicContainer, ...] = ()
+    if meta.annotations.quic is not None:
+        quic = tuple(QuicContainer(c.ports, msgspec.json.decode(c.env, type=tuple[Variable, ...])) for c in containers)
+    return Pod(
+        Meta(
+            name=meta.name,
+            namespace=intern(meta.namespace),
+            uid=meta.uid,
+            resource_version=meta.resource_version,
+            creation_timestamp=_shared(meta.creation_timestamp),
+            deletion_timestamp=meta.deletion_timestamp,
+            labels=_shared_labels(tuple(meta.labels.items())),
+            annotations=_NO_ANNOTATIONS,
+        ),
+        node_name=intern(spec.node_name),
+        ip=wire.status.pod_ip,
+        containers_ready=ready,
+        ports=_shared(tuple([port for container in containers for port in container.ports])),
+        gates=gates,
+        gate_conditions=gate_conditions,
+        ready_since=_shared(ready_since),
+        has_own_interface=meta.annotations.interface is not None,
+        quic=quic,
+    )
 
 
 def _gate_keys(pod: Pod) -> list[str]:
     return [f"{pod.namespace}/{name}" for name in pod.gates]
 
 
-POD = Kind(Pod, "v1", "pods", indexes={"gate": _gate_keys}, wire=_WirePod)
+POD = Kind(Pod, "v1", "pods", indexes={"gate": _gate_keys}, wire=WirePod, slim=_slim, protobuf=pod_protobuf.read_page)

@@ -1,17 +1,16 @@
 """Keeps a cache equal to the API server: a paged list, then a watch, and a new list when the watch has expired."""
 
 import random
-import re
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 import msgspec
 
-from pkg.k8s.api import ApiError
+from pkg.k8s.api import PROTOBUF_MAGIC, ApiError
 from pkg.k8s.client import Client, Stream
-from pkg.k8s.meta import Meta, Struct, T
+from pkg.k8s.meta import Meta, Page, Struct, T
 from pkg.runtime.cache import Cache
 from pkg.runtime.clock import backoff
 from pkg.runtime.log import Log
@@ -19,7 +18,6 @@ from pkg.runtime.log import Log
 log = Log("informer")
 W = TypeVar("W")
 _GONE = 410
-_TOKEN = re.compile(rb'[^\[]*"continue":"([\w-]+)"')  # built-in kinds have it before their items
 
 
 class _ListMeta(Struct, frozen=True):
@@ -58,7 +56,7 @@ class Informer(Generic[T]):
         namespace: str = "",
         *,
         name: str = "",
-        page_size: int = 250,
+        page_size: int = 500,
         silence: float = 75,
         discovery_period: float = 10,
     ) -> None:
@@ -139,27 +137,30 @@ class Informer(Generic[T]):
     def _list(self) -> Iterator[tuple[list[T], str]]:
         """The server encodes the next page while we decode this one."""
         with ThreadPoolExecutor(1) as ahead:
-            data = self._fetch("")
-            while True:
-                following = ahead.submit(self._fetch, early[1].decode()) if (early := _TOKEN.match(data)) else None
-                objects, metadata = self._read_page(data)
-                yield objects, metadata.resource_version
-                if not metadata.token:
-                    return
-                data = following.result() if following else self._fetch(metadata.token)
+            following: Future[bytes] | None = ahead.submit(self._fetch, "")
+            while following:
+                page = self._read_page(following.result())
+                following = ahead.submit(self._fetch, page.token) if page.token else None
+                yield list(page.items), page.version
+                del page  # it holds megabytes
 
-    def _read_page(self, data: bytes) -> tuple[list[T], _ListMeta]:
+    def _read_page(self, data: bytes) -> Page:
+        if self.kind.protobuf and data.startswith(PROTOBUF_MAGIC):
+            found = self.kind.protobuf(data)
+            return found._replace(items=map(self.kind.slim, found.items))
         try:
             page = self._pages.decode(data)
-            return [self.kind.slim(item) for item in page.items or ()], page.metadata
+            objects = [self.kind.slim(item) for item in page.items or ()]
         except msgspec.ValidationError:
-            raw = _raw_pages.decode(data)
-            return [obj for item in raw.items or () if (obj := self._decode(item))], raw.metadata
+            page = _raw_pages.decode(data)
+            objects = [obj for item in page.items or () if (obj := self._decode(item))]
+        return Page(objects, page.metadata.resource_version, page.metadata.token)
 
     def _fetch(self, token: str) -> bytes:
         query: dict[str, str | int] = {"limit": self._page_size, **self._selector}
         query |= {"continue": token} if token else {}
-        return self._client.request("GET", self._path, query=query, seconds=max(self._silence, 5))
+        seconds, protobuf = max(self._silence, 5), self.kind.protobuf is not None
+        return self._client.request("GET", self._path, query=query, seconds=seconds, protobuf=protobuf)
 
     def _decode(self, data: msgspec.Raw) -> T | None:
         """One object that cannot be read must not stop its kind. What we last knew of it stands."""

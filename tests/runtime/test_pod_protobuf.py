@@ -1,0 +1,52 @@
+import dataclasses
+
+import pytest
+
+from pkg.k8s.api import ApiError
+from pkg.k8s.client import Client
+from pkg.k8s.pod_wire import OWN_INTERFACE, QUIC_CONTAINERS
+from pkg.k8s.pods import GATE_PREFIX, POD, Pod
+from pkg.runtime.cache import Cache
+from pkg.runtime.informer import Informer
+from pkg.sandbox.kubelet import MANUAL_LABEL
+from tests.harness.manifests import pod
+
+SINCE = "2024-05-06T07:08:09Z"
+
+
+def listed(lab, kind):
+    cache = Cache(kind)
+    Informer(Client(str(lab.plane.kubeconfig_for(lab.token))), cache, lab.namespace, page_size=2).list_once()
+    return cache.all()
+
+
+def test_a_list_in_protobuf_gives_the_pods_that_json_gives(lab):
+    manual = {MANUAL_LABEL: "true"}
+    sidecar = {"name": "proxy", "image": "proxy", "restartPolicy": "Always", "ports": [{"containerPort": 9000}]}
+    setup = {"name": "setup", "image": "setup", "ports": [{"containerPort": 9001}]}
+    annotations = {OWN_INTERFACE: "", QUIC_CONTAINERS: "app", "other/note": "é"}
+    full = pod("full", gates=["web"], labels=manual, annotations=annotations, initContainers=[setup, sidecar])
+    full["spec"]["nodeName"] = "somewhere"
+    full["spec"]["containers"][0]["env"] = [{"name": "ID", "value": "AQID"}, {"name": "EMPTY"}]
+    lab.apply(full, pod("pending", labels=manual), pod("ready", labels=manual), pod("unready", labels=manual))
+    gate = {"type": GATE_PREFIX + "web", "status": "False", "reason": "Why", "message": "é", "observedGeneration": 1}
+    for name, status in {"full": "True", "ready": "True", "unready": "False"}.items():
+        conditions = [{"type": "ContainersReady", "status": status, "lastTransitionTime": SINCE}, gate]
+        lab.patch("Pod", name, {"status": {"podIP": "10.0.64.9", "conditions": conditions}}, "status")
+    lab.delete("Pod", "full")  # it stays, since no kubelet ends it
+
+    pages = []
+    found = listed(lab, dataclasses.replace(POD, protobuf=lambda data: pages.append(data) or POD.protobuf(data)))
+
+    assert len(pages) == 2 and len(found) == 4
+    assert found == listed(lab, dataclasses.replace(POD, protobuf=None))
+    assert found[0].deleting and found[0].quic_server_id(8080, "ID") == "0x010203"
+    # So a field that is added to Pod must be added to this example, and then to both readers.
+    assert all(getattr(found[0], name) for name in Pod.__struct_fields__)
+
+
+def test_a_page_that_is_cut_short_is_an_error_and_not_fewer_pods(lab):
+    lab.apply(pod("one"), pod("two"))
+    data = Client(str(lab.plane.kubeconfig_for(lab.token))).request("GET", POD.path(lab.namespace), protobuf=True)
+    with pytest.raises(ApiError, match="cannot be read"):
+        POD.protobuf(data[: len(data) // 2])
