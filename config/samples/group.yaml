@@ -1,4 +1,22 @@
 # Two Ingresses with the same group name share one internal Application Load Balancer.
+apiVersion: v1
+kind: Service
+metadata:
+  name: wiki
+spec:
+  selector: {app: wiki}
+  ports:
+    - {name: http, port: 80, targetPort: http}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: portal
+spec:
+  selector: {app: portal}
+  ports:
+    - {name: http, port: 80, targetPort: http}
+---
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
@@ -35,15 +53,6 @@ spec:
             pathType: Prefix
             backend: {service: {name: portal, port: {name: http}}}
 ---
-apiVersion: v1
-kind: Service
-metadata:
-  name: wiki
-spec:
-  selector: {app: wiki}
-  ports:
-    - {name: http, port: 80, targetPort: http}
----
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -61,15 +70,6 @@ spec:
           image: nginx:1.28
           ports:
             - {name: http, containerPort: 80}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: portal
-spec:
-  selector: {app: portal}
-  ports:
-    - {name: http, port: 80, targetPort: http}
 ---
 apiVersion: apps/v1
 kind: Deployment

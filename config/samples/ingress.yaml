@@ -1,4 +1,23 @@
 # One Application Load Balancer that routes by host and path, straight to pods.
+# In this order, no path lacks its Service, and the first pods can get readiness gates.
+apiVersion: v1
+kind: Service
+metadata:
+  name: storefront
+spec:
+  selector: {app: storefront}
+  ports:
+    - {name: http, port: 80, targetPort: http}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: api
+spec:
+  selector: {app: api}
+  ports:
+    - {name: http, port: 80, targetPort: http}
+---
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
@@ -25,15 +44,6 @@ spec:
             pathType: Prefix
             backend: {service: {name: api, port: {name: http}}}
 ---
-apiVersion: v1
-kind: Service
-metadata:
-  name: storefront
-spec:
-  selector: {app: storefront}
-  ports:
-    - {name: http, port: 80, targetPort: http}
----
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -51,15 +61,6 @@ spec:
           image: nginx:1.28
           ports:
             - {name: http, containerPort: 80}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: api
-spec:
-  selector: {app: api}
-  ports:
-    - {name: http, port: 80, targetPort: http}
 ---
 apiVersion: apps/v1
 kind: Deployment
