@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import click
@@ -13,6 +14,7 @@ from controller.commands import run
 from controller.flag_parsing import BadFlag
 from controller.options import Options, options_of
 from controller.parts import Ends
+from controller.planning.admitting import admit
 from controller.planning.applying import applied
 from controller.planning.manifests import Manifests
 from controller.planning.run import Results, Run
@@ -116,8 +118,7 @@ def connect_aws(cluster: Cluster) -> Ends:
     return Ends(settings, cluster.caches, cluster.client, aws, clock, options.tuning, dry_run=True)
 
 
-def plan_live(context: click.Context, manifests: Manifests, progress: Callable[[str], None]) -> Results:
-    cluster = connect_cluster(context)
+def _overlay(cluster: Cluster, manifests: Manifests) -> None:
     for ref, manifest in manifests.objects.items():
         if manifest.kind in cluster.caches and manifest.kind is not POD:
             cache = cluster.caches[manifest.kind]
@@ -125,6 +126,11 @@ def plan_live(context: click.Context, manifests: Manifests, progress: Callable[[
             cache.observe(
                 manifest.kind.decode(msgspec.json.encode(applied(manifest, stored, cluster.options.settings)))
             )
+
+
+def plan_live(context: click.Context, manifests: Manifests, progress: Callable[[str], None]) -> Results:
+    cluster = connect_cluster(context)
+    manifests = admit(manifests, cluster.caches, cluster.options.settings, partial(_overlay, cluster))
     planned = Run(connect_aws(cluster), progress)
     planned.finish()
     return planned.results("live", manifests, cluster.assumptions)

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 
 from controller.parts import Ends
+from controller.planning.admitting import admit, in_view
 from controller.planning.imagined_cluster import ImaginedCluster
 from controller.planning.manifests import Manifests
 from controller.planning.run import Results, Run
@@ -38,12 +39,15 @@ def plan_in_sandbox(
         stand_ins.security_group(settings.backend_security_group)
     aws = Aws(Connection(sandbox.region, retries=0, transport=sandbox.send), Limiter((), clock))
     ends = Ends(settings, caches, cluster, aws, clock, wrap_facts=stand_ins.around)
-    cluster.load(old or new)
+    if old is None:
+        new = admit(new, caches, settings, cluster.load)
+    else:
+        cluster.load(in_view(old, settings))  # it is deployed, and so was admitted
     run = Run(ends, progress)
     run.finish()
     if old is None:
         return run.results("create", new, list(assumptions))
-    cluster.load(new)
+    new = admit(new, caches, settings, cluster.load)
     run = Run(dataclasses.replace(ends, dry_run=True), progress)
     run.finish()
     # What could not be read of the old set would look as if it were being created.

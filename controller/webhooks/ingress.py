@@ -4,7 +4,7 @@ from controller.preview import context_for, ingress_problems
 from controller.webhooks.review import Admission, Review, Verdict, warnings_from
 from pkg.annotations import alb
 from pkg.annotations.declaration import Reader
-from pkg.ingress.membership import CLASS_FIELD, Membership, classify
+from pkg.ingress.membership import CLASS_FIELD, Membership, classify, switched_off_uses
 from pkg.k8s.ingress import INGRESS, Ingress
 from pkg.model.problems import Problems
 from pkg.model.settings import Settings
@@ -26,7 +26,7 @@ def _refusal(
     ingress: Ingress, old: Ingress | None, membership: Membership, settings: Settings
 ) -> tuple[str, str] | None:
     """The name of the check that fails, and why."""
-    fault, now, before = membership.fault, ingress.metadata.annotations, old.metadata.annotations if old else {}
+    fault = membership.fault
     class_is_new = old is None or old.spec.ingress_class_name != ingress.spec.ingress_class_name
     if (
         fault
@@ -35,17 +35,9 @@ def _refusal(
         and ingress.spec.ingress_class_name
     ):
         return "checkIngressClass", fault.detail
-    for check, key, disabled, remedy in (
-        ("checkIngressClassAnnotationUsage", alb.CLASS_KEY, settings.disable_ingress_class_annotation, CLASS_FIELD),
-        (
-            "checkGroupNameAnnotationUsage",
-            alb.GROUP_NAME.key(),
-            settings.disable_ingress_group_name_annotation,
-            "a class",
-        ),
-    ):
-        if disabled and key in now and now[key] != before.get(key):
-            return check, f"annotation {key}: new uses of it are switched off in this cluster. Use {remedy}."
+    for key, problem in switched_off_uses(ingress, old, settings).items():
+        check = "checkIngressClassAnnotationUsage" if key == alb.CLASS_KEY else "checkGroupNameAnnotationUsage"
+        return check, problem.detail
     reader = Reader(ingress, problems := Problems())
     for path in (path for rule in ingress.spec.rules for path in rule.http.paths if path.backend.service):
         reader.get(alb.CONDITIONS, path.backend.service.name if path.backend.service else "")

@@ -52,6 +52,19 @@ class Membership:
     fault: Problem | None = None
 
 
+def switched_off_uses(ingress: Ingress, old: Ingress | None, settings: Settings) -> dict[str, Problem]:
+    """By annotation: the new uses that a `--disable-ingress-*-annotation` flag forbids."""
+    now, before = ingress.metadata.annotations, old.metadata.annotations if old else {}
+    return {
+        key: Problem(ingress.ref, f"annotation {key}", "new uses of it are switched off in this cluster", remedy)
+        for key, disabled, remedy in (
+            (alb.CLASS_KEY, settings.disable_ingress_class_annotation, f"Use {CLASS_FIELD}"),
+            (alb.GROUP_NAME.key(), settings.disable_ingress_group_name_annotation, "Use a class"),
+        )
+        if disabled and key in now and now[key] != before.get(key)
+    }
+
+
 def classify(ingress: Ingress, view: View, settings: Settings) -> Membership:
     ours, params = False, None
     try:

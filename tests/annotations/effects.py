@@ -40,6 +40,7 @@ INGRESS = [
     ("certificate-arn", CERTIFICATE, "Protocol: HTTPS", {}),
     ("ssl-policy", "ELBSecurityPolicy-TLS13-1-2-2021-06", "TLS13", TLS),
     ("mutual-authentication", [{"port": 443, "mode": "verify", "trustStore": "clients"}], "truststore/clients", TLS),
+    ("mutual-authentication", [{"port": 443, "mode": "passthrough"}], "Mode: passthrough", TLS),
     ("listener-attributes.HTTP-80", "routing.http.response.server.enabled=false", "server.enabled, Value: false", {}),
     ("conditions.web", [{"field": "source-ip", "sourceIpConfig": {"values": ["10.9.0.0/16"]}}], "10.9.0.0/16", {}),
     ("transforms.web", [REWRITE], "Replace: /b", {}),

@@ -33,6 +33,12 @@ def test_a_live_plan_is_empty_until_something_differs(lab, tmp_path):
     assert not [change for change in changes if change["risk"]]
 
 
+def test_a_live_plan_leaves_out_what_admission_would_refuse(lab, tmp_path):
+    (tmp_path / "new.yaml").write_text(as_yaml(ingress(annotations={"group.name": "shared"})))
+    result = lab.cli("plan", "--live", "-f", tmp_path, "--disable-ingress-group-name-annotation", "-o", "json")
+    assert result.exit_code == 1 and "switched off" in result.stdout and not json.loads(result.stdout)["changes"]
+
+
 def test_a_read_only_client_refuses_to_write(lab):
     with pytest.raises(Exception, match="can only read"):
         Client(str(lab.plane.kubeconfig), read_only=True).request(

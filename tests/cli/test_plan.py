@@ -109,6 +109,33 @@ def test_route_is_a_routing_test(url, expect, code):
     assert lbc("route", f"http://shop.example.com{url}", "-f", SAMPLES, "--expect", expect).exit_code == code
 
 
+def test_objects_outside_the_watched_namespace_are_left_out_and_named():
+    outside = [service(), ingress(), nlb("edge")]
+    for obj in outside:
+        obj["metadata"]["namespace"] = "elsewhere"
+    found = plan(service(), ingress(), *outside, flags=["--watch-namespace=default"])
+    assert [stack["name"] for stack in found["stacks"]] == ["Ingress default/web"]
+    assert [(problem["object"], problem["severity"]) for problem in found["problems"]] == [
+        ("Ingress elsewhere/web", "warning"),
+        ("Service elsewhere/edge", "warning"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flag", "annotations"),
+    [("class", {"kubernetes.io/ingress.class": "alb"}), ("group-name", {"group.name": "shared"})],
+)
+def test_only_a_new_use_of_a_disabled_annotation_is_refused(tmp_path, flag, annotations):
+    using, flags = ingress(annotations=annotations), [f"--disable-ingress-{flag}-annotation"]
+    created = plan(service(), using, flags=flags)
+    assert not created["stacks"] and "switched off" in created["problems"][0]["problem"]
+    for old, severities in ((ingress(), ["error"]), (using, [])):
+        (tmp_path / "old.yaml").write_text(as_yaml(service(), old))
+        found = plan(service(), using, flags=[*flags, "--from", tmp_path])
+        assert not found["changes"] and len(found["stacks"]) == 1
+        assert [problem["severity"] for problem in found["problems"]] == severities
+
+
 def test_usage_errors_and_completion():
     assert lbc("plan").exit_code == lbc("run", "--default-target-type=pod").exit_code == 2
     asked = {"_LBC_COMPLETE": "bash_complete", "COMP_WORDS": "lbc plan --fail", "COMP_CWORD": "2"}

@@ -52,7 +52,8 @@ def _mutual_tls(account: Account, asked: Json) -> Json:
     mode = asked.get("Mode", "off")
     require(mode in ("off", "passthrough", "verify"), f"'{mode}' is not a mode of mutual authentication")
     if mode != "verify":
-        require("TrustStoreArn" not in asked, f"The mode {mode} takes no trust store")
+        # Upstream sends an empty ARN with these modes, so AWS must allow that.
+        require(not asked.get("TrustStoreArn"), f"The mode {mode} takes no trust store")
         return {"Mode": mode}
     arn = asked.get("TrustStoreArn")
     require(arn, "The mode verify needs a trust store")
