@@ -1,6 +1,6 @@
 """Leaves out of a plan what the controller would never see: what is outside its namespace, or refused on admission."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 from controller.planning.manifests import Manifest, Manifests
@@ -8,7 +8,7 @@ from controller.preview import context_for
 from pkg.ingress.membership import classify, switched_off_uses
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.gateway import GATEWAY
-from pkg.k8s.ingress import INGRESS, Ingress
+from pkg.k8s.ingress import INGRESS
 from pkg.k8s.meta import Ref
 from pkg.model.problems import Problem
 from pkg.model.settings import Settings
@@ -20,10 +20,12 @@ def admit(manifests: Manifests, caches: Caches, settings: Settings, load: Callab
     stored = {found.key: found for found in caches[INGRESS].all()}
     manifests = in_view(manifests, settings)
     load(manifests)  # whose an Ingress is can depend on a class that comes with it
-    refusals = list(_refusals(manifests, stored, caches, settings))
-    for key in {problem.object.key for problem in refusals}:
-        if found := stored.get(key) or caches[INGRESS].get(key):
-            caches[INGRESS].observe(found, deleted=key not in stored)
+    view, refusals = context_for(caches, settings).view, list[Problem]()
+    for ingress in filter(None, (caches[INGRESS].get(found.ref.key) for found in manifests.of(INGRESS))):
+        old = stored.get(ingress.key)
+        if (uses := switched_off_uses(ingress, old, settings)) and classify(ingress, view, settings).ours:
+            refusals += uses.values()
+            caches[INGRESS].observe(old or ingress, deleted=old is None)  # back to what it was
     return _without(manifests, {problem.object for problem in refusals}, refusals)
 
 
@@ -41,16 +43,6 @@ def in_view(manifests: Manifests, settings: Settings) -> Manifests:
 
 def _serves(manifest: Manifest) -> bool:
     return manifest.kind in (INGRESS, GATEWAY, BINDING) or manifest.body.get("spec", {}).get("type") == "LoadBalancer"
-
-
-def _refusals(
-    manifests: Manifests, stored: dict[str, Ingress], caches: Caches, settings: Settings
-) -> Iterator[Problem]:
-    view = context_for(caches, settings).view
-    for ingress in filter(None, (caches[INGRESS].get(found.ref.key) for found in manifests.of(INGRESS))):
-        uses = switched_off_uses(ingress, stored.get(ingress.key), settings)
-        if uses and classify(ingress, view, settings).ours:
-            yield from uses.values()
 
 
 def _without(manifests: Manifests, refs: set[Ref], problems: list[Problem]) -> Manifests:

@@ -39,17 +39,14 @@ def plan_in_sandbox(
         stand_ins.security_group(settings.backend_security_group)
     aws = Aws(Connection(sandbox.region, retries=0, transport=sandbox.send), Limiter((), clock))
     ends = Ends(settings, caches, cluster, aws, clock, wrap_facts=stand_ins.around)
-    if old is None:
-        new = admit(new, caches, settings, cluster.load)
-    else:
+    if old:
         cluster.load(in_view(old, settings))  # it is deployed, and so was admitted
+        Run(ends, progress).finish()
+        ends = dataclasses.replace(ends, dry_run=True)
+        # What could not be read of the old set would look as if it were being created.
+        unread = [found for found in old.findings if found.problem.blocking]
+        new = dataclasses.replace(new, findings=unread + new.findings)
+    new = admit(new, caches, settings, cluster.load)
     run = Run(ends, progress)
     run.finish()
-    if old is None:
-        return run.results("create", new, list(assumptions))
-    new = admit(new, caches, settings, cluster.load)
-    run = Run(dataclasses.replace(ends, dry_run=True), progress)
-    run.finish()
-    # What could not be read of the old set would look as if it were being created.
-    unread = [found for found in old.findings if found.problem.blocking]
-    return run.results("from", dataclasses.replace(new, findings=unread + new.findings), list(assumptions))
+    return run.results("from" if old else "create", new, list(assumptions))
