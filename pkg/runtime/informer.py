@@ -135,7 +135,7 @@ class Informer(Generic[T]):
         self._stopped.wait(backoff(self._failures, 0.1, 10) * random.uniform(0.5, 1))
 
     def _list(self) -> Iterator[tuple[list[T], str]]:
-        """The server encodes the next page while we decode this one."""
+        """The server encodes the next page while we store this one."""
         with ThreadPoolExecutor(1) as ahead:
             following: Future[bytes] | None = ahead.submit(self._fetch, "")
             while following:
