@@ -10,7 +10,7 @@ from typing import Any
 
 from controller import metrics
 from controller.options import Options
-from controller.parts import Ends
+from controller.parts import Environment
 from controller.pipeline import Pipeline
 from controller.server import Server
 from controller.watching import Watching
@@ -24,7 +24,7 @@ from pkg.aws.sessions import Connection
 from pkg.backend import metrics as target_metrics
 from pkg.k8s.api import ApiError
 from pkg.k8s.client import Client, ConfigurationError
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.runtime.clock import Clock
 from pkg.runtime.election import Election, LeaseTiming
 from pkg.runtime.fence import Fence
@@ -125,18 +125,18 @@ class App:
 
     def _start_up(self, client: Client) -> None:
         try:
-            ends = self._connect(client)
+            environment = self._connect(client)
             minor = self._await_cluster(client)
             with self._lock:
                 if not self._stopped.is_set():
-                    self._begin(client, ends, minor)
-        except (Unresolved, AwsError) as error:
+                    self._begin(client, environment, minor)
+        except (ConfigError, AwsError) as error:
             self._fail(str(error))
         except Exception as error:
             log.exception("unexpected error")
             self._fail(repr(error))
 
-    def _connect(self, client: Client) -> Ends:
+    def _connect(self, client: Client) -> Environment:
         """Runs while the first lists arrive."""
         options = self.options
         connection = Connection(find_region(options.region), options.endpoints, options.retries, self._transport)
@@ -145,7 +145,7 @@ class App:
         vpc_id = find_vpc(aws, options.settings.aws_vpc_id, options.vpc_tags)
         settings = dataclasses.replace(options.settings, aws_vpc_id=vpc_id)
         log.info("starting", cluster=settings.cluster_name, region=connection.region, vpc=vpc_id)
-        return Ends(settings, self.caches, client, aws, self._clock, options.tuning, client, options.dry_run)
+        return Environment(settings, self.caches, client, aws, self._clock, options.tuning, client, options.dry_run)
 
     def _await_cluster(self, client: Client) -> int:
         """Returns the API server's minor version, once every cache is synced."""
@@ -158,21 +158,23 @@ class App:
             self._stopped.wait(0.01 if minor else 2)
         return minor
 
-    def _begin(self, client: Client, ends: Ends, minor: int) -> None:
+    def _begin(self, client: Client, environment: Environment, minor: int) -> None:
         metrics.count_objects_in(self.caches)
         if self.webhooks:
-            self.webhooks.start(Admission(ends.settings, self.caches, ends.aws, minor))
+            self.webhooks.start(Admission(environment.settings, self.caches, environment.aws, minor))
         if lease := self.options.lease:
             # Other replicas judge the lease by real time, whatever clock the work runs on.
-            namespace, timing = ends.tuning.state_namespace, self._lease_timing
-            self.election = Election(client, namespace, lease, lambda fence: self._lead(ends, fence), Clock(), timing)
+            namespace, timing = environment.tuning.state_namespace, self._lease_timing
+            self.election = Election(
+                client, namespace, lease, lambda fence: self._lead(environment, fence), Clock(), timing
+            )
             self.election.start()
         else:
-            self._lead(ends, Fence(self._clock))
+            self._lead(environment, Fence(self._clock))
         self._started.set()
 
-    def _lead(self, ends: Ends, fence: Fence) -> "_Term":
-        self.pipeline = pipeline = Pipeline(ends, fence)
+    def _lead(self, environment: Environment, fence: Fence) -> "_Term":
+        self.pipeline = pipeline = Pipeline(environment, fence)
         pipeline.start()
         return _Term(self, pipeline)
 

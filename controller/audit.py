@@ -8,7 +8,7 @@ from controller.reconcilers.binding import BindingReconciler
 from controller.reconcilers.stack import StackReconciler
 from pkg.aws.errors import AwsError
 from pkg.runtime.log import Log
-from pkg.runtime.priority import Later, Priority, Urgency, working_at
+from pkg.runtime.priority import Priority, RequeueAfter, Urgency, working_at
 from pkg.runtime.workers import Result, Workers
 
 log = Log("audit")
@@ -28,13 +28,13 @@ class Audit:
         queues = [found.workers.queue for found in self._stacks] + [self._bindings.workers[0].queue]
         # The rate limiter gives an audit under a fifth of each budget, so a large one outlasts its period.
         if any(queue.has(Priority.AUDIT) or queue.has(Priority.STARTUP) for queue in queues):
-            return Result(again_in=min(period, 5))
+            return Result(requeue_after=min(period, 5))
         try:
             with working_at(Urgency(Priority.AUDIT)):
                 self._audit()
-        except (AwsError, Later) as error:
+        except (AwsError, RequeueAfter) as error:
             log.warning("the audit is incomplete", error=error)
-        return Result(again_in=period)
+        return Result(requeue_after=period)
 
     def _audit(self) -> None:
         parts = self._parts
@@ -65,7 +65,9 @@ class Audit:
             f"the resources of {live.id} have no owner, and are left alone"
             for live in parts.inventory.stacks()
             if live.has_resources and parts.scope.sees(live)
-            if (reconciler := by_prefix.get(live.id.prefix)) and reconciler.all_judged and not reconciler.owns(live.id)
+            if (reconciler := by_prefix.get(live.id.prefix))
+            and reconciler.initial_sync_done
+            and not reconciler.owns(live.id)
         }
         metrics.ORPHANS.set(len(orphans))
         found = orphans | {f"{rule} is kept, since another namespace may need it" for rule in parts.node_rules.unseen()}

@@ -47,7 +47,7 @@ class Pass:
 
 
 @dataclass(frozen=True)
-class Ends:
+class Environment:
     """Where objects come from and where changes go: all that differs between `lbc run` and `lbc plan`."""
 
     settings: Settings
@@ -65,28 +65,35 @@ class Ends:
 
 
 class Parts:
-    def __init__(self, ends: Ends, fence: Fence, all_judged: Callable[[], bool]) -> None:
-        self.settings, self.caches, self.clock, self.tuning = ends.settings, ends.caches, ends.clock, ends.tuning
-        self.fence, self.dry_run, self.observe = fence, ends.dry_run, ends.observe
-        self.observe_binding = ends.observe_binding
-        if ends.dry_run:
+    def __init__(self, environment: Environment, fence: Fence, initial_sync_done: Callable[[], bool]) -> None:
+        self.settings, self.caches, self.clock, self.tuning = (
+            environment.settings,
+            environment.caches,
+            environment.clock,
+            environment.tuning,
+        )
+        self.fence, self.dry_run, self.observe = fence, environment.dry_run, environment.observe
+        self.observe_binding = environment.observe_binding
+        if environment.dry_run:
             fence.close()
-        self.aws = ends.aws.writing(fence)
-        self.writer = Writer(ends.api, self.caches, fence)
+        self.aws = environment.aws.writing(fence)
+        self.writer = Writer(environment.api, self.caches, fence)
         self.statuses = Statuses(self.caches, self.writer, self.clock)
         self.events = Events(self.caches, self.writer, self.clock)
         self.inventory = Inventory(self.aws, self.settings)
         self.targets = TargetInventory()
-        self.backend_group = BackendGroup(self.aws, self.inventory, self.caches, self.settings, self.clock, all_judged)
+        self.backend_group = BackendGroup(
+            self.aws, self.inventory, self.caches, self.settings, self.clock, initial_sync_done
+        )
         self.discovery = Discovery(self.aws, self.inventory, self.backend_group, self.settings, self.clock)
-        self.facts = ends.wrap_facts(self.discovery)
+        self.facts = environment.wrap_facts(self.discovery)
         self.interfaces = Interfaces(self.aws, self.settings, self.discovery.vpc_subnets)
         self.states = StateStore(self.writer, self.tuning.state_namespace, self.settings.cluster_name)
         applier = Applier(self.inventory, self.targets, self.backend_group, self.writer, self.caches)
         self.deployer = Deployer(self.aws, applier, self.states, self.settings, self.clock)
         self.scope = Scope(self.inventory, self.backend_group, self.settings)
         self.node_rules = NodeRules(self.aws, self.caches, self.settings, self.clock, self.scope.sees_all_users_of)
-        self._named = NamedWatches(ends.watch_client, self._named_changed) if ends.watch_client else None
+        self._named = NamedWatches(environment.watch_client, self._named_changed) if environment.watch_client else None
         self._dependencies: list[Dependencies] = []
         self._subscriptions: list[Callable[[], None]] = []
         self.subscribe(BINDING, self.node_rules.binding_changed)

@@ -8,7 +8,7 @@ import threading
 import time
 
 from controller.audit import Audit
-from controller.parts import Ends, Parts
+from controller.parts import Environment, Parts
 from controller.reconcilers.binding import BindingReconciler
 from controller.reconcilers.gateway import GatewaySource
 from controller.reconcilers.gateway_parts import GatewayParts
@@ -22,16 +22,18 @@ _STOP_SECONDS = 5.0
 
 
 class Pipeline:
-    def __init__(self, ends: Ends, fence: Fence) -> None:
-        self.parts = parts = Parts(ends, fence, lambda: all(found.all_judged for found in self.stacks))
-        self.stacks: list[StackReconciler] = [StackReconciler(parts, IngressSource(parts), ends.tuning.ingress_workers)]
-        if ends.settings.enabled("EnableServiceController"):
-            self.stacks.append(StackReconciler(parts, ServiceSource(parts), ends.tuning.service_workers))
-        for flavour in flavours(ends.settings):
+    def __init__(self, environment: Environment, fence: Fence) -> None:
+        self.parts = parts = Parts(environment, fence, lambda: all(found.initial_sync_done for found in self.stacks))
+        self.stacks: list[StackReconciler] = [
+            StackReconciler(parts, IngressSource(parts), environment.tuning.ingress_workers)
+        ]
+        if environment.settings.enabled("EnableServiceController"):
+            self.stacks.append(StackReconciler(parts, ServiceSource(parts), environment.tuning.service_workers))
+        for flavour in flavours(environment.settings):
             self.stacks.append(
-                StackReconciler(parts, GatewaySource(parts, flavour), ends.tuning.gateway_workers[flavour.name])
+                StackReconciler(parts, GatewaySource(parts, flavour), environment.tuning.gateway_workers[flavour.name])
             )
-        helpers = [GatewayParts(parts).workers] if flavours(ends.settings) and not ends.dry_run else []
+        helpers = [GatewayParts(parts).workers] if flavours(environment.settings) and not environment.dry_run else []
         self.bindings = BindingReconciler(parts)
         self.audit = Audit(parts, self.stacks, self.bindings)
         self.workers = [
@@ -39,7 +41,7 @@ class Pipeline:
             *(found.workers for found in self.stacks),
             *helpers,
             self.audit.workers,
-            *(() if ends.dry_run else (parts.statuses.workers, parts.events.workers)),
+            *(() if environment.dry_run else (parts.statuses.workers, parts.events.workers)),
         ]
         self._stopped = threading.Event()
         self.started = threading.Event()

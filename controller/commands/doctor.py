@@ -17,7 +17,7 @@ def _checks(click_context: click.Context) -> Iterator[Step]:
     from controller.planning.live import connect_aws, connect_cluster
     from controller.planning.run import Run
     from pkg.aws.errors import AwsError
-    from pkg.model.problems import Unresolved
+    from pkg.model.problems import ConfigError
 
     cluster = connect_cluster(click_context)
     yield from checks.crds(cluster)
@@ -27,7 +27,7 @@ def _checks(click_context: click.Context) -> Iterator[Step]:
         pipeline = Run(connect_aws(cluster)).pipeline
         for check in (account.credentials, account.subnets, account.node_groups, account.orphans):
             yield from check(pipeline)
-    except Unresolved as fault:
+    except ConfigError as fault:
         yield broken(f"AWS was not checked: {fault.wrong}", fault.remedy)
     except AwsError as error:
         yield broken(f"AWS cannot be read: {error}", "Give this command credentials that can describe EC2 and ELB")

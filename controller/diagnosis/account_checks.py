@@ -7,7 +7,7 @@ from controller.pipeline import Pipeline
 from controller.planning.document import stack_label
 from pkg.k8s.core import NODE
 from pkg.model.network import SubnetRequest
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.networking.interfaces import Host
 from pkg.runtime.view import View
 
@@ -25,7 +25,7 @@ def subnets(pipeline: Pipeline) -> Iterator[Step]:
         try:
             found = pipeline.parts.discovery.subnets(SubnetRequest("application", scheme, "ipv4"))
             yield ok(f"An {scheme} load balancer gets subnets in {', '.join(sorted(subnet.zone for subnet in found))}")
-        except Unresolved as fault:
+        except ConfigError as fault:
             is_default = scheme == pipeline.parts.settings.default_load_balancer_scheme
             yield (broken if is_default else warning)(f"For an {scheme} ALB, {fault.wrong}", fault.remedy)
 
@@ -33,7 +33,7 @@ def subnets(pipeline: Pipeline) -> Iterator[Step]:
 def node_groups(pipeline: Pipeline) -> Iterator[Step]:
     nodes = [node for node in pipeline.parts.caches[NODE].all() if node.instance_id]
     guards = pipeline.parts.interfaces.guards([Host(node) for node in nodes])
-    faults = {found.remedy: found for found in guards if isinstance(found, Unresolved)}
+    faults = {found.remedy: found for found in guards if isinstance(found, ConfigError)}
     yield from (broken(f"Node rules have no place: {fault.wrong}", fault.remedy) for fault in faults.values())
     if not faults:
         named = ", ".join(sorted({str(found) for found in guards if found}))

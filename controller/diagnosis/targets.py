@@ -10,7 +10,7 @@ from pkg.backend.resolver import Backend, Resolution, resolve
 from pkg.k8s.bindings import Binding
 from pkg.k8s.meta import Json
 from pkg.k8s.pods import POD, Pod
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.stack import Target
 from pkg.networking.interfaces import Host
 from pkg.runtime.view import View
@@ -39,7 +39,7 @@ def binding_steps(parts: Parts, binding: Binding, depth: int, only: Pod | None =
     )
     try:
         resolution = resolve(binding, View(parts.caches, parts.writer.get), parts.caches[POD], parts.settings)
-    except Unresolved as fault:
+    except ConfigError as fault:
         yield broken(fault.wrong, fault.remedy, depth + 1)
         return
     targets = {

@@ -13,7 +13,7 @@ from click.core import ParameterSource
 from controller.commands import run
 from controller.flag_parsing import BadFlag
 from controller.options import Options, options_of
-from controller.parts import Ends
+from controller.parts import Environment
 from controller.planning.admitting import admit
 from controller.planning.applying import applied
 from controller.planning.manifests import Manifests
@@ -29,7 +29,7 @@ from pkg.k8s.client import Client
 from pkg.k8s.core import NODE
 from pkg.k8s.meta import Json
 from pkg.k8s.pods import POD
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.runtime.cache import Caches
 from pkg.runtime.clock import SkippingClock
 from pkg.runtime.informer import Informer
@@ -99,12 +99,12 @@ def connect_cluster(context: click.Context) -> Cluster:
     return Cluster(client, options, caches, deployment, missing)
 
 
-def connect_aws(cluster: Cluster) -> Ends:
+def connect_aws(cluster: Cluster) -> Environment:
     """Instance metadata is not asked: it would describe this machine, not the cluster."""
     options, nodes, clock = cluster.options, cluster.caches[NODE].all(), SkippingClock()
     labelled = next(filter(None, (node.metadata.labels.get("topology.kubernetes.io/region") for node in nodes)), None)
     if not (region := options.region or labelled or configured_region()):
-        raise Unresolved("no AWS region is set", "Pass --aws-region")
+        raise ConfigError("no AWS region is set", "Pass --aws-region")
     aws = Aws(Connection(region, options.endpoints, options.retries), Limiter(options.limits, clock))
     vpc_id = options.settings.aws_vpc_id or (find_vpc(aws, "", options.vpc_tags) if options.vpc_tags else "")
     vpc_id = vpc_id or next(
@@ -113,9 +113,9 @@ def connect_aws(cluster: Cluster) -> Ends:
     if not vpc_id and (ids := [node.instance_id for node in nodes if node.instance_id][:1]):
         vpc_id = next(aws.list("ec2", "DescribeInstances", "Reservations", InstanceIds=ids))["Instances"][0]["VpcId"]
     if not vpc_id:
-        raise Unresolved("the cluster does not show its VPC", "Pass --aws-vpc-id")
+        raise ConfigError("the cluster does not show its VPC", "Pass --aws-vpc-id")
     settings = dataclasses.replace(options.settings, aws_vpc_id=vpc_id)
-    return Ends(settings, cluster.caches, cluster.client, aws, clock, options.tuning, dry_run=True)
+    return Environment(settings, cluster.caches, cluster.client, aws, clock, options.tuning, dry_run=True)
 
 
 def _overlay(cluster: Cluster, manifests: Manifests) -> None:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from controller.parts import Ends, Parts, Pass
+from controller.parts import Environment, Parts, Pass
 from controller.pipeline import Pipeline
 from controller.planning.manifests import Finding, Manifests
 from pkg.building.context import Build
@@ -45,15 +45,15 @@ class Results:
 
 
 class Run:
-    def __init__(self, ends: Ends, progress: Callable[[str], None] = lambda text: None) -> None:
-        assert isinstance(ends.clock, SkippingClock)
-        self._clock, self._dry, self._progress = ends.clock, ends.dry_run, progress
+    def __init__(self, environment: Environment, progress: Callable[[str], None] = lambda text: None) -> None:
+        assert isinstance(environment.clock, SkippingClock)
+        self._clock, self._dry, self._progress = environment.clock, environment.dry_run, progress
         self.stacks: dict[StackId, StackResult] = {}
         self._targets: dict[str, tuple[list[Target], list[Target]]] = {}
         self._faults: dict[Ref, list[Problem]] = {}
-        tuning = dataclasses.replace(ends.tuning, audit_period=0)
-        ends = dataclasses.replace(ends, tuning=tuning, observe=self._passed, observe_binding=self._bound)
-        self.pipeline = Pipeline(ends, Fence(ends.clock))
+        tuning = dataclasses.replace(environment.tuning, audit_period=0)
+        environment = dataclasses.replace(environment, tuning=tuning, observe=self._passed, observe_binding=self._bound)
+        self.pipeline = Pipeline(environment, Fence(environment.clock))
         self.parts = self.pipeline.parts
 
     def _passed(self, found: Pass) -> None:

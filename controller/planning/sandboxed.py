@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 
-from controller.parts import Ends
+from controller.parts import Environment
 from controller.planning.admitting import admit, in_view
 from controller.planning.imagined_cluster import ImaginedCluster
 from controller.planning.manifests import Manifests
@@ -38,15 +38,15 @@ def plan_in_sandbox(
     if settings.backend_security_group:
         stand_ins.security_group(settings.backend_security_group)
     aws = Aws(Connection(sandbox.region, retries=0, transport=sandbox.send), Limiter((), clock))
-    ends = Ends(settings, caches, cluster, aws, clock, wrap_facts=stand_ins.around)
+    environment = Environment(settings, caches, cluster, aws, clock, wrap_facts=stand_ins.around)
     if old:
         cluster.load(in_view(old, settings))  # it is deployed, and so was admitted
-        Run(ends, progress).finish()
-        ends = dataclasses.replace(ends, dry_run=True)
+        Run(environment, progress).finish()
+        environment = dataclasses.replace(environment, dry_run=True)
         # What could not be read of the old set would look as if it were being created.
         unread = [found for found in old.findings if found.problem.blocking]
         new = dataclasses.replace(new, findings=unread + new.findings)
     new = admit(new, caches, settings, cluster.load)
-    run = Run(ends, progress)
+    run = Run(environment, progress)
     run.finish()
     return run.results("from" if old else "create", new, list(assumptions))

@@ -104,7 +104,7 @@ class BindingReconciler:
             parts.targets.forget(existed.arn)
             if not parts.dry_run:
                 parts.node_rules.sync()
-        return Result(again_in=again)
+        return Result(requeue_after=again)
 
 
 def _asked(binding: Binding | None) -> object:

@@ -25,12 +25,12 @@ from pkg.k8s.api import ApiError
 from pkg.k8s.bindings import BINDING, BINDING_FINALIZER, Binding, BindingSpec
 from pkg.k8s.meta import seconds_of
 from pkg.k8s.pods import POD
-from pkg.model.problems import Problem, Problems, Unresolved
+from pkg.model.problems import ConfigError, Problem, Problems
 from pkg.model.stack import Target
 from pkg.networking.node_rules import sources_of
 from pkg.runtime.clock import backoff
 from pkg.runtime.log import Log
-from pkg.runtime.priority import Later
+from pkg.runtime.priority import RequeueAfter
 from pkg.runtime.view import View
 from pkg.runtime.workers import MAX_BACKOFF, Result, soonest
 
@@ -75,10 +75,10 @@ class BindingPass:
                 self._clean_up()
                 return Result()
             if not parts.dry_run:
-                parts.writer.hold(BINDING, binding, BINDING_FINALIZER)
+                parts.writer.add_finalizer(BINDING, binding, BINDING_FINALIZER)
             with metrics.stage(NAME, "reconcile_targetgroupbinding"):
                 self._fill(view)
-        except (AwsError, ApiError, Unresolved) as error:
+        except (AwsError, ApiError, ConfigError) as error:
             self._fault("FailedCleanup" if binding.deleting else "FailedReconcile", error)
             for pod in parts.caches[POD].find("gate", binding.key):
                 self._gates.keep_shut(pod, binding.name, "RegistrationFailed", str(error))
@@ -101,7 +101,9 @@ class BindingPass:
                 named = spec.target_group_arn or spec.target_group_name
                 found = lookups.describe(self._aws, lookups.GROUP, [named]) if named else []
                 if not found:
-                    raise Unresolved(f"there is no target group {named!r}", "Correct targetGroupARN or targetGroupName")
+                    raise ConfigError(
+                        f"there is no target group {named!r}", "Correct targetGroupARN or targetGroupName"
+                    )
                 memory.looked_up = spec.completed_by(found[0])
             names = ("target_group_arn", "target_type", "ip_address_type", "target_group_protocol", "vpc_id")
             binding = replace(binding, spec=replace(spec, **{name: getattr(memory.looked_up, name) for name in names}))
@@ -131,7 +133,7 @@ class BindingPass:
         parts, memory, binding = self._parts, self._memory, self._identified()
         if rival := self._rival(binding, view):
             parts.node_rules.report(self._binding, ())
-            raise Unresolved(
+            raise ConfigError(
                 f"{rival.ref} already fills this target group", "Delete one, or make both multiClusterTargetGroup"
             )
         self._check_annotations()
@@ -217,7 +219,7 @@ class BindingPass:
         try:
             self._report_needs(resolution, complete)
             self._sync_node_rules()
-        except Later as later:
+        except RequeueAfter as later:
             self._again = soonest(self._again, later.seconds)
         except AwsError as error:
             if error.passing:
@@ -328,7 +330,7 @@ class BindingPass:
                 self._deregister(
                     registrar, {t: p for t, p in registrar.registered().items() if not ledger or t in ledger.targets}
                 )
-        except Unresolved:
+        except ConfigError:
             pass  # the group has gone already
         except AwsError as error:
             if not (error.not_found or error.refused):
@@ -339,7 +341,7 @@ class BindingPass:
         self._sync_node_rules()
         for pod in parts.caches[POD].find("gate", binding.key):
             self._gates.open(pod, binding.name, "NoBinding", f"The TargetGroupBinding {binding.name} is deleted")
-        parts.writer.release(BINDING, binding, BINDING_FINALIZER)
+        parts.writer.remove_finalizer(BINDING, binding, BINDING_FINALIZER)
 
     def _report(self) -> None:
         parts, binding = self._parts, self._binding

@@ -13,9 +13,9 @@ from pkg.gateway.build import GatewayBuild, build_gateway, is_ours
 from pkg.gateway.flavours import Flavour
 from pkg.k8s.gateway import GATEWAY, LISTENER_SET, ROUTES, Gateway, Route
 from pkg.k8s.meta import Json, Kind, Object, Ref, timestamp
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.stack import LoadBalancer, Stack, StackId
-from pkg.runtime.priority import Later
+from pkg.runtime.priority import RequeueAfter
 from pkg.runtime.view import View
 
 _ACTIVE_POLL = 5.0
@@ -59,10 +59,10 @@ class GatewaySource:
         if gateway is None:
             return GatewayBuild(None, context.state)
         if not caches.synced:
-            raise Later(0.2, "a kind whose CRD has just come is not listed yet")
+            raise RequeueAfter(0.2, "a kind whose CRD has just come is not listed yet")
         if missing := [kind.name for kind in self._flavour.needs if not caches[kind].readable and not gateway.deleting]:
             wrong = f"the controller cannot read {', '.join(missing)}, so nothing is changed"
-            raise Unresolved(wrong, "Install their CRDs (Gateway API v1.6 and config/crds), and allow it to list them")
+            raise ConfigError(wrong, "Install their CRDs (Gateway API v1.6 and config/crds), and allow it to list them")
         return build_gateway(gateway, self._flavour, context)
 
     def finalizer(self, stack_id: StackId) -> str:

@@ -19,10 +19,10 @@ from pkg.k8s.gateway_settings import (
     RuleConfiguration,
 )
 from pkg.k8s.meta import Json, Kind, Object
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.runtime.cache import intent_changed
 from pkg.runtime.log import Log
-from pkg.runtime.priority import Later, Priority
+from pkg.runtime.priority import Priority, RequeueAfter
 from pkg.runtime.view import View
 from pkg.runtime.workers import Result, Workers
 
@@ -49,7 +49,7 @@ class GatewayParts:
 
     def _reconcile(self, key: str) -> Result:
         if not self._parts.caches.synced:
-            raise Later(0.2, "a kind whose CRD has just come is not listed yet")
+            raise RequeueAfter(0.2, "a kind whose CRD has just come is not listed yet")
         name, _, object_key = key.partition(" ")
         obj = self._parts.caches[kind := self._kinds[name]].get(object_key)
         if obj is None:
@@ -113,11 +113,11 @@ class GatewayParts:
     def _guard(self, kind: Kind[Any], obj: Object, finalizer: str, view: View) -> None:
         """A class or configuration stays for as long as something uses it."""
         if not obj.deleting:
-            self._parts.writer.hold(kind, obj, finalizer)
+            self._parts.writer.add_finalizer(kind, obj, finalizer)
         elif user := next(iter(self._users(obj, view)), None):
             self._parts.events.warning(obj, "InUse", f"{user.ref} still uses it. It goes when nothing does.")
         else:
-            self._parts.writer.release(kind, obj, finalizer)
+            self._parts.writer.remove_finalizer(kind, obj, finalizer)
 
     def _users(self, obj: Object, view: View) -> list[Object]:
         if isinstance(obj, GatewayClass):
@@ -160,6 +160,6 @@ class GatewayParts:
         status = {"accepted": True, "message": "Accepted", "observedGeneration": found.metadata.generation}
         try:
             filters.authentication(found.spec, found.namespace, Context(self._parts.settings, view, AssumedFacts()))
-        except Unresolved as fault:
+        except ConfigError as fault:
             status |= {"accepted": False, "message": str(fault)}
         put_status(self._parts, kind, found, "accepted", lambda current: status)

@@ -28,7 +28,7 @@ class StackReconciler:
         parts.subscribe(source.kind, self._object_changed)
 
     @property
-    def all_judged(self) -> bool:
+    def initial_sync_done(self) -> bool:
         """Whether each stack that we know of has had a pass."""
         return not self._unjudged
 

@@ -18,7 +18,7 @@ from pkg.deploy.plan import Change, Plan
 from pkg.deploy.site import Refused
 from pkg.k8s.api import ApiError
 from pkg.k8s.meta import STATUS_ANNOTATION, Object, Ref
-from pkg.model.problems import Problem, Unresolved
+from pkg.model.problems import ConfigError, Problem
 from pkg.model.stack import BACKEND_GROUP, Stack, StackId
 from pkg.model.state import MemberRecord, State, with_both_members
 from pkg.runtime.clock import backoff
@@ -38,7 +38,7 @@ class Memory:
     audit_due: bool = False
     objects: set[Ref] = field(default_factory=set)
     settled: Stack | None = None  # as last built, if AWS then held all of it
-    refusals: dict[str, Unresolved] = field(default_factory=dict)  # by owner
+    refusals: dict[str, ConfigError] = field(default_factory=dict)  # by owner
     refused_stack: Stack | None = None
     refused_times: int = 0
     refused_until: float = 0
@@ -68,7 +68,7 @@ class StackPass:
                     continue
         except Refused as refused:
             return self._remember(refused)
-        except (AwsError, ApiError, Unresolved) as error:
+        except (AwsError, ApiError, ConfigError) as error:
             metrics.reconcile_failed(self._source.name, "deploy_model_error" if self._build else "build_model_error")
             objects = self._objects() if self._build else self._source.objects(self._id, view)
             self._reporter.failed(objects, error)
@@ -76,8 +76,8 @@ class StackPass:
             self._problems += [Problem(obj.ref, "deployment", *_told(error)) for obj in objects]
             if self._build and not parts.dry_run:
                 self._source.report(Outcome(self._id, self._build, live.snapshot(), [], self._problems, False))
-            if isinstance(error, Unresolved):
-                return Result(again_in=MAX_BACKOFF)
+            if isinstance(error, ConfigError):
+                return Result(requeue_after=MAX_BACKOFF)
             return Result(failed=True)
         finally:
             parts.observe(Pass(self._id, self._build, self._changes, self._problems))
@@ -93,16 +93,18 @@ class StackPass:
         self._problems = list(build.problems)
         self._reporter.judged(self._id, build, self._memory.objects)
         self._memory.objects = {obj.ref for obj in (*build.serving, *build.broken, *build.leaving)}
-        again = soonest(build.again_in, MAX_BACKOFF if any(problem.blocking for problem in build.problems) else None)
+        again = soonest(
+            build.requeue_after, MAX_BACKOFF if any(problem.blocking for problem in build.problems) else None
+        )
         request = build.stack and Request(build.stack, view, self._made, is_fresh(), thorough)
         if parts.dry_run:
             self._changes = parts.deployer.plan(request) if request else []
             self._reporter.would_change(self._id, self._changes)
-            return Result(again_in=again)
+            return Result(requeue_after=again)
         self._take_finalizers(build)
         with metrics.stage(self._source.name, "deploy_model"):
             progress = parts.deployer.deploy(request) if request else None
-        return Result(again_in=soonest(again, self._conclude(build, progress)))
+        return Result(requeue_after=soonest(again, self._conclude(build, progress)))
 
     def _make(self, view: View) -> Build:
         parts, memory = self._parts, self._memory
@@ -130,7 +132,7 @@ class StackPass:
         memory.refusals[refused.owner], memory.refused_stack = refused.fault, self._asked
         wait = backoff(memory.refused_times, MAX_BACKOFF, _LONGEST_REFUSAL)
         memory.refused_until = self._parts.clock.monotonic() + wait
-        return Result(again_in=0)
+        return Result(requeue_after=0)
 
     def _made(self, change: Change[Any]) -> None:
         log.info(str(change), stack=self._id, **({"risk": change.risk} if change.risk else {}))
@@ -146,7 +148,7 @@ class StackPass:
         blank = {str(obj.ref): MemberRecord() for obj in new if str(obj.ref) in build.state.members}
         parts.states.put(self._id, replace(state, members=blank | state.members))
         for obj in new:
-            parts.writer.hold(self._source.kind, obj, finalizer)
+            parts.writer.add_finalizer(self._source.kind, obj, finalizer)
 
     def _conclude(self, build: Build, progress: Progress | None) -> float | None:
         parts, memory, now = self._parts, self._memory, self._parts.clock.now()
@@ -172,7 +174,7 @@ class StackPass:
         if progress and not unfinished:
             self._release_backend_group(build)
         for obj in build.leaving if released else ():
-            parts.writer.release(self._source.kind, obj, self._source.finalizer(self._id), STATUS_ANNOTATION)
+            parts.writer.remove_finalizer(self._source.kind, obj, self._source.finalizer(self._id), STATUS_ANNOTATION)
         return soonest(again, min(10, 1 + waited / 30) if memory.waiting_since else None)
 
     def _next_state(self, build: Build, progress: Progress | None, state: State, arriving: dict[str, float]) -> State:
@@ -209,4 +211,4 @@ class StackPass:
 
 
 def _told(error: Exception) -> tuple[str, str]:
-    return (error.wrong, error.remedy) if isinstance(error, Unresolved) else (str(error), "It is tried again")
+    return (error.wrong, error.remedy) if isinstance(error, ConfigError) else (str(error), "It is tried again")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pkg.runtime.clock import Clock
-from pkg.runtime.priority import Later, Priority, Urgency, current_urgency
+from pkg.runtime.priority import Priority, RequeueAfter, Urgency, current_urgency
 
 _LONGEST_WAIT = 2.0  # for a longer one, the work goes back to its queue
 _RESERVE = 0.25
@@ -126,7 +126,7 @@ class Limiter:
             bucket.refill(now)
         for bucket in waiter.buckets:
             if 1 / bucket.rate > _LONGEST_WAIT and (wait := bucket.wait(Priority.EDIT)) > _LONGEST_WAIT:
-                raise Later(wait, f"waiting for AWS's rate limit on {operation}")
+                raise RequeueAfter(wait, f"waiting for AWS's rate limit on {operation}")
         spoken_for: set[_Bucket] = set()
         for other in sorted(self._waiters, key=lambda w: (w.urgency.priority, w.order)):
             waits = {bucket: self._wait(bucket, other) for bucket in other.needs()}

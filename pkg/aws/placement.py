@@ -8,7 +8,7 @@ import botocore.utils
 
 from pkg.aws.client import Aws, filters
 from pkg.aws.sessions import configured_region
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 
 
 class _Metadata(botocore.utils.IMDSFetcher):
@@ -33,7 +33,7 @@ class _Metadata(botocore.utils.IMDSFetcher):
 def find_region(given: str) -> str:
     if region := given or configured_region() or _Metadata().read("placement/region"):
         return region
-    raise Unresolved("no AWS region is set, and instance metadata does not answer", "Pass --aws-region")
+    raise ConfigError("no AWS region is set, and instance metadata does not answer", "Pass --aws-region")
 
 
 def find_vpc(aws: Aws, given: str, tags: Mapping[str, str]) -> str:
@@ -43,7 +43,7 @@ def find_vpc(aws: Aws, given: str, tags: Mapping[str, str]) -> str:
         wanted = filters({f"tag:{key}": [value] for key, value in tags.items()})
         found = [vpc["VpcId"] for vpc in aws.list("ec2", "DescribeVpcs", "Vpcs", Filters=wanted)]
         if len(found) != 1:
-            raise Unresolved(f"{len(found)} VPCs have the tags {dict(tags)}", "Make --aws-vpc-tags match exactly one")
+            raise ConfigError(f"{len(found)} VPCs have the tags {dict(tags)}", "Make --aws-vpc-tags match exactly one")
         return str(found[0])
     metadata = _Metadata()
     if (mac := metadata.read("mac")) and (vpc := metadata.read(f"network/interfaces/macs/{mac}/vpc-id")):
@@ -51,4 +51,4 @@ def find_vpc(aws: Aws, given: str, tags: Mapping[str, str]) -> str:
     if (node := os.environ.get("NODENAME", "")).startswith("i-"):
         for reservation in aws.list("ec2", "DescribeInstances", "Reservations", InstanceIds=[node]):
             return str(reservation["Instances"][0]["VpcId"])
-    raise Unresolved("no VPC is set, and instance metadata does not answer", "Pass --aws-vpc-id or --aws-vpc-tags")
+    raise ConfigError("no VPC is set, and instance metadata does not answer", "Pass --aws-vpc-id or --aws-vpc-tags")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pkg.backend.resolver import Backend
 from pkg.k8s.bindings import Binding, NetworkPort, Peer
 from pkg.k8s.pods import Pod
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.routing import canonical_cidr
 from pkg.model.stack import Permission, Target
 from pkg.networking.interfaces import Host, Interfaces
@@ -16,7 +16,7 @@ from pkg.networking.node_rules import Need
 @dataclass
 class Needs:
     rules: set[Need] = field(default_factory=set)
-    faults: dict[str, Unresolved] = field(default_factory=dict)  # by message; with any, `rules` is incomplete
+    faults: dict[str, ConfigError] = field(default_factory=dict)  # by message; with any, `rules` is incomplete
 
 
 def needs_of(binding: Binding, targets: Mapping[Target, Backend], interfaces: Interfaces) -> Needs:
@@ -26,7 +26,7 @@ def needs_of(binding: Binding, targets: Mapping[Target, Backend], interfaces: In
     hosts = [Host(b.node, t.id, b.pod.has_own_interface) if b.pod else Host(b.node) for t, b in targets.items()]
     seen: set[tuple[str, object]] = set()
     for backend, guard in zip(targets.values(), interfaces.guards(hosts), strict=True):
-        if isinstance(guard, Unresolved):
+        if isinstance(guard, ConfigError):
             needs.faults[str(guard)] = guard
         elif guard and (shape := (guard, backend.pod and backend.pod.ports)) not in seen:
             seen.add(shape)
@@ -40,7 +40,7 @@ def _permissions(binding: Binding, pod: Pod | None, needs: Needs) -> Iterator[Pe
             for port in rule.ports or (NetworkPort(),):
                 try:
                     yield Permission((port.protocol or "TCP").lower(), *_range(port, pod), _source(peer))
-                except Unresolved as fault:
+                except ConfigError as fault:
                     needs.faults[str(fault)] = fault
 
 
@@ -51,7 +51,7 @@ def _source(peer: Peer) -> str:
     try:
         return canonical_cidr(cidr)
     except ValueError:
-        raise Unresolved(
+        raise ConfigError(
             f"spec.networking has the peer {cidr!r}", "Give each an ipBlock with a CIDR, or a securityGroup"
         ) from None
 
@@ -65,4 +65,4 @@ def _range(port: NetworkPort, pod: Pod | None) -> tuple[int, int]:
         if found.name == port.port:
             return found.container_port, found.container_port
     whose = pod.ref if pod else "an instance target"
-    raise Unresolved(f"spec.networking names the port {port.port}, which {whose} does not have", "Give a number")
+    raise ConfigError(f"spec.networking names the port {port.port}, which {whose} does not have", "Give a number")

@@ -95,7 +95,7 @@ class GatePoller:
         watch.polled = started
         with self._lock:
             now = self._clock.now()
-            return Result(again_in=max(0.1, started + self._interval(watch, now) - now))
+            return Result(requeue_after=max(0.1, started + self._interval(watch, now) - now))
 
     def _judge(self, watch: _Watch, waiting: dict[Target, Pod], health: dict[Target, Health]) -> None:
         name = watch.binding.name

@@ -13,7 +13,7 @@ from pkg.k8s.core import NODE, SERVICE, Node, Service, ServicePort
 from pkg.k8s.endpoints import Endpoint, endpoints_kind
 from pkg.k8s.pods import Pod
 from pkg.model.network import family_of
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.settings import Settings
 from pkg.model.stack import Target
 from pkg.runtime.cache import Cache
@@ -26,7 +26,7 @@ _EXCLUDING_LABELS = (
 )
 
 
-class BackendMissing(Unresolved):
+class BackendMissing(ConfigError):
     """The binding's Service or port does not exist, so it has no targets."""
 
 
@@ -113,7 +113,9 @@ def is_leaving(node: Node) -> bool:
 
 def _resolve_nodes(binding: Binding, service: Service, port: ServicePort, view: View, settings: Settings) -> Resolution:
     if not port.node_port:
-        raise Unresolved(f"port {port.port} of {service.ref} has no node port", "Make it a NodePort, or use ip targets")
+        raise ConfigError(
+            f"port {port.port} of {service.ref} has no node port", "Make it a NodePort, or use ip targets"
+        )
     result, selector = Resolution(service), binding.spec.node_selector
     by_state: dict[str, dict[Target, Backend]] = {"True": {}, "Unknown": {}}
     for node in view.all(NODE):

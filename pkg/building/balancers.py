@@ -12,7 +12,7 @@ from pkg.annotations.declaration import Reader
 from pkg.building.context import Context
 from pkg.k8s.meta import Object
 from pkg.model.network import Subnet, SubnetRequest, family_of
-from pkg.model.problems import Problems, Unresolved
+from pkg.model.problems import ConfigError, Problems
 from pkg.model.stack import BACKEND_GROUP, LoadBalancer, Permission, SecurityGroup, Stack, SubnetMapping, reference
 
 MANAGED_GROUP = "ManagedLBSecurityGroup"
@@ -31,7 +31,7 @@ def one_for_each(subnets: Sequence[Subnet], values: Sequence[str] | None) -> Seq
     if values is None or not subnets:
         return [None] * len(subnets)
     if len(values) != len(subnets):
-        raise Unresolved(f"there are {len(values)} for {len(subnets)} subnets", "Give one for each subnet")
+        raise ConfigError(f"there are {len(values)} for {len(subnets)} subnets", "Give one for each subnet")
     return values
 
 
@@ -42,7 +42,7 @@ def one_within_each(subnets: Sequence[Subnet], addresses: Sequence[str] | None) 
     found = [[address for address in addresses if subnet.contains(address)] for subnet in subnets]
     for subnet, inside in zip(subnets, found, strict=True):
         if len(inside) != 1:
-            raise Unresolved(f"{len(inside)} of the addresses are in {subnet.id}", "Give one in each subnet")
+            raise ConfigError(f"{len(inside)} of the addresses are in {subnet.id}", "Give one in each subnet")
     return [inside[0] for inside in found]
 
 
@@ -50,7 +50,7 @@ def nat_prefixes(subnets: Sequence[Subnet], prefixes: Sequence[str] | None) -> S
     found = one_for_each(subnets, prefixes)
     for subnet, prefix in zip(subnets, found, strict=True):
         if prefix and prefix != "auto_assigned" and not _is_nat_prefix(prefix, subnet):
-            raise Unresolved(f"{prefix} is no /80 in {subnet.id}", "Give a /80 of each subnet, or auto_assigned")
+            raise ConfigError(f"{prefix} is no /80 in {subnet.id}", "Give a /80 of each subnet, or auto_assigned")
     return found
 
 
@@ -81,21 +81,21 @@ def open_to(
 
 
 @dataclass(frozen=True)
-class Guard:
+class SecurityGroupChoice:
     """A load balancer's security groups."""
 
     groups: tuple[str, ...] = ()
     source: str | None = None  # the group that node rules admit; None if those are not ours to keep
 
     @staticmethod
-    def keeping(context: Context, live: Stack, kept: LoadBalancer) -> tuple[LoadBalancer, "Guard"]:
+    def keeping(context: Context, live: Stack, kept: LoadBalancer) -> tuple[LoadBalancer, "SecurityGroupChoice"]:
         """A live load balancer as a builder would describe it, so that nothing about it changes."""
         names = {group.arn: reference(group.id) for group in live.security_groups}
         names[context.facts.backend_group()] = BACKEND_GROUP
         groups = tuple(names.get(group, group) for group in kept.security_groups)
         source = next((group for group in (BACKEND_GROUP, reference(MANAGED_GROUP)) if group in groups), None)
         unread: dict[str, Any] = dict.fromkeys(("attributes", "capacity", "wafv2_acl", "waf_acl", "shield"))
-        return replace(kept, security_groups=groups, **unread), Guard(groups, source)
+        return replace(kept, security_groups=groups, **unread), SecurityGroupChoice(groups, source)
 
     def managed(self, name: str, permissions: dict[Permission, str], tags: dict[str, str]) -> tuple[SecurityGroup, ...]:
         """The group that we make, unless the user has named others."""
@@ -103,23 +103,25 @@ class Guard:
         return (group,) if reference(MANAGED_GROUP) in self.groups else ()
 
 
-def choose_guard(context: Context, named: Sequence[str] | None, manage_node_rules: bool | None) -> Guard:
+def choose_security_groups(
+    context: Context, named: Sequence[str] | None, manage_node_rules: bool | None
+) -> SecurityGroupChoice:
     settings, ours = context.settings, reference(MANAGED_GROUP)
     if not named:
         return (
-            Guard((ours, BACKEND_GROUP), BACKEND_GROUP)
+            SecurityGroupChoice((ours, BACKEND_GROUP), BACKEND_GROUP)
             if settings.enable_backend_security_group
-            else Guard((ours,), ours)
+            else SecurityGroupChoice((ours,), ours)
         )
     groups = context.facts.security_groups(named)
     if not (settings.enable_manage_backend_security_group_rules if manage_node_rules is None else manage_node_rules):
-        return Guard(groups)
+        return SecurityGroupChoice(groups)
     if not settings.enable_backend_security_group:
-        raise Unresolved(
+        raise ConfigError(
             "node rules for these groups need --enable-backend-security-group",
             "Switch that on, or set manage-backend-security-group-rules to false",
         )
-    return Guard((*groups, BACKEND_GROUP), BACKEND_GROUP)
+    return SecurityGroupChoice((*groups, BACKEND_GROUP), BACKEND_GROUP)
 
 
 def check_replacement(existing: LoadBalancer | None, scheme: str, objects: Iterable[Object]) -> None:
@@ -127,7 +129,7 @@ def check_replacement(existing: LoadBalancer | None, scheme: str, objects: Itera
     if existing is None or existing.scheme == scheme:
         return
     if not any(Reader(obj, Problems()).get(own.REPLACE) == scheme for obj in objects):
-        raise Unresolved(
+        raise ConfigError(
             f"the scheme {scheme} needs a new load balancer, in place of the {existing.scheme} {existing.name}",
             f"Change it back, or accept downtime and a new address with the annotation {own.REPLACE.key()}: {scheme}",
         )

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from pkg.k8s.meta import Object
 from pkg.model.network import Subnet, SubnetRequest
-from pkg.model.problems import Problem, Unresolved
+from pkg.model.problems import ConfigError, Problem
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack, StackId
 from pkg.model.state import EMPTY_STATE, State
@@ -14,7 +14,7 @@ from pkg.runtime.view import View
 
 
 class Facts(Protocol):
-    """What AWS knows. A look-up that finds nothing raises Unresolved."""
+    """What AWS knows. A look-up that finds nothing raises ConfigError."""
 
     def existing(self, stack_id: StackId) -> Stack: ...
     def attributes(self, stack_id: StackId, arn: str) -> dict[str, str]: ...
@@ -74,7 +74,7 @@ class Context:
     state: State = EMPTY_STATE
     now: float = 0
     waits: bool = True  # false for a plan, which shows where a change ends
-    refused: Mapping[str, Unresolved] = field(default_factory=dict)  # what AWS would not take: by owner, else ""
+    refused: Mapping[str, ConfigError] = field(default_factory=dict)  # what AWS would not take: by owner, else ""
 
 
 @dataclass
@@ -87,4 +87,4 @@ class Build:
     leaving: list[Object] = field(default_factory=list)  # they lose the finalizer once their part is gone
     arriving: list[Object] = field(default_factory=list)  # those of `serving` that another stack still serves
     problems: list[Problem] = field(default_factory=list)
-    again_in: float | None = None
+    requeue_after: float | None = None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pkg.model.network import family_of
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.routing import HOST, METHOD, PATH, SOURCE_IP, Actions, Condition, FixedResponse, Forward, Redirect
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack
@@ -14,45 +14,45 @@ _MOST_VALUES, _LONGEST_VALUE, _MOST_GROUPS, _LONGEST_BODY = 5, 128, 5, 1024
 NEAR_QUOTA = 0.9
 
 
-def condition_faults(conditions: Sequence[Condition]) -> Iterator[Unresolved]:
+def condition_faults(conditions: Sequence[Condition]) -> Iterator[ConfigError]:
     count = sum(len(found.values) + len(found.regex_values) + len(found.pairs) for found in conditions)
     if count > _MOST_VALUES:
-        yield Unresolved(
+        yield ConfigError(
             f"the rule has {count} condition values, and AWS allows {_MOST_VALUES} (a path prefix counts as two)",
             "Split it into several rules",
         )
     for field in (HOST, PATH, METHOD, SOURCE_IP):
         if sum(found.field == field for found in conditions) > 1:
-            yield Unresolved(f"the rule has several {field} conditions", "Put the values into one")
+            yield ConfigError(f"the rule has several {field} conditions", "Put the values into one")
     for found in conditions:
         for value in (*found.values, *found.regex_values, *(pair.value for pair in found.pairs)):
             if not 0 < len(value) <= _LONGEST_VALUE:
                 wrong = f"the {found.field} value {value[:40]!r} has {len(value)} characters"
-                yield Unresolved(wrong, f"AWS allows 1 to {_LONGEST_VALUE}: change it")
+                yield ConfigError(wrong, f"AWS allows 1 to {_LONGEST_VALUE}: change it")
         for host in found.values if found.field == HOST else ():
             if not re.fullmatch(r".*\.[A-Za-z*?]+", host):
-                yield Unresolved(f"AWS does not allow the host {host}", "Use one that ends in a dot and letters")
+                yield ConfigError(f"AWS does not allow the host {host}", "Use one that ends in a dot and letters")
 
 
-def action_faults(settings: Settings, actions: Actions, protocol: str) -> Iterator[Unresolved]:
+def action_faults(settings: Settings, actions: Actions, protocol: str) -> Iterator[ConfigError]:
     last = actions[-1]
     if isinstance(last, Forward):
         groups = [target.group for target in last.targets]
         if len(groups) > _MOST_GROUPS:
-            yield Unresolved(f"it forwards to {len(groups)} target groups", f"AWS allows {_MOST_GROUPS}: remove some")
+            yield ConfigError(f"it forwards to {len(groups)} target groups", f"AWS allows {_MOST_GROUPS}: remove some")
         if len(groups) > 1 and not settings.enabled("WeightedTargetGroups"):
-            yield Unresolved("the feature gate WeightedTargetGroups is off", "Forward to one target group")
+            yield ConfigError("the feature gate WeightedTargetGroups is off", "Forward to one target group")
         if len(set(groups)) < len(groups):
-            yield Unresolved("it names a target group twice", "Name it once, with the sum of the weights")
+            yield ConfigError("it names a target group twice", "Name it once, with the sum of the weights")
         if last.sticky and not last.sticky_seconds and protocol.startswith("HTTP"):
-            yield Unresolved("stickiness has no duration", "Add durationSeconds")
+            yield ConfigError("stickiness has no duration", "Add durationSeconds")
     elif isinstance(last, FixedResponse):
         if not re.fullmatch(r"[245]\d\d", last.status_code):
-            yield Unresolved(f"a fixed response cannot have the status {last.status_code!r}", "Use 2xx, 4xx or 5xx")
+            yield ConfigError(f"a fixed response cannot have the status {last.status_code!r}", "Use 2xx, 4xx or 5xx")
         if len(last.message_body or "") > _LONGEST_BODY:
-            yield Unresolved("the response's body is too long", f"Keep it to {_LONGEST_BODY} characters")
+            yield ConfigError("the response's body is too long", f"Keep it to {_LONGEST_BODY} characters")
     elif isinstance(last, Redirect) and (protocol, last.protocol) == ("HTTPS", "HTTP"):
-        yield Unresolved("AWS does not redirect from HTTPS to HTTP", "Keep the protocol")
+        yield ConfigError("AWS does not redirect from HTTPS to HTTP", "Keep the protocol")
 
 
 class Usage(NamedTuple):

@@ -8,18 +8,18 @@ from msgspec.structs import replace
 from pkg.building.context import Context
 from pkg.building.limits import NEAR_QUOTA, quota_usage
 from pkg.k8s.meta import Object
-from pkg.model.problems import Problems, Unresolved
+from pkg.model.problems import ConfigError, Problems
 from pkg.model.stack import LoadBalancer, Stack
 
 
 def review(context: Context, stack: Stack, objects: Sequence[Object], problems: Problems) -> Stack:
     """Returns the stack without what flags have switched off, and warns the objects."""
     existing, balancers = context.facts.existing(stack.id), []
-    notes: list[tuple[str, Unresolved]] = []
+    notes: list[tuple[str, ConfigError]] = []
     for balancer in stack.load_balancers:
         off = dict(_switched_off(context, balancer))
         notes += [
-            (name, Unresolved(f"it has no effect, since {why}", "Change that, or remove it"))
+            (name, ConfigError(f"it has no effect, since {why}", "Change that, or remove it"))
             for name, why in off.items()
         ]
         if (live := existing.balancer(balancer.id)) and live.scheme == balancer.scheme:
@@ -29,7 +29,7 @@ def review(context: Context, stack: Stack, objects: Sequence[Object], problems: 
     for usage in quota_usage(stack):
         if usage.ratio >= NEAR_QUOTA:
             wrong = f"the load balancer has {usage.used} {usage.quota}, and AWS's default quota is {usage.default}"
-            notes.append(("quota", Unresolved(wrong, "Have the quota raised, or move some to another load balancer")))
+            notes.append(("quota", ConfigError(wrong, "Have the quota raised, or move some to another load balancer")))
     for obj in objects:
         for field, note in notes:
             problems.warn(obj.ref, field, note.wrong, note.remedy)
@@ -50,15 +50,15 @@ def _switched_off(context: Context, balancer: LoadBalancer) -> Iterator[tuple[st
         yield "shield", "the account has no Shield Advanced subscription"
 
 
-def _fixed_at_creation(live: LoadBalancer, wanted: LoadBalancer) -> Iterator[tuple[str, Unresolved]]:
+def _fixed_at_creation(live: LoadBalancer, wanted: LoadBalancer) -> Iterator[tuple[str, ConfigError]]:
     remedy = "Change it back, or move to a new load balancer"
     if wanted.name != live.name and not wanted.name.startswith("k8s-"):
-        yield "name", Unresolved(f"a load balancer cannot be renamed, so it stays {live.name}", remedy)
+        yield "name", ConfigError(f"a load balancer cannot be renamed, so it stays {live.name}", remedy)
     if wanted.customer_owned_pool != live.customer_owned_pool:
-        yield "customer_owned_pool", Unresolved("it counts only when the load balancer is created", remedy)
+        yield "customer_owned_pool", ConfigError("it counts only when the load balancer is created", remedy)
     placed = {mapping.subnet_id: mapping for mapping in live.subnets}
     for mapping in wanted.subnets:
         now = placed.get(mapping.subnet_id, mapping)
         pairs = (mapping.allocation_id, now.allocation_id), (mapping.private_ipv4_address, now.private_ipv4_address)
         if any(asked and asked != present for asked, present in pairs):
-            yield "subnets", Unresolved(f"AWS cannot change the address in {mapping.subnet_id}", remedy)
+            yield "subnets", ConfigError(f"AWS cannot change the address in {mapping.subnet_id}", remedy)

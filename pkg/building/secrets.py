@@ -3,7 +3,7 @@
 from pkg.building.context import Context
 from pkg.k8s.api import ApiError
 from pkg.k8s.core import SECRET
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.routing import ClientSecret
 
 _CONTROL_CHARACTERS = "".join(map(chr, [*range(0x20), *range(0x7F, 0xA0)]))
@@ -15,19 +15,19 @@ def oidc_client(context: Context, key: str) -> tuple[str, ClientSecret]:
     except ApiError as error:
         if error.status != 403:
             raise
-        raise Unresolved(
+        raise ConfigError(
             f"the controller may not read the Secret {key}",
             "Grant its ServiceAccount get, list and watch on that Secret",
         ) from None
     if secret is None:
-        raise Unresolved(f"there is no Secret {key}", "Create it, with the keys clientID and clientSecret")
+        raise ConfigError(f"there is no Secret {key}", "Create it, with the keys clientID and clientSecret")
     label, _, value = context.settings.required_secrets_label.partition("=")
     if label and secret.metadata.labels.get(label) != value:
-        raise Unresolved(
+        raise ConfigError(
             f"the Secret {key} lacks the label that --required-secrets-label asks for", f"Add {label}={value}"
         )
     client_id, client_secret = secret.data.get("clientID", secret.data.get("clientId")), secret.data.get("clientSecret")
     if not client_id or not client_secret:
-        raise Unresolved(f"the Secret {key} has no {'clientSecret' if client_id else 'clientID'}", "Add that key")
+        raise ConfigError(f"the Secret {key} has no {'clientSecret' if client_id else 'clientID'}", "Add that key")
     revealed = client_secret.decode(errors="replace").rstrip(_CONTROL_CHARACTERS)
     return client_id.decode(errors="replace").rstrip(), ClientSecret(revealed, secret.metadata.uid)

@@ -9,7 +9,7 @@ from pkg.k8s.bindings import BindingSpec, GroupPeer, IpBlock, Networking, Networ
 from pkg.k8s.core import Service, ServicePort
 from pkg.k8s.meta import LabelSelector
 from pkg.model.network import Subnet
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.settings import Settings
 from pkg.model.stack import BindingTemplate, Stack, TargetGroup
 
@@ -25,7 +25,7 @@ def transports(protocol: str) -> tuple[str, ...]:
 def find_port(service: Service, wanted: int | str) -> ServicePort:
     if port := service.port(wanted):
         return port
-    raise Unresolved(f"{service.ref} has no port {wanted}", f"Use one of its ports: {service.describe_ports()}")
+    raise ConfigError(f"{service.ref} has no port {wanted}", f"Use one of its ports: {service.describe_ports()}")
 
 
 def target_port(port: ServicePort, target_type: str) -> int | str:
@@ -35,10 +35,10 @@ def target_port(port: ServicePort, target_type: str) -> int | str:
 def group_port(settings: Settings, service: Service, port: ServicePort, target_type: str) -> int:
     """Each target has a port of its own, so 1 will do for a port that pods know by name."""
     if target_type == "ip" and not settings.enabled("EnableIPTargetType"):
-        raise Unresolved("ip targets are switched off by the feature gate EnableIPTargetType", "Use instance targets")
+        raise ConfigError("ip targets are switched off by the feature gate EnableIPTargetType", "Use instance targets")
     found = target_port(port, target_type)
     if not found:
-        raise Unresolved(
+        raise ConfigError(
             f"port {port.port} of {service.ref} has no node port, which instance targets need",
             "Use the target type ip, or make the Service a NodePort",
         )
@@ -50,7 +50,9 @@ def check_port(service: Service, wanted: str, target_type: str) -> str:
         return wanted
     found = int(wanted) if wanted.isdecimal() else target_port(find_port(service, wanted), target_type)
     if isinstance(found, str) or not 1 <= found <= 65535:
-        raise Unresolved(f"{wanted} does not lead to a port's number", "Give a number from 1 to 65535, or traffic-port")
+        raise ConfigError(
+            f"{wanted} does not lead to a port's number", "Give a number from 1 to 65535, or traffic-port"
+        )
     return str(found)
 
 
@@ -58,7 +60,7 @@ def address_family(service: Service, balancer_address_type: str) -> str:
     if "IPv6" not in service.spec.ip_families:
         return "ipv4"
     if balancer_address_type == "ipv4":
-        raise Unresolved(f"{service.ref} has IPv6 addresses, and the load balancer has none", "Make it dualstack")
+        raise ConfigError(f"{service.ref} has IPv6 addresses, and the load balancer has none", "Make it dualstack")
     return "ipv6"
 
 

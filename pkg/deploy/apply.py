@@ -16,12 +16,12 @@ from pkg.deploy.site import Refused, Site
 from pkg.k8s.api import ApiError
 from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.meta import Json
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.routing import Rule
 from pkg.model.stack import BACKEND_GROUP, BindingTemplate, Listener, LoadBalancer, SecurityGroup, TargetGroup
 from pkg.networking.backend_group import BackendGroup
 from pkg.runtime.cache import Caches
-from pkg.runtime.priority import Later
+from pkg.runtime.priority import RequeueAfter
 from pkg.runtime.writer import Writer
 
 
@@ -102,14 +102,14 @@ def _explained(site: Site, change: Change[Any]) -> Iterator[None]:
     except AwsError as error:
         if error.code == "TooManyRules" and site.live.rule_limit != len(site.live.rules):
             site.live.rule_limit = len(site.live.rules)
-            raise Later(0, "planning again, within the quota of rules") from error
+            raise RequeueAfter(0, "planning again, within the quota of rules") from error
         if error.refused and not isinstance(change, Delete):
             remedy = "Have the quota raised, or use fewer" if error.over_quota else "Correct the setting that it names"
-            raise Refused(Unresolved(f"AWS refused to {change}: {error}", remedy), change.owner) from error
+            raise Refused(ConfigError(f"AWS refused to {change}: {error}", remedy), change.owner) from error
         raise
     except ApiError as error:
         if error.status in (400, 403, 422) and change.owner:
             raise Refused(
-                Unresolved(f"the API server refused to {change}: {error}", "Correct that"), change.owner
+                ConfigError(f"the API server refused to {change}: {error}", "Correct that"), change.owner
             ) from error
         raise

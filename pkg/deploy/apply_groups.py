@@ -18,7 +18,7 @@ from pkg.k8s.api import ApiError, merge_patch
 from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.meta import Json
 from pkg.model.stack import PROXY_PROTOCOL, BindingTemplate, TargetGroup
-from pkg.runtime.priority import Later
+from pkg.runtime.priority import RequeueAfter
 from pkg.runtime.writer import Writer
 
 
@@ -102,5 +102,5 @@ def write_binding(site: Site, writer: Writer, template: BindingTemplate, old: Bi
         )
     except ApiError as error:
         if error.status == 409:
-            raise Later(1, f"an earlier binding {template.name} is still there") from error
+            raise RequeueAfter(1, f"an earlier binding {template.name} is still there") from error
         raise

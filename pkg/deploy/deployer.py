@@ -21,7 +21,7 @@ from pkg.deploy.site import Site
 from pkg.deploy.state_store import StateStore
 from pkg.deploy.switching import Attachment, Move, find_moves, hold
 from pkg.k8s.bindings import BINDING, Binding
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.routing import Oidc
 from pkg.model.settings import Settings
 from pkg.model.stack import (
@@ -34,7 +34,7 @@ from pkg.model.stack import (
     is_reference,
 )
 from pkg.runtime.clock import Clock
-from pkg.runtime.priority import Later
+from pkg.runtime.priority import RequeueAfter
 from pkg.runtime.view import View
 
 _VISIBLE_AFTER = 10.0
@@ -119,7 +119,7 @@ class Deployer:
                     progress.in_use = error
         except Exception as error:
             # A call that failed may have had its effect, or have failed because the tables are wrong.
-            site.live.stale = not isinstance(error, Later) or bool(site.live.suspects and site.arns)
+            site.live.stale = not isinstance(error, RequeueAfter) or bool(site.live.suspects and site.arns)
             if isinstance(error, AwsError) and error.service == "ec2":
                 self.applier.backend_group.forget()
             raise
@@ -128,7 +128,7 @@ class Deployer:
         wanted, backend_group = request.stack, self.applier.backend_group
         live = self.applier.inventory.stack(wanted.id)
         if missing := live.lost(self.clock.monotonic() - _VISIBLE_AFTER):
-            raise Later(1, f"{missing[0]} is not visible yet")
+            raise RequeueAfter(1, f"{missing[0]} is not visible yet")
         read_details(self.aws, live, wanted)
         shares = any(BACKEND_GROUP in balancer.security_groups for balancer in wanted.load_balancers)
         snapshot = live.snapshot()
@@ -163,7 +163,7 @@ class Deployer:
         if not fresh:
             live.stale = True
             raise ReadAgain
-        raise Unresolved(
+        raise ConfigError(
             f"the load balancer {balancer.name} would have to go, but has deletion protection, so nothing is changed",
             f"Set the load balancer attribute {DELETION_PROTECTION}=false on this object, or lift it in AWS",
         )

@@ -8,15 +8,15 @@ from pkg.aws.details import attribute_kind
 from pkg.aws.errors import AwsError
 from pkg.aws.live import LiveStack
 from pkg.k8s.meta import Json
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.settings import Settings
-from pkg.runtime.priority import Later
+from pkg.runtime.priority import RequeueAfter
 
 
 class Refused(Exception):
     """Trying again will not help until something changes."""
 
-    def __init__(self, fault: Unresolved, owner: str = "") -> None:
+    def __init__(self, fault: ConfigError, owner: str = "") -> None:
         super().__init__(str(fault))
         self.fault, self.owner = fault, owner
 
@@ -78,8 +78,8 @@ class Site:
     def check_owner(self, noun: str, name: str, arn: str, tags: dict[str, str] | None, owner: str = "") -> None:
         """A create call may answer with a resource of the same name that is somebody else's."""
         if tags is None:
-            raise Later(1, f"the {noun} {name} is not visible yet")
+            raise RequeueAfter(1, f"the {noun} {name} is not visible yet")
         if (lookups.cluster_of(tags), lookups.stack_of(tags)) != (self.settings.cluster_name, self.live.id):
             self.live.recent.pop(arn, None)
             wrong = f"the {noun} {name} exists, and belongs to {lookups.describe_owner(tags)}"
-            raise Refused(Unresolved(wrong, f"Choose another name, or delete that {noun}"), owner)
+            raise Refused(ConfigError(wrong, f"Choose another name, or delete that {noun}"), owner)

@@ -10,7 +10,7 @@ from pkg.gateway.flavours import ALB
 from pkg.gateway.listeners import build_listener, settings_for
 from pkg.gateway.matches import rank_of
 from pkg.gateway.routes import Part, RouteBuilder
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.stack import DELETION_PROTECTION, Listener, Stack
 from pkg.model.state import ListenerRecord, MemberRecord
 
@@ -55,7 +55,7 @@ class Assembly:
                     link.notes.append(f"an NLB has one route for each port, and the older {first} has port {port}")
             if not ports and None in link.parents.values():
                 builder.check_references()
-        except Unresolved as fault:
+        except ConfigError as fault:
             link.refusal = Fault("UnsupportedValue", fault.wrong, fault.remedy)
             return None
         return builder.part

@@ -14,7 +14,7 @@ from pkg.gateway.flavours import ALB
 from pkg.k8s.core import SERVICE, Service, ServicePort
 from pkg.k8s.gateway import GATEWAY, GROUP, BackendRef
 from pkg.k8s.gateway_settings import CheckSettings, GroupSettings, GroupSpec
-from pkg.model.problems import Problems, Unresolved
+from pkg.model.problems import ConfigError, Problems
 from pkg.model.routing import Weighted
 from pkg.model.stack import HealthCheck, Target, TargetGroup, reference
 
@@ -47,7 +47,7 @@ class Backends:
         if ref.kind == "TargetGroupName":
             try:
                 return self._site.context.facts.target_group_arn(ref.name)
-            except Unresolved as missing:
+            except ConfigError as missing:
                 raise Fault("BackendNotFound", missing.wrong, "Correct the name") from None
         namespace, group = ref.namespace or self._route.namespace, GROUP if ref.kind == "Gateway" else ""
         key = f"{namespace}/{ref.name}"
@@ -56,7 +56,7 @@ class Backends:
                 "InvalidKind", f"a {ref.kind} cannot be a backend", "Name a Service, a Gateway or a TargetGroupName"
             )
         if ref.port is None:
-            raise Unresolved(f"the backend {ref.name} has no port", "Add it")
+            raise ConfigError(f"the backend {ref.name} has no port", "Add it")
         if not is_granted(self._route, group, ref.kind, namespace, ref.name, self._view):
             raise Fault(
                 "RefNotPermitted", f"nothing lets it use the {ref.kind} {key}", f"Add a ReferenceGrant in {namespace}"
@@ -115,7 +115,7 @@ class Backends:
         if self._site.flavour is ALB:
             raise Fault("InvalidKind", "only an NLB can have a Gateway as its backend", "Name a Service")
         if gateway and not gateway.deleting and not arn:
-            raise Unresolved(f"the Gateway {key} has no load balancer yet", "Wait for it to be programmed")
+            raise ConfigError(f"the Gateway {key} has no load balancer yet", "Wait for it to be programmed")
         if not arn or ":loadbalancer/app/" not in arn:
             raise Fault(
                 "BackendNotFound", f"there is no Gateway {key} with an ALB", "Create it, or correct the reference"
@@ -140,7 +140,7 @@ class Backends:
         problems = Problems()
         tags = checked_tags(settings, given.tags, route.ref, "tags", problems)
         for problem in problems:
-            raise Unresolved(f"in the TargetGroupConfiguration of {key}, {problem.wrong}", problem.remedy)
+            raise ConfigError(f"in the TargetGroupConfiguration of {key}, {problem.wrong}", problem.remedy)
         return TargetGroup(
             id=f"{site.gateway.key}:{route.namespace}-{route.name}:{route.KIND}-{key.replace('/', '-')}:{known_as}",
             name=given.target_group_name
@@ -161,7 +161,7 @@ class Backends:
         by_route = {"UDPRoute": "UDP", "TCPRoute": "TCP", "TLSRoute": listener}
         protocol = given.protocol or by_route.get(self._route.KIND, "HTTP")
         if protocol.startswith("HTTP") != listener.startswith("HTTP"):
-            raise Unresolved(
+            raise ConfigError(
                 f"a {listener} listener cannot have a {protocol} target group", "Correct the TargetGroupConfiguration"
             )
         return protocol

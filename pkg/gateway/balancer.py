@@ -6,7 +6,7 @@ from typing import Any
 
 from pkg.annotations.syntax import parse_cidr
 from pkg.building import balancers
-from pkg.building.balancers import EVERYBODY, Guard
+from pkg.building.balancers import EVERYBODY, SecurityGroupChoice
 from pkg.building.context import Context
 from pkg.building.names import resource_name
 from pkg.building.tags import checked_tags, with_defaults
@@ -16,7 +16,7 @@ from pkg.gateway.flavours import NLB, Flavour
 from pkg.k8s.gateway import Gateway
 from pkg.k8s.gateway_settings import SubnetSettings
 from pkg.model.network import Subnet, SubnetRequest
-from pkg.model.problems import Problems, Unresolved
+from pkg.model.problems import ConfigError, Problems
 from pkg.model.stack import MAIN_BALANCER, LoadBalancer, Permission, SecurityGroup, Stack, SubnetMapping
 
 # These annotations say which add-ons were ours to set, and so are ours to remove. By the field of LoadBalancer.
@@ -39,7 +39,7 @@ class Site:
     problems: Problems
     balancer: LoadBalancer
     subnets: tuple[Subnet, ...]
-    guard: Guard
+    guard: SecurityGroupChoice
     source_ranges: tuple[str, ...] | None
 
     def security_groups(self, slots: Sequence[Slot]) -> tuple[SecurityGroup, ...]:
@@ -67,7 +67,7 @@ def build_site(
         balancers.check_replacement(existing, scheme, [gateway])
     subnets: tuple[Subnet, ...] = ()
     mappings: tuple[SubnetMapping, ...] = ()
-    listed, guard, ranges = spec.load_balancer_subnets or (), Guard(), None
+    listed, guard, ranges = spec.load_balancer_subnets or (), SecurityGroupChoice(), None
     with problems.at(ref, found.field("loadBalancerSubnets")):
         names = _column(listed, "identifier")
         tags = None if names else spec.load_balancer_subnets_selector or None
@@ -77,11 +77,11 @@ def build_site(
     bare = existing is not None and existing.scheme == scheme and not existing.security_groups
     with problems.at(ref, found.field("securityGroups")):
         if not (flavour is NLB and (spec.disable_security_group or bare)):
-            guard = balancers.choose_guard(
+            guard = balancers.choose_security_groups(
                 context, spec.security_groups, bool(spec.manage_backend_security_group_rules)
             )
         elif existing and existing.scheme == scheme and not bare:
-            raise Unresolved(
+            raise ConfigError(
                 "the NLB has security groups, and AWS cannot take away the last", "Remove disableSecurityGroup"
             )
     try:
@@ -133,7 +133,7 @@ def _by_type(flavour: Flavour, gateway: Gateway, found: Configuration, problems:
 def _column(listed: Sequence[SubnetSettings], name: str) -> list[str] | None:
     values = [value for subnet in listed if (value := getattr(subnet, name))]
     if values and len(values) < len(listed):
-        raise Unresolved(f"only some entries have a {name.replace('_', ' ')}", "Give it for all, or for none")
+        raise ConfigError(f"only some entries have a {name.replace('_', ' ')}", "Give it for all, or for none")
     return values or None
 
 
@@ -149,9 +149,9 @@ def _mappings(
     ):
         values = _column(listed, name)
         if values and not (allowed and request.balancer_type == "network"):
-            raise Unresolved(f"a {name.replace('_', ' ')} needs {needs} NLB", "Remove it")
+            raise ConfigError(f"a {name.replace('_', ' ')} needs {needs} NLB", "Remove it")
         try:
             columns.append(place(subnets, values))
         except ValueError as error:
-            raise Unresolved(str(error), "Give an IP address") from None
+            raise ConfigError(str(error), "Give an IP address") from None
     return balancers.mappings(subnets, *columns)

@@ -15,7 +15,7 @@ from pkg.gateway.balancer import build_site
 from pkg.gateway.configuration import Fault, attributes, configuration_at, merged_configuration
 from pkg.gateway.flavours import Flavour
 from pkg.k8s.gateway import GATEWAY_CLASS, Gateway, GatewayClass
-from pkg.model.problems import Problems, Unresolved
+from pkg.model.problems import ConfigError, Problems
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
 from pkg.runtime.view import View
 
@@ -102,7 +102,7 @@ def _tell(found: Survey, problems: Problems) -> None:
 
 
 def _lifts_protection(gateway: Gateway, gateway_class: GatewayClass | None, view: View) -> bool:
-    with contextlib.suppress(Unresolved):
+    with contextlib.suppress(ConfigError):
         own_only = configuration_at(gateway.spec.infrastructure.parameters_ref, gateway.namespace, view)
         found = merged_configuration(gateway, gateway_class, view) if gateway_class else own_only
         return bool(found and attributes(found.balancer.load_balancer_attributes).get(DELETION_PROTECTION) == "false")

@@ -16,7 +16,7 @@ from pkg.k8s.gateway_settings import (
     GroupSpec,
 )
 from pkg.k8s.ingress import Pair
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.runtime.view import View
 
 S = TypeVar("S", BalancerSpec, GroupSettings)
@@ -27,7 +27,7 @@ _KEYED_BY = {
 }
 
 
-class Fault(Unresolved):
+class Fault(ConfigError):
     """With the reason that a status gives for it."""
 
     def __init__(self, reason: str, wrong: str, remedy: str) -> None:

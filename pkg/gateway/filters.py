@@ -9,7 +9,7 @@ from pkg.building.secrets import oidc_client
 from pkg.gateway.configuration import Fault
 from pkg.k8s.gateway import Match, PathChange, RouteRule, UrlChange
 from pkg.k8s.gateway_settings import GROUP, RULE_CONFIGURATION, RuleConfiguration, RuleSpec, SessionSettings
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.routing import Actions, ClientSecret, Cognito, Jwt, JwtClaim, Oidc, Redirect, Rewrite, Transform
 
 _SUPPORTED = ("RequestRedirect", "URLRewrite", "ExtensionRef")
@@ -21,7 +21,7 @@ def ignored_parts(rule: RouteRule) -> Iterator[str]:
     redirected = False
     for found in rule.filters:
         if found.type not in _SUPPORTED and not redirected:
-            raise Unresolved(f"an ALB has nothing like the filter {found.type}", "Remove it")
+            raise ConfigError(f"an ALB has nothing like the filter {found.type}", "Remove it")
         redirected |= found.type == "RequestRedirect"
         if found.type not in _SUPPORTED:
             yield f"the filter {found.type}"
@@ -60,10 +60,10 @@ def authentication(spec: RuleSpec, namespace: str, context: Context) -> tuple[Ac
 
 def redirect_to(change: UrlChange, query: str) -> Redirect:
     if change.status_code not in (301, 302):
-        raise Unresolved(f"an ALB cannot redirect with the status {change.status_code}", "Use 301 or 302")
+        raise ConfigError(f"an ALB cannot redirect with the status {change.status_code}", "Use 301 or 302")
     path, port = change.path.replace_full_path, change.port or _PORTS.get(change.scheme or "")
     if any(wildcard in (path or change.path.replace_prefix_match or "") for wildcard in "*?"):
-        raise Unresolved("the path of a redirect has * or ?", "Remove it")
+        raise ConfigError("the path of a redirect has * or ?", "Remove it")
     protocol = change.scheme.upper() if change.scheme else "#{protocol}"
     return Redirect(
         f"HTTP_{change.status_code}",

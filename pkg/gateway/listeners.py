@@ -8,7 +8,7 @@ from pkg.gateway.attachment import Slot, is_granted
 from pkg.gateway.balancer import Site
 from pkg.gateway.configuration import Fault, attributes
 from pkg.k8s.gateway_settings import ListenerSettings
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.routing import text_response
 from pkg.model.stack import Listener, MutualTls
 
@@ -29,7 +29,7 @@ def build_listener(site: Site, slots: Sequence[Slot], live: Listener | None) -> 
     """With an ALB's default action, and no rules. If it has no certificate: None, and the slots say why."""
     (protocol, given), port, settings = settings_for(site, slots), slots[0].spec.port, site.context.settings
     if given.quic_enabled and protocol not in _WITH_QUIC:
-        raise Unresolved(f"port {port} is {protocol}, and QUIC needs UDP", "Remove quicEnabled")
+        raise ConfigError(f"port {port} is {protocol}, and QUIC needs UDP", "Remove quicEnabled")
     listener = Listener(
         id=str(port),
         port=port,
@@ -44,7 +44,7 @@ def build_listener(site: Site, slots: Sequence[Slot], live: Listener | None) -> 
         default, *extra = dict.fromkeys(filter(None, (given.default_certificate, *given.certificates))) or _discover(
             site, slots, live
         )
-    except Unresolved as missing:
+    except ConfigError as missing:
         for slot in slots:
             slot.fault = _without_certificate(site, slot, missing)
         return None
@@ -65,7 +65,7 @@ def _discover(site: Site, slots: Sequence[Slot], live: Listener | None) -> Seque
     for hostname in sorted(filter(None, hostnames)):
         try:
             certificates.update(site.context.facts.certificates([hostname]))
-        except Unresolved as fault:
+        except ConfigError as fault:
             faults.append(fault)
     kept = (
         [live.certificate, *live.extra_certificates]
@@ -73,14 +73,14 @@ def _discover(site: Site, slots: Sequence[Slot], live: Listener | None) -> Seque
         else []
     )
     if not certificates and not kept:
-        raise faults[0] if faults else Unresolved("it has no hostname to find a certificate for", "Add one")
+        raise faults[0] if faults else ConfigError("it has no hostname to find a certificate for", "Add one")
     for found in faults:
         site.problems.warn(site.gateway.ref, f"the listener on port {slots[0].spec.port}", found.wrong, found.remedy)
     # Upstream's default among discovered certificates is the first by ARN.
     return list(dict.fromkeys([*kept, *sorted(certificates)]))
 
 
-def _without_certificate(site: Site, slot: Slot, missing: Unresolved) -> Fault:
+def _without_certificate(site: Site, slot: Slot, missing: ConfigError) -> Fault:
     for ref in slot.spec.tls.certificate_refs:
         if not is_granted(
             slot.parent,

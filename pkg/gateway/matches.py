@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from pkg.k8s.gateway import GrpcMethod, Match, TextMatch
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.routing import HEADER, HOST, METHOD, PATH, QUERY, Condition, QueryPair, Rule
 
 _EXACT, _PREFIX, _REGEX, _ANY = range(4)
@@ -54,7 +54,7 @@ def _http_path(match: Match) -> tuple[Condition, tuple[int, int, int]]:
     if kind == "Exact":
         return Condition(PATH, (value,)), (_EXACT, -len(value), 0)
     if "*" in value or "?" in value:
-        raise Unresolved(
+        raise ConfigError(
             f"the prefix {value} has a character that an ALB reads as a wildcard", "Use a RegularExpression"
         )
     stem = value.removesuffix("/")
@@ -80,7 +80,7 @@ def _header(header: TextMatch) -> Condition:
 
 def _query(parameter: TextMatch) -> Condition:
     if parameter.type == _REGEX_TYPE:
-        raise Unresolved(
+        raise ConfigError(
             f"an ALB cannot match the query parameter {parameter.name} by a regular expression", "Use Exact"
         )
     return Condition(QUERY, pairs=(QueryPair(parameter.value, parameter.name),))

@@ -13,7 +13,7 @@ from pkg.gateway.configuration import Fault
 from pkg.gateway.matches import Rank, conditions_for
 from pkg.k8s.gateway import Match, RouteRule
 from pkg.k8s.gateway_settings import RuleSpec
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.routing import SOURCE_IP, Action, Condition, FixedResponse, Forward, Rule, text_response
 from pkg.model.stack import Listener, TargetGroup
 
@@ -26,7 +26,7 @@ class Part:
 
 
 class RouteBuilder:
-    """Raises Unresolved for a route that cannot be served as it is written."""
+    """Raises ConfigError for a route that cannot be served as it is written."""
 
     def __init__(self, site: Site, link: Link) -> None:
         self._site, self._link, self._route = site, link, link.route
@@ -52,8 +52,8 @@ class RouteBuilder:
         for number, rule in enumerate(self._route.spec.rules):
             try:
                 rules += self._rules(rule, listener.protocol, sorted(hostnames))
-            except Unresolved as fault:
-                raise Unresolved(f"in spec.rules[{number}], {fault.wrong}", fault.remedy) from None
+            except ConfigError as fault:
+                raise ConfigError(f"in spec.rules[{number}], {fault.wrong}", fault.remedy) from None
 
     def _rules(self, rule: RouteRule, protocol: str, hostnames: list[str]) -> list[tuple[Rank, Rule]]:
         context, namespace = self._site.context, self._route.namespace
@@ -90,7 +90,7 @@ class RouteBuilder:
         if redirect := next((found.request_redirect for found in rule.filters if found.request_redirect), None):
             return filters.redirect_to(redirect, "#{query}" if query is None else query)
         if query is not None:
-            raise Unresolved(
+            raise ConfigError(
                 "its ListenerRuleConfiguration has a redirect, and the rule has none", "Add a RequestRedirect filter"
             )
         if not targets:
@@ -111,5 +111,5 @@ def _sources(extension: RuleSpec, match_index: int) -> tuple[Condition, ...]:
         for value in (value for values in found for value in values):
             parse_cidr(value)
     except ValueError as error:
-        raise Unresolved(f"in its ListenerRuleConfiguration, {error}", "Give one such as 192.0.2.1/32") from None
+        raise ConfigError(f"in its ListenerRuleConfiguration, {error}", "Give one such as 192.0.2.1/32") from None
     return tuple(Condition(SOURCE_IP, values) for values in found)

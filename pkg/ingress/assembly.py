@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from pkg.annotations import alb
-from pkg.building.balancers import MANAGED_GROUP, Guard, check_replacement
+from pkg.building.balancers import MANAGED_GROUP, SecurityGroupChoice, check_replacement
 from pkg.building.context import Context
 from pkg.building.frozen import LiveRules
 from pkg.building.names import resource_name
@@ -16,7 +16,7 @@ from pkg.ingress.frontend import build_frontend
 from pkg.ingress.member import Member
 from pkg.ingress.redirects import without_useless
 from pkg.ingress.rules import ListenerPart, Part, build_part
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.routing import Rule
 from pkg.model.stack import DELETION_PROTECTION, Listener, LoadBalancer, Permission, Stack, reference
 from pkg.model.state import ListenerRecord, MemberRecord
@@ -48,16 +48,16 @@ class Assembly:
         frame = Frame(self.context, self.live.id, self._balancer.ip_address_type, self._guard.source, redirects)
         self.parts = {member.owner: build_part(frame, member) for member in self.working}
 
-    def _new_balancer(self) -> tuple[LoadBalancer, Guard]:
+    def _new_balancer(self) -> tuple[LoadBalancer, SecurityGroupChoice]:
         scheme = self.scheme or self.claims.get(alb.SCHEME) or self.context.settings.default_load_balancer_scheme
         with blaming(alb.SCHEME.name):
             check_replacement(self.live.balancer(), scheme, [member.ingress for member in self.working])
         return build_balancer(self.context, self.live, self.claims, scheme)
 
-    def _keep_balancer(self, kept: LoadBalancer) -> tuple[LoadBalancer, Guard]:
+    def _keep_balancer(self, kept: LoadBalancer) -> tuple[LoadBalancer, SecurityGroupChoice]:
         with blaming(alb.SCHEME.name):
             check_replacement(kept, self.claims.get(alb.SCHEME) or kept.scheme, [])
-        return Guard.keeping(self.context, self.live, kept)
+        return SecurityGroupChoice.keeping(self.context, self.live, kept)
 
     def stack(self) -> Stack:
         ports = self.claims.ports("", "/protocol")
@@ -65,7 +65,7 @@ class Assembly:
             for port, found in self._live_listeners.items():
                 if ports.setdefault(port, found.protocol) != found.protocol:
                     wrong = f"port {port} is {found.protocol}, perhaps for a broken member of the group"
-                    raise Blame(f"{port}/protocol", Unresolved(wrong, "Repair that member first"))
+                    raise Blame(f"{port}/protocol", ConfigError(wrong, "Repair that member first"))
         if not ports:
             return Stack(self.live.id)
         main = replace(self._balancer, listeners=tuple(self._listener(*item) for item in sorted(ports.items())))
@@ -114,7 +114,7 @@ class Assembly:
         if protocol == "HTTP":
             return replace(listener, owners=owners)
         if not certificates:
-            fault = Unresolved(
+            fault = ConfigError(
                 f"HTTPS port {port} has no certificate", "Add certificate-arn, or a host to find one for"
             )
             raise Blame(f"{port}/protocol", fault)

@@ -6,19 +6,21 @@ from msgspec.structs import replace
 from pkg.annotations import alb
 from pkg.annotations.documents import MutualTlsDocument
 from pkg.building import balancers
-from pkg.building.balancers import EVERYBODY, Guard
+from pkg.building.balancers import EVERYBODY, SecurityGroupChoice
 from pkg.building.context import Context
 from pkg.building.names import resource_name
 from pkg.building.tags import with_defaults
 from pkg.ingress.claims import Claims, blaming, each
 from pkg.ingress.member import LISTENER_ATTRIBUTES
 from pkg.model.network import SubnetRequest
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.routing import Redirect, text_response
 from pkg.model.stack import MAIN_BALANCER, Listener, LoadBalancer, MutualTls, Permission, Stack
 
 
-def build_balancer(context: Context, live: Stack, claims: Claims, scheme: str) -> tuple[LoadBalancer, Guard]:
+def build_balancer(
+    context: Context, live: Stack, claims: Claims, scheme: str
+) -> tuple[LoadBalancer, SecurityGroupChoice]:
     """Without its listeners."""
     settings, address_type = context.settings, claims.value(alb.ADDRESS_TYPE)
     named = claims.values.get(alb.SUBNETS.name)
@@ -28,7 +30,9 @@ def build_balancer(context: Context, live: Stack, claims: Claims, scheme: str) -
     with blaming(alb.SUBNETS.name):
         subnets = balancers.choose_subnets(context, request, live.balancer())
     with blaming(alb.SECURITY_GROUPS.name):
-        guard = balancers.choose_guard(context, claims.get(alb.SECURITY_GROUPS), claims.get(alb.MANAGE_NODE_RULES))
+        guard = balancers.choose_security_groups(
+            context, claims.get(alb.SECURITY_GROUPS), claims.get(alb.MANAGE_NODE_RULES)
+        )
     waf = claims.get(alb.WAF_ID)
     balancer = LoadBalancer(
         id=MAIN_BALANCER,
@@ -66,7 +70,7 @@ def permissions_for(claims: Claims, port: int, ip_address_type: str) -> dict[Per
 def check_redirect(claims: Claims) -> None:
     with blaming(alb.SSL_REDIRECT.name):
         if (port := claims.get(alb.SSL_REDIRECT)) and claims.values.get(f"{port}/protocol") != "HTTPS":
-            raise Unresolved(f"the group has no HTTPS listener on port {port}", "Add it to listen-ports")
+            raise ConfigError(f"the group has no HTTPS listener on port {port}", "Add it to listen-ports")
 
 
 def build_listener(context: Context, claims: Claims, port: int, protocol: str, tags: dict[str, str]) -> Listener:

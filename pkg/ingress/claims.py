@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pkg.annotations.declaration import Annotation
 from pkg.ingress.member import BY_CLASS
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 
 V = TypeVar("V")
 
@@ -15,7 +15,7 @@ V = TypeVar("V")
 class Blame(Exception):
     """The group's value of a setting cannot be used. Whoever claimed it is at fault."""
 
-    def __init__(self, key: str, fault: Unresolved) -> None:
+    def __init__(self, key: str, fault: ConfigError) -> None:
         self.key, self.fault = key, fault
 
 
@@ -23,7 +23,7 @@ class Blame(Exception):
 def blaming(key: str) -> Iterator[None]:
     try:
         yield
-    except Unresolved as fault:
+    except ConfigError as fault:
         raise Blame(key, fault) from None
 
 
@@ -60,7 +60,7 @@ class Claims:
 
 def conflicts(
     claimants: Mapping[str, Mapping[str, Any]], in_force: Mapping[str, Mapping[str, Any]]
-) -> Iterator[tuple[str, str, Unresolved]]:
+) -> Iterator[tuple[str, str, ConfigError]]:
     """Yields the owner, the key and the fault. A value that is in force wins; after it, the first claimant's."""
     overridden = {
         key.removeprefix(BY_CLASS) for found in claimants.values() for key in found if key.startswith(BY_CLASS)
@@ -79,10 +79,10 @@ def conflicts(
             winners |= {key: (owner, claims[key]) for key in contested if key not in winners}
 
 
-def _conflict(key: str, value: Any, winner: str, winning: Any) -> Unresolved:
+def _conflict(key: str, value: Any, winner: str, winning: Any) -> ConfigError:
     if key.endswith("/default-backend"):
-        return Unresolved(f"{winner} already has the default backend of this listener", "Remove it from one of them")
-    return Unresolved(
+        return ConfigError(f"{winner} already has the default backend of this listener", "Remove it from one of them")
+    return ConfigError(
         f"{key} is {json.dumps(value)} here, and {json.dumps(winning)} on {winner} of the same group",
         "Give the same value on both, or remove it from one",
     )

@@ -7,7 +7,7 @@ from pkg.annotations.declaration import Reader
 from pkg.annotations.documents import ConditionDocument, HeaderPatterns, Patterns, QueryValues
 from pkg.annotations.syntax import parse_cidr
 from pkg.k8s.ingress import Path
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.routing import HOST, PATH, SOURCE_IP, Condition, QueryPair, Rewrite, Transform
 
 
@@ -26,7 +26,9 @@ def _path_condition(path: Path, regex: bool) -> Condition:
     if path.path_type not in ("Exact", "Prefix"):
         return Condition(PATH, regex_values=(path.path[1:],)) if regex else Condition(PATH, (path.path,))
     if "*" in path.path or "?" in path.path:
-        raise Unresolved(f"the {path.path_type} path {path.path} has a wildcard", "Use pathType ImplementationSpecific")
+        raise ConfigError(
+            f"the {path.path_type} path {path.path} has a wildcard", "Use pathType ImplementationSpecific"
+        )
     if path.path_type == "Exact":
         return Condition(PATH, (path.path,))
     stem = path.path.removesuffix("/")
@@ -40,13 +42,13 @@ def _annotated(document: ConditionDocument) -> Condition:
     if isinstance(config, Patterns):
         header = config.http_header_name if isinstance(config, HeaderPatterns) else ""
         if isinstance(config, HeaderPatterns) and not header:
-            raise Unresolved("an http-header condition has no httpHeaderName", "Name the header")
+            raise ConfigError("an http-header condition has no httpHeaderName", "Name the header")
         return Condition(document.field, config.values, config.regex_values, header)
     try:
         for value in config.values if document.field == SOURCE_IP else ():
             parse_cidr(value)
     except ValueError as error:
-        raise Unresolved(f"in a source-ip condition, {error}", "Give one such as 192.0.2.1/32") from None
+        raise ConfigError(f"in a source-ip condition, {error}", "Give one such as 192.0.2.1/32") from None
     return Condition(document.field, config.values)
 
 
@@ -54,7 +56,7 @@ def _joined(field: str, conditions: Sequence[Condition]) -> list[Condition]:
     values = tuple(value for found in conditions if found.field == field for value in found.values)
     regexes = tuple(value for found in conditions if found.field == field for value in found.regex_values)
     if values and regexes:
-        raise Unresolved(f"the {field} condition has both plain values and regular expressions", "Use one kind")
+        raise ConfigError(f"the {field} condition has both plain values and regular expressions", "Use one kind")
     return [Condition(field, values, regexes)] if values or regexes else []
 
 

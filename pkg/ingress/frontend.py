@@ -11,7 +11,7 @@ from pkg.ingress.claims import Claims, blaming
 from pkg.ingress.member import FRONTEND_CHECKS
 from pkg.k8s.meta import Object
 from pkg.model.network import SubnetRequest
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.routing import forward_to
 from pkg.model.stack import HealthCheck, Listener, LoadBalancer, Stack, Target, TargetGroup, reference
 
@@ -30,7 +30,7 @@ def build_frontend(
         subnets = balancers.choose_subnets(context, request, live.balancer(FRONTEND))
     with blaming(alb.FRONTEND_EIPS.name):
         if (allocations := claims.get(alb.FRONTEND_EIPS)) and scheme == "internal":
-            raise Unresolved("an internal NLB takes no Elastic IPs", "Set frontend-nlb-scheme to internet-facing")
+            raise ConfigError("an internal NLB takes no Elastic IPs", "Set frontend-nlb-scheme to internet-facing")
         mappings = balancers.mappings(subnets, balancers.one_for_each(subnets, allocations))
     with blaming(alb.FRONTEND_GROUPS.name):
         named = claims.get(alb.FRONTEND_GROUPS)

@@ -14,7 +14,7 @@ from pkg.ingress.member import Member
 from pkg.ingress.membership import Membership, candidates, classify, held_stacks, is_shared, stacks_of
 from pkg.ingress.rules import build_part
 from pkg.k8s.ingress import Ingress
-from pkg.model.problems import Problems, Unresolved
+from pkg.model.problems import ConfigError, Problems
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
 from pkg.model.state import MemberRecord
 from pkg.runtime.workers import soonest
@@ -94,7 +94,7 @@ class _Group:
         else:
             self._frozen[owner] = replace(record or MemberRecord(), retained=retained)
 
-    def _break(self, member: Member, field: str = "", fault: Unresolved | None = None) -> None:
+    def _break(self, member: Member, field: str = "", fault: ConfigError | None = None) -> None:
         if fault:
             self._problems.errors(member.ingress.ref, field, [fault])
         if self._working.pop(member.owner, None):
@@ -116,7 +116,7 @@ class _Group:
             if not here or wait <= 0:
                 return False
             self._departed[owner] = since
-        self._build.again_in = soonest(self._build.again_in, wait)
+        self._build.requeue_after = soonest(self._build.requeue_after, wait)
         return True
 
     def _recorded(self, member: Member) -> MemberRecord:
@@ -136,7 +136,7 @@ class _Group:
         in_force = Claims(record.settings for record in self._records.values()).values
         return [m for m in self._working.values() if any(not same(in_force.get(k), v) for k, v in m.claims.items())]
 
-    def _break_all(self, members: list[Member], field: str, fault: Unresolved) -> None:
+    def _break_all(self, members: list[Member], field: str, fault: ConfigError) -> None:
         for member in members:
             self._break(member, field, fault)
 

@@ -14,7 +14,7 @@ from pkg.k8s.ingress import (
     IngressClass,
     IngressClassParams,
 )
-from pkg.model.problems import Problem, Problems, Unresolved
+from pkg.model.problems import ConfigError, Problem, Problems
 from pkg.model.settings import Settings
 from pkg.model.stack import StackId
 from pkg.runtime.view import View
@@ -74,8 +74,8 @@ def classify(ingress: Ingress, view: View, settings: Settings) -> Membership:
             ours = found.spec.controller == CONTROLLER
             params = _params_for(ingress, found, view) if ours else None
         elif not (ours := not settings.ingress_class) and held_stacks(ingress):
-            raise Unresolved("it names no class, and there is no default", "Name a class, or delete the Ingress")
-    except Unresolved as fault:
+            raise ConfigError("it names no class, and there is no default", "Name a class, or delete the Ingress")
+    except ConfigError as fault:
         return Membership(ours, fault=Problem(ingress.ref, CLASS_FIELD, fault.wrong, fault.remedy))
     if not ours:
         return Membership()
@@ -98,10 +98,10 @@ def class_of(ingress: Ingress, view: View) -> IngressClass | None:
     if name := ingress.spec.ingress_class_name:
         if found := view.get(INGRESS_CLASS, name):
             return found
-        raise Unresolved(f"there is no IngressClass {name}", "Create it, or name another")
+        raise ConfigError(f"there is no IngressClass {name}", "Create it, or name another")
     defaults = [found for found in view.all(INGRESS_CLASS) if found.is_default]
     if len(defaults) > 1:
-        raise Unresolved(f"{' and '.join(found.name for found in defaults)} are each the default class", "Name one")
+        raise ConfigError(f"{' and '.join(found.name for found in defaults)} are each the default class", "Name one")
     return next(iter(defaults), None)
 
 
@@ -110,17 +110,17 @@ def _params_for(ingress: Ingress, found: IngressClass, view: View) -> IngressCla
     if named is None:
         return None
     if (named.api_group, named.kind) != ("elbv2.k8s.aws", IngressClassParams.KIND):
-        raise Unresolved(
+        raise ConfigError(
             f"the parameters of {found.ref} are a {named.kind}", "Name an IngressClassParams of elbv2.k8s.aws"
         )
     params = view.get(INGRESS_CLASS_PARAMS, named.name)
     if params is None:
-        raise Unresolved(f"{found.ref} names the IngressClassParams {named.name}, which is missing", "Create it")
+        raise ConfigError(f"{found.ref} names the IngressClassParams {named.name}, which is missing", "Create it")
     if selector := params.spec.namespace_selector:
         namespace = view.get(NAMESPACE, ingress.namespace)
         if not selector.matches(namespace.metadata.labels if namespace else {}):
             wrong = f"the namespaceSelector of {params.ref} does not admit {ingress.namespace}"
-            raise Unresolved(wrong, "Label the namespace, or use another class")
+            raise ConfigError(wrong, "Label the namespace, or use another class")
     return params
 
 

@@ -13,7 +13,7 @@ from pkg.ingress.conditions import conditions_for, in_match_order, transforms_fo
 from pkg.ingress.member import Member
 from pkg.k8s.core import SERVICE, Service
 from pkg.k8s.ingress import Backend, ServiceBackend
-from pkg.model.problems import Problems, Unresolved
+from pkg.model.problems import ConfigError, Problems
 from pkg.model.routing import (
     Action,
     Actions,
@@ -116,14 +116,14 @@ class _PartBuilder:
         document = self._reader.get(alb.ACTION, backend.name)
         if document is None:
             if not self._reader.has(alb.ACTION, backend.name):
-                missing = Unresolved(f"there is no annotation {alb.ACTION.key(backend.name)}", "Add it")
+                missing = ConfigError(f"there is no annotation {alb.ACTION.key(backend.name)}", "Add it")
                 self._tolerate(self._context.settings.tolerate_non_existent_backend_action, missing, where)
             return text_response("503", "Backend action does not exist"), None
         if document.type == "forward":
             return self._forward(document.forward, protocol, where)
         return _response(document), None
 
-    def _tolerate(self, tolerated: bool, fault: Unresolved, where: str) -> None:
+    def _tolerate(self, tolerated: bool, fault: ConfigError, where: str) -> None:
         if not tolerated:
             raise fault
         self._problems.warn(self._ingress.ref, where, f"{fault.wrong}, so the path answers 503", fault.remedy)
@@ -134,7 +134,7 @@ class _PartBuilder:
             if destination.service_name:
                 key = f"{self._ingress.namespace}/{destination.service_name}"
                 if (service := self._context.view.get(SERVICE, key)) is None:
-                    missing = Unresolved(f"there is no Service {key}", "Create it, or correct the name")
+                    missing = ConfigError(f"there is no Service {key}", "Create it, or correct the name")
                     self._tolerate(
                         alone and self._context.settings.tolerate_non_existent_backend_service, missing, where
                     )
@@ -152,7 +152,7 @@ class _PartBuilder:
         if key not in groups:
             groups[key] = build_target_group(self._frame, self._member, self._reader, service, port)
         if protocol == "HTTP" and (version := groups[key].protocol_version) != "HTTP1":
-            raise Unresolved(
+            raise ConfigError(
                 f"a {version} backend needs an HTTPS listener", "Listen on HTTPS alone, or add ssl-redirect"
             )
         return reference(key)
@@ -160,7 +160,7 @@ class _PartBuilder:
 
 def _service_of(backend: Backend) -> ServiceBackend:
     if backend.service is None:
-        raise Unresolved("the backend is no Service", "Name a Service, or an action annotation")
+        raise ConfigError("the backend is no Service", "Name a Service, or an action annotation")
     return backend.service
 
 

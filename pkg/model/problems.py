@@ -45,7 +45,7 @@ class Problems:
     def warn(self, obj: Ref, field: str, wrong: str, remedy: str) -> None:
         self.add(Problem(obj, field, wrong, remedy, blocking=False))
 
-    def errors(self, obj: Ref, field: str, faults: Iterable["Unresolved"]) -> None:
+    def errors(self, obj: Ref, field: str, faults: Iterable["ConfigError"]) -> None:
         self.add(*(Problem(obj, field, fault.wrong, fault.remedy) for fault in faults))
 
     @contextlib.contextmanager
@@ -53,11 +53,11 @@ class Problems:
         """Turns what the block leaves unresolved into a problem of this field."""
         try:
             yield
-        except Unresolved as fault:
+        except ConfigError as fault:
             self.errors(obj, field, [fault])
 
 
-class Unresolved(Exception):
+class ConfigError(Exception):
     """Raised by code that knows what is wrong, but not which object and field asked for it."""
 
     def __init__(self, wrong: str, remedy: str) -> None:

@@ -15,7 +15,7 @@ from pkg.model.stack import CLUSTER_TAG, SecurityGroup, StackId
 from pkg.runtime.cache import Caches
 from pkg.runtime.clock import Clock
 from pkg.runtime.log import Log
-from pkg.runtime.priority import Later, Priority, at_least
+from pkg.runtime.priority import Priority, RequeueAfter, at_least
 
 log = Log("backend-group")
 _IN_USE_PATIENCE = 120.0
@@ -36,11 +36,11 @@ class BackendGroup:
         caches: Caches,
         settings: Settings,
         clock: Clock,
-        all_judged: Callable[[], bool],
+        initial_sync_done: Callable[[], bool],
     ) -> None:
-        """`all_judged` says whether every stack has had its first pass, and so the chance to claim the group."""
+        """`initial_sync_done` says whether every stack has had its first pass, and so the chance to claim the group."""
         self._aws, self._inventory, self._caches = aws, inventory, caches
-        self._settings, self._all_judged = settings, all_judged
+        self._settings, self._initial_sync_done = settings, initial_sync_done
         self._identity = {CLUSTER_TAG: settings.cluster_name, "elbv2.k8s.aws/resource": "backend-sg"}
         self._lock = threading.RLock()
         self._clock = clock
@@ -121,7 +121,7 @@ class BackendGroup:
         return self._clock.monotonic() - self._in_use_since < _IN_USE_PATIENCE
 
     def release(self) -> None:
-        """Delete the group if nothing uses it. Raises Later while that cannot be known or done yet."""
+        """Delete the group if nothing uses it. Raises RequeueAfter while that cannot be known or done yet."""
         with self._lock:
             if self._claims or self._settings.backend_security_group or (group := self._find()) is None:
                 return
@@ -130,14 +130,14 @@ class BackendGroup:
                 return
             if self._caches[BINDING].find("peer", group.arn):
                 return  # whoever deletes the last binding comes here again
-            if not (self._caches.synced and self._all_judged()):
-                raise Later(0.5, "waiting to see whether anything needs the shared backend security group")
+            if not (self._caches.synced and self._initial_sync_done()):
+                raise RequeueAfter(0.5, "waiting to see whether anything needs the shared backend security group")
             self._read = False
             try:
                 self._aws.ec2("DeleteSecurityGroup", GroupId=group.arn)
             except AwsError as error:
                 if error.in_use and self._may_come_free():
-                    raise Later(2, "the shared backend security group is still in use") from error
+                    raise RequeueAfter(2, "the shared backend security group is still in use") from error
                 if error.in_use:  # something that is not ours has it, which must not hold a finalizer
                     log.warning("the shared backend security group is left in place", id=group.arn, error=error)
                     return

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pkg.aws.client import Aws
 from pkg.k8s.meta import Json
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.networking.memo import Memo
 
 # Without this filter ACM lists only RSA 2048.
@@ -27,7 +27,7 @@ class Certificates:
                 host: [arn for arn, names in domains.items() if any(covers(n, host) for n in names)] for host in hosts
             }
             if missing := [host for host, arns in found.items() if not arns]:
-                raise Unresolved(
+                raise ConfigError(
                     f"no issued ACM certificate covers {', '.join(missing)}",
                     "Request or import one in this region, or name a certificate by its ARN",
                 )

@@ -9,7 +9,7 @@ from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Inventory
 from pkg.k8s.meta import Json
 from pkg.model.network import Subnet, SubnetRequest, family_of, within
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack, StackId
 from pkg.networking.backend_group import BackendGroup
@@ -61,7 +61,7 @@ class Discovery:
 
         def choose(found: dict[str, list[str]]) -> tuple[str, ...]:
             if missing := [name for name in names if name not in found]:
-                raise Unresolved(
+                raise ConfigError(
                     f"there is no security group {', '.join(missing)}",
                     "Give the id or the Name tag (not the group name) of a group in the cluster's VPC",
                 )
@@ -92,7 +92,7 @@ class Discovery:
     def _arn(self, noun: str, name: str, read: Callable[[], dict[str, str]]) -> str:
         def choose(found: dict[str, str]) -> str:
             if name not in found:
-                raise Unresolved(
+                raise ConfigError(
                     f"there is no {noun} named {name!r} in this region", "Correct the name, or give the ARN"
                 )
             return found[name]

@@ -9,7 +9,7 @@ from pkg.aws.client import Aws, batches, filters
 from pkg.k8s.core import Node
 from pkg.k8s.meta import Json
 from pkg.model.network import family_of, within
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.settings import Settings
 from pkg.networking.subnets import Subnets
 from pkg.runtime.priority import Priority, at_least
@@ -74,7 +74,7 @@ class Interfaces:
         with self._lock:
             self._instances, self._guards = {}, {}
 
-    def guards(self, hosts: Sequence[Host]) -> list[str | Unresolved | None]:
+    def guards(self, hosts: Sequence[Host]) -> list[str | ConfigError | None]:
         """For each host its security group, why there is none, or None for a hybrid node, which needs none."""
         with self._lock, at_least(Priority.ENDPOINTS):
             found = self._interfaces(hosts)
@@ -143,7 +143,7 @@ class Interfaces:
             )
         ]
 
-    def _guard(self, interface: Interface) -> str | Unresolved:
+    def _guard(self, interface: Interface) -> str | ConfigError:
         if len(interface.groups) == 1:
             return interface.groups[0]
         if interface.groups not in self._guards:
@@ -153,7 +153,7 @@ class Interfaces:
             tagged = [group.arn for group in groups if tag in group.tags and extra.items() <= group.tags.items()]
             if len(tagged) != 1:
                 tags = " and ".join([tag, *(f"{key}={value}" for key, value in extra.items())])
-                return Unresolved(
+                return ConfigError(
                     f"{len(tagged)} of the groups of {interface.id} ({', '.join(interface.groups)}) have {tags}",
                     "Tag exactly one, or tell them apart with --service-target-eni-security-group-tags",
                 )
@@ -161,8 +161,8 @@ class Interfaces:
         return self._guards[interface.groups]
 
 
-def _not_found(host: Host) -> Unresolved:
-    return Unresolved(
+def _not_found(host: Host) -> ConfigError:
+    return ConfigError(
         f"no network interface in the VPC carries {host.address or (host.node and host.node.name)}",
         "Use a CNI that gives pods VPC addresses, or instance targets",
     )

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.runtime.clock import Clock
 from pkg.runtime.priority import Priority, at_least
 
@@ -42,5 +42,5 @@ class Memo:
         """Choose from the kept answer. If that fails, look again: the user may have just created what is missing."""
         try:
             return choose(self.get(key, load))
-        except Unresolved:
+        except ConfigError:
             return choose(self.get(key, load, _SECOND_LOOK))

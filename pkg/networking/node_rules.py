@@ -20,7 +20,7 @@ from pkg.model.stack import Permission
 from pkg.runtime.cache import Caches
 from pkg.runtime.clock import Clock
 from pkg.runtime.log import Log
-from pkg.runtime.priority import Later, Priority, at_least
+from pkg.runtime.priority import Priority, RequeueAfter, at_least
 
 log = Log("node-rules")
 DESCRIPTION = "elbv2.k8s.aws/targetGroupBinding=shared"
@@ -257,7 +257,7 @@ class NodeRules:
                 live[group] = {rule: text for rule, text in live[group].items() if rule not in rules}
             if lacking and not failure:
                 self._live = None
-                raise Later(1, f"waiting for {group} to show its new rules")
+                raise RequeueAfter(1, f"waiting for {group} to show its new rules")
         if failure:
             raise failure
         return changes

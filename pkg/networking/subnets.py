@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pkg.aws.client import Aws, filters, tag_dict
 from pkg.k8s.meta import Json
 from pkg.model.network import Subnet, SubnetRequest
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.settings import Settings
 from pkg.networking.memo import Memo
 
@@ -73,7 +73,7 @@ class Subnets:
             found = next((subnet for subnet in matches if subnet not in chosen), None)
             if found is None:
                 wrong = f"{self._settings.aws_vpc_id} has no {'further ' * (names.count(name) > 1)}subnet {name!r}"
-                raise Unresolved(wrong, "Give the id or the Name tag of a subnet in the cluster's VPC")
+                raise ConfigError(wrong, "Give the id or the Name tag of a subnet in the cluster's VPC")
             chosen.append(found)
         return chosen
 
@@ -114,7 +114,7 @@ class Subnets:
         chosen = sorted(by_zone.values(), key=lambda subnet: subnet.id)
         if len(chosen) < (needed := self._zones_needed(chosen, request)):
             reasons = "".join(f"; {s.id} {reason}" for s in candidates if (reason := self._unfit(s, request)))
-            raise Unresolved(
+            raise ConfigError(
                 f"subnets in {needed} zones are needed, and {len(chosen)} were found{reasons}",
                 f"Tag one subnet per zone with {ROLE_TAGS[request.scheme]}=1, or name the subnets"
                 if request.tags is None
@@ -140,11 +140,13 @@ class Subnets:
     def _checked(self, subnets: list[Subnet], request: SubnetRequest) -> tuple[Subnet, ...]:
         for zone, count in Counter(subnet.zone for subnet in subnets).items():
             if count > 1:
-                raise Unresolved(f"{count} of the subnets are in {zone}", "Name one subnet per zone")
+                raise ConfigError(f"{count} of the subnets are in {zone}", "Name one subnet per zone")
         if len(locales := {self._locale(subnet) for subnet in subnets}) > 1:
-            raise Unresolved(f"the subnets mix {' and '.join(sorted(locales))}", "Use subnets of one kind of zone")
+            raise ConfigError(f"the subnets mix {' and '.join(sorted(locales))}", "Use subnets of one kind of zone")
         if len(subnets) < (needed := self._zones_needed(subnets, request)):
-            raise Unresolved(f"subnets in {needed} zones are needed, and {len(subnets)} are named", "Name more subnets")
+            raise ConfigError(
+                f"subnets in {needed} zones are needed, and {len(subnets)} are named", "Name more subnets"
+            )
         if request.ip_address_type != "ipv4" and (lacking := [s.id for s in subnets if not s.ipv6_cidrs]):
-            raise Unresolved(f"{', '.join(lacking)} has no IPv6 range", "Add one, or use the address type ipv4")
+            raise ConfigError(f"{', '.join(lacking)} has no IPv6 range", "Add one, or use the address type ipv4")
         return tuple(subnets)

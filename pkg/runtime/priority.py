@@ -47,7 +47,7 @@ def at_least(priority: Priority) -> contextlib.AbstractContextManager[None]:
     return working_at(Urgency(min(priority, current_urgency().priority)))
 
 
-class Later(Exception):
+class RequeueAfter(Exception):
     """The work cannot go on yet. Nothing sleeps in a worker: the key comes back after `seconds`."""
 
     def __init__(self, seconds: float, reason: str) -> None:

@@ -20,7 +20,7 @@ class Queue:
         self._waiting: dict[str, tuple[Priority, float]] = {}  # key -> priority, since
         self._ready: list[tuple[Priority, int, str]] = []  # may hold outdated entries; `_waiting` decides
         self._delayed: dict[str, tuple[float, Priority]] = {}
-        self._resting: dict[str, float] = {}
+        self._debounced: dict[str, float] = {}
         self._timers: list[tuple[float, str]] = []
         self._active: dict[str, Urgency] = {}
         self._closed = False
@@ -66,13 +66,13 @@ class Queue:
                 self._changed.wait(min(self._timers[0][0] - now, _LONGEST_NAP) if self._timers else None)
         return None
 
-    def done(self, key: str, rest: float = 0) -> None:
-        """With `rest`, the key is not handed out again for that long, so that a burst of events becomes one pass."""
+    def done(self, key: str, debounce: float = 0) -> None:
+        """With `debounce`, the key is not handed out again for that long, so that a burst of events becomes one pass."""
         with self._changed:
             del self._active[key]
-            if rest:
-                self._resting[key] = self._clock.monotonic() + rest
-                heapq.heappush(self._timers, (self._resting[key], key))
+            if debounce:
+                self._debounced[key] = self._clock.monotonic() + debounce
+                heapq.heappush(self._timers, (self._debounced[key], key))
             self._offer(key)
             self._changed.notify()
 
@@ -90,10 +90,10 @@ class Queue:
             return not self._waiting and not self._active
 
     def next_due(self) -> float | None:
-        """Seconds until a delayed or resting key is due."""
+        """Seconds until a delayed or debounced key is due."""
         with self._changed:
             times = [due for due, _ in self._delayed.values()]
-            times += [due for key, due in self._resting.items() if key in self._waiting]
+            times += [due for key, due in self._debounced.items() if key in self._waiting]
             return min(times) - self._clock.monotonic() if times else None
 
     def close(self) -> None:
@@ -102,15 +102,15 @@ class Queue:
             self._changed.notify_all()
 
     def _offer(self, key: str) -> None:
-        if key in self._waiting and key not in self._active and key not in self._resting:
+        if key in self._waiting and key not in self._active and key not in self._debounced:
             heapq.heappush(self._ready, (self._waiting[key][0], next(self._order), key))
             self._changed.notify()
 
     def _fire_timers(self, now: float) -> None:
         while self._timers and self._timers[0][0] <= now:
             _, key = heapq.heappop(self._timers)
-            if self._resting.get(key, now + 1) <= now:
-                del self._resting[key]
+            if self._debounced.get(key, now + 1) <= now:
+                del self._debounced[key]
                 self._offer(key)
             if key in self._delayed and self._delayed[key][0] <= now:
                 self.add(key, self._delayed.pop(key)[1])
@@ -119,7 +119,7 @@ class Queue:
         while self._ready:
             priority, _, key = self._ready[0]
             waiting = self._waiting.get(key)
-            current = waiting and waiting[0] == priority and key not in self._active and key not in self._resting
+            current = waiting and waiting[0] == priority and key not in self._active and key not in self._debounced
             busy = sum(urgency.priority.background for urgency in self._active.values())
             if current and priority.background and busy >= self._background_limit:
                 return None

@@ -15,7 +15,7 @@ from pkg.k8s.meta import Json, Kind, Object, T
 from pkg.runtime.cache import Caches
 from pkg.runtime.clock import Clock
 from pkg.runtime.log import Log
-from pkg.runtime.priority import Later, Priority
+from pkg.runtime.priority import Priority, RequeueAfter
 from pkg.runtime.workers import Result, Workers
 from pkg.runtime.writer import Writer
 
@@ -58,7 +58,7 @@ class Statuses:
     def flush(self, obj: Object) -> None:
         """Write now, on this thread: for an object that we are about to let go of, and no successor would look at."""
         if self._write(f"{obj.KIND}:{obj.key}").failed:
-            raise Later(1, f"the status of {obj.ref} is not written yet")
+            raise RequeueAfter(1, f"the status of {obj.ref} is not written yet")
 
     def drop(self, obj: Object, part: str) -> None:
         with self._lock:

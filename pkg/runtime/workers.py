@@ -12,7 +12,7 @@ from pkg.runtime import metrics
 from pkg.runtime.clock import Clock, backoff
 from pkg.runtime.fence import NotLeader
 from pkg.runtime.log import Log
-from pkg.runtime.priority import Later, Priority, Urgency, working_at
+from pkg.runtime.priority import Priority, RequeueAfter, Urgency, working_at
 from pkg.runtime.queue import Queue
 
 log = Log("worker")
@@ -21,9 +21,9 @@ MAX_BACKOFF = 20.0
 
 @dataclass(frozen=True)
 class Result:
-    again_in: float | None = None
+    requeue_after: float | None = None
     failed: bool = False  # come back with a growing delay; the reconciler has reported why
-    rest: float = 0
+    debounce: float = 0
 
 
 def soonest(*delays: float | None) -> float | None:
@@ -64,8 +64,8 @@ class Workers:
         self._started[key] = time.monotonic()
         result = self._attempt(key, urgency)
         took = time.monotonic() - self._started.pop(key)
-        self._metrics.finished(key, result.failed, result.again_in is not None, waited, took)
-        delay = result.again_in
+        self._metrics.finished(key, result.failed, result.requeue_after is not None, waited, took)
+        delay = result.requeue_after
         if result.failed:
             self._failures[key] = self._failures.get(key, 0) + 1
             delay = soonest(delay, backoff(self._failures[key], 0.1, self._max_backoff))
@@ -76,16 +76,16 @@ class Workers:
             failing = self._failures.get(key, 0) > 5
             priority = Priority.EDIT if failing else min(max(urgency.priority, Priority.ENDPOINTS), Priority.EDIT)
             self.queue.add_after(key, priority, delay)
-        self.queue.done(key, result.rest)
+        self.queue.done(key, result.debounce)
 
     def _attempt(self, key: str, urgency: Urgency) -> Result:
         try:
             with working_at(urgency):
                 return self._reconcile(key)
-        except Later as later:
-            return Result(again_in=later.seconds)
+        except RequeueAfter as later:
+            return Result(requeue_after=later.seconds)
         except NotLeader:
-            return Result(again_in=1)  # the lease may yet be renewed; if not, this queue is closed
+            return Result(requeue_after=1)  # the lease may yet be renewed; if not, this queue is closed
         except Exception:
             self._metrics.crashed()
             log.exception("unexpected error", controller=self.name, key=key)

@@ -4,7 +4,7 @@ from pkg.k8s.api import Api, ApiError
 from pkg.k8s.meta import Json, Kind, T
 from pkg.runtime.cache import Caches
 from pkg.runtime.fence import Fence
-from pkg.runtime.priority import Later
+from pkg.runtime.priority import RequeueAfter
 
 
 class Writer:
@@ -50,15 +50,15 @@ class Writer:
         if remaining := self._api.delete(kind, key, uid):
             self._written(kind, remaining)
 
-    def hold(self, kind: Kind[T], obj: T, finalizer: str) -> None:
+    def add_finalizer(self, kind: Kind[T], obj: T, finalizer: str) -> None:
         """Add a finalizer. When this returns, the object cannot vanish before we have cleaned up."""
         obj = self._newest(kind, obj)
         if finalizer not in obj.metadata.finalizers and (
             obj.deleting or not self._set_finalizers(kind, obj, [*obj.metadata.finalizers, finalizer], {})
         ):
-            raise Later(0.1, f"{obj.ref} is being deleted")
+            raise RequeueAfter(0.1, f"{obj.ref} is being deleted")
 
-    def release(self, kind: Kind[T], obj: T, finalizer: str, annotation: str | None = None) -> None:
+    def remove_finalizer(self, kind: Kind[T], obj: T, finalizer: str, annotation: str | None = None) -> None:
         """Remove a finalizer, and with it an annotation of ours."""
         obj = self._newest(kind, obj)
         if finalizer in obj.metadata.finalizers:
@@ -76,5 +76,5 @@ class Writer:
             return self.patch(kind, obj, {"metadata": metadata})
         except ApiError as error:
             if error.status == 409:
-                raise Later(0.05, f"{obj.ref} changed meanwhile") from error
+                raise RequeueAfter(0.05, f"{obj.ref} changed meanwhile") from error
             raise

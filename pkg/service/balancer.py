@@ -7,13 +7,13 @@ from pkg.annotations import nlb
 from pkg.annotations.declaration import Reader
 from pkg.annotations.syntax import parse_cidr
 from pkg.building import balancers
-from pkg.building.balancers import EVERYBODY, Guard
+from pkg.building.balancers import EVERYBODY, SecurityGroupChoice
 from pkg.building.context import Context
 from pkg.building.names import resource_name
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.k8s.core import Service
 from pkg.model.network import Subnet, SubnetRequest, family_of
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.stack import MAIN_BALANCER, LoadBalancer, Permission, SecurityGroup, Stack, SubnetMapping
 
 _RANGES_FIELD = "spec.loadBalancerSourceRanges"
@@ -29,7 +29,7 @@ class Site:
     reader: Reader
     balancer: LoadBalancer
     subnets: tuple[Subnet, ...]
-    guard: Guard
+    guard: SecurityGroupChoice
     security_groups: tuple[SecurityGroup, ...]
     source_ranges: list[str]
 
@@ -78,7 +78,7 @@ def _scheme(context: Context, reader: Reader, existing: LoadBalancer | None) -> 
     return existing.scheme if existing else context.settings.default_load_balancer_scheme
 
 
-def _guard(context: Context, reader: Reader, existing: LoadBalancer | None) -> Guard:
+def _guard(context: Context, reader: Reader, existing: LoadBalancer | None) -> SecurityGroupChoice:
     named = reader.value(nlb.SECURITY_GROUPS)
     refused = reader.value(nlb.NO_SECURITY_GROUPS) or not context.settings.enabled("NLBSecurityGroup")
     if existing and existing.security_groups and refused:
@@ -90,8 +90,8 @@ def _guard(context: Context, reader: Reader, existing: LoadBalancer | None) -> G
                 reader.warn(annotation, "it has no effect on an NLB made without security groups", "Use a new Service")
     else:
         with reader.blaming(nlb.SECURITY_GROUPS):
-            return balancers.choose_guard(context, named, reader.get(nlb.MANAGE_NODE_RULES))
-    return Guard()
+            return balancers.choose_security_groups(context, named, reader.get(nlb.MANAGE_NODE_RULES))
+    return SecurityGroupChoice()
 
 
 def _mappings(reader: Reader, subnets: Sequence[Subnet], scheme: str, address_type: str) -> tuple[SubnetMapping, ...]:
@@ -108,7 +108,7 @@ def _mappings(reader: Reader, subnets: Sequence[Subnet], scheme: str, address_ty
         column = place(subnets, None)
         with reader.blaming(annotation):
             if reader.has(annotation) and not allowed:
-                raise Unresolved(f"it needs {needs}", "Set that, or remove this")
+                raise ConfigError(f"it needs {needs}", "Set that, or remove this")
             column = place(subnets, reader.get(annotation))
         columns.append(column)
     return balancers.mappings(subnets, *columns)

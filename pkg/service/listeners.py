@@ -8,7 +8,7 @@ from pkg.annotations.documents import Destination
 from pkg.building.limits import action_faults
 from pkg.building.target_groups import find_port
 from pkg.k8s.core import SERVICE, Service, ServicePort
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 from pkg.model.routing import Forward, Weighted
 from pkg.model.stack import Listener, TargetGroup, reference
 from pkg.service.backends import build_target_group
@@ -61,7 +61,7 @@ class _Listeners:
             protocol, group_protocol = "TLS", "TLS" if reader.get(nlb.BACKEND_PROTOCOL) == "ssl" else "TCP"
         if port in self._quic_ports:
             if protocol not in _WITH_QUIC:
-                raise Unresolved(
+                raise ConfigError(
                     f"port {port.port} is {protocol}, and QUIC needs UDP", "Take it out of quic-enabled-ports"
                 )
             protocol = group_protocol = _WITH_QUIC[protocol]
@@ -88,7 +88,7 @@ class _Listeners:
     def _transport(self, ports: list[ServicePort]) -> str:
         first, ref = ports[0], self._site.service.ref
         if any(port.protocol not in ("TCP", "UDP") for port in ports):
-            raise Unresolved(f"an NLB cannot carry SCTP on port {first.port}", "Use TCP or UDP")
+            raise ConfigError(f"an NLB cannot carry SCTP on port {first.port}", "Use TCP or UDP")
         if len(ports) == 1:
             return first.protocol
         if not self._reader.get_or(nlb.TCP_UDP, self._settings.enabled("EnableTCPUDPListener")):
@@ -130,6 +130,6 @@ class _Listeners:
             return destination.target_group_arn or context.facts.target_group_arn(destination.target_group_name or "")
         service = context.view.get(SERVICE, key := f"{self._site.service.namespace}/{destination.service_name}")
         if service is None:
-            raise Unresolved(f"there is no Service {key}", "Create it, or correct the name")
+            raise ConfigError(f"there is no Service {key}", "Create it, or correct the name")
         decrypted = protocol == "TLS" and destination.decrypt
         return self._group(service, find_port(service, destination.port), "TCP" if decrypted else protocol)

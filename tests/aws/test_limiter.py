@@ -4,7 +4,7 @@ import pytest
 
 from pkg.aws.limiter import Limit, Limiter
 from pkg.runtime.clock import Clock
-from pkg.runtime.priority import Later, Priority
+from pkg.runtime.priority import Priority, RequeueAfter
 from pkg.runtime.workers import Result, Workers
 from tests.harness.waiting import wait_for
 
@@ -76,5 +76,5 @@ def test_an_endpoint_change_gets_the_next_token_before_an_older_edit():
 def test_a_long_wait_frees_the_worker():
     limiter = Limiter([Limit("elbv2", "", 0.1, 1)], StillClock())
     limiter.acquire("elbv2", "CreateLoadBalancer")
-    with pytest.raises(Later):
+    with pytest.raises(RequeueAfter):
         limiter.acquire("elbv2", "CreateLoadBalancer")

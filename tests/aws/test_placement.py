@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from pkg.aws.placement import find_region, find_vpc
-from pkg.model.problems import Unresolved
+from pkg.model.problems import ConfigError
 
 PAGES = {"placement/region": "eu-north-1", "mac": "0a:00", "network/interfaces/macs/0a:00/vpc-id": "vpc-0123"}
 
@@ -36,5 +36,5 @@ def test_region_and_vpc_come_from_instance_metadata(monkeypatch):
 
 
 def test_without_it_the_flag_is_named():
-    with pytest.raises(Unresolved, match="--aws-region"):
+    with pytest.raises(ConfigError, match="--aws-region"):
         find_region("")
