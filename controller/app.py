@@ -6,6 +6,7 @@ A follower has warm caches and answers webhooks. It has no Pipeline, and so noth
 import dataclasses
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from controller import metrics
@@ -27,6 +28,7 @@ from pkg.k8s.client import Client, ConfigurationError
 from pkg.model.problems import ConfigError
 from pkg.runtime.clock import Clock
 from pkg.runtime.election import Election, LeaseTiming
+from pkg.runtime.failures import report_unexpected
 from pkg.runtime.fence import Fence
 from pkg.runtime.log import Log
 
@@ -99,7 +101,9 @@ class App:
         """What only a restart can mend."""
         threads = [informer.thread for informer in self.informers]
         threads += [part.thread for part in (self.election, self.webhooks) if part]
-        pipeline, stuck = self.pipeline, []
+        threads.append(self.server.thread)
+        pipeline = self.pipeline
+        stuck = [f"the informer of {found.kind.plural} keeps failing" for found in self.informers if found.broken]
         for workers in pipeline.workers if pipeline else ():
             threads += workers.threads
             if max(workers.running_for(), default=0) > STUCK_SECONDS:
@@ -133,7 +137,7 @@ class App:
         except (ConfigError, AwsError) as error:
             self._fail(str(error))
         except Exception as error:
-            log.exception("unexpected error")
+            report_unexpected("start-up")
             self._fail(repr(error))
 
     def _connect(self, client: Client) -> Environment:
@@ -165,17 +169,21 @@ class App:
         if lease := self.options.lease:
             # Other replicas judge the lease by real time, whatever clock the work runs on.
             namespace, timing = environment.tuning.state_namespace, self._lease_timing
-            self.election = Election(
-                client, namespace, lease, lambda fence: self._lead(environment, fence), Clock(), timing
-            )
+            lead = partial(self._lead, client, environment)
+            self.election = Election(client, namespace, lease, lead, Clock(), timing)
             self.election.start()
         else:
-            self._lead(environment, Fence(self._clock))
+            self._lead(client, environment, Fence(self._clock), stood_by=False)
         self._started.set()
 
-    def _lead(self, environment: Environment, fence: Fence) -> "_Term":
+    def _lead(self, client: Client, environment: Environment, fence: Fence, stood_by: bool) -> "_Term":
+        """A standby's watches may have gone silent. Acting on its caches would undo the last leader's work."""
+        relisted = []
+        if stood_by:
+            client.drop_idle_connections()
+            relisted = [informer.relist() for informer in self.informers]
         self.pipeline = pipeline = Pipeline(environment, fence)
-        pipeline.start()
+        pipeline.start(relisted)
         return _Term(self, pipeline)
 
 

@@ -8,14 +8,10 @@ import click
 
 from controller.flag_syntax import BOOLEAN, GATE_PAIRS, LIST, PAIRS, RATES
 from controller.flags import SETTINGS_FLAGS, Flag
-from pkg.k8s.bindings import STACK_PREFIXES
 from pkg.model.settings import GATES, Settings
-from pkg.model.stack import CLUSTER_TAG
+from pkg.model.stack import LEGACY_CLUSTER_TAG, TRACKING_TAGS
 
 Callback = Callable[..., Any]
-_TRACKING_TAGS = {CLUSTER_TAG, "elbv2.k8s.aws/resource"} | {
-    f"{prefix}/{name}" for prefix in STACK_PREFIXES for name in ("stack", "resource")
-}
 
 
 class BadFlag(click.ClickException):
@@ -87,7 +83,7 @@ def settings_from(values: Mapping[str, Any]) -> Settings:
     if not settings.cluster_name:
         raise BadFlag("--cluster-name is required.")
     for name, keys in (("default-tags", tags), ("external-managed-tags", external)):
-        if reserved := keys & _TRACKING_TAGS:
+        if reserved := keys & (TRACKING_TAGS - {LEGACY_CLUSTER_TAG}):
             raise BadFlag(f"--{name}: {min(reserved)} is a tag by which the controller finds its resources.")
     if both := tags & external:
         raise BadFlag(f"{min(both)} is in both --default-tags and --external-managed-tags.")

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from pkg.annotations import syntax
+from pkg.k8s.names import is_dns_label, is_dns_subdomain
+from pkg.model.regexes import compile_regex
 from pkg.model.settings import GATES
 
 Rates = dict[str, list[tuple[str, float, int]]]  # service -> (pattern of operations, calls a second, burst)
@@ -34,13 +36,13 @@ _boolean, _duration = _as_annotation(syntax.BOOLEAN), _as_annotation(syntax.DURA
 
 
 def _count(text: str) -> int:
-    if not re.fullmatch(r"\+?[0-9]+", text):
+    if not re.fullmatch(r"\+?[0-9]{1,18}", text):
         raise ValueError("expected a whole number, 0 or more")
     return int(text)
 
 
 def _port(text: str) -> int:
-    if not re.fullmatch(r"[0-9]+", text) or int(text) > 65535:
+    if not re.fullmatch(r"[0-9]{1,18}", text) or int(text) > 65535:
         raise ValueError("expected a port from 0 to 65535")
     return int(text)
 
@@ -91,10 +93,8 @@ def _rates(text: str) -> Rates:
         if not found:
             raise ValueError("expected service:operations=rate:burst")
         service, operations, rate, burst = found[1], found[2], _number(found[3]), _count(found[4])
-        try:
-            re.compile(operations)
-        except re.error as error:
-            raise ValueError(f"{operations} is no regular expression ({error})") from None
+        if compile_regex(operations) is None:
+            raise ValueError(f"{operations} is no regular expression of RE2's syntax")
         if not rate or not burst:
             raise ValueError("expected a rate and a burst above 0")
         rates.setdefault(service, []).append((operations, rate, burst))
@@ -108,6 +108,17 @@ def _address(text: str) -> tuple[str, int] | None:
     if not colon:
         raise ValueError("expected host:port, :port, or 0 for none")
     return host.strip("[]"), _port(port)
+
+
+def _name(is_valid: Callable[[str], bool]) -> Callable[[str], str]:
+    """These become part of a URL."""
+
+    def parse(text: str) -> str:
+        if text and not is_valid(text):
+            raise ValueError("expected a name of lower-case letters, digits and hyphens")
+        return text
+
+    return parse
 
 
 def one_of(*choices: str) -> Syntax:
@@ -131,6 +142,8 @@ def matching(name: str, pattern: str) -> Syntax:
 
 
 TEXT = Syntax("text", str)
+NAMESPACE = Syntax("namespace", _name(is_dns_label))
+NAME = Syntax("name", _name(is_dns_subdomain))
 BOOLEAN = Syntax("boolean", _boolean)
 COUNT = Syntax("count", _count)
 PORT = Syntax("port", _port)

@@ -126,7 +126,11 @@ def _limits(scale: float, rates: Rates) -> tuple[Limit, ...]:
     kept = [limit for limit in PUBLISHED_LIMITS if scale and limit.service not in replaced]
     return (
         *(dataclasses.replace(limit, rate=limit.rate * scale, burst=max(1, limit.burst * scale)) for limit in kept),
-        *(Limit(service, *rate) for service, found in replaced.items() for rate in found),
+        *(
+            Limit(service, operations, rate, burst, from_user=True)
+            for service, given in replaced.items()
+            for operations, rate, burst in given
+        ),
     )
 
 

@@ -6,6 +6,7 @@ object. Workers are started after that, and only once every first list has ended
 
 import threading
 import time
+from collections.abc import Sequence
 
 from controller.audit import Audit
 from controller.parts import Environment, Parts
@@ -16,7 +17,9 @@ from controller.reconcilers.ingress import IngressSource
 from controller.reconcilers.service import ServiceSource
 from controller.reconcilers.stack import StackReconciler
 from pkg.gateway.flavours import flavours
+from pkg.k8s.meta import Object
 from pkg.runtime.fence import Fence
+from pkg.runtime.view import why_unreadable
 
 _STOP_SECONDS = 5.0
 
@@ -43,14 +46,20 @@ class Pipeline:
             self.audit.workers,
             *(() if environment.dry_run else (parts.statuses.workers, parts.events.workers)),
         ]
+        for cache in parts.caches:
+            parts.subscribe(cache.kind, self._warn_if_unreadable)
         self._stopped = threading.Event()
         self.started = threading.Event()
 
-    def start(self) -> None:
-        threading.Thread(target=self._start_when_synced, name="pipeline", daemon=True).start()
+    def start(self, relisted: Sequence[threading.Event] = ()) -> None:
+        threading.Thread(target=self._start_when_synced, args=(relisted,), name="pipeline", daemon=True).start()
 
-    def _start_when_synced(self) -> None:
-        while not self.parts.caches.synced:
+    def _warn_if_unreadable(self, old: Object | None, new: Object | None, initial: bool) -> None:
+        if new and new.unreadable:
+            self.parts.events.warning(new, "Unreadable", str(why_unreadable(new)))
+
+    def _start_when_synced(self, relisted: Sequence[threading.Event]) -> None:
+        while not (self.parts.caches.synced and all(event.is_set() for event in relisted)):
             if self._stopped.wait(0.02):
                 return
         for workers in self.workers:

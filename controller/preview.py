@@ -1,5 +1,6 @@
 """What the builders would make of an object, from the caches alone: for webhooks, which cannot wait for AWS."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,7 +17,8 @@ from pkg.k8s.core import SECRET, Secret, Service
 from pkg.k8s.gateway import GATEWAY, LISTENER_SET, Gateway, ListenerSet
 from pkg.k8s.ingress import INGRESS, Ingress
 from pkg.k8s.meta import Kind, Meta, Object, T, split_key
-from pkg.model.problems import Problem
+from pkg.k8s.names import ObjectName
+from pkg.model.problems import Problem, Undetermined
 from pkg.model.settings import Settings
 from pkg.model.stack import TargetGroup
 from pkg.runtime.cache import Caches
@@ -33,18 +35,17 @@ class _Preview(View):
         super().__init__(caches, self._secret)
         self._pending, self._label = pending, settings.required_secrets_label
 
-    def _secret(self, kind: Kind[Any], key: str) -> Secret | None:
-        namespace, name = split_key(key)
+    def _secret(self, kind: Kind[Any], name: ObjectName) -> Secret | None:
         label, _, value = self._label.partition("=")
         data = {"clientID": b"assumed", "clientSecret": b"assumed"}
-        return Secret(Meta(name, namespace, labels={label: value}), data) if kind is SECRET else None
+        return Secret(Meta(name.name, name.namespace, labels={label: value}), data) if kind is SECRET else None
 
-    def get(self, kind: Kind[T], key: str) -> T | None:
+    def _get(self, kind: Kind[T], key: str) -> T | None:
         pending = self._pending
-        return pending if isinstance(pending, kind.type) and pending.key == key else super().get(kind, key)
+        return pending if isinstance(pending, kind.type) and pending.key == key else super()._get(kind, key)
 
-    def find(self, kind: Kind[T], index: str, value: str) -> list[T]:
-        found, pending = super().find(kind, index, value), self._pending
+    def _find(self, kind: Kind[T], index: str, value: str) -> list[T]:
+        found, pending = super()._find(kind, index, value), self._pending
         if not isinstance(pending, kind.type):
             return found
         return [obj for obj in found if obj.key != pending.key] + [pending] * (value in kind.indexes[index](pending))
@@ -74,23 +75,24 @@ def service_problems(service: Service, caches: Caches, settings: Settings) -> li
 
 def planned_groups(service: Service, caches: Caches, settings: Settings) -> Iterator[TargetGroup]:
     """The target groups that working objects ask for with this Service behind them."""
-    for group in _groups_of_users(service, context_for(caches, settings)):
-        if group.binding and (group.binding.namespace, group.binding.spec.service_ref.name) == split_key(service.key):
-            yield group
+    with contextlib.suppress(Undetermined):
+        for group in _groups_of_users(service, context_for(caches, settings)):
+            template = group.binding
+            if template and (template.namespace, template.spec.service_ref.name) == split_key(service.key):
+                yield group
 
 
 def _gateways_before(service: Service, flavour: Flavour, context: Context) -> list[Gateway]:
     view, gateways = context.view, {}
-    for route in (route for kind in flavour.routes for route in view.find(kind, "backend", str(service.ref))):
-        for kind, _, key in (ref.target(route.namespace).partition(" ") for ref in route.spec.parent_refs):
-            if (
-                kind == ListenerSet.KIND
-                and context.settings.enabled("GatewayListenerSet")
-                and (found := view.get(LISTENER_SET, key))
-            ):
-                kind, _, key = found.spec.parent_ref.target(found.namespace).partition(" ")
-            if kind == Gateway.KIND and (gateway := view.get(GATEWAY, key)) and is_ours(gateway, flavour, view):
-                gateways[key] = gateway
+    for kind in flavour.routes:
+        for route in view.find(kind, "backend", str(service.ref), partial=True):
+            for parent in (ref.target(route.namespace) for ref in route.spec.parent_refs):
+                if parent.kind == ListenerSet.KIND and context.settings.enabled("GatewayListenerSet"):
+                    listener_set = view.get(LISTENER_SET, parent.key, partial=True)
+                    parent = listener_set.spec.parent_ref.target(listener_set.namespace) if listener_set else parent
+                gateway = view.get(GATEWAY, parent.key, partial=True) if parent.kind == Gateway.KIND else None
+                if gateway and is_ours(gateway, flavour, view):
+                    gateways[parent.key] = gateway
     return list(gateways.values())
 
 
@@ -103,7 +105,7 @@ def _groups_of_users(service: Service, context: Context) -> Iterator[TargetGroup
         for gateway in _gateways_before(service, flavour, context):
             stack = build_gateway(gateway, flavour, context).stack
             yield from stack.target_groups if stack else ()
-    for ingress in context.view.find(INGRESS, "service", service.key):
+    for ingress in context.view.find(INGRESS, "service", service.key, partial=True):
         membership = classify(ingress, context.view, settings)
         if membership.stack and not ingress.deleting:
             member = Member(ingress, membership.params, context)

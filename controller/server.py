@@ -25,18 +25,18 @@ class Server:
     def __init__(self) -> None:
         self.ports: dict[str, int] = {}  # by purpose
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="server", daemon=True)
+        self.thread = threading.Thread(target=self._loop.run_forever, name="server", daemon=True)
         self._sockets: list[socket.socket] = []
         self._runners: list[web.AppRunner] = []
 
     def start(self) -> None:
-        self._thread.start()
+        self.thread.start()
 
     def stop(self) -> None:
-        if self._thread.is_alive():
+        if self.thread.is_alive():
             self._run(self._drain())
             self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
+            self.thread.join()
         self._loop.close()
         for bound in self._sockets:
             bound.close()

@@ -11,6 +11,10 @@ groups:
         expr: sum by (service, operation) (increase(aws_api_call_permission_errors_total[15m])) > 0
         labels: {severity: critical}
         annotations: {summary: "IAM denies {{ $labels.operation }}."}
+      - alert: LbcUnexpectedErrors
+        expr: sum(increase(awslbc_unexpected_errors_total[15m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "The controller met an error that no code expected. Its log names the object."}
       - alert: LbcObjectFailing
         expr: awslbc_object_failing == 1
         for: 10m

@@ -96,7 +96,7 @@ def _pod(run: Run, pod: Pod) -> Iterator[Step]:
     services = [
         found for found in caches[SERVICE].find("namespace", pod.namespace) if found.selects(pod.metadata.labels)
     ]
-    bindings = {found.name: found for service in services for found in caches[BINDING].find("service", service.key)}
+    bindings = {found.gate: found for service in services for found in caches[BINDING].find("service", service.key)}
     if not services:
         yield broken(f"No Service selects {pod.ref}", "Compare its labels with the Service's selector")
     elif not bindings:

@@ -116,8 +116,8 @@ def _target(
 ) -> Step:
     target, (node, pod) = found
     name = f"{target} ({pod.ref if pod else node and node.ref})"
-    gate = pod.gate_condition(binding.name) if pod else None
-    shut = f". Its gate is shut{f' ({gate.reason})' if gate else ''}" if pod and pod.waits_for(binding.name) else ""
+    gate = pod.gate_condition(binding.gate) if pod else None
+    shut = f". Its gate is shut{f' ({gate.reason})' if gate else ''}" if pod and pod.waits_for(binding.gate) else ""
     if health is None or not health.registered:
         return broken(f"{name} is not registered{shut}", "See the binding's events, and that a controller leads", depth)
     if closed:
@@ -135,5 +135,5 @@ def _target(
     if shut:
         return broken(f"{name} is healthy{shut}", "See that a controller leads, and may patch pods/status", depth)
     return ok(
-        f"{name} is healthy" + (", and has no readiness gate" if pod and binding.name not in pod.gates else ""), depth
+        f"{name} is healthy" + (", and has no readiness gate" if pod and binding.gate not in pod.gates else ""), depth
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from controller.planning.manifests import Manifest, Manifests
 from controller.preview import context_for
-from pkg.ingress.membership import classify, switched_off_uses
+from pkg.ingress.membership import newly_switched_off_uses
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.gateway import GATEWAY
 from pkg.k8s.ingress import INGRESS
@@ -23,7 +23,7 @@ def admit(manifests: Manifests, caches: Caches, settings: Settings, load: Callab
     view, refusals = context_for(caches, settings).view, list[Problem]()
     for ingress in filter(None, (caches[INGRESS].get(found.ref.key) for found in manifests.of(INGRESS))):
         old = stored.get(ingress.key)
-        if (uses := switched_off_uses(ingress, old, settings)) and classify(ingress, view, settings).ours:
+        if uses := newly_switched_off_uses(ingress, old, view, settings):
             refusals += uses.values()
             caches[INGRESS].observe(old or ingress, deleted=old is None)  # back to what it was
     return _without(manifests, {problem.object for problem in refusals}, refusals)

@@ -18,7 +18,8 @@ from pkg.k8s.endpoints import ENDPOINT_SLICE
 from pkg.k8s.gateway import GATEWAY, GATEWAY_CLASS
 from pkg.k8s.ingress import INGRESS, INGRESS_CLASS
 from pkg.k8s.memory import MemoryApi, key_of
-from pkg.k8s.meta import Json, Kind, Ref
+from pkg.k8s.meta import Json, Kind, Ref, split_key
+from pkg.k8s.names import ObjectName
 from pkg.k8s.pods import POD
 from pkg.k8s.workloads import WORKLOADS, Template
 from pkg.model.settings import Settings
@@ -42,15 +43,15 @@ class ImaginedCluster(MemoryApi):
         for cache in caches:
             cache.synced.set()
 
-    def get(self, kind: Kind[Any], key: str) -> Any:
+    def get(self, kind: Kind[Any], name: ObjectName) -> Any:
         """Secrets are seldom kept with the manifests."""
-        if kind is SECRET and not self.body(kind, key):
-            self._assume(f"The Secret {key} exists, and has a clientID and a clientSecret.")
+        if kind is SECRET and not self.body(kind, str(name)):
+            self._assume(f"The Secret {name} exists, and has a clientID and a clientSecret.")
             label, _, value = self._settings.required_secrets_label.partition("=")
-            namespace, _, name = key.partition("/")
+            metadata = {"namespace": name.namespace, "name": name.name, "labels": {label: value}}
             data = dict.fromkeys(("clientID", "clientSecret"), base64.b64encode(b"stand-in").decode())
-            self.put(kind, {"metadata": {"namespace": namespace, "name": name, "labels": {label: value}}, "data": data})
-        return super().get(kind, key)
+            self.put(kind, {"metadata": metadata, "data": data})
+        return super().get(kind, name)
 
     def _assume(self, assumption: str) -> None:
         self._assumptions[assumption] = None
@@ -64,7 +65,7 @@ class ImaginedCluster(MemoryApi):
                 self.put(kind, body)
         for kind, key in sorted(before - self._loaded, key=lambda item: item[1]):
             if kind not in (INGRESS_CLASS, GATEWAY_CLASS):
-                self.delete(kind, key)
+                self.delete(kind, ObjectName(*split_key(key)))
 
     def _given(self, manifests: Manifests) -> Iterator[Item]:
         for ref, manifest in manifests.objects.items():

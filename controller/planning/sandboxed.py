@@ -41,7 +41,10 @@ def plan_in_sandbox(
     environment = Environment(settings, caches, cluster, aws, clock, wrap_facts=stand_ins.around)
     if old:
         cluster.load(in_view(old, settings))  # it is deployed, and so was admitted
-        Run(environment, progress).finish()
+        unguarded = dataclasses.replace(
+            settings, disable_ingress_class_annotation=False, disable_ingress_group_name_annotation=False
+        )
+        Run(dataclasses.replace(environment, settings=unguarded), progress).finish()
         environment = dataclasses.replace(environment, dry_run=True)
         # What could not be read of the old set would look as if it were being created.
         unread = [found for found in old.findings if found.problem.blocking]

@@ -8,7 +8,7 @@ from pkg.backend import metrics as target_metrics
 from pkg.backend.gates import Gates
 from pkg.backend.poller import GatePoller
 from pkg.backend.watcher import PodWatcher
-from pkg.k8s.bindings import BINDING, BINDING_FINALIZER, Binding
+from pkg.k8s.bindings import BINDING, BINDING_FINALIZER, Binding, gate_name
 from pkg.k8s.core import NAMESPACE, Namespace
 from pkg.k8s.endpoints import endpoints_kind
 from pkg.k8s.meta import seconds_of, split_key
@@ -89,13 +89,16 @@ class BindingReconciler:
         existed = self._memories.pop(key, None)
         self._dependencies.forget(key)
         self._poller.forget(key)
-        again = None
-        for pod in (pod for pod in parts.caches[POD].find("gate", key) if pod.waits_for(name)):
+        again, gate = None, gate_name(name)
+        named = parts.caches[BINDING].find("gate", f"{namespace}/{gate}")  # one with a long name, whose key differs
+        for pod in () if named else parts.caches[POD].find("gate", f"{namespace}/{gate}"):
+            if not pod.waits_for(gate):
+                continue
             left = seconds_of(pod.metadata.creation_timestamp) + GATE_PATIENCE - parts.clock.now()
             if existed or left <= 0:
-                self._gates.open(pod, name, "NoBinding", f"There is no TargetGroupBinding {name}")
+                self._gates.open(pod, gate, "NoBinding", f"There is no TargetGroupBinding {name}")
             else:
-                self._gates.keep_shut(pod, name, "WaitingForBinding", f"There is no TargetGroupBinding {name} yet")
+                self._gates.keep_shut(pod, gate, "WaitingForBinding", f"There is no TargetGroupBinding {name} yet")
                 again = soonest(again, left)
         if existed:
             target_metrics.forget(namespace, name)
@@ -112,6 +115,7 @@ def _asked(binding: Binding | None) -> object:
         binding.metadata.uid,
         binding.spec,
         binding.deleting,
+        binding.unreadable,
         BINDING_FINALIZER in binding.metadata.finalizers,
         binding.metadata.annotations,
     )

@@ -80,8 +80,8 @@ class BindingPass:
                 self._fill(view)
         except (AwsError, ApiError, ConfigError) as error:
             self._fault("FailedCleanup" if binding.deleting else "FailedReconcile", error)
-            for pod in parts.caches[POD].find("gate", binding.key):
-                self._gates.keep_shut(pod, binding.name, "RegistrationFailed", str(error))
+            for pod in parts.caches[POD].find("gate", binding.gate_key):
+                self._gates.keep_shut(pod, binding.gate, "RegistrationFailed", str(error))
         self._report()
         if self._wrote:  # a lone change waits for nothing; the rest of a burst is gathered
             now = parts.clock.monotonic()
@@ -294,25 +294,25 @@ class BindingPass:
 
     def _watch_gates(self, binding: Binding, resolution: Resolution, registered: Targets) -> None:
         pods = {target: found.pod for target, found in resolution.targets.items() if found.pod}
-        waiting = {target: pod for target, pod in pods.items() if target in registered and pod.waits_for(binding.name)}
+        waiting = {target: pod for target, pod in pods.items() if target in registered and pod.waits_for(binding.gate)}
         self._poller.watch(binding, self._aws, waiting)
         target_metrics.ungated(
-            binding.namespace, binding.name, sum(binding.name not in pod.gates for pod in pods.values())
+            binding.namespace, binding.name, sum(binding.gate not in pod.gates for pod in pods.values())
         )
         polled, service = {pod.key for pod in waiting.values()}, resolution.service
         wanted = {pod.key for pod in pods.values()}
-        for pod in self._parts.caches[POD].find("gate", binding.key):
+        for pod in self._parts.caches[POD].find("gate", binding.gate_key):
             if pod.key in polled or not pod.containers_ready or pod.deleting:
                 continue
             if self._faults and (pod.key in wanted or not service):
-                self._gates.keep_shut(pod, binding.name, "RegistrationFailed", " ".join(self._faults))
+                self._gates.keep_shut(pod, binding.gate, "RegistrationFailed", " ".join(self._faults))
             elif (
                 service and pod.key not in wanted and service.spec.selector and not service.selects(pod.metadata.labels)
             ):
-                self._gates.keep_shut(pod, binding.name, "NotSelected", f"{service.ref} does not select this pod")
+                self._gates.keep_shut(pod, binding.gate, "NotSelected", f"{service.ref} does not select this pod")
             elif service and pod.key not in wanted:
                 self._gates.keep_shut(
-                    pod, binding.name, "NoEndpoint", f"{service.ref} has no endpoint for this pod yet"
+                    pod, binding.gate, "NoEndpoint", f"{service.ref} has no endpoint for this pod yet"
                 )
 
     def _clean_up(self) -> None:
@@ -339,8 +339,8 @@ class BindingPass:
             ledger.delete()
         parts.node_rules.report(binding, (), linger=False)
         self._sync_node_rules()
-        for pod in parts.caches[POD].find("gate", binding.key):
-            self._gates.open(pod, binding.name, "NoBinding", f"The TargetGroupBinding {binding.name} is deleted")
+        for pod in parts.caches[POD].find("gate", binding.gate_key):
+            self._gates.open(pod, binding.gate, "NoBinding", f"The TargetGroupBinding {binding.name} is deleted")
         parts.writer.remove_finalizer(BINDING, binding, BINDING_FINALIZER)
 
     def _report(self) -> None:

@@ -12,7 +12,7 @@ from pkg.gateway.balancer import ADD_ONS
 from pkg.gateway.build import GatewayBuild, build_gateway, is_ours
 from pkg.gateway.flavours import Flavour
 from pkg.k8s.gateway import GATEWAY, LISTENER_SET, ROUTES, Gateway, Route
-from pkg.k8s.meta import Json, Kind, Object, Ref, timestamp
+from pkg.k8s.meta import Json, Kind, Object, timestamp
 from pkg.model.problems import ConfigError
 from pkg.model.stack import LoadBalancer, Stack, StackId
 from pkg.runtime.priority import RequeueAfter
@@ -48,14 +48,14 @@ class GatewaySource:
         return {stack_id} if self.objects(stack_id, view) else set()
 
     def objects(self, stack_id: StackId, view: View) -> list[Object]:
-        gateway = view.get(GATEWAY, stack_id.name)
+        gateway = view.get(GATEWAY, stack_id.name, partial=True)
         if gateway is None:
             return []
         held = self._flavour.controller in gateway.metadata.finalizers
         return [gateway] if held or (is_ours(gateway, self._flavour, view) and not gateway.deleting) else []
 
     def build(self, stack_id: StackId, context: Context) -> Build:
-        caches, gateway = self._parts.caches, context.view.get(GATEWAY, stack_id.name)
+        caches, gateway = self._parts.caches, context.view.get(GATEWAY, stack_id.name, partial=True)
         if gateway is None:
             return GatewayBuild(None, context.state)
         if not caches.synced:
@@ -122,11 +122,7 @@ class GatewaySource:
 
         def status_for(route: Route) -> Json | None:
             """Other parents' entries stay as they are, and where they are."""
-            ours = {
-                ref: entry
-                for ref, entry in entries.items()
-                if self._parts.find(Ref(*ref.target(route.namespace).split()))
-            }
+            ours = {ref: entry for ref, entry in entries.items() if self._parts.find(ref.target(route.namespace))}
             if not self._serves(gateway):
                 return None
             parents = []

@@ -19,11 +19,11 @@ from pkg.k8s.gateway_settings import (
     RuleConfiguration,
 )
 from pkg.k8s.meta import Json, Kind, Object
-from pkg.model.problems import ConfigError
+from pkg.model.problems import ConfigError, Undetermined
 from pkg.runtime.cache import intent_changed
 from pkg.runtime.log import Log
 from pkg.runtime.priority import Priority, RequeueAfter
-from pkg.runtime.view import View
+from pkg.runtime.view import View, require_readable
 from pkg.runtime.workers import Result, Workers
 
 log = Log("gateway")
@@ -58,12 +58,16 @@ class GatewayParts:
         try:
             with self._dependencies.view(key) as view:
                 self._look_after(kind, obj, view)
+        except Undetermined:
+            pass  # the unreadable object has its own Warning, and a change to it wakes this one
         except ApiError as error:
             log.warning("cannot update an object", object=key, error=error)
             return Result(failed=True)
         return Result()
 
     def _look_after(self, kind: Kind[Any], obj: Object, view: View) -> None:
+        if not obj.deleting:
+            require_readable(obj)
         if isinstance(obj, Route):
             gone = {ref for ref in obj.spec.parent_refs if self._has_gone(ref, obj.namespace, view)}
             put_status(self._parts, kind, obj, "gone", partial(self._without_stale_parents, gone))
@@ -82,7 +86,8 @@ class GatewayParts:
             self._judge_class(obj, view)
 
     def _has_gone(self, ref: ParentRef, namespace: str, view: View) -> bool:
-        kind, _, key = ref.target(namespace).partition(" ")
+        parent = ref.target(namespace)
+        kind, key = parent.kind, parent.key
         if kind == ListenerSet.KIND and LISTENER_SET in self._parts.caches:
             found = view.get(LISTENER_SET, key)
             return found is None or self._has_gone(found.spec.parent_ref, found.namespace, view)
@@ -121,12 +126,15 @@ class GatewayParts:
 
     def _users(self, obj: Object, view: View) -> list[Object]:
         if isinstance(obj, GatewayClass):
-            return [*view.find(GATEWAY, "class", obj.name)]
+            return [*view.find(GATEWAY, "class", obj.name, partial=True)]
         if isinstance(obj, RuleConfiguration):
             return [route for kind in self._routes for route in view.find(kind, "extension", obj.key)]
         if isinstance(obj, BalancerConfiguration):
-            classes = [found for found in view.all(GATEWAY_CLASS) if found.spec.controller_name in self._controllers]
-            gateways = [gateway for found in classes for gateway in view.find(GATEWAY, "class", found.name)]
+            every_class = view.all(GATEWAY_CLASS, partial=True)
+            classes = [found for found in every_class if found.spec.controller_name in self._controllers]
+            gateways = [
+                gateway for found in classes for gateway in view.find(GATEWAY, "class", found.name, partial=True)
+            ]
             users: list[Object] = [
                 c for c in classes if (ref := c.spec.parameters_ref) and f"{ref.namespace}/{ref.name}" == obj.key
             ]
@@ -140,7 +148,8 @@ class GatewayParts:
             backend = f"{target.kind} {obj.namespace}/{target.name}"
             routes = [route for kind in self._routes for route in view.find(kind, "backend", backend)]
             return [r for r in routes if not all(self._has_gone(ref, r.namespace, view) for ref in r.spec.parent_refs)]
-        named = ((found, found.spec.default_target_group_configuration) for found in view.all(BALANCER_CONFIGURATION))
+        configurations = view.all(BALANCER_CONFIGURATION, partial=True)
+        named = ((found, found.spec.default_target_group_configuration) for found in configurations)
         return [
             found
             for found, name in named

@@ -20,12 +20,12 @@ class ServiceSource:
         return {stack_id} if self.objects(stack_id, view) else set()
 
     def objects(self, stack_id: StackId, view: View) -> list[Object]:
-        service = view.get(SERVICE, stack_id.name)
+        service = view.get(SERVICE, stack_id.name, partial=True)
         ours = service and (FINALIZER in service.metadata.finalizers or wants_balancer(service, self._parts.settings))
         return [service] if service and ours else []
 
     def build(self, stack_id: StackId, context: Context) -> Build:
-        service = context.view.get(SERVICE, stack_id.name)
+        service = context.view.get(SERVICE, stack_id.name, partial=True)
         return build_service(service, context) if service else Build(None, context.state)
 
     def finalizer(self, stack_id: StackId) -> str:

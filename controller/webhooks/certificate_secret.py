@@ -15,6 +15,7 @@ from pkg.k8s.api import ApiError
 from pkg.k8s.client import Client
 from pkg.k8s.core import SECRET
 from pkg.k8s.meta import Json
+from pkg.k8s.names import ObjectName
 from pkg.runtime.clock import Clock
 from pkg.runtime.log import Log
 
@@ -45,7 +46,7 @@ class CertificateSecret:
 
     def _current(self) -> dict[str, bytes]:
         name, service = self._options.secret, f"{self._options.service}.{self._namespace}.svc"
-        secret = self._client.get(SECRET, f"{self._namespace}/{name}")
+        secret = self._client.get(SECRET, ObjectName(self._namespace, name))
         old = secret.data if secret else {}
         data = authority.renewed(old, service, self._clock.now())
         if data == old:
@@ -54,7 +55,7 @@ class CertificateSecret:
         try:
             if secret:
                 patch = {"metadata": {"resourceVersion": secret.metadata.resource_version}, "data": encoded}
-                self._client.patch(SECRET, secret.key, patch)
+                self._client.patch(SECRET, secret.object_name, patch)
             else:
                 body = {"metadata": {"namespace": self._namespace, "name": name}, "type": "kubernetes.io/tls"}
                 self._client.create(SECRET, body | {"data": encoded})

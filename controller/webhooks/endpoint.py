@@ -1,4 +1,8 @@
-"""AdmissionReviews over HTTP."""
+"""AdmissionReviews over HTTP.
+
+The server's thread also answers the probes, so it only moves bytes. Each review is decoded and judged in a thread of a
+pool, and one namespace can occupy only a few of those threads.
+"""
 
 import asyncio
 import base64
@@ -6,6 +10,8 @@ import importlib
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from weakref import WeakValueDictionary
 
 import msgspec
 from aiohttp import web
@@ -13,11 +19,14 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from controller.webhooks.review import Admission, Handler, Review, Verdict
 from controller.webhooks.table import POSTPONED, WEBHOOKS, Webhook
+from pkg.k8s.decoding import decode_json
 from pkg.k8s.meta import Json, Struct
-from pkg.runtime.log import Log
+from pkg.model.problems import Undetermined
+from pkg.runtime.failures import report_unexpected
 from pkg.runtime.metrics import GO_BUCKETS
 
-log = Log("webhooks")
+_THREADS = 64
+_THREADS_PER_NAMESPACE = 4  # for each webhook
 _SECONDS = 8  # the API server gives up after 10
 _LONGEST_WARNING = 1000
 _REQUESTS = Counter("controller_runtime_webhook_requests_total", "Admission requests", ["webhook", "code"])
@@ -43,27 +52,55 @@ class _Envelope(Struct, frozen=True):
     api_version: str = "admission.k8s.io/v1"
 
 
+_envelopes = msgspec.json.Decoder(_Envelope)
+
+
+class _ReviewPool:
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(_THREADS, thread_name_prefix="webhook")
+        self._shares: WeakValueDictionary[tuple[str, str], asyncio.Semaphore] = WeakValueDictionary()
+
+    async def decode(self, body: bytes) -> _Envelope:
+        return await asyncio.wrap_future(self._pool.submit(decode_json, _envelopes, body))
+
+    async def judge(self, path: str, namespace: str, work: Callable[[], Verdict]) -> Verdict:
+        share = self._shares.setdefault((path, namespace), asyncio.Semaphore(_THREADS_PER_NAMESPACE))
+        await share.acquire()
+        future = asyncio.wrap_future(self._pool.submit(work))
+        # A review that has timed out still occupies its thread, so its place is given back only when it ends.
+        future.add_done_callback(lambda _: share.release())
+        return await asyncio.shield(future)
+
+
 def routes(admission: Admission) -> list[web.RouteDef]:
-    # Those that may ask AWS have threads of their own, so that a slow AWS holds up no pod.
-    pool = ThreadPoolExecutor(4, thread_name_prefix="webhook")
+    pool = _ReviewPool()
     return [web.post(hook.path, _endpoint(hook, admission, pool)) for hook in (*WEBHOOKS, *POSTPONED)]
 
 
+def _judge(hook: Webhook, handler: Handler, review: Review, admission: Admission) -> Verdict:
+    try:
+        return handler(review, admission)
+    except Undetermined as unknown:  # the controller warns again if it still cannot tell
+        return Verdict(warnings=[str(unknown)])
+    except Exception:  # the webhook's failure policy decides
+        metadata = review.object.get("metadata")
+        name = metadata.get("name", "") if isinstance(metadata, dict) else ""
+        report_unexpected(hook.path, f"{hook.resource} {review.namespace}/{name}")
+        raise web.HTTPInternalServerError(text="see the controller's log") from None
+
+
 def _endpoint(
-    hook: Webhook, admission: Admission, pool: ThreadPoolExecutor
+    hook: Webhook, admission: Admission, pool: _ReviewPool
 ) -> Callable[[web.Request], Awaitable[web.Response]]:
     module, _, name = hook.handler.partition(":")
     handler: Handler = getattr(importlib.import_module(f"controller.webhooks.{module}"), name)
 
     async def respond(request: web.Request) -> web.Response:
-        envelope = msgspec.json.decode(await request.read(), type=_Envelope)
+        envelope = await pool.decode(await request.read())
         found, verdict = envelope.request, Verdict()
         if found.object:
             review = Review(found.operation, found.namespace, found.object, found.old_object, found.dry_run)
-            if hook.resource == "targetgroupbindings":
-                verdict = await asyncio.wrap_future(pool.submit(handler, review, admission))
-            else:
-                verdict = handler(review, admission)
+            verdict = await pool.judge(hook.path, found.namespace, partial(_judge, hook, handler, review, admission))
         if verdict.denied:
             _REFUSALS[hook.mutating].labels(hook.path, verdict.check).inc()
         body = {
@@ -79,15 +116,12 @@ def _endpoint(
             try:
                 async with asyncio.timeout(_SECONDS):
                     response = await respond(request)
-            except (msgspec.DecodeError, RecursionError) as error:
+            except ValueError as error:
                 response = web.Response(status=400, text=f"not an AdmissionReview of this resource: {error}")
             except web.HTTPException as error:
                 response = web.Response(status=error.status, text=error.text)
             except TimeoutError:
                 response = web.Response(status=504, text="no answer in time")
-            except Exception:  # the webhook's failure policy decides
-                log.exception("unexpected error", webhook=hook.path)
-                response = web.Response(status=500, text="see the controller's log")
         _REQUESTS.labels(hook.path, response.status).inc()
         _LATENCY.labels(hook.path).observe(time.monotonic() - started)
         return response

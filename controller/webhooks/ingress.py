@@ -4,26 +4,28 @@ from controller.preview import context_for, ingress_problems
 from controller.webhooks.review import Admission, Review, Verdict, warnings_from
 from pkg.annotations import alb
 from pkg.annotations.declaration import Reader
-from pkg.ingress.membership import CLASS_FIELD, Membership, classify, switched_off_uses
+from pkg.ingress.membership import CLASS_FIELD, Membership, classify, newly_switched_off_uses
 from pkg.k8s.ingress import INGRESS, Ingress
 from pkg.model.problems import Problems
 from pkg.model.settings import Settings
+from pkg.runtime.view import View
 
 
 def check_ingress(review: Review, admission: Admission) -> Verdict:
     ingress, old, settings = review.decode(INGRESS), review.decode_old(INGRESS), admission.settings
     if old and review.changes_nothing_judged(INGRESS):
         return Verdict()
-    membership = classify(ingress, context_for(admission.caches, settings).view, settings)
+    view = context_for(admission.caches, settings).view
+    membership = classify(ingress, view, settings)
     if not membership.ours and not membership.fault:
         return Verdict()
-    if refusal := _refusal(ingress, old, membership, settings):
+    if refusal := _refusal(ingress, old, membership, view, settings):
         return Verdict(f"{ingress.ref}: {refusal[1]}", check=refusal[0])
     return Verdict(warnings=warnings_from(ingress_problems(ingress, admission.caches, settings)))
 
 
 def _refusal(
-    ingress: Ingress, old: Ingress | None, membership: Membership, settings: Settings
+    ingress: Ingress, old: Ingress | None, membership: Membership, view: View, settings: Settings
 ) -> tuple[str, str] | None:
     """The name of the check that fails, and why."""
     fault = membership.fault
@@ -35,7 +37,7 @@ def _refusal(
         and ingress.spec.ingress_class_name
     ):
         return "checkIngressClass", fault.detail
-    for key, problem in switched_off_uses(ingress, old, settings).items():
+    for key, problem in newly_switched_off_uses(ingress, old, view, settings).items():
         check = "checkIngressClassAnnotationUsage" if key == alb.CLASS_KEY else "checkGroupNameAnnotationUsage"
         return check, problem.detail
     reader = Reader(ingress, problems := Problems())

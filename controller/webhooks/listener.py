@@ -13,6 +13,7 @@ from controller.webhooks.review import Admission
 from pkg.k8s.api import ApiError
 from pkg.k8s.client import Client, ConfigurationError
 from pkg.runtime.clock import Clock
+from pkg.runtime.failures import report_unexpected
 from pkg.runtime.log import Log
 
 log = Log("webhooks")
@@ -76,6 +77,10 @@ class WebhookListener:
                     )
                     log.warning(f"the webhooks {outcome}", error=error)
                 self._last_error = str(error)
+            except Exception as error:
+                if repr(error) != self._last_error:
+                    report_unexpected("certificates")
+                self._last_error = repr(error)
             self._stopped.wait(_POLL_SECONDS)
 
     def _refresh(self) -> None:

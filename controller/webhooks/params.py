@@ -1,5 +1,6 @@
 """Checks IngressClassParams."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from controller.webhooks.review import Admission, Review, Verdict
@@ -33,9 +34,7 @@ def _cidr_faults(spec: ParamsSpec) -> Iterator[str]:
 
 
 def _repeated(field: str, values: Sequence[str]) -> Iterator[str]:
-    return (
-        f"{field}: {value} is listed twice. Remove one." for value in sorted(set(values)) if values.count(value) > 1
-    )
+    return (f"{field}: {value} is listed twice. Remove one." for value, count in Counter(values).items() if count > 1)
 
 
 def _subnet_faults(spec: ParamsSpec) -> Iterator[str]:

@@ -7,7 +7,7 @@ from controller.preview import planned_groups
 from controller.webhooks.review import Admission, Review, Verdict
 from controller.webhooks.termination import safe_termination
 from pkg.annotations import own
-from pkg.k8s.bindings import BINDING
+from pkg.k8s.bindings import BINDING, gate_name
 from pkg.k8s.core import NAMESPACE, SERVICE, Service
 from pkg.k8s.meta import Json
 from pkg.k8s.pods import GATE_PREFIX
@@ -35,7 +35,7 @@ def _ip_groups(service: Service, admission: Admission) -> Iterator[_Group]:
                 and group.target_type == "ip"
                 and service.port(group.binding.spec.service_ref.port) not in bound
             ):
-                yield _Group(group.name, group.protocol)
+                yield _Group(group.name.lower(), group.protocol)
 
 
 def _selects_any_version(service: Service, labels: Mapping[str, str]) -> bool:
@@ -74,7 +74,7 @@ def mutate_pod(review: Review, admission: Admission) -> Verdict:
 def _gates(pod: Json, names: list[str]) -> list[Json]:
     present = [gate["conditionType"] for gate in pod["spec"].get("readinessGates") or ()]
     kept = [found for found in present if not found.startswith(_LEGACY_GATE_PREFIX)]
-    wanted = list(dict.fromkeys(kept + [GATE_PREFIX + name for name in names]))
+    wanted = list(dict.fromkeys(kept + [GATE_PREFIX + gate_name(name) for name in names]))
     if not names or wanted == present:
         return []
     return [{"op": "add", "path": "/spec/readinessGates", "value": [{"conditionType": found} for found in wanted]}]

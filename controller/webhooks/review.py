@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from pkg.aws.client import Aws
+from pkg.k8s.decoding import read_object
 from pkg.k8s.meta import Json, Kind, Meta, T
 from pkg.model.problems import Problem
 from pkg.model.settings import Settings
@@ -23,7 +24,8 @@ class Review:
 
     def _decode(self, kind: Kind[T], found: Json) -> T:
         metadata = found.get("metadata", {}) | ({"namespace": self.namespace} if kind.namespaced else {})
-        return kind.decode(msgspec.json.encode(found | {"metadata": metadata}))
+        metadata.pop("managedFields", None)  # it can be nested too deep to encode
+        return read_object(kind, msgspec.json.encode(found | {"metadata": metadata}))
 
     def decode(self, kind: Kind[T]) -> T:
         return self._decode(kind, self.object)

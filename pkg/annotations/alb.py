@@ -92,7 +92,7 @@ FRONTEND_ATTRIBUTES = _a("frontend-nlb-attributes", s.ATTRIBUTES, "The NLB's att
 FRONTEND_TAGS = _a("frontend-nlb-tags", s.PAIRS, "In place of the ALB's tags and `--default-tags`.", None, _AGREE)
 FRONTEND_PORTS = _a("frontend-nlb-listener-port-mapping", s.PORT_PAIRS,
                     "Each NLB port, and the ALB port behind it. Without it they are the same.", "", _PORT)
-FRONTEND_CHECK_PORT = _a("frontend-nlb-healthcheck-port", s.matching("a port or `traffic-port`", r"\d+|traffic-port"),
+FRONTEND_CHECK_PORT = _a("frontend-nlb-healthcheck-port", s.matching("a port or `traffic-port`", "[0-9]+|traffic-port"),
                          "Where the NLB checks the ALB.", "traffic-port", _PORT)
 FRONTEND_CHECK_PROTOCOL = _a("frontend-nlb-healthcheck-protocol", _HTTP, "Of that check.", "HTTP", _PORT)
 FRONTEND_CHECK_PATH = _a("frontend-nlb-healthcheck-path", s.CHECK_PATH, "Of that check.", "/", _PORT)

@@ -1,5 +1,6 @@
 """What is declared about an annotation, and the reader that turns a bad value into a problem."""
 
+import copy
 import difflib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -13,6 +14,7 @@ from pkg.model.problems import Problems
 
 V = TypeVar("V")
 _SHOWN = 120
+_MOST_NAMED = 10  # of the unknown keys on one object, or in one value
 
 
 class Merge(Enum):
@@ -48,6 +50,24 @@ class Annotation(Generic[V]):
         assert self.default is not None, f"{self.name} has no default"
         return self.syntax.parse(self.default)
 
+    def read(self, text: str) -> "Reading[V]":
+        ignored: list[str] = []
+        try:
+            return Reading(self.syntax.read(text, ignored), ignored=ignored[:_MOST_NAMED])
+        except ValueError as error:
+            shown = "the value" if self.secret else repr(text[:_SHOWN] + "…" * (len(text) > _SHOWN))
+            detail = f" ({str(error)[: 2 * _SHOWN]})" if str(error) else ""
+            return Reading(None, wrong=f"{shown} is not valid{detail}")
+
+
+@dataclass(frozen=True)
+class Reading(Generic[V]):
+    """What one annotation's text came to."""
+
+    value: V | None
+    wrong: str = ""
+    ignored: Sequence[str] = ()
+
 
 class Family:
     """The annotations under one prefix."""
@@ -55,6 +75,7 @@ class Family:
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
         self._declared: dict[str, Annotation[Any]] = {}
+        self._parameterised: list[Annotation[Any]] = []
 
     def __iter__(self) -> Iterator[Annotation[Any]]:
         return iter(self._declared.values())
@@ -73,19 +94,25 @@ class Family:
     ) -> Annotation[V]:
         annotation = Annotation(prefix or self.prefix, name, syntax, help, default, merge, implemented, secret)
         self._declared[annotation.stem] = annotation
+        if "<" in name:
+            self._parameterised.append(annotation)
         return annotation
 
     def find(self, key: str) -> Annotation[Any] | None:
-        return self._declared.get(key) or next((found for found in self if found.names(key)), None)
+        return self._declared.get(key) or next((found for found in self._parameterised if found.names(key)), None)
 
     def check_keys(self, obj: Object, problems: Problems, owner: Ref | None = None) -> None:
         """Warn the object, or the owner that uses it, of keys under the prefix that would have no effect."""
         suffix, warned = (f" of {obj.ref}", owner) if owner else ("", obj.ref)
+        unknown = 0
         for key, value in obj.metadata.annotations.items():
             if not key.startswith(self.prefix):
                 continue
             field = f"annotation {key}{suffix}"
             if (found := self.find(key)) is None:
+                unknown += 1
+                if unknown > _MOST_NAMED:  # finding the nearest name is slow
+                    continue
                 names = [known.name for known in self]
                 nearest = difflib.get_close_matches(key.removeprefix(self.prefix), names, 1, 0)[0]
                 problems.warn(warned, field, "there is no such annotation", f"The nearest is {self.prefix}{nearest}")
@@ -99,13 +126,26 @@ class Family:
 
 
 class Reader:
-    """Reads from the first of `sources` that has the key. Problems are the owner's, wherever the key is."""
+    """Reads from the first of `sources` that has the key. Problems are the owner's, wherever the key is.
+
+    Each text is parsed once, however many paths and ports use it, so callers must not change what they are given.
+    """
 
     def __init__(self, owner: Object, problems: Problems, sources: Sequence[Object] = ()) -> None:
-        self.owner, self.problems, self._sources = owner, problems, sources or (owner,)
+        self.owner = owner
+        self.problems = problems
+        self._sources = sources or (owner,)
+        self._readings: dict[tuple[Annotation[Any], str], Reading[Any]] = {}
 
     def under(self, *sources: Object) -> "Reader":
-        return Reader(self.owner, self.problems, sources)
+        reader = copy.copy(self)
+        reader._sources = sources or (self.owner,)
+        return reader
+
+    def reporting_to(self, problems: Problems) -> "Reader":
+        reader = copy.copy(self)
+        reader.problems = problems
+        return reader
 
     def _source(self, key: str) -> Object | None:
         return next((source for source in self._sources if key in source.metadata.annotations), None)
@@ -135,19 +175,16 @@ class Reader:
         source = self._source(key := annotation.key(parameter))
         if source is None:
             return None
-        text, syntax = source.metadata.annotations[key], annotation.syntax
-        try:
-            value = syntax.parse(text)
-        except ValueError as error:
-            shown = "the value" if annotation.secret else repr(text[:_SHOWN] + "…" * (len(text) > _SHOWN))
-            detail = f" ({error})" if str(error) else ""
-            self.error(
-                annotation, f"{shown} is not valid{detail}", f"Give {syntax.accepts}".replace("`", ""), parameter
-            )
-            return None
-        if ignored := syntax.ignored_parts(text):
-            self.warn(annotation, f"the key {', '.join(ignored)} is unknown", "Correct or remove it", parameter)
-        return value
+        text = source.metadata.annotations[key]
+        if (annotation, text) not in self._readings:
+            self._readings[annotation, text] = annotation.read(text)
+        reading: Reading[V] = self._readings[annotation, text]
+        if reading.wrong:
+            self.error(annotation, reading.wrong, f"Give {annotation.syntax.accepts}".replace("`", ""), parameter)
+        elif reading.ignored:
+            names = ", ".join(name[:_SHOWN] for name in reading.ignored)
+            self.warn(annotation, f"the key {names} is unknown", "Correct or remove it", parameter)
+        return reading.value
 
     def get_or(self, annotation: Annotation[V], default: V, parameter: str = "") -> V:
         found = self.get(annotation, parameter)

@@ -1,6 +1,5 @@
 """The annotations that hold JSON. As with upstream, the case of a key does not matter, and null means absent."""
 
-import json
 from collections.abc import Callable
 from functools import cache
 from typing import Any, Literal, TypeVar
@@ -8,10 +7,11 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import field, inspect
 
-from pkg.annotations.syntax import PORT, Syntax
+from pkg.annotations.syntax import MOST_ITEMS, PORT, Syntax, plain, whole_number
 from pkg.k8s.meta import Struct
 
 V = TypeVar("V")
+MOST_PORTS = 100  # twice AWS's default quota of listeners
 
 
 def _require(condition: object, wrong: str) -> None:
@@ -24,6 +24,7 @@ def _fold(value: Any, shape: inspect.Type, unknown: list[str]) -> Any:
     if isinstance(shape, inspect.UnionType):
         shape = shape.types[0]
     if isinstance(shape, inspect.CollectionType) and isinstance(value, list):
+        _require(len(value) <= MOST_ITEMS, f"a list has more than {MOST_ITEMS} items")
         return [_fold(item, shape.item_type, unknown) for item in value]
     if not (isinstance(shape, inspect.StructType) and isinstance(value, dict)):
         return value
@@ -38,18 +39,13 @@ def document(kind: type[V], accepts: str, check: Callable[[V], object] = lambda 
 
     def read(text: str, unknown: list[str]) -> V:
         try:
-            value = msgspec.convert(_fold(json.loads(text), shape(), unknown), kind)
-        except (msgspec.ValidationError, json.JSONDecodeError, RecursionError) as error:
+            value = msgspec.convert(_fold(msgspec.json.decode(text), shape(), unknown), kind)
+        except (msgspec.DecodeError, RecursionError) as error:
             raise ValueError(str(error).replace("`", "")) from None
         check(value)
         return value
 
-    def ignored_parts(text: str) -> list[str]:
-        unknown: list[str] = []
-        read(text, unknown)
-        return unknown
-
-    return Syntax(f"JSON such as `{accepts}`", lambda text: read(text, []), ignored_parts)
+    return Syntax(f"JSON such as `{accepts}`", read)
 
 
 class Destination(Struct, frozen=True):
@@ -69,7 +65,7 @@ class Destination(Struct, frozen=True):
     @property
     def port(self) -> int | str:
         port = self.service_port or 0
-        return int(port) if str(port).isdecimal() else port
+        return port if isinstance(port, int) else whole_number(port) or port
 
 
 class Stickiness(Struct, frozen=True):
@@ -262,10 +258,11 @@ def _listen_ports(text: str) -> dict[int, str]:
     entries = _LISTEN_ENTRIES.parse(text)
     ports: dict[int, str] = {PORT.parse(str(port)): protocol for entry in entries for protocol, port in entry.items()}
     _require(ports, "it names no port")
+    _require(len(ports) <= MOST_PORTS, f"it names more than {MOST_PORTS} ports")
     return ports
 
 
-LISTEN_PORTS = Syntax(_LISTEN_ENTRIES.accepts, _listen_ports)
+LISTEN_PORTS = plain(_LISTEN_ENTRIES.accepts, _listen_ports)
 ACTION = document(
     ActionDocument,
     '{"type": "fixed-response", "fixedResponseConfig": {"statusCode": "403"}}',

@@ -1,15 +1,17 @@
 """The one door to AWS. Before every HTTP attempt, botocore's retries included, come the rate limiter and the fence."""
 
 import copy
+import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import botocore.exceptions
 import tenacity
 from botocore import xform_name
+from botocore.parsers import ResponseParserError
 
 from pkg.aws import metrics
 from pkg.aws.errors import THROTTLING, AwsError
@@ -22,6 +24,7 @@ from pkg.runtime.fence import Fence, NotLeader
 V = TypeVar("V")
 _CURSORS = {"NextMarker": "Marker", "NextToken": "NextToken", "PaginationToken": "PaginationToken"}
 _ROLES_KEPT = 64
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass
@@ -80,6 +83,8 @@ class Aws:
         """Parameters that are None are left out."""
         if operation not in OPERATIONS[service]:
             raise LookupError(f"{service} {operation} is not declared in pkg.aws.operations")
+        if name := _unsendable(params):
+            raise AwsError(service, operation, "ValidationError", f"{name} has a control character")
         call = _Call(service, operation, self._check_fence if is_write(operation) else lambda: None)
         outer, self._local.call = getattr(self._local, "call", None), call  # refreshing credentials nests a call
         started, error = time.monotonic(), None
@@ -87,7 +92,7 @@ class Aws:
             method = getattr(self._clients[service], xform_name(operation))
             reply: Json = method(**{name: value for name, value in params.items() if value is not None})
             return reply
-        except (botocore.exceptions.ClientError, botocore.exceptions.BotoCoreError) as cause:
+        except (botocore.exceptions.ClientError, botocore.exceptions.BotoCoreError, ResponseParserError) as cause:
             error = _translate(service, operation, cause)
             raise error from None
         finally:
@@ -137,6 +142,17 @@ class Aws:
             self._limiter.throttled(call.service, call.operation)
 
 
+def _unsendable(value: object, name: str = "") -> str | None:
+    """The name of a parameter that XML cannot carry. Were AWS to store it, no answer that holds it could be parsed."""
+    if isinstance(value, str):
+        return name if _NOT_XML.search(value) else None
+    if isinstance(value, dict):
+        return next(filter(None, (_unsendable(item, key) for key, item in value.items())), None)
+    if isinstance(value, list | tuple):
+        return next(filter(None, (_unsendable(item, name) for item in value)), None)
+    return None
+
+
 def _translate(service: str, operation: str, cause: Exception) -> AwsError:
     if isinstance(cause, botocore.exceptions.ClientError):
         found = cause.response.get("Error", {})
@@ -174,5 +190,14 @@ def tag_list(tags: dict[str, str]) -> list[Json] | None:
     return [{"Key": key, "Value": value} for key, value in sorted(tags.items())] or None
 
 
-def filters(wanted: dict[str, Sequence[str]]) -> list[Json]:
-    return [{"Name": name, "Values": list(values)} for name, values in wanted.items()]
+class Pattern(str):
+    """A filter value in which `*` and `?` are meant as wildcards."""
+
+
+def filters(wanted: Mapping[str, Sequence[str]]) -> list[Json]:
+    """EC2 reads `*` and `?` in a value as wildcards, so they are escaped unless the value is a Pattern."""
+
+    def literal(value: str) -> str:
+        return str(value) if isinstance(value, Pattern) else re.sub(r"[*?\\]", r"\\\g<0>", value)
+
+    return [{"Name": name, "Values": [literal(value) for value in values]} for name, values in wanted.items()]

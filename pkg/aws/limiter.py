@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from pkg.model import regexes
 from pkg.runtime.clock import Clock
 from pkg.runtime.priority import Priority, RequeueAfter, Urgency, current_urgency
 
@@ -24,6 +25,7 @@ class Limit:
     operations: str  # a regular expression
     rate: float
     burst: float
+    from_user: bool = False  # so its expression is evaluated by RE2, as upstream evaluates it
 
 
 _TARGETS = "(Register|Deregister)Targets"
@@ -44,6 +46,11 @@ PUBLISHED_LIMITS = (
     Limit("waf-regional", "^Get", 1, 5),
 )
 AUDIT_SHARE = 0.19
+
+
+def _selects(limit: Limit, operation: str) -> bool:
+    matches = regexes.search if limit.from_user else re.search
+    return bool(matches(limit.operations, operation))
 
 
 class _Bucket:
@@ -93,7 +100,7 @@ class Limiter:
             self._matches[service, operation] = [
                 index
                 for index, limit in enumerate(self._limits)
-                if limit.service == service and re.search(limit.operations, operation)
+                if limit.service == service and _selects(limit, operation)
             ]
         return self._matches[service, operation]
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import botocore.session
 import botocore.utils
 
-from pkg.aws.client import Aws, filters
+from pkg.aws.client import Aws, Pattern, filters
 from pkg.aws.sessions import configured_region
 from pkg.model.problems import ConfigError
 
@@ -40,7 +40,7 @@ def find_vpc(aws: Aws, given: str, tags: Mapping[str, str]) -> str:
     if given:
         return given
     if tags:
-        wanted = filters({f"tag:{key}": [value] for key, value in tags.items()})
+        wanted = filters({f"tag:{key}": [Pattern(value)] for key, value in tags.items()})
         found = [vpc["VpcId"] for vpc in aws.list("ec2", "DescribeVpcs", "Vpcs", Filters=wanted)]
         if len(found) != 1:
             raise ConfigError(f"{len(found)} VPCs have the tags {dict(tags)}", "Make --aws-vpc-tags match exactly one")

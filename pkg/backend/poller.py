@@ -76,7 +76,7 @@ class GatePoller:
         return {
             target: pod
             for target, uid, pod in current
-            if pod and pod.metadata.uid == uid and uid not in watch.opened and pod.waits_for(watch.binding.name)
+            if pod and pod.metadata.uid == uid and uid not in watch.opened and pod.waits_for(watch.binding.gate)
         }
 
     def _poll(self, key: str) -> Result:
@@ -91,14 +91,14 @@ class GatePoller:
                 self._judge(watch, waiting, read_health(watch.aws, watch.binding.spec.target_group_arn, waiting))
         except AwsError as error:
             for pod in waiting.values():
-                self._gates.keep_shut(pod, watch.binding.name, "HealthUnknown", str(error))
+                self._gates.keep_shut(pod, watch.binding.gate, "HealthUnknown", str(error))
         watch.polled = started
         with self._lock:
             now = self._clock.now()
             return Result(requeue_after=max(0.1, started + self._interval(watch, now) - now))
 
     def _judge(self, watch: _Watch, waiting: dict[Target, Pod], health: dict[Target, Health]) -> None:
-        name = watch.binding.name
+        name = watch.binding.gate
         unattached = self._is_long_unattached(watch, health)
         by_pod: dict[str, tuple[Pod, list[Health]]] = {}
         for target, pod in waiting.items():

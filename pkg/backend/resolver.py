@@ -12,7 +12,7 @@ from pkg.k8s.bindings import Binding
 from pkg.k8s.core import NODE, SERVICE, Node, Service, ServicePort
 from pkg.k8s.endpoints import Endpoint, endpoints_kind
 from pkg.k8s.pods import Pod
-from pkg.model.network import family_of
+from pkg.model.network import family_of, is_address
 from pkg.model.problems import ConfigError
 from pkg.model.settings import Settings
 from pkg.model.stack import Target
@@ -66,10 +66,9 @@ def _endpoints(
     for found in view.find(endpoints_kind(settings.enable_endpoint_slices), "service", binding.service_key):
         for subset in found.subsets:
             for number in (one.port for one in subset.ports if not port.name or one.name == port.name):
-                if number:
-                    yield from (
-                        (Target(e.address, number), e) for e in subset.endpoints if family_of(e.address) == family
-                    )
+                for endpoint in subset.endpoints if number else ():
+                    if number and is_address(endpoint.address) and family_of(endpoint.address) == family:
+                        yield Target(endpoint.address, number), endpoint
 
 
 def _resolve_pods(
@@ -84,7 +83,10 @@ def _resolve_pods(
             result.potentially_ready = True
             (result.terminating if endpoint.terminating else result.kept).add(target)
             continue
-        node = view.get(NODE, pod.node_name)
+        node = view.get(NODE, pod.node_name, partial=True)
+        if pod.unreadable or (node and node.unreadable):
+            (result.terminating if endpoint.terminating or pod.deleting else result.kept).add(target)
+            continue
         going = endpoint.terminating or pod.deleting
         if going:
             result.terminating.add(target)
@@ -118,11 +120,13 @@ def _resolve_nodes(binding: Binding, service: Service, port: ServicePort, view: 
         )
     result, selector = Resolution(service), binding.spec.node_selector
     by_state: dict[str, dict[Target, Backend]] = {"True": {}, "Unknown": {}}
-    for node in view.all(NODE):
+    for node in view.all(NODE, partial=True):
         if node.instance_id is None or node.compute_type == "fargate":
             continue
         target, labels = Target(node.instance_id, port.node_port), node.metadata.labels
-        if is_leaving(node) or any(label in labels for label in _EXCLUDING_LABELS):
+        if node.unreadable:
+            result.kept.add(target)
+        elif is_leaving(node) or any(label in labels for label in _EXCLUDING_LABELS):
             result.terminating.add(target)
         elif selector is None or selector.matches(labels):
             by_state.get(node.ready, {})[target] = Backend(node)

@@ -19,13 +19,18 @@ class PodWatcher:
         if pod is None or not intent_changed(old, new):
             return
         if initial:  # every binding gets a first pass anyway, but a gate may name one that does not exist
-            for name in pod.gates:
-                if pod.waits_for(name):
-                    self._wake(f"{pod.namespace}/{name}", Priority.ENDPOINTS)
+            for gate in pod.gates:
+                if pod.waits_for(gate):
+                    self._wake(self._key_for(pod, gate), Priority.ENDPOINTS)
             return
         # The pod is in its cache before this runs. So endpoints that come too late to be found here will find it there.
-        keys = {f"{pod.namespace}/{name}" for name in pod.gates}
+        keys = {self._key_for(pod, gate) for gate in pod.gates}
         for service in {found.service for found in self._endpoints.find("pod", pod.key) if found.service}:
             keys.update(b.key for b in self._bindings.find("service", service) if b.spec.target_type != "instance")
         for key in keys:
             self._wake(key, Priority.TERMINATION if new is None or new.deleting else Priority.ENDPOINTS)
+
+    def _key_for(self, pod: Pod, gate: str) -> str:
+        """The key of the binding that a gate names. Without such a binding, the gate's own."""
+        key = f"{pod.namespace}/{gate}"
+        return next((binding.key for binding in self._bindings.find("gate", key)), key)

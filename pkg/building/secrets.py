@@ -3,18 +3,22 @@
 from pkg.building.context import Context
 from pkg.k8s.api import ApiError
 from pkg.k8s.core import SECRET
-from pkg.model.problems import ConfigError
+from pkg.k8s.names import InvalidName, ObjectName
+from pkg.model.problems import ConfigError, Undetermined
 from pkg.model.routing import ClientSecret
 
 _CONTROL_CHARACTERS = "".join(map(chr, [*range(0x20), *range(0x7F, 0xA0)]))
 
 
-def oidc_client(context: Context, key: str) -> tuple[str, ClientSecret]:
+def oidc_client(context: Context, namespace: str, name: str) -> tuple[str, ClientSecret]:
     try:
-        secret = context.view.get(SECRET, key)
+        key = ObjectName(namespace, name)
+        secret = context.view.fetch(SECRET, key)
+    except InvalidName as error:
+        raise ConfigError(str(error), f"Give the name of a Secret in the namespace {namespace}") from None
     except ApiError as error:
         if error.status != 403:
-            raise
+            raise Undetermined(f"the Secret {key} could not be read ({error})", "It is tried again") from None
         raise ConfigError(
             f"the controller may not read the Secret {key}",
             "Grant its ServiceAccount get, list and watch on that Secret",

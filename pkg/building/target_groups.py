@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pkg.annotations.syntax import whole_number
 from pkg.building.balancers import EVERYBODY
 from pkg.building.context import Context
 from pkg.k8s.bindings import BindingSpec, GroupPeer, IpBlock, Networking, NetworkPort, NetworkRule, Peer, ServiceRef
@@ -48,7 +49,8 @@ def group_port(settings: Settings, service: Service, port: ServicePort, target_t
 def check_port(service: Service, wanted: str, target_type: str) -> str:
     if wanted == TRAFFIC_PORT:
         return wanted
-    found = int(wanted) if wanted.isdecimal() else target_port(find_port(service, wanted), target_type)
+    number = whole_number(wanted)
+    found = target_port(find_port(service, wanted), target_type) if number is None else number
     if isinstance(found, str) or not 1 <= found <= 65535:
         raise ConfigError(
             f"{wanted} does not lead to a port's number", "Give a number from 1 to 65535, or traffic-port"

@@ -84,7 +84,7 @@ class Applier:
         self, site: Site, resource: Rule | Listener | LoadBalancer | TargetGroup | SecurityGroup | Binding
     ) -> None:
         if isinstance(resource, Binding):
-            self.writer.delete(BINDING, resource.key, resource.metadata.uid)
+            self.writer.delete(BINDING, resource.object_name, resource.metadata.uid)
         elif isinstance(resource, LoadBalancer):
             balancers.delete_balancer(site, resource)
         elif isinstance(resource, SecurityGroup):

@@ -145,7 +145,7 @@ class Deployer:
         return moves
 
     def _bindings(self, request: Request) -> list[Binding]:
-        return request.view.find(BINDING, "stack", str(request.stack.id))
+        return request.view.find(BINDING, "stack", str(request.stack.id), partial=True)
 
     def _diff(self, request: Request, live: LiveStack, snapshot: Stack, wanted: Stack, moves: dict[str, Move]) -> Plan:
         unwarmed = frozenset(arn for arn, move in moves.items() if move.attachment is Attachment.NONE)

@@ -7,6 +7,7 @@ import msgspec
 
 from pkg.k8s.bindings import STACK_ANNOTATION
 from pkg.k8s.core import CONFIG_MAP
+from pkg.k8s.names import ObjectName
 from pkg.model.stack import StackId
 from pkg.model.state import EMPTY_STATE, STATE_VERSION, State
 from pkg.runtime.log import Log
@@ -28,8 +29,8 @@ class StateStore:
         self._writer, self._namespace, self._cluster = writer, namespace, cluster
         self._known: dict[StackId, State] = {}
 
-    def _key(self, stack_id: StackId) -> str:
-        return f"{self._namespace}/{config_map_name(self._cluster, stack_id)}"
+    def _key(self, stack_id: StackId) -> ObjectName:
+        return ObjectName(self._namespace, config_map_name(self._cluster, stack_id))
 
     def get(self, stack_id: StackId) -> State:
         if stack_id not in self._known:

@@ -17,9 +17,9 @@ from pkg.k8s.gateway import (
     ParentRef,
     Route,
 )
-from pkg.k8s.meta import Object
+from pkg.k8s.meta import Object, Ref
 from pkg.model.settings import Settings
-from pkg.runtime.view import View
+from pkg.runtime.view import View, require_readable, why_unreadable
 
 
 @dataclass(eq=False)
@@ -67,26 +67,40 @@ def age(obj: Object) -> tuple[str, str]:
 
 def survey(gateway: Gateway, flavour: Flavour, view: View, settings: Settings) -> Survey:
     found = Survey()
-    sets = view.find(LISTENER_SET, "parent", str(gateway.ref)) if settings.enabled("GatewayListenerSet") else []
-    for one in sorted((one for one in sets if not one.deleting), key=age):
-        allowed = _admits(gateway.spec.allowed_listeners.namespaces, "None", gateway.namespace, one.namespace, view)
-        (found.sets if allowed else found.rejected_sets).append(one)
+    for listener_set in _listener_sets(gateway, view, settings):
+        namespaces = gateway.spec.allowed_listeners.namespaces
+        if not _admits(namespaces, "None", gateway.namespace, listener_set.namespace, view):
+            found.rejected_sets.append(listener_set)
+        elif not listener_set.unreadable:
+            found.sets.append(listener_set)
+        elif listener_set.status.get("listeners"):  # it has been deployed, and we cannot tell on which ports
+            raise why_unreadable(listener_set)
     parents: list[Gateway | ListenerSet] = [gateway, *found.sets]
     for parent in parents:
         for spec in parent.spec.listeners:
             found.slots.append(_slot(parent, spec, flavour, found.slots))
-    names = [str(parent.ref) for parent in (*parents, *found.rejected_sets)]
+    slots_of: dict[Ref, list[Slot]] = {parent.ref: [] for parent in (*parents, *found.rejected_sets)}
+    for slot in found.slots:
+        slots_of[slot.parent.ref].append(slot)
     routes = {
-        route.ref: route for kind in flavour.routes for name in names for route in view.find(kind, "parent", name)
+        route.ref: route
+        for kind in flavour.routes
+        for parent_ref in slots_of
+        for route in view.find(kind, "parent", str(parent_ref), partial=True)
     }
     for route in sorted((route for route in routes.values() if not route.deleting), key=age):
         link = found.links[str(route.ref)] = Link(route)
         for ref in route.spec.parent_refs:
-            if (target := ref.target(route.namespace)) in names:
-                link.parents[ref] = _attach(
-                    route, ref, [slot for slot in found.slots if str(slot.parent.ref) == target], view
-                )
+            if (target := ref.target(route.namespace)) in slots_of:
+                link.parents[ref] = _attach(route, ref, slots_of[target], view)
     return found
+
+
+def _listener_sets(gateway: Gateway, view: View, settings: Settings) -> list[ListenerSet]:
+    if not settings.enabled("GatewayListenerSet"):
+        return []
+    sets = view.find(LISTENER_SET, "parent", str(gateway.ref), partial=True)
+    return sorted((listener_set for listener_set in sets if not listener_set.deleting), key=age)
 
 
 def _admits(namespaces: Namespaces, default: str, own: str, other: str, view: View) -> bool:
@@ -170,10 +184,11 @@ def _intersection(route: Route, served: str) -> Iterator[str]:
 def is_granted(origin: Object, group: str, kind: str, namespace: str, name: str, view: View) -> bool:
     if namespace == origin.namespace:
         return True
-    return any(
-        any(
-            (one.group, one.kind, one.namespace) == (GROUP, origin.KIND, origin.namespace) for one in grant.spec.origins
-        )
-        and any((one.group, one.kind) == (group, kind) and one.name in ("", name) for one in grant.spec.to)
-        for grant in view.find(REFERENCE_GRANT, "namespace", namespace)
-    )
+    grants = view.find(REFERENCE_GRANT, "namespace", namespace, partial=True)
+    for grant in grants:
+        origins = {(party.group, party.kind, party.namespace) for party in grant.spec.origins}
+        names = {party.name for party in grant.spec.to if (party.group, party.kind) == (group, kind)}
+        if (GROUP, origin.KIND, origin.namespace) in origins and names & {"", name}:
+            return True
+    require_readable(*grants)
+    return False

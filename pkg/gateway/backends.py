@@ -14,6 +14,7 @@ from pkg.gateway.flavours import ALB
 from pkg.k8s.core import SERVICE, Service, ServicePort
 from pkg.k8s.gateway import GATEWAY, GROUP, BackendRef
 from pkg.k8s.gateway_settings import CheckSettings, GroupSettings, GroupSpec
+from pkg.k8s.meta import Ref
 from pkg.model.problems import ConfigError, Problems
 from pkg.model.routing import Weighted
 from pkg.model.stack import HealthCheck, Target, TargetGroup, reference
@@ -73,10 +74,8 @@ class Backends:
                 f"there is no Service {key} with the port {number}",
                 "Create it, or correct the reference",
             )
-        settings, given = (
-            site.context.settings,
-            group_settings(f"Service {key}", self._route, site.configuration.groups, self._view),
-        )
+        settings = site.context.settings
+        given = group_settings(service.ref, self._route, site.configuration.groups, self._view)
         target_type = given.target_type or settings.default_target_type
         local = (target_type, service.spec.external_traffic_policy) == ("instance", "Local") and site.flavour is not ALB
         group = self._described(
@@ -120,7 +119,7 @@ class Backends:
             raise Fault(
                 "BackendNotFound", f"there is no Gateway {key} with an ALB", "Create it, or correct the reference"
             )
-        given = group_settings(f"Gateway {key}", self._route, GroupSpec(), self._view)
+        given = group_settings(Ref(GATEWAY.name, key), self._route, GroupSpec(), self._view)
         group = self._described(key, given, protocol, "alb", ServicePort(port, target_port=port), port)
         check = _health_check(group, given.health_check_config or CheckSettings(), 0)
         check = check if check.port == shared.TRAFFIC_PORT else replace(check, port=str(port))

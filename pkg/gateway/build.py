@@ -31,7 +31,7 @@ class GatewayBuild(Build):
 
 
 def is_ours(gateway: Gateway, flavour: Flavour, view: View) -> bool:
-    found = view.get(GATEWAY_CLASS, gateway.spec.gateway_class_name)
+    found = view.get(GATEWAY_CLASS, gateway.spec.gateway_class_name, partial=True)
     return found is not None and found.spec.controller_name == flavour.controller
 
 

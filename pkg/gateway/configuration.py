@@ -14,8 +14,10 @@ from pkg.k8s.gateway_settings import (
     BalancerSpec,
     GroupSettings,
     GroupSpec,
+    unknown_target,
 )
 from pkg.k8s.ingress import Pair
+from pkg.k8s.meta import Ref, split_key
 from pkg.model.problems import ConfigError
 from pkg.runtime.view import View
 
@@ -115,7 +117,8 @@ def _for_route(spec: GroupSpec, route: Route) -> GroupSettings:
     return overlay(best, spec.default_configuration)
 
 
-def group_settings(backend: str, route: Route, defaults: GroupSpec, view: View) -> GroupSettings:
-    """`backend` is `Kind namespace/name`."""
-    own = next((found.spec for found in view.find(GROUP_CONFIGURATION, "target", backend)), GroupSpec())
+def group_settings(backend: Ref, route: Route, defaults: GroupSpec, view: View) -> GroupSettings:
+    namespace, _ = split_key(backend.key)
+    view.find(GROUP_CONFIGURATION, "target", unknown_target(namespace))  # raises if there is one
+    own = next((found.spec for found in view.find(GROUP_CONFIGURATION, "target", str(backend))), GroupSpec())
     return overlay(_for_route(own, route), _for_route(defaults, route))

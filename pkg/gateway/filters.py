@@ -13,6 +13,7 @@ from pkg.model.problems import ConfigError
 from pkg.model.routing import Actions, ClientSecret, Cognito, Jwt, JwtClaim, Oidc, Redirect, Rewrite, Transform
 
 _SUPPORTED = ("RequestRedirect", "URLRewrite", "ExtensionRef")
+_GUARDS = ("ExtensionRef", "ExternalAuth")
 _PORTS = {"http": 80, "https": 443}
 
 
@@ -26,6 +27,11 @@ def ignored_parts(rule: RouteRule) -> Iterator[str]:
         if found.type not in _SUPPORTED:
             yield f"the filter {found.type}"
     yield from (name for name in ("timeouts", "retry", "session_persistence") if getattr(rule, name))
+    for ref in rule.backend_refs:
+        if guard := next((found.type for found in ref.filters if found.type in _GUARDS), None):
+            raise ConfigError(
+                f"the backend {ref.name} has the filter {guard}, which may guard it", "Move it to the rule"
+            )
     yield from (f"the filters of the backend {ref.name}" for ref in rule.backend_refs if ref.filters)
 
 
@@ -51,7 +57,7 @@ def authentication(spec: RuleSpec, namespace: str, context: Context) -> tuple[Ac
         if pool := action.authenticate_cognito_config:
             return (Cognito(**msgspec.structs.asdict(pool)),), None
         if oidc := action.oidc_config:
-            client_id, secret = oidc_client(context, f"{namespace}/{oidc.secret.name}")
+            client_id, secret = oidc_client(context, namespace, oidc.secret.name)
             session = {name: getattr(oidc, name) for name in SessionSettings.__struct_fields__}
             endpoints = oidc.authorization_endpoint, oidc.token_endpoint, oidc.user_info_endpoint
             return (Oidc(oidc.issuer, *endpoints, client_id, **session),), secret

@@ -37,7 +37,7 @@ def authentication(reader: Reader, context: Context) -> tuple[Actions, ClientSec
         return (Cognito(pool.user_pool_arn, pool.user_pool_client_id, pool.user_pool_domain, **session),), None
     if kind == "oidc" and (oidc := reader.get(alb.OIDC)):
         with reader.blaming(alb.OIDC):
-            client_id, secret = oidc_client(context, f"{reader.owner.namespace}/{oidc.secret_name}")
+            client_id, secret = oidc_client(context, reader.owner.namespace, oidc.secret_name)
             session["authentication_request_extra_params"] = oidc.authentication_request_extra_params
             endpoints = oidc.authorization_endpoint, oidc.token_endpoint, oidc.user_info_endpoint
             return (Oidc(oidc.issuer, *endpoints, client_id, **session),), secret

@@ -14,10 +14,10 @@ from pkg.k8s.ingress import (
     IngressClass,
     IngressClassParams,
 )
-from pkg.model.problems import ConfigError, Problem, Problems
+from pkg.model.problems import ConfigError, Problem, Problems, Undetermined
 from pkg.model.settings import Settings
 from pkg.model.stack import StackId
-from pkg.runtime.view import View
+from pkg.runtime.view import View, require_readable
 
 PREFIX = "ingress.k8s.aws"
 CONTROLLER = "ingress.k8s.aws/alb"
@@ -52,16 +52,33 @@ class Membership:
     fault: Problem | None = None
 
 
-def switched_off_uses(ingress: Ingress, old: Ingress | None, settings: Settings) -> dict[str, Problem]:
-    """By annotation: the new uses that a `--disable-ingress-*-annotation` flag forbids."""
-    now, before = ingress.metadata.annotations, old.metadata.annotations if old else {}
+def switched_off_uses(ingress: Ingress, membership: Membership, settings: Settings) -> dict[str, Problem]:
+    """By annotation: those that a `--disable-ingress-*-annotation` flag forbids, and that decide where it is served."""
+    remedies = {}
+    if settings.disable_ingress_class_annotation:
+        remedies[alb.CLASS_KEY] = f"Use {CLASS_FIELD}"
+    if settings.disable_ingress_group_name_annotation and not (membership.params and membership.params.spec.group):
+        remedies[alb.GROUP_NAME.key()] = "Use a class"
     return {
         key: Problem(ingress.ref, f"annotation {key}", "new uses of it are switched off in this cluster", remedy)
-        for key, disabled, remedy in (
-            (alb.CLASS_KEY, settings.disable_ingress_class_annotation, f"Use {CLASS_FIELD}"),
-            (alb.GROUP_NAME.key(), settings.disable_ingress_group_name_annotation, "Use a class"),
-        )
-        if disabled and key in now and now[key] != before.get(key)
+        for key, remedy in remedies.items()
+        if membership.ours and key in ingress.metadata.annotations
+    }
+
+
+def newly_switched_off_uses(
+    ingress: Ingress, old: Ingress | None, view: View, settings: Settings
+) -> dict[str, Problem]:
+    """An annotation that had no effect before the edit is new too: the Ingress may have had another class."""
+    before = switched_off_uses(old, classify(old, view, settings), settings) if old else {}
+    old_values = old.metadata.annotations if old else {}
+    # As with upstream, a new annotation is refused even where the class overrides it.
+    every_use = switched_off_uses(ingress, Membership(classify(ingress, view, settings).ours), settings)
+    in_effect = switched_off_uses(ingress, classify(ingress, view, settings), settings)
+    return {
+        key: problem
+        for key, problem in every_use.items()
+        if ingress.metadata.annotations[key] != old_values.get(key) or (key in in_effect and key not in before)
     }
 
 
@@ -75,8 +92,10 @@ def classify(ingress: Ingress, view: View, settings: Settings) -> Membership:
             params = _params_for(ingress, found, view) if ours else None
         elif not (ours := not settings.ingress_class) and held_stacks(ingress):
             raise ConfigError("it names no class, and there is no default", "Name a class, or delete the Ingress")
+        require_readable(ingress)
     except ConfigError as fault:
-        return Membership(ours, fault=Problem(ingress.ref, CLASS_FIELD, fault.wrong, fault.remedy))
+        field = "spec" if isinstance(fault, Undetermined) else CLASS_FIELD
+        return Membership(ours, fault=Problem(ingress.ref, field, fault.wrong, fault.remedy))
     if not ours:
         return Membership()
     problems = Problems()
@@ -99,7 +118,8 @@ def class_of(ingress: Ingress, view: View) -> IngressClass | None:
         if found := view.get(INGRESS_CLASS, name):
             return found
         raise ConfigError(f"there is no IngressClass {name}", "Create it, or name another")
-    defaults = [found for found in view.all(INGRESS_CLASS) if found.is_default]
+    defaults = [found for found in view.all(INGRESS_CLASS, partial=True) if found.is_default]
+    require_readable(*defaults)
     if len(defaults) > 1:
         raise ConfigError(f"{' and '.join(found.name for found in defaults)} are each the default class", "Name one")
     return next(iter(defaults), None)
@@ -136,12 +156,13 @@ def stacks_of(ingress: Ingress, membership: Membership) -> set[StackId]:
 def candidates(stack_id: StackId, view: View) -> list[Ingress]:
     """Every Ingress that may belong to the stack or hold its finalizer."""
     if not is_shared(stack_id):
-        return [found] if (found := view.get(INGRESS, stack_id.name)) else []
-    ingresses = view.find(INGRESS, "group", stack_id.name)
-    for ingress_class in view.all(INGRESS_CLASS):
+        return [found] if (found := view.get(INGRESS, stack_id.name, partial=True)) else []
+    ingresses = view.find(INGRESS, "group", stack_id.name, partial=True)
+    for ingress_class in view.all(INGRESS_CLASS, partial=True):
         named = ingress_class.spec.parameters
-        params = view.get(INGRESS_CLASS_PARAMS, named.name) if named else None
+        params = view.get(INGRESS_CLASS_PARAMS, named.name, partial=True) if named else None
         if params and params.spec.group and params.spec.group.name == stack_id.name:
-            ingresses += view.find(INGRESS, "class", ingress_class.name)
-            ingresses += view.find(INGRESS, "class", "") if ingress_class.is_default else []
+            ingresses += view.find(INGRESS, "class", ingress_class.name, partial=True)
+            if ingress_class.is_default:
+                ingresses += view.find(INGRESS, "class", "", partial=True)
     return list({ingress.key: ingress for ingress in ingresses}.values())

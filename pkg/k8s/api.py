@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from pkg.k8s.meta import Json, Kind, T
+from pkg.k8s.names import ObjectName
 
 PROTOBUF_MAGIC = b"k8s\0"  # starts an answer that is not JSON
 
@@ -14,17 +15,24 @@ class ApiError(Exception):
         super().__init__(message)
         self.status = status
 
+    @property
+    def transient(self) -> bool:
+        """Anything else is a refusal: by validation, RBAC, a quota or a policy engine."""
+        return self.status in (0, 401, 408, 409, 429) or self.status >= 500
+
 
 class Api(Protocol):
-    def get(self, kind: Kind[T], key: str) -> T | None: ...
+    def get(self, kind: Kind[T], name: ObjectName) -> T | None: ...
 
     def create(self, kind: Kind[T], body: Json) -> T: ...
 
-    def update(self, kind: Kind[T], key: str, body: Json) -> T: ...
+    def update(self, kind: Kind[T], name: ObjectName, body: Json) -> T: ...
 
-    def patch(self, kind: Kind[T], key: str, body: Json, *, status: bool = False, strategic: bool = False) -> T: ...
+    def patch(
+        self, kind: Kind[T], name: ObjectName, body: Json, *, status: bool = False, strategic: bool = False
+    ) -> T: ...
 
-    def delete(self, kind: Kind[T], key: str, uid: str | None = None) -> T | None:
+    def delete(self, kind: Kind[T], name: ObjectName, uid: str | None = None) -> T | None:
         """Returns the object if finalizers keep it. A missing object is no error."""
 
 

@@ -4,10 +4,24 @@ from msgspec import field
 from msgspec.structs import replace
 
 from pkg.k8s.meta import Condition, Json, Kind, LabelSelector, Object, Struct
+from pkg.k8s.names import LONGEST_LABEL, shortened
 
 BINDING_FINALIZER = "elbv2.k8s.aws/resources"
 STACK_PREFIXES = ("ingress.k8s.aws", "service.k8s.aws", "gateway.k8s.aws.alb", "gateway.k8s.aws.nlb")
 STACK_ANNOTATION = "lbc/stack"
+
+
+def gate_name(binding_name: str) -> str:
+    """A gate's name has at most 63 characters. No object's name has an underscore, so a shortened one is unique."""
+    return shortened(binding_name, LONGEST_LABEL, "_")
+
+
+def stack_labels(prefix: str, stack_name: str) -> dict[str, str]:
+    """The labels by which a stack finds its bindings."""
+    namespace, _, name = stack_name.rpartition("/")
+    if not namespace:
+        return {f"{prefix}/stack": name}
+    return {f"{prefix}/stack-namespace": namespace, f"{prefix}/stack-name": shortened(name, LONGEST_LABEL)}
 
 
 class ServiceRef(Struct, frozen=True):
@@ -43,7 +57,7 @@ class Networking(Struct, frozen=True):
 
 
 class BindingSpec(Struct, frozen=True):
-    service_ref: ServiceRef
+    service_ref: ServiceRef = ServiceRef("", 0)
     target_group_arn: str = field(default="", name="targetGroupARN")
     target_group_name: str = ""
     target_type: str | None = None
@@ -75,12 +89,26 @@ class BindingStatus(Struct, frozen=True):
 
 class Binding(Object, frozen=True):
     KIND = "TargetGroupBinding"
-    spec: BindingSpec = BindingSpec(ServiceRef("", 0))
+    spec: BindingSpec = BindingSpec()
     status: BindingStatus = BindingStatus()
 
     @property
     def service_key(self) -> str:
         return f"{self.namespace}/{self.spec.service_ref.name}"
+
+    @property
+    def gate(self) -> str:
+        return gate_name(self.name)
+
+    @property
+    def gate_key(self) -> str:
+        """The value of the index `gate`, for this binding and for its pods."""
+        return f"{self.namespace}/{self.gate}"
+
+    @property
+    def cleaned_up(self) -> bool:
+        """We have finished with it, and only somebody else's finalizer keeps it."""
+        return self.deleting and BINDING_FINALIZER not in self.metadata.finalizers
 
     @property
     def stack(self) -> str | None:
@@ -90,13 +118,15 @@ class Binding(Object, frozen=True):
             if name := labels.get(f"{prefix}/stack"):
                 return f"{prefix}:{name}"
             if name := labels.get(f"{prefix}/stack-name"):
-                labelled = f"{prefix}:{labels.get(f'{prefix}/stack-namespace', '')}/{name}"
-                return self.metadata.annotations.get(STACK_ANNOTATION, labelled)
+                whole_name = self.metadata.annotations.get(STACK_ANNOTATION, "").removeprefix(f"{prefix}:")
+                if whole_name and stack_labels(prefix, whole_name).items() <= labels.items():
+                    return f"{prefix}:{whole_name}"
+                return f"{prefix}:{labels.get(f'{prefix}/stack-namespace', '')}/{name}"
         return None
 
 
 def _peer_groups(binding: Binding) -> list[str]:
-    rules = binding.spec.networking.ingress if binding.spec.networking else ()
+    rules = binding.spec.networking.ingress if binding.spec.networking and not binding.cleaned_up else ()
     return [peer.security_group.group_id for rule in rules for peer in rule.peers if peer.security_group]
 
 
@@ -109,5 +139,6 @@ BINDING = Kind(
         "stack": lambda binding: [binding.stack] if binding.stack else [],
         "arn": lambda binding: [binding.spec.target_group_arn],
         "peer": _peer_groups,
+        "gate": lambda binding: [binding.gate_key],
     },
 )

@@ -16,7 +16,9 @@ import urllib3
 from prometheus_client import Counter
 
 from pkg.k8s.api import ApiError
-from pkg.k8s.meta import Json, Kind, T, split_key
+from pkg.k8s.decoding import read_object
+from pkg.k8s.meta import Json, Kind, T
+from pkg.k8s.names import ObjectName
 
 _NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _REQUESTS = Counter("rest_client_requests_total", "Requests to the API server", ["code", "host", "method"])
@@ -151,9 +153,13 @@ class Client:
         minor = msgspec.json.decode(self.request("GET", "/version"))["minor"]
         return int(minor.rstrip("+"))
 
-    def get(self, kind: Kind[T], key: str) -> T | None:
+    def drop_idle_connections(self) -> None:
+        """A pooled connection may have gone silent, and would cost a whole timeout to find out."""
+        self._pool.clear()
+
+    def get(self, kind: Kind[T], name: ObjectName) -> T | None:
         try:
-            return kind.decode(self.request("GET", kind.path(*split_key(key))))
+            return read_object(kind, self.request("GET", kind.path_of(name)))
         except ApiError as error:
             if error.status == 404:
                 return None
@@ -161,24 +167,25 @@ class Client:
 
     def create(self, kind: Kind[T], body: Json) -> T:
         path = kind.path(body["metadata"].get("namespace", ""))
-        return kind.decode(self.request("POST", path, _typed(kind, body)))
+        return read_object(kind, self.request("POST", path, _typed(kind, body)))
 
-    def update(self, kind: Kind[T], key: str, body: Json) -> T:
-        return kind.decode(self.request("PUT", kind.path(*split_key(key)), _typed(kind, body)))
+    def update(self, kind: Kind[T], name: ObjectName, body: Json) -> T:
+        return read_object(kind, self.request("PUT", kind.path_of(name), _typed(kind, body)))
 
-    def patch(self, kind: Kind[T], key: str, body: Json, *, status: bool = False, strategic: bool = False) -> T:
-        path = kind.path(*split_key(key)) + ("/status" if status else "")
+    def patch(self, kind: Kind[T], name: ObjectName, body: Json, *, status: bool = False, strategic: bool = False) -> T:
+        path = kind.path_of(name) + ("/status" if status else "")
         content_type = f"application/{'strategic-' if strategic else ''}merge-patch+json"
-        return kind.decode(self.request("PATCH", path, body, content_type=content_type))
+        return read_object(kind, self.request("PATCH", path, body, content_type=content_type))
 
-    def delete(self, kind: Kind[T], key: str, uid: str | None = None) -> T | None:
+    def delete(self, kind: Kind[T], name: ObjectName, uid: str | None = None) -> T | None:
         try:
-            data = self.request("DELETE", kind.path(*split_key(key)), {"preconditions": {"uid": uid}} if uid else None)
+            data = self.request("DELETE", kind.path_of(name), {"preconditions": {"uid": uid}} if uid else None)
         except ApiError as error:
             if error.status == 404:
                 return None
             raise
-        return kind.decode(data) if msgspec.json.decode(data)["metadata"].get("finalizers") else None
+        remaining = read_object(kind, data)  # the object, or a Status with empty metadata
+        return remaining if remaining.metadata.finalizers else None
 
 
 def _typed(kind: Kind[Any], body: Json) -> Json:

@@ -49,6 +49,7 @@ class _Target(Struct, frozen=True):
 def _endpoint(address: str, ready: bool, terminating: bool, target: _Target | None, namespace: str) -> Endpoint:
     if target is None or target.kind != "Pod":
         return Endpoint(address, ready, terminating, None, None)
+    # A slice may name another namespace's pod, as mesh and mirroring controllers do. The key is never put in a URL.
     return Endpoint(address, ready, terminating, f"{target.namespace or namespace}/{target.name}", target.uid)
 
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from msgspec import field
 
-from pkg.k8s.meta import Json, Kind, LabelSelector, Object, Struct
+from pkg.k8s.meta import Json, Kind, LabelSelector, Object, Ref, Struct
 
 GROUP = "gateway.networking.k8s.io"
 R = TypeVar("R", bound="Route")
@@ -19,13 +19,13 @@ class Reference(Struct, frozen=True):
 
 
 class ClassSpec(Struct, frozen=True):
-    controller_name: str
+    controller_name: str = ""
     parameters_ref: Reference | None = None
 
 
 class GatewayClass(Object, frozen=True):
     KIND = "GatewayClass"
-    spec: ClassSpec
+    spec: ClassSpec = ClassSpec()
     status: Json = {}
 
 
@@ -64,25 +64,54 @@ class Infrastructure(Struct, frozen=True):
     parameters_ref: Reference | None = None
 
 
+class ClientValidation(Struct, frozen=True):
+    mode: str = "AllowValidOnly"
+
+
+class FrontendTls(Struct, frozen=True):
+    validation: ClientValidation | None = None
+
+
+class PortTls(Struct, frozen=True):
+    port: int
+    tls: FrontendTls = FrontendTls()
+
+
+class Frontend(Struct, frozen=True):
+    default: FrontendTls = FrontendTls()
+    per_port: tuple[PortTls, ...] = ()
+
+
+class GatewayTls(Struct, frozen=True):
+    frontend: Frontend = Frontend()
+    backend: Any = None
+
+    def client_validation(self, port: int) -> ClientValidation | None:
+        for_port = (entry.tls for entry in self.frontend.per_port if entry.port == port)
+        return next(for_port, self.frontend.default).validation
+
+
 class GatewaySpec(Struct, frozen=True):
-    gateway_class_name: str
+    gateway_class_name: str = ""
     listeners: tuple[ListenerSpec, ...] = ()
     infrastructure: Infrastructure = Infrastructure()
     allowed_listeners: Allowed = Allowed()
     addresses: tuple[Any, ...] = ()
-    tls: Any = None
+    tls: GatewayTls = GatewayTls()
 
 
 class Gateway(Object, frozen=True):
     KIND = "Gateway"
-    spec: GatewaySpec
+    spec: GatewaySpec = GatewaySpec()
     status: Json = {}
 
     @property
     def balancer_arn(self) -> str | None:
         """Both controllers put it in the message of the condition Programmed."""
-        ready = (c for c in self.status.get("conditions") or () if (c["type"], c["status"]) == ("Programmed", "True"))
-        return next((str(found.get("message")) for found in ready), None)
+        for condition in self.status.get("conditions") or ():
+            if (condition.get("type"), condition.get("status")) == ("Programmed", "True"):
+                return str(condition.get("message"))
+        return None
 
     def intent(self) -> object:
         return Object.intent(self), self.balancer_arn
@@ -96,19 +125,20 @@ class ParentRef(Struct, frozen=True, omit_defaults=False):
     section_name: str | None = None
     port: int | None = None
 
-    def target(self, namespace: str) -> str:
-        """As `Kind namespace/name`."""
-        return f"{self.kind if self.group == GROUP else self.group} {self.namespace or namespace}/{self.name}"
+    def target(self, namespace: str) -> Ref:
+        """A kind of another API group is given with that group, so that it equals none of ours."""
+        kind = self.kind if self.group == GROUP else f"{self.kind}.{self.group}"
+        return Ref(kind, f"{self.namespace or namespace}/{self.name}")
 
 
 class ListenerSetSpec(Struct, frozen=True):
-    parent_ref: ParentRef
+    parent_ref: ParentRef = ParentRef("")
     listeners: tuple[ListenerSpec, ...] = ()
 
 
 class ListenerSet(Object, frozen=True):
     KIND = "ListenerSet"
-    spec: ListenerSetSpec
+    spec: ListenerSetSpec = ListenerSetSpec()
     status: Json = {}
 
 
@@ -243,7 +273,7 @@ def _route_kind(kind: type[Route], plural: str) -> Kind[Route]:
 
 
 def _parents(route: Route) -> Iterator[str]:
-    return (ref.target(route.namespace) for ref in route.spec.parent_refs)
+    return (str(ref.target(route.namespace)) for ref in route.spec.parent_refs)
 
 
 GATEWAY_CLASS = Kind(GatewayClass, f"{GROUP}/v1", "gatewayclasses", namespaced=False, optional=True)
@@ -254,7 +284,7 @@ LISTENER_SET = Kind(
     ListenerSet,
     f"{GROUP}/v1",
     "listenersets",
-    indexes={"parent": lambda found: [found.spec.parent_ref.target(found.namespace)]},
+    indexes={"parent": lambda found: [str(found.spec.parent_ref.target(found.namespace))]},
     optional=True,
 )
 # The version that both old and new releases of the CRD serve.

@@ -109,7 +109,7 @@ class GroupSettings(Struct, frozen=True):
 
 
 class RouteIdentifier(Struct, frozen=True):
-    kind: str
+    kind: str = ""
     namespace: str = ""
     name: str = ""
 
@@ -219,8 +219,15 @@ class RuleConfiguration(Object, frozen=True):
     status: Json = {}
 
 
+def unknown_target(namespace: str) -> str:
+    """Where an unreadable configuration is indexed: it may be that of any backend in its namespace."""
+    return f"unknown {namespace}"
+
+
 def _target(found: GroupConfiguration) -> list[str]:
     target = found.spec.target_reference
+    if target is None and found.unreadable:
+        return [unknown_target(found.namespace)]
     return [f"{target.kind} {found.namespace}/{target.name}"] if target else []
 
 

@@ -8,6 +8,7 @@ import msgspec
 
 from pkg.k8s.api import ApiError
 from pkg.k8s.meta import Json, Kind, T
+from pkg.k8s.names import ObjectName
 
 EPOCH = "2000-01-01T00:00:00Z"
 
@@ -49,8 +50,8 @@ class MemoryApi:
     def body(self, kind: Kind[Any], key: str) -> Json | None:
         return self._bodies.get((kind, key))
 
-    def get(self, kind: Kind[T], key: str) -> T | None:
-        body = self.body(kind, key)
+    def get(self, kind: Kind[T], name: ObjectName) -> T | None:
+        body = self.body(kind, str(name))
         return kind.decode(msgspec.json.encode(body)) if body else None
 
     def put(self, kind: Kind[T], body: Json) -> T:
@@ -67,14 +68,14 @@ class MemoryApi:
             raise ApiError(404, f"there is no {kind.name} {key}")
         return body
 
-    def update(self, kind: Kind[T], key: str, body: Json) -> T:
-        self._existing(kind, key)
-        return self._store(kind, key, body)
+    def update(self, kind: Kind[T], name: ObjectName, body: Json) -> T:
+        self._existing(kind, str(name))
+        return self._store(kind, str(name), body)
 
-    def patch(self, kind: Kind[T], key: str, body: Json, *, status: bool = False, strategic: bool = False) -> T:
-        return self._store(kind, key, merged(self._existing(kind, key), body))
+    def patch(self, kind: Kind[T], name: ObjectName, body: Json, *, status: bool = False, strategic: bool = False) -> T:
+        return self._store(kind, str(name), merged(self._existing(kind, str(name)), body))
 
-    def delete(self, kind: Kind[T], key: str, uid: str | None = None) -> T | None:
-        if self.body(kind, key):
-            self.patch(kind, key, {"metadata": {"deletionTimestamp": EPOCH}})
-        return self.get(kind, key)
+    def delete(self, kind: Kind[T], name: ObjectName, uid: str | None = None) -> T | None:
+        if self.body(kind, str(name)):
+            self.patch(kind, name, {"metadata": {"deletionTimestamp": EPOCH}})
+        return self.get(kind, name)

@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import msgspec
 
+from pkg.k8s.names import ObjectName, checked_namespace
+
 STATUS_ANNOTATION = "lbc/status"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -29,6 +31,7 @@ class Meta(Struct, frozen=True):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     finalizers: tuple[str, ...] = ()
+    unreadable: str = ""  # why part of the object could not be decoded; set by `decoding`, never by the server
 
     def __post_init__(self) -> None:
         self.annotations.pop(_LAST_APPLIED, None)  # a second copy of the whole object
@@ -60,6 +63,14 @@ class Object(Struct, frozen=True):
     def key(self) -> str:
         meta = self.metadata
         return f"{meta.namespace}/{meta.name}" if meta.namespace else meta.name
+
+    @property
+    def object_name(self) -> ObjectName:
+        return ObjectName(self.namespace, self.name)
+
+    @property
+    def unreadable(self) -> bool:
+        return bool(self.metadata.unreadable)
 
     @property
     def ref(self) -> Ref:
@@ -110,16 +121,21 @@ class Kind(Generic[T]):
         return self.wire or self.type
 
     @cached_property
-    def _decoder(self) -> msgspec.json.Decoder[Any]:
+    def decoder(self) -> msgspec.json.Decoder[Any]:
         return msgspec.json.Decoder(self.wire_type)
 
     def decode(self, data: bytes | msgspec.Raw) -> T:
-        return self.slim(self._decoder.decode(data))
+        """Raises if the object does not fit our type. `decoding.read_object` does not."""
+        return self.slim(self.decoder.decode(data))
 
-    def path(self, namespace: str = "", name: str = "") -> str:
+    def path(self, namespace: str = "") -> str:
+        """The URL path of the objects in one namespace, or in all."""
         root = "api" if self.api_version == "v1" else "apis"
-        scope = f"namespaces/{namespace}" if namespace and self.namespaced else ""
-        return "/" + "/".join(filter(None, [root, self.api_version, scope, self.plural, name]))
+        scope = f"namespaces/{checked_namespace(namespace)}" if namespace and self.namespaced else ""
+        return "/" + "/".join(filter(None, [root, self.api_version, scope, self.plural]))
+
+    def path_of(self, name: ObjectName) -> str:
+        return f"{self.path(name.namespace)}/{name.name}"
 
 
 def split_key(key: str) -> tuple[str, str]:
@@ -133,7 +149,11 @@ def timestamp(seconds: float) -> str:
 
 
 def seconds_of(stamp: str | None) -> float:
-    return datetime.fromisoformat(stamp).timestamp() if stamp else 0.0
+    """A time that is absent, or outside the calendar (the API server stores the year 0), counts as long ago."""
+    try:
+        return datetime.fromisoformat(stamp or "").timestamp()
+    except ValueError:
+        return 0.0
 
 
 class Requirement(Struct, frozen=True):
@@ -144,7 +164,9 @@ class Requirement(Struct, frozen=True):
     def matches(self, labels: Mapping[str, str]) -> bool:
         if self.operator in ("Exists", "DoesNotExist"):
             return (self.key in labels) == (self.operator == "Exists")
-        return (labels.get(self.key) in self.values) == (self.operator == "In")
+        if self.operator in ("In", "NotIn"):
+            return (labels.get(self.key) in self.values) == (self.operator == "In")
+        return False  # selectors guard classes and listeners, so a misspelt operator must admit nobody
 
 
 class LabelSelector(Struct, frozen=True):

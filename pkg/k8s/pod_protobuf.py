@@ -10,7 +10,7 @@ import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
 
 from pkg.k8s import pod_wire as wire
-from pkg.k8s.api import PROTOBUF_MAGIC, ApiError
+from pkg.k8s.api import PROTOBUF_MAGIC
 from pkg.k8s.meta import Condition, Page, timestamp
 
 # By message: each field's number and type. Brackets mark one that repeats.
@@ -53,7 +53,7 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
 
 def _envelope_type() -> Any:
     field_type = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="pods.proto")
+    file = descriptor_pb2.FileDescriptorProto(name="pods.proto", syntax="proto3")  # proto3 checks that text is UTF-8
     for name, fields in _MESSAGES.items():
         declared = file.message_type.add(name=name)
         for field_name, (number, written) in fields.items():
@@ -69,19 +69,23 @@ def _envelope_type() -> Any:
 
 
 _ENVELOPE = _envelope_type()
+_LAST_SECOND = 253402300799  # of the year 9999
 
 
 def read_page(data: bytes) -> Page:
+    """Raises ValueError for a page that is damaged, or has text that is not UTF-8. The JSON of such a page is sound."""
     try:
-        found = _ENVELOPE.FromString(memoryview(data)[len(PROTOBUF_MAGIC) :]).list
+        listed = _ENVELOPE.FromString(memoryview(data)[len(PROTOBUF_MAGIC) :]).list
     except message.DecodeError as error:
-        raise ApiError(0, f"a list of pods cannot be read: {error}") from error
-    return Page(map(_pod, found.items), found.metadata.version, found.metadata.token)
+        raise ValueError(f"a list of pods cannot be read: {error}") from error
+    return Page(map(_pod, listed.items), listed.metadata.version, listed.metadata.token)
 
 
 @lru_cache(maxsize=4096)
 def _time(seconds: int) -> str | None:
-    return timestamp(seconds) if seconds else None
+    if not seconds:
+        return None
+    return timestamp(min(max(seconds, 0), _LAST_SECOND))  # a pod's writer can set a time outside the calendar
 
 
 def _pod(pod: Any) -> wire.WirePod:

@@ -1,7 +1,6 @@
 """Pods. A cluster has tens of thousands, so each is cut down on arrival and equal values are shared."""
 
 import base64
-import binascii
 import contextlib
 from functools import lru_cache
 from sys import intern
@@ -29,25 +28,25 @@ class Pod(Object, frozen=True):
     ip: str = ""
     containers_ready: bool = False
     ports: tuple[ContainerPort, ...] = ()
-    gates: tuple[str, ...] = ()  # the names of the bindings whose readiness gates it has
+    gates: tuple[str, ...] = ()  # the names of our readiness gates, as `gate_name` makes them
     gate_conditions: tuple[Condition, ...] = ()
     ready_since: str | None = None  # when its containers became ready
     has_own_interface: bool = False  # security groups for pods
     quic: tuple[QuicContainer, ...] = ()
 
-    def gate_condition(self, binding_name: str) -> Condition | None:
-        return next((c for c in self.gate_conditions if c.type == GATE_PREFIX + binding_name), None)
+    def gate_condition(self, gate: str) -> Condition | None:
+        return next((c for c in self.gate_conditions if c.type == GATE_PREFIX + gate), None)
 
-    def waits_for(self, binding_name: str) -> bool:
-        condition = self.gate_condition(binding_name)
-        return binding_name in self.gates and not (condition and condition.status == "True")
+    def waits_for(self, gate: str) -> bool:
+        condition = self.gate_condition(gate)
+        return gate in self.gates and not (condition and condition.status == "True")
 
     def quic_server_id(self, port: int, variable: str) -> str | None:
         """The id of the container that has the port, or else of the first that has an id, as AWS spells it."""
         for container in sorted(self.quic, key=lambda c: all(p.container_port != port for p in c.ports)):
             for found in container.variables:
                 if found.name == variable:
-                    with contextlib.suppress(binascii.Error):
+                    with contextlib.suppress(ValueError):
                         return "0x" + base64.b64decode(found.value, validate=True).hex()
         return None
 

@@ -2,15 +2,14 @@
 
 import difflib
 import ipaddress
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pkg.k8s.meta import Json
+from pkg.k8s.names import is_dns_label, is_dns_subdomain
 
 Path = list[str | int]
-_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_SUBDOMAIN = re.compile(rf"{_LABEL}(\.{_LABEL})*")
+
 _PORT = {"name": None, "number": None}
 _BACKEND = {"service": {"name": None, "port": _PORT}, "resource": None}
 _SERVICE_FIELDS = """
@@ -52,12 +51,13 @@ def metadata_refusals(body: Json) -> Iterator[Refusal]:
     if not isinstance(metadata, dict) or not isinstance(metadata.get("name"), str):
         yield Refusal(["metadata", "name"], "it is missing, or is not text", "Give the object a name")
         return
-    for field in ("name", "namespace"):
-        value = metadata.get(field) or "default"
-        if not isinstance(value, str) or len(value) > 253 or not _SUBDOMAIN.fullmatch(value):
-            yield Refusal(
-                ["metadata", field], f"{value!r} is not valid", "Use lower-case letters, digits, dots and hyphens"
-            )
+    if not is_dns_subdomain(metadata["name"]):
+        remedy = "Use lower-case letters, digits, dots and hyphens"
+        yield Refusal(["metadata", "name"], f"{metadata['name']!r} is not valid", remedy)
+    namespace = metadata.get("namespace") or "default"
+    if not isinstance(namespace, str) or not is_dns_label(namespace):
+        remedy = "Use up to 63 lower-case letters, digits and hyphens"
+        yield Refusal(["metadata", "namespace"], f"{namespace!r} is not valid", remedy)
     for field in ("annotations", "labels"):
         values = metadata.get(field, {})
         for key, value in values.items() if isinstance(values, dict) else ():
@@ -116,7 +116,7 @@ def _ingress(spec: Json) -> Iterator[Refusal]:
         yield Refusal(["spec"], "it has neither rules nor a defaultBackend", "Add one")
     for number, rule in enumerate(spec.get("rules", ())):
         here: Path = ["spec", "rules", number]
-        if (host := rule.get("host")) and (_is_address(host) or not _SUBDOMAIN.fullmatch(host.removeprefix("*."))):
+        if (host := rule.get("host")) and (_is_address(host) or not is_dns_subdomain(host.removeprefix("*."))):
             yield Refusal(
                 [*here, "host"], f"{host!r} is not valid", "Give a lower-case DNS name, which may start with *."
             )

@@ -4,9 +4,9 @@ import ipaddress
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from urllib.parse import parse_qsl
 
+from pkg.model.regexes import search, wildcard_match
 from pkg.model.routing import HEADER, HOST, METHOD, PATH, QUERY, SOURCE_IP, Condition, Redirect, Rule
 from pkg.model.stack import Listener
 
@@ -21,20 +21,8 @@ class Request:
     source: str | None = None  # without it, no source-ip condition is met
 
 
-@lru_cache(maxsize=4096)
-def _glob(pattern: str, any_case: bool, single: str = ".") -> re.Pattern[str]:
-    parts = (
-        ".*" if part[0] == "*" else single if part == "?" else re.escape(part)
-        for part in re.findall(r"\*+|.", pattern, re.S)
-    )
-    return re.compile("".join(parts), re.S | (re.I if any_case else 0))
-
-
-def _search(regex: str, text: str, any_case: bool) -> bool:
-    try:
-        return bool(re.search(regex, text, re.I if any_case else 0))
-    except re.error:
-        return False
+def _glob(pattern: str, text: str, any_case: bool) -> bool:
+    return wildcard_match(pattern.lower(), text.lower()) if any_case else wildcard_match(pattern, text)
 
 
 def meets(request: Request, condition: Condition) -> bool:
@@ -49,15 +37,15 @@ def meets(request: Request, condition: Condition) -> bool:
     if field == QUERY:
         given = parse_qsl(request.query, keep_blank_values=True)
         return any(
-            _glob(pair.key or "*", True).fullmatch(key) and _glob(pair.value, True).fullmatch(value)
+            _glob(pair.key or "*", key, True) and _glob(pair.value, value, True)
             for pair in condition.pairs
             for key, value in given
         )
     texts = [request.host if field == HOST else request.path]
     if field == HEADER:
         texts = [value for name, value in request.headers if name.lower() == condition.header_name.lower()]
-    return any(_glob(value, field != PATH).fullmatch(text) for value in condition.values for text in texts) or any(
-        _search(regex, text, field != PATH) for regex in condition.regex_values for text in texts
+    return any(_glob(value, text, field != PATH) for value in condition.values for text in texts) or any(
+        search(regex, text, field != PATH) for regex in condition.regex_values for text in texts
     )
 
 
@@ -71,7 +59,7 @@ def rewritten(request: Request, rule: Rule | None) -> Request:
     for transform in rule.transforms if rule else ():
         for rewrite in transform.rewrites:
             text = target if transform.type == "url-rewrite" else host
-            if _search(rewrite.regex, text, False) and (found := re.search(rewrite.regex, text)):
+            if found := search(rewrite.regex, text):
                 text = text[: found.start()] + _filled(rewrite.replace, found) + text[found.end() :]
             host, target = (host, text) if transform.type == "url-rewrite" else (text, target)
     path, _, query = target.partition("?")
@@ -100,11 +88,11 @@ def _implies(narrow: Rule, wide: Condition) -> bool:
     for found in (found for found in narrow.conditions if found.field == wide.field):
         if found.canonical() == wide.canonical():
             return True
-        globs = [_glob(value, wide.field == HOST, "[^*]") for value in wide.values]
+        globs = [value for value in wide.values if "?" not in value]
         if (
             wide.field in (HOST, PATH, METHOD)
             and found.values
-            and all(any(g.fullmatch(v) for g in globs) for v in found.values)
+            and all(any(_glob(g, v, wide.field == HOST) for g in globs) for v in found.values)
         ):
             return True
     return False

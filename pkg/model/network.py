@@ -37,6 +37,16 @@ def family_of(address: str) -> str:
     return "ipv6" if ":" in address else "ipv4"
 
 
+@lru_cache(maxsize=4096)
+def is_address(text: str) -> bool:
+    """The API server has accepted spellings, such as leading zeros, that AWS and Python refuse."""
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return True
+
+
 def within(address: str, cidrs: tuple[str, ...]) -> bool:
     parsed = ipaddress.ip_address(address)
     return any(parsed in _network(cidr) for cidr in cidrs)

@@ -1,11 +1,14 @@
 """A user's mistake, in the one form that `plan`, webhooks, events and logs all show."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from pkg.k8s.meta import Ref
+
+MOST_PROBLEMS = 25
 
 
 class Problem(msgspec.Struct, frozen=True):
@@ -28,16 +31,22 @@ class Problems:
 
     def __init__(self) -> None:
         self._found: dict[Problem, None] = {}
+        self._counts: Counter[tuple[Ref, bool]] = Counter()
 
     def __iter__(self) -> Iterator[Problem]:
         return iter(self._found)
 
     @property
     def blocking(self) -> bool:
-        return any(problem.blocking for problem in self._found)
+        return any(blocking for _, blocking in self._counts)
 
     def add(self, *problems: Problem) -> None:
-        self._found.update(dict.fromkeys(problems))
+        """Each problem becomes an event, so one object gets only so many errors, and so many warnings."""
+        for problem in problems:
+            key = problem.object, problem.blocking
+            if problem not in self._found and self._counts[key] < MOST_PROBLEMS:
+                self._found[problem] = None
+                self._counts[key] += 1
 
     def error(self, obj: Ref, field: str, wrong: str, remedy: str) -> None:
         self.add(Problem(obj, field, wrong, remedy))
@@ -63,3 +72,7 @@ class ConfigError(Exception):
     def __init__(self, wrong: str, remedy: str) -> None:
         super().__init__(f"{wrong}. {remedy}.")
         self.wrong, self.remedy = wrong, remedy
+
+
+class Undetermined(ConfigError):
+    """We cannot tell what is asked for: an object is unreadable, or a look-up failed. It never means "absent"."""

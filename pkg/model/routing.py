@@ -122,7 +122,9 @@ class Condition(Value, frozen=True):
 
     def canonical(self) -> tuple[str, str, list[str], list[str]]:
         """The same for two conditions that differ only in order, repetition, or case where AWS ignores it."""
-        values = {*self.values, *(f"{pair.key or ''}={pair.value}" for pair in self.pairs)}
+        # Only the "=" that ends a key may be read as its end.
+        pairs = ((pair.key or "").replace("=", "\0") + "=" + pair.value for pair in self.pairs)
+        values = {*self.values, *pairs}
         if self.field == SOURCE_IP:
             values = set(map(canonical_cidr, values))
         elif self.field in (HOST, HEADER, QUERY):
@@ -159,7 +161,9 @@ class Rule(Value, frozen=True):
     def is_warm_up(self) -> bool:
         """A rule of ours that attaches a target group and can match no request."""
         host = self.condition(HOST)
-        return host is not None and any(value.endswith(WARM_UP_DOMAIN) for value in host.values)
+        if host is None or host.regex_values or self.condition(SOURCE_IP) is None:
+            return False
+        return all(value.endswith(WARM_UP_DOMAIN) for value in host.values)
 
     def describe(self) -> str:
         order = {HOST: 0, PATH: 1}

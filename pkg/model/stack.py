@@ -4,12 +4,12 @@ A builder's stack refers to its own resources by `reference(id)` and leaves `arn
 throughout. A setting that is None is not managed in the first, and has not been read in the second.
 """
 
-import hashlib
 from collections.abc import Iterator
 
 import msgspec
 
-from pkg.k8s.bindings import STACK_ANNOTATION, BindingSpec
+from pkg.k8s.bindings import STACK_ANNOTATION, STACK_PREFIXES, BindingSpec, stack_labels
+from pkg.k8s.names import LONGEST_LABEL
 from pkg.model.routing import Actions, ClientSecret, Rule, Value, targets_of
 
 CLUSTER_TAG = "elbv2.k8s.aws/cluster"
@@ -18,7 +18,11 @@ MAIN_BALANCER = "LoadBalancer"
 DELETION_PROTECTION = "deletion_protection.enabled"
 PROXY_PROTOCOL = "proxy_protocol_v2.enabled"
 _REFERENCE = "ref:"
-_LONGEST_LABEL = 63
+# The tags by which any controller finds its resources. A user who could set one could pass a resource off as another's.
+TRACKING_TAGS = frozenset(
+    {CLUSTER_TAG, LEGACY_CLUSTER_TAG, "elbv2.k8s.aws/resource"}
+    | {f"{prefix}/{name}" for prefix in STACK_PREFIXES for name in ("stack", "resource")}
+)
 
 
 def reference(resource_id: str) -> str:
@@ -47,16 +51,11 @@ class StackId(Value, frozen=True, order=True):
         return {CLUSTER_TAG: cluster, f"{self.prefix}/stack": self.name, self.resource_tag: resource_id}
 
     def labels(self) -> dict[str, str]:
-        namespace, _, name = self.name.rpartition("/")
-        if not namespace:
-            return {f"{self.prefix}/stack": name}
-        if len(name) > _LONGEST_LABEL:
-            name = f"{name[: _LONGEST_LABEL - 11]}-{hashlib.sha256(name.encode()).hexdigest()[:10]}"
-        return {f"{self.prefix}/stack-namespace": namespace, f"{self.prefix}/stack-name": name}
+        return stack_labels(self.prefix, self.name)
 
     def annotations(self) -> dict[str, str]:
         """The whole name, where the labels hold a shortened one."""
-        return {STACK_ANNOTATION: str(self)} if len(self.name.rpartition("/")[2]) > _LONGEST_LABEL else {}
+        return {STACK_ANNOTATION: str(self)} if len(self.name.rpartition("/")[2]) > LONGEST_LABEL else {}
 
 
 class Permission(Value, frozen=True, order=True):

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 
 from pkg.aws.client import Aws, filters, tag_dict
 from pkg.k8s.meta import Json
 from pkg.model.network import Subnet, SubnetRequest
 from pkg.model.problems import ConfigError
+from pkg.model.regexes import wildcard_match
 from pkg.model.settings import Settings
 from pkg.networking.memo import Memo
 
@@ -32,7 +32,7 @@ def _decode(found: Json) -> Subnet:
 
 def _has_tags(subnet: Subnet, wanted: dict[str, tuple[str, ...]]) -> bool:
     return all(
-        key in subnet.tags and (not patterns or any(fnmatchcase(subnet.tags[key], pattern) for pattern in patterns))
+        key in subnet.tags and (not patterns or any(wildcard_match(pattern, subnet.tags[key]) for pattern in patterns))
         for key, patterns in wanted.items()
     )
 

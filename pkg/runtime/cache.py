@@ -8,7 +8,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic
 
-from pkg.k8s.meta import Kind, T
+from pkg.k8s.meta import Kind, Object, Ref, T
+from pkg.runtime.failures import report_unexpected
 
 # (old, new, initial). One of old and new may be None; `initial` marks an object that was there before we looked.
 Handler = Callable[[T | None, T | None, bool], None]
@@ -49,7 +50,7 @@ class Cache(Generic[T]):
         """Returns the function that ends the subscription."""
         with self._changing:
             for obj in self.all() if replay else ():
-                handler(None, obj, True)
+                self._notify(handler, None, obj, True)
             self._handlers = [*self._handlers, handler]
 
         def cancel() -> None:
@@ -122,7 +123,15 @@ class Cache(Generic[T]):
                 self._objects[key] = new
         initial = not self.synced.is_set()
         for handler in self._handlers:
+            self._notify(handler, old, new, initial)
+
+    def _notify(self, handler: Handler[T], old: T | None, new: T | None, initial: bool) -> None:
+        """A handler that fails on one object must still hear of the others, and so must the other handlers."""
+        try:
             handler(old, new, initial)
+        except Exception:
+            obj = new or old
+            report_unexpected("cache", obj and obj.ref)
 
 
 class Caches:
@@ -140,6 +149,9 @@ class Caches:
     def __iter__(self) -> Iterator[Cache[Any]]:
         return iter(self._caches.values())
 
+    def find(self, ref: Ref) -> Object | None:
+        return next((cache.get(ref.key) for cache in self if cache.kind.name == ref.kind), None)
+
     @property
     def synced(self) -> bool:
         """False while any first list is under way, that of an informer that started late included."""
@@ -147,4 +159,4 @@ class Caches:
 
 
 def intent_changed(old: T | None, new: T | None) -> bool:
-    return old is None or new is None or old.intent() != new.intent()
+    return old is None or new is None or old.unreadable != new.unreadable or old.intent() != new.intent()

@@ -13,6 +13,7 @@ import msgspec
 from pkg.k8s.api import ApiError
 from pkg.k8s.client import Client
 from pkg.k8s.meta import Json
+from pkg.k8s.names import ObjectName
 from pkg.runtime.clock import Clock
 from pkg.runtime.fence import Fence
 from pkg.runtime.log import Log
@@ -40,12 +41,13 @@ class Election:
         client: Client,
         namespace: str,
         name: str,
-        lead: Callable[[Fence], Leadership],
+        lead: Callable[[Fence, bool], Leadership],
         clock: Clock,
         timing: LeaseTiming,
     ) -> None:
+        """`lead` gets the fence, and whether this replica has stood by while another may have led."""
         self._client, self._name, self._lead, self._clock, self._timing = client, name, lead, clock, timing
-        self._leases = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+        self._leases = f"/apis/coordination.k8s.io/v1/namespaces/{ObjectName(namespace, name).namespace}/leases"
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self._seen: Json | None = None
         self._seen_at = 0.0
@@ -64,16 +66,18 @@ class Election:
             self.thread.join(8)
 
     def _run(self) -> None:
+        stood_by = False
         while not self._stopped.is_set():
             sent = self._clock.monotonic()
             if self._claim():
-                self._hold(Fence(self._clock, sent + self._timing.writable))
+                self._hold(Fence(self._clock, sent + self._timing.writable), stood_by)
+            stood_by = True
             self._stopped.wait(self._timing.poll)
 
-    def _hold(self, fence: Fence) -> None:
+    def _hold(self, fence: Fence, stood_by: bool) -> None:
         log.info("became the leader", identity=self.identity)
         LEADER.labels(self._name).set(1)
-        leadership = self._lead(fence)
+        leadership = self._lead(fence, stood_by)
         while not self._stopped.wait(self._timing.renew) and fence.open:
             sent = self._clock.monotonic()
             held = self._claim()

@@ -42,9 +42,10 @@ class Events:
 
     def warning(self, obj: Object, reason: str, message: str) -> None:
         if self._record(obj, "Warning", reason, message):
-            log.warning(message, object=obj.ref, reason=reason)
+            log.warning(message[:_MESSAGE_LIMIT], object=obj.ref, reason=reason)
 
     def _record(self, obj: Object, severity: str, reason: str, message: str) -> bool:
+        message = message[:_MESSAGE_LIMIT]
         now, identity = self._clock.now(), (obj.metadata.uid, reason, message)
         with self._lock:
             if now - self._recorded.get(identity, 0) < _REPEAT_AFTER or len(self._unsent) >= _BACKLOG:
@@ -53,7 +54,7 @@ class Events:
             self._recorded[identity] = now
             if len(self._recorded) > _REMEMBERED:
                 del self._recorded[next(iter(self._recorded))]
-            name = f"{obj.name[:230]}.{next(self._serial):x}"
+            name = f"{obj.name[:230].rstrip('.-')}.{next(self._serial):x}"
             involved = {"apiVersion": self._versions[obj.KIND], "kind": obj.KIND, "name": obj.name}
             self._unsent[name] = _Unsent(
                 {
@@ -61,7 +62,7 @@ class Events:
                     "involvedObject": involved | {"namespace": obj.namespace, "uid": obj.metadata.uid},
                     "type": severity,
                     "reason": reason,
-                    "message": message[:_MESSAGE_LIMIT],
+                    "message": message,
                     "source": {"component": "lbc"},
                     "firstTimestamp": timestamp(now),
                     "lastTimestamp": timestamp(now),

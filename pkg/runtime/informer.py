@@ -1,5 +1,6 @@
 """Keeps a cache equal to the API server: a paged list, then a watch, and a new list when the watch has expired."""
 
+import queue
 import random
 import threading
 from collections.abc import Iterator
@@ -10,14 +11,18 @@ import msgspec
 
 from pkg.k8s.api import PROTOBUF_MAGIC, ApiError
 from pkg.k8s.client import Client, Stream
+from pkg.k8s.decoding import decode_json, read_object
 from pkg.k8s.meta import Meta, Page, Struct, T
+from pkg.k8s.names import ObjectName
 from pkg.runtime.cache import Cache
 from pkg.runtime.clock import backoff
+from pkg.runtime.failures import report_unexpected
 from pkg.runtime.log import Log
 
 log = Log("informer")
 W = TypeVar("W")
 _GONE = 410
+_MOST_CRASHES = 5
 
 
 class _ListMeta(Struct, frozen=True):
@@ -36,7 +41,7 @@ class _Event(msgspec.Struct, Generic[W], gc=False):
 
 
 class _Bare(Struct, frozen=True):
-    """A bookmark, an error, or an object of which nothing else can be read."""
+    """A bookmark or an error."""
 
     metadata: Meta = Meta()
     code: int = 0
@@ -55,7 +60,7 @@ class Informer(Generic[T]):
         cache: Cache[T],
         namespace: str = "",
         *,
-        name: str = "",
+        only: ObjectName | None = None,
         page_size: int = 500,
         silence: float = 75,
         discovery_period: float = 10,
@@ -63,7 +68,7 @@ class Informer(Generic[T]):
         """`silence` is longer than the server's minute between bookmarks. An optional kind may lack its CRD."""
         self._client, self._cache, self.kind = client, cache, cache.kind
         self._path = self.kind.path(namespace)
-        self._selector = {"fieldSelector": f"metadata.name={name}"} if name else {}
+        self._selector = {"fieldSelector": f"metadata.name={only.name}"} if only else {}
         self._page_size = page_size
         self._silence, self._discovery_period = silence, discovery_period
         self._pages = msgspec.json.Decoder(_Page[self.kind.wire_type])  # type: ignore[name-defined]
@@ -72,6 +77,9 @@ class Informer(Generic[T]):
         self._stream: Stream | None = None
         self._version = ""
         self._failures = 0
+        self._crashes = 0  # unexpected errors since the last event
+        self._relists: queue.SimpleQueue[threading.Event] = queue.SimpleQueue()  # asked for, and not yet begun
+        self._woken = threading.Event()
         self.served = not self.kind.optional
         self.thread = threading.Thread(target=self._run, name=f"informer-{self.kind.plural}", daemon=True)
 
@@ -80,6 +88,22 @@ class Informer(Generic[T]):
 
     def stop(self) -> None:
         self._stopped.set()
+        self._interrupt()
+
+    def relist(self) -> threading.Event:
+        """List afresh. The event is set once the cache is at least as new as the API server is now."""
+        done = threading.Event()
+        self._relists.put(done)
+        self._interrupt()
+        return done
+
+    @property
+    def broken(self) -> bool:
+        """It keeps failing for a reason that waiting will not mend."""
+        return self._crashes >= _MOST_CRASHES
+
+    def _interrupt(self) -> None:
+        self._woken.set()
         if stream := self._stream:
             stream.interrupt()
 
@@ -95,13 +119,31 @@ class Informer(Generic[T]):
         return self._cache.readable
 
     def _run(self) -> None:
+        waiting: list[threading.Event] = []
         while not self._stopped.is_set():
+            self._woken.clear()
+            while not self._relists.empty():
+                waiting.append(self._relists.get())
+                self._version = ""
             try:
                 if self.served or self._discover():
                     self._version = self._version or self._cache.replace(self._list())
+                _set_all(waiting)
+                if self.served:
                     self._watch()
+                else:
+                    self._pause(self._discovery_period)
             except (ApiError, msgspec.DecodeError) as error:
-                self._recover(error)
+                self._recover(error, waiting)
+            except Exception:
+                report_unexpected("informer", self.kind.name)
+                self._crashes += 1
+                self._version = ""
+                self._pause(backoff(self._crashes, 0.1, 10))
+
+    def _pause(self, seconds: float) -> None:
+        if not self._stopped.is_set():
+            self._woken.wait(seconds)
 
     def _discover(self) -> bool:
         if self._client.serves(self.kind):
@@ -110,12 +152,11 @@ class Informer(Generic[T]):
         else:
             self._cache.readable = False
             self._cache.replace([])
-            self._stopped.wait(self._discovery_period)
         return self.served
 
-    def _recover(self, error: Exception) -> None:
+    def _recover(self, error: Exception, waiting: list[threading.Event]) -> None:
         status = error.status if isinstance(error, ApiError) else 0
-        if self._stopped.is_set():
+        if self._stopped.is_set() or self._woken.is_set():
             return
         # A version that is "too large" comes from a store that was restored, or from a server that lags.
         if status in (_GONE, 404) or "Too large resource version" in str(error):
@@ -125,52 +166,48 @@ class Informer(Generic[T]):
             self.served = self._cache.readable = False
             self._version = ""
             self._cache.synced.set()
+            _set_all(waiting)
             if status == 403:
                 log.warning("may not list a kind, so Gateways are left as they are", kind=self.kind.name)
-                self._stopped.wait(self._discovery_period * 6)
+                self._pause(self._discovery_period * 6)
         elif status == 404:
             log.error("a CRD is missing: apply config/crds", kind=self.kind.name)
         elif status != _GONE:
             log.warning("cannot watch; will retry", kind=self.kind.name, error=error)
-        self._stopped.wait(backoff(self._failures, 0.1, 10) * random.uniform(0.5, 1))
+        self._pause(backoff(self._failures, 0.1, 10) * random.uniform(0.5, 1))
 
     def _list(self) -> Iterator[tuple[list[T], str]]:
         """The server encodes the next page while we store this one."""
         with ThreadPoolExecutor(1) as ahead:
-            following: Future[bytes] | None = ahead.submit(self._fetch, "")
+            token = ""
+            following: Future[bytes] | None = ahead.submit(self._fetch, token)
             while following:
-                page = self._read_page(following.result())
-                following = ahead.submit(self._fetch, page.token) if page.token else None
+                page = self._read_page(following.result(), token)
+                token = page.token
+                following = ahead.submit(self._fetch, token) if token else None
                 yield list(page.items), page.version
                 del page  # it holds megabytes
 
-    def _read_page(self, data: bytes) -> Page:
+    def _read_page(self, data: bytes, token: str) -> Page:
         if self.kind.protobuf and data.startswith(PROTOBUF_MAGIC):
-            found = self.kind.protobuf(data)
-            return found._replace(items=map(self.kind.slim, found.items))
+            try:
+                listed = self.kind.protobuf(data)
+                return listed._replace(items=map(self.kind.slim, listed.items))
+            except ValueError:
+                data = self._fetch(token, json=True)
         try:
-            page = self._pages.decode(data)
+            page = decode_json(self._pages, data)
             objects = [self.kind.slim(item) for item in page.items or ()]
-        except msgspec.ValidationError:
-            page = _raw_pages.decode(data)
-            objects = [obj for item in page.items or () if (obj := self._decode(item))]
+        except ValueError:
+            page = decode_json(_raw_pages, data)
+            objects = [read_object(self.kind, item) for item in page.items or ()]
         return Page(objects, page.metadata.resource_version, page.metadata.token)
 
-    def _fetch(self, token: str) -> bytes:
+    def _fetch(self, token: str, json: bool = False) -> bytes:
         query: dict[str, str | int] = {"limit": self._page_size, **self._selector}
         query |= {"continue": token} if token else {}
-        seconds, protobuf = max(self._silence, 5), self.kind.protobuf is not None
+        seconds, protobuf = max(self._silence, 5), self.kind.protobuf is not None and not json
         return self._client.request("GET", self._path, query=query, seconds=seconds, protobuf=protobuf)
-
-    def _decode(self, data: msgspec.Raw) -> T | None:
-        """One object that cannot be read must not stop its kind. What we last knew of it stands."""
-        try:
-            return self.kind.decode(data)
-        except msgspec.ValidationError as error:
-            meta = _bare.decode(data).metadata
-            key = f"{meta.namespace}/{meta.name}".lstrip("/")
-            log.error("cannot read an object", kind=self.kind.name, key=key, error=error)
-            return self._cache.get(key)
 
     def _watch(self) -> None:
         query: dict[str, str | int] = {
@@ -182,28 +219,34 @@ class Informer(Generic[T]):
             **self._selector,
         }
         self._stream = self._client.watch(self._path, query, self._silence)
-        if self._stopped.is_set():
+        if self._stopped.is_set() or self._woken.is_set():
             self._stream.interrupt()
         for line in self._stream:
             happened, obj = self._read_event(line)
-            self._failures = 0
             if obj:
                 self._version = obj.metadata.resource_version
                 self._cache.observe(obj, deleted=happened == "DELETED")
-        self._stopped.wait(0.05)  # a proxy that ends every watch at once must not make us spin
+            self._failures = 0
+            self._crashes = 0
+        self._pause(0.05)  # a proxy that ends every watch at once must not make us spin
 
     def _read_event(self, line: bytes) -> tuple[str, T | None]:
         try:
-            change = self._changes.decode(line)
+            change = decode_json(self._changes, line)
             if change.type not in ("ERROR", "BOOKMARK"):
                 return change.type, self.kind.slim(change.object)
-        except msgspec.ValidationError:
+        except ValueError:
             pass
-        event = _events.decode(line)
+        event = decode_json(_events, line)
         if event.type == "ERROR":
             failure = _bare.decode(event.object)
             raise ApiError(failure.code, failure.message)
         if event.type == "BOOKMARK":
             self._version = _bare.decode(event.object).metadata.resource_version
             return event.type, None
-        return event.type, self._decode(event.object)
+        return event.type, read_object(self.kind, event.object)
+
+
+def _set_all(events: list[threading.Event]) -> None:
+    while events:
+        events.pop().set()

@@ -51,6 +51,9 @@ def log_to_stderr(level: str) -> None:
 
 
 def _thread_died(failure: threading.ExceptHookArgs) -> None:
+    from pkg.runtime.failures import UNEXPECTED_ERRORS  # that module logs through this one
+
+    UNEXPECTED_ERRORS.inc()
     fields = {"thread": failure.thread and failure.thread.name}
     logging.getLogger("lbc").error("unexpected error", exc_info=failure.exc_value, extra={"fields": fields})
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from pkg.k8s.client import Client
-from pkg.k8s.meta import Kind, T, split_key
+from pkg.k8s.meta import Kind, T
+from pkg.k8s.names import ObjectName
 from pkg.runtime.cache import Cache
 from pkg.runtime.informer import Informer
 
@@ -16,20 +17,20 @@ class NamedWatches:
         self._lock = threading.Lock()
         self._watches: dict[tuple[Kind[Any], str], tuple[Informer[Any], Cache[Any]]] = {}
 
-    def get(self, kind: Kind[T], key: str) -> T | None:
+    def get(self, kind: Kind[T], name: ObjectName) -> T | None:
+        key = str(name)
         watch = self._watches.get((kind, key))
         if watch and watch[1].synced.is_set():
             cached: T | None = watch[1].get(key)
             return cached
-        found = self._client.get(kind, key)  # unlike the informer, this tells the caller when it is forbidden
+        found = self._client.get(kind, name)  # unlike the informer, this tells the caller when it is forbidden
         with self._lock:
             if (kind, key) not in self._watches:
                 cache = Cache(kind)
                 if found:
                     cache.observe(found)  # so that the first list reports only a real difference
                 cache.subscribe(lambda old, new, _: self._changed(kind, old, new, False), replay=False)
-                namespace, name = split_key(key)
-                informer = Informer(self._client, cache, namespace, name=name)
+                informer = Informer(self._client, cache, name.namespace, only=name)
                 self._watches[kind, key] = informer, cache
                 informer.start()
         return found

@@ -67,7 +67,7 @@ class Queue:
         return None
 
     def done(self, key: str, debounce: float = 0) -> None:
-        """With `debounce`, the key is not handed out again for that long, so that a burst of events becomes one pass."""
+        """The key is not handed out again for `debounce` seconds, so that a burst of events becomes one pass."""
         with self._changed:
             del self._active[key]
             if debounce:

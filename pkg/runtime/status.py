@@ -14,6 +14,7 @@ from pkg.k8s.api import ApiError
 from pkg.k8s.meta import Json, Kind, Object, T
 from pkg.runtime.cache import Caches
 from pkg.runtime.clock import Clock
+from pkg.runtime.failures import contained
 from pkg.runtime.log import Log
 from pkg.runtime.priority import Priority, RequeueAfter
 from pkg.runtime.workers import Result, Workers
@@ -82,7 +83,11 @@ class Statuses:
         failed = False
         for wish in wishes:
             obj = self._caches[kind].get(object_key)
-            if obj and obj.metadata.uid == wish.uid and (patch := wish.patch_for(obj)):
+            patch = None
+            if obj and obj.metadata.uid == wish.uid:
+                with contained("status", obj.ref):
+                    patch = wish.patch_for(obj)
+            if obj and patch:
                 try:
                     self._writer.patch(kind, obj, patch, status="status" in patch, strategic=wish.strategic)
                 except ApiError as error:

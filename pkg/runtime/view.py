@@ -2,6 +2,9 @@
 
 A view records each key or index before it looks, misses included. There is thus no table of which kind wakes which,
 and no moment at which an event can be missed.
+
+A view raises Undetermined for an unreadable object, so no caller can take one for absent, or act on half of it. A
+caller that deals with such objects itself passes `partial=True`.
 """
 
 import contextlib
@@ -9,11 +12,26 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from pkg.k8s.meta import Kind, T
+from pkg.k8s.meta import Kind, Object, T
+from pkg.k8s.names import ObjectName
+from pkg.model.problems import Undetermined
 from pkg.runtime.cache import Caches, intent_changed
 
 Read = tuple[Kind[Any], str, str]  # kind, index ("" for the key itself, "*" for everything), value
-Fetch = Callable[[Kind[Any], str], Any]
+Fetch = Callable[[Kind[Any], ObjectName], Any]
+
+
+def why_unreadable(obj: Object) -> Undetermined:
+    return Undetermined(
+        f"{obj.ref} cannot be read ({obj.metadata.unreadable}), so what depends on it stays as it is deployed",
+        "Correct that field, or install the CRD of a version that this controller supports",
+    )
+
+
+def require_readable(*objects: Object) -> None:
+    for obj in objects:
+        if obj.unreadable:
+            raise why_unreadable(obj)
 
 
 class View:
@@ -21,18 +39,40 @@ class View:
         """`fetch` reads the kinds that have no cache, by name."""
         self._caches, self._fetch, self._record = caches, fetch, record
 
-    def get(self, kind: Kind[T], key: str) -> T | None:
-        self._record((kind, "", key))
-        found: T | None = self._caches[kind].get(key) if kind in self._caches else self._fetch(kind, key)
-        return found
+    def get(self, kind: Kind[T], key: str, *, partial: bool = False) -> T | None:
+        obj = self._get(kind, key)
+        if obj and not partial:
+            require_readable(obj)
+        return obj
 
-    def find(self, kind: Kind[T], index: str, value: str) -> list[T]:
+    def find(self, kind: Kind[T], index: str, value: str, *, partial: bool = False) -> list[T]:
+        objects = self._find(kind, index, value)
+        if not partial:
+            require_readable(*objects)
+        return objects
+
+    def all(self, kind: Kind[T], *, partial: bool = False) -> list[T]:
+        self._record((kind, "*", ""))
+        objects = sorted(self._caches[kind].all(), key=lambda obj: obj.key)
+        if not partial:
+            require_readable(*objects)
+        return objects
+
+    def fetch(self, kind: Kind[T], name: ObjectName) -> T | None:
+        """Read an object of a kind that has no cache."""
+        self._record((kind, "", str(name)))
+        obj: T | None = self._fetch(kind, name)
+        if obj:
+            require_readable(obj)
+        return obj
+
+    def _get(self, kind: Kind[T], key: str) -> T | None:
+        self._record((kind, "", key))
+        return self._caches[kind].get(key)
+
+    def _find(self, kind: Kind[T], index: str, value: str) -> list[T]:
         self._record((kind, index, value))
         return self._caches[kind].find(index, value)
-
-    def all(self, kind: Kind[T]) -> list[T]:
-        self._record((kind, "*", ""))
-        return sorted(self._caches[kind].all(), key=lambda obj: obj.key)
 
 
 class Dependencies:

@@ -10,12 +10,11 @@ from dataclasses import dataclass
 
 from pkg.runtime import metrics
 from pkg.runtime.clock import Clock, backoff
+from pkg.runtime.failures import report_unexpected
 from pkg.runtime.fence import NotLeader
-from pkg.runtime.log import Log
 from pkg.runtime.priority import Priority, RequeueAfter, Urgency, working_at
 from pkg.runtime.queue import Queue
 
-log = Log("worker")
 MAX_BACKOFF = 20.0
 
 
@@ -88,5 +87,5 @@ class Workers:
             return Result(requeue_after=1)  # the lease may yet be renewed; if not, this queue is closed
         except Exception:
             self._metrics.crashed()
-            log.exception("unexpected error", controller=self.name, key=key)
+            report_unexpected(self.name, key)
             return Result(failed=True)

@@ -2,6 +2,7 @@
 
 from pkg.k8s.api import Api, ApiError
 from pkg.k8s.meta import Json, Kind, T
+from pkg.k8s.names import ObjectName
 from pkg.runtime.cache import Caches
 from pkg.runtime.fence import Fence
 from pkg.runtime.priority import RequeueAfter
@@ -16,9 +17,9 @@ class Writer:
             self._caches[kind].assume(obj)
         return obj
 
-    def get(self, kind: Kind[T], key: str) -> T | None:
+    def get(self, kind: Kind[T], name: ObjectName) -> T | None:
         """Read past the caches."""
-        return self._api.get(kind, key)
+        return self._api.get(kind, name)
 
     def create(self, kind: Kind[T], body: Json) -> T:
         self._fence.check()
@@ -28,7 +29,7 @@ class Writer:
         """Replace or create a whole object of our own."""
         self._fence.check()
         try:
-            return self._api.update(kind, "{namespace}/{name}".format(**body["metadata"]), body)
+            return self._api.update(kind, ObjectName(body["metadata"]["namespace"], body["metadata"]["name"]), body)
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -39,15 +40,15 @@ class Writer:
         self._fence.check()
         body = body | {"metadata": body.get("metadata", {}) | {"uid": obj.metadata.uid}}
         try:
-            return self._written(kind, self._api.patch(kind, obj.key, body, status=status, strategic=strategic))
+            return self._written(kind, self._api.patch(kind, obj.object_name, body, status=status, strategic=strategic))
         except ApiError as error:
             if error.status == 404:
                 return None
             raise
 
-    def delete(self, kind: Kind[T], key: str, uid: str | None = None) -> None:
+    def delete(self, kind: Kind[T], name: ObjectName, uid: str | None = None) -> None:
         self._fence.check()
-        if remaining := self._api.delete(kind, key, uid):
+        if remaining := self._api.delete(kind, name, uid):
             self._written(kind, remaining)
 
     def add_finalizer(self, kind: Kind[T], obj: T, finalizer: str) -> None:

@@ -11,6 +11,7 @@ from pkg.k8s.core import Service
 from pkg.model.problems import Problems
 from pkg.model.settings import Settings
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
+from pkg.runtime.view import require_readable
 from pkg.service.balancer import build_balancer
 from pkg.service.listeners import build_listeners
 
@@ -34,6 +35,8 @@ def build_service(service: Service, context: Context) -> Build:
     reader = Reader(service, problems)
     if is_retained(service):
         return Build(None, context.state, leaving=[service])
+    if not service.deleting:
+        require_readable(service)
     if not wants_balancer(service, context.settings):
         unprotected = reader.value(nlb.ATTRIBUTES).get(DELETION_PROTECTION) == "false"
         return Build(Stack(stack_id, unprotected=unprotected), context.state, leaving=[service])

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any
 
 from pkg.sandbox.faults import require
@@ -57,8 +58,8 @@ def checked_filters(params: Json, paths: Mapping[str, str]) -> list[tuple[str, l
 def passes(item: Json, filters: Sequence[tuple[str, list[str]]], paths: Mapping[str, str]) -> bool:
     for name, wanted in filters:
         held = _values(item, name, paths)
-        patterns = [re.escape(text).replace(r"\*", ".*").replace(r"\?", ".") for text in wanted if _is_pattern(text)]
-        if held.isdisjoint(wanted) and not any(re.fullmatch(pattern, value) for pattern in patterns for value in held):
+        patterns = [_as_fnmatch(text) for text in wanted if _is_pattern(text)]
+        if held.isdisjoint(wanted) and not any(fnmatchcase(value, pattern) for pattern in patterns for value in held):
             return False
     return True
 
@@ -75,4 +76,9 @@ def _values(item: Json, name: str, paths: Mapping[str, str]) -> set[str]:
 
 
 def _is_pattern(value: str) -> bool:
-    return "*" in value or "?" in value
+    return "*" in value or "?" in value or "\\" in value
+
+
+def _as_fnmatch(pattern: str) -> str:
+    """A backslash takes the meaning from the character after it, and a bracket has none."""
+    return re.sub(r"\\([*?\\])|(\[)", lambda found: f"[{found[1] or found[2]}]", pattern)

@@ -1,0 +1,55 @@
+"""Users' regular expressions and wildcards. RE2 matches in linear time, so no pattern can hold the interpreter."""
+
+from functools import lru_cache
+from typing import Any
+
+_MOST_MEMORY = 1 << 20  # for one compiled pattern
+
+Regex = Any  # re2 has no type annotations
+
+
+@lru_cache(maxsize=1024)
+def compile_regex(pattern: str, ignore_case: bool = False) -> Regex | None:
+    """None if RE2 cannot read it."""
+    import re2  # most processes never meet a regular expression
+
+    options = re2.Options()
+    options.case_sensitive = not ignore_case
+    options.log_errors = False
+    options.max_mem = _MOST_MEMORY
+    try:
+        return re2.compile(pattern, options)
+    except (re2.error, UnicodeEncodeError):
+        return None
+
+
+def search(pattern: str, text: str, ignore_case: bool = False) -> Any:
+    """The first match, or None. A pattern that cannot be read matches nothing."""
+    regex = compile_regex(pattern, ignore_case)
+    return regex and regex.search(text)
+
+
+def wildcard_match(pattern: str, text: str) -> bool:
+    """`*` stands for any text, and `?` for one character."""
+    first, *others = pattern.split("*")
+    if not others:
+        return len(text) == len(first) and _fits(first, text, 0)
+    last = others.pop()
+    position = len(first)
+    end = len(text) - len(last)
+    if position > end or not _fits(first, text, 0) or not _fits(last, text, end):
+        return False
+    # Taking the earliest place for each piece is never wrong, so there is no need to backtrack.
+    for piece in others:
+        starts = range(position, end - len(piece) + 1)
+        start = next((start for start in starts if _fits(piece, text, start)), None)
+        if start is None:
+            return False
+        position = start + len(piece)
+    return True
+
+
+def _fits(piece: str, text: str, start: int) -> bool:
+    if "?" not in piece:
+        return text.startswith(piece, start)
+    return all(wanted in ("?", given) for wanted, given in zip(piece, text[start:], strict=False))

@@ -1,0 +1,27 @@
+"""Exceptions that no code expected. Each is logged with what was being worked on, and counted for an alert."""
+
+import contextlib
+from collections.abc import Iterator
+
+from prometheus_client import Counter
+
+from pkg.runtime.log import Log
+
+log = Log("failure")
+# It has no labels, so that the series exists before the first error and `increase` can see it.
+UNEXPECTED_ERRORS = Counter("awslbc_unexpected_errors_total", "Exceptions that no code expected")
+
+
+def report_unexpected(component: str, subject: object = None) -> None:
+    """Call it while handling the exception."""
+    UNEXPECTED_ERRORS.inc()
+    log.exception("unexpected error", component=component, object=subject)
+
+
+@contextlib.contextmanager
+def contained(component: str, subject: object = None) -> Iterator[None]:
+    """An exception in the block is reported, and the caller goes on with its other work."""
+    try:
+        yield
+    except Exception:
+        report_unexpected(component, subject)
