@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any
 
 from controller import metrics
+from controller.environment import Environment
 from controller.options import Options
-from controller.parts import Environment
 from controller.pipeline import Pipeline
 from controller.server import Server
 from controller.watching import Watching

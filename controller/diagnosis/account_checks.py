@@ -9,12 +9,11 @@ from pkg.k8s.core import NODE
 from pkg.model.network import SubnetRequest
 from pkg.model.problems import ConfigError
 from pkg.networking.interfaces import Host
-from pkg.runtime.view import View
 
 
 def credentials(pipeline: Pipeline) -> Iterator[Step]:
-    vpc_id = pipeline.parts.settings.aws_vpc_id
-    if pipeline.parts.discovery.vpc_cidrs("ipv4"):
+    vpc_id = pipeline.settings.aws_vpc_id
+    if pipeline.discovery.vpc_cidrs("ipv4"):
         yield ok(f"These AWS credentials can read {vpc_id}. The controller's own may differ")
     else:
         yield broken(f"These AWS credentials do not see {vpc_id}", "Use the cluster's account and region")
@@ -23,16 +22,16 @@ def credentials(pipeline: Pipeline) -> Iterator[Step]:
 def subnets(pipeline: Pipeline) -> Iterator[Step]:
     for scheme in ("internal", "internet-facing"):
         try:
-            found = pipeline.parts.discovery.subnets(SubnetRequest("application", scheme, "ipv4"))
+            found = pipeline.discovery.subnets(SubnetRequest("application", scheme, "ipv4"))
             yield ok(f"An {scheme} load balancer gets subnets in {', '.join(sorted(subnet.zone for subnet in found))}")
         except ConfigError as fault:
-            is_default = scheme == pipeline.parts.settings.default_load_balancer_scheme
+            is_default = scheme == pipeline.settings.default_load_balancer_scheme
             yield (broken if is_default else warning)(f"For an {scheme} ALB, {fault.wrong}", fault.remedy)
 
 
 def node_groups(pipeline: Pipeline) -> Iterator[Step]:
-    nodes = [node for node in pipeline.parts.caches[NODE].all() if node.instance_id]
-    guards = pipeline.parts.interfaces.guards([Host(node) for node in nodes])
+    nodes = [node for node in pipeline.caches[NODE].all() if node.instance_id]
+    guards = pipeline.interfaces.guards([Host(node) for node in nodes])
     faults = {found.remedy: found for found in guards if isinstance(found, ConfigError)}
     yield from (broken(f"Node rules have no place: {fault.wrong}", fault.remedy) for fault in faults.values())
     if not faults:
@@ -41,13 +40,12 @@ def node_groups(pipeline: Pipeline) -> Iterator[Step]:
 
 
 def orphans(pipeline: Pipeline) -> Iterator[Step]:
-    parts, sources = pipeline.parts, {found.source.prefix: found.source for found in pipeline.stacks}
-    view, steps = View(parts.caches, parts.writer.get), []
-    for live in sorted(parts.inventory.stacks(), key=lambda found: found.id):
+    sources = {found.source.prefix: found.source for found in pipeline.stacks}
+    view, steps = pipeline.view, []
+    for live in sorted(pipeline.inventory.stacks(), key=lambda found: found.id):
         source = sources.get(live.id.prefix)
-        if source and live.has_resources and parts.scope.sees(live) and live.id not in source.stacks(live.id, view):
-            tables = (live.balancers, live.groups, live.security_groups)
-            names = ", ".join(sorted({found.name for table in tables for found in table.values()}))
+        if source and live.has_resources and pipeline.scope.sees(live) and live.id not in source.stacks(live.id, view):
+            names = ", ".join(sorted({entry.resource.name for entry in live.entries.values() if not entry.parent}))
             steps.append(
                 warning(
                     f"{stack_label(live.id)} has gone, and left {names}",

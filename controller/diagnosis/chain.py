@@ -13,7 +13,6 @@ from pkg.k8s.ingress import INGRESS
 from pkg.k8s.meta import Kind, Object
 from pkg.k8s.pods import POD, Pod
 from pkg.model.stack import StackId
-from pkg.runtime.view import View
 
 KINDS: dict[str, Kind[Any]] = {
     "ingress": INGRESS,
@@ -25,21 +24,21 @@ KINDS: dict[str, Kind[Any]] = {
 
 
 def explain(run: Run, kind: Kind[Any], key: str) -> Iterator[Step]:
-    parts = run.parts
-    obj = parts.caches[kind].get(key) if kind in parts.caches else None
+    pipeline = run.pipeline
+    obj = pipeline.caches[kind].get(key) if kind in pipeline.caches else None
     if obj is None:
         yield broken(f"There is no {kind.name} {key}", "Check the name, and give the namespace with -n")
     elif isinstance(obj, Pod):
         yield from _pod(run, obj)
     elif kind is BINDING:
-        yield from binding_steps(parts, obj, 0)
+        yield from binding_steps(pipeline, obj, 0)
     elif stacks := _judge(run, obj):
         for stack_id in stacks:
             yield from _stack(run, obj, stack_id, run.stacks[stack_id])
-    elif kind is SERVICE and (bindings := parts.caches[BINDING].find("service", key)):
+    elif kind is SERVICE and (bindings := pipeline.caches[BINDING].find("service", key)):
         yield ok(f"{obj.ref} has no load balancer of its own, and is behind {len(bindings)} target group(s)")
         for binding in bindings:
-            yield from binding_steps(parts, binding, 1)
+            yield from binding_steps(pipeline, binding, 1)
     else:
         yield broken(
             f"{obj.ref} is not this controller's, and is behind no target group",
@@ -48,7 +47,7 @@ def explain(run: Run, kind: Kind[Any], key: str) -> Iterator[Step]:
 
 
 def _judge(run: Run, obj: Object) -> list[StackId]:
-    view, stacks = View(run.parts.caches, run.parts.writer.get), []
+    view, stacks = run.pipeline.view, []
     for reconciler in (found for found in run.pipeline.stacks if found.source.kind.name == obj.KIND):
         for stack_id in sorted(reconciler.source.stacks(StackId(reconciler.source.prefix, obj.key), view)):
             reconciler.reconcile(stack_id.name)
@@ -57,7 +56,7 @@ def _judge(run: Run, obj: Object) -> list[StackId]:
 
 
 def _stack(run: Run, obj: Object, stack_id: StackId, result: StackResult) -> Iterator[Step]:
-    parts, shared = run.parts, INGRESS.name == obj.KIND
+    pipeline, shared = run.pipeline, INGRESS.name == obj.KIND
     yield ok(
         f"{obj.ref} is this controller's" + (f", in the group {stack_id.name}" if "/" not in stack_id.name else "")
     )
@@ -65,7 +64,7 @@ def _stack(run: Run, obj: Object, stack_id: StackId, result: StackResult) -> Ite
         yield (broken if problem.blocking else warning)(
             f"{problem.object}: {problem.field}: {problem.wrong}", problem.remedy, 1
         )
-    live = parts.inventory.stack(stack_id).snapshot()
+    live = pipeline.inventory.stack(stack_id).snapshot()
     if not live.load_balancers:
         yield broken(
             "It has no load balancer", "Mend what is shown above, or see the controller's log and `lbc doctor`", 1
@@ -76,7 +75,9 @@ def _stack(run: Run, obj: Object, stack_id: StackId, result: StackResult) -> Ite
         yield (
             broken(f"{text}, but is not active yet", "Wait a few minutes", 1) if balancer.provisioning else ok(text, 1)
         )
-    if pending := [change for change in result.changes if change.owner in ("", str(obj.ref)) or not shared]:
+    if pending := [
+        change for change in result.changes if str(obj.ref) in change.owners or not (shared and change.owners)
+    ]:
         text = f"AWS is {len(pending)} change(s) behind the spec. The first: {pending[0]}"
         yield warning(text, "If it stays so, see the events of the object and the controller's log", 1)
     ids = {group.arn for group in live.target_groups if group.id.startswith(f"{obj.key}-") or not shared}
@@ -84,15 +85,15 @@ def _stack(run: Run, obj: Object, stack_id: StackId, result: StackResult) -> Ite
         others = {group.id for group in result.build.stack.target_groups if group.owner != str(obj.ref)}
         ids -= {group.arn for group in live.target_groups if group.id in others}
     for group in (found for found in live.target_groups if found.arn in ids and found.target_type != "alb"):
-        bindings = parts.caches[BINDING].find("arn", group.arn)
+        bindings = pipeline.caches[BINDING].find("arn", group.arn)
         if not bindings:
             yield broken(f"The target group {group.name} has no binding", "See the controller's log", 1)
         for binding in bindings:
-            yield from binding_steps(parts, binding, 1)
+            yield from binding_steps(pipeline, binding, 1)
 
 
 def _pod(run: Run, pod: Pod) -> Iterator[Step]:
-    caches = run.parts.caches
+    caches = run.pipeline.caches
     services = [
         found for found in caches[SERVICE].find("namespace", pod.namespace) if found.selects(pod.metadata.labels)
     ]
@@ -107,7 +108,7 @@ def _pod(run: Run, pod: Pod) -> Iterator[Step]:
     else:
         yield ok(f"{pod.ref} is selected by {', '.join(str(found.ref) for found in services)}")
     for binding in bindings.values():
-        yield from binding_steps(run.parts, binding, 1, pod)
+        yield from binding_steps(run.pipeline, binding, 1, pod)
     for name in (name for name in pod.gates if name not in bindings and pod.waits_for(name)):
         yield broken(
             f"Its gate for {name} is shut, and no such binding has it as a target",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from controller.diagnosis.steps import Step, broken, ok, warning
-from controller.parts import Parts
+from controller.pipeline import Pipeline
 from pkg.aws import lookups
 from pkg.aws.targets import Health, read_health
 from pkg.backend.resolver import Backend, Resolution, resolve
@@ -13,7 +13,6 @@ from pkg.k8s.pods import POD, Pod
 from pkg.model.problems import ConfigError
 from pkg.model.stack import Target
 from pkg.networking.interfaces import Host
-from pkg.runtime.view import View
 
 _REMEDIES = {
     "Target.ResponseCodeMismatch": "Make {check} answer with a success code, or change the check's path or codes",
@@ -23,10 +22,10 @@ _REMEDIES = {
 }
 
 
-def binding_steps(parts: Parts, binding: Binding, depth: int, only: Pod | None = None) -> Iterator[Step]:
+def binding_steps(pipeline: Pipeline, binding: Binding, depth: int, only: Pod | None = None) -> Iterator[Step]:
     spec = binding.spec
     groups = lookups.describe(
-        aws := parts.aws.as_role(spec.iam_role_arn_to_assume, spec.assume_role_external_id),
+        aws := pipeline.aws.as_role(spec.iam_role_arn_to_assume, spec.assume_role_external_id),
         lookups.GROUP,
         [spec.target_group_arn or spec.target_group_name],
     )
@@ -38,7 +37,7 @@ def binding_steps(parts: Parts, binding: Binding, depth: int, only: Pod | None =
         f"{binding.ref} fills {group['TargetGroupName']} from {binding.service_key}:{spec.service_ref.port}", depth
     )
     try:
-        resolution = resolve(binding, View(parts.caches, parts.writer.get), parts.caches[POD], parts.settings)
+        resolution = resolve(binding, pipeline.view, pipeline.caches[POD], pipeline.settings)
     except ConfigError as fault:
         yield broken(fault.wrong, fault.remedy, depth + 1)
         return
@@ -46,17 +45,19 @@ def binding_steps(parts: Parts, binding: Binding, depth: int, only: Pod | None =
         t: found for t, found in resolution.targets.items() if not (only and found.pod) or found.pod.key == only.key
     }
     if not targets:
-        yield _without_targets(parts, binding, resolution, only, depth + 1)
+        yield _without_targets(pipeline, binding, resolution, only, depth + 1)
         return
     health, closed = (
         read_health(aws, group["TargetGroupArn"]),
-        {} if spec.iam_role_arn_to_assume else _closed(parts, group, targets),
+        {} if spec.iam_role_arn_to_assume else _closed(pipeline, group, targets),
     )
     for target, backend in sorted(targets.items()):
         yield _target(binding, group, (target, backend), health.get(target), closed.get(target), depth + 1)
 
 
-def _without_targets(parts: Parts, binding: Binding, resolution: Resolution, only: Pod | None, depth: int) -> Step:
+def _without_targets(
+    pipeline: Pipeline, binding: Binding, resolution: Resolution, only: Pod | None, depth: int
+) -> Step:
     service = resolution.service
     assert service
     if binding.spec.target_type == "instance":
@@ -65,7 +66,7 @@ def _without_targets(parts: Parts, binding: Binding, resolution: Resolution, onl
         )
     selected = [
         pod
-        for pod in parts.caches[POD].all()
+        for pod in pipeline.caches[POD].all()
         if pod.namespace == service.namespace and service.selects(pod.metadata.labels)
     ]
     pods = [only] if only else selected
@@ -89,13 +90,13 @@ def _without_targets(parts: Parts, binding: Binding, resolution: Resolution, onl
     )
 
 
-def _closed(parts: Parts, group: Json, targets: dict[Target, Backend]) -> dict[Target, str]:
+def _closed(pipeline: Pipeline, group: Json, targets: dict[Target, Backend]) -> dict[Target, str]:
     """For each target that the load balancer cannot reach, why."""
-    balancers = lookups.describe(parts.aws, lookups.BALANCER, group.get("LoadBalancerArns", ()))
+    balancers = lookups.describe(pipeline.aws, lookups.BALANCER, group.get("LoadBalancerArns", ()))
     sources = {found for balancer in balancers for found in balancer.get("SecurityGroups", ())}
     hosts = [Host(b.node, t.id, b.pod.has_own_interface) if b.pod else Host(b.node) for t, b in targets.items()]
-    interfaces = parts.interfaces.groups_of(hosts) if balancers else [()] * len(hosts)
-    rules = lookups.security_groups_by_id(parts.aws, {found for groups in interfaces for found in groups})
+    interfaces = pipeline.interfaces.groups_of(hosts) if balancers else [()] * len(hosts)
+    rules = lookups.security_groups_by_id(pipeline.aws, {found for groups in interfaces for found in groups})
     closed = {}
     for target, groups in zip(targets, interfaces, strict=True):
         check = group["HealthCheckPort"]

@@ -1,25 +1,20 @@
 """A plan as JSON. Every output format is made from this, and docs/cli.md describes it."""
 
+import dataclasses
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from controller.planning.manifests import Finding
 from controller.planning.naming import Namer
 from controller.planning.run import Results
-from pkg.deploy.plan import Change, Create, Delete, Plan, Reorder
+from pkg.deploy.change import Change, FieldChange, Verb
 from pkg.k8s.meta import Json
-from pkg.model.routing import Actions, Rule, targets_of
-from pkg.model.stack import Listener, LoadBalancer, SecurityGroup, Stack, StackId, TargetGroup, reference
+from pkg.model.routing import Actions, targets_of
+from pkg.model.stack import Listener, Stack, StackId, TargetGroup, reference
 
 VERSION = 1
 ACTIONS = ("create", "update", "replace", "delete")
-_FIXED: dict[type, tuple[str, ...]] = {
-    LoadBalancer: ("scheme",),
-    TargetGroup: ("target_type", "protocol", "protocol_version", "ip_address_type", "control_port"),
-    Listener: ("protocol",),
-    Rule: ("actions", "transforms"),
-}
 
 
 def stack_label(stack_id: StackId) -> str:
@@ -29,7 +24,7 @@ def stack_label(stack_id: StackId) -> str:
 
 def namer_for(results: Results, stack_id: StackId) -> Namer:
     build = results.stacks[stack_id].build
-    return Namer(results.parts, build.stack if build else None, results.parts.inventory.peek(stack_id).snapshot())
+    return Namer(results.pipeline, build.stack if build else None, results.pipeline.inventory.peek(stack_id).snapshot())
 
 
 def plan_document(results: Results) -> Json:
@@ -53,12 +48,12 @@ def plan_document(results: Results) -> Json:
         "assumptions": results.assumptions,
         "changes": changes,
         "stacks": stacks,
-        "nodeRules": [_named(rule, results) for rule in results.parts.node_rules.needed()],
+        "nodeRules": [_named(rule, results) for rule in results.pipeline.node_rules.needed()],
     }
 
 
 def _named(text: str, results: Results) -> str:
-    return text.replace(results.parts.backend_group.id() or "\0", "the shared backend group")
+    return text.replace(results.pipeline.backend_group.id() or "\0", "the shared backend group")
 
 
 def problem_entry(finding: Finding) -> Json:
@@ -86,47 +81,54 @@ def _fields(name: str, old: Any, new: Any) -> Iterator[Json]:
         yield {"name": name, "old": old, "new": new}
 
 
-def _identity(change: Change[Any]) -> tuple[str, str, str] | None:
-    resource = change.resource
-    if type(resource) not in _FIXED:
-        return None
-    return change.noun, change.parent, resource.identity if isinstance(resource, Rule) else resource.id
+def _identity(change: Change) -> tuple[str, str, str] | None:
+    return (change.noun, change.parent, getattr(change.resource, change.kind.identity)) if change.kind.fixed else None
 
 
-def _changes(plan: Plan, namer: Namer) -> Iterator[Json]:
-    created = {_identity(change) for change in plan if isinstance(change, Create)} - {None}
-    replaced = {
-        _identity(change): change for change in plan if isinstance(change, Delete) and _identity(change) in created
-    }
-    for change in plan:
-        old, resource = replaced.get(_identity(change)), change.resource
-        if old and isinstance(change, Create):
-            pairs = ((name, getattr(old.resource, name), getattr(resource, name)) for name in _FIXED[type(resource)])
-            fields = [field for name, was, now in pairs for field in _fields(name, namer.value(was), namer.value(now))]
-            yield _entry("replace", change.noun, change.name, fields, old.risk or change.risk)
-        elif isinstance(change, Reorder):
-            yield _entry("update", "rule order", change.name, [], "")
+def _changes(plan: Sequence[Change], namer: Namer) -> Iterator[Json]:
+    created = {_identity(change) for change in plan if change.verb is Verb.CREATE} - {None}
+    deletions = (change for change in plan if change.verb is Verb.DELETE)
+    replaced = {_identity(change): change for change in deletions if _identity(change) in created}
+    for change in _merged(plan):
+        old, kind = replaced.get(_identity(change)), change.kind
+        if old and change.verb is Verb.CREATE:
+            pairs = ((name, getattr(old.resource, name), getattr(change.resource, name)) for name in kind.fixed)
+            yield _entry("replace", kind.noun, change.name, _shown(pairs, namer), old.risk or change.risk)
+        elif kind.updated_as:
+            yield _entry("update", kind.updated_as, change.name, [], "")
         elif change is not old:
-            fields = [
-                field for name, was, now in change.fields for field in _fields(name, namer.value(was), namer.value(now))
-            ]
-            yield _entry(change.VERB, change.noun, change.name, fields or list(_essentials(change, namer)), change.risk)
+            fields = _shown(change.fields or _essentials(change), namer)
+            yield _entry(change.verb.value, kind.noun, change.name, fields, change.risk)
 
 
-def _essentials(change: Change[Any], namer: Namer) -> Iterator[Json]:
+def _merged(plan: Sequence[Change]) -> Iterable[Change]:
+    """The writes that update one resource are one change to its reader. Those that can drop traffic stay apart."""
+    merged: dict[object, Change] = {}
+    for change in plan:
+        key = (change.noun, change.name, change.parent, change.risk) if change.verb is Verb.UPDATE else change
+        if earlier := merged.get(key):
+            fields = {field.name: field for field in earlier.fields}
+            for field in change.fields:
+                first = fields.setdefault(field.name, field)
+                if isinstance(field.new, dict):
+                    fields[field.name] = FieldChange(field.name, field.old | first.old, first.new | field.new)
+                else:
+                    fields[field.name] = first._replace(new=field.new)
+            change = dataclasses.replace(earlier, fields=tuple(fields.values()))
+        merged[key] = change
+    return merged.values()
+
+
+def _shown(fields: Iterable[tuple[str, Any, Any]], namer: Namer) -> list[Json]:
+    return [entry for name, old, new in fields for entry in _fields(name, namer.value(old), namer.value(new))]
+
+
+def _essentials(change: Change) -> Iterator[tuple[str, Any, Any]]:
     """What a reader needs to know of something that comes or goes whole."""
-    shown: dict[type, tuple[str, ...]] = {
-        Rule: ("actions",),
-        Listener: ("default_actions", "certificate"),
-        LoadBalancer: ("type", "scheme"),
-        TargetGroup: ("target_type", "protocol"),
-    }
-    values = {name: getattr(change.resource, name) for name in shown.get(type(change.resource), ())}
-    if isinstance(change.resource, SecurityGroup):
-        values["permissions"] = sorted(change.resource.permissions)
-    for name, value in values.items():
-        sides = (None, namer.value(value or None))
-        yield from _fields(name, *(reversed(sides) if isinstance(change, Delete) else sides))
+    for name in change.kind.essentials:
+        value = getattr(change.resource, name)
+        value = (sorted(value) if isinstance(value, dict) else value) or None
+        yield (name, value, None) if change.verb is Verb.DELETE else (name, None, value)
 
 
 def _target_changes(results: Results) -> Iterator[Json]:
@@ -164,7 +166,9 @@ def _stack(stack: Stack, namer: Namer, results: Results) -> Json:
         }
 
     def group(found: TargetGroup) -> Json:
-        registered = results.parts.targets.known(namer.arn(reference(found.id)) or "") or found.balancer_targets or ()
+        registered = (
+            results.pipeline.targets.known(namer.arn(reference(found.id)) or "") or found.balancer_targets or ()
+        )
         check = found.health_check
         return {
             "name": found.name,

@@ -11,9 +11,9 @@ import msgspec
 from click.core import ParameterSource
 
 from controller.commands import run
+from controller.environment import Environment
 from controller.flag_parsing import BadFlag
 from controller.options import Options, options_of
-from controller.parts import Environment
 from controller.planning.admitting import admit
 from controller.planning.applying import applied
 from controller.planning.manifests import Manifests

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from controller.parts import Parts
+from controller.pipeline import Pipeline
 from pkg.k8s.bindings import BINDING
 from pkg.model.routing import Action, Cognito, FixedResponse, Forward, Jwt, Oidc, Redirect, Transform
 from pkg.model.stack import (
@@ -23,11 +23,11 @@ from pkg.model.stack import (
 class Namer:
     """For one stack, as it is wanted and as it is."""
 
-    def __init__(self, parts: Parts, wanted: Stack | None, live: Stack) -> None:
-        self._parts, self._live = parts, live
+    def __init__(self, pipeline: Pipeline, wanted: Stack | None, live: Stack) -> None:
+        self._pipeline, self._live = pipeline, live
         self.groups: dict[str, TargetGroup] = {group.arn: group for group in live.target_groups}
         self._names = {BACKEND_GROUP: "the shared backend group"}
-        self._names[parts.backend_group.id() or BACKEND_GROUP] = self._names[BACKEND_GROUP]
+        self._names[pipeline.backend_group.id() or BACKEND_GROUP] = self._names[BACKEND_GROUP]
         for stack in filter(None, (live, wanted)):
             named: list[SecurityGroup | LoadBalancer] = [*stack.security_groups, *stack.load_balancers]
             for found in named:
@@ -43,7 +43,7 @@ class Namer:
     def backend(self, group: str) -> str:
         """`namespace/service:port`, or else the target group's name."""
         known = self.groups.get(group)
-        bindings = [known.binding] if known and known.binding else self._parts.caches[BINDING].find("arn", group)
+        bindings = [known.binding] if known and known.binding else self._pipeline.caches[BINDING].find("arn", group)
         for binding in bindings:
             return f"{binding.namespace}/{binding.spec.service_ref.name}:{binding.spec.service_ref.port}"
         return known.name if known else group.partition(":targetgroup/")[2].partition("/")[0] or group

@@ -1,6 +1,6 @@
 """Following one request through planned or live load balancers."""
 
-import ipaddress
+import dataclasses
 from collections.abc import Iterator
 
 from controller.planning.document import namer_for, stack_label
@@ -9,17 +9,10 @@ from controller.planning.run import Results
 from pkg.aws.errors import AwsError
 from pkg.aws.targets import read_health
 from pkg.k8s.meta import Json
-from pkg.model.evaluation import Request, first_match, location, rewritten
-from pkg.model.routing import FixedResponse, Redirect, targets_of
-from pkg.model.stack import Listener, LoadBalancer, Stack, reference
-
-# A URL's scheme -> the listeners that can take it.
-_LISTENERS = {
-    "http": ("HTTP", "TCP", "TCP_UDP", "TCP_QUIC"),
-    "https": ("HTTPS", "TLS", "TCP", "TCP_UDP", "TCP_QUIC"),
-    "tcp": ("TCP", "TLS", "TCP_UDP", "TCP_QUIC"),
-    "udp": ("UDP", "QUIC", "TCP_UDP", "TCP_QUIC"),
-}
+from pkg.model.evaluation import Request
+from pkg.model.routing import targets_of
+from pkg.model.stack import Listener, Stack
+from pkg.model.traffic import Hop, TrafficModel
 
 
 def answers(
@@ -27,50 +20,39 @@ def answers(
 ) -> list[Json]:
     """DNS is not asked. The load balancers that have a rule for the request answer; failing that, all on its port."""
     found = []
+    request = dataclasses.replace(request, scheme=scheme, port=port)
     for stack_id, result in sorted(results.stacks.items()):
         wanted = result.build.stack if result.build else None
-        stack = results.parts.inventory.stack(stack_id).snapshot() if as_deployed else wanted
+        stack = results.pipeline.inventory.stack(stack_id).snapshot() if as_deployed else wanted
         for balancer in stack.load_balancers if stack else ():
-            for listener in (
-                one for one in balancer.listeners if one.port == port and one.protocol in _LISTENERS[scheme]
-            ):
-                if stack and via in (None, stack_id.name, stack_id.name.rpartition("/")[2], balancer.name):
-                    answer = _answer(results, namer_for(results, stack_id), listener, request, wanted)
-                    head = {"stack": stack_label(stack_id), "loadBalancer": balancer.name}
-                    found.append(head | answer | {"admitted": _admits(stack, balancer, port, request)})
+            if stack is None or via not in (None, stack_id.name, stack_id.name.rpartition("/")[2], balancer.name):
+                continue
+            model = TrafficModel(stack, balancer_id=balancer.id)
+            if listener := model.listener_for(request):
+                answer = _answer(
+                    results, namer_for(results, stack_id), listener, model.routed(listener, request), wanted
+                )
+                admitted = model.admits(request) if request.source else None
+                found.append(
+                    {"stack": stack_label(stack_id), "loadBalancer": balancer.name} | answer | {"admitted": admitted}
+                )
     return [one for one in found if one["rule"]] or [one for one in found if one["status"] != 404] or found
 
 
-def _admits(stack: Stack, balancer: LoadBalancer, port: int, request: Request) -> bool | None:
-    """None if that is unknown: with no source address, with a prefix list, or with groups that are not ours."""
-    groups = [g for g in stack.security_groups if {g.arn, reference(g.id)} & set(balancer.security_groups)]
-    sources = [rule.source for group in groups for rule in group.permissions if rule.from_port <= port <= rule.to_port]
-    if not request.source or not groups:
-        return None
-    if any(ipaddress.ip_address(request.source) in ipaddress.ip_network(source) for source in sources if "/" in source):
-        return True
-    return False if all("/" in source for source in sources) else None
-
-
-def _answer(results: Results, namer: Namer, listener: Listener, request: Request, wanted: Stack | None) -> Json:
-    rule = first_match(listener, request)
-    actions, sent = rule.actions if rule else listener.default_actions, rewritten(request, rule)
+def _answer(results: Results, namer: Namer, listener: Listener, hop: Hop, wanted: Stack | None) -> Json:
+    rule = hop.rule
+    actions = rule.actions if rule else listener.default_actions
     planned = [found for found in (wanted.listeners() if wanted else ()) if found.port == listener.port]
-    owners = {one.identity: one.owner for found in planned for one in reversed(found.rules)}
-    last, status, redirect = actions[-1], None, None
-    if isinstance(last, Redirect):
-        status, redirect = int(last.status_code[-3:]), location(last, sent, listener)
-    elif isinstance(last, FixedResponse):
-        status = int(last.status_code)
+    owners = {one.identity: one.owner for found in planned for one in (*reversed(found.rules), found.default_rule)}
+    host, path, query = hop.sent_as or ("", "", "")
     return {
         "listener": f"{listener.protocol} {listener.port}",
         "rule": rule and {"priority": listener.rules.index(rule) + 1, "conditions": rule.describe()},
-        "owner": (owners.get(rule.identity) if rule else next((one.owners.get("default") for one in planned), None))
-        or None,
+        "owner": owners.get((rule or listener.default_rule).identity) or None,
         "action": namer.actions(actions),
-        "status": status,
-        "location": redirect,
-        "rewritten": f"{sent.host}{sent.path}{'?' * bool(sent.query)}{sent.query}" if sent != request else None,
+        "status": None if targets_of(actions) else hop.status,
+        "location": hop.location,
+        "rewritten": f"{host}{path}{'?' * bool(query)}{query}" if hop.sent_as else None,
         "backends": [
             {
                 "name": namer.backend(target.group),
@@ -84,7 +66,7 @@ def _answer(results: Results, namer: Namer, listener: Listener, request: Request
 
 def _targets(results: Results, arn: str | None) -> Iterator[str]:
     try:
-        health = read_health(results.parts.aws, arn) if arn else {}
+        health = read_health(results.pipeline.aws, arn) if arn else {}
     except AwsError as error:
         yield f"(unknown: {error})"
         return

@@ -4,16 +4,16 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from controller.parts import Environment, Parts, Pass
+from controller.environment import Environment, Pass
 from controller.pipeline import Pipeline
 from controller.planning.manifests import Finding, Manifests
 from pkg.building.context import Build
-from pkg.deploy.plan import Plan
+from pkg.deploy.change import Change
 from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.gateway import GATEWAY
 from pkg.k8s.ingress import INGRESS
 from pkg.k8s.meta import Ref
-from pkg.model.evaluation import shadowed
+from pkg.model.overlap import shadowed
 from pkg.model.problems import Problem
 from pkg.model.stack import Stack, StackId, Target
 from pkg.runtime.clock import SkippingClock
@@ -25,14 +25,14 @@ _PATIENCE = 4.0  # work that is due later waits for the user, or for AWS
 @dataclass
 class StackResult:
     build: Build | None = None
-    changes: Plan = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
 
 @dataclass
 class Results:
     mode: str  # create, from or live
-    parts: Parts
+    pipeline: Pipeline
     manifests: Manifests
     stacks: dict[StackId, StackResult]
     targets: dict[str, tuple[list[Target], list[Target]]]  # by binding: who would join, and who would leave
@@ -54,7 +54,6 @@ class Run:
         tuning = dataclasses.replace(environment.tuning, audit_period=0)
         environment = dataclasses.replace(environment, tuning=tuning, observe=self._passed, observe_binding=self._bound)
         self.pipeline = Pipeline(environment, Fence(environment.clock))
-        self.parts = self.pipeline.parts
 
     def _passed(self, found: Pass) -> None:
         result = self.stacks.setdefault(found.stack_id, StackResult())
@@ -68,7 +67,9 @@ class Run:
     def finish(self) -> None:
         pipeline = self.pipeline
         stacks = [found.workers for found in pipeline.stacks]
-        others = [found for found in pipeline.workers if found not in stacks and found is not self.parts.events.workers]
+        others = [
+            found for found in pipeline.workers if found not in stacks and found is not self.pipeline.events.workers
+        ]
         skipped = 0.0
         while True:
             busy = False
@@ -82,7 +83,7 @@ class Run:
                 break
             if not busy and due is not None:
                 self._clock.skip(max(due, 0.05))
-        self.parts.close()
+        pipeline.subscriptions.close()
 
     def results(self, mode: str, manifests: Manifests, assumptions: list[str]) -> Results:
         problems = [
@@ -91,18 +92,18 @@ class Run:
         users_own = (
             found
             for ref, found in self._faults.items()
-            if (b := self.parts.caches[BINDING].get(ref.key)) and not (b.stack and mode != "live")
+            if (b := self.pipeline.caches[BINDING].get(ref.key)) and not (b.stack and mode != "live")
         )
         problems += [problem for found in users_own for problem in found]
         findings = [*manifests.findings, *map(manifests.locate, dict.fromkeys([*problems, *self._ignored(manifests)]))]
         findings.sort(key=lambda found: (not found.problem.blocking, found.file, found.line, str(found.problem)))
         targets = {key: found for key, found in sorted(self._targets.items()) if found[0] or found[1]}
-        node_rules = self.parts.node_rules.preview()
-        return Results(mode, self.parts, manifests, self.stacks, targets, node_rules, sorted(assumptions), findings)
+        node_rules = self.pipeline.node_rules.preview()
+        return Results(mode, self.pipeline, manifests, self.stacks, targets, node_rules, sorted(assumptions), findings)
 
     def _ignored(self, manifests: Manifests) -> list[Problem]:
         builds = [found.build for found in self.stacks.values() if found.build]
-        judged = {obj.ref for build in builds for obj in (*build.serving, *build.broken, *build.leaving)}
+        judged = {ref for build in builds for ref in build.standings}
         judged |= {problem.object for found in self.stacks.values() for problem in found.problems}
         fields = {INGRESS: "spec.ingressClassName", GATEWAY: "spec.gatewayClassName"}
         return [
@@ -122,7 +123,7 @@ def _shadowed(result: StackResult) -> list[Problem]:
     stack = result.build.stack if result.build else None
     return [
         Problem(
-            Ref(*rule.owner.split()),
+            Ref.parse(rule.owner),
             "spec.rules",
             f"no request reaches its rule for {rule.describe()}: "
             f"the rule for {winner.describe()} of {winner.owner or 'the group'} comes first",

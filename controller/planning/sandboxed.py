@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 
-from controller.parts import Environment
+from controller.environment import Environment
 from controller.planning.admitting import admit, in_view
 from controller.planning.imagined_cluster import ImaginedCluster
 from controller.planning.manifests import Manifests

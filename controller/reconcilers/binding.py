@@ -1,49 +1,57 @@
 """The reconciler of TargetGroupBindings: what wakes one, and what becomes of gates whose binding does not exist."""
 
 from controller import metrics
-from controller.parts import Parts
-from controller.reconcilers.binding_pass import NAME, BindingPass, Memory
+from controller.reconcilers.binding_pass import NAME, BindingMemory, BindingPass, BindingServices
 from pkg.annotations import own
+from pkg.aws.errors import AwsError
 from pkg.backend import metrics as target_metrics
-from pkg.backend.gates import Gates
-from pkg.backend.poller import GatePoller
 from pkg.backend.watcher import PodWatcher
 from pkg.k8s.bindings import BINDING, BINDING_FINALIZER, Binding, gate_name
 from pkg.k8s.core import NAMESPACE, Namespace
 from pkg.k8s.endpoints import endpoints_kind
 from pkg.k8s.meta import seconds_of, split_key
 from pkg.k8s.pods import POD
-from pkg.networking.node_rules import sources_of
+from pkg.networking.node_needs import sources_of
 from pkg.runtime.cache import version_number
+from pkg.runtime.log import Log
 from pkg.runtime.priority import Priority
+from pkg.runtime.subscriptions import Subscriptions
 from pkg.runtime.workers import Result, Workers, soonest
+
+log = Log("targets")
 
 GATE_PATIENCE = 300.0
 _LIKELY_CHANGED = 3
 
 
 class BindingReconciler:
-    def __init__(self, parts: Parts) -> None:
-        self._parts, tuning = parts, parts.tuning
-        self._gates = Gates(parts.statuses, parts.clock)
-        self._poller = GatePoller(parts.caches[POD], self._gates, parts.clock)
-        self._memories: dict[str, Memory] = {}
-        workers = Workers(NAME, self._reconcile, parts.clock, tuning.binding_workers, tuning.binding_max_backoff)
-        self.workers, self._queue = [workers, self._poller.workers], workers.queue
-        self._dependencies = parts.dependencies(
+    def __init__(self, services: BindingServices, subscriptions: Subscriptions) -> None:
+        environment = services.environment
+        tuning, clock = environment.tuning, environment.clock
+        self._services = services
+        self._caches = environment.caches
+        self._endpoints = endpoints_kind(environment.settings.enable_endpoint_slices)
+        self._memories: dict[str, BindingMemory] = {}
+        workers = Workers(NAME, self._reconcile, clock, tuning.binding_workers, tuning.binding_max_backoff)
+        self._queue = workers.queue
+        self._node_rule_workers = Workers("nodeRules", self._sync_node_rules, clock, count=1)
+        self.workers = [workers, services.poller.workers, self._node_rule_workers]
+        self._dependencies = subscriptions.dependencies(
             lambda key, initial: self._queue.add(key, Priority.STARTUP if initial else Priority.ENDPOINTS)
         )
+        services.targets.on_drift = self._targets_have_drifted
         self._queue_latest_first()
-        parts.subscribe(BINDING, self._binding_changed)
-        parts.subscribe(NAMESPACE, self._namespace_changed)
-        watcher = PodWatcher(parts.caches, endpoints_kind(parts.settings.enable_endpoint_slices), self._queue.add)
-        self.stop_watching_pods = parts.subscribe(POD, watcher.changed)
+        subscriptions.subscribe(BINDING, self._binding_changed)
+        subscriptions.subscribe(NAMESPACE, self._namespace_changed)
+        watcher = PodWatcher(self._caches, self._endpoints, self._queue.add)
+        self.stop_watching_pods = subscriptions.subscribe(POD, watcher.changed)
 
     def _queue_latest_first(self) -> None:
         """What changed while nobody led sends no event. It is among the endpoints that changed last."""
-        caches = self._parts.caches
-        endpoints = caches[endpoints_kind(self._parts.settings.enable_endpoint_slices)]
-        latest = sorted(endpoints.all(), key=lambda found: -version_number(found.metadata.resource_version))
+        caches = self._caches
+        latest = sorted(
+            caches[self._endpoints].all(), key=lambda found: -version_number(found.metadata.resource_version)
+        )
         bindings = (binding for found in latest for binding in caches[BINDING].find("service", found.service or ""))
         for rank, binding in enumerate(bindings):
             self._queue.add(binding.key, Priority.ENDPOINTS if rank < _LIKELY_CHANGED else Priority.STARTUP)
@@ -57,7 +65,13 @@ class BindingReconciler:
 
     def _namespace_changed(self, old: Namespace | None, new: Namespace | None, initial: bool) -> None:
         if new and (found := own.gateless_termination(new.name, new.metadata.labels)):
-            self._parts.events.warning(new, "CheckSetting", "{}. {}.".format(*found))
+            self._services.events.warning(new, "CheckSetting", "{}. {}.".format(*found))
+
+    def _targets_have_drifted(self, arn: str) -> None:
+        for binding in self._caches[BINDING].find("arn", arn):
+            if memory := self._memories.get(binding.key):
+                memory.audit_due = True
+                self._queue.add(binding.key, Priority.ENDPOINTS)
 
     def audit(self) -> None:
         for key, memory in list(self._memories.items()):
@@ -65,48 +79,67 @@ class BindingReconciler:
             self._queue.add(key, Priority.AUDIT)
 
     def repair_node_rules(self) -> None:
-        parts = self._parts
-        parts.node_rules.forget()
-        for change in parts.node_rules.sync():
+        services = self._services
+        services.node_rules.forget()
+        for change in services.node_rules.sync():
             metrics.REPAIRS.labels("node rule").inc()
-            affected = (found for found in parts.caches[BINDING].all() if any(s in change for s in sources_of(found)))
+            affected = (found for found in self._caches[BINDING].all() if any(s in change for s in sources_of(found)))
             if binding := next(affected, None):
-                parts.events.warning(binding, "DriftRepaired", f"Something else had changed AWS. Had to {change}.")
+                services.events.warning(binding, "DriftRepaired", f"Something else had changed AWS. Had to {change}.")
+
+    def _sync_node_rules(self, key: str) -> Result:
+        """For what no binding's pass sees through, such as the rules of one that has gone."""
+        try:
+            self._services.node_rules.sync()
+        except AwsError as error:
+            log.warning("cannot change the node rules", error=error)
+            return Result(failed=True)
+        due = self._services.node_rules.seconds_until_due()
+        return Result(failed=True) if self._services.node_rules.is_behind else Result(requeue_after=due)
 
     def _reconcile(self, key: str) -> Result:
-        binding = self._parts.caches[BINDING].get(key)
-        if binding is None:
+        try:
+            return self._pass(key)
+        finally:
+            due = self._services.node_rules.seconds_until_due()
+            if due is not None and not self._services.environment.dry_run:
+                self._node_rule_workers.queue.add_after("all", Priority.EDIT, due)
+
+    def _pass(self, key: str) -> Result:
+        binding = self._caches[BINDING].get(key)
+        if binding is None or binding.cleaned_up:
             return self._without_binding(key)
         memory = self._memories.get(key)
         if memory is None or memory.uid != binding.metadata.uid:
-            memory = self._memories[key] = Memory(binding.metadata.uid)
+            memory = self._memories[key] = BindingMemory(binding.metadata.uid)
         with self._dependencies.view(key) as view:
-            return BindingPass(self._parts, self._gates, self._poller, binding, memory).run(view)
+            return BindingPass(self._services, binding, memory).run(view)
 
     def _without_binding(self, key: str) -> Result:
         """A gate may name a binding that is still to come."""
-        parts, (namespace, name) = self._parts, split_key(key)
+        services, (namespace, name) = self._services, split_key(key)
         existed = self._memories.pop(key, None)
         self._dependencies.forget(key)
-        self._poller.forget(key)
+        services.poller.forget(key)
         again, gate = None, gate_name(name)
-        named = parts.caches[BINDING].find("gate", f"{namespace}/{gate}")  # one with a long name, whose key differs
-        for pod in () if named else parts.caches[POD].find("gate", f"{namespace}/{gate}"):
+        named = self._caches[BINDING].find("gate", f"{namespace}/{gate}")
+        has_binding = any(not binding.cleaned_up for binding in named)  # one with a long name, whose key differs
+        for pod in () if has_binding else self._caches[POD].find("gate", f"{namespace}/{gate}"):
             if not pod.waits_for(gate):
                 continue
-            left = seconds_of(pod.metadata.creation_timestamp) + GATE_PATIENCE - parts.clock.now()
-            if existed or left <= 0:
-                self._gates.open(pod, gate, "NoBinding", f"There is no TargetGroupBinding {name}")
+            left = seconds_of(pod.metadata.creation_timestamp) + GATE_PATIENCE - services.environment.clock.now()
+            if existed or named or left <= 0:
+                services.gates.open(pod, gate, "NoBinding", f"There is no TargetGroupBinding {name}")
             else:
-                self._gates.keep_shut(pod, gate, "WaitingForBinding", f"There is no TargetGroupBinding {name} yet")
+                services.gates.keep_shut(pod, gate, "WaitingForBinding", f"There is no TargetGroupBinding {name} yet")
                 again = soonest(again, left)
         if existed:
             target_metrics.forget(namespace, name)
+            target_metrics.forget(namespace, gate)
             metrics.failing(Binding.KIND, key, False)
             metrics.pending_changes(f"{Binding.KIND}:{key}", 0)
-            parts.targets.forget(existed.arn)
-            if not parts.dry_run:
-                parts.node_rules.sync()
+            if not self._caches[BINDING].find("arn", existed.arn):
+                services.targets.forget(existed.arn)
         return Result(requeue_after=again)
 
 

@@ -3,8 +3,7 @@
 from functools import partial
 from typing import Any
 
-from controller.parts import Parts
-from controller.reconcilers.gateway import put_status
+from controller.reconcilers.gateway import GatewayStatuses
 from pkg.building.context import AssumedFacts, Context
 from pkg.gateway import filters, statuses
 from pkg.gateway.configuration import Fault, class_configuration
@@ -20,38 +19,54 @@ from pkg.k8s.gateway_settings import (
 )
 from pkg.k8s.meta import Json, Kind, Object
 from pkg.model.problems import ConfigError, Undetermined
+from pkg.model.settings import Settings
 from pkg.runtime.cache import intent_changed
+from pkg.runtime.events import Events
 from pkg.runtime.log import Log
 from pkg.runtime.priority import Priority, RequeueAfter
+from pkg.runtime.subscriptions import Subscriptions
 from pkg.runtime.view import View, require_readable
 from pkg.runtime.workers import Result, Workers
+from pkg.runtime.writer import Writer
 
 log = Log("gateway")
 _GONE = Fault("ParentRefDoesNotExist", "the parent does not exist", "Create it, or remove the reference")
 
 
 class GatewayParts:
-    def __init__(self, parts: Parts) -> None:
-        self._parts, served = parts, flavours(parts.settings)
+    def __init__(
+        self,
+        settings: Settings,
+        subscriptions: Subscriptions,
+        writer: Writer,
+        events: Events,
+        statuses: GatewayStatuses,
+    ) -> None:
+        self._settings = settings
+        self._caches = subscriptions.caches
+        self._writer = writer
+        self._events = events
+        self._statuses = statuses
+        served = flavours(settings)
         self._controllers = {flavour.controller for flavour in served}
         self._routes = [kind for flavour in served for kind in flavour.routes]
-        sets = [LISTENER_SET] if LISTENER_SET in parts.caches else []
+        sets = [LISTENER_SET] if LISTENER_SET in self._caches else []
         kinds: list[Kind[Any]] = [GATEWAY_CLASS, *CONFIGURATIONS, *self._routes, *sets]
         self._kinds = {kind.name: kind for kind in kinds}
-        self.workers = Workers("gatewayParts", self._reconcile, parts.clock, count=1)
-        self._dependencies = parts.dependencies(lambda key, initial: self.workers.queue.add(key, Priority.EDIT))
+        self.workers = Workers("gatewayParts", self._reconcile, statuses.clock, count=1)
+        self._dependencies = subscriptions.dependencies(lambda key, initial: self.workers.queue.add(key, Priority.EDIT))
         for kind in kinds:
-            parts.subscribe(kind, self._changed)
+            subscriptions.subscribe(kind, self._changed)
 
     def _changed(self, old: Object | None, new: Object | None, initial: bool) -> None:
         if (obj := new or old) and intent_changed(old, new):
             self.workers.queue.add(str(obj.ref), Priority.STARTUP if initial else Priority.EDIT)
 
     def _reconcile(self, key: str) -> Result:
-        if not self._parts.caches.synced:
+        if not self._caches.synced:
             raise RequeueAfter(0.2, "a kind whose CRD has just come is not listed yet")
         name, _, object_key = key.partition(" ")
-        obj = self._parts.caches[kind := self._kinds[name]].get(object_key)
+        obj = self._caches[kind := self._kinds[name]].get(object_key)
         if obj is None:
             self._dependencies.forget(key)
             return Result()
@@ -70,12 +85,12 @@ class GatewayParts:
             require_readable(obj)
         if isinstance(obj, Route):
             gone = {ref for ref in obj.spec.parent_refs if self._has_gone(ref, obj.namespace, view)}
-            put_status(self._parts, kind, obj, "gone", partial(self._without_stale_parents, gone))
+            self._statuses.put(kind, obj, "gone", partial(self._without_stale_parents, gone))
         elif isinstance(obj, ListenerSet):
             status = {"conditions": [statuses.unless(obj, name, _GONE) for name in ("Accepted", "Programmed")]}
             orphaned = self._has_gone(obj.spec.parent_ref, obj.namespace, view)
-            put_status(
-                self._parts, kind, obj, "gone", lambda now: status if orphaned and "listeners" in now.status else None
+            self._statuses.put(
+                kind, obj, "gone", lambda now: status if orphaned and "listeners" in now.status else None
             )
         elif not isinstance(obj, GatewayClass):
             self._guard(kind, obj, f"gateway.k8s.aws/{kind.plural}", view)
@@ -88,10 +103,10 @@ class GatewayParts:
     def _has_gone(self, ref: ParentRef, namespace: str, view: View) -> bool:
         parent = ref.target(namespace)
         kind, key = parent.kind, parent.key
-        if kind == ListenerSet.KIND and LISTENER_SET in self._parts.caches:
+        if kind == ListenerSet.KIND and LISTENER_SET in self._caches:
             found = view.get(LISTENER_SET, key)
             return found is None or self._has_gone(found.spec.parent_ref, found.namespace, view)
-        watched = self._parts.settings.watch_namespace
+        watched = self._settings.watch_namespace
         if kind != Gateway.KIND or (watched and not key.startswith(f"{watched}/")):
             return False
         gateway = view.get(GATEWAY, key)
@@ -118,11 +133,11 @@ class GatewayParts:
     def _guard(self, kind: Kind[Any], obj: Object, finalizer: str, view: View) -> None:
         """A class or configuration stays for as long as something uses it."""
         if not obj.deleting:
-            self._parts.writer.add_finalizer(kind, obj, finalizer)
+            self._writer.add_finalizer(kind, obj, finalizer)
         elif user := next(iter(self._users(obj, view)), None):
-            self._parts.events.warning(obj, "InUse", f"{user.ref} still uses it. It goes when nothing does.")
+            self._events.warning(obj, "InUse", f"{user.ref} still uses it. It goes when nothing does.")
         else:
-            self._parts.writer.remove_finalizer(kind, obj, finalizer)
+            self._writer.remove_finalizer(kind, obj, finalizer)
 
     def _users(self, obj: Object, view: View) -> list[Object]:
         if isinstance(obj, GatewayClass):
@@ -163,12 +178,12 @@ class GatewayParts:
         except Fault as found:
             fault = found
         status = {"conditions": [statuses.unless(gateway_class, "Accepted", fault)]}
-        put_status(self._parts, GATEWAY_CLASS, gateway_class, "accepted", lambda current: status)
+        self._statuses.put(GATEWAY_CLASS, gateway_class, "accepted", lambda current: status)
 
     def _judge_rule_configuration(self, kind: Kind[Any], found: RuleConfiguration, view: View) -> None:
         status = {"accepted": True, "message": "Accepted", "observedGeneration": found.metadata.generation}
         try:
-            filters.authentication(found.spec, found.namespace, Context(self._parts.settings, view, AssumedFacts()))
+            filters.authentication(found.spec, found.namespace, Context(self._settings, view, AssumedFacts()))
         except ConfigError as fault:
             status |= {"accepted": False, "message": str(fault)}
-        put_status(self._parts, kind, found, "accepted", lambda current: status)
+        self._statuses.put(kind, found, "accepted", lambda current: status)

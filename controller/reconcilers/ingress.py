@@ -1,25 +1,27 @@
 """Ingresses as a source of stacks."""
 
-from controller.parts import Parts
 from controller.reconcilers.source import Outcome, put_addresses
-from pkg.building.context import Build, Context
+from pkg.building.context import Build, Context, Standing
 from pkg.ingress.frontend import FRONTEND
 from pkg.ingress.group import build_group
 from pkg.ingress.membership import PREFIX, candidates, classify, finalizer_of, is_shared, stacks_of
 from pkg.k8s.ingress import INGRESS, Ingress
 from pkg.k8s.meta import Json, Object
-from pkg.model.stack import Stack, StackId
+from pkg.model.settings import Settings
+from pkg.model.stack import StackId
+from pkg.runtime.status import Statuses
 from pkg.runtime.view import View
 
 
 class IngressSource:
     name, kind, prefix, annotates = "ingress", INGRESS, PREFIX, True
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+    def __init__(self, settings: Settings, statuses: Statuses) -> None:
+        self._settings = settings
+        self._statuses = statuses
 
     def _stacks_of(self, ingress: Ingress, view: View) -> set[StackId]:
-        return stacks_of(ingress, classify(ingress, view, self._parts.settings))
+        return stacks_of(ingress, classify(ingress, view, self._settings))
 
     def stacks(self, stack_id: StackId, view: View) -> set[StackId]:
         found = (self._stacks_of(ingress, view) for ingress in candidates(stack_id, view))
@@ -36,10 +38,6 @@ class IngressSource:
     def finalizer(self, stack_id: StackId) -> str:
         return finalizer_of(stack_id)
 
-    def shows_only(self, obj: Object, live: Stack) -> bool:
-        shown = obj.status.load_balancer.ingress if isinstance(obj, Ingress) else ()
-        return {address.hostname for address in shown} <= {balancer.dns_name for balancer in live.load_balancers}
-
     def report(self, outcome: Outcome) -> float | None:
         main, frontend = outcome.live.balancer(), outcome.live.balancer(FRONTEND)
         if main and outcome.addressed:
@@ -47,11 +45,11 @@ class IngressSource:
             addresses: list[Json] = [{"hostname": main.dns_name, "ports": ports}]
             addresses += [{"hostname": frontend.dns_name}] if frontend else []
             for ingress in outcome.addressed:
-                put_addresses(self._parts.statuses, INGRESS, ingress, addresses)
-        for ingress in outcome.build.leaving:
+                put_addresses(self._statuses, INGRESS, ingress, addresses)
+        for ingress in outcome.build.objects(Standing.LEAVING):
             if not any(
                 other != finalizer_of(outcome.stack_id) and ".k8s.aws/" in other
                 for other in ingress.metadata.finalizers
             ):
-                self._parts.statuses.drop(ingress, "addresses")  # its next controller writes its own
+                self._statuses.drop(ingress, "addresses")  # its next controller writes its own
         return None

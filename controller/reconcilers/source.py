@@ -1,5 +1,6 @@
 """What a kind of object must supply to get load balancers. All else is the StackReconciler's work."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -8,7 +9,7 @@ import msgspec
 from pkg.building.context import Build, Context
 from pkg.k8s.core import Address
 from pkg.k8s.meta import Json, Kind, Object
-from pkg.model.problems import Problem
+from pkg.model.problems import ConfigError, Problem
 from pkg.model.stack import Stack, StackId
 from pkg.runtime.status import Statuses
 from pkg.runtime.view import View
@@ -23,7 +24,9 @@ class Outcome:
     live: Stack  # what exists now
     addressed: list[Object]  # the objects that should show `live`'s addresses; the others keep what they show
     problems: list[Problem]  # the builder's, and those that deploying met
-    applied: bool  # AWS holds `build.stack`, so `build.leaving` are about to lose the finalizer
+    released: list[Object]  # the leaving objects that are about to lose the finalizer
+    applied: bool  # AWS holds all of `build.stack`
+    unserved: Mapping[str, ConfigError]  # by owner: the failure that keeps its routes from being deployed
 
 
 def put_addresses(statuses: Statuses, kind: Kind[Any], obj: Object, addresses: list[Json]) -> None:
@@ -52,9 +55,6 @@ class Source(Protocol):
 
     def objects(self, stack_id: StackId, view: View) -> list[Object]:
         """Whom to tell when the stack cannot even be built."""
-
-    def shows_only(self, obj: Object, live: Stack) -> bool:
-        """Whether the object shows no address but this stack's."""
 
     def build(self, stack_id: StackId, context: Context) -> Build: ...
 

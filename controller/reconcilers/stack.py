@@ -2,30 +2,36 @@
 
 import threading
 
-from controller.parts import Parts
-from controller.reconcilers.reporting import Reporter, judged_already
+from controller.reconcilers.reporting import judged_already, was_interrupted
 from controller.reconcilers.source import Source
-from controller.reconcilers.stack_pass import Memory, StackPass
-from pkg.k8s.meta import Object
+from controller.reconcilers.stack_pass import StackMemory, StackPass
+from pkg.deploy.deployer import StackHistory
+from pkg.k8s.meta import Object, Ref
 from pkg.model.stack import StackId
 from pkg.runtime.cache import intent_changed
+from pkg.runtime.clock import Clock
 from pkg.runtime.priority import Priority, current_urgency
+from pkg.runtime.subscriptions import Subscriptions
 from pkg.runtime.view import View
 from pkg.runtime.workers import Result, Workers
 
 
 class StackReconciler:
-    def __init__(self, parts: Parts, source: Source, workers: int) -> None:
-        self._parts, self.source = parts, source
-        self.workers = Workers(source.name, self.reconcile, parts.clock, workers)
-        self._reporter = Reporter(parts, source)
-        self._lock = threading.Lock()
-        self._stacks: dict[str, Memory] = {}  # those that have an object
+    def __init__(
+        self, source: Source, stack_pass: StackPass, subscriptions: Subscriptions, clock: Clock, workers: int
+    ) -> None:
+        self.source = source
+        self._pass = stack_pass
+        self._objects = subscriptions.caches[source.kind]
+        self.workers = Workers(source.name, self.reconcile, clock, workers)
+        self._lock = threading.Lock()  # guards the step from a look at `_stacks` to an entry in `_unjudged`
+        self._stacks: dict[str, StackMemory] = {}  # those that have an object
         self._unjudged: set[str] = set()
-        self._dependencies = parts.dependencies(
+        self._interrupted: set[Ref] = set()  # objects whose change the last leader may have left half made
+        self._dependencies = subscriptions.dependencies(
             lambda key, initial: self._add(key, Priority.STARTUP if initial else Priority.EDIT)
         )
-        parts.subscribe(source.kind, self._object_changed)
+        subscriptions.subscribe(source.kind, self._object_changed)
 
     @property
     def initial_sync_done(self) -> bool:
@@ -40,6 +46,11 @@ class StackReconciler:
             memory.audit_due = True
             self.workers.queue.add(key, Priority.AUDIT)
 
+    def read_afresh(self, key: str) -> None:
+        if memory := self._stacks.get(key):
+            memory.drifted = True
+            self.workers.queue.add(key, Priority.EDIT)
+
     def _add(self, key: str, priority: Priority) -> None:
         with self._lock:
             if key not in self._stacks:
@@ -49,6 +60,8 @@ class StackReconciler:
     def _object_changed(self, old: Object | None, new: Object | None, initial: bool) -> None:
         """An object that changed while nobody led is as urgent as one that changes now."""
         if (obj := new or old) and intent_changed(old, new):
+            if initial and was_interrupted(obj):
+                self._interrupted.add(obj.ref)
             self._add(obj.key, Priority.STARTUP if initial and judged_already(obj) else Priority.EDIT)
 
     def reconcile(self, key: str) -> Result:
@@ -56,22 +69,26 @@ class StackReconciler:
         try:
             with self._dependencies.view(key) as view:
                 if memory := self._memory_of(stack_id, view):
-                    return StackPass(self._parts, self.source, self._reporter, stack_id, memory).run(view)
-            if "/" not in key or self._parts.caches[self.source.kind].get(key) is None:
+                    return self._pass.run(stack_id, memory, view)
+            if "/" not in key or self._objects.get(key) is None:
                 self._dependencies.forget(key)
             return Result()
         finally:
             self._unjudged.discard(key)
 
-    def _memory_of(self, stack_id: StackId, view: View) -> Memory | None:
+    def _memory_of(self, stack_id: StackId, view: View) -> StackMemory | None:
         """None if no object belongs to the stack. The stacks that its object has gone to are woken."""
         key, stacks = stack_id.name, self.source.stacks(stack_id, view)
         if stack_id not in stacks and (memory := self._stacks.pop(key, None)):
             # From here on a new member wakes this stack. One that came just before did not, so look again.
             stacks = self.source.stacks(stack_id, view)
-            self._reporter.forget(stack_id, memory.objects)
-            self._parts.forget(stack_id)
+            self._pass.forget(stack_id, memory)
         for other in stacks - {stack_id}:
             if other.name not in self._stacks:
                 self._add(other.name, current_urgency().priority)
-        return self._stacks.setdefault(key, Memory()) if stack_id in stacks else None
+        if stack_id in stacks and key not in self._stacks:
+            finalizer = self.source.finalizer(stack_id)
+            held = [obj.ref for obj in self.source.objects(stack_id, view) if finalizer in obj.metadata.finalizers]
+            history = StackHistory(inherited=bool(held), interrupted=not self._interrupted.isdisjoint(held))
+            self._stacks[key] = StackMemory(history)
+        return self._stacks.get(key)

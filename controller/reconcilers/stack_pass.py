@@ -1,214 +1,162 @@
-"""One pass over one stack: build, take the finalizers, deploy, report, let go."""
+"""One pass over one stack: take the finalizers, deploy, report, let go."""
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
-
-from msgspec.structs import replace
+from functools import partial
 
 from controller import metrics
-from controller.parts import Parts, Pass
-from controller.reconcilers.reporting import Reporter, Verdict
+from controller.environment import Pass
+from controller.reconcilers.reporting import Reporter
 from controller.reconcilers.source import Outcome, Source
 from pkg.aws.errors import AwsError
-from pkg.building.context import Build, Context
-from pkg.deploy.deployer import Progress, ReadAgain, Request
-from pkg.deploy.plan import Change, Plan
-from pkg.deploy.site import Refused
+from pkg.building.context import WORKING, Build, Context, Standing
+from pkg.deploy.change import Change
+from pkg.deploy.deployer import Deployer, Deployment, DeployRequest, StackHistory
+from pkg.deploy.failures import is_transient
 from pkg.k8s.api import ApiError
 from pkg.k8s.meta import STATUS_ANNOTATION, Object, Ref
 from pkg.model.problems import ConfigError, Problem
-from pkg.model.stack import BACKEND_GROUP, Stack, StackId
-from pkg.model.state import MemberRecord, State, with_both_members
-from pkg.runtime.clock import backoff
+from pkg.model.stack import Stack, StackId
+from pkg.runtime.failures import UNEXPECTED
+from pkg.runtime.fence import NotLeader
 from pkg.runtime.log import Log
+from pkg.runtime.priority import RequeueAfter
 from pkg.runtime.view import View
 from pkg.runtime.workers import MAX_BACKOFF, Result, soonest
+from pkg.runtime.writer import Writer
 
 log = Log("deploy")
-_LONGEST_REFUSAL = 600.0  # a retry may make and remove a member's first rules each time, so it is rare
-_IN_USE_PATIENCE = 120.0
 
 
 @dataclass
-class Memory:
+class StackMemory:
     """Lost with the leadership. Nothing depends on it but how soon something is tried, and what is said."""
 
+    history: StackHistory
     audit_due: bool = False
+    drifted: bool = False
     objects: set[Ref] = field(default_factory=set)
     settled: Stack | None = None  # as last built, if AWS then held all of it
-    refusals: dict[str, ConfigError] = field(default_factory=dict)  # by owner
-    refused_stack: Stack | None = None
-    refused_times: int = 0
-    refused_until: float = 0
-    waiting_since: float | None = None
 
 
+@dataclass
+class _Progress:
+    """What is known of a pass that may end early."""
+
+    build: Build | None = None
+    changes: list[Change] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class StackPass:
-    def __init__(self, parts: Parts, source: Source, reporter: Reporter, stack_id: StackId, memory: Memory) -> None:
-        self._parts, self._source, self._reporter, self._id, self._memory = parts, source, reporter, stack_id, memory
-        self._build: Build | None = None
-        self._changes: Plan = []
-        self._problems: list[Problem] = []
+    source: Source
+    deployer: Deployer
+    writer: Writer
+    reporter: Reporter
+    observe: Callable[[Pass], None]
 
-    def run(self, view: View) -> Result:
-        parts, memory = self._parts, self._memory
+    def run(self, stack_id: StackId, memory: StackMemory, view: View) -> Result:
+        progress = _Progress()
+        request = DeployRequest(
+            stack_id,
+            view,
+            partial(self._build, stack_id, memory, progress),
+            memory.history,
+            partial(self._take_finalizers, stack_id),
+            partial(self._made, stack_id, memory, progress),
+            audit=memory.audit_due,
+            drifted=memory.drifted,
+        )
+        memory.audit_due = memory.drifted = False
         try:
-            live = parts.inventory.peek(self._id)
-            thorough, memory.audit_due, reads = memory.audit_due, False, live.reads
-            if thorough:
-                live.stale, live.rule_limit = True, None
-                if not parts.dry_run:
-                    parts.states.restore(self._id)
-            while True:
-                try:
-                    return self._attempt(view, lambda: live.reads > reads, thorough)
-                except ReadAgain:
-                    continue
-        except Refused as refused:
-            return self._remember(refused)
+            with metrics.stage(self.source.name, "deploy_model"):
+                deployment = self.deployer.deploy(request)
+            return self._conclude(stack_id, memory, progress, deployment)
         except (AwsError, ApiError, ConfigError) as error:
-            metrics.reconcile_failed(self._source.name, "deploy_model_error" if self._build else "build_model_error")
-            objects = self._objects() if self._build else self._source.objects(self._id, view)
-            self._reporter.failed(objects, error)
-            memory.objects |= {obj.ref for obj in objects}
-            self._problems += [Problem(obj.ref, "deployment", *_told(error)) for obj in objects]
-            if self._build and not parts.dry_run:
-                self._source.report(Outcome(self._id, self._build, live.snapshot(), [], self._problems, False))
-            if isinstance(error, ConfigError):
-                return Result(requeue_after=MAX_BACKOFF)
-            return Result(failed=True)
+            self._fail(stack_id, memory, progress, view, error)
+            return Result(requeue_after=MAX_BACKOFF) if isinstance(error, ConfigError) else Result(failed=True)
+        except (RequeueAfter, NotLeader):
+            raise
+        except Exception:
+            self._fail(stack_id, memory, progress, view, UNEXPECTED)
+            raise
         finally:
-            parts.observe(Pass(self._id, self._build, self._changes, self._problems))
+            self.observe(Pass(stack_id, progress.build, progress.changes, progress.problems))
 
-    def _objects(self) -> list[Object]:
-        assert self._build
-        return [*self._build.serving, *self._build.leaving]
+    def forget(self, stack_id: StackId, memory: StackMemory) -> None:
+        self.reporter.forget(stack_id, memory.objects)
+        self.deployer.forget(stack_id)
 
-    def _attempt(self, view: View, is_fresh: Callable[[], bool], thorough: bool) -> Result:
-        parts = self._parts
-        with metrics.stage(self._source.name, "build_model"):
-            build = self._build = self._make(view)
-        self._problems = list(build.problems)
-        self._reporter.judged(self._id, build, self._memory.objects)
-        self._memory.objects = {obj.ref for obj in (*build.serving, *build.broken, *build.leaving)}
-        again = soonest(
-            build.requeue_after, MAX_BACKOFF if any(problem.blocking for problem in build.problems) else None
-        )
-        request = build.stack and Request(build.stack, view, self._made, is_fresh(), thorough)
-        if parts.dry_run:
-            self._changes = parts.deployer.plan(request) if request else []
-            self._reporter.would_change(self._id, self._changes)
-            return Result(requeue_after=again)
-        self._take_finalizers(build)
-        with metrics.stage(self._source.name, "deploy_model"):
-            progress = parts.deployer.deploy(request) if request else None
-        return Result(requeue_after=soonest(again, self._conclude(build, progress)))
+    def _build(self, stack_id: StackId, memory: StackMemory, progress: _Progress, context: Context) -> Build:
+        with metrics.stage(self.source.name, "build_model"):
+            build = progress.build = self.source.build(stack_id, context)
+        progress.problems = list(build.problems)
+        self.reporter.judged(stack_id, build, memory.objects)
+        memory.objects = set(build.standings)
+        return build
 
-    def _make(self, view: View) -> Build:
-        parts, memory = self._parts, self._memory
-        context = Context(
-            parts.settings, view, parts.facts, parts.states.get(self._id), parts.clock.now(), waits=not parts.dry_run
-        )
-        build = self._source.build(self._id, context)
-        self._asked = build.stack
-        if memory.refusals and build.stack != memory.refused_stack:
-            memory.refusals, memory.refused_times = {}, 0
-        elif memory.refusals and parts.clock.monotonic() >= memory.refused_until:
-            memory.refusals = {}
-        if not memory.refusals:
-            return build
-        return self._source.build(self._id, dataclasses.replace(context, refused=memory.refusals))
+    def _take_finalizers(self, stack_id: StackId, build: Build) -> dict[str, ApiError]:
+        finalizer = self.source.finalizer(stack_id)
+        refused = {}
+        for obj, standing in build.standings.values():
+            if standing in (*WORKING, Standing.BROKEN) and finalizer not in obj.metadata.finalizers:
+                try:
+                    self.writer.add_finalizer(self.source.kind, obj, finalizer)
+                except ApiError as error:
+                    if error.transient and len(build.standings) == 1:
+                        raise
+                    if standing in WORKING:
+                        refused[str(obj.ref)] = error
+        return refused
 
-    def _remember(self, refused: Refused) -> Result:
-        """The next pass builds without whoever is at fault."""
-        memory = self._memory
-        metrics.reconcile_failed(self._source.name, "deploy_model_error")
-        if refused.owner in memory.refusals:
-            self._reporter.failed(self._objects(), refused.fault)
-            return Result(failed=True)
-        memory.refused_times += not memory.refusals
-        memory.refusals[refused.owner], memory.refused_stack = refused.fault, self._asked
-        wait = backoff(memory.refused_times, MAX_BACKOFF, _LONGEST_REFUSAL)
-        memory.refused_until = self._parts.clock.monotonic() + wait
-        return Result(requeue_after=0)
-
-    def _made(self, change: Change[Any]) -> None:
-        log.info(str(change), stack=self._id, **({"risk": change.risk} if change.risk else {}))
-        self._changes.append(change)
-        if self._build and self._build.stack == self._memory.settled:
-            self._reporter.repaired(self._build, change)
-
-    def _take_finalizers(self, build: Build) -> None:
-        """A member with a finalizer and no record may own any rule. So a new one first gets a record that owns none."""
-        parts, finalizer = self._parts, self._source.finalizer(self._id)
-        new = [obj for obj in (*build.serving, *build.claimed) if finalizer not in obj.metadata.finalizers]
-        state = parts.states.get(self._id)
-        blank = {str(obj.ref): MemberRecord() for obj in new if str(obj.ref) in build.state.members}
-        parts.states.put(self._id, replace(state, members=blank | state.members))
-        for obj in new:
-            parts.writer.add_finalizer(self._source.kind, obj, finalizer)
-
-    def _conclude(self, build: Build, progress: Progress | None) -> float | None:
-        parts, memory, now = self._parts, self._memory, self._parts.clock.now()
-        state = parts.states.get(self._id)
-        held = bool(progress and progress.waiting)
-        arriving = {str(obj.ref): state.arriving.get(str(obj.ref), now) for obj in build.arriving}
-        unready = [
-            obj for obj in build.arriving if progress and not self._has_arrived(obj, progress, arriving[str(obj.ref)])
-        ]
-        parts.states.put(self._id, self._next_state(build, progress, state, arriving))
-        unfinished = bool(progress and (held or progress.remaining))
-        memory.settled = None if unfinished else build.stack
-        memory.waiting_since = (memory.waiting_since or now) if unfinished or unready else None
-        waited = now - (memory.waiting_since or now)
-        # While others hold the finalizer, they see the last deletions through.
-        released = not held and (not unfinished or bool(build.serving or build.claimed))
-        addressed = [obj for obj in build.serving if obj not in unready]
-        live = parts.inventory.peek(self._id).snapshot()
-        again = self._source.report(Outcome(self._id, build, live, addressed, build.problems, released))
-        self._reporter.deployed(build, Verdict(progress, unready, bool(self._changes)))
-        if progress and progress.in_use and waited > _IN_USE_PATIENCE:
-            self._reporter.failed(self._objects(), progress.in_use)
-        if progress and not unfinished:
-            self._release_backend_group(build)
-        for obj in build.leaving if released else ():
-            parts.writer.remove_finalizer(self._source.kind, obj, self._source.finalizer(self._id), STATUS_ANNOTATION)
-        return soonest(again, min(10, 1 + waited / 30) if memory.waiting_since else None)
-
-    def _next_state(self, build: Build, progress: Progress | None, state: State, arriving: dict[str, float]) -> State:
-        if progress is None:
-            return replace(state, members=build.state.members, departed=build.state.departed)
-        names = {move.group.name for move in progress.waiting.values()}
-        warming = {name: since for name, since in state.warming.items() if name in names}
-        members = with_both_members(state, build.state) if progress.waiting else build.state.members
-        return replace(build.state, members=members, secrets=progress.secrets, warming=warming, arriving=arriving)
-
-    def _has_arrived(self, obj: Object, progress: Progress, since: float) -> bool:
-        """A member from another group shows this one's address only once this one can serve it."""
-        parts = self._parts
-        if self._source.shows_only(obj, parts.inventory.peek(self._id).snapshot()):
-            return True
-        groups = [group.arn for group in progress.stack.target_groups if group.owner == str(obj.ref)]
-        if not progress.waiting and (
-            not groups or any(h.healthy for arn in groups for h in parts.deployer.health(arn))
-        ):
-            return True
-        if parts.clock.now() - since < parts.settings.switch_timeout:
-            return False
-        self._reporter.overdue(
-            obj, "the new load balancer has no healthy target, and its address is shown all the same"
-        )
-        return True
-
-    def _release_backend_group(self, build: Build) -> None:
-        assert build.stack
-        if any(BACKEND_GROUP in balancer.security_groups for balancer in build.stack.load_balancers):
+    def _made(self, stack_id: StackId, memory: StackMemory, progress: _Progress, change: Change) -> None:
+        progress.changes.append(change)
+        if self.deployer.dry_run:
             return
-        if self._parts.backend_group.unclaim(self._id) or self._changes or build.leaving:
-            self._parts.backend_group.release()
+        log.info(str(change), stack=stack_id, **({"risk": change.risk} if change.risk else {}))
+        if progress.build and progress.build.stack == memory.settled:
+            self.reporter.repaired(progress.build, change)
+
+    def _fail(self, stack_id: StackId, memory: StackMemory, progress: _Progress, view: View, error: Exception) -> None:
+        """For what is no one member's failure, such as a read of the whole stack."""
+        build = progress.build
+        metrics.reconcile_failed(self.source.name, "deploy_model_error" if build else "build_model_error")
+        objects = build.objects(*WORKING, Standing.LEAVING) if build else self.source.objects(stack_id, view)
+        self.reporter.failed(objects, error)
+        memory.objects |= {obj.ref for obj in objects}
+        fault = error if isinstance(error, ConfigError) else ConfigError(str(error), "It is tried again")
+        progress.problems += [Problem(obj.ref, "deployment", fault.wrong, fault.remedy) for obj in objects]
+
+    def _conclude(self, stack_id: StackId, memory: StackMemory, progress: _Progress, deployment: Deployment) -> Result:
+        build = deployment.build
+        progress.problems += self.reporter.failures(deployment)
+        retry = MAX_BACKOFF if any(problem.blocking for problem in build.problems) else None
+        again = soonest(build.requeue_after, retry, deployment.requeue_after)
+        if self.deployer.dry_run:
+            self.reporter.would_change(stack_id, progress.changes)
+            return Result(requeue_after=again)
+        memory.settled = build.stack if deployment.finished else None
+        released = [obj for obj in build.objects(Standing.LEAVING) if deployment.may_release(str(obj.ref))]
+        again = soonest(again, self.source.report(_outcome(stack_id, deployment, progress.problems, released)))
+        self.reporter.deployed(deployment)
+        failed = any(is_transient(failure.error) and not failure.cleanup for failure in deployment.failures)
+        for obj in released:
+            try:
+                self.writer.remove_finalizer(self.source.kind, obj, self.source.finalizer(stack_id), STATUS_ANNOTATION)
+            except ApiError as error:
+                self.reporter.failed([obj], error)
+                failed = True
+        if any(not failure.cleanup for failure in deployment.failures):
+            metrics.reconcile_failed(self.source.name, "deploy_model_error")
+        return Result(requeue_after=again, failed=failed)
 
 
-def _told(error: Exception) -> tuple[str, str]:
-    return (error.wrong, error.remedy) if isinstance(error, ConfigError) else (str(error), "It is tried again")
+def _outcome(stack_id: StackId, deployment: Deployment, problems: list[Problem], released: list[Object]) -> Outcome:
+    essential = [failure for failure in deployment.failures if not failure.optional and not failure.cleanup]
+    unserved = {owner: failure.explained() for failure in essential for owner in failure.told}
+    # An object whose switch is held is served meanwhile. One that has nothing in place yet shows no address.
+    hidden = deployment.not_arrived | deployment.blocked | unserved.keys()
+    addressed = [obj for obj in deployment.build.objects(*WORKING) if str(obj.ref) not in hidden]
+    live = deployment.live or Stack(stack_id)
+    return Outcome(stack_id, deployment.build, live, addressed, problems, released, deployment.finished, unserved)

@@ -41,7 +41,7 @@ LISTEN_PORTS = _a("listen-ports", documents.LISTEN_PORTS,
                   "Where this Ingress's rules go. Without it: HTTPS 443 if a certificate is named, else HTTP 80.")
 SSL_REDIRECT = _a("ssl-redirect", s.PORT, "Every HTTP listener only redirects to this HTTPS port.", None, _AGREE)
 INBOUND_CIDRS = _a("inbound-cidrs", s.CIDRS, "Who may connect. Without it or prefix lists: everybody.", "", _PORT)
-PREFIX_LISTS = _a("security-group-prefix-lists", s.NAMES, "Prefix lists that may connect.", "", _PORT)
+PREFIX_LISTS = _a("security-group-prefix-lists", s.PREFIX_LISTS, "Prefix lists that may connect.", "", _PORT)
 CERTIFICATES = _a("certificate-arn", s.ARNS,
                   "The group's first is the default. Without it, ACM is searched for the Ingress's hosts.", "")
 SSL_POLICY = _a("ssl-policy", s.TEXT, "Without it: `--default-ssl-policy`.", None, _PORT)
@@ -105,7 +105,8 @@ FRONTEND_UNHEALTHY_COUNT = _a("frontend-nlb-healthcheck-unhealthy-threshold-coun
                               "Failures that make it unhealthy.", "2", _PORT)
 FRONTEND_SUCCESS_CODES = _a("frontend-nlb-healthcheck-success-codes", s.STATUS_CODES, "Of that check.", "200", _PORT)
 
-_a("create-acm-cert", s.BOOLEAN, "Request the certificate in ACM, where it is then discovered.", implemented=False)
+CREATE_CERTIFICATE = _a("create-acm-cert", s.BOOLEAN, "Request the certificate in ACM, where it is then discovered.",
+                        implemented=False)
 _a("acm-pca-arn", s.TEXT, "Request the certificate in ACM, where it is then discovered.", implemented=False)
 _a("dry-run-plan", s.TEXT, "Use `lbc plan --live`.", implemented=False)
 # fmt: on

@@ -60,6 +60,7 @@ class Destination(Struct, frozen=True):
         by_group = self.target_group_arn or self.target_group_name
         _require(bool(by_group) != bool(self.service_name), "give either serviceName or a target group")
         _require(by_group or self.service_port is not None, "servicePort is missing")
+        _require((self.target_group_arn or "arn:").startswith("arn:"), "targetGroupARN is no ARN")
         _require(0 <= (self.weight or 0) <= 999, "a weight is from 0 to 999")
 
     @property

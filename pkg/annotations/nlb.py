@@ -36,7 +36,7 @@ MANAGE_NODE_RULES = _a("manage-backend-security-group-rules", s.BOOLEAN,
                        "With `security-groups`, or with none at all: whether the nodes are opened to the NLB.")
 SOURCE_RANGES = _a("load-balancer-source-ranges", s.CIDRS,
                    "Who may connect. `spec.loadBalancerSourceRanges` wins. With neither: everybody.", "", prefix=_BARE)
-PREFIX_LISTS = _a("security-group-prefix-lists", s.NAMES, "Prefix lists that may connect.")
+PREFIX_LISTS = _a("security-group-prefix-lists", s.PREFIX_LISTS, "Prefix lists that may connect.")
 PRIVATE_LINK = _a("inbound-sg-rules-on-private-link-traffic", s.SWITCH, "Whether the groups filter PrivateLink too.")
 PATH_MTU = _a("enable-icmp-for-path-mtu-discovery", s.TEXT, "`on` admits the ICMP that path MTU discovery needs.")
 

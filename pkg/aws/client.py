@@ -156,10 +156,12 @@ def _unsendable(value: object, name: str = "") -> str | None:
 def _translate(service: str, operation: str, cause: Exception) -> AwsError:
     if isinstance(cause, botocore.exceptions.ClientError):
         found = cause.response.get("Error", {})
-        return AwsError(service, operation, found.get("Code") or "Unknown", (found.get("Message") or "").rstrip("."))
+        code, message = found.get("Code") or "Unknown", (found.get("Message") or "").rstrip(".")
+        status = cause.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 400)
+        return AwsError(service, operation, code, message, answered=status < 500 or code in THROTTLING)
     if isinstance(cause, botocore.exceptions.ParamValidationError):
         return AwsError(service, operation, "ValidationError", " ".join(str(cause).split()))
-    return AwsError(service, operation, type(cause).__name__, str(cause))
+    return AwsError(service, operation, type(cause).__name__, str(cause), answered=False)
 
 
 def once_visible(call: Callable[[], V]) -> V:

@@ -4,39 +4,42 @@ from pkg.aws.operations import iam_action
 
 THROTTLING = frozenset({"Throttling", "ThrottlingException", "ThrottledException", "RequestLimitExceeded"})
 _DENIED = frozenset({"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"})
-_REFUSED = (
-    "ValidationError",
-    "InvalidConfigurationRequest",
-    "InvalidLoadBalancerAction",
-    "InvalidParameter",
-    "IncompatibleProtocols",
-    "UnsupportedProtocol",
-    "CertificateNotFound",
-    "SSLPolicyNotFound",
-    "ALPNPolicyNotFound",
-    "TrustStoreNot",
-    "TargetGroupAssociationLimit",
-    "InvalidTarget",
-    "TooMany",
-    "InvalidSubnet",
-    "SubnetNotFound",
-    "InvalidScheme",
-    "AllocationIdNotFound",
-    "AvailabilityZoneNotSupported",
-    "CapacityUnitsLimitExceeded",
-    "RulesPerSecurityGroupLimitExceeded",
-    "InvalidPrefixListI",
-    "WAFNonexistentItemException",
-    "WAFInvalidParameterException",
-)
+# Any code that is not here is taken for a refusal, because no list of those can be complete.
+_TRANSIENT = THROTTLING | {
+    "TooManyRequestsException",
+    "RequestExpired",
+    "RequestTimeout",
+    "PriorRequestNotComplete",
+    "CapacityReservationPending",
+    "WAFUnavailableEntityException",
+    "ExpiredToken",
+    "ExpiredTokenException",
+    # Something still uses it, or our view of AWS is behind.
+    "ResourceInUse",
+    "DependencyViolation",
+    "PriorityInUse",
+    "DuplicateListener",
+    "LoadBalancerNotFound",
+    "ListenerNotFound",
+    "RuleNotFound",
+    "InvalidGroup.Duplicate",
+    "InvalidPermission.Duplicate",
+    "InvalidPermission.NotFound",
+}
+_SERVER_FAULTS = frozenset({"InternalFailure", "InternalError", "ServiceUnavailable", "Unavailable"})
 
 
 class AwsError(Exception):
-    def __init__(self, service: str, operation: str, code: str, message: str) -> None:
-        self.service, self.operation, self.code, self.message = service, operation, code, message
+    def __init__(self, service: str, operation: str, code: str, message: str, *, answered: bool = True) -> None:
+        """Without an answer, or with a fault of the server's, a write may have had its effect all the same."""
+        self.service = service
+        self.operation = operation
+        self.code = code
+        self.message = message
+        self.outcome_unknown = not answered or code in _SERVER_FAULTS
         if self.denied:
             action = iam_action(service, operation)
-            super().__init__(f"AWS denied {action} ({message}). Allow {action} in the controller's IAM policy")
+            super().__init__(f"AWS denied {action} ({code}: {message}). Allow {action} in the controller's IAM policy")
         else:
             super().__init__(f"{operation} failed with {code}: {message}")
 
@@ -55,16 +58,16 @@ class AwsError(Exception):
     @property
     def refused(self) -> bool:
         """AWS objects to what was asked, so asking again will not help."""
-        return self.code.startswith(_REFUSED) and self.code != "TooManyRequestsException"
+        return not self.transient and not self.denied
 
     @property
     def over_quota(self) -> bool:
-        return not self.throttled and (self.code.startswith("TooMany") or "LimitExceeded" in self.code)
+        return not self.transient and (self.code.startswith("TooMany") or "LimitExceeded" in self.code)
 
     @property
-    def passing(self) -> bool:
+    def transient(self) -> bool:
         """Likely to go away by itself."""
-        return not (self.denied or self.refused or self.not_found)
+        return self.outcome_unknown or self.code in _TRANSIENT
 
     @property
     def in_use(self) -> bool:

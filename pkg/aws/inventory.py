@@ -2,42 +2,66 @@
 
 It is read in bulk once per leadership, and from then on kept current by our own writes. So the calls for a change grow
 with the change, not with the account. A stack is read afresh by the audit, after an error, and before a deletion.
+The inventory names no kind of resource: each kind brings a Reader.
 """
 
+import itertools
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
 from pkg.aws import lookups
-from pkg.aws.client import Aws, tag_dict
-from pkg.aws.live import LiveStack
-from pkg.aws.lookups import BALANCER, GROUP
-from pkg.aws.resource_codec import decode_balancer, decode_group, decode_listener
-from pkg.aws.rule_codec import decode_rule
-from pkg.k8s.meta import Json
+from pkg.aws.client import Aws
+from pkg.aws.errors import AwsError
+from pkg.aws.live import Entry, LiveStack
+from pkg.aws.recent import LONGEST_LAG, overlaid
 from pkg.model.settings import Settings
-from pkg.model.stack import CLUSTER_TAG, LEGACY_CLUSTER_TAG, LoadBalancer, SecurityGroup, StackId
+from pkg.model.stack import StackId
+from pkg.runtime.clock import Clock
 from pkg.runtime.priority import Priority, at_least
 
-_PAGE = 400
+DetailReader = Callable[[Aws, str], Any]
+
+
+class Reader:
+    """Reads one kind of resource. It may leave out the id, and ELB's tags: the inventory fills those in."""
+
+    type: ClassVar[type] = object
+    # Fields that cost a call of their own. Each is None until a stack that manages it asks for it.
+    details: ClassVar[Mapping[str, DetailReader]] = {}
+
+    def survey(self, aws: Aws, vpc_id: str) -> Iterable[Any]:
+        """All that may belong to a stack. A kind that goes with a parent has `read_children` instead."""
+        return ()
+
+    def read(self, aws: Aws, vpc_id: str, stack_id: StackId, known: Collection[str]) -> Iterable[Any]:
+        """One stack's. `known` are the ARNs and names that it may have."""
+        return ()
+
+    def read_children(self, aws: Aws, parent: Any) -> Iterable[Any]:
+        """`parent` is any resource that an earlier Reader has found."""
+        return ()
 
 
 @dataclass
 class _Survey:
+    begun: float
     stacks: dict[StackId, LiveStack] = field(default_factory=dict)
-    other_balancers: set[str] = field(default_factory=set)
-
-    def stack(self, stack_id: StackId) -> LiveStack:
-        return self.stacks.get(stack_id) or self.stacks.setdefault(stack_id, LiveStack(stack_id))
+    other_names: set[tuple[type, str]] = field(default_factory=set)
 
 
 class Inventory:
-    def __init__(self, aws: Aws, settings: Settings) -> None:
-        self._aws, self._settings = aws, settings
+    def __init__(self, aws: Aws, settings: Settings, clock: Clock, readers: Sequence[Reader]) -> None:
+        self._aws = aws
+        self._settings = settings
+        self._clock = clock
+        self._readers = readers
         self._loading = threading.Lock()
         self._survey: _Survey | None = None
+        self._resurveyed = 0.0
 
     def _loaded(self) -> _Survey:
         if self._survey is None:
@@ -45,13 +69,15 @@ class Inventory:
                 self._survey = self._survey or self._read_all()
         return self._survey
 
+    @property
+    def loaded_at(self) -> float:
+        return self._loaded().begun
+
     def stack(self, stack_id: StackId) -> LiveStack:
         """With its listeners and rules. For the worker that holds the stack's key."""
-        live = self._loaded().stack(stack_id)
-        if live.stale:
+        live = self.peek(stack_id)
+        if live.stale or not live.children_read:
             self._read_stack(live)
-        if not live.listeners_read:
-            self._read_listeners(live)
         return live
 
     def stacks(self) -> list[LiveStack]:
@@ -60,126 +86,123 @@ class Inventory:
 
     def peek(self, stack_id: StackId) -> LiveStack:
         """As it was last read."""
-        return self._loaded().stack(stack_id)
+        return self._stack_in(self._loaded(), stack_id)
 
     def forget(self, stack_id: StackId) -> None:
         """If it has nothing left."""
         if self._survey and not self.peek(stack_id).has_resources:
             self._survey.stacks.pop(stack_id, None)
 
-    def refresh_state(self, stack_id: StackId, balancer: LoadBalancer) -> LoadBalancer:
-        """Whether a new load balancer has become active."""
-        for found in lookups.describe(self._aws, BALANCER, [balancer.arn]):
-            provisioning = decode_balancer(found, balancer.id, {}).provisioning
-            self.peek(stack_id).update(balancer.arn, provisioning=provisioning)
-            return replace(balancer, provisioning=provisioning)
-        return balancer
+    def detail(self, live: LiveStack, arn: str, name: str, *, afresh: bool = False) -> Any:
+        resource = live.get(arn)
+        if afresh or getattr(resource, name) is None:
+            reader = next(one for one in self._readers if isinstance(resource, one.type) and name in one.details)
+            live.learn(arn, **{name: reader.details[name](self._aws, arn)})
+        return getattr(live.get(arn), name)
 
-    def has_balancer_named(self, name: str) -> bool:
-        """Whether the name has been seen on anybody's load balancer."""
-        ours = (found.name for live in self.stacks() for found in list(live.balancers.values()))
-        return name in self._loaded().other_balancers or name in ours
+    def has_seen(self, resource_type: type, name: str) -> bool:
+        """Whether the name has been seen on anybody's resource."""
+        ours: Iterator[Any] = itertools.chain.from_iterable(live.of(resource_type) for live in self.stacks())
+        return (resource_type, name) in self._loaded().other_names or any(one.name == name for one in ours)
 
     def resurvey(self) -> None:
         """Look for resources with our tags that the stacks do not know of. Each finds them when it is next read."""
         known, found = self._loaded(), self._read_all()
-        known.other_balancers = found.other_balancers
+        known.other_names = found.other_names
         for stack_id, fresh in found.stacks.items():
-            live = known.stack(stack_id)
-            for kind, seen, held in ((BALANCER, fresh.balancers, live.balancers), (GROUP, fresh.groups, live.groups)):
-                live.suspects.update((kind, arn) for arn in seen if arn not in held)
+            live = self.peek(stack_id)
+            for arn in fresh.entries.keys() - live.entries.keys() - live.recent.current().keys():
+                live.possibly_created.setdefault((type(fresh.get(arn)), arn), 0)
+        self._resurveyed = found.begun
+
+    def resurvey_once_settled(self) -> None:
+        """The first survey may have lagged the last leader's writes. One later survey makes up for that."""
+        with self._loading:
+            if self._resurveyed < self.loaded_at + LONGEST_LAG <= self._clock.monotonic():
+                self.resurvey()
 
     def owner(self, tags: dict[str, str]) -> StackId | None:
         """The stack of this cluster that a resource's tags name."""
         return lookups.stack_of(tags) if lookups.cluster_of(tags) == self._settings.cluster_name else None
 
+    def _stack_in(self, survey: _Survey, stack_id: StackId) -> LiveStack:
+        return survey.stacks.get(stack_id) or survey.stacks.setdefault(stack_id, LiveStack(stack_id, self._clock))
+
     def _read_all(self) -> _Survey:
-        survey, vpc = _Survey(), self._settings.aws_vpc_id
-        balancers, groups = (
-            list(self._aws.list("elbv2", f"Describe{kind}s", f"{kind}s", PageSize=_PAGE)) for kind in (BALANCER, GROUP)
-        )
-        arns = [found["LoadBalancerArn"] for found in balancers if found.get("VpcId") == vpc]
-        arns += [found["TargetGroupArn"] for found in groups if found.get("VpcId") == vpc]
-        tags = self._tagged() if self._settings.enabled("EnableRGTAPI") else lookups.tags_of(self._aws, arns)
-        security_groups = lookups.security_groups(self._aws, vpc, {"tag-key": [CLUSTER_TAG, LEGACY_CLUSTER_TAG]})
-        self._sort_into(survey, balancers, groups, {arn: tags[arn] for arn in arns if arn in tags}, security_groups)
+        survey = _Survey(self._clock.monotonic())
+        resources = [one for reader in self._readers for one in reader.survey(self._aws, self._settings.aws_vpc_id)]
+        tags = lookups.tagged_for(self._aws, self._settings.cluster_name) if self._uses_tagging_api else None
+        for resource in self._with_tags(resources, tags):
+            if owner := self.owner(resource.tags):
+                self._stack_in(survey, owner).entries[resource.arn] = _entry(resource, owner)
+            else:
+                survey.other_names.add((type(resource), resource.name))
         return survey
 
-    def _tagged(self) -> dict[str, dict[str, str]]:
-        return {
-            found["ResourceARN"]: tag_dict(found["Tags"])
-            for key in (CLUSTER_TAG, LEGACY_CLUSTER_TAG)
-            for found in self._aws.list(
-                "resourcegroupstaggingapi",
-                "GetResources",
-                "ResourceTagMappingList",
-                TagFilters=[{"Key": key, "Values": [self._settings.cluster_name]}],
-                ResourceTypeFilters=["elasticloadbalancing:loadbalancer", "elasticloadbalancing:targetgroup"],
-            )
-        }
+    @property
+    def _uses_tagging_api(self) -> bool:
+        return self._settings.enabled("EnableRGTAPI")
 
-    def _sort_into(
-        self,
-        survey: _Survey,
-        balancers: Iterable[Json],
-        groups: Iterable[Json],
-        tags: dict[str, dict[str, str]],
-        security_groups: Iterable[SecurityGroup],
-    ) -> None:
-        for found in balancers:
-            its_tags = tags.get(arn := found["LoadBalancerArn"], {})
-            if owner := self.owner(its_tags):
-                survey.stack(owner).balancers[arn] = decode_balancer(found, its_tags[owner.resource_tag], its_tags)
-            else:
-                survey.other_balancers.add(found["LoadBalancerName"])
-        for found in groups:
-            its_tags = tags.get(arn := found["TargetGroupArn"], {})
-            if owner := self.owner(its_tags):
-                survey.stack(owner).groups[arn] = decode_group(found, its_tags[owner.resource_tag], its_tags)
-        for group in security_groups:
-            if owner := self.owner(group.tags):
-                survey.stack(owner).security_groups[group.arn] = replace(group, id=group.tags[owner.resource_tag])
+    def _with_tags(self, resources: Sequence[Any], tags: Mapping[str, dict[str, str]] | None = None) -> list[Any]:
+        if tags is None:
+            tags = lookups.tags_of(self._aws, [one.arn for one in resources if ":elasticloadbalancing:" in one.arn])
+        return [replace(one, tags=tags[one.arn]) if one.arn in tags else one for one in resources]
 
     def _read_stack(self, live: LiveStack) -> None:
-        suspects = set(live.suspects)
-        keys = {kind: {key for its_kind, key in suspects if its_kind == kind} for kind in (BALANCER, GROUP)}
-        balancers = lookups.describe(self._aws, BALANCER, keys[BALANCER] | live.balancers.keys())
-        groups = lookups.describe(self._aws, GROUP, keys[GROUP] | live.groups.keys())
-        arns = [found["LoadBalancerArn"] for found in balancers] + [found["TargetGroupArn"] for found in groups]
-        stack_tag = {f"tag:{live.id.prefix}/stack": (live.id.name,)}
-        security_groups = lookups.security_groups(self._aws, self._settings.aws_vpc_id, {**stack_tag})
-        survey = _Survey()
-        self._sort_into(survey, balancers, groups, lookups.tags_of(self._aws, arns), security_groups)
-        fresh = survey.stack(live.id)
-        live.balancers, live.groups, live.security_groups = fresh.balancers, fresh.groups, fresh.security_groups
-        live.suspects -= suspects
-        live.stale, live.listeners_read, live.reads = False, False, live.reads + 1
+        """Replaces the entries only once everything has been read."""
+        begun, writes = self._clock.monotonic(), live.recent.current()
+        was_stale, possibly_created = live.stale, dict(live.possibly_created)
+        read = self._read_parents(live, possibly_created) if was_stale else dict(live.entries)
+        parents = {arn: entry for arn, entry in overlaid(read, writes).items() if not entry.parent}
+        read |= self._read_children([entry.resource for entry in parents.values()])
+        entries = overlaid(read, writes)
+        while orphans := [arn for arn, entry in entries.items() if entry.parent and entry.parent not in entries]:
+            for arn in orphans:
+                del entries[arn]
+        live.entries = entries
+        live.children_read = True
+        if not was_stale:
+            return
+        live.stale = False
+        live.reads += 1
+        for key, since in possibly_created.items():
+            if begun >= since + LONGEST_LAG:
+                del live.possibly_created[key]
+        if live.reread_at is not None and begun >= live.reread_at:
+            live.reread_at = None
+            live.incomplete = False
+        if any(self._hides(written, read.get(arn)) for arn, written in writes.items()):
+            live.reread_at = max(live.reread_at or 0, begun + LONGEST_LAG)  # it may have been drift, and not lag
 
-    def _read_listeners(self, live: LiveStack) -> None:
-        aws, listeners, rules, parents = self._aws, {}, {}, {}
-        live.stale = True  # until this has gone through: the load balancer may have vanished
-        for balancer_arn, balancer in live.balancers.items():
-            for found in aws.list(
-                "elbv2", "DescribeListeners", "Listeners", LoadBalancerArn=balancer_arn, PageSize=_PAGE
-            ):
-                arn = found["ListenerArn"]
-                listeners[arn], parents[arn] = found, balancer_arn
-                if balancer.type == "application":
-                    for rule in aws.list("elbv2", "DescribeRules", "Rules", ListenerArn=arn, PageSize=_PAGE):
-                        if not rule["IsDefault"]:
-                            rules[rule["RuleArn"]], parents[rule["RuleArn"]] = rule, arn
-        tags = lookups.tags_of(aws, [*listeners, *rules]) if self._settings.enabled("ListenerRulesTagging") else {}
-        live.listeners = {
-            arn: replace(decode_listener(found, tags.get(arn, {})), extra_certificates=self._extra_certificates(found))
-            for arn, found in listeners.items()
-        }
-        live.rules = {arn: decode_rule(found, tags.get(arn, {})) for arn, found in rules.items()}
-        live.parents, live.listeners_read, live.stale = parents, True, False
+    def _hides(self, written: Entry | None, read: Entry | None) -> bool:
+        if written is None or read is None:
+            return written != read
+        fields = (name for name in read.resource.__struct_fields__ if getattr(read.resource, name) is not None)
+        return any(getattr(read.resource, name) != getattr(written.resource, name) for name in fields)
 
-    def _extra_certificates(self, listener: Json) -> tuple[str, ...]:
-        if not listener.get("Certificates"):
-            return ()
-        found = self._aws.list(
-            "elbv2", "DescribeListenerCertificates", "Certificates", ListenerArn=listener["ListenerArn"]
-        )
-        return tuple(sorted(item["CertificateArn"] for item in found if not item.get("IsDefault")))
+    def _read_parents(self, live: LiveStack, possibly_created: Collection[tuple[type, str]]) -> dict[str, Entry]:
+        resources: list[Any] = []
+        for reader in self._readers:
+            known = {arn for arn, entry in live.entries.items() if type(entry.resource) is reader.type}
+            known |= {key for resource_type, key in possibly_created if resource_type is reader.type}
+            resources += reader.read(self._aws, self._settings.aws_vpc_id, live.id, known)
+        ours = (resource for resource in self._with_tags(resources) if self.owner(resource.tags) == live.id)
+        return {resource.arn: _entry(resource, live.id) for resource in ours}
+
+    def _read_children(self, parents: list[Any]) -> dict[str, Entry]:
+        entries: dict[str, Entry] = {}
+        for reader in self._readers:
+            for parent in [*parents, *(entry.resource for entry in entries.values())]:
+                try:
+                    entries |= {one.arn: Entry(one, parent.arn) for one in reader.read_children(self._aws, parent)}
+                except AwsError as error:
+                    if not error.not_found:  # it is too new to show; or it has gone, which our next write finds out
+                        raise
+        if not self._settings.enabled("ListenerRulesTagging"):
+            return entries
+        tagged = self._with_tags([entry.resource for entry in entries.values()])
+        return {one.arn: Entry(one, entries[one.arn].parent) for one in tagged}
+
+
+def _entry(resource: Any, owner: StackId) -> Entry:
+    return Entry(replace(resource, id=resource.tags[owner.resource_tag]))

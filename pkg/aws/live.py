@@ -1,77 +1,84 @@
 """What exists of one stack. Only the worker that holds the stack's key changes it, so it needs no lock."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from pkg.aws.recent import LONGEST_LAG, RecentWrites
 from pkg.model.routing import Rule
 from pkg.model.stack import Listener, LoadBalancer, SecurityGroup, Stack, StackId, TargetGroup
+from pkg.runtime.clock import Clock
+
+R = TypeVar("R")
 
 
-@dataclass
+class Entry(NamedTuple):
+    resource: Any  # has `arn` and `tags`
+    parent: str = ""  # the ARN of the resource that it goes with, as a rule goes with its listener
+
+
 class LiveStack:
-    """Flat tables by ARN. A listener's or a rule's parent is in `parents`."""
+    def __init__(self, stack_id: StackId, clock: Clock) -> None:
+        self.id = stack_id
+        self._clock = clock
+        self.entries: dict[str, Entry] = {}
+        self.recent: RecentWrites[str, Entry] = RecentWrites(clock)
+        self.children_read = False
+        self.stale = False
+        self.reads = 0  # how often it has been read afresh
+        # What may be ours although we have not seen it: a type and an ARN or a name, and since when.
+        self.possibly_created: dict[tuple[type, str], float] = {}
+        self.untagged_since: dict[str, float] = {}  # by ARN: what a create call has returned, and shows no tags
+        self.foreign_names: set[str] = set()  # that we would have used, and another stack has
+        self.reread_at: float | None = None  # a read that may have lagged is repeated then
+        self.incomplete = False  # a write of unknown outcome may not show until that read
 
-    id: StackId
-    balancers: dict[str, LoadBalancer] = field(default_factory=dict)
-    listeners: dict[str, Listener] = field(default_factory=dict)
-    rules: dict[str, Rule] = field(default_factory=dict)
-    groups: dict[str, TargetGroup] = field(default_factory=dict)
-    security_groups: dict[str, SecurityGroup] = field(default_factory=dict)
-    parents: dict[str, str] = field(default_factory=dict)
-    listeners_read: bool = False
-    stale: bool = False
-    reads: int = 0  # how often it has been read afresh
-    # What may be ours although the tables lack it: ("LoadBalancer" or "TargetGroup", an ARN or a name).
-    suspects: set[tuple[str, str]] = field(default_factory=set)
-    rule_limit: int | None = None  # the account's quota, once AWS has shown it
+    def __contains__(self, arn: str) -> bool:
+        return arn in self.entries
 
-    recent: dict[str, float] = field(default_factory=dict)  # when we made each, until any read must show it
+    def of(self, resource_type: type[R]) -> list[R]:
+        """For any thread."""
+        return [entry.resource for entry in list(self.entries.values()) if isinstance(entry.resource, resource_type)]
 
     @property
     def has_resources(self) -> bool:
-        return bool(self.balancers or self.groups or self.security_groups or self.suspects)
-
-    def lost(self, since: float) -> list[str]:
-        """What we have made since then and a read has missed. Acting on that read would double or leak it."""
-        self.recent = {arn: at for arn, at in self.recent.items() if at > since}
-        missing = [arn for arn in self.recent if not self._table(arn)]
-        kinds = {":loadbalancer/": "LoadBalancer", ":targetgroup/": "TargetGroup"}
-        self.suspects.update((kind, arn) for arn in missing for mark, kind in kinds.items() if mark in arn)
-        self.stale = self.stale or bool(missing)
-        return missing
-
-    def _table(self, arn: str) -> dict[str, Any]:
-        tables: list[dict[str, Any]] = [self.rules, self.listeners, self.groups, self.balancers, self.security_groups]
-        return next((table for table in tables if arn in table), {})
+        return bool(self.entries or self.possibly_created)
 
     def get(self, arn: str) -> Any:
-        return self._table(arn)[arn]
+        return self.entries[arn].resource
 
-    def update(self, arn: str, **changes: Any) -> None:
-        table = self._table(arn)
-        table[arn] = replace(table[arn], **changes)
+    def doubt(self, since: float | None = None) -> None:
+        """For a write whose answer we have not had: one that failed in transit, or the last leader's."""
+        due = (self._clock.monotonic() if since is None else since) + LONGEST_LAG
+        self.reread_at = max(due, self.reread_at or due)
+        self.incomplete = True
+
+    def learn(self, arn: str, **fields: Any) -> None:
+        """Enter what a read has shown."""
+        entry = self.entries[arn]
+        self.entries[arn] = entry._replace(resource=replace(entry.resource, **fields))
+
+    def put(self, resource: Any, parent: str = "") -> None:
+        """Enter a write of our own. So do `update` and `remove`."""
+        self.entries[resource.arn] = Entry(resource, parent)
+        self.recent.note(resource.arn, self.entries[resource.arn])
+
+    def update(self, arn: str, **fields: Any) -> None:
+        self.put(replace(self.get(arn), **fields), self.entries[arn].parent)
 
     def remove(self, arn: str) -> None:
-        for child in [child for child, parent in self.parents.items() if parent == arn]:
+        for child in [child for child, entry in self.entries.items() if entry.parent == arn]:
             self.remove(child)
-        self.parents.pop(arn, None)
-        self.recent.pop(arn, None)
-        self._table(arn).pop(arn, None)
+        self.entries.pop(arn, None)
+        self.recent.note(arn, None)
 
     def snapshot(self) -> Stack:
         rules: dict[str, list[Rule]] = {}
-        for rule in sorted(self.rules.values(), key=lambda rule: rule.priority):
-            rules.setdefault(self.parents[rule.arn], []).append(rule)
+        for rule in sorted(self.of(Rule), key=lambda rule: rule.priority):
+            rules.setdefault(self.entries[rule.arn].parent, []).append(rule)
         listeners: dict[str, list[Listener]] = {}
-        for found in sorted(self.listeners.values(), key=lambda listener: listener.port):
-            listeners.setdefault(self.parents[found.arn], []).append(
-                replace(found, rules=tuple(rules.get(found.arn, ())))
-            )
-        return Stack(
-            self.id,
-            tuple(replace(found, listeners=tuple(listeners.get(arn, ()))) for arn, found in self.balancers.items()),
-            tuple(self.groups.values()),
-            tuple(self.security_groups.values()),
-        )
+        for listener in sorted(self.of(Listener), key=lambda listener: listener.port):
+            complete = replace(listener, rules=tuple(rules.get(listener.arn, ())))
+            listeners.setdefault(self.entries[listener.arn].parent, []).append(complete)
+        balancers = (replace(one, listeners=tuple(listeners.get(one.arn, ()))) for one in self.of(LoadBalancer))
+        return Stack(self.id, tuple(balancers), tuple(self.of(TargetGroup)), tuple(self.of(SecurityGroup)))

@@ -1,15 +1,17 @@
 """Reads of ELB and EC2 resources that several parts need, with AWS's batching and its not-found errors handled."""
 
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from pkg.aws.client import Aws, batches, filters, tag_dict
 from pkg.aws.errors import AwsError
-from pkg.aws.resource_codec import decode_security_group
+from pkg.aws.security_group_codec import decode_security_group
 from pkg.k8s.bindings import STACK_PREFIXES
 from pkg.k8s.meta import Json
 from pkg.model.stack import CLUSTER_TAG, LEGACY_CLUSTER_TAG, SecurityGroup, StackId
 
 _BATCH = 20
+PAGE_SIZE = 400
 BALANCER, GROUP = "LoadBalancer", "TargetGroup"
 
 
@@ -27,6 +29,12 @@ def _existing(read: Callable[[list[str]], Iterable[Json]], keys: Sequence[str]) 
     return found
 
 
+def describe_all(aws: Aws, kind: str, vpc_id: str) -> Iterator[Json]:
+    """The load balancers or target groups of a VPC."""
+    items = aws.list("elbv2", f"Describe{kind}s", f"{kind}s", PageSize=PAGE_SIZE)
+    return (item for item in items if item.get("VpcId") == vpc_id)
+
+
 def describe(aws: Aws, kind: str, keys: Iterable[str]) -> list[Json]:
     """The load balancers or target groups that exist among these ARNs and names."""
 
@@ -40,11 +48,39 @@ def describe(aws: Aws, kind: str, keys: Iterable[str]) -> list[Json]:
 
 
 def tags_of(aws: Aws, arns: Sequence[str]) -> dict[str, dict[str, str]]:
-    found = _existing(lambda batch: aws.elb("DescribeTags", ResourceArns=batch)["TagDescriptions"], arns)
-    return {item["ResourceArn"]: tag_dict(item.get("Tags")) for item in found}
+    def read(batch: list[str]) -> list[Json]:
+        try:
+            return list(aws.elb("DescribeTags", ResourceArns=batch)["TagDescriptions"])
+        except AwsError as error:
+            # AWS does not say whether one call may name several kinds of resource.
+            kinds = [list(same) for _, same in itertools.groupby(sorted(batch, key=_kind_of), _kind_of)]
+            if error.transient or error.not_found or len(kinds) == 1:
+                raise
+            return [item for same in kinds for item in read(same)]
+
+    return {item["ResourceArn"]: tag_dict(item.get("Tags")) for item in _existing(read, arns)}
 
 
-def security_groups(aws: Aws, vpc_id: str, wanted: dict[str, Sequence[str]]) -> list[SecurityGroup]:
+def _kind_of(arn: str) -> str:
+    return arn.split(":", 5)[-1].partition("/")[0]
+
+
+def tagged_for(aws: Aws, cluster: str) -> dict[str, dict[str, str]]:
+    """The tags of a cluster's load balancers and target groups, from the Resource Groups Tagging API."""
+    return {
+        item["ResourceARN"]: tag_dict(item["Tags"])
+        for key in (CLUSTER_TAG, LEGACY_CLUSTER_TAG)
+        for item in aws.list(
+            "resourcegroupstaggingapi",
+            "GetResources",
+            "ResourceTagMappingList",
+            TagFilters=[{"Key": key, "Values": [cluster]}],
+            ResourceTypeFilters=["elasticloadbalancing:loadbalancer", "elasticloadbalancing:targetgroup"],
+        )
+    }
+
+
+def security_groups(aws: Aws, vpc_id: str, wanted: Mapping[str, Sequence[str]]) -> list[SecurityGroup]:
     found = aws.list("ec2", "DescribeSecurityGroups", "SecurityGroups", Filters=filters({"vpc-id": [vpc_id], **wanted}))
     return [decode_security_group(group) for group in found]
 

@@ -43,5 +43,5 @@ def call_ended(
         _THROTTLED.labels(*labels).inc()
     elif error.over_quota:
         _OVER_QUOTA.labels(*labels).inc()
-    elif error.refused:
+    elif error.refused and not error.not_found:
         _INVALID.labels(*labels).inc()

@@ -1,15 +1,20 @@
 """The targets of target groups: their health, and a record of who is registered."""
 
-from collections.abc import Iterable, Mapping
+import contextlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple
 
 from pkg.aws import lookups
 from pkg.aws.client import Aws, batches
 from pkg.aws.errors import AwsError
+from pkg.aws.recent import LONGEST_LAG, RecentWrites, overlaid
 from pkg.aws.rule_codec import decode_actions
 from pkg.k8s.meta import Json
-from pkg.model.routing import targets_of
+from pkg.model.routing import groups_of, receiving_groups, targets_of
 from pkg.model.stack import Target
+from pkg.runtime.clock import Clock
 
 BATCH = 200
 
@@ -29,7 +34,8 @@ class Health(NamedTuple):
 
     @property
     def healthy(self) -> bool:
-        return self.state == "healthy"
+        """A group whose health checks are switched off, as a Lambda function's can be, sends to all its targets."""
+        return self.state == "healthy" or self.reason == "Target.HealthCheckDisabled"
 
     @property
     def draining(self) -> bool:
@@ -73,8 +79,15 @@ def balancers_of(aws: Aws, arn: str) -> list[str]:
     ]
 
 
-def has_only_weight_zero(aws: Aws, arn: str) -> bool:
-    """Whether the group is attached, but to actions that send it nothing."""
+class Role(Enum):
+    """What the load balancers send a target group."""
+
+    IDLE = auto()  # nothing: it is attached only with weight 0
+    SPLIT = auto()  # requests of actions that weigh it against other groups
+    SOLE = auto()  # all the requests of some action
+
+
+def role_of(aws: Aws, arn: str) -> Role:
     actions = []
     for balancer in balancers_of(aws, arn):
         for listener in aws.list("elbv2", "DescribeListeners", "Listeners", LoadBalancerArn=balancer):
@@ -82,50 +95,97 @@ def has_only_weight_zero(aws: Aws, arn: str) -> bool:
             if listener["Protocol"].startswith("HTTP"):
                 rules = aws.list("elbv2", "DescribeRules", "Rules", ListenerArn=listener["ListenerArn"])
                 actions += [rule["Actions"] for rule in rules]
-    weights = [
-        target.weight for found in actions for target in targets_of(decode_actions(found)) if target.group == arn
-    ]
-    return bool(weights) and not any(weights)
+    forwards = [decoded for decoded in map(decode_actions, actions) if arn in groups_of(decoded)]
+    receiving = [forward for forward in forwards if arn in receiving_groups(forward)]
+    if forwards and not receiving:
+        return Role.IDLE
+    return Role.SPLIT if any(len(targets_of(forward)) > 1 for forward in receiving) else Role.SOLE
+
+
+@dataclass
+class _Group:
+    recent: RecentWrites[Target, Placement]
+    registered: dict[Target, Placement] | None = None
+    writing: Collection[Target] = ()
+    reread_at: float | None = None  # a read that may have lagged is repeated then
 
 
 class TargetInventory:
     """Who is registered in each group: read once, then kept current by our own writes."""
 
-    def __init__(self) -> None:
-        self._registered: dict[str, dict[Target, Placement]] = {}
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._groups: dict[str, _Group] = {}
+        self.on_drift: Callable[[str], None] = lambda arn: None  # a read has shown other targets than we know of
+
+    def _group(self, arn: str) -> _Group:
+        return self._groups.get(arn) or self._groups.setdefault(arn, _Group(RecentWrites(self._clock)))
 
     def known(self, arn: str) -> dict[Target, Placement] | None:
-        found = self._registered.get(arn)
-        return None if found is None else dict(found)
+        registered = self._groups[arn].registered if arn in self._groups else None
+        return None if registered is None else registered.copy()
 
     def registered(self, aws: Aws, arn: str) -> dict[Target, Placement]:
-        found = self.known(arn)
-        if found is None:
-            found = {target: health.placement for target, health in read_health(aws, arn).items() if health.registered}
-            self._registered[arn] = dict(found)
-        return found
+        group, now = self._group(arn), self._clock.monotonic()
+        if group.reread_at is not None and now >= group.reread_at:
+            group.registered = group.reread_at = None
+        if group.registered is None:
+            writes = group.recent.current()
+            read = {target: health.placement for target, health in read_health(aws, arn).items() if health.registered}
+            group.registered = overlaid(read, writes)
+            if group.registered.keys() != read.keys():
+                group.reread_at = now + LONGEST_LAG
+        return dict(group.registered)
+
+    def seconds_until_reread(self, arn: str) -> float | None:
+        reread_at = self._group(arn).reread_at
+        return None if reread_at is None else max(0, reread_at - self._clock.monotonic())
+
+    def health(self, aws: Aws, arn: str, only: Collection[Target] | None = None) -> dict[Target, Health]:
+        """Each such read also shows who is registered, so drift need not wait for the audit."""
+        health = read_health(aws, arn, only)
+        group, known = self._groups.get(arn), self.known(arn)
+        if group and known is not None:
+            seen = {target for target, state in health.items() if state.registered}
+            differing = seen ^ (known.keys() if only is None else known.keys() & set(only))
+            if differing - set(group.writing) - group.recent.current().keys():
+                self.on_drift(arn)
+            elif differing and group.reread_at is None:
+                group.reread_at = self._clock.monotonic() + LONGEST_LAG
+        return health
 
     def created(self, arn: str) -> None:
-        self._registered[arn] = {}
+        self._group(arn).registered = {}
+
+    def invalidate(self, arn: str) -> None:
+        self._group(arn).registered = None
 
     def forget(self, arn: str) -> None:
-        self._registered.pop(arn, None)
+        self._groups.pop(arn, None)
 
     def register(self, aws: Aws, arn: str, targets: Mapping[Target, Placement]) -> None:
-        self._write(aws, "RegisterTargets", arn, targets).update(targets)
+        with self._writing(arn, targets):
+            aws.elb("RegisterTargets", TargetGroupArn=arn, Targets=encode_targets(targets))
 
     def deregister(self, aws: Aws, arn: str, targets: Mapping[Target, Placement]) -> None:
-        registered = self._write(aws, "DeregisterTargets", arn, targets)
-        for target in targets:
-            registered.pop(target, None)
+        with self._writing(arn, dict.fromkeys(targets)):
+            aws.elb("DeregisterTargets", TargetGroupArn=arn, Targets=encode_targets(targets))
 
-    def _write(
-        self, aws: Aws, operation: str, arn: str, targets: Mapping[Target, Placement]
-    ) -> dict[Target, Placement]:
+    @contextlib.contextmanager
+    def _writing(self, arn: str, writes: Mapping[Target, Placement | None]) -> Iterator[None]:
+        group = self._group(arn)
+        group.writing = writes
         try:
-            aws.elb(operation, TargetGroupArn=arn, Targets=encode_targets(targets))
+            yield
         except AwsError as error:
-            if not error.refused:  # the call may have had its effect all the same
-                self.forget(arn)
+            if error.outcome_unknown:
+                group.registered = None
+                group.reread_at = self._clock.monotonic() + LONGEST_LAG
             raise
-        return self._registered.get(arn, {})
+        else:
+            for target, placement in writes.items():
+                group.recent.note(target, placement)
+            if group.registered is not None:
+                group.registered = overlaid(group.registered, writes)
+        finally:
+            group.writing = ()

@@ -2,7 +2,7 @@
 
 from pkg.annotations.syntax import whole_number
 from pkg.aws.targets import Placement
-from pkg.backend.registration import Targets
+from pkg.backend.planner import Targets
 from pkg.k8s.bindings import Binding
 from pkg.k8s.core import CONFIG_MAP
 from pkg.k8s.names import LONGEST_NAME, ObjectName, shortened

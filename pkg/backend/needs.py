@@ -1,7 +1,9 @@
 """What a binding needs of the node rules: its `networking`, worked out for the targets that it has."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from pkg.backend.resolver import Backend
 from pkg.k8s.bindings import Binding, NetworkPort, Peer
@@ -10,12 +12,13 @@ from pkg.model.problems import ConfigError
 from pkg.model.routing import canonical_cidr
 from pkg.model.stack import Permission, Target
 from pkg.networking.interfaces import Host, Interfaces
-from pkg.networking.node_rules import Need
+from pkg.networking.node_needs import Need
 
 
 @dataclass
 class Needs:
     rules: set[Need] = field(default_factory=set)
+    transitional: set[Need] = field(default_factory=set)  # for targets on a port that the binding does not name
     faults: dict[str, ConfigError] = field(default_factory=dict)  # by message; with any, `rules` is incomplete
 
 
@@ -25,13 +28,24 @@ def needs_of(binding: Binding, targets: Mapping[Target, Backend], interfaces: In
         return needs
     hosts = [Host(b.node, t.id, b.pod.has_own_interface) if b.pod else Host(b.node) for t, b in targets.items()]
     seen: set[tuple[str, object]] = set()
-    for backend, guard in zip(targets.values(), interfaces.guards(hosts), strict=True):
+    for (target, backend), guard in zip(targets.items(), interfaces.guards(hosts), strict=True):
         if isinstance(guard, ConfigError):
             needs.faults[str(guard)] = guard
-        elif guard and (shape := (guard, backend.pod and backend.pod.ports)) not in seen:
+        elif guard and (shape := (guard, (target.port, backend.pod and backend.pod.ports))) not in seen:
             seen.add(shape)
-            needs.rules.update((guard, permission) for permission in _permissions(binding, backend.pod, needs))
+            permissions = list(_permissions(binding, backend.pod, needs))
+            needs.rules.update((guard, permission) for permission in permissions)
+            if binding.stack and backend.pod:
+                needs.transitional.update((guard, permission) for permission in _moved(permissions, target.port))
     return needs
+
+
+def _moved(permissions: Sequence[Permission], port: int) -> list[Permission]:
+    """While a target port changes, a stack's binding names one port and has targets on another. Both must be open."""
+    if not permissions or any(rule.from_port <= port <= rule.to_port for rule in permissions):
+        return []
+    traffic_port = permissions[0].from_port
+    return [replace(rule, from_port=port, to_port=port) for rule in permissions if rule.from_port == traffic_port]
 
 
 def _permissions(binding: Binding, pod: Pod | None, needs: Needs) -> Iterator[Permission]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pkg.aws.targets import Placement
-from pkg.backend.registration import Targets
+from pkg.backend.planner import Targets
 from pkg.backend.resolver import Resolution
 from pkg.k8s.bindings import Binding
 from pkg.k8s.pods import Pod

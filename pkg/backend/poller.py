@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from pkg.aws.client import Aws
 from pkg.aws.errors import AwsError
-from pkg.aws.targets import Health, balancers_of, read_health
+from pkg.aws.targets import Health, TargetInventory, balancers_of
 from pkg.backend.gates import Gates
 from pkg.k8s.bindings import Binding
 from pkg.k8s.pods import Pod
@@ -37,7 +37,8 @@ class _Watch:
 
 
 class GatePoller:
-    def __init__(self, pods: Cache[Pod], gates: Gates, clock: Clock) -> None:
+    def __init__(self, pods: Cache[Pod], targets: TargetInventory, gates: Gates, clock: Clock) -> None:
+        self._targets = targets
         self._pods, self._gates, self._clock = pods, gates, clock
         self._lock = threading.Lock()
         self._watches: dict[str, _Watch] = {}
@@ -88,7 +89,8 @@ class GatePoller:
         started = self._clock.now()
         try:
             with working_at(Urgency(Priority.EDIT)):  # behind registrations
-                self._judge(watch, waiting, read_health(watch.aws, watch.binding.spec.target_group_arn, waiting))
+                health = self._targets.health(watch.aws, watch.binding.spec.target_group_arn, waiting)
+                self._judge(watch, waiting, health)
         except AwsError as error:
             for pod in waiting.values():
                 self._gates.keep_shut(pod, watch.binding.gate, "HealthUnknown", str(error))

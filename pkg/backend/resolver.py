@@ -44,19 +44,41 @@ class Resolution:
     potentially_ready: bool = False  # an endpoint names a pod that the cache lacks, or has under another UID
     kept: set[Target] = field(default_factory=set)  # not to be registered, nor deregistered
     terminating: set[Target] = field(default_factory=set)
+    listed: set[Target] = field(default_factory=set)  # all that the endpoints name, ready or not
+    without_pod: set[Target] = field(default_factory=set)  # ready endpoints that name no pod, and so are no targets
+
+    def selected(self) -> set[Target]:
+        service = self.service
+        return {
+            target
+            for target, (_, pod) in self.targets.items()
+            if not (pod and service and service.spec.selector) or service.selects(pod.metadata.labels)
+        }
 
 
 def resolve(binding: Binding, view: View, pods: Cache[Pod], settings: Settings) -> Resolution:
     service = view.get(SERVICE, binding.service_key)
     if service is None:
         raise BackendMissing(f"there is no Service {binding.service_key}", "Create it, or correct spec.serviceRef.name")
-    port = service.port(binding.spec.service_ref.port)
+    carries_udp = binding.spec.target_group_protocol in ("UDP", "QUIC")
+    port = service.port(binding.spec.service_ref.port, "UDP" if carries_udp else "TCP")
     if port is None:
         wrong = f"{service.ref} has no port {binding.spec.service_ref.port}"
         raise BackendMissing(wrong, f"Use one of its ports: {service.describe_ports()}")
     if binding.spec.target_type == "instance":
         return _resolve_nodes(binding, service, port, view, settings)
     return _resolve_pods(binding, service, port, view, pods, settings)
+
+
+def selection(
+    binding: Binding, *, view: View, pods: Cache[Pod], settings: Settings
+) -> tuple[Service | None, dict[Target, Pod | None]]:
+    """The targets that the binding's Service selects now. Just after a change of selector, endpoints list others."""
+    try:
+        resolution = resolve(binding, view, pods, settings)
+    except ConfigError:
+        return None, {}
+    return resolution.service, {target: resolution.targets[target].pod for target in resolution.selected()}
 
 
 def _endpoints(
@@ -76,7 +98,9 @@ def _resolve_pods(
 ) -> Resolution:
     result, unknown = Resolution(service), {}
     for target, endpoint in _endpoints(binding, port, view, settings):
+        result.listed.add(target)
         if endpoint.pod is None:
+            result.without_pod |= {target} if endpoint.ready else set()
             continue
         pod = pods.get(endpoint.pod)
         if pod is None or endpoint.pod_uid not in (None, "", pod.metadata.uid):

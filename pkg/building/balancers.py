@@ -3,9 +3,6 @@
 import ipaddress
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
-
-from msgspec.structs import replace
 
 from pkg.annotations import own
 from pkg.annotations.declaration import Reader
@@ -88,14 +85,13 @@ class SecurityGroupChoice:
     source: str | None = None  # the group that node rules admit; None if those are not ours to keep
 
     @staticmethod
-    def keeping(context: Context, live: Stack, kept: LoadBalancer) -> tuple[LoadBalancer, "SecurityGroupChoice"]:
-        """A live load balancer as a builder would describe it, so that nothing about it changes."""
+    def keeping(context: Context, live: Stack, kept: LoadBalancer) -> "SecurityGroupChoice":
+        """A live load balancer's groups as a builder would describe them, so that they do not change."""
         names = {group.arn: reference(group.id) for group in live.security_groups}
         names[context.facts.backend_group()] = BACKEND_GROUP
         groups = tuple(names.get(group, group) for group in kept.security_groups)
         source = next((group for group in (BACKEND_GROUP, reference(MANAGED_GROUP)) if group in groups), None)
-        unread: dict[str, Any] = dict.fromkeys(("attributes", "capacity", "wafv2_acl", "waf_acl", "shield"))
-        return replace(kept, security_groups=groups, **unread), SecurityGroupChoice(groups, source)
+        return SecurityGroupChoice(groups, source)
 
     def managed(self, name: str, permissions: dict[Permission, str], tags: dict[str, str]) -> tuple[SecurityGroup, ...]:
         """The group that we make, unless the user has named others."""

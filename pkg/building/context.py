@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from enum import Enum, auto
+from typing import Protocol, Self
 
-from pkg.k8s.meta import Object
+from pkg.k8s.meta import Object, Ref
 from pkg.model.network import Subnet, SubnetRequest
-from pkg.model.problems import ConfigError, Problem
+from pkg.model.problems import Problem
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack, StackId
-from pkg.model.state import EMPTY_STATE, State
+from pkg.model.state import EMPTY_STATE, MemberRecord, State
 from pkg.runtime.view import View
 
 
 class Facts(Protocol):
-    """What AWS knows. A look-up that finds nothing raises ConfigError."""
+    """What AWS knows. A look-up that finds nothing raises ConfigError, and one that fails raises Undetermined."""
 
     def existing(self, stack_id: StackId) -> Stack: ...
     def attributes(self, stack_id: StackId, arn: str) -> dict[str, str]: ...
@@ -25,6 +26,8 @@ class Facts(Protocol):
     def backend_group(self) -> str: ...
     def vpc_cidrs(self, family: str) -> tuple[str, ...]: ...
     def target_group_arn(self, name: str) -> str: ...
+    def stack_of_group(self, arn: str) -> StackId | None: ...
+
     def trust_store_arn(self, name: str) -> str: ...
     def web_acl_arn(self, name: str) -> str: ...
     def shield_subscribed(self) -> bool: ...
@@ -62,6 +65,9 @@ class AssumedFacts:
 
     trust_store_arn = web_acl_arn = target_group_arn
 
+    def stack_of_group(self, arn: str) -> StackId | None:
+        return None
+
     def shield_subscribed(self) -> bool:
         return True
 
@@ -74,17 +80,40 @@ class Context:
     state: State = EMPTY_STATE
     now: float = 0
     waits: bool = True  # false for a plan, which shows where a change ends
-    refused: Mapping[str, ConfigError] = field(default_factory=dict)  # what AWS would not take: by owner, else ""
+    # Members whose changes fail and would hold up the others, and whether to take back what those changes have added.
+    set_aside: Mapping[str, bool] = field(default_factory=dict)
+
+
+class Standing(Enum):
+    """What a build means for one object."""
+
+    SERVING = auto()  # it is deployed as it is written
+    ARRIVING = auto()  # the same, but another stack still serves it too
+    SET_ASIDE = auto()  # its changes fail; what it had stays
+    BROKEN = auto()  # its spec cannot be deployed; what it had stays, and it gets the finalizer all the same
+    REJECTED = auto()  # the same, but it gets no finalizer
+    LEAVING = auto()  # it loses the finalizer once its part is gone
+
+
+WORKING = Standing.SERVING, Standing.ARRIVING
+STAYING = *WORKING, Standing.SET_ASIDE, Standing.BROKEN  # these hold the finalizer
+INVALID = Standing.BROKEN, Standing.REJECTED
 
 
 @dataclass
 class Build:
-    stack: Stack | None  # None: change nothing in AWS
-    state: State  # to be stored once the stack's routing is in place
-    serving: list[Object] = field(default_factory=list)  # deployed as they are written
-    broken: list[Object] = field(default_factory=list)  # not deployed; what they had stays
-    claimed: list[Object] = field(default_factory=list)  # those of `broken` that get the finalizer all the same
-    leaving: list[Object] = field(default_factory=list)  # they lose the finalizer once their part is gone
-    arriving: list[Object] = field(default_factory=list)  # those of `serving` that another stack still serves
+    stack: Stack | None = None  # None: change nothing in AWS
+    members: dict[str, MemberRecord] = field(default_factory=dict)  # to be stored as each one's part is in place
+    departed: dict[str, float] = field(default_factory=dict)
+    standings: dict[Ref, tuple[Object, Standing]] = field(default_factory=dict)
+    separable: tuple[str, ...] = ()  # the working members that it can be built without, oldest first
     problems: list[Problem] = field(default_factory=list)
     requeue_after: float | None = None
+
+    def set_standing(self, obj: Object, standing: Standing) -> Self:
+        self.standings[obj.ref] = obj, standing
+        return self
+
+    def objects(self, *standings: Standing) -> list[Object]:
+        """Those of these standings, or all."""
+        return [obj for obj, standing in self.standings.values() if standing in standings or not standings]

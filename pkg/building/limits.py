@@ -12,15 +12,28 @@ from pkg.model.stack import Stack
 
 _MOST_VALUES, _LONGEST_VALUE, _MOST_GROUPS, _LONGEST_BODY = 5, 128, 5, 1024
 NEAR_QUOTA = 0.9
+MOST_TARGET_GROUPS = 500  # of one object
+MOST_RULES = 1000  # of one object, over all its ports: ten times AWS's default quota for a load balancer
 
 
-def condition_faults(conditions: Sequence[Condition]) -> Iterator[ConfigError]:
+def check_rule_count(count: int) -> None:
+    if count > MOST_RULES:
+        raise ConfigError(
+            f"over all its ports it comes to {count} rules, and the limit for one object is {MOST_RULES}", "Split it"
+        )
+
+
+def check_value_count(conditions: Sequence[Condition]) -> None:
     count = sum(len(found.values) + len(found.regex_values) + len(found.pairs) for found in conditions)
     if count > _MOST_VALUES:
-        yield ConfigError(
+        raise ConfigError(
             f"the rule has {count} condition values, and AWS allows {_MOST_VALUES} (a path prefix counts as two)",
             "Split it into several rules",
         )
+
+
+def condition_faults(conditions: Sequence[Condition]) -> Iterator[ConfigError]:
+    check_value_count(conditions)
     for field in (HOST, PATH, METHOD, SOURCE_IP):
         if sum(found.field == field for found in conditions) > 1:
             yield ConfigError(f"the rule has several {field} conditions", "Put the values into one")
@@ -30,7 +43,7 @@ def condition_faults(conditions: Sequence[Condition]) -> Iterator[ConfigError]:
                 wrong = f"the {found.field} value {value[:40]!r} has {len(value)} characters"
                 yield ConfigError(wrong, f"AWS allows 1 to {_LONGEST_VALUE}: change it")
         for host in found.values if found.field == HOST else ():
-            if not re.fullmatch(r".*\.[A-Za-z*?]+", host):
+            if "." not in host or not re.fullmatch(r"[A-Za-z*?]+", host.rpartition(".")[2]):
                 yield ConfigError(f"AWS does not allow the host {host}", "Use one that ends in a dot and letters")
 
 
@@ -47,8 +60,9 @@ def action_faults(settings: Settings, actions: Actions, protocol: str) -> Iterat
         if last.sticky and not last.sticky_seconds and protocol.startswith("HTTP"):
             yield ConfigError("stickiness has no duration", "Add durationSeconds")
     elif isinstance(last, FixedResponse):
-        if not re.fullmatch(r"[245]\d\d", last.status_code):
-            yield ConfigError(f"a fixed response cannot have the status {last.status_code!r}", "Use 2xx, 4xx or 5xx")
+        if not re.fullmatch(r"[245][0-9][0-9]", last.status_code):
+            wrong = f"a fixed response cannot have the status {last.status_code[:20]!r}"
+            yield ConfigError(wrong, "Use 2xx, 4xx or 5xx")
         if len(last.message_body or "") > _LONGEST_BODY:
             yield ConfigError("the response's body is too long", f"Keep it to {_LONGEST_BODY} characters")
     elif isinstance(last, Redirect) and (protocol, last.protocol) == ("HTTPS", "HTTP"):

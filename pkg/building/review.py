@@ -52,7 +52,7 @@ def _switched_off(context: Context, balancer: LoadBalancer) -> Iterator[tuple[st
 
 def _fixed_at_creation(live: LoadBalancer, wanted: LoadBalancer) -> Iterator[tuple[str, ConfigError]]:
     remedy = "Change it back, or move to a new load balancer"
-    if wanted.name != live.name and not wanted.name.startswith("k8s-"):
+    if wanted.name != live.name and wanted.name_is_chosen:
         yield "name", ConfigError(f"a load balancer cannot be renamed, so it stays {live.name}", remedy)
     if wanted.customer_owned_pool != live.customer_owned_pool:
         yield "customer_owned_pool", ConfigError("it counts only when the load balancer is created", remedy)

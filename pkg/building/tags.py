@@ -3,6 +3,7 @@
 from pkg.k8s.meta import Ref
 from pkg.model.problems import Problems
 from pkg.model.settings import Settings
+from pkg.model.stack import TRACKING_TAGS
 
 _MOST = 47  # AWS allows 50, and three are ours
 
@@ -14,6 +15,12 @@ def with_defaults(settings: Settings, tags: dict[str, str]) -> dict[str, str]:
 
 
 def checked_tags(settings: Settings, tags: dict[str, str], obj: Ref, field: str, problems: Problems) -> dict[str, str]:
+    if len(tags) > _MOST:
+        problems.error(obj, field, f"there are more than {_MOST} tags", "Remove some")
+        return {}
+    for key in sorted(tags.keys() & TRACKING_TAGS):
+        problems.warn(obj, field, f"the tag {key} marks whose a resource is, so it is left out", "Remove it")
+    tags = {key: value for key, value in tags.items() if key not in TRACKING_TAGS}
     for key, value in tags.items():
         if key in settings.external_managed_tags:
             problems.error(obj, field, f"the tag {key} is in --external-managed-tags", "Remove it from one of them")

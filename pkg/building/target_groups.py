@@ -6,13 +6,23 @@ from typing import NamedTuple
 from pkg.annotations.syntax import whole_number
 from pkg.building.balancers import EVERYBODY
 from pkg.building.context import Context
-from pkg.k8s.bindings import BindingSpec, GroupPeer, IpBlock, Networking, NetworkPort, NetworkRule, Peer, ServiceRef
+from pkg.k8s.bindings import (
+    BINDING,
+    BindingSpec,
+    GroupPeer,
+    IpBlock,
+    Networking,
+    NetworkPort,
+    NetworkRule,
+    Peer,
+    ServiceRef,
+)
 from pkg.k8s.core import Service, ServicePort
 from pkg.k8s.meta import LabelSelector
 from pkg.model.network import Subnet
 from pkg.model.problems import ConfigError
 from pkg.model.settings import Settings
-from pkg.model.stack import BindingTemplate, Stack, TargetGroup
+from pkg.model.stack import BindingTemplate, Stack, StackId, TargetGroup
 
 TRAFFIC_PORT = "traffic-port"
 PRESERVE_CLIENT_IP = "preserve_client_ip.enabled"
@@ -27,6 +37,18 @@ def find_port(service: Service, wanted: int | str) -> ServicePort:
     if port := service.port(wanted):
         return port
     raise ConfigError(f"{service.ref} has no port {wanted}", f"Use one of its ports: {service.describe_ports()}")
+
+
+def outside_group(context: Context, arn: str, namespace: str, shared_with: StackId | None = None) -> str:
+    """A target group that an object names itself. One that we made for another namespace leads to that one's pods."""
+    made_for = context.facts.stack_of_group(arn)
+    if made_for is None or made_for == shared_with:
+        return arn
+    if any(binding.namespace == namespace for binding in context.view.find(BINDING, "arn", arn, partial=True)):
+        return arn
+    raise ConfigError(
+        f"the target group {arn} was made for another namespace", "Name a Service, or a target group of your own"
+    )
 
 
 def target_port(port: ServicePort, target_type: str) -> int | str:

@@ -1,1 +1,1 @@
-"""From a Stack to AWS: bind it to what exists, hold back what must wait, diff, apply. `deployer` is the way in."""
+"""From a Stack to AWS: observe, plan, execute. `deployer` is the way in, and `planner` holds every policy."""

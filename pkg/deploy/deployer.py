@@ -1,207 +1,361 @@
-"""One pass of deploying a stack. It never waits: it does what can be done now, and says when to come back."""
+"""One pass of deploying a stack: build, observe, plan and execute, again and again until nothing more can be done now.
 
-from collections.abc import Callable, Iterator
+It never waits. What is left over, it says when to come back for.
+"""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
 
 from msgspec.structs import replace
 
-from pkg.aws.client import Aws
-from pkg.aws.details import read_detail, read_details
 from pkg.aws.errors import AwsError
-from pkg.aws.live import LiveStack
-from pkg.aws.targets import Health, read_health
-from pkg.deploy.apply import Applier
-from pkg.deploy.compare import Tagger
-from pkg.deploy.diff import diff
-from pkg.deploy.diff_listeners import Terms, secret_place
-from pkg.deploy.matching import bind
-from pkg.deploy.plan import Change, Delete, Plan
-from pkg.deploy.site import Site
-from pkg.deploy.state_store import StateStore
-from pkg.deploy.switching import Attachment, Move, find_moves, hold
-from pkg.k8s.bindings import BINDING, Binding
+from pkg.aws.recent import LONGEST_LAG
+from pkg.building.context import STAYING, Build, Context, Facts, Standing
+from pkg.deploy.change import Change, Verb
+from pkg.deploy.executor import Executor, Outcomes
+from pkg.deploy.failures import Failure, Failures
+from pkg.deploy.observer import Observation, Observer
+from pkg.deploy.planner import Decision, PlanOptions, plan
+from pkg.deploy.quotas import Allowance, Limit
+from pkg.deploy.session import ApplySession
+from pkg.k8s.api import ApiError
 from pkg.model.problems import ConfigError
-from pkg.model.routing import Oidc
 from pkg.model.settings import Settings
-from pkg.model.stack import (
-    BACKEND_GROUP,
-    DELETION_PROTECTION,
-    LoadBalancer,
-    SecurityGroup,
-    Stack,
-    TargetGroup,
-    is_reference,
-)
-from pkg.runtime.clock import Clock
+from pkg.model.stack import BACKEND_GROUP, LoadBalancer, Stack, StackId
+from pkg.model.state import State
 from pkg.runtime.priority import RequeueAfter
 from pkg.runtime.view import View
+from pkg.runtime.workers import soonest
+from pkg.runtime.writer import Writer
 
-_VISIBLE_AFTER = 10.0
-
-
-class ReadAgain(Exception):
-    """The plan takes something away, and rests on what was read before this pass."""
-
-
-@dataclass(frozen=True)
-class Request:
-    stack: Stack
-    view: View
-    made: Callable[[Change[Any]], None]
-    fresh: bool  # the stack has been read in this pass
-    thorough: bool = False
+_MOST_ROUNDS = 40  # then the key goes to the back of its queue
+_LIMITS_KEPT = 20.0  # a quota may be raised at any time, and nothing tells us
 
 
 @dataclass
-class Progress:
-    stack: Stack  # bound to what exists
-    secrets: dict[str, str]
-    waiting: dict[str, Move] = field(default_factory=dict)  # routes to these groups are held
-    overdue: list[Move] = field(default_factory=list)  # these got their traffic with no healthy target
-    remaining: Plan = field(default_factory=list)  # deletions of what nothing routes to any more
-    in_use: AwsError | None = None
-    held_owners: set[str] = field(default_factory=set)  # some of their rules wait behind a held route
+class StackHistory:
+    """What is remembered between the passes over one stack. Only how soon something is tried depends on it."""
+
+    failures: Failures = field(default_factory=Failures)
+    limits: dict[Allowance, Limit] = field(default_factory=dict)
+    limits_learnt_at: float = 0
+    waiting_since: float | None = None
+    # An earlier leader has worked on it, and our first reads may lack its last writes. That matters when we let go of
+    # something, and when it may have been in the middle of a change.
+    inherited: bool = False
+    interrupted: bool = False
+
+
+@dataclass(frozen=True)
+class DeployRequest:
+    stack_id: StackId
+    view: View
+    build: Callable[[Context], Build]
+    history: StackHistory
+    # Called before any write. Returns the objects that the API server would not give the finalizer.
+    take_finalizers: Callable[[Build], Mapping[str, ApiError]]
+    on_made: Callable[[Change], None]
+    audit: bool = False
+    drifted: bool = False  # a read elsewhere has shown that AWS is not as we think
+
+
+@dataclass
+class Deployment:
+    """How a pass ended."""
+
+    build: Build
+    live: Stack | None = None  # what exists now
+    made: list[Change] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    # By owner: why AWS does not have all that it asks for. Under "" is what no known owner asks for.
+    waiting: dict[str, str] = field(default_factory=dict)
+    unserved: set[str] = field(default_factory=set)  # those of them for whom more than something optional is missing
+    blocked: set[str] = field(default_factory=set)  # those of them that wait for a write, and not for health or room
+    not_arrived: set[str] = field(default_factory=set)
+    overdue: list[tuple[str, str]] = field(default_factory=list)
+    has_leftovers: bool = False  # what nothing routes to is still to be deleted, or may yet come to light
+    requeue_after: float | None = None
+
+    def failures_of(self, owner: str) -> list[Failure]:
+        return [failure for failure in self.failures if owner in failure.told]
+
+    @property
+    def finished(self) -> bool:
+        return not (self.waiting or self.failures or self.has_leftovers)
+
+    def may_release(self, owner: str) -> bool:
+        """While others hold the finalizer, they see the last deletions through."""
+        if self.build.stack is None:
+            return True
+        if not self.build.objects(*STAYING):
+            return self.finished
+        return self.unserved.isdisjoint((owner, ""))
 
 
 @dataclass(frozen=True)
 class Deployer:
-    aws: Aws
-    applier: Applier
-    states: StateStore
+    observer: Observer
+    writer: Writer
     settings: Settings
-    clock: Clock
+    facts: Facts
+    dry_run: bool
 
-    def plan(self, request: Request) -> Plan:
-        """The whole change, as if nothing had to wait."""
-        live, snapshot, wanted = self._look(request)
-        return self._diff(request, live, snapshot, wanted, self._moves(live, snapshot, wanted))
+    def deploy(self, request: DeployRequest) -> Deployment:
+        return _Pass(self, request).run()
 
-    def deploy(self, request: Request) -> Progress:
-        live, snapshot, wanted = self._look(request)
-        state, now = self.states.get(wanted.id), self.clock.now()
-        moves = self._moves(live, snapshot, wanted)
-        unready = {arn: move for arn, move in moves.items() if not self._is_ready(move)}
-        since = {move.group.name: state.warming.get(move.group.name, now) for move in unready.values()}
-        waiting = {arn: m for arn, m in unready.items() if now - since[m.group.name] < self.settings.switch_timeout}
-        staged = hold(wanted, snapshot, waiting) if waiting else wanted
-        plan = self._diff(request, live, snapshot, staged, moves)
-        bindings = self._bindings(request)
-        due = [change for change in plan if not self._must_wait(change, bindings, staged)]
-        if not request.fresh and any(change.takes_away for change in due):
-            live.stale = True
-            raise ReadAgain
-        self.states.put(wanted.id, replace(state, warming=state.warming | since))
-        progress = Progress(staged, dict(_digests(staged, state.secrets)), waiting)
-        if waiting:
-            placed = {(one.arn, rule.identity, rule.owner) for one in staged.listeners() for rule in one.rules}
-            asked = {(one.arn, rule.identity, rule.owner) for one in wanted.listeners() for rule in one.rules}
-            progress.held_owners = {owner for _, _, owner in asked - placed}
-        progress.overdue = [move for arn, move in unready.items() if arn not in waiting]
-        progress.remaining = (
-            [change for change in plan if not any(change is other for other in due)] if len(due) < len(plan) else []
-        )
-        self._apply(Site(self.aws, live, self.settings, self.clock.monotonic()), due, request, progress)
-        if due:
-            progress.stack = bind(request.stack, live.snapshot(), None)
-        return progress
+    def forget(self, stack_id: StackId) -> None:
+        """For a stack that no object belongs to any more."""
+        self.observer.inventory.forget(stack_id)
+        self.observer.states.forget(stack_id)
+        self.observer.backend_group.unclaim(stack_id)
 
-    def _apply(self, site: Site, due: Plan, request: Request, progress: Progress) -> None:
-        try:
-            self.applier.apply(site, [change for change in due if not _is_leftover(change)], request.made)
-            for change in filter(_is_leftover, due):
-                try:
-                    self.applier.apply(site, [change], request.made)
-                except AwsError as error:
-                    if not error.in_use:
-                        raise
-                    progress.remaining.append(change)
-                    progress.in_use = error
-        except Exception as error:
-            # A call that failed may have had its effect, or have failed because the tables are wrong.
-            site.live.stale = not isinstance(error, RequeueAfter) or bool(site.live.suspects and site.arns)
-            if isinstance(error, AwsError) and error.service == "ec2":
-                self.applier.backend_group.forget()
-            raise
 
-    def _look(self, request: Request) -> tuple[LiveStack, Stack, Stack]:
-        wanted, backend_group = request.stack, self.applier.backend_group
-        live = self.applier.inventory.stack(wanted.id)
-        if missing := live.lost(self.clock.monotonic() - _VISIBLE_AFTER):
-            raise RequeueAfter(1, f"{missing[0]} is not visible yet")
-        read_details(self.aws, live, wanted)
-        shares = any(BACKEND_GROUP in balancer.security_groups for balancer in wanted.load_balancers)
-        snapshot = live.snapshot()
-        return live, snapshot, bind(wanted, snapshot, backend_group.claim(wanted.id) if shares else None)
+class _Pass:
+    def __init__(self, deployer: Deployer, request: DeployRequest) -> None:
+        self._deployer = deployer
+        self._request = request
+        self._observer = deployer.observer
+        self._clock = deployer.observer.clock
+        self._history = request.history
+        self._failures = request.history.failures
+        self._observation = Observation(deployer.observer, request.stack_id, request.view)
+        self._live = self._observation.live
+        self._options = PlanOptions(deployer.settings, whole=deployer.dry_run, fix_priority_tags=request.audit)
+        self._made: list[Change] = []
+        self._overdue: dict[tuple[str, str], None] = {}
+        self._updates: Counter[tuple[str, str]] = Counter()
 
-    def _moves(self, live: LiveStack, snapshot: Stack, wanted: Stack) -> dict[str, Move]:
-        warming, weighted = self.states.get(wanted.id).warming, self.settings.enabled("WeightedTargetGroups")
-        moves = find_moves(wanted, snapshot, warming, live.rule_limit, weighted)
-        sharing = {arn for move in moves.values() if move.attachment is Attachment.WEIGHT_ZERO for arn in move.sources}
-        if unread := [arn for arn in sharing & live.groups.keys() if live.groups[arn].attributes is None]:
-            for arn in unread:  # a sticky group shares with none
-                read_detail(self.aws, live, arn, "attributes")
-            return find_moves(wanted, live.snapshot(), warming, live.rule_limit, weighted)
-        return moves
+    def run(self) -> Deployment:
+        self._prepare()
+        asked = self._build({})
+        self._failures.begin_pass(partial(_asked_by_each, asked), self._clock.monotonic())
+        build: Build | None = None if self._failures.set_aside else asked
+        has_finalizers = False
+        for _ in range(_MOST_ROUNDS):
+            if self._live.stale or build is None:
+                self._observation.refresh()
+                build = self._build(self._failures.set_aside)
+                has_finalizers = False
+            if not has_finalizers and self._refuse_without_finalizer(build):
+                if not build.separable:
+                    unserved = {str(ref) for ref in build.standings}
+                    return self._conclude(Deployment(dataclasses.replace(build, stack=None), unserved=unserved))
+                build = None
+                continue
+            has_finalizers = True
+            if build.stack is None:
+                self._store(
+                    replace(self._observer.states.get(self._live.id), members=build.members, departed=build.departed)
+                )
+                return self._conclude(Deployment(build))
+            decision = self._decide(build)
+            if decision is None:
+                continue
+            if self._record_over_quota(decision, build):
+                build = None
+                continue
+            self._store(decision.state)
+            self._overdue |= dict.fromkeys(decision.overdue)
+            outcomes = self._execute(decision)
+            if self._record(decision, outcomes, build):
+                build = None
+            elif self._deployer.dry_run or not (outcomes.made or outcomes.plan_again or self._live.stale):
+                return self._conclude(self._summary(build, decision, outcomes))
+        raise RequeueAfter(0, "a long change goes on after the other stacks have had their turn")
 
-    def _bindings(self, request: Request) -> list[Binding]:
-        return request.view.find(BINDING, "stack", str(request.stack.id), partial=True)
-
-    def _diff(self, request: Request, live: LiveStack, snapshot: Stack, wanted: Stack, moves: dict[str, Move]) -> Plan:
-        unwarmed = frozenset(arn for arn, move in moves.items() if move.attachment is Attachment.NONE)
-        secrets = self.states.get(wanted.id).secrets
-        terms = Terms(wanted.id, Tagger(wanted.id, self.settings), secrets, request.thorough, unwarmed=unwarmed)
-        plan = diff(terms, wanted, snapshot, self._bindings(request), live.rule_limit)
-        for change in plan:
-            if isinstance(change, Delete) and isinstance(balancer := change.resource, LoadBalancer):
-                self._check_protection(live, balancer, wanted, request.fresh)
-        return plan
-
-    def _check_protection(self, live: LiveStack, balancer: LoadBalancer, wanted: Stack, fresh: bool) -> None:
-        if (balancer.attributes or {}).get(DELETION_PROTECTION) != "true" or wanted.unprotected:
-            return
-        if not fresh:
-            live.stale = True
-            raise ReadAgain
-        raise ConfigError(
-            f"the load balancer {balancer.name} would have to go, but has deletion protection, so nothing is changed",
-            f"Set the load balancer attribute {DELETION_PROTECTION}=false on this object, or lift it in AWS",
+    def _build(self, set_aside: Mapping[str, bool]) -> Build:
+        deployer, state = self._deployer, self._observer.states.get(self._live.id)
+        view, now = self._request.view, self._clock.now()
+        return self._request.build(
+            Context(deployer.settings, view, deployer.facts, state, now, not deployer.dry_run, set_aside)
         )
 
-    def health(self, arn: str) -> list[Health]:
+    def _prepare(self) -> None:
+        live, history, now = self._live, self._history, self._clock.monotonic()
+        if self._request.audit and not self._deployer.dry_run:
+            self._observer.states.restore(live.id)
+        if self._request.audit or now >= history.limits_learnt_at + _LIMITS_KEPT:
+            history.limits = {}
+        if history.interrupted and now < self._observer.inventory.loaded_at + LONGEST_LAG:
+            live.doubt(since=self._observer.inventory.loaded_at)
+        history.interrupted = False
+        is_due = live.reread_at is not None and now >= live.reread_at
+        if is_due and history.inherited and live.incomplete:
+            self._observer.inventory.resurvey_once_settled()
+            history.inherited = False
+        live.stale |= self._request.audit or self._request.drifted or is_due
+        self._observation.refresh()
+
+    def _refuse_without_finalizer(self, build: Build) -> bool:
+        refused = {} if self._deployer.dry_run else self._request.take_finalizers(build)
+        for owner, error in refused.items():
+            self._failures.refuse(owner, "add the finalizer", error)
+        return bool(refused)
+
+    def _decide(self, build: Build) -> Decision | None:
+        """None if the stack has to be read and built again first."""
+        assert build.stack
+        while not self._live.stale:
+            decision = plan(build, self._observation.observed(build.stack, self._history.limits), self._options)
+            if not decision.reads:
+                return decision
+            self._observation.read(decision.reads)
+        return None
+
+    def _store(self, state: State) -> None:
+        if not self._deployer.dry_run:
+            self._observer.states.put(self._live.id, state)
+
+    def _execute(self, decision: Decision) -> Outcomes:
+        deployer, observer = self._deployer, self._observer
+        session = ApplySession(
+            observer.aws,
+            deployer.writer,
+            deployer.settings,
+            self._clock,
+            observer.inventory,
+            observer.targets,
+            observer.backend_group,
+            self._live,
+        )
+        executor = Executor(session, deployer.dry_run, self._history.limits, self._known_failure, self._note_made)
         try:
-            return [] if is_reference(arn) else list(read_health(self.aws, arn).values())
-        except AwsError as error:
-            if error.not_found:
-                return []
+            outcomes = executor.execute(decision.graph)
+        except BaseException:
+            self._live.stale = True
             raise
+        if outcomes.limits:
+            self._history.limits |= outcomes.limits
+            self._history.limits_learnt_at = self._clock.monotonic()
+        self._updates.update(_signature(change) for change in outcomes.made)
+        return outcomes
 
-    def _is_ready(self, move: Move) -> bool:
-        """Where AWS cannot check health, being registered must do. Traffic that already fails has nothing to lose."""
-        unchecked = move.attachment is Attachment.NONE
-        if any(found.healthy or (unchecked and found.registered) for found in self.health(move.group.arn)):
-            return True
-        return not any(found.healthy for source in sorted(move.sources) for found in self.health(source))
+    def _known_failure(self, change: Change) -> Exception | None:
+        if self._updates[_signature(change)] >= 2 and change.verb is Verb.UPDATE:
+            return ConfigError(f"AWS takes the call to {change}, and then shows other values", "Write them as AWS does")
+        return self._failures.not_due(change)
 
-    def _must_wait(self, change: Change[Any], bindings: list[Binding], wanted: Stack) -> bool:
-        if not _is_leftover(change):
+    def _note_made(self, change: Change) -> None:
+        self._made.append(change)
+        self._request.on_made(change)
+
+    def _record_over_quota(self, decision: Decision, build: Build) -> bool:
+        for change in decision.over_quota:
+            assert change.fault
+            if self._failures.record(change, change.fault, is_in_the_way=True, separable=_separable(build)):
+                return True
+        return False
+
+    def _record(self, decision: Decision, outcomes: Outcomes, build: Build) -> bool:
+        """Returns whether the stack has to be built again, with other members set aside."""
+        unexplained = [
+            change
+            for change, error in outcomes.failed.items()
+            if isinstance(error, AwsError) and not change.fault and not self._failures.knows(change)
+            if not error.throttled and not error.outcome_unknown and not (change.cleanup and error.in_use)
+        ]
+        if unexplained:
+            self._observer.backend_group.forget()
+        if unexplained and not self._observation.fresh:
+            self._live.stale = True  # our view of AWS may be at fault, so nobody is blamed before a fresh read
             return False
-        arn = change.resource.arn
-        if isinstance(change.resource, SecurityGroup):  # node rules name it until their bindings let go
-            return any(found.stack == str(wanted.id) for found in self.applier.caches[BINDING].find("peer", arn))
-        if any(binding.spec.target_group_arn == arn for binding in bindings):
-            return True
-        return bool(wanted.load_balancers) and any(found.draining for found in self.health(arn))
+        in_the_way = {
+            cause
+            for change, cause in outcomes.blocked.items()
+            if not change.owners or set(change.owners) - set(cause.owners)
+        }
+        rebuild = False
+        for change, error in outcomes.failed.items():
+            hogs_room = decision.short_of_room or (isinstance(error, AwsError) and error.over_quota)
+            is_in_the_way = change in in_the_way or (hogs_room and not change.optional and not change.cleanup)
+            rebuild |= self._failures.record(change, error, is_in_the_way=is_in_the_way, separable=_separable(build))
+        return rebuild
+
+    def _summary(self, build: Build, decision: Decision, outcomes: Outcomes) -> Deployment:
+        deployment = Deployment(build, not_arrived=decision.not_arrived, overdue=list(self._overdue))
+        deployment.waiting = dict(decision.held)
+        deployment.unserved = set(decision.held)
+        unmade = outcomes.waiting | {change: f"another try to {cause}" for change, cause in outcomes.blocked.items()}
+        for change in (*unmade, *outcomes.failed):
+            owners = change.owners or ("",)
+            if change.cleanup:
+                deployment.has_leftovers = True
+                continue
+            if change in unmade:
+                deployment.waiting = dict.fromkeys(owners, unmade[change]) | deployment.waiting
+            if not change.optional:
+                deployment.unserved.update(owners)
+                deployment.blocked.update(owners if change.verb is Verb.CREATE else ())
+        deployment.waiting |= dict.fromkeys(decision.not_arrived - deployment.waiting.keys(), "a healthy target")
+        deployment.requeue_after = outcomes.requeue_after
+        polls = outcomes.waiting or decision.not_arrived or (decision.held and not decision.over_quota)
+        if not polls:
+            self._history.waiting_since = None
+        elif not outcomes.requeue_after:
+            now = self._clock.monotonic()
+            self._history.waiting_since = self._history.waiting_since or now
+            deployment.requeue_after = min(10, 1 + (now - self._history.waiting_since) / 30)
+        return deployment
+
+    def _conclude(self, deployment: Deployment) -> Deployment:
+        live, now = self._live, self._clock.monotonic()
+        self._failures.end_pass()
+        deployment.live = live.snapshot()
+        deployment.made = self._made
+        deployment.failures = list(self._failures)
+        if self._deployer.dry_run:
+            return deployment
+        leaving = deployment.build.objects(Standing.LEAVING)
+        if self._history.inherited and deployment.build.stack and leaving:
+            self._doubt_first_reads()
+        if live.incomplete and leaving:
+            deployment.has_leftovers = True
+        reread = None if live.reread_at is None else max(0, live.reread_at - now)
+        retry = self._failures.seconds_until_retry(now)
+        deployment.requeue_after = soonest(deployment.requeue_after, retry, reread)
+        if deployment.build.stack and deployment.finished:
+            self._release_backend_group(deployment.build.stack, bool(self._made or leaving))
+        return deployment
+
+    def _doubt_first_reads(self) -> None:
+        loaded_at = self._observer.inventory.loaded_at
+        is_teardown = not self._live.of(LoadBalancer)
+        if is_teardown or self._clock.monotonic() < loaded_at + LONGEST_LAG:
+            self._live.doubt(since=loaded_at)
+
+    def _release_backend_group(self, stack: Stack, changed: bool) -> None:
+        backend_group = self._observer.backend_group
+        if any(BACKEND_GROUP in balancer.security_groups for balancer in stack.load_balancers):
+            return
+        if backend_group.unclaim(stack.id) or changed:
+            backend_group.release()
 
 
-def _is_leftover(change: Change[Any]) -> bool:
-    return isinstance(change, Delete) and isinstance(change.resource, TargetGroup | SecurityGroup)
+def _signature(change: Change) -> tuple[str, str]:
+    return str(change), repr(change.fields)
 
 
-def _digests(stack: Stack, recorded: dict[str, str]) -> Iterator[tuple[str, str]]:
+def _separable(build: Build) -> Sequence[str]:
+    """With one name more if the stack has other objects, so that even its last working member can be set aside."""
+    has_others = any(str(ref) not in build.separable for ref in build.standings)
+    return (*build.separable, "") if has_others else build.separable
+
+
+def _asked_by_each(build: Build) -> dict[str, object]:
+    """What each object asks for, in a form that does not change with its neighbours."""
+    stack = build.stack
+    if stack is None:
+        return {}
+    routes: dict[str, list[object]] = {owner: [build.members.get(owner)] for owner in build.separable}
+    rest: list[object] = [stack.security_groups, stack.unprotected]
+    for balancer in stack.load_balancers:
+        rest.append(replace(balancer, listeners=tuple(replace(one, rules=()) for one in balancer.listeners)))
     for listener in stack.listeners():
-        uses = [(secret_place(listener), listener.default_actions, listener.client_secret)]
-        uses += [(secret_place(listener, r), r.actions, r.client_secret) for r in listener.rules if len(r.actions) > 1]
-        for place, actions, secret in uses:
-            if isinstance(actions[0], Oidc) and (digest := secret.digest if secret else recorded.get(place)):
-                yield place, digest
+        for rule in (*listener.rules, listener.default_rule):
+            routes.get(rule.owner, rest).append(rule)
+    for group in stack.target_groups:
+        routes.get(group.owner, rest).append(group)
+    return {str(ref): rest for ref in build.standings} | dict(routes)

@@ -1,10 +1,11 @@
-"""Matching a listener's live rules with the wanted ones, by their conditions."""
+"""Matching a listener's live rules with the wanted ones by their conditions, and telling how a pair differs."""
 
 import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pkg.model.routing import Rule
+from pkg.deploy.change import FieldChange, Fields
+from pkg.model.routing import Action, Actions, FixedResponse, Forward, Rule
 
 
 @dataclass(frozen=True)
@@ -16,11 +17,47 @@ class Pairs:
 
 
 def pair_rules(live: Sequence[Rule], wanted: Sequence[Rule]) -> Pairs:
+    """A wanted rule that has the ARN of a live one is that one, whatever its conditions."""
+    places = {rule.arn: place for place, rule in enumerate(live) if rule.arn}
+    named = {index: places[rule.arn] for index, rule in enumerate(wanted) if rule.arn in places}
+    taken = set(named.values())
     free: dict[str, list[int]] = {}
-    for index, rule in enumerate(live):
-        free.setdefault(rule.identity, []).append(index)
-    live_of = {index: found.pop(0) for index, rule in enumerate(wanted) if (found := free.get(rule.identity))}
+    for place, rule in enumerate(live):
+        if place not in taken:
+            free.setdefault(rule.identity, []).append(place)
+    live_of = {}
+    for index, rule in enumerate(wanted):
+        if index in named:
+            live_of[index] = named[index]
+        elif equal := free.get(rule.identity):
+            live_of[index] = equal.pop(0)
     return Pairs(live_of, _longest_in_order(live_of))
+
+
+def _same_action(live: Action, wanted: Action) -> bool:
+    if isinstance(live, Forward) and isinstance(wanted, Forward):
+        same_time = not wanted.sticky or wanted.sticky_seconds in (None, live.sticky_seconds)
+        return sorted(live.targets) == sorted(wanted.targets) and live.sticky == wanted.sticky and same_time
+    if isinstance(live, FixedResponse) and isinstance(wanted, FixedResponse):
+        same_body = (live.message_body or "") == (wanted.message_body or "")
+        return live.status_code == wanted.status_code and same_body and wanted.content_type in (None, live.content_type)
+    return live == wanted
+
+
+def same_actions(live: Actions, wanted: Actions) -> bool:
+    return len(live) == len(wanted) and all(map(_same_action, live, wanted))
+
+
+def rule_fields(live: Rule, wanted: Rule) -> Fields:
+    """The differences that decide what becomes of a request."""
+    fields = []
+    if live.identity != wanted.identity:
+        fields.append(FieldChange("conditions", live.describe(), wanted.describe()))
+    if not same_actions(live.actions, wanted.actions):
+        fields.append(FieldChange("actions", live.actions, wanted.actions))
+    if set(live.transforms) != set(wanted.transforms):
+        fields.append(FieldChange("transforms", live.transforms, wanted.transforms))
+    return tuple(fields)
 
 
 def _longest_in_order(live_of: dict[int, int]) -> set[int]:

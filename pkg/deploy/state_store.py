@@ -4,7 +4,9 @@ import hashlib
 import re
 
 import msgspec
+from msgspec.structs import replace
 
+from pkg.k8s.api import ApiError
 from pkg.k8s.bindings import STACK_ANNOTATION
 from pkg.k8s.core import CONFIG_MAP
 from pkg.k8s.names import ObjectName
@@ -15,11 +17,26 @@ from pkg.runtime.writer import Writer
 
 log = Log("state")
 DATA_KEY = "state.json"
+_MOST_BYTES = 900_000  # the API server takes 1 MiB
 
 
 def config_map_name(cluster: str, stack_id: StackId) -> str:
     label = re.sub("[^a-z0-9]+", "-", stack_id.name)[:40].strip("-")
     return f"lbc-state-{label}-{hashlib.sha256(f'{cluster}:{stack_id}'.encode()).hexdigest()[:10]}"
+
+
+def _within_size(state: State) -> State:
+    """Without its largest records, if need be. A member with none is treated with more caution, and no less."""
+    size = len(msgspec.json.encode(state))
+    if size <= _MOST_BYTES:
+        return state
+    sizes = {owner: len(msgspec.json.encode(record)) for owner, record in state.members.items()}
+    members = dict(state.members)
+    for owner in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        if size > _MOST_BYTES:
+            size -= sizes[owner]
+            del members[owner]
+    return replace(state, members=members)
 
 
 class StateStore:
@@ -54,18 +71,26 @@ class StateStore:
         if state == self.get(stack_id):
             return
         del self._known[stack_id]  # should the answer be lost
+        try:
+            self._write(stack_id, _within_size(state))
+        except ApiError as error:
+            if error.transient:
+                raise
+            # A quota or a policy engine must not stop the stack. This leader remembers, and the audit tries again.
+            log.warning("cannot store the state of a stack", stack=stack_id, error=error)
+        self._known[stack_id] = state
+
+    def _write(self, stack_id: StackId, state: State) -> None:
         if state == EMPTY_STATE:
             self._writer.delete(CONFIG_MAP, self._key(stack_id))
-        else:
-            metadata = {
-                "namespace": self._namespace,
-                "name": config_map_name(self._cluster, stack_id),
-                "labels": {"app.kubernetes.io/managed-by": "lbc"},
-                "annotations": {STACK_ANNOTATION: str(stack_id)},
-            }
-            text = msgspec.json.encode(state).decode()
-            self._writer.put(CONFIG_MAP, {"metadata": metadata, "data": {DATA_KEY: text}})
-        self._known[stack_id] = state
+            return
+        metadata = {
+            "namespace": self._namespace,
+            "name": config_map_name(self._cluster, stack_id),
+            "labels": {"app.kubernetes.io/managed-by": "lbc"},
+            "annotations": {STACK_ANNOTATION: str(stack_id)},
+        }
+        self._writer.put(CONFIG_MAP, {"metadata": metadata, "data": {DATA_KEY: msgspec.json.encode(state).decode()}})
 
     def restore(self, stack_id: StackId) -> None:
         """Write it again if somebody has deleted or changed it."""

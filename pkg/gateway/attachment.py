@@ -45,6 +45,7 @@ class Link:
     route: Route
     parents: dict[ParentRef, Fault | None] = field(default_factory=dict)
     refusal: Fault | None = None  # it is not accepted, by any parent
+    pending: Fault | None = None  # its Gateway is broken, so that cannot be said
     unresolved: Fault | None = None
     notes: list[str] = field(default_factory=list)
 

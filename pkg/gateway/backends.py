@@ -7,15 +7,17 @@ from msgspec.structs import replace
 from pkg.building import target_groups as shared
 from pkg.building.names import resource_name
 from pkg.building.tags import checked_tags, with_defaults
+from pkg.building.target_groups import outside_group
 from pkg.gateway.attachment import Link, is_granted
 from pkg.gateway.balancer import Site
 from pkg.gateway.configuration import Fault, attributes, group_settings
 from pkg.gateway.flavours import ALB
+from pkg.k8s.bindings import without_reserved_keys
 from pkg.k8s.core import SERVICE, Service, ServicePort
 from pkg.k8s.gateway import GATEWAY, GROUP, BackendRef
 from pkg.k8s.gateway_settings import CheckSettings, GroupSettings, GroupSpec
 from pkg.k8s.meta import Ref
-from pkg.model.problems import ConfigError, Problems
+from pkg.model.problems import ConfigError, Problems, Undetermined
 from pkg.model.routing import Weighted
 from pkg.model.stack import HealthCheck, Target, TargetGroup, reference
 
@@ -47,9 +49,15 @@ class Backends:
     def _group(self, ref: BackendRef, protocol: str) -> str:
         if ref.kind == "TargetGroupName":
             try:
-                return self._site.context.facts.target_group_arn(ref.name)
+                arn = self._site.context.facts.target_group_arn(ref.name)
+            except Undetermined:
+                raise
             except ConfigError as missing:
                 raise Fault("BackendNotFound", missing.wrong, "Correct the name") from None
+            try:
+                return outside_group(self._site.context, arn, self._route.namespace)
+            except ConfigError as foreign:
+                raise Fault("RefNotPermitted", foreign.wrong, foreign.remedy) from None
         namespace, group = ref.namespace or self._route.namespace, GROUP if ref.kind == "Gateway" else ""
         key = f"{namespace}/{ref.name}"
         if ref.kind not in ("Service", "Gateway") or ref.group not in ("", group):
@@ -67,7 +75,7 @@ class Backends:
 
     def _service(self, key: str, number: int, protocol: str) -> TargetGroup:
         site, service = self._site, self._view.get(SERVICE, key)
-        port = service and service.port(number)
+        port = service and service.port(number, "UDP" if protocol in ("UDP", "QUIC") else "TCP")
         if not service or not port:
             raise Fault(
                 "BackendNotFound",
@@ -79,7 +87,7 @@ class Backends:
         target_type = given.target_type or settings.default_target_type
         local = (target_type, service.spec.external_traffic_policy) == ("instance", "Local") and site.flavour is not ALB
         group = self._described(
-            service.key, given, protocol, target_type, port, shared.group_port(settings, service, port, target_type)
+            service.ref, given, protocol, target_type, port, shared.group_port(settings, service, port, target_type)
         )
         check = _health_check(
             group, given.health_check_config or CheckSettings(), service.spec.health_check_node_port * local
@@ -106,7 +114,8 @@ class Backends:
         binding = shared.binding_for(
             site.context.settings, group, service, port.port, networking, given.node_selector, multi_cluster
         )
-        return replace(group, binding=replace(binding, labels=extras.labels, annotations=extras.annotations))
+        labels, annotations = without_reserved_keys(extras.labels), without_reserved_keys(extras.annotations)
+        return replace(group, binding=replace(binding, labels=labels, annotations=annotations))
 
     def _chained(self, key: str, port: int, protocol: str) -> TargetGroup:
         gateway = self._view.get(GATEWAY, key)
@@ -119,17 +128,18 @@ class Backends:
             raise Fault(
                 "BackendNotFound", f"there is no Gateway {key} with an ALB", "Create it, or correct the reference"
             )
-        given = group_settings(Ref(GATEWAY.name, key), self._route, GroupSpec(), self._view)
-        group = self._described(key, given, protocol, "alb", ServicePort(port, target_port=port), port)
+        backend = Ref(GATEWAY.name, key)
+        given = group_settings(backend, self._route, GroupSpec(), self._view)
+        group = self._described(backend, given, protocol, "alb", ServicePort(port, target_port=port), port)
         check = _health_check(group, given.health_check_config or CheckSettings(), 0)
         check = check if check.port == shared.TRAFFIC_PORT else replace(check, port=str(port))
         return replace(group, health_check=check, balancer_targets=(Target(arn, port),))
 
     def _described(
-        self, key: str, given: GroupSettings, listener: str, target_type: str, port: ServicePort, number: int
+        self, backend: Ref, given: GroupSettings, listener: str, target_type: str, port: ServicePort, number: int
     ) -> TargetGroup:
         """All but the health check, and what only a Service has."""
-        site, route, settings = self._site, self._route, self._site.context.settings
+        site, route, settings, key = self._site, self._route, self._site.context.settings, backend.key
         protocol, version = self._protocol(given, listener), self._version(given, listener, port)
         known_as, names = (
             port.target_port or port.port,
@@ -139,9 +149,14 @@ class Backends:
         problems = Problems()
         tags = checked_tags(settings, given.tags, route.ref, "tags", problems)
         for problem in problems:
-            raise ConfigError(f"in the TargetGroupConfiguration of {key}, {problem.wrong}", problem.remedy)
+            wrong = f"in the TargetGroupConfiguration of {key}, {problem.wrong}"
+            if problem.blocking:
+                raise ConfigError(wrong, problem.remedy)
+            self._link.notes.append(wrong)
+        usual_id = f"{site.gateway.key}:{route.namespace}-{route.name}:{route.KIND}-{key.replace('/', '-')}:{known_as}"
         return TargetGroup(
-            id=f"{site.gateway.key}:{route.namespace}-{route.name}:{route.KIND}-{key.replace('/', '-')}:{known_as}",
+            id=site.group_ids.assign(usual_id, self._link.owner, backend, f"{protocol} {version}"),
+            name_is_chosen=bool(given.target_group_name),
             name=given.target_group_name
             or resource_name(route.key, *hashed, target_type, protocol, version or "", given.target_control_port or ""),
             target_type=target_type,

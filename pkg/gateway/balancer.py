@@ -8,6 +8,7 @@ from pkg.annotations.syntax import parse_cidr
 from pkg.building import balancers
 from pkg.building.balancers import EVERYBODY, SecurityGroupChoice
 from pkg.building.context import Context
+from pkg.building.group_ids import GroupIds
 from pkg.building.names import resource_name
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.gateway.attachment import Slot
@@ -41,6 +42,7 @@ class Site:
     subnets: tuple[Subnet, ...]
     guard: SecurityGroupChoice
     source_ranges: tuple[str, ...] | None
+    group_ids: GroupIds
 
     def security_groups(self, slots: Sequence[Slot]) -> tuple[SecurityGroup, ...]:
         spec, gateway = self.configuration.balancer, self.gateway
@@ -91,6 +93,8 @@ def build_site(
     balancer = LoadBalancer(
         id=MAIN_BALANCER,
         name=spec.load_balancer_name or resource_name(gateway.key, settings.cluster_name, gateway.metadata.uid, scheme),
+        name_is_chosen=bool(spec.load_balancer_name),
+        owners={"": (str(ref),)},
         type=flavour.balancer_type,
         scheme=scheme,
         ip_address_type=address_type,
@@ -100,7 +104,10 @@ def build_site(
         tags=with_defaults(settings, checked_tags(settings, spec.tags, ref, found.field("tags"), problems)),
         **_by_type(flavour, gateway, found, problems),
     )
-    return Site(context, flavour, gateway, found, live, problems, balancer, subnets, guard, ranges)
+    if stray := [text for text in spec.security_group_prefixes or () if not text.startswith("pl-")]:
+        problems.error(ref, found.field("securityGroupPrefixes"), f"{stray[0][:60]!r} is no prefix list", "Give its id")
+    group_ids = GroupIds(live, context.view)
+    return Site(context, flavour, gateway, found, live, problems, balancer, subnets, guard, ranges, group_ids)
 
 
 def _by_type(flavour: Flavour, gateway: Gateway, found: Configuration, problems: Problems) -> dict[str, Any]:

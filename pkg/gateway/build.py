@@ -3,21 +3,21 @@
 import contextlib
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
-
 from pkg.annotations import own
 from pkg.building.balancers import is_retained
-from pkg.building.context import Build, Context
+from pkg.building.context import Build, Context, Standing
 from pkg.building.review import review
 from pkg.gateway.assembly import Assembly
 from pkg.gateway.attachment import Survey, survey
 from pkg.gateway.balancer import build_site
 from pkg.gateway.configuration import Fault, attributes, configuration_at, merged_configuration
 from pkg.gateway.flavours import Flavour
-from pkg.k8s.gateway import GATEWAY_CLASS, Gateway, GatewayClass
+from pkg.k8s.bindings import without_reserved_keys
+from pkg.k8s.gateway import GATEWAY_CLASS, ROUTES, Gateway, GatewayClass
+from pkg.k8s.meta import Ref
 from pkg.model.problems import ConfigError, Problems
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
-from pkg.runtime.view import View
+from pkg.runtime.view import View, require_readable
 
 _DRY_RUN = "gateway.k8s.aws/dry-run"
 
@@ -37,42 +37,59 @@ def is_ours(gateway: Gateway, flavour: Flavour, view: View) -> bool:
 
 def build_gateway(gateway: Gateway, flavour: Flavour, context: Context) -> GatewayBuild:
     stack_id, view, problems = StackId(flavour.prefix, gateway.key), context.view, Problems()
-    gateway_class = view.get(GATEWAY_CLASS, gateway.spec.gateway_class_name)
+    gateway_class = view.get(GATEWAY_CLASS, gateway.spec.gateway_class_name, partial=True)
     if is_retained(gateway):
-        return GatewayBuild(None, context.state, leaving=[gateway])
+        return GatewayBuild(members=context.state.members).set_standing(gateway, Standing.LEAVING)
+    if not gateway.deleting:
+        require_readable(gateway, *filter(None, [gateway_class]))
     if gateway.deleting or (gateway_class and not is_ours(gateway, flavour, view)):
         stack = Stack(stack_id, unprotected=_lifts_protection(gateway, gateway_class, view))
-        return GatewayBuild(stack, replace(context.state, members={}), leaving=[gateway])
-    build = GatewayBuild(None, context.state, survey=survey(gateway, flavour, view, context.settings))
-    _check(gateway, flavour, context, problems)
+        return GatewayBuild(stack).set_standing(gateway, Standing.LEAVING)
+    _require_recorded_routes_readable(gateway, context)
+    build = GatewayBuild(members=context.state.members, survey=survey(gateway, flavour, view, context.settings))
+    _check(gateway, flavour, problems)
     try:
         if gateway_class is None:
             raise Fault("Invalid", f"there is no GatewayClass {gateway.spec.gateway_class_name}", "Create it")
         configuration = merged_configuration(gateway, gateway_class, view)
-    except Fault as fault:
-        build.reason = "InvalidParameters" if fault.reason == "InvalidParameters" else "Invalid"
+    except ConfigError as fault:
+        if isinstance(fault, Fault) and fault.reason == "InvalidParameters":
+            build.reason = fault.reason
         problems.errors(gateway.ref, "spec", [fault])
     else:
-        assembly = Assembly(
-            build_site(context, flavour, gateway, configuration, context.facts.existing(stack_id), problems),
-            build.survey,
-        )
+        site = build_site(context, flavour, gateway, configuration, context.facts.existing(stack_id), problems)
+        assembly = Assembly(site, build.survey)
         if not problems.blocking:
             build.stack = review(context, assembly.stack(), [gateway], problems)
-            build.state = replace(context.state, members=assembly.records())
-    (build.serving if build.stack else build.broken).append(gateway)
+            build.members = assembly.records()
+            build.separable = tuple(assembly.parts)
+    build.set_standing(gateway, Standing.SERVING if build.stack else Standing.REJECTED)
     _tell(build.survey, problems)
     build.problems = list(problems)
     return build
 
 
-def _check(gateway: Gateway, flavour: Flavour, context: Context, problems: Problems) -> None:
+def _require_recorded_routes_readable(gateway: Gateway, context: Context) -> None:
+    """A deployed route whose very parents cannot be read would otherwise seem to have left."""
+    for owner in context.state.members:
+        ref = Ref.parse(owner)
+        route = context.view.get(ROUTES[ref.kind], ref.key, partial=True) if ref.kind in ROUTES else None
+        if route and not route.spec.parent_refs:
+            require_readable(route)
+
+
+def _check(gateway: Gateway, flavour: Flavour, problems: Problems) -> None:
     own.FAMILY.check_keys(gateway, problems)
     own.FAMILY.check_values(gateway, problems)
-    problems.errors(gateway.ref, "spec", filter(None, [context.refused.get("")]))
-    for name in ("addresses", "tls"):
-        if getattr(gateway.spec, name):
-            problems.warn(gateway.ref, f"spec.{name}", "it is not implemented", "Use a LoadBalancerConfiguration")
+    if gateway.spec.addresses:
+        problems.warn(gateway.ref, "spec.addresses", "it is not implemented", "Use a LoadBalancerConfiguration")
+    if gateway.spec.tls.backend:
+        problems.warn(gateway.ref, "spec.tls.backend", "AWS shows no client certificate to targets", "Remove it")
+    infrastructure = gateway.spec.infrastructure
+    for name, given in (("labels", infrastructure.labels), ("annotations", infrastructure.annotations)):
+        for key in sorted(given.keys() - without_reserved_keys(given).keys()):
+            wrong = f"{key} marks whose a binding is, so it is left out"
+            problems.warn(gateway.ref, f"spec.infrastructure.{name}", wrong, "Remove it")
     if gateway.metadata.annotations.get(_DRY_RUN) == "true":
         report = problems.warn if flavour.controller in gateway.metadata.finalizers else problems.error
         report(

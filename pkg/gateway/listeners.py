@@ -13,6 +13,23 @@ from pkg.model.routing import text_response
 from pkg.model.stack import Listener, MutualTls
 
 _WITH_QUIC = {"UDP": "QUIC", "TCP_UDP": "TCP_QUIC"}
+NO_CLIENT_VALIDATION = Fault(
+    "NoValidCACertificate",
+    "the Gateway demands client certificates, and AWS can check them only against a trust store",
+    "Give an HTTPS listener the mutualAuthentication mode verify in a LoadBalancerConfiguration",
+)
+
+
+def lacks_client_validation(site: Site, listener: Listener) -> bool:
+    validation = site.gateway.spec.tls.client_validation(listener.port)
+    if validation is None or listener.protocol not in ("HTTPS", "TLS"):
+        return False
+    verifies = listener.mutual_tls is not None and listener.mutual_tls.mode == "verify"
+    demanded = validation.mode != "AllowInsecureFallback"
+    if verifies or not demanded:
+        wrong = f"its CA certificates are not used: the LoadBalancerConfiguration decides for port {listener.port}"
+        site.problems.warn(site.gateway.ref, "spec.tls.frontend", wrong, "Keep its trust store equal to them")
+    return demanded and not verifies
 
 
 def settings_for(site: Site, slots: Sequence[Slot]) -> tuple[str, ListenerSettings]:

@@ -34,9 +34,19 @@ def conditions_for(match: Match, hostname: str, grpc: bool) -> tuple[tuple[Condi
     )
 
 
+def last_rank_for(hostname: str) -> Rank:
+    """Behind every route for the hostname, and ahead of those for wider ones."""
+    return Rank(_host_rank(hostname), (_ANY + 1, 0, 0), (True, 0, 0))
+
+
+def hostname_of(rule: Rule) -> str:
+    host = rule.condition(HOST)
+    return host.values[0] if host and host.values else ""
+
+
 def rank_of(rule: Rule) -> Rank:
     """For a live rule whose route is broken, and so cannot say."""
-    host, path = rule.condition(HOST), rule.condition(PATH) or Condition(PATH, ("/*",))
+    path = rule.condition(PATH) or Condition(PATH, ("/*",))
     if path.regex_values:
         path_rank = _REGEX, -len(path.regex_values[0]), 0
     else:
@@ -44,7 +54,7 @@ def rank_of(rule: Rule) -> Rank:
         path_rank = (_PREFIX, -max(1, len(longest) - 2), 0) if longest.endswith("/*") else (_EXACT, -len(longest), 0)
     fields = [condition.field for condition in rule.conditions]
     others = METHOD not in fields, -fields.count(HEADER), -fields.count(QUERY)
-    return Rank(_host_rank(host.values[0] if host and host.values else ""), path_rank, others)
+    return Rank(_host_rank(hostname_of(rule)), path_rank, others)
 
 
 def _http_path(match: Match) -> tuple[Condition, tuple[int, int, int]]:

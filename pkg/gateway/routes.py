@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from pkg.annotations.syntax import parse_cidr
-from pkg.building.limits import action_faults, condition_faults
-from pkg.building.tags import with_defaults
+from pkg.building.limits import action_faults, check_rule_count, condition_faults
+from pkg.building.tags import checked_tags, with_defaults
 from pkg.gateway import filters
 from pkg.gateway.attachment import Link
 from pkg.gateway.backends import Backends
@@ -13,7 +13,7 @@ from pkg.gateway.configuration import Fault
 from pkg.gateway.matches import Rank, conditions_for
 from pkg.k8s.gateway import Match, RouteRule
 from pkg.k8s.gateway_settings import RuleSpec
-from pkg.model.problems import ConfigError
+from pkg.model.problems import ConfigError, Problems
 from pkg.model.routing import SOURCE_IP, Action, Condition, FixedResponse, Forward, Rule, text_response
 from pkg.model.stack import Listener, TargetGroup
 
@@ -48,6 +48,8 @@ class RouteBuilder:
             raise fault
 
     def add_rules(self, listener: Listener, hostnames: set[str]) -> None:
+        matches = sum(len(rule.matches) or 1 for rule in self._route.spec.rules)
+        check_rule_count(sum(map(len, self.part.rules.values())) + matches * len(hostnames))
         rules = self.part.rules[listener.port] = []
         for number, rule in enumerate(self._route.spec.rules):
             try:
@@ -69,7 +71,15 @@ class RouteBuilder:
         if first and protocol != "HTTPS":
             first, secret = (), None
             self._link.notes.append("an ALB authenticates only on HTTPS, so plain HTTP reaches the backend unchecked")
-        tags, built = with_defaults(context.settings, extension.tags), []
+        problems = Problems()
+        tags = with_defaults(
+            context.settings, checked_tags(context.settings, extension.tags, self._route.ref, "", problems)
+        )
+        for problem in problems:
+            if problem.blocking:
+                raise ConfigError(f"in its ListenerRuleConfiguration, {problem.wrong}", problem.remedy)
+            self._link.notes.append(f"in its ListenerRuleConfiguration, {problem.wrong}")
+        built = []
         for index, match in enumerate(rule.matches or (Match(),)):
             for hostname in hostnames:
                 conditions, rank = conditions_for(match, hostname, self._route.KIND == "GRPCRoute")

@@ -12,6 +12,7 @@ from pkg.k8s.gateway import GROUP, Gateway, ListenerSet, ParentRef
 from pkg.k8s.meta import Json, Object
 from pkg.model.stack import LoadBalancer
 
+_LONGEST_NOTES = 4000
 _CONFLICTS = ("HostnameConflict", "ProtocolConflict")
 _UNRESOLVED = ("InvalidRouteKinds", "RefNotPermitted", "InvalidCertificateRef")
 
@@ -83,7 +84,10 @@ def gateway_status(
     """With `trouble`, the spec is not deployed. What the load balancer had, it still serves."""
     slots, active = build.survey.slots, balancer is not None and not balancer.provisioning
     programmed = condition(gateway, "Programmed", None, "Pending", "The load balancer is not active yet")
-    if balancer and active:
+    if balancer and balancer.failed:
+        active = False
+        programmed = condition(gateway, "Programmed", False, "Invalid", "AWS could not provision the load balancer")
+    elif balancer and active:
         programmed = condition(gateway, "Programmed", True, "", balancer.arn)
     status: Json = {
         "conditions": [
@@ -116,12 +120,15 @@ def set_status(found: ListenerSet, build: GatewayBuild, active: bool) -> Json:
 
 
 def route_entry(link: Link, ref: ParentRef, controller: str) -> Json:
-    route, notes = link.route, "; ".join(dict.fromkeys(link.notes))
+    route, notes = link.route, "; ".join(dict.fromkeys(link.notes))[:_LONGEST_NOTES]
+    conditions = [
+        unless(route, "Accepted", link.parents[ref] or link.refusal, notes),
+        unless(route, "ResolvedRefs", None if link.parents[ref] else link.unresolved),
+    ]
+    if link.pending and not link.parents[ref]:
+        conditions = [condition(route, kind, None, "Pending", link.pending) for kind in ("Accepted", "ResolvedRefs")]
     return {
         "parentRef": {key: value for key, value in msgspec.to_builtins(ref).items() if value is not None},
         "controllerName": controller,
-        "conditions": [
-            unless(route, "Accepted", link.parents[ref] or link.refusal, notes),
-            unless(route, "ResolvedRefs", None if link.parents[ref] else link.unresolved),
-        ],
+        "conditions": conditions,
     }

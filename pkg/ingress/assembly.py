@@ -1,146 +1,194 @@
-"""Putting a group's stack together from its working members, and from what its frozen members last deployed."""
-
-from dataclasses import dataclass
+"""Putting a group's stack together from its working members, and from what its frozen members have in AWS."""
 
 from msgspec.structs import replace
 
 from pkg.annotations import alb
 from pkg.building.balancers import MANAGED_GROUP, SecurityGroupChoice, check_replacement
 from pkg.building.context import Context
-from pkg.building.frozen import LiveRules
+from pkg.building.group_ids import GroupIds
 from pkg.building.names import resource_name
+from pkg.building.roster import LiveRules, Roster
 from pkg.ingress.backends import Frame
 from pkg.ingress.balancer import build_balancer, build_listener, check_redirect, permissions_for
-from pkg.ingress.claims import Blame, Claims, blaming, each
-from pkg.ingress.frontend import build_frontend
+from pkg.ingress.claims import Blame, Claims, blaming, each, is_applied_while_frozen, recordable
+from pkg.ingress.frontend import FRONTEND, build_frontend
+from pkg.ingress.kept import KeptSettings
 from pkg.ingress.member import Member
-from pkg.ingress.redirects import without_useless
+from pkg.ingress.owners import owners_of_settings
+from pkg.ingress.redirects import loops, without_useless
 from pkg.ingress.rules import ListenerPart, Part, build_part
 from pkg.model.problems import ConfigError
 from pkg.model.routing import Rule
-from pkg.model.stack import DELETION_PROTECTION, Listener, LoadBalancer, Permission, Stack, reference
-from pkg.model.state import ListenerRecord, MemberRecord
+from pkg.model.stack import DELETION_PROTECTION, Listener, LoadBalancer, Permission, Stack
+from pkg.model.state import DEFAULT_ACTION, ListenerRecord, MemberRecord
+
+_GROUP_SETTINGS = alb.SECURITY_GROUPS.name, alb.MANAGE_NODE_RULES.name
 
 
-@dataclass
 class Assembly:
-    context: Context
-    live: Stack
-    working: list[Member]
-    frozen: dict[str, MemberRecord]
-    # Something that exists may belong to a member that has no record. So all that exists stays as it is.
-    cautious: bool
-    scheme: str | None = None  # in place of the one that is claimed
-
-    def __post_init__(self) -> None:
-        records = {m.owner: MemberRecord(m.order, m.claims) for m in self.working} | self.frozen
-        self._members = dict(sorted(records.items(), key=lambda item: (item[1].order, item[0])))
-        self.claims = Claims(record.settings for record in self._members.values())
-        self._kept = self.live.balancer() if self.cautious else None
-        self._live_listeners = {found.port: found for found in main.listeners} if (main := self.live.balancer()) else {}
+    def __init__(
+        self,
+        context: Context,
+        live: Stack,
+        working: list[Member],
+        roster: Roster,
+        kept: KeptSettings,
+        scheme: str | None,
+    ) -> None:
+        """`working` has the oldest member first. `scheme` takes the place of the one that is claimed."""
+        self._context = context
+        self._live = live
+        self._working = working
+        self._roster = roster
+        self._kept = kept
+        self._scheme = scheme
+        orders = {owner: record.order for owner, record in roster.frozen.items()}
+        orders |= {member.owner: member.order for member in working}
+        self._owners = sorted(orders, key=lambda owner: (orders[owner], owner))
+        self._members = sorted(working, key=lambda member: (member.order, member.owner))
+        of_frozen = (
+            {key: value for key, value in record.settings.items() if is_applied_while_frozen(key)}
+            for record in roster.frozen.values()
+        )
+        self._asked = Claims([*(member.claims for member in self._members), *of_frozen])
+        self.claims = Claims([self._asked.values, kept.claims()])
         self.parts: dict[str, Part] = {}
 
     def build_parts(self) -> None:
         """The first step. The second, `stack`, is for when no part has a problem."""
         check_redirect(self.claims)
-        self._balancer, self._guard = self._keep_balancer(self._kept) if self._kept else self._new_balancer()
-        redirects = self.claims.get(alb.SSL_REDIRECT) is not None
-        frame = Frame(self.context, self.live.id, self._balancer.ip_address_type, self._guard.source, redirects)
-        self.parts = {member.owner: build_part(frame, member) for member in self.working}
+        self._balancer, self._security = self._build_balancer()
+        frame = Frame(
+            self._context,
+            self._live.id,
+            self._balancer.ip_address_type,
+            self._security.source,
+            self.claims.get(alb.SSL_REDIRECT) is not None,
+            GroupIds(self._live, self._context.view),
+        )
+        self.parts = {member.owner: build_part(frame, member) for member in self._working}
 
-    def _new_balancer(self) -> tuple[LoadBalancer, SecurityGroupChoice]:
-        scheme = self.scheme or self.claims.get(alb.SCHEME) or self.context.settings.default_load_balancer_scheme
-        with blaming(alb.SCHEME.name):
-            check_replacement(self.live.balancer(), scheme, [member.ingress for member in self.working])
-        return build_balancer(self.context, self.live, self.claims, scheme)
+    def _keeps(self, *keys: str) -> bool:
+        return self._kept.keeps(*keys) and self._asked.values.keys().isdisjoint(keys)
 
-    def _keep_balancer(self, kept: LoadBalancer) -> tuple[LoadBalancer, SecurityGroupChoice]:
+    def _build_balancer(self) -> tuple[LoadBalancer, SecurityGroupChoice]:
+        live = self._live.balancer()
+        scheme = self._scheme or self.claims.get(alb.SCHEME) or self._context.settings.default_load_balancer_scheme
         with blaming(alb.SCHEME.name):
-            check_replacement(kept, self.claims.get(alb.SCHEME) or kept.scheme, [])
-        return SecurityGroupChoice.keeping(self.context, self.live, kept)
+            check_replacement(live, scheme, [member.ingress for member in self._working])
+            if live and live.scheme != scheme and self._roster.has_deployed_frozen_member:
+                raise ConfigError("a new load balancer would lack the rules of a broken member", "Repair that first")
+        balancer, security = build_balancer(self._context, self._live, self.claims, scheme)
+        if live and (self._keeps(*_GROUP_SETTINGS) or self._keeps(alb.SECURITY_GROUPS.name)):
+            security = SecurityGroupChoice.keeping(self._context, self._live, live)
+        owners = owners_of_settings(self._members)
+        return replace(balancer, security_groups=security.groups, owners=owners), security
 
     def stack(self) -> Stack:
-        ports = self.claims.ports("", "/protocol")
-        if self._kept:
-            for port, found in self._live_listeners.items():
-                if ports.setdefault(port, found.protocol) != found.protocol:
-                    wrong = f"port {port} is {found.protocol}, perhaps for a broken member of the group"
-                    raise Blame(f"{port}/protocol", ConfigError(wrong, "Repair that member first"))
-        if not ports:
-            return Stack(self.live.id)
-        main = replace(self._balancer, listeners=tuple(self._listener(*item) for item in sorted(ports.items())))
-        balancers, groups = [main], [group for part in self.parts.values() for group in part.groups.values()]
-        if self._kept:
-            balancers += [found for found in self.live.load_balancers if found.id != main.id]
-        elif self.claims.get(alb.FRONTEND):
-            objects = [member.ingress for member in self.working]
-            frontend, its_groups = build_frontend(self.context, self.live, self.claims, main, objects)
-            balancers, groups = [main, frontend], groups + its_groups
-        name = resource_name(self.live.id.name, self.context.settings.cluster_name, self.live.id.name)
-        security_groups = self._guard.managed(name, self._permissions(main), main.tags)
         unprotected = self.claims.values.get(f"{alb.ATTRIBUTES.name}:{DELETION_PROTECTION}") == "false"
-        return Stack(self.live.id, tuple(balancers), tuple(groups), security_groups, unprotected)
+        ports = self.claims.ports("", "/protocol")
+        for port, listener in self._roster.live_listeners.items():
+            if self._kept.keeps(f"{port}/protocol") and ports[port] != listener.protocol:
+                wrong = f"port {port} is {listener.protocol}, perhaps for a broken member of the group"
+                raise Blame(f"{port}/protocol", ConfigError(wrong, "Repair that member first"))
+        if not ports:
+            return Stack(self._live.id, unprotected=unprotected)
+        main = replace(self._balancer, listeners=tuple(self._listener(*item) for item in sorted(ports.items())))
+        self._warn_of_dropped_redirects(main)
+        balancers = [main]
+        groups = [group for member in self._members for group in self.parts[member.owner].groups.values()]
+        if self.claims.get(alb.FRONTEND):
+            objects = [member.ingress for member in self._working]
+            frontend, its_groups = build_frontend(self._context, self._live, self.claims, main, objects)
+            balancers.append(replace(frontend, owners={"": main.owners_of("frontend")}))
+            groups += its_groups
+        elif self._keeps(alb.FRONTEND.name) and (live_frontend := self._live.balancer(FRONTEND)):
+            balancers.append(live_frontend)
+        name = resource_name(self._live.id.name, self._context.settings.cluster_name, self._live.id.name)
+        security_groups = self._security.managed(name, self._permissions(main), main.tags)
+        return Stack(self._live.id, tuple(balancers), tuple(groups), security_groups, unprotected)
 
     def _permissions(self, main: LoadBalancer) -> dict[Permission, str]:
+        live = next((group.permissions for group in self._live.security_groups if group.id == MANAGED_GROUP), None)
         permissions: dict[Permission, str] = {}
-        if self._kept and reference(MANAGED_GROUP) in self._guard.groups:
-            permissions |= next(group.permissions for group in self.live.security_groups if group.id == MANAGED_GROUP)
-        for listener in main.listeners:
-            if not (self._kept and listener.port in self._live_listeners):
-                permissions |= permissions_for(self.claims, listener.port, main.ip_address_type)
+        for port in (listener.port for listener in main.listeners):
+            keys = f"{port}/{alb.INBOUND_CIDRS.name}", f"{port}/{alb.PREFIX_LISTS.name}"
+            only_frozen = not any(port in member.ports for member in self._working)
+            if port in self._roster.live_listeners and live is not None and (only_frozen or self._keeps(*keys)):
+                permissions |= {rule: text for rule, text in live.items() if rule.from_port == port}
+            else:
+                permissions |= permissions_for(self.claims, port, main.ip_address_type)
         return permissions
 
     def _listener(self, port: int, protocol: str) -> Listener:
-        live = self._live_listeners.get(port)
-        members = {owner: found for owner, found in self._members.items() if f"{port}/protocol" in found.settings}
-        if self._kept and live:
-            listener = live
-        else:
-            tags = {key: v for found in members.values() for key, v in each(found.settings, alb.TAGS.name).items()}
-            listener = build_listener(self.context, self.claims, port, protocol, tags)
-        live_rules = LiveRules(live.rules if live else ())
-        parts = {owner: self._listener_part(owner, port, live, live_rules) for owner in members}
-        if protocol == "HTTP" and alb.SSL_REDIRECT.name in self.claims.values and listener is not live:
-            return listener
-        rules = without_useless((rule for part in parts.values() for rule in part.rules), port, protocol)
-        listener = replace(listener, rules=tuple(self._with_doubtful(port, rules, live_rules)))
-        owners = {arn: owner for owner, part in reversed(parts.items()) for arn in part.certificates}
-        for owner, part in parts.items():
-            if part.default_actions:
-                listener = replace(listener, default_actions=part.default_actions, client_secret=part.client_secret)
-                owners["default"] = owner
-        certificates = [listener.certificate, *listener.extra_certificates] if listener.certificate else []
-        certificates = list(dict.fromkeys(certificates + [arn for part in parts.values() for arn in part.certificates]))
-        if protocol == "HTTP":
-            return replace(listener, owners=owners)
-        if not certificates:
-            fault = ConfigError(
-                f"HTTPS port {port} has no certificate", "Add certificate-arn, or a host to find one for"
-            )
-            raise Blame(f"{port}/protocol", fault)
-        return replace(listener, certificate=certificates[0], extra_certificates=tuple(certificates[1:]), owners=owners)
+        live = self._roster.live_listeners.get(port)
+        tags = {
+            key: value
+            for member in self._members
+            if port in member.ports
+            for key, value in each(member.claims, alb.TAGS.name).items()
+        }
+        if live and self._kept.keeps(f"{port}/protocol"):
+            tags = {key: value for key, value in live.tags.items() if self._keeps(f"{alb.TAGS.name}:{key}")} | tags
+        listener = build_listener(self._context, self.claims, port, protocol, tags)
+        if self._keeps(f"{port}/{alb.MUTUAL_TLS.name}"):
+            listener = replace(listener, mutual_tls=None)
+        live_rules = self._roster.live_rules(port, self._owners)
+        parts = {owner: self._listener_part(owner, port, live_rules) for owner in self._owners}
+        only_redirects = protocol == "HTTP" and alb.SSL_REDIRECT.name in self._asked.values
+        rules: list[Rule] = []
+        if not only_redirects:
+            rules = without_useless((rule for part in parts.values() for rule in part.rules), port, protocol)
+            listener = self._with_default_action(listener, live, parts)
+        listener = replace(listener, rules=tuple(live_rules.with_unclaimed(rules) if self._kept.cautious else rules))
+        return listener if protocol == "HTTP" else self._with_certificates(listener, live, parts)
 
-    def _listener_part(self, owner: str, port: int, live: Listener | None, live_rules: LiveRules) -> ListenerPart:
-        recorded = self._recorded(owner, port)
-        rules = live_rules.take(recorded.rules, owner)
+    def _listener_part(self, owner: str, port: int, live_rules: LiveRules) -> ListenerPart:
         if owner in self.parts:
-            return self.parts[owner].listeners[port]
-        default = live.default_actions if live and recorded.owns_default else None
-        return ListenerPart(rules, recorded.certificates, default)
+            return self.parts[owner].listeners.get(port, ListenerPart())
+        live = self._roster.live_listeners.get(port)
+        if live is None:
+            return ListenerPart()
+        recorded = self._roster.kept_parts(owner, port)
+        certificates = tuple(arn for arn in recorded if arn == live.certificate or arn in live.extra_certificates)
+        default = live.default_actions if DEFAULT_ACTION in recorded else None
+        return ListenerPart(live_rules.of(owner), certificates, default)
 
-    def _recorded(self, owner: str, port: int) -> ListenerRecord:
-        return self.context.state.members.get(owner, MemberRecord()).listeners.get(port, ListenerRecord())
+    def _with_default_action(
+        self, listener: Listener, live: Listener | None, parts: dict[str, ListenerPart]
+    ) -> Listener:
+        for owner in sorted(parts, key=lambda owner: owner not in self.parts):
+            if actions := parts[owner].default_actions:
+                secret = parts[owner].client_secret
+                return replace(listener, default_actions=actions, client_secret=secret, owners={"default": owner})
+        if live and self._kept.cautious and DEFAULT_ACTION not in self._roster.accounted_for(listener.port):
+            return replace(listener, default_actions=live.default_actions)
+        return listener
 
-    def _with_doubtful(self, port: int, rules: list[Rule], live_rules: LiveRules) -> list[Rule]:
-        """A frozen member whose recorded rules are not all there may have others that its record has missed."""
-        found = {rule.identity for rule in rules}
-        outdated = any(not found.issuperset(self._recorded(owner, port).rules) for owner in self.frozen)
-        if not self.cautious and not outdated:
-            return rules
-        for owner in self.context.state.members:
-            if f"{port}/protocol" not in self._members.get(owner, MemberRecord()).settings:
-                live_rules.take(self._recorded(owner, port).rules, owner)
-        return live_rules.with_unclaimed(rules)
+    def _with_certificates(self, listener: Listener, live: Listener | None, parts: dict[str, ListenerPart]) -> Listener:
+        certificates = [arn for part in parts.values() for arn in part.certificates]
+        if live and live.certificate and (self._kept.cautious or not certificates):
+            certificates = [live.certificate, *live.extra_certificates, *certificates]
+        if not certificates:
+            wrong = f"HTTPS port {listener.port} has no certificate"
+            raise Blame(
+                f"{listener.port}/protocol", ConfigError(wrong, "Add certificate-arn, or a host to find one for")
+            )
+        default, *extra = dict.fromkeys(certificates)
+        owners = {arn: owner for owner, part in reversed(parts.items()) for arn in part.certificates}
+        return replace(listener, certificate=default, extra_certificates=tuple(extra), owners=listener.owners | owners)
+
+    def _warn_of_dropped_redirects(self, main: LoadBalancer) -> None:
+        """A redirect that loops on one listener is meant for another. One that loops on all is a mistake."""
+        deployed = {(rule.owner, rule.identity) for listener in main.listeners for rule in listener.rules}
+        for member in self._working:
+            part = self.parts[member.owner]
+            for port, listener in part.listeners.items():
+                for rule in listener.rules:
+                    if (member.owner, rule.identity) not in deployed and loops(rule, port, member.ports[port]):
+                        wrong = f"the redirect for {rule.describe()} may lead back to itself, so it is left out"
+                        remedy = "Redirect to another host, path, port or protocol"
+                        part.problems.warn(member.ingress.ref, "spec.rules", wrong, remedy)
 
     def records(self, stack: Stack) -> dict[str, MemberRecord]:
         main = stack.balancer()
@@ -148,13 +196,13 @@ class Assembly:
         for listener in main.listeners if main else ():
             for rule in listener.rules:
                 deployed.setdefault((rule.owner, listener.port), []).append(rule.identity)
-        records = dict(self.frozen)
-        for owner, part in self.parts.items():
+        records = dict(self._roster.frozen)
+        for member in self._working:
             listeners = {
                 port: ListenerRecord(
-                    tuple(deployed.get((owner, port), ())), found.certificates, bool(found.default_actions)
+                    tuple(deployed.get((member.owner, port), ())), part.certificates, bool(part.default_actions)
                 )
-                for port, found in part.listeners.items()
+                for port, part in self.parts[member.owner].listeners.items()
             }
-            records[owner] = replace(self._members[owner], listeners=listeners)
+            records[member.owner] = MemberRecord(member.order, recordable(member.claims), listeners)
         return records

@@ -8,6 +8,7 @@ from pkg.annotations import alb
 from pkg.annotations.declaration import Reader
 from pkg.building import target_groups as shared
 from pkg.building.context import Context
+from pkg.building.group_ids import GroupIds
 from pkg.building.names import resource_name
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.ingress.member import Member
@@ -24,15 +25,11 @@ class Frame:
     ip_address_type: str
     node_rule_source: str | None
     redirects_http: bool
-
-
-def group_id(member: Member, service: Service, port: int | str) -> str:
-    return f"{member.ingress.key}-{service.name}:{port}"
+    group_ids: GroupIds
 
 
 def build_target_group(frame: Frame, member: Member, reader: Reader, service: Service, port: int | str) -> TargetGroup:
     settings, ingress, on_service = frame.context.settings, member.ingress, reader.under(service)
-    alb.FAMILY.check_keys(service, reader.problems, ingress.ref)
     both = reader.under(service, ingress)
     service_port = shared.find_port(service, port)
     target_type = member.params.target_type or both.get_or(alb.TARGET_TYPE, settings.default_target_type)
@@ -46,7 +43,7 @@ def build_target_group(frame: Frame, member: Member, reader: Reader, service: Se
     hashed = [settings.cluster_name, frame.stack_id.name, ingress.namespace, ingress.name, service.metadata.uid, port]
     tags = checked_tags(settings, on_service.value(alb.TAGS), ingress.ref, on_service.field(alb.TAGS), reader.problems)
     group = TargetGroup(
-        id=group_id(member, service, port),
+        id=frame.group_ids.assign(f"{ingress.key}-{service.name}:{port}", member.owner, service.ref),
         name=resource_name(service.key, *hashed, number, target_type, protocol, version, control_port or ""),
         target_type=target_type,
         protocol=protocol,

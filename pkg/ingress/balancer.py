@@ -38,6 +38,7 @@ def build_balancer(
         id=MAIN_BALANCER,
         name=claims.get(alb.NAME) or resource_name(live.id.name, settings.cluster_name, live.id.name, scheme),
         type="application",
+        name_is_chosen=bool(claims.get(alb.NAME)),
         scheme=scheme,
         ip_address_type=address_type,
         subnets=balancers.mappings(subnets),

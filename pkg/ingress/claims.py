@@ -1,6 +1,7 @@
 """Merging the members' claims into the group's settings."""
 
 import contextlib
+import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -10,6 +11,10 @@ from pkg.ingress.member import BY_CLASS
 from pkg.model.problems import ConfigError
 
 V = TypeVar("V")
+
+
+_LONGEST_STORED = 512  # characters of JSON; a longer value is recorded as its digest
+_DIGEST = "sha256:"
 
 
 class Blame(Exception):
@@ -27,8 +32,28 @@ def blaming(key: str) -> Iterator[None]:
         raise Blame(key, fault) from None
 
 
+def _comparable(value: Any) -> Any:
+    value = sorted(set(value)) if isinstance(value, list) else value
+    text = json.dumps(value, sort_keys=True)
+    return value if len(text) <= _LONGEST_STORED else _DIGEST + hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
 def same(one: Any, other: Any) -> bool:
-    return bool(set(one) == set(other) if isinstance(one, list) and isinstance(other, list) else one == other)
+    """Either may be a recorded digest."""
+    return bool(one == other or _comparable(one) == _comparable(other))
+
+
+def recordable(claims: Mapping[str, Any]) -> dict[str, Any]:
+    """A record only has to tell whether a value has changed, so its size need not grow with the value's."""
+    return {
+        key: value if is_applied_while_frozen(key) or len(json.dumps(value)) <= _LONGEST_STORED else _comparable(value)
+        for key, value in claims.items()
+    }
+
+
+def is_applied_while_frozen(key: str) -> bool:
+    """Other settings of a frozen member keep their live values. These are needed to work out the others' settings."""
+    return key.startswith((BY_CLASS, "frontend/"))
 
 
 def each(claims: Mapping[str, Any], name: str) -> dict[str, str]:
@@ -83,6 +108,6 @@ def _conflict(key: str, value: Any, winner: str, winning: Any) -> ConfigError:
     if key.endswith("/default-backend"):
         return ConfigError(f"{winner} already has the default backend of this listener", "Remove it from one of them")
     return ConfigError(
-        f"{key} is {json.dumps(value)} here, and {json.dumps(winning)} on {winner} of the same group",
+        f"{key} is {json.dumps(value)[:200]} here, and {json.dumps(winning)[:200]} on {winner} of the same group",
         "Give the same value on both, or remove it from one",
     )

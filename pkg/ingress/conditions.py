@@ -6,6 +6,7 @@ from pkg.annotations import alb
 from pkg.annotations.declaration import Reader
 from pkg.annotations.documents import ConditionDocument, HeaderPatterns, Patterns, QueryValues
 from pkg.annotations.syntax import parse_cidr
+from pkg.building.limits import check_value_count
 from pkg.k8s.ingress import Path
 from pkg.model.problems import ConfigError
 from pkg.model.routing import HOST, PATH, SOURCE_IP, Condition, QueryPair, Rewrite, Transform
@@ -60,14 +61,24 @@ def _joined(field: str, conditions: Sequence[Condition]) -> list[Condition]:
     return [Condition(field, values, regexes)] if values or regexes else []
 
 
-def conditions_for(reader: Reader, host: str, path: Path, backend: str) -> tuple[Condition, ...]:
-    found = [Condition(HOST, (host,) if host else ()), _path_condition(path, reader.value(alb.REGEX_PATHS))]
+def annotated_conditions(reader: Reader, backend: str) -> tuple[Condition, ...]:
+    """Those of a known field."""
+    conditions = tuple(_annotated(document) for document in reader.value(alb.CONDITIONS, backend) if document.known)
+    check_value_count(conditions)
+    return conditions
+
+
+def unknown_condition(reader: Reader, backend: str) -> ConfigError | None:
     for document in reader.value(alb.CONDITIONS, backend):
-        if document.known:
-            found.append(_annotated(document))
-        else:
+        if not document.known:
             remedy = "Use host-header, path-pattern, http-header, http-request-method, query-string or source-ip"
-            reader.warn(alb.CONDITIONS, f"the field {document.field!r} is unknown, and is left out", remedy, backend)
+            return ConfigError(f"the field {document.field[:60]!r} is unknown, so its condition cannot hold", remedy)
+    return None
+
+
+def conditions_for(reader: Reader, host: str, path: Path, annotated: Sequence[Condition]) -> tuple[Condition, ...]:
+    own = [Condition(HOST, (host,) if host else ()), _path_condition(path, reader.value(alb.REGEX_PATHS))]
+    found = [*own, *annotated]
     others = [condition for condition in found if condition.field not in (HOST, PATH)]
     return (*others, *_joined(HOST, found), *_joined(PATH, found)) or (Condition(PATH, ("/*",)),)
 

@@ -1,19 +1,31 @@
 """Building a group: who is in it, who is at fault, and what the others get all the same."""
 
-from msgspec.structs import replace
+from typing import Any
 
 from pkg.annotations import alb, own
-from pkg.annotations.declaration import Reader
+from pkg.annotations.declaration import Annotation, Reader
+from pkg.annotations.syntax import normal_attributes
 from pkg.building.balancers import is_retained
-from pkg.building.context import Build, Context
+from pkg.building.context import STAYING, Build, Context, Standing
+from pkg.building.group_ids import GroupIds
 from pkg.building.review import review
+from pkg.building.roster import Roster, building_member
 from pkg.ingress.assembly import Assembly
 from pkg.ingress.backends import Frame
 from pkg.ingress.claims import Blame, Claims, conflicts, same
+from pkg.ingress.kept import KeptSettings, has_unrecorded_parts
 from pkg.ingress.member import Member
-from pkg.ingress.membership import Membership, candidates, classify, held_stacks, is_shared, stacks_of
+from pkg.ingress.membership import (
+    Membership,
+    candidates,
+    classify,
+    held_stacks,
+    is_shared,
+    stacks_of,
+    switched_off_uses,
+)
 from pkg.ingress.rules import build_part
-from pkg.k8s.ingress import Ingress
+from pkg.k8s.ingress import Ingress, IngressClassParams
 from pkg.model.problems import ConfigError, Problems
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
 from pkg.model.state import MemberRecord
@@ -30,126 +42,162 @@ def frame_alone(stack_id: StackId, context: Context, member: Member) -> Frame:
     """For looking at one member without its group, which may have anything that the member does not rule out."""
     claims = Claims([member.claims])
     address_type = claims.get(alb.ADDRESS_TYPE) or ("dualstack" if is_shared(stack_id) else "ipv4")
-    return Frame(context, stack_id, address_type, None, claims.get(alb.SSL_REDIRECT) is not None)
+    redirects = claims.get(alb.SSL_REDIRECT) is not None
+    return Frame(context, stack_id, address_type, None, redirects, GroupIds(Stack(stack_id), context.view))
 
 
 class _Group:
     def __init__(self, stack_id: StackId, context: Context) -> None:
-        self._id, self._context, self._records = stack_id, context, context.state.members
+        self._id = stack_id
+        self._context = context
         self._live = context.facts.existing(stack_id)
+        self._roster = Roster(context, self._live)
         self._problems = Problems()
-        self._build = Build(None, context.state)
-        self._working: dict[str, Member] = {}
-        self._frozen = {owner: record for owner, record in self._records.items() if record.retained}
-        self._unrecorded = False  # a frozen member has deployed something, and we do not know what
-        self._departed: dict[str, float] = {}
-        self._removed: list[Ingress] = []
+        self._build = Build()
+        self._working: dict[str, Member] = {}  # oldest first
+        self._named_by_broken: dict[str, set[str]] = {}
+        self._lifts_protection = False
 
     def build(self) -> Build:
-        ingresses = candidates(self._id, self._context.view)
+        context, build = self._context, self._build
+        self._roster.frozen |= {owner: record for owner, record in self._roster.records.items() if record.retained}
+        ingresses = candidates(self._id, context.view)
         for ingress in sorted(ingresses, key=lambda found: (found.metadata.creation_timestamp or "", found.key)):
-            membership = classify(ingress, self._context.view, self._context.settings)
+            membership = classify(ingress, context.view, context.settings)
             if self._id in stacks_of(ingress, membership):
-                self._frozen.pop(str(ingress.ref), None)
+                self._roster.frozen.pop(str(ingress.ref), None)
                 self._enrol(ingress, membership)
-        self._apply_refusals()
         stack, records = self._assemble()
-        build = self._build
-        build.stack = stack and review(
-            self._context, stack, [m.ingress for m in self._working.values()], self._problems
-        )
-        build.serving = [member.ingress for member in self._working.values()]
-        build.arriving = [m.ingress for m in self._working.values() if held_stacks(m.ingress) - {self._id}]
+        working = [member.ingress for member in self._working.values()]
+        build.stack = stack and review(context, stack, working, self._problems)
+        for ingress in working:
+            build.set_standing(ingress, Standing.ARRIVING if self._shows_other_address(ingress) else Standing.SERVING)
         build.problems = list(self._problems)
-        build.state = replace(build.state, members=records if is_shared(self._id) else {}, departed=self._departed)
+        if is_shared(self._id):
+            build.members = records
+            build.separable = tuple(self._working)
         return build
 
     def _enrol(self, ingress: Ingress, membership: Membership) -> None:
         if is_retained(ingress):
-            self._build.leaving.append(ingress)
-            self._freeze(ingress, retained=True)
+            self._freeze(ingress, Standing.LEAVING, retained=True)
         elif ingress.deleting or not (membership.ours or membership.fault):
-            self._remove(ingress)
+            self._remove(ingress, membership)
         elif membership.fault:
             self._problems.add(membership.fault)
-            self._build.broken.append(ingress)
-            self._freeze(ingress)
+            self._freeze(ingress, Standing.REJECTED)
         elif membership.stack != self._id:
-            self._freeze(ingress) if self._still_needed_by(ingress) else self._remove(ingress)
+            if self._still_needed_by(ingress):
+                self._roster.freeze(str(ingress.ref), may_have_deployed=self._has_deployed(ingress))
+            else:
+                self._remove(ingress, membership)
+        elif (uses := switched_off_uses(ingress, membership, self._context.settings)) and not self._is_established(
+            ingress
+        ):
+            self._problems.add(*uses.values())  # the webhook may have been away
+            self._build.set_standing(ingress, Standing.REJECTED)
         else:
-            member = self._working[str(ingress.ref)] = Member(ingress, membership.params, self._context)
-            self._problems.add(*member.problems)
-            if member.problems.blocking:
-                self._problems.add(*build_part(frame_alone(self._id, self._context, member), member).problems)
-                self._break(member)
+            self._admit(ingress, membership)
 
-    def _remove(self, ingress: Ingress) -> None:
-        self._build.leaving.append(ingress)
-        self._removed.append(ingress)
+    def _admit(self, ingress: Ingress, membership: Membership) -> None:
+        try:
+            with building_member(ingress.ref):
+                member = Member(ingress, membership.params, self._context)
+        except ConfigError as fault:
+            self._problems.errors(ingress.ref, "metadata.annotations", [fault])
+            self._freeze(ingress, Standing.BROKEN)
+            return
+        self._working[member.owner] = member
+        for annotation in member.ways_round_the_class():
+            report = member.reader.warn if self._already_has(member, annotation) else member.reader.error
+            report(annotation, "it admits other sources than the parameters of its class do", "Remove it")
+        self._problems.add(*member.problems)
+        if member.problems.blocking:
+            self._problems.add(*build_part(frame_alone(self._id, self._context, member), member).problems)
+            self._break(member)
+        elif member.owner in self._context.set_aside:
+            self._break(member, standing=Standing.SET_ASIDE)
 
-    def _freeze(self, ingress: Ingress, *, retained: bool = False) -> None:
-        record = self._records.get(owner := str(ingress.ref))
-        if record is None and self._id in held_stacks(ingress):
-            self._unrecorded = True
-        else:
-            self._frozen[owner] = replace(record or MemberRecord(), retained=retained)
+    def _already_has(self, member: Member, annotation: Annotation[Any]) -> bool:
+        """Whether the sources that an annotation names are admitted today."""
+        values = member.reader.get(annotation) or []
+        admitted = {rule.source for group in self._live.security_groups for rule in group.permissions}
+        if annotation in (alb.SECURITY_GROUPS, alb.FRONTEND_GROUPS):
+            admitted = {group for balancer in self._live.load_balancers for group in balancer.security_groups}
+            try:
+                values = self._context.facts.security_groups(values)
+            except ConfigError:
+                return False
+        return admitted.issuperset(values)
 
-    def _break(self, member: Member, field: str = "", fault: ConfigError | None = None) -> None:
+    def _is_established(self, ingress: Ingress) -> bool:
+        record = self._roster.records.get(str(ingress.ref))
+        return bool(record.listeners) if record else self._has_deployed(ingress)
+
+    def _has_deployed(self, ingress: Ingress) -> bool:
+        """For an Ingress with no record. Its writer can add the finalizer, so that alone proves nothing."""
+        if self._id not in held_stacks(ingress) or self._live.empty:
+            return False
+        if not self._roster.records:
+            return True
+        has_group = any(group.id.startswith(f"{ingress.key}-") for group in self._live.target_groups)
+        shows_address = bool(_addresses(ingress) & {balancer.dns_name for balancer in self._live.load_balancers})
+        return (has_group or shows_address) and has_unrecorded_parts(self._roster)
+
+    def _shows_other_address(self, ingress: Ingress) -> bool:
+        here = {balancer.dns_name for balancer in self._live.load_balancers}
+        return bool(held_stacks(ingress) - {self._id} and _addresses(ingress) - here)
+
+    def _remove(self, ingress: Ingress, membership: Membership) -> None:
+        self._build.set_standing(ingress, Standing.LEAVING)
+        self._lifts_protection |= _lifts_protection(ingress, membership.params)
+
+    def _freeze(self, ingress: Ingress, standing: Standing, *, retained: bool = False) -> None:
+        self._build.set_standing(ingress, standing)
+        owner = str(ingress.ref)
+        has_deployed = owner not in self._roster.records and self._has_deployed(ingress)
+        if has_deployed or owner in self._roster.records or standing in STAYING:
+            self._roster.freeze(owner, may_have_deployed=has_deployed, retained=retained)
+
+    def _break(
+        self, member: Member, field: str = "", fault: ConfigError | None = None, standing: Standing = Standing.BROKEN
+    ) -> None:
         if fault:
             self._problems.errors(member.ingress.ref, field, [fault])
         if self._working.pop(member.owner, None):
-            self._build.broken.append(member.ingress)
-            self._build.claimed.append(member.ingress)
-            self._freeze(member.ingress)
+            self._named_by_broken[member.owner] = member.named
+            self._freeze(member.ingress, standing)
 
     def _still_needed_by(self, ingress: Ingress) -> bool:
         """An Ingress that has moved is served here until it shows its new address, and for as long after as it asks."""
         here = {balancer.dns_name for balancer in self._live.load_balancers}
-        shown = {address.hostname.lower() for address in ingress.status.load_balancer.ingress}
-        owner, now = str(ingress.ref), self._context.now
-        if not self._context.waits:
+        if not self._context.waits or not here or not self._is_established(ingress):
             return False
+        shown = _addresses(ingress)
         wait = _ADDRESS_POLL
-        if not here or (shown and not shown & here):
-            since = self._context.state.departed.get(owner, now)
+        if shown and not shown & here:
+            now = self._context.now
+            since = self._context.state.departed.get(str(ingress.ref), now)
             wait = since + Reader(ingress, Problems()).value(own.KEEP_OLD_RULES) - now
-            if not here or wait <= 0:
+            if wait <= 0:
                 return False
-            self._departed[owner] = since
+            self._build.departed[str(ingress.ref)] = since
         self._build.requeue_after = soonest(self._build.requeue_after, wait)
         return True
 
-    def _recorded(self, member: Member) -> MemberRecord:
-        return self._records.get(member.owner, MemberRecord())
-
-    def _apply_refusals(self) -> None:
-        refused = self._context.refused
-        for member in [member for member in self._working.values() if member.owner in refused]:
-            self._break(member, "spec", refused[member.owner])
-        if "" in refused:
-            self._break_all(
-                self._changed_settings() or list(self._working.values()), "metadata.annotations", refused[""]
-            )
-
-    def _changed_settings(self) -> list[Member]:
-        """Those that have changed more than the ports that they share with others."""
-        in_force = Claims(record.settings for record in self._records.values()).values
-        return [m for m in self._working.values() if any(not same(in_force.get(k), v) for k, v in m.claims.items())]
-
-    def _break_all(self, members: list[Member], field: str, fault: ConfigError) -> None:
-        for member in members:
-            self._break(member, field, fault)
-
     def _assemble(self) -> tuple[Stack | None, dict[str, MemberRecord]]:
-        """Each round that fails has one working member fewer, or trusts the records less."""
-        cautious, scheme = False, None
-        while self._working or self._removed:
-            if not (self._working or self._frozen or self._unrecorded):
-                return Stack(self._id, unprotected=any(map(_lifts_protection, self._removed))), {}
+        """Each round that fails has one working member fewer."""
+        roster = self._roster
+        removed = [obj for obj in self._build.objects(Standing.LEAVING) if not is_retained(obj)]
+        scheme = None
+        while self._working or removed or any(self._context.set_aside.values()):
+            if not self._working and not roster.has_deployed_frozen_member:
+                return Stack(self._id, unprotected=self._lifts_protection), roster.frozen
             if self._break_conflicting():
                 continue
             working = list(self._working.values())
-            assembly = Assembly(self._context, self._live, working, self._frozen, cautious or self._unrecorded, scheme)
+            kept = KeptSettings(roster, self._live, self._named_by_broken)
+            assembly = Assembly(self._context, self._live, working, roster, kept, scheme)
             try:
                 assembly.build_parts()
                 if failed := [member for member in working if assembly.parts[member.owner].problems.blocking]:
@@ -162,30 +210,36 @@ class _Group:
                 if blame.key == alb.SCHEME.name and not scheme and (scheme := self._inherited_scheme(blame)):
                     continue
                 if not self._break_claimants(blame):
-                    if assembly.cautious or not self._live.balancer():
-                        break
-                    cautious = True
+                    break
                 continue
             self._problems.add(*(problem for part in assembly.parts.values() for problem in part.problems))
             return stack, assembly.records(stack)
-        self._build.leaving = [ingress for ingress in self._build.leaving if is_retained(ingress)]
-        return None, self._records | self._frozen
+        for obj in removed:  # nothing is changed, so their rules are still there
+            del self._build.standings[obj.ref]
+        return None, roster.records | roster.frozen
 
     def _break_conflicting(self) -> bool:
-        in_force = {owner: record.settings for owner, record in self._records.items()}
-        claimants = {owner: record.settings for owner, record in self._frozen.items()}
+        in_force = {owner: record.settings for owner, record in self._roster.records.items()}
+        claimants = {owner: record.settings for owner, record in self._roster.frozen.items()}
         claimants |= {owner: member.claims for owner, member in self._working.items()}
         if main := self._live.balancer():  # all that AWS itself can say of who is right
             in_force = {owner: {alb.SCHEME.name: main.scheme} for owner in claimants} | in_force
         lost = [
-            (self._working[o], key, fault) for o, key, fault in conflicts(claimants, in_force) if o in self._working
+            (self._working[owner], key, fault)
+            for owner, key, fault in conflicts(claimants, in_force)
+            if owner in self._working
         ]
         for member, key, fault in lost:
             self._break(member, member.field_of(key), fault)
         return bool(lost)
 
     def _changed(self, key: str) -> list[Member]:
-        return [m for m in self._working.values() if not same(m.claims.get(key), self._recorded(m).settings.get(key))]
+        records = self._roster.records
+        return [
+            member
+            for member in self._working.values()
+            if not same(member.claims.get(key), records.get(member.owner, MemberRecord()).settings.get(key))
+        ]
 
     def _inherited_scheme(self, blame: Blame) -> str | None:
         """When the member that named the scheme has left, the others have done nothing wrong."""
@@ -197,15 +251,20 @@ class _Group:
         return main.scheme
 
     def _break_claimants(self, blame: Blame) -> bool:
-        working, key = list(self._working.values()), blame.key
-        at_fault = self._changed(key) or [member for member in working if key in member.claims]
-        if not at_fault and not any(key in record.settings for record in self._frozen.values()):
-            at_fault = working
+        working = list(self._working.values())
+        at_fault = self._changed(blame.key) or [member for member in working if blame.key in member.claims] or working
         for member in at_fault:
             self._problems.add(*build_part(frame_alone(self._id, self._context, member), member).problems)
-            self._break(member, member.field_of(key), blame.fault)
+            self._break(member, member.field_of(blame.key), blame.fault)
         return bool(at_fault)
 
 
-def _lifts_protection(ingress: Ingress) -> bool:
-    return Reader(ingress, Problems()).value(alb.ATTRIBUTES).get(DELETION_PROTECTION) == "false"
+def _addresses(ingress: Ingress) -> set[str]:
+    return {address.hostname.lower() for address in ingress.status.load_balancer.ingress}
+
+
+def _lifts_protection(ingress: Ingress, params: IngressClassParams | None) -> bool:
+    attributes = Reader(ingress, Problems()).value(alb.ATTRIBUTES)
+    if params:
+        attributes = attributes | normal_attributes({p.key: p.value for p in params.spec.load_balancer_attributes})
+    return attributes.get(DELETION_PROTECTION) == "false"

@@ -15,6 +15,7 @@ from pkg.building.context import Context
 from pkg.building.tags import checked_tags
 from pkg.k8s.ingress import Ingress, IngressClassParams, Pair, ParamsSpec
 from pkg.model.problems import Problems
+from pkg.model.settings import Settings
 
 BY_CLASS = "class:"
 LISTENER_ATTRIBUTES = "listener-attributes"
@@ -43,17 +44,22 @@ class Member:
         self._params_ref = params.ref if params else None
         self.reader = reader = Reader(ingress, self.problems)
         self.claims: dict[str, Any] = {}
+        self.named: set[str] = set()  # the keys of its claims, and of those whose value cannot be read
         self._fields: dict[str, str] = {}
         alb.FAMILY.check_keys(ingress, self.problems)
         own.FAMILY.check_keys(ingress, self.problems)
         own.FAMILY.check_values(ingress, self.problems)
         self.order = reader.value(alb.GROUP_ORDER)
         self.named_certificates = list(self.params.certificate_arn) or reader.value(alb.CERTIFICATES)
-        self.ports = reader.get(alb.LISTEN_PORTS) or ({443: "HTTPS"} if self.named_certificates else {80: "HTTP"})
+        wants_tls = self.named_certificates or (
+            context.settings.enabled("EnableCertificateManagement") and reader.get(alb.CREATE_CERTIFICATE)
+        )
+        self.ports = reader.get(alb.LISTEN_PORTS) or ({443: "HTTPS"} if wants_tls else {80: "HTTP"})
         check = partial(checked_tags, context.settings, obj=ingress.ref, problems=self.problems)
         self.class_tags = check(_by_key(self.params.tags), field=self._class_field("tags"))
         self.tags = check(reader.value(alb.TAGS), field=reader.field(alb.TAGS)) | self.class_tags
         self._claim_balancer()
+        self._check_frontend_tags(context.settings)
         for port, protocol in self.ports.items():
             self._claim_listener(port, protocol)
         self._claim_frontend()
@@ -62,12 +68,30 @@ class Member:
     def field_of(self, key: str) -> str:
         return self._fields.get(key) or self._fields.get(BY_CLASS + key) or f"annotation {alb.FAMILY.prefix}{key}"
 
+    def ways_round_the_class(self) -> list[Annotation[Any]]:
+        """The annotations that would admit more sources than the class does."""
+        params = self.params
+        has_lists = bool(params.prefix_lists or params.legacy_prefix_lists)
+        if not params.inbound_cidrs and not has_lists:
+            return []
+        other_sources = [] if params.inbound_cidrs else [alb.INBOUND_CIDRS]
+        other_sources += [] if has_lists else [alb.PREFIX_LISTS]
+        ways = [*other_sources, alb.SECURITY_GROUPS, alb.FRONTEND_GROUPS]
+        return [annotation for annotation in ways if self.reader.get(annotation)]
+
+    def _check_frontend_tags(self, settings: Settings) -> None:
+        if tags := self.claims.get(alb.FRONTEND_TAGS.name):
+            field = self.reader.field(alb.FRONTEND_TAGS)
+            self.claims[alb.FRONTEND_TAGS.name] = checked_tags(settings, tags, self.ingress.ref, field, self.problems)
+
     def _class_field(self, name: str) -> str:
         return f"spec.{name} of {self._params_ref}"
 
     def _put(self, key: str, value: Any, field: str) -> None:
         if value is not None:
-            self.claims[key], self._fields[key] = value, field
+            self.claims[key] = value
+            self._fields[key] = field
+            self.named.add(key)
 
     def _put_each(self, key: str, values: dict[str, str], field: str) -> None:
         for name, value in values.items():
@@ -83,6 +107,7 @@ class Member:
                 remedy = f"Give {annotation.syntax.accepts}"
                 self.problems.error(self.ingress.ref, self._class_field(name), f"{text!r} is not valid", remedy)
         elif self.reader.has(annotation):
+            self.named.add(scope + annotation.name)
             value = self.reader.get(annotation)
             if value != [] and (value or annotation not in _EMPTY_IS_ABSENT):
                 self._put(scope + annotation.name, value, self.reader.field(annotation))

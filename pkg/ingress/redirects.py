@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from pkg.model.overlap import OverlapIndex
 from pkg.model.routing import HOST, PATH, Redirect, Rule
 
 
@@ -10,7 +11,7 @@ def _patterns(rule: Rule, field: str) -> set[str]:
     return {*found.values, *(f"~{regex}" for regex in found.regex_values)} if found else set()
 
 
-def _loops(rule: Rule, port: int, protocol: str) -> bool:
+def loops(rule: Rule, port: int, protocol: str) -> bool:
     redirect, paths = rule.actions[-1], _patterns(rule, PATH)
     return (
         isinstance(redirect, Redirect)
@@ -34,10 +35,10 @@ def _hides(redirect: Rule, rule: Rule) -> bool:
 def without_useless(rules: Iterable[Rule], port: int, protocol: str) -> list[Rule]:
     """Drops a redirect to itself, and whatever an earlier redirect takes all requests from."""
     kept: list[Rule] = []
-    redirects: list[Rule] = []
+    redirects: OverlapIndex[Rule] = OverlapIndex()
     for rule in rules:
-        if not _loops(rule, port, protocol) and not any(_hides(earlier, rule) for earlier in redirects):
+        if not loops(rule, port, protocol) and not any(_hides(other, rule) for other in redirects.overlapping(rule)):
             kept.append(rule)
             if isinstance(rule.actions[-1], Redirect):
-                redirects.append(rule)
+                redirects.add(rule, rule)
     return kept

@@ -1,27 +1,37 @@
 """What one Ingress adds to its group: rules, a default action and certificates for each listener, and target groups."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from pkg.annotations import alb
-from pkg.annotations.declaration import Reader
 from pkg.annotations.documents import ActionDocument, Destination, ForwardConfig
-from pkg.building.limits import action_faults, condition_faults
+from pkg.building.limits import MOST_TARGET_GROUPS, action_faults, check_rule_count, condition_faults
+from pkg.building.roster import building_member
 from pkg.building.tags import with_defaults
+from pkg.building.target_groups import outside_group
 from pkg.ingress.authentication import asks_for_authentication, authentication
-from pkg.ingress.backends import Frame, build_target_group, group_id
-from pkg.ingress.conditions import conditions_for, in_match_order, transforms_for
+from pkg.ingress.backends import Frame, build_target_group
+from pkg.ingress.conditions import (
+    annotated_conditions,
+    conditions_for,
+    in_match_order,
+    transforms_for,
+    unknown_condition,
+)
 from pkg.ingress.member import Member
 from pkg.k8s.core import SERVICE, Service
-from pkg.k8s.ingress import Backend, ServiceBackend
+from pkg.k8s.ingress import Backend, Path, ServiceBackend
 from pkg.model.problems import ConfigError, Problems
 from pkg.model.routing import (
     Action,
     Actions,
     ClientSecret,
+    Condition,
     FixedResponse,
     Forward,
     Redirect,
     Rule,
+    Transform,
     Weighted,
     text_response,
 )
@@ -45,27 +55,49 @@ class Part:
     problems: Problems = field(default_factory=Problems)
 
 
+@dataclass(frozen=True)
+class _Annotated:
+    """What the annotations add to each path of one backend."""
+
+    conditions: tuple[Condition, ...]
+    unknown_condition: ConfigError | None
+    transforms: tuple[Transform, ...]
+
+
 def build_part(frame: Frame, member: Member) -> Part:
-    return _PartBuilder(frame, member).build()
+    builder = _PartBuilder(frame, member)
+    with builder.part.problems.at(member.ingress.ref, "spec"), building_member(member.ingress.ref):
+        builder.build()
+    return builder.part
 
 
 class _PartBuilder:
-    def __init__(self, frame: Frame, member: Member) -> None:
-        self._frame, self._member, self._context, self._ingress = frame, member, frame.context, member.ingress
-        self._part = Part()
-        self._problems = self._part.problems
-        self._reader = Reader(member.ingress, self._problems)
-        self._tags = with_defaults(frame.context.settings, member.tags)
+    """Each backend is worked out once for all its paths, and the paths once for all ports of a protocol."""
 
-    def build(self) -> Part:
-        certificates = self._certificates() if "HTTPS" in self._member.ports.values() else ()
-        for port, protocol in self._member.ports.items():
-            listener = self._part.listeners[port] = ListenerPart(
-                certificates=certificates if protocol == "HTTPS" else ()
-            )
-            if protocol == "HTTPS" or not self._frame.redirects_http:
-                self._fill(listener, protocol)
-        return self._part
+    def __init__(self, frame: Frame, member: Member) -> None:
+        self._frame = frame
+        self._member = member
+        self._context = frame.context
+        self._ingress = member.ingress
+        self.part = Part()
+        self._problems = self.part.problems
+        self._reader = member.reader.reporting_to(self._problems)
+        self._tags = with_defaults(frame.context.settings, member.tags)
+        self._annotated: dict[str, _Annotated] = {}
+        self._built_actions: dict[tuple[ServiceBackend, str], tuple[Actions, ClientSecret | None]] = {}
+        self._group_ids: dict[tuple[str, int | str], str] = {}
+        self._checked_services: set[str] = set()
+
+    def build(self) -> None:
+        ports = self._member.ports
+        routed = [protocol for protocol in ports.values() if protocol == "HTTPS" or not self._frame.redirects_http]
+        check_rule_count(len(routed) * sum(len(rule.http.paths) for rule in self._ingress.spec.rules))
+        by_protocol = {"HTTP": ListenerPart(), "HTTPS": ListenerPart()}
+        if "HTTPS" in routed:
+            by_protocol["HTTPS"].certificates = self._certificates()
+        for protocol in dict.fromkeys(routed):
+            self._fill(by_protocol[protocol], protocol)
+        self.part.listeners = {port: by_protocol[protocol] for port, protocol in ports.items()}
 
     def _certificates(self) -> tuple[str, ...]:
         if self._member.named_certificates:
@@ -84,19 +116,44 @@ class _PartBuilder:
                 listener.default_actions, listener.client_secret = actions
         for number, host_rule in enumerate(spec.rules):
             for index, path in in_match_order(host_rule.http.paths):
-                where, conditions = f"spec.rules[{number}].http.paths[{index}]", None
-                name = path.backend.service.name if path.backend.service else ""
+                if self._problems.is_full(ref):
+                    return
+                where = f"spec.rules[{number}].http.paths[{index}]"
+                conditions: tuple[Condition, ...] = ()
+                transforms: tuple[Transform, ...] = ()
                 with self._problems.at(ref, where):
-                    conditions = conditions_for(self._reader, host_rule.host, path, name)
-                    self._problems.errors(ref, where, condition_faults(conditions))
+                    conditions, transforms = self._matching(host_rule.host, path, where)
                 with self._problems.at(ref, f"{where}.backend"):
                     found, secret = self._actions(_service_of(path.backend), protocol, f"{where}.backend")
-                    transforms = transforms_for(self._reader, name)
-                    listener.rules.append(
-                        Rule(conditions or (), found, transforms, secret, self._tags, self._member.owner)
-                    )
+                    listener.rules.append(Rule(conditions, found, transforms, secret, self._tags, self._member.owner))
+
+    def _matching(self, host: str, path: Path, where: str) -> tuple[tuple[Condition, ...], tuple[Transform, ...]]:
+        reader = self._reader
+        name = path.backend.service.name if path.backend.service else ""
+        if name not in self._annotated:
+            self._annotated[name] = _Annotated(
+                annotated_conditions(reader, name), unknown_condition(reader, name), transforms_for(reader, name)
+            )
+        annotated = self._annotated[name]
+        conditions = conditions_for(reader, host, path, annotated.conditions)
+        self._problems.errors(self._ingress.ref, where, condition_faults(conditions))
+        if unknown := annotated.unknown_condition:
+            # The condition may be a guard. Upstream leaves it out, so a rule that already serves without it stays.
+            report = reader.warn if Rule(conditions, ()).identity in self._live_identities else reader.error
+            report(alb.CONDITIONS, unknown.wrong, unknown.remedy, name)
+        return conditions, annotated.transforms
+
+    @cached_property
+    def _live_identities(self) -> set[str]:
+        live = self._context.facts.existing(self._frame.stack_id)
+        return {rule.identity for listener in live.listeners() for rule in listener.rules}
 
     def _actions(self, backend: ServiceBackend, protocol: str, where: str) -> tuple[Actions, ClientSecret | None]:
+        if (backend, protocol) not in self._built_actions:
+            self._built_actions[backend, protocol] = self._build_actions(backend, protocol, where)
+        return self._built_actions[backend, protocol]
+
+    def _build_actions(self, backend: ServiceBackend, protocol: str, where: str) -> tuple[Actions, ClientSecret | None]:
         last, service = self._backend_action(backend, protocol, where)
         self._problems.errors(self._ingress.ref, where, action_faults(self._context.settings, (last,), protocol))
         reader = self._reader.under(service, self._ingress) if service else self._reader
@@ -142,15 +199,24 @@ class _PartBuilder:
                 group = self._group(service, destination.port, protocol)
             else:
                 name = destination.target_group_name or ""
-                group = destination.target_group_arn or self._context.facts.target_group_arn(name)
+                arn = destination.target_group_arn or self._context.facts.target_group_arn(name)
+                group = outside_group(self._context, arn, self._ingress.namespace, self._frame.stack_id)
             targets.append(Weighted(group, 1 if destination.weight is None else destination.weight))
         stickiness = config.target_group_stickiness_config
         return Forward(tuple(targets), stickiness.enabled, stickiness.duration_seconds), service if alone else None
 
     def _group(self, service: Service, port: int | str, protocol: str) -> str:
-        groups, key = self._part.groups, group_id(self._member, service, port)
-        if key not in groups:
-            groups[key] = build_target_group(self._frame, self._member, self._reader, service, port)
+        groups = self.part.groups
+        if service.name not in self._checked_services:
+            self._checked_services.add(service.name)
+            alb.FAMILY.check_keys(service, self._problems, self._ingress.ref)
+        if (service.name, port) not in self._group_ids:
+            if len(groups) >= MOST_TARGET_GROUPS:
+                raise ConfigError(f"it has more than {MOST_TARGET_GROUPS} backends, and an ALB takes 100", "Split it")
+            group = build_target_group(self._frame, self._member, self._reader, service, port)
+            groups[group.id] = group
+            self._group_ids[service.name, port] = group.id
+        key = self._group_ids[service.name, port]
         if protocol == "HTTP" and (version := groups[key].protocol_version) != "HTTP1":
             raise ConfigError(
                 f"a {version} backend needs an HTTPS listener", "Listen on HTTPS alone, or add ssl-redirect"

@@ -24,6 +24,12 @@ def stack_labels(prefix: str, stack_name: str) -> dict[str, str]:
     return {f"{prefix}/stack-namespace": namespace, f"{prefix}/stack-name": shortened(name, LONGEST_LABEL)}
 
 
+def without_reserved_keys(metadata: dict[str, str]) -> dict[str, str]:
+    """Users' labels or annotations, less those that would pass a binding off as another stack's."""
+    reserved = tuple(f"{prefix}/stack" for prefix in (*STACK_PREFIXES, "lbc"))
+    return {key: value for key, value in metadata.items() if not key.startswith(reserved)}
+
+
 class ServiceRef(Struct, frozen=True):
     name: str
     port: int | str
@@ -125,7 +131,7 @@ class Binding(Object, frozen=True):
         return None
 
 
-def _peer_groups(binding: Binding) -> list[str]:
+def peer_groups(binding: Binding) -> list[str]:
     rules = binding.spec.networking.ingress if binding.spec.networking and not binding.cleaned_up else ()
     return [peer.security_group.group_id for rule in rules for peer in rule.peers if peer.security_group]
 
@@ -138,7 +144,7 @@ BINDING = Kind(
         "service": lambda binding: [binding.service_key],
         "stack": lambda binding: [binding.stack] if binding.stack else [],
         "arn": lambda binding: [binding.spec.target_group_arn],
-        "peer": _peer_groups,
+        "peer": peer_groups,
         "gate": lambda binding: [binding.gate_key],
     },
 )

@@ -50,15 +50,16 @@ class Service(Object, frozen=True):
     spec: ServiceSpec = ServiceSpec()
     status: LoadBalancerStatus = LoadBalancerStatus()
 
-    def port(self, wanted: int | str) -> ServicePort | None:
-        """The port with this number or name."""
-        return next((port for port in self.spec.ports if wanted in (port.port, port.name)), None)
+    def port(self, wanted: int | str, protocol: str | None = None) -> ServicePort | None:
+        """The port with this number or name. A number may be listed for both TCP and UDP."""
+        ports = [port for port in self.spec.ports if wanted in (port.port, port.name)]
+        return next((port for port in ports if port.protocol == protocol), ports[0] if ports else None)
 
     def selects(self, labels: Mapping[str, str]) -> bool:
         return bool(self.spec.selector) and self.spec.selector.items() <= labels.items()
 
     def describe_ports(self) -> str:
-        return ", ".join(f"{p.port} ({p.name})" if p.name else str(p.port) for p in self.spec.ports) or "none"
+        return ", ".join(f"{p.port} ({p.name})" if p.name else str(p.port) for p in self.spec.ports[:20]) or "none"
 
 
 class Taint(Struct, frozen=True):

@@ -46,6 +46,12 @@ class Ref(Struct, frozen=True, order=True):
     def __str__(self) -> str:
         return f"{self.kind} {self.key}"
 
+    @classmethod
+    def parse(cls, text: str) -> "Ref":
+        """For an owner as a stack and its stored state name it."""
+        kind, _, key = text.partition(" ")
+        return cls(kind, key)
+
 
 class Object(Struct, frozen=True):
     KIND: ClassVar[str]

@@ -1,11 +1,12 @@
 """What an ALB does with a request, worked out from its rules."""
 
+import dataclasses
 import ipaddress
 import re
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
+from pkg.model.network import is_address
 from pkg.model.regexes import search, wildcard_match
 from pkg.model.routing import HEADER, HOST, METHOD, PATH, QUERY, SOURCE_IP, Condition, Redirect, Rule
 from pkg.model.stack import Listener
@@ -18,7 +19,9 @@ class Request:
     query: str = ""
     method: str = "GET"
     headers: tuple[tuple[str, str], ...] = ()
-    source: str | None = None  # without it, no source-ip condition is met
+    source: str | None = None  # an address, or a prefix list that holds it; without it, no source-ip condition is met
+    scheme: str = "http"  # or https, tcp, udp
+    port: int = 80
 
 
 def _glob(pattern: str, text: str, any_case: bool) -> bool:
@@ -28,7 +31,7 @@ def _glob(pattern: str, text: str, any_case: bool) -> bool:
 def meets(request: Request, condition: Condition) -> bool:
     field = condition.field
     if field == SOURCE_IP:
-        address = ipaddress.ip_address(request.source) if request.source else None
+        address = ipaddress.ip_address(request.source) if request.source and is_address(request.source) else None
         return address is not None and any(
             address in ipaddress.ip_network(cidr, strict=False) for cidr in condition.values
         )
@@ -63,7 +66,7 @@ def rewritten(request: Request, rule: Rule | None) -> Request:
                 text = text[: found.start()] + _filled(rewrite.replace, found) + text[found.end() :]
             host, target = (host, text) if transform.type == "url-rewrite" else (text, target)
     path, _, query = target.partition("?")
-    return Request(host, path, query, request.method, request.headers, request.source)
+    return dataclasses.replace(request, host=host, path=path, query=query)
 
 
 def location(redirect: Redirect, request: Request, listener: Listener) -> str:
@@ -79,38 +82,6 @@ def location(redirect: Redirect, request: Request, listener: Listener) -> str:
     )
     usual = {"http": "80", "https": "443"}.get(protocol.lower())
     return f"{protocol.lower()}://{host}{'' if port == usual else f':{port}'}{path}{'?' * bool(query)}{query}"
-
-
-def _implies(narrow: Rule, wide: Condition) -> bool:
-    """Whether every request that meets the rule meets the condition."""
-    if wide.field == PATH and {"/*", "*"} & set(wide.values):
-        return True
-    for found in (found for found in narrow.conditions if found.field == wide.field):
-        if found.canonical() == wide.canonical():
-            return True
-        globs = [value for value in wide.values if "?" not in value]
-        if (
-            wide.field in (HOST, PATH, METHOD)
-            and found.values
-            and all(any(_glob(g, v, wide.field == HOST) for g in globs) for v in found.values)
-        ):
-            return True
-    return False
-
-
-def shadowed(rules: Sequence[Rule]) -> Iterator[tuple[Rule, Rule]]:
-    """Each rule that no request can reach, with the earlier one that takes them all."""
-    by_host: dict[str, list[Rule]] = {}  # under "", those that may match several hosts
-    for rule in rules:
-        condition = rule.condition(HOST)
-        hosts = [value.lower() for value in condition.values] if condition else []
-        rivals = (*by_host.get(hosts[0] if hosts else "*", ()), *by_host.get("", ()))
-        if winner := next(
-            (other for other in rivals if all(_implies(rule, found) for found in other.conditions)), None
-        ):
-            yield rule, winner
-        for host in hosts if hosts and not re.search(r"[*?]", "".join(hosts)) else [""]:
-            by_host.setdefault(host, []).append(rule)
 
 
 def _filled(template: str, found: re.Match[str]) -> str:

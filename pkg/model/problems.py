@@ -40,6 +40,10 @@ class Problems:
     def blocking(self) -> bool:
         return any(blocking for _, blocking in self._counts)
 
+    def is_full(self, obj: Ref) -> bool:
+        """The object has all the errors that it will be told of, so there is no point in looking for more."""
+        return self._counts.get((obj, True), 0) >= MOST_PROBLEMS
+
     def add(self, *problems: Problem) -> None:
         """Each problem becomes an event, so one object gets only so many errors, and so many warnings."""
         for problem in problems:

@@ -1,9 +1,14 @@
 """Users' regular expressions and wildcards. RE2 matches in linear time, so no pattern can hold the interpreter."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
 _MOST_MEMORY = 1 << 20  # for one compiled pattern
+
+_GROUP_FLAGS = re.compile(r"\(\?[a-z]*+[:)]")
+_LATER_ALTERNATIVES = re.compile(r"\|[^()]*+")
+_TOKEN = re.compile(r"\[[^\]]*+\]|\\.|\{(?P<count>[0-9]{1,4})[0-9,]*+\}|[^{]", re.DOTALL)
 
 Regex = Any  # re2 has no type annotations
 
@@ -27,6 +32,22 @@ def search(pattern: str, text: str, ignore_case: bool = False) -> Any:
     """The first match, or None. A pattern that cannot be read matches nothing."""
     regex = compile_regex(pattern, ignore_case)
     return regex and regex.search(text)
+
+
+def sample_of(pattern: str) -> str:
+    """A text that the expression is likely to match: its first alternatives, each repeated part once."""
+    text = _GROUP_FLAGS.sub("(", pattern)
+    text = _LATER_ALTERNATIVES.sub("", text)
+    pieces: list[str] = []
+    for token in _TOKEN.finditer(text):
+        piece = token[0]
+        if piece.startswith("{"):
+            pieces += pieces[-1:] * (min(int(token["count"]), 128) - 1)
+        elif piece.startswith("[") or piece in (".", r"\d", r"\w", r"\S", r"\s"):
+            pieces.append(next((character for character in "x1X-_./ " if search(piece, character)), piece[1:2]))
+        elif piece not in "^$()*+?":
+            pieces.append(piece[-1])
+    return "".join(pieces)
 
 
 def wildcard_match(pattern: str, text: str) -> bool:

@@ -165,6 +165,11 @@ class Rule(Value, frozen=True):
             return False
         return all(value.endswith(WARM_UP_DOMAIN) for value in host.values)
 
+    @property
+    def is_guard(self) -> bool:
+        """It keeps some or all of its requests from a backend."""
+        return len(self.actions) > 1 or not isinstance(self.actions[-1], Forward)
+
     def describe(self) -> str:
         order = {HOST: 0, PATH: 1}
         return " and ".join(map(str, sorted(self.conditions, key=lambda found: order.get(found.field, 2))))
@@ -196,24 +201,10 @@ def text_response(status: str, body: str | None = None) -> FixedResponse:
     return FixedResponse(status, "text/plain", body)
 
 
-def may_overlap(first: Rule, second: Rule) -> bool:
-    """False only when no request can meet both."""
-    if any(_exclusive(first.condition(field), second.condition(field)) for field in (HOST, PATH, METHOD)):
-        return False
-    return not first.is_warm_up and not second.is_warm_up
+def groups_of(actions: Actions) -> set[str]:
+    return {target.group for target in targets_of(actions)}
 
 
-def _exclusive(first: Condition | None, second: Condition | None) -> bool:
-    if not first or not second or first.regex_values or second.regex_values:
-        return False
-    return all(_disjoint(one, other) for one in first.canonical()[2] for other in second.canonical()[2])
-
-
-def _disjoint(one: str, other: str) -> bool:
-    """Two patterns match nothing in common if they differ before their first wildcard or after their last."""
-    if not any(wildcard in one + other for wildcard in "*?"):
-        return one != other
-    first, second = (pattern.replace("?", "*").split("*") for pattern in (one, other))
-    same_start = first[0].startswith(second[0]) or second[0].startswith(first[0])
-    same_end = first[-1].endswith(second[-1]) or second[-1].endswith(first[-1])
-    return not (same_start and same_end)
+def receiving_groups(actions: Actions) -> set[str]:
+    """A group with weight 0 is attached, and gets no request."""
+    return {target.group for target in targets_of(actions) if target.weight}

@@ -17,6 +17,7 @@ LEGACY_CLUSTER_TAG = "ingress.k8s.aws/cluster"
 MAIN_BALANCER = "LoadBalancer"
 DELETION_PROTECTION = "deletion_protection.enabled"
 PROXY_PROTOCOL = "proxy_protocol_v2.enabled"
+PROVISIONING = "provisioning"
 _REFERENCE = "ref:"
 # The tags by which any controller finds its resources. A user who could set one could pass a resource off as another's.
 TRACKING_TAGS = frozenset(
@@ -129,6 +130,7 @@ class TargetGroup(Value, frozen=True):
     binding: BindingTemplate | None = None
     balancer_targets: tuple[Target, ...] | None = None  # for a group of type alb
     owner: str = ""
+    name_is_chosen: bool = False  # by the user; a name of ours can give way to another
     arn: str = ""
 
     def can_be(self, wanted: "TargetGroup") -> bool:
@@ -163,6 +165,14 @@ class Listener(Value, frozen=True):
     owners: dict[str, str] = {}
     arn: str = ""
 
+    @property
+    def default_rule(self) -> Rule:
+        """The default action is a last rule that every request meets."""
+        return Rule((), self.default_actions, client_secret=self.client_secret, owner=self.owners.get("default", ""))
+
+    def forwarded_groups(self) -> set[str]:
+        return {target.group for actions in self.all_actions() for target in targets_of(actions)}
+
     def all_actions(self) -> Iterator[Actions]:
         yield self.default_actions
         yield from (rule.actions for rule in self.rules)
@@ -195,9 +205,25 @@ class LoadBalancer(Value, frozen=True):
     wafv2_acl: str | None = None  # "" for none
     waf_acl: str | None = None
     shield: bool | None = None
+    name_is_chosen: bool = False  # by the user; a name of ours can give way to another
+    # Who asks for each setting: by field, and under `attributes:KEY`, `port:N`, `sources:N`, `tls:N` and
+    # `listener-attributes:N`. Those under "" answer for everything else.
+    owners: dict[str, tuple[str, ...]] = {}
     arn: str = ""
     dns_name: str = ""
-    provisioning: bool = False  # as of the last read
+    state: str = "active"  # as of the last read
+
+    @property
+    def provisioning(self) -> bool:
+        return self.state == PROVISIONING
+
+    @property
+    def failed(self) -> bool:
+        return self.state == "failed"
+
+    def owners_of(self, *settings: str) -> tuple[str, ...]:
+        asking = dict.fromkeys(owner for setting in settings for owner in self.owners.get(setting, ()))
+        return tuple(asking) or self.owners.get("", ())
 
 
 class Stack(Value, frozen=True):
@@ -215,8 +241,7 @@ class Stack(Value, frozen=True):
         return (listener for balancer in self.load_balancers for listener in balancer.listeners)
 
     def forwarded_groups(self) -> set[str]:
-        actions = (actions for listener in self.listeners() for actions in listener.all_actions())
-        return {target.group for found in actions for target in targets_of(found)}
+        return {group for listener in self.listeners() for group in listener.forwarded_groups()}
 
     @property
     def empty(self) -> bool:

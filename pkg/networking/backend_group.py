@@ -5,13 +5,16 @@ import re
 import threading
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_list
 from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Inventory
+from pkg.aws.recent import RecentWrites, overlaid
 from pkg.k8s.bindings import BINDING
 from pkg.model.settings import Settings
-from pkg.model.stack import CLUSTER_TAG, SecurityGroup, StackId
+from pkg.model.stack import CLUSTER_TAG, LoadBalancer, SecurityGroup, StackId
 from pkg.runtime.cache import Caches
 from pkg.runtime.clock import Clock
 from pkg.runtime.log import Log
@@ -48,6 +51,7 @@ class BackendGroup:
         self._claims: set[StackId] = set()
         self._group: SecurityGroup | None = None
         self._read = False
+        self._recent: RecentWrites[str, SecurityGroup] = RecentWrites(clock)
 
     def forget(self) -> None:
         with self._lock:
@@ -58,7 +62,8 @@ class BackendGroup:
             if not self._read:
                 wanted = {f"tag:{key}": (value,) for key, value in self._identity.items()}
                 found = lookups.security_groups(self._aws, self._settings.aws_vpc_id, {**wanted})
-                self._group, self._read = next(iter(found), None), True
+                groups = overlaid({group.arn: group for group in found}, self._recent.current())
+                self._group, self._read = next(iter(groups.values()), None), True
             return self._group
 
     def id(self) -> str | None:
@@ -96,6 +101,7 @@ class BackendGroup:
                 TagSpecifications=[{"ResourceType": "security-group", "Tags": tag_list(tags)}],
             )
             self._group, self._read = SecurityGroup("", name, _DESCRIPTION, {}, tags, created["GroupId"]), True
+            self._recent.note(self._group.arn, self._group)
             return self._group.arn
 
     def retag(self) -> None:
@@ -112,7 +118,8 @@ class BackendGroup:
             if stray:
                 self._aws.ec2("DeleteTags", Resources=[group.arn], Tags=[{"Key": key} for key in stray])
             if changed or stray:
-                self._read = False
+                self._group = replace(group, tags={k: v for k, v in (group.tags | wanted).items() if k not in stray})
+                self._recent.note(group.arn, self._group)
                 log.info("retag the shared backend security group", id=group.arn)
 
     def _may_come_free(self) -> bool:
@@ -125,7 +132,7 @@ class BackendGroup:
         with self._lock:
             if self._claims or self._settings.backend_security_group or (group := self._find()) is None:
                 return
-            balancers = (found for live in self._inventory.stacks() for found in list(live.balancers.values()))
+            balancers = (found for live in self._inventory.stacks() for found in live.of(LoadBalancer))
             if any(group.arn in balancer.security_groups for balancer in balancers):
                 return
             if self._caches[BINDING].find("peer", group.arn):
@@ -144,4 +151,5 @@ class BackendGroup:
                 if not error.not_found:
                     raise
             self._group, self._read = None, True
+            self._recent.note(group.arn, None)
             log.info("delete the shared backend security group", id=group.arn)

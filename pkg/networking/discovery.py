@@ -1,15 +1,17 @@
 """The facts that builders ask for, looked up in AWS."""
 
+import functools
 from collections.abc import Callable, Sequence
+from typing import Concatenate, ParamSpec, TypeVar
 
 from pkg.aws import lookups
-from pkg.aws.client import Aws, filters
-from pkg.aws.details import read_detail
+from pkg.aws.client import Aws, Pattern, filters
 from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Inventory
 from pkg.k8s.meta import Json
 from pkg.model.network import Subnet, SubnetRequest, family_of, within
-from pkg.model.problems import ConfigError
+from pkg.model.problems import ConfigError, Undetermined
+from pkg.model.regexes import wildcard_match
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack, StackId
 from pkg.networking.backend_group import BackendGroup
@@ -17,12 +19,38 @@ from pkg.networking.certificates import Certificates
 from pkg.networking.memo import Memo
 from pkg.networking.subnets import Subnets
 from pkg.runtime.clock import Clock
+from pkg.runtime.priority import RequeueAfter
+
+P = ParamSpec("P")
+V = TypeVar("V")
+
+_PATIENCE = 5.0  # a look-up that has failed for this long no longer holds up those who do not need it
+
+
+def _look_up(method: Callable[Concatenate["Discovery", P], V]) -> Callable[Concatenate["Discovery", P], V]:
+    """A failed look-up is a problem of the object that asked, and of no other member of its stack."""
+
+    @functools.wraps(method)
+    def guarded(self: "Discovery", /, *args: P.args, **kwargs: P.kwargs) -> V:
+        try:
+            answer = method(self, *args, **kwargs)
+        except AwsError as error:
+            now = self.clock.monotonic()
+            if error.throttled or (error.transient and now - self.failing_since.setdefault(method, now) < _PATIENCE):
+                raise RequeueAfter(1, str(error)) from error
+            raise Undetermined(str(error), "It is tried again") from error
+        self.failing_since.pop(method, None)
+        return answer
+
+    return guarded
 
 
 class Discovery:
     def __init__(
         self, aws: Aws, inventory: Inventory, backend_group: BackendGroup, settings: Settings, clock: Clock
     ) -> None:
+        self.clock = clock
+        self.failing_since: dict[object, float] = {}
         self._backend_group = backend_group
         self._aws, self._inventory, self._settings = aws, inventory, settings
         self._memo, self._vpcs = Memo(clock, 60), Memo(clock, 3600)
@@ -34,29 +62,38 @@ class Discovery:
     def existing(self, stack_id: StackId) -> Stack:
         return self._inventory.stack(stack_id).snapshot()
 
+    def stack_of_group(self, arn: str) -> StackId | None:
+        return next((live.id for live in self._inventory.stacks() if arn in live), None)
+
+    @_look_up
     def attributes(self, stack_id: StackId, arn: str) -> dict[str, str]:
-        found: dict[str, str] = read_detail(self._aws, self._inventory.stack(stack_id), arn, "attributes")
+        found: dict[str, str] = self._inventory.detail(self._inventory.stack(stack_id), arn, "attributes")
         return found
 
+    @_look_up
     def subnets(self, request: SubnetRequest) -> tuple[Subnet, ...]:
         return self.vpc_subnets.choose(request)
 
+    @_look_up
     def subnets_by_id(self, ids: Sequence[str]) -> tuple[Subnet, ...]:
         return self.vpc_subnets.by_id(ids)
 
+    @_look_up
     def certificates(self, hosts: Sequence[str]) -> tuple[str, ...]:
         return self._certificates.covering(hosts)
 
+    @_look_up
     def security_groups(self, names: Sequence[str]) -> tuple[str, ...]:
         ids = [name for name in names if name.startswith("sg-")]
         tagged = [name for name in names if name not in ids]
 
         def read() -> dict[str, list[str]]:
             found = {group_id: [group_id] for group_id in lookups.security_groups_by_id(self._aws, ids)}
-            for group in (
-                lookups.security_groups(self._aws, self._settings.aws_vpc_id, {"tag:Name": tagged}) if tagged else ()
-            ):
-                found.setdefault(group.tags["Name"], []).append(group.arn)
+            patterns = {"tag:Name": [Pattern(name) for name in tagged]}
+            for group in lookups.security_groups(self._aws, self._settings.aws_vpc_id, patterns) if tagged else ():
+                for name in tagged:
+                    if wildcard_match(name, group.tags["Name"]):
+                        found.setdefault(name, []).append(group.arn)
             return found
 
         def choose(found: dict[str, list[str]]) -> tuple[str, ...]:
@@ -72,6 +109,7 @@ class Discovery:
     def backend_group(self) -> str:
         return self._backend_group.id() or ""
 
+    @_look_up
     def vpc_cidrs(self, family: str) -> tuple[str, ...]:
         return self._cidrs(self._settings.aws_vpc_id, family, 60)
 
@@ -99,6 +137,7 @@ class Discovery:
 
         return self._memo.resolve((noun, name), read, choose)
 
+    @_look_up
     def target_group_arn(self, name: str) -> str:
         def read() -> dict[str, str]:
             groups = lookups.describe(self._aws, lookups.GROUP, [name])
@@ -106,6 +145,7 @@ class Discovery:
 
         return self._arn("target group", name, read)
 
+    @_look_up
     def trust_store_arn(self, name: str) -> str:
         def read() -> dict[str, str]:
             try:
@@ -118,6 +158,7 @@ class Discovery:
 
         return self._arn("trust store", name, read)
 
+    @_look_up
     def web_acl_arn(self, name: str) -> str:
         def read() -> dict[str, str]:
             return {
@@ -126,6 +167,7 @@ class Discovery:
 
         return self._arn("web ACL", name, read)
 
+    @_look_up
     def shield_subscribed(self) -> bool:
         found = self._memo.get("shield", lambda: self._aws.call("shield", "GetSubscriptionState"))
         return bool(found["SubscriptionState"] == "ACTIVE")

@@ -3,6 +3,7 @@
 from pkg.aws.inventory import Inventory
 from pkg.aws.live import LiveStack
 from pkg.model.settings import Settings
+from pkg.model.stack import LoadBalancer, TargetGroup
 from pkg.networking.backend_group import BackendGroup
 
 
@@ -12,7 +13,7 @@ class Scope:
 
     def sees(self, live: LiveStack) -> bool:
         """An Ingress group has no namespace, but the ids of its target groups have."""
-        names = [live.id.name] if "/" in live.id.name else [group.id for group in list(live.groups.values())]
+        names = [live.id.name] if "/" in live.id.name else [group.id for group in live.of(TargetGroup)]
         return not self._namespace or all(name.startswith(f"{self._namespace}/") for name in names if "/" in name)
 
     def sees_all_users_of(self, source: str) -> bool:
@@ -21,5 +22,5 @@ class Scope:
             return True
         stacks = self._inventory.stacks()
         if source == self._backend_group.id():
-            return all(self.sees(live) for live in stacks if live.balancers)
-        return any(source in live.security_groups and self.sees(live) for live in stacks)
+            return all(self.sees(live) for live in stacks if live.of(LoadBalancer))
+        return any(source in live and self.sees(live) for live in stacks)

@@ -44,6 +44,12 @@ class Events:
         if self._record(obj, "Warning", reason, message):
             log.warning(message[:_MESSAGE_LIMIT], object=obj.ref, reason=reason)
 
+    def forget(self, obj: Object, *reasons: str) -> None:
+        """The next events with these reasons are news again, and so are not taken for repeats."""
+        with self._lock:
+            for identity in [one for one in self._recorded if one[0] == obj.metadata.uid and one[1] in reasons]:
+                del self._recorded[identity]
+
     def _record(self, obj: Object, severity: str, reason: str, message: str) -> bool:
         message = message[:_MESSAGE_LIMIT]
         now, identity = self._clock.now(), (obj.metadata.uid, reason, message)

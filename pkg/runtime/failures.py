@@ -5,11 +5,15 @@ from collections.abc import Iterator
 
 from prometheus_client import Counter
 
+from pkg.model.problems import Undetermined
 from pkg.runtime.log import Log
 
 log = Log("failure")
 # It has no labels, so that the series exists before the first error and `increase` can see it.
 UNEXPECTED_ERRORS = Counter("awslbc_unexpected_errors_total", "Exceptions that no code expected")
+
+
+UNEXPECTED = Undetermined("the controller met an unexpected error", "Report it, with the controller's log")
 
 
 def report_unexpected(component: str, subject: object = None) -> None:

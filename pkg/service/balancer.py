@@ -49,6 +49,8 @@ def build_balancer(context: Context, live: Stack, service: Service, reader: Read
     balancer = LoadBalancer(
         id=MAIN_BALANCER,
         name=reader.get(nlb.NAME) or resource_name(service.key, settings.cluster_name, uid, scheme),
+        name_is_chosen=bool(reader.get(nlb.NAME)),
+        owners={"": (str(service.ref),)},
         type="network",
         scheme=scheme,
         ip_address_type=address_type,

@@ -4,8 +4,9 @@ from msgspec.structs import replace
 
 from pkg.annotations import nlb, own
 from pkg.annotations.declaration import Reader
+from pkg.annotations.documents import MOST_PORTS
 from pkg.building.balancers import is_retained
-from pkg.building.context import Build, Context
+from pkg.building.context import Build, Context, Standing
 from pkg.building.review import review
 from pkg.k8s.core import Service
 from pkg.model.problems import Problems
@@ -34,20 +35,23 @@ def build_service(service: Service, context: Context) -> Build:
     stack_id, problems = StackId(PREFIX, service.key), Problems()
     reader = Reader(service, problems)
     if is_retained(service):
-        return Build(None, context.state, leaving=[service])
+        return Build().set_standing(service, Standing.LEAVING)
     if not service.deleting:
         require_readable(service)
     if not wants_balancer(service, context.settings):
         unprotected = reader.value(nlb.ATTRIBUTES).get(DELETION_PROTECTION) == "false"
-        return Build(Stack(stack_id, unprotected=unprotected), context.state, leaving=[service])
+        return Build(Stack(stack_id, unprotected=unprotected)).set_standing(service, Standing.LEAVING)
+    if len(service.spec.ports) > MOST_PORTS:
+        problems.error(service.ref, "spec.ports", f"there are more than {MOST_PORTS}, and an NLB takes 50", "Split it")
+        return Build(problems=list(problems)).set_standing(service, Standing.REJECTED)
     nlb.FAMILY.check_keys(service, problems)
     own.FAMILY.check_keys(service, problems)
     own.FAMILY.check_values(service, problems)
-    problems.errors(service.ref, "spec", context.refused.values())
     site = build_balancer(context, context.facts.existing(stack_id), service, reader)
     listeners, groups = build_listeners(site)
     if problems.blocking:
-        return Build(None, context.state, broken=[service], problems=list(problems))
+        return Build(problems=list(problems)).set_standing(service, Standing.REJECTED)
     unprotected = (site.balancer.attributes or {}).get(DELETION_PROTECTION) == "false"
     stack = Stack(stack_id, (replace(site.balancer, listeners=listeners),), groups, site.security_groups, unprotected)
-    return Build(review(context, stack, [service], problems), context.state, [service], problems=list(problems))
+    stack = review(context, stack, [service], problems)
+    return Build(stack, problems=list(problems)).set_standing(service, Standing.SERVING)

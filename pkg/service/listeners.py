@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from pkg.annotations import nlb
 from pkg.annotations.declaration import Annotation
 from pkg.annotations.documents import Destination
-from pkg.building.limits import action_faults
-from pkg.building.target_groups import find_port
+from pkg.building.limits import MOST_TARGET_GROUPS, action_faults
+from pkg.building.target_groups import find_port, outside_group
 from pkg.k8s.core import SERVICE, Service, ServicePort
 from pkg.model.problems import ConfigError
 from pkg.model.routing import Forward, Weighted
@@ -104,7 +104,11 @@ class _Listeners:
 
     def _group(self, service: Service, port: ServicePort, protocol: str) -> str:
         key = f"{service.key}:{port.port}"
+        if key in self.groups and self.groups[key].protocol != protocol:
+            key = f"{key}@{protocol}"  # one group cannot serve listeners of two protocols
         if key not in self.groups:
+            if len(self.groups) >= MOST_TARGET_GROUPS:
+                raise ConfigError(f"it has more than {MOST_TARGET_GROUPS} backends", "Split it")
             self.groups[key] = build_target_group(self._site, key, service, port, protocol)
         return reference(key)
 
@@ -127,7 +131,8 @@ class _Listeners:
     def _destination(self, destination: Destination, protocol: str) -> str:
         context = self._site.context
         if not destination.service_name:
-            return destination.target_group_arn or context.facts.target_group_arn(destination.target_group_name or "")
+            arn = destination.target_group_arn or context.facts.target_group_arn(destination.target_group_name or "")
+            return outside_group(context, arn, self._site.service.namespace)
         service = context.view.get(SERVICE, key := f"{self._site.service.namespace}/{destination.service_name}")
         if service is None:
             raise ConfigError(f"there is no Service {key}", "Create it, or correct the name")

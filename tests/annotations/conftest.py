@@ -18,7 +18,7 @@ def deploy(tmp_path):
         sandbox = Sandbox()
         results = plan_in_sandbox(Settings("demo"), read_manifests([str(path)], "default"), None, print, sandbox)
         made = [(call.operation, call.params) for call in sandbox.writes() if not call.error]
-        made += [msgspec.to_builtins(found.spec) for found in results.parts.caches[BINDING].all()]
+        made += [msgspec.to_builtins(found.spec) for found in results.pipeline.caches[BINDING].all()]
         errors = [str(found.problem) for found in results.findings if found.problem.blocking]
         return repr(made).replace("'", "").replace("{", "{ "), errors
 

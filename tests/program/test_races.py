@@ -104,7 +104,7 @@ def test_a_status_that_the_old_leader_never_wrote_is_written_by_the_new_one(lab,
     lab.settle()
     follower = lab.start()
     assert follower.pipeline is None
-    leader.pipeline.parts.statuses.workers.queue.close()  # its writer gets no further
+    leader.pipeline.statuses.workers.queue.close()  # its writer gets no further
     lab.patch("Service", "web", {"status": {"loadBalancer": {"ingress": None}}}, "status")
     wait_for(lambda: "hostname" not in repr(follower.caches[SERVICE].get(f"{lab.namespace}/web").status))
     if not mechanism:  # as if only changes woke a reconciler

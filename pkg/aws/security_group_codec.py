@@ -1,0 +1,42 @@
+"""Security groups and their rules, to and from the shapes of EC2's API. Stacks and node rules both need them."""
+
+from collections.abc import Mapping
+
+from pkg.aws.client import tag_dict
+from pkg.k8s.meta import Json
+from pkg.model.stack import (
+    Permission,
+    SecurityGroup,
+)
+
+_SOURCES = {
+    "IpRanges": "CidrIp",
+    "Ipv6Ranges": "CidrIpv6",
+    "PrefixListIds": "PrefixListId",
+    "UserIdGroupPairs": "GroupId",
+}
+
+
+def decode_security_group(found: Json, resource_id: str = "") -> SecurityGroup:
+    permissions = {
+        Permission(rule["IpProtocol"], rule.get("FromPort", -1), rule.get("ToPort", -1), entry[field]): entry.get(
+            "Description", ""
+        )
+        for rule in found.get("IpPermissions", ())
+        for kind, field in _SOURCES.items()
+        for entry in rule.get(kind, ())
+    }
+    tags = tag_dict(found.get("Tags"))
+    return SecurityGroup(resource_id, found["GroupName"], found["Description"], permissions, tags, found["GroupId"])
+
+
+def encode_permissions(permissions: Mapping[Permission, str]) -> list[Json]:
+    def encode(permission: Permission, description: str) -> Json:
+        source = permission.source
+        by_prefix = {"sg-": "UserIdGroupPairs", "pl-": "PrefixListIds"}
+        kind = by_prefix.get(source[:3], "Ipv6Ranges" if ":" in source else "IpRanges")
+        entry = {_SOURCES[kind]: source} | ({"Description": description} if description else {})
+        ports = {} if permission.protocol == "-1" else {"FromPort": permission.from_port, "ToPort": permission.to_port}
+        return {"IpProtocol": permission.protocol, kind: [entry]} | ports
+
+    return [encode(*item) for item in sorted(permissions.items())]

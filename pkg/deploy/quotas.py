@@ -1,0 +1,79 @@
+"""AWS's quotas that a change can meet. We may not read what an account has, so each is learnt from a refusal."""
+
+from collections.abc import Collection, Mapping
+from enum import Enum
+from typing import NamedTuple
+
+from pkg.aws.errors import AwsError
+from pkg.model.network import family_of
+from pkg.model.stack import Listener, Stack
+
+
+class Quota(Enum):
+    """By the code with which AWS refuses."""
+
+    RULES = "TooManyRules"
+    LISTENERS = "TooManyListeners"
+    CERTIFICATES = "TooManyCertificates"
+    ATTACHED_GROUPS = "TooManyUniqueTargetGroupsPerLoadBalancer"
+    TARGET_GROUPS = "TooManyTargetGroups"  # of the account; we count the share that one stack can have
+    PERMISSIONS = "RulesPerSecurityGroupLimitExceeded"
+
+
+DEFAULTS = {
+    Quota.RULES: 100,
+    Quota.LISTENERS: 50,
+    Quota.CERTIFICATES: 25,
+    Quota.ATTACHED_GROUPS: 100,
+    Quota.PERMISSIONS: 60,
+}
+
+
+class Allowance(NamedTuple):
+    """One quota in one place: a load balancer, or a security group and an address family."""
+
+    quota: Quota
+    arn: str = ""
+    family: str = ""
+
+
+class Limit(NamedTuple):
+    at_most: int  # the quota may be lower still, if the refused call asked for several
+    error: AwsError | None = None  # None for a default that is assumed
+
+
+Limits = Mapping[Allowance, Limit]
+
+
+def listener_usage(listeners: Collection[Listener]) -> dict[Quota, int]:
+    return {
+        Quota.RULES: sum(len(listener.rules) for listener in listeners),
+        Quota.LISTENERS: len(listeners),
+        Quota.CERTIFICATES: sum(len(listener.extra_certificates) for listener in listeners),
+        Quota.ATTACHED_GROUPS: len({group for listener in listeners for group in listener.forwarded_groups()}),
+    }
+
+
+def usage(stack: Stack, allowance: Allowance) -> int:
+    if allowance.quota is Quota.TARGET_GROUPS:
+        return len(stack.target_groups)
+    if allowance.quota is Quota.PERMISSIONS:
+        groups = (group for group in stack.security_groups if group.arn == allowance.arn)
+        return sum(family_of(rule.source) == allowance.family for group in groups for rule in group.permissions)
+    listeners = [
+        one for balancer in stack.load_balancers if balancer.arn == allowance.arn for one in balancer.listeners
+    ]
+    return listener_usage(listeners)[allowance.quota]
+
+
+def default_limits(live: Stack) -> Limits:
+    """For a dry run. What is already above a default has had it raised, to we know not what."""
+    allowances = [
+        Allowance(quota, balancer.arn)
+        for balancer in live.load_balancers
+        for quota in DEFAULTS
+        if quota is not Quota.PERMISSIONS
+    ]
+    for group in live.security_groups:
+        allowances += [Allowance(Quota.PERMISSIONS, group.arn, family) for family in ("ipv4", "ipv6")]
+    return {one: Limit(DEFAULTS[one.quota]) for one in allowances if usage(live, one) <= DEFAULTS[one.quota]}

@@ -1,0 +1,71 @@
+"""The members' records: who owns what is live, and what to store before a round of writes."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+
+from msgspec.structs import replace
+
+from pkg.model.routing import text_response
+from pkg.model.stack import Listener, Stack
+from pkg.model.state import DEFAULT_ACTION, ListenerRecord, MemberRecord
+
+
+def with_owners(live: Stack, records: Mapping[str, MemberRecord], sole_owner: str) -> Stack:
+    """A stack of one object keeps no records: all of it is that object's."""
+    owners: dict[tuple[int, str], str] = {}
+    for owner, record in records.items():
+        for port, listener in record.listeners.items():
+            owners |= {(port, part): owner for part in listener.parts if (port, part) not in owners}
+
+    def owned(listener: Listener) -> Listener:
+        rules = (replace(rule, owner=owners.get((listener.port, rule.identity), sole_owner)) for rule in listener.rules)
+        default = {"default": owners.get((listener.port, DEFAULT_ACTION), sole_owner)}
+        return replace(listener, rules=tuple(rules), owners=default)
+
+    balancers = (replace(one, listeners=tuple(map(owned, one.listeners))) for one in live.load_balancers)
+    return replace(live, load_balancers=tuple(balancers))
+
+
+def next_records(
+    old: Mapping[str, MemberRecord], new: Mapping[str, MemberRecord], live: Stack, unfinished: Collection[str]
+) -> dict[str, MemberRecord]:
+    """A member whose change is unfinished keeps its old record, and all that it may add is entered beforehand.
+
+    So whenever we are interrupted, every rule that we have made has an owner.
+    """
+    main = live.balancer()
+    present = {listener.port: _parts(listener) for listener in main.listeners} if main else {}
+    records = {}
+    for owner in dict.fromkeys([*new, *old]):
+        if owner not in unfinished and "" not in unfinished:
+            if owner in new:
+                records[owner] = _with_pending(new[owner], MemberRecord(), present)
+        else:
+            wanted = new.get(owner, MemberRecord())
+            before = old.get(owner, MemberRecord(wanted.order))
+            records[owner] = _with_pending(replace(before, retained=wanted.retained), wanted, present)
+    return records
+
+
+def _parts(listener: Listener) -> set[str]:
+    parts = {rule.identity for rule in listener.rules} | set(listener.extra_certificates)
+    if listener.certificate:
+        parts.add(listener.certificate)
+    if listener.default_actions != (text_response("404"),):
+        parts.add(DEFAULT_ACTION)
+    return parts
+
+
+def _with_pending(record: MemberRecord, wanted: MemberRecord, present: Mapping[int, set[str]]) -> MemberRecord:
+    """What was pending stays so only while it exists."""
+    listeners = {}
+    for port in dict.fromkeys([*record.listeners, *wanted.listeners]):
+        listener = record.listeners.get(port, ListenerRecord())
+        settled = replace(listener, pending=())
+        coming = replace(wanted.listeners.get(port, ListenerRecord()), pending=()).parts
+        pending = Counter(coming) - Counter(settled.parts)
+        pending |= Counter(part for part in listener.pending if part in present.get(port, ()))
+        is_settled = bool(settled.parts) or f"{port}/protocol" in record.settings or not listener.pending
+        if pending or port in wanted.listeners or is_settled or port in present:
+            listeners[port] = replace(settled, pending=tuple(pending.elements()))
+    return replace(record, listeners=listeners)

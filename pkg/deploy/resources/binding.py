@@ -1,0 +1,143 @@
+"""The TargetGroupBindings that fill a stack's target groups. They are read from the cache, and not from AWS."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from pkg.deploy.change import Change, Description, FieldChange, Fields, Milestone, Stage, Verb, milestones, owned_by
+from pkg.deploy.comparison import Comparison, ResourceKind
+from pkg.deploy.matching import free_name, resolve_spec
+from pkg.deploy.session import ApplySession, PlanAgain
+from pkg.k8s.api import ApiError, merge_patch
+from pkg.k8s.bindings import BINDING, Binding
+from pkg.k8s.meta import Json
+from pkg.k8s.names import ObjectName
+from pkg.model.stack import BindingTemplate, TargetGroup
+from pkg.runtime.priority import RequeueAfter
+
+DESCRIPTION = Description("binding")
+
+
+class Bindings(ResourceKind):
+    def compare(self, comparison: Comparison) -> Iterator[Change]:
+        stack_id = comparison.live.id
+        bindings = comparison.observed.bindings
+        by_group = {(one.namespace, one.spec.target_group_arn): one for one in bindings if not one.deleting}
+        by_key = {binding.key: binding for binding in bindings}
+        for group in comparison.wanted.target_groups:
+            if group.binding is None:
+                continue
+            template = replace(
+                group.binding,
+                labels=group.binding.labels | stack_id.labels(),
+                annotations=group.binding.annotations | stack_id.annotations(),
+            )
+            old = by_group.get((template.namespace, group.arn))
+            if old is None:
+                yield _creation(comparison, group, template, by_key)
+            elif not old.unreadable and (fields := _fields(old, template)):
+                yield Change(
+                    DESCRIPTION,
+                    Verb.UPDATE,
+                    replace(template, name=old.name),
+                    old.key,
+                    partial(_update, old, template),
+                    fields=fields,
+                    owners=owned_by(group.owner),
+                    follows=_needs(template),
+                )
+        ids = {group.arn: group.id for group in comparison.live.target_groups}
+        for binding in by_group.values():
+            arn = binding.spec.target_group_arn
+            if arn not in comparison.kept_groups and (arn or not binding.unreadable):
+                yield Change(
+                    DESCRIPTION,
+                    Verb.DELETE,
+                    binding,
+                    binding.key,
+                    partial(_delete, binding),
+                    owners=comparison.owners_of_leftover(ids.get(arn, "")),
+                    follows=[(Stage.RELEASED, arn)],
+                    cleanup=True,
+                )
+
+
+def _needs(template: BindingTemplate) -> list[Milestone]:
+    rules = template.spec.networking.ingress if template.spec.networking else ()
+    groups = {peer.security_group.group_id for rule in rules for peer in rule.peers if peer.security_group}
+    return milestones(Stage.EXISTS, {template.spec.target_group_arn, *groups})
+
+
+def _creation(
+    comparison: Comparison, group: TargetGroup, template: BindingTemplate, by_key: Mapping[str, Binding]
+) -> Change:
+    """A namesake that we are about to clean up is waited for. One that stays for another's sake is left its name."""
+    prefix = f"{template.namespace}/"
+    staying = (
+        {
+            key
+            for key, binding in by_key.items()
+            if binding.cleaned_up or (not binding.deleting and binding.spec.target_group_arn in comparison.kept_groups)
+        }
+        if prefix + template.name in by_key
+        else set()
+    )
+    taken = {
+        key.removeprefix(prefix) for key in (*staying, *comparison.observed.foreign_names) if key.startswith(prefix)
+    }
+    template = replace(template, name=free_name(template.name, taken))
+    key = prefix + template.name
+    return Change(
+        DESCRIPTION,
+        Verb.CREATE,
+        template,
+        key,
+        partial(_create, template),
+        owners=owned_by(group.owner),
+        # Without its binding a group gets no target, so no new rule leads to it.
+        provides=[] if group.arn in comparison.attached_groups else [(Stage.USABLE, group.arn)],
+        follows=_needs(template),
+        waits_for=f"the earlier binding {key} to go" if key in by_key else "",
+    )
+
+
+def _fields(old: Binding, template: BindingTemplate) -> Fields:
+    fields = []
+    if old.spec != template.spec:
+        before, after = msgspec.to_builtins(old.spec), msgspec.to_builtins(template.spec)
+        fields += [FieldChange(name, before.get(name), after.get(name)) for name in sorted(before | after)]
+    for name in ("labels", "annotations"):
+        present = getattr(old.metadata, name)
+        fields.append(FieldChange(name, present, present | getattr(template, name)))
+    return tuple(field for field in fields if field.old != field.new)
+
+
+def _body(template: BindingTemplate, session: ApplySession) -> tuple[Json, Json]:
+    metadata = {"labels": template.labels, "annotations": template.annotations}
+    return metadata, msgspec.to_builtins(resolve_spec(template.spec, session.arns))
+
+
+def _create(template: BindingTemplate, session: ApplySession) -> None:
+    metadata, spec = _body(template, session)
+    metadata |= {"namespace": template.namespace, "name": template.name}
+    try:
+        session.writer.create(BINDING, {"metadata": metadata, "spec": spec})
+    except ApiError as error:
+        if error.status != 409:
+            raise
+        namesake = session.writer.get(BINDING, ObjectName(template.namespace, template.name))
+        if namesake is None or namesake.stack == str(session.live.id):
+            raise RequeueAfter(0.5, f"the cache does not show the binding {template.name} yet") from error
+        session.live.foreign_names.add(namesake.key)
+        raise PlanAgain from error
+
+
+def _update(old: Binding, template: BindingTemplate, session: ApplySession) -> None:
+    metadata, spec = _body(template, session)
+    session.writer.patch(BINDING, old, {"metadata": metadata, "spec": merge_patch(msgspec.to_builtins(old.spec), spec)})
+
+
+def _delete(binding: Binding, session: ApplySession) -> None:
+    session.writer.delete(BINDING, binding.object_name, binding.metadata.uid)

@@ -1,0 +1,52 @@
+"""On each port a host belongs to its most specific listener. Routes on a wider listener get none of its requests.
+
+All listeners of a port share one listener in AWS, so this has to be said in its rules.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from pkg.gateway.attachment import Slot
+from pkg.gateway.matches import Rank, hostname_of, last_rank_for
+from pkg.model.routing import HOST, PATH, Condition, Rule, text_response
+
+# A listener with one of these faults has no claim to its hostname. With any other, its hosts are served by nobody.
+_NOT_IN_FORCE = ("ProtocolConflict", "HostnameConflict", "UnsupportedProtocol")
+
+
+class Isolation:
+    """For one port."""
+
+    def __init__(self, slots: Iterable[Slot]) -> None:
+        self._hostnames = {
+            slot.spec.hostname for slot in slots if not (slot.fault and slot.fault.reason in _NOT_IN_FORCE)
+        }
+
+    def may_serve(self, slot: Slot, hostname: str) -> bool:
+        """Whether a route on this listener may have a rule for the hostname, which may be a wildcard or empty."""
+        listener_hostname = next((wider for wider in _widening(hostname) if wider in self._hostnames), None)
+        return listener_hostname == slot.spec.hostname
+
+    def guards(self, rules: Sequence[Rule], tags: dict[str, str], owner: str) -> list[tuple[Rank, Rule]]:
+        """A 404 for each listener whose unmatched requests would otherwise meet a wider rule."""
+        routed = {hostname_of(rule) for rule in rules}
+        everything = Condition(PATH, ("/*",))
+        complete = {
+            hostname_of(rule)
+            for rule in rules
+            if all(condition.field == HOST or condition == everything for condition in rule.conditions)
+        }
+        return [
+            (
+                last_rank_for(hostname),
+                Rule((Condition(HOST, (hostname,)),), (text_response("404"),), (), None, tags, owner),
+            )
+            for hostname in sorted(self._hostnames - complete - {""})
+            if not routed.isdisjoint(_widening(hostname)[1:])
+        ]
+
+
+def _widening(hostname: str) -> list[str]:
+    """The hostname, then each wildcard that covers it, then the empty one."""
+    labels = hostname.split(".")
+    wildcards = ["*." + ".".join(labels[start:]) for start in range(1, len(labels))]
+    return list(dict.fromkeys([hostname, *wildcards, ""]))
