@@ -59,21 +59,27 @@ class Roster:
         """`members` are in the order of their rules."""
         listener = self.live_listeners.get(port)
         rules = [rule for rule in listener.rules if not rule.is_warm_up] if listener else []
-        claimants: dict[str, list[str]] = {}
+        claims: dict[str, list[tuple[str, bool]]] = {}  # by identity: each owner, and whether its rule is only pending
         for owner in dict.fromkeys([*members, *self.records]):
             record = self.recorded(owner, port)
-            for identity in (*record.rules, *record.pending):
-                claimants.setdefault(identity, []).append(owner)
+            for identities, is_pending in ((record.rules, False), (record.pending, True)):
+                for identity in identities:
+                    claims.setdefault(identity, []).append((owner, is_pending))
         counts = Counter(rule.identity for rule in rules)
-        for identity, owners in claimants.items():
-            # Equal rules go to their members in order. If there are too few, a working member can make its own again.
-            while len(owners) > counts[identity] and (working := [o for o in owners if o not in self.frozen]):
-                owners.remove(working[-1])
+        claimants = {identity: self._likeliest(equal, counts[identity]) for identity, equal in claims.items()}
         owned = []
         for rule in rules:
             owners = claimants.get(rule.identity, [])
             owned.append(replace(rule, owner=owners.pop(0) if owners else ""))
         return LiveRules([rule for rule in owned if not self._is_taken_back(rule, port)])
+
+    def _likeliest(self, claims: Sequence[tuple[str, bool]], count: int) -> list[str]:
+        """Equal rules go to their members in order.
+
+        If there are too few, a pending one was perhaps never made, and a working member can make its own again.
+        """
+        ranked = sorted(range(len(claims)), key=lambda place: (claims[place][1], claims[place][0] not in self.frozen))
+        return [claims[place][0] for place in sorted(ranked[:count])]
 
     def _is_taken_back(self, rule: Rule, port: int) -> bool:
         return self.takes_back(rule.owner) and rule.identity not in self.recorded(rule.owner, port).rules

@@ -126,6 +126,7 @@ class _Pass:
         self._options = PlanOptions(deployer.settings, whole=deployer.dry_run, fix_priority_tags=request.audit)
         self._made: list[Change] = []
         self._overdue: dict[tuple[str, str], None] = {}
+        self._postponed: dict[str, RequeueAfter] = {}
         self._updates: Counter[tuple[str, str]] = Counter()
 
     def run(self) -> Deployment:
@@ -186,7 +187,7 @@ class _Pass:
         if is_due and history.inherited and live.incomplete:
             self._observer.inventory.resurvey_once_settled()
             history.inherited = False
-        live.stale |= self._request.audit or self._request.drifted or is_due
+        live.stale |= self._request.audit or self._request.drifted or is_due or self._failures.blames_our_view(now)
         self._observation.refresh()
 
     def _refuse_without_finalizer(self, build: Build) -> bool:
@@ -221,7 +222,8 @@ class _Pass:
             observer.backend_group,
             self._live,
         )
-        executor = Executor(session, deployer.dry_run, self._history.limits, self._known_failure, self._note_made)
+        limits = self._history.limits
+        executor = Executor(session, deployer.dry_run, limits, self._known_failure, self._note_made, self._postponed)
         try:
             outcomes = executor.execute(decision.graph)
         except BaseException:

@@ -36,6 +36,8 @@ class Executor:
     # The error of a change that is not to be tried again yet.
     known_failure: Callable[[Change], Exception | None]
     on_made: Callable[[Change], None]
+    # By a change's text: what an earlier round of this pass was told to come back for. The executor adds to it.
+    postponed: dict[str, RequeueAfter]
 
     def execute(self, graph: Graph) -> Outcomes:
         outcomes = Outcomes()
@@ -57,12 +59,15 @@ class Executor:
 
     def _make(self, change: Change, outcomes: Outcomes) -> None:
         try:
+            if str(change) in self.postponed:
+                raise self.postponed[str(change)]
             if not self.dry_run:
                 change.apply(self.session)
         except PlanAgain:
             outcomes.waiting[change] = "another plan"
             outcomes.plan_again = True
         except RequeueAfter as later:
+            self.postponed[str(change)] = later
             outcomes.waiting[change] = str(later).removeprefix("waiting for ")
             outcomes.requeue_after = soonest(outcomes.requeue_after, later.seconds)
         except (AwsError, ApiError, ConfigError) as error:

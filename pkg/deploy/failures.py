@@ -114,6 +114,14 @@ class Failures:
                 owners[owner] = owners.get(owner, False) or failure.over_quota
         return owners
 
+    def blames_our_view(self, now: float) -> bool:
+        """Whether a change is due again that may have failed because AWS is not as we last read it."""
+        return any(
+            isinstance(failure.error, AwsError) and failure.error.transient and not failure.error.throttled
+            for failure in self
+            if now >= failure.retry_at and not failure.cleanup
+        )
+
     def knows(self, change: Change) -> bool:
         return _key(change) in self._failures
 

@@ -13,9 +13,11 @@ from pkg.model.state import DEFAULT_ACTION, ListenerRecord, MemberRecord
 def with_owners(live: Stack, records: Mapping[str, MemberRecord], sole_owner: str) -> Stack:
     """A stack of one object keeps no records: all of it is that object's."""
     owners: dict[tuple[int, str], str] = {}
-    for owner, record in records.items():
-        for port, listener in record.listeners.items():
-            owners |= {(port, part): owner for part in listener.parts if (port, part) not in owners}
+    for with_pending in (False, True):
+        for owner, record in records.items():
+            for port, listener in record.listeners.items():
+                parts = listener.parts if with_pending else replace(listener, pending=()).parts
+                owners |= {(port, part): owner for part in parts if (port, part) not in owners}
 
     def owned(listener: Listener) -> Listener:
         rules = (replace(rule, owner=owners.get((listener.port, rule.identity), sole_owner)) for rule in listener.rules)

@@ -25,12 +25,16 @@ def pair_rules(live: Sequence[Rule], wanted: Sequence[Rule]) -> Pairs:
     for place, rule in enumerate(live):
         if place not in taken:
             free.setdefault(rule.identity, []).append(place)
-    live_of = {}
-    for index, rule in enumerate(wanted):
-        if index in named:
-            live_of[index] = named[index]
-        elif equal := free.get(rule.identity):
-            live_of[index] = equal.pop(0)
+    live_of = dict(named)
+    # Where several rules have the same conditions, each keeps the live one that already does what it asks for.
+    for needs_same_actions in (True, False):
+        for index, rule in enumerate(wanted):
+            equal = free.get(rule.identity, []) if index not in live_of else []
+            fitting = (one for one in equal if not needs_same_actions or same_actions(live[one].actions, rule.actions))
+            if (place := next(fitting, None)) is not None:
+                live_of[index] = place
+                equal.remove(place)
+    live_of = dict(sorted(live_of.items()))
     return Pairs(live_of, _longest_in_order(live_of))
 
 

@@ -93,6 +93,7 @@ class ApplySession:
         tags = self._tags.get(answer.arn)
         untagged_since = self.live.untagged_since.setdefault(answer.arn, self.clock.monotonic())
         if not tags and self.clock.monotonic() < untagged_since + LONGEST_LAG:
+            self.live.doubt()  # should nobody want it any more by then, a later read must still find it
             raise RequeueAfter(1, f"the tags of the {noun} {wanted.name} do not show yet")
         del self.live.untagged_since[answer.arn]
         self.live.possibly_created.pop((type(wanted), wanted.name), None)

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 class Knobs:
     # Whether the quotas that an account can raise apply. The fixed limits always do.
     quotas: bool = True
+    # Quotas that differ from AWS's defaults, by the code with which AWS refuses.
+    quota_values: dict[str, int] = field(default_factory=dict)
     # How long a target stays `initial`, once it is registered and its group is in use.
     seconds_to_healthy: float = 0
     # How long a load balancer stays `provisioning`.

@@ -42,6 +42,13 @@ def redirects_that_end(comparison: Comparison, balancer: LoadBalancer, port: int
     ]
 
 
+def has_held_redirect(comparison: Comparison, balancer: LoadBalancer, port: int) -> bool:
+    """Whether a redirect to the port is to end, and stays for now because its successor is held back."""
+    final = next(one for one in comparison.final.load_balancers if one.arn == balancer.arn)
+    redirecting = {listener.port for listener in balancer.listeners if port in _redirect_ports(listener)}
+    return bool(redirecting - {listener.port for listener in final.listeners if port in _redirect_ports(listener)})
+
+
 class RoutingOrder:
     """For one listener that is wanted."""
 

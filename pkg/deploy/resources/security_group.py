@@ -19,7 +19,7 @@ from pkg.aws.security_group_codec import encode_permissions
 from pkg.deploy.change import Change, Description, FieldChange, Stage, Verb
 from pkg.deploy.comparison import Comparison, ResourceKind
 from pkg.deploy.quotas import Allowance, Quota
-from pkg.deploy.resources.routing_order import redirects_that_end
+from pkg.deploy.resources.routing_order import has_held_redirect, redirects_that_end
 from pkg.deploy.resources.settings import tag_changes
 from pkg.deploy.session import ApplySession
 from pkg.k8s.bindings import peer_groups
@@ -178,6 +178,8 @@ class _PermissionChanges:
     ) -> Iterator[Change]:
         if after_deferred and any(_port_of(rule) == port for rule in self._deferred):
             options["waits_for"] = "room in the security group"
+        elif rules and has_held_redirect(self._comparison, self._balancer, port):
+            options["waits_for"] = "a redirect to the port to end"
         if rules:
             yield self._change(port, [], rules, risk=_SHUT_OUT, takes_away=True, **options)
 

@@ -75,15 +75,15 @@ def _change(verb: Verb, group: TargetGroup, apply: Callable[[ApplySession], None
 
 
 def _creation(group: TargetGroup) -> Change:
-    return _change(Verb.CREATE, group, partial(_create, group), provides=[(Stage.STEP, group.arn)], takes={_ACCOUNT: 1})
+    """It is repeated until the group shows our tags, so the step that checks them is the one that is shown."""
+    provides = [(Stage.STEP, group.arn)]
+    return _change(Verb.CREATE, group, partial(_create, group), provides=provides, takes={_ACCOUNT: 1}, hidden=True)
 
 
 def _adoption(group: TargetGroup) -> Change:
     provides = [(Stage.EXISTS, group.arn), (Stage.USABLE, group.arn)]
     follows = [(Stage.STEP, group.arn)]
-    return _change(
-        Verb.CREATE, group, partial(_adopt, group), provides=provides, follows=follows, hidden=True, part="tags"
-    )
+    return _change(Verb.CREATE, group, partial(_adopt, group), provides=provides, follows=follows, part="tags")
 
 
 def _updates(comparison: Comparison, live: TargetGroup | None, group: TargetGroup) -> Iterator[Change]:

@@ -215,6 +215,7 @@ class Account:
         return self.now < moment + self.lag
 
     def check_quota(self, count: int, most: int, code: str, what: str, *, fixed: bool = False) -> None:
+        most = self.knobs.quota_values.get(code, most)
         if count > most and (fixed or self.knobs.quotas):
             raise AwsFault(code, f"The limit of {most} {what} has been reached")
 

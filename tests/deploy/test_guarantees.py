@@ -1,0 +1,293 @@
+"""The three guarantees, under random edits, refusals, small quotas, lagging reads and restarts.
+
+`make guarantees` runs it for long. The builder says where a change is to end, and each state on the way is read from
+the account by `tests.harness.requests`.
+"""
+
+import itertools
+import json
+import os
+from dataclasses import replace
+
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+
+from pkg.deploy.quotas import Quota, listener_usage
+from pkg.sandbox.faults import AwsFault
+from tests.deploy.members import (
+    CERTIFICATE,
+    EDITS,
+    GROUPS,
+    REFUSED_PATH,
+    REQUESTS,
+    SERVICES,
+    Member,
+    asked_answers,
+    asked_stack,
+    edited,
+)
+from tests.harness import requests
+from tests.harness.simulation import Crash, Simulation
+
+NAMES = ("lead", "second", "third")
+SWITCH_TIMEOUT = 20
+# The words by which a change admits that no safe order exists.
+ADMITTED_RISKS = ("no room", "no order", "is full", "cannot check", "no rule for a moment")
+QUOTAS = st.dictionaries(
+    st.sampled_from([Quota.RULES, Quota.ATTACHED_GROUPS, Quota.PERMISSIONS, Quota.LISTENERS]),
+    st.integers(1, 5),
+    max_size=2,
+)
+
+
+def _is_fair(before, now, after):
+    """A client that was shut out may be let in while a switch waits, but never past a guard that is still to come."""
+    is_let_in = before == requests.REFUSED != after
+    return now == after or (is_let_in and (now[0] != "forward" or after[0] == "forward"))
+
+
+class Guarantees(RuleBasedStateMachine):
+    steps = 0
+
+    def __init__(self):
+        super().__init__()
+        self.world = world = Simulation(switch_timeout=SWITCH_TIMEOUT)
+        for name in SERVICES:
+            world.add_backend(name, healthy=name != "sick")
+        for name in NAMES:
+            world.sandbox.add_certificate(arn=CERTIFICATE + name)
+        world.sandbox.before_call.append(self._before_call)
+        world.sandbox.after_call.append(self._after_call)
+        self.members = {}
+        # What each member has been since AWS last held all of it. None stands for a member that is absent.
+        self.versions = {name: {None} for name in NAMES}
+        self.quotas = {}
+        self.faults = []  # each is what happens to one of the next writes
+        self.before = {}
+        self.served = set()
+        self.violations = []
+        self.risks_since = 0
+        self.is_running = False
+
+    # What happens
+
+    @initialize(quotas=QUOTAS, lag=st.sampled_from([0, 0, 1, 8]), edits=st.lists(EDITS, min_size=1, max_size=3))
+    def deploy(self, quotas, lag, edits):
+        self.quotas = quotas
+        self.world.sandbox.quota_values = {quota.value: value for quota, value in quotas.items()}
+        self.world.lag = lag
+        for name, edit in zip(NAMES, edits, strict=False):
+            self._set(name, edited(Member(name, paths=(("", "/x", "red"),)), edit))
+        self._run(15)
+
+    @rule(name=st.sampled_from(NAMES), edit=EDITS, seconds=st.sampled_from([0, 1, 4, 30]))
+    def edit(self, name, edit, seconds):
+        self._set(name, edited(self.members.get(name) or Member(name), edit))
+        self._run(seconds)
+
+    @rule(name=st.sampled_from(NAMES), trouble=st.sampled_from(["broken", "refused", "mended", "mended", "deleted"]))
+    def trouble(self, name, trouble):
+        if member := self.members.get(name):
+            paths = tuple(path for path in member.paths if path[1] != REFUSED_PATH)
+            changed = {
+                "broken": replace(member, broken=True),
+                "refused": replace(member, paths=(*paths[:1], ("", REFUSED_PATH, "blue"), *paths[1:])),
+                "mended": replace(member, broken=False, paths=paths),
+                "deleted": None,
+            }
+            self._set(name, changed[trouble])
+
+    @rule(name=st.sampled_from(SERVICES[:3]), port=st.sampled_from([8080, 9090]))
+    def move_target_port(self, name, port):
+        self.world.add_backend(name, target_port=port)
+
+    @rule(after=st.integers(0, 6), fault=st.sampled_from(["restart", "restart", "throttled", "lost answer"]))
+    def plan_fault(self, after, fault):
+        self.faults = [None] * after + [fault]
+
+    @rule(seconds=st.sampled_from([0, 1, 5]))
+    def wait(self, seconds):
+        self._run(seconds)
+
+    @rule()
+    def settle(self):
+        self.faults = []
+        self._run(SWITCH_TIMEOUT * 3 + 30)
+        self._check_outcome()
+
+    def teardown(self):
+        self.world.pipeline.stop()
+
+    @rule()
+    def delete_everything(self):
+        for name in list(self.members):
+            self._set(name, None)
+        self._run(60)
+        with self.world.sandbox.locked() as account:
+            assert not account.load_balancers and not account.target_groups
+            assert [
+                group.name for group in account.security_groups.values() if "k8s-" in group.name or group.rules
+            ] == []
+        assert not [name for name in NAMES if self.world.cluster.stored("Ingress", name)]
+        self.versions = {name: {None} for name in NAMES}
+
+    def check_invariants(self, *arguments):
+        Guarantees.steps += 1
+        return super().check_invariants(*arguments)
+
+    def _set(self, name, member):
+        stored = self.world.cluster.stored("Ingress", name)
+        if stored and "deletionTimestamp" in stored["metadata"]:
+            return
+        self.before = self._answers()
+        self.served = self._served()
+        if member:
+            self.members[name] = member
+            self.world.cluster.apply(member.manifest())
+        else:
+            del self.members[name]
+            self.world.cluster.remove("Ingress", name)
+        if not (member and member.broken):
+            self.versions[name].add(member)
+
+    def _before_call(self, call):
+        if call.is_write and REFUSED_PATH in str(call.params.get("Conditions")):
+            raise AwsFault("SomethingNew", "a code that the controller has never heard of")
+        if call.is_write and self.faults[:1] == ["throttled"]:
+            self.faults.pop(0)
+            raise AwsFault("Throttling")
+
+    def _after_call(self, call):
+        if not call.is_write:
+            return
+        self._check_traffic(call)
+        fault = self.faults.pop(0) if self.faults and self.faults[0] != "throttled" else None
+        if fault == "restart":
+            raise Crash
+        if fault == "lost answer":
+            raise AwsFault("InternalFailure")
+
+    # What must hold
+
+    def _balancers(self, account):
+        """By group: the load balancers that have clients, which takes an Ingress that has shown the address."""
+        stored = filter(None, (self.world.cluster.stored("Ingress", name) for name in NAMES))
+        shown = str([ingress.get("status") for ingress in stored])
+        balancers = {}
+        for balancer in account.load_balancers.values():
+            if balancer.description["DNSName"] in shown:
+                balancers[account.tags.of(balancer.arn)["ingress.k8s.aws/stack"]] = balancer
+        return balancers
+
+    def _answers(self):
+        with self.world.sandbox.locked() as account:
+            return {
+                group: [requests.answer(account, balancer, request) for request in REQUESTS]
+                for group, balancer in self._balancers(account).items()
+            }
+
+    def _served(self):
+        with self.world.sandbox.locked() as account:
+            return {
+                (group, index)
+                for group, balancer in self._balancers(account).items()
+                for index, request in enumerate(REQUESTS)
+                if requests.is_served(account, balancer, request)
+            }
+
+    def _fits(self, members_of):
+        for group in GROUPS:
+            stack = asked_stack(group, members_of(group))
+            used = listener_usage(list(stack.listeners()))
+            families = [":" in rule.source for one in stack.security_groups for rule in one.permissions]
+            used[Quota.PERMISSIONS] = families.count(False)
+            if any(used[quota] > value for quota, value in self.quotas.items()):
+                return False
+        return True
+
+    def _wanted(self, group):
+        return tuple(member for _, member in sorted(self.members.items()) if member.group == group)
+
+    def _ends(self, group):
+        """The sets of members that a change may end with. One that is in trouble, or moves, stays as it has been."""
+        choices = []
+        for name in NAMES:
+            member, versions = self.members.get(name), self.versions[name]
+            moves = len({version.group for version in versions if version}) > 1
+            may_stay = moves or self.quotas or (member and member.is_troubled)
+            choices.append(
+                {one if one and one.group == group else None for one in (versions if may_stay else [member])}
+            )
+        return {tuple(filter(None, members)) for members in itertools.product(*choices)}
+
+    def _check_traffic(self, call):
+        served, answers = self._served(), self._answers()
+        for group, now in answers.items():
+            before = self.before.setdefault(group, now)
+            changed = [index for index, answer in enumerate(now) if answer != before[index]]
+            lost = [index for one, index in self.served - served if one == group]
+            for members in self._ends(group) if changed or lost else ():
+                asked = asked_answers(group, members)
+                changed = [index for index in changed if not _is_fair(before[index], now[index], asked[index][0])]
+                lost = [index for index in lost if asked[index][1]]
+                if not changed and not lost:
+                    break
+            for index in changed[:1]:
+                self.violations.append(f"after {call}, {REQUESTS[index]} gets {now[index]}, and got {before[index]}")
+            for index in lost[:1]:
+                self.violations.append(f"after {call}, {REQUESTS[index]} reaches no healthy target")
+        self.served = served
+
+    def _run(self, seconds):
+        self.world.run(seconds)
+        self.served = self._served()
+        risks = [record.get("risk", "") for record in self.world.records[self.risks_since :]]
+        if self.quotas and any(words in risk for risk in risks for words in ADMITTED_RISKS):
+            self.violations = []
+        assert not self.violations, self.violations[0]
+
+    def _reason(self, name):
+        annotations = self.world.cluster.stored("Ingress", name)["metadata"]["annotations"]
+        return json.loads(annotations.get("lbc/status", "{}")).get("reason")
+
+    def _check_outcome(self):
+        troubled = [member for member in self.members.values() if member.is_troubled]
+        if self.quotas and (troubled or not self._fits(self._wanted)):
+            return
+        for name, member in self.members.items():
+            assert (self._reason(name) == "Applied") != member.is_troubled, f"{name} is {self._reason(name)}"
+        for name in NAMES:
+            if self.members.get(name) not in troubled:
+                assert name in self.members or not self.world.cluster.stored("Ingress", name), f"{name} is still held"
+                self.versions[name] = {self.members.get(name)}
+        for group, answers in self._answers().items():
+            ends = [asked_answers(group, members) for members in self._ends(group)]
+            for index, answer in enumerate(answers):
+                assert answer in [asked[index][0] for asked in ends], f"{REQUESTS[index]} ends with {answer}"
+        if not troubled:
+            self.risks_since = len(self.world.records)
+            self._check_nothing_is_left_to_do()
+
+    def _check_nothing_is_left_to_do(self):
+        stacks = [asked_stack(group, self._wanted(group)) for group in GROUPS]
+        with self.world.sandbox.locked() as account:
+            assert len(account.target_groups) == sum(len(stack.target_groups) for stack in stacks)
+            rules = [rule for rule in account.rules.values() if rule.priority]
+            assert len(rules) == sum(len(listener.rules) for stack in stacks for listener in stack.listeners())
+        count = len(self.world.writes())
+        self.world.restart()
+        self._run(1)
+        assert self.world.writes()[count:] == []
+
+
+TestGuarantees = seed(int(os.environ.get("GUARANTEES_SEED", 1)))(Guarantees).TestCase
+TestGuarantees.settings = settings(
+    max_examples=int(os.environ.get("GUARANTEES_EXAMPLES", 40)),
+    stateful_step_count=25,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+    report_multiple_bugs=False,
+    phases=[Phase.generate, Phase.shrink],
+)

@@ -1,0 +1,262 @@
+"""The whole pipeline on one thread, with a cluster in memory and a clock that only the test moves.
+
+It is for tests that need thousands of passes, or a look at the account after each single write. The account is the
+sandbox's, called without HTTP. What needs a real API server uses the `lab` fixture.
+"""
+
+import contextlib
+import copy
+import logging
+import pickle
+from collections import deque
+from functools import cache, lru_cache, partial
+from unittest import mock
+
+import botocore.exceptions
+
+from controller.environment import Environment
+from controller.options import Tuning
+from controller.pipeline import Pipeline
+from controller.watching import watched_kinds
+from pkg.aws.client import Aws
+from pkg.aws.limiter import Limiter
+from pkg.aws.operations import is_write
+from pkg.aws.sessions import Connection
+from pkg.k8s.core import EVENT
+from pkg.k8s.memory import MemoryApi
+from pkg.k8s.names import ObjectName
+from pkg.model.settings import Settings
+from pkg.runtime.cache import Caches
+from pkg.runtime.clock import Clock
+from pkg.runtime.fence import Fence
+from pkg.sandbox import services
+from pkg.sandbox.account import AwsFault, Call, Sandbox
+from pkg.sandbox.wire import operation_model
+from tests.harness import manifests
+
+NAMESPACE = "shop"
+_CLUSTER_SCOPED = ("IngressClass", "IngressClassParams", "GatewayClass", "Node", "Namespace")
+# The parts of an account that the controller writes, and of which a read may show an earlier state.
+_WRITTEN = ("load_balancers", "load_balancer_arns", "target_groups", "target_group_arns", "listeners", "rules")
+_WRITTEN += ("security_groups", "security_group_ids", "tags")
+
+
+class Crash(BaseException):
+    """Raised from a hook, it ends the controller as a kill would. A new one starts."""
+
+
+class ManualClock(Clock):
+    def __init__(self):
+        self.seconds = 1000.0
+
+    def skip(self, seconds):
+        self.seconds += seconds
+
+    def now(self):
+        return 1_800_000_000 + self.seconds
+
+    def monotonic(self):
+        return self.seconds
+
+
+class Cluster(MemoryApi):
+    """Manifests are as `tests.harness.manifests` makes them. Those without a namespace go into NAMESPACE."""
+
+    def __init__(self, settings):
+        super().__init__(self._changed_object)
+        self.caches = Caches(watched_kinds(settings))
+        self.kinds = {cache.kind.name: cache.kind for cache in self.caches}
+        self.after_write = []
+        self.events = []
+        for cache_of_kind in self.caches:
+            cache_of_kind.synced.set()
+        self.apply(manifests.ingress_class())
+
+    def _changed_object(self, kind, obj, gone):
+        if kind in self.caches:
+            self.caches[kind].observe(obj, deleted=gone)
+        for hook in self.after_write:
+            hook()
+
+    def create(self, kind, body):
+        if kind is EVENT:
+            return self.events.append(body)
+        return super().create(kind, body)
+
+    def _place(self, kind, name, namespace):
+        return self.kinds[kind], ObjectName("" if kind in _CLUSTER_SCOPED else namespace or NAMESPACE, name)
+
+    def stored(self, kind, name, namespace=None):
+        kind, key = self._place(kind, name, namespace)
+        return self.body(kind, str(key))
+
+    def apply(self, *objects):
+        """Like `kubectl apply`, it keeps the status, the finalizers and the controller's annotation."""
+        for obj in objects:
+            given = obj["metadata"]
+            kind, key = self._place(obj["kind"], given["name"], given.get("namespace"))
+            old = self.body(kind, str(key)) or {"metadata": {}}
+            ours = {k: v for k, v in old["metadata"].get("annotations", {}).items() if k == "lbc/status"}
+            metadata = old["metadata"] | given | {"annotations": ours | given.get("annotations", {})}
+            self.put(kind, old | obj | {"metadata": metadata | {"namespace": key.namespace}})
+
+    def remove(self, kind, name, namespace=None):
+        self.delete(*self._place(kind, name, namespace))
+
+    def warnings(self, name):
+        about = (event for event in self.events if event["involvedObject"]["name"] == name)
+        return [event["message"] for event in about if event["type"] == "Warning"]
+
+
+class _Client:
+    """Takes the place of a boto3 client."""
+
+    def __init__(self, service):
+        self.service = service
+        self.answer = None
+
+    def __getattr__(self, operation):
+        return partial(self.answer, self.service, operation)
+
+
+@cache
+def _aws():
+    """One for all simulations, since a boto3 session takes long to make."""
+    aws = Aws(Connection("us-west-2", retries=0, transport=lambda request: None), Limiter((), Clock()))
+    clients = {service: _Client(service) for service in ("elbv2", "ec2", "acm", "wafv2", "waf-regional", "shield")}
+    aws._clients = clients
+    return aws, clients
+
+
+class Simulation(logging.Handler):
+    """`sandbox.before_call` and `sandbox.after_call` work as usual. Reads lag writes by `lag` seconds."""
+
+    def __init__(self, audit_period=0, **settings):
+        super().__init__()
+        self.clock = ManualClock()
+        self.sandbox = Sandbox(clock=self.clock.monotonic)
+        self.sandbox.seconds_to_healthy = 3
+        self.sandbox.drain_seconds = 2
+        self.settings = Settings(self.sandbox.cluster_name, self.sandbox.vpc_id, **settings)
+        self.cluster = Cluster(self.settings)
+        self.lag = 0
+        self.most_passes = 300  # at one moment
+        self.records = []
+        self._tuning = Tuning(audit_period=audit_period)
+        self._past = deque()  # each write's time, and the account as it was just before
+        self._addresses = {}
+        self._node = self.sandbox.nodes[0]
+        ready = {"conditions": [{"type": "Ready", "status": "True"}]}
+        node = {"metadata": {"name": self._node.name}, "spec": {"providerID": self._node.provider_id}, "status": ready}
+        self.cluster.apply({"kind": "Node"} | node)
+        self.pipeline = None
+        self.restart()
+
+    def restart(self):
+        if self.pipeline:
+            self.pipeline.stop()
+        environment = Environment(self.settings, self.cluster.caches, self.cluster, _aws()[0], self.clock, self._tuning)
+        self.pipeline = Pipeline(environment, Fence(self.clock))
+
+    def add_backend(self, name, namespace=NAMESPACE, *, target_port=8080, healthy=True, service=None):
+        """A Service with one ready pod. It may exist already."""
+        if (namespace, name) not in self._addresses:
+            self._addresses[namespace, name] = self.sandbox.assign_pod_ip(self._node.name)
+        address = self._addresses[namespace, name]
+        failing = self.sandbox.failing_targets
+        (failing.discard if healthy else failing.add)(address)
+        service = service or manifests.service(name)
+        ports = [port | {"targetPort": target_port, "protocol": "TCP"} for port in service["spec"]["ports"]]
+        pod = manifests.pod(name, app=name, nodeName=self._node.name)
+        pod["status"] = {"conditions": [{"type": "ContainersReady", "status": "True"}]}
+        endpoints = {
+            "kind": "EndpointSlice",
+            "metadata": {"name": name, "labels": {"kubernetes.io/service-name": name}},
+            "ports": [{"name": port["name"], "port": target_port} for port in ports],
+            "endpoints": [{"addresses": [address], "targetRef": {"kind": "Pod", "name": name}}],
+        }
+        for obj in (pod, service | {"spec": service["spec"] | {"ports": ports}}, endpoints):
+            self.cluster.apply(obj | {"metadata": obj["metadata"] | {"namespace": namespace}})
+
+    def run(self, seconds):
+        """Lets that much time pass, and has each key's pass made when it is due."""
+        end = self.clock.monotonic() + seconds
+        with self._running():
+            while True:
+                self._work_until_idle()
+                left = end - self.clock.monotonic()
+                if left <= 0:
+                    return
+                dues = [due for workers in self.pipeline.workers if (due := workers.queue.next_due()) is not None]
+                self.clock.skip(max(min([left, *dues]), 1e-6))
+
+    def _work_until_idle(self):
+        for _ in range(self.most_passes):
+            try:
+                if not any(workers.step() for workers in self.pipeline.workers):
+                    return
+            except Crash:
+                self.restart()
+        raise AssertionError("the controller is never idle")
+
+    def writes(self):
+        return self.sandbox.writes()
+
+    def emit(self, record):
+        self.records.append({"msg": record.getMessage()} | getattr(record, "fields", {}))
+        if record.exc_info:
+            raise Unexpected(self.format(record)) from record.exc_info[1]
+
+    @contextlib.contextmanager
+    def _running(self):
+        logger = logging.getLogger("lbc")
+        logger.setLevel(logging.INFO)
+        logger.addHandler(self)
+        for client in _aws()[1].values():
+            client.answer = self._answer
+        try:
+            with mock.patch("tenacity.nap.time.sleep", self.clock.skip), mock.patch.object(logger, "propagate", False):
+                yield
+        finally:
+            logger.removeHandler(self)
+
+    def _answer(self, service, operation, /, **params):
+        model = _model(service, operation)
+        call = Call(service, model.name, params, self.clock.monotonic(), self.sandbox.account_id)
+        self.sandbox.calls.append(call)
+        try:
+            for hook in list(self.sandbox.before_call):
+                hook(call)
+            with self.sandbox.locked() as account:
+                seen = self._remembering(account) if is_write(model.name) else self._lagging(account)
+                reply = pickle.loads(pickle.dumps(services.perform(seen, service, model, params)))
+            for hook in list(self.sandbox.after_call):
+                hook(call)
+        except AwsFault as fault:
+            call.error = fault.code
+            error = {"Error": {"Code": fault.code, "Message": fault.message}}
+            status = {"ResponseMetadata": {"HTTPStatusCode": fault.status}}
+            raise botocore.exceptions.ClientError(error | status, model.name) from None
+        return reply
+
+    def _remembering(self, account):
+        if self.lag:
+            self._past.append((account.now, pickle.dumps({name: getattr(account, name) for name in _WRITTEN})))
+        return account
+
+    def _lagging(self, account):
+        while self._past and self._past[0][0] + self.lag <= account.now:
+            self._past.popleft()
+        if not self._past:
+            return account
+        earlier = copy.copy(account)
+        vars(earlier).update(_restored(self._past[0][1]))
+        return earlier
+
+
+class Unexpected(BaseException):
+    """The controller has logged an exception. No handler of its own may swallow this."""
+
+
+_model = cache(operation_model)
+_restored = lru_cache(maxsize=1)(pickle.loads)
