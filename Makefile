@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format dev bench soak generate
+.PHONY: demo test lint format dev bench soak fuzz guarantees generate
 
 .venv/plan: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -11,6 +11,10 @@ BIN := .venv/bin
 
 .venv/dev: .venv/plan requirements-dev.txt
 	$(BIN)/pip install --quiet --editable '.[dev]' --constraint requirements-dev.txt
+	touch $@
+
+.venv/fuzz: .venv/dev
+	$(BIN)/pip install --quiet --editable '.[fuzz]' --constraint requirements-dev.txt
 	touch $@
 
 demo: .venv/plan
@@ -41,3 +45,13 @@ bench: .venv/dev
 
 soak: .venv/dev
 	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+PARSERS ?= annotations flags manifests protobuf
+SECONDS ?= 600
+fuzz: .venv/fuzz
+	for parser in $(PARSERS); do $(BIN)/python -m tests.fuzz.run $$parser $(SECONDS) || exit; done
+
+STEPS ?= 200000
+SEED ?= 1
+guarantees: .venv/dev
+	$(BIN)/python -m tests.deploy.test_guarantees $(STEPS) $(SEED)

@@ -63,3 +63,14 @@ def lab(plane, tmp_path):
 
     with Lab(plane, tmp_path) as lab:
         yield lab
+
+
+@pytest.fixture
+def world():
+    """A `tests.harness.simulation.Simulation` with the Services `red`, `green` and `blue`."""
+    from tests.harness.simulation import Simulation
+
+    world = Simulation()
+    for name in ("red", "green", "blue"):
+        world.add_backend(name)
+    return world

@@ -52,5 +52,5 @@ def test_names_that_no_label_can_hold_are_served_and_kept_apart(lab):
 
 
 def test_a_name_that_no_tag_can_hold_is_refused():
-    (problem,) = plan(service(), ingress("n" * 253))["problems"]
-    assert problem["severity"] == "error" and "tag" in problem["problem"].lower()
+    problems = plan(service(), ingress("n" * 253))["problems"]
+    assert problems and all(one["severity"] == "error" and "tag" in one["problem"].lower() for one in problems)

@@ -5,13 +5,12 @@ the account by `tests.harness.requests`.
 """
 
 import itertools
-import json
-import os
+import sys
 from dataclasses import replace
 
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from pkg.deploy.quotas import Quota, listener_usage
 from pkg.sandbox.faults import AwsFault
@@ -132,9 +131,9 @@ class Guarantees(RuleBasedStateMachine):
         assert not [name for name in NAMES if self.world.cluster.stored("Ingress", name)]
         self.versions = {name: {None} for name in NAMES}
 
-    def check_invariants(self, *arguments):
+    @invariant()
+    def count_step(self):
         Guarantees.steps += 1
-        return super().check_invariants(*arguments)
 
     def _set(self, name, member):
         stored = self.world.cluster.stored("Ingress", name)
@@ -248,8 +247,7 @@ class Guarantees(RuleBasedStateMachine):
         assert not self.violations, self.violations[0]
 
     def _reason(self, name):
-        annotations = self.world.cluster.stored("Ingress", name)["metadata"]["annotations"]
-        return json.loads(annotations.get("lbc/status", "{}")).get("reason")
+        return self.world.cluster.status(name).get("reason")
 
     def _check_outcome(self):
         troubled = [member for member in self.members.values() if member.is_troubled]
@@ -281,9 +279,8 @@ class Guarantees(RuleBasedStateMachine):
         assert self.world.writes()[count:] == []
 
 
-TestGuarantees = seed(int(os.environ.get("GUARANTEES_SEED", 1)))(Guarantees).TestCase
-TestGuarantees.settings = settings(
-    max_examples=int(os.environ.get("GUARANTEES_EXAMPLES", 40)),
+SETTINGS = settings(
+    max_examples=100,
     stateful_step_count=25,
     deadline=None,
     database=None,
@@ -291,3 +288,16 @@ TestGuarantees.settings = settings(
     report_multiple_bugs=False,
     phases=[Phase.generate, Phase.shrink],
 )
+
+
+def test_the_guarantees_hold_after_every_write(number=1):
+    run_state_machine_as_test(seed(number)(Guarantees), settings=SETTINGS)
+
+
+if __name__ == "__main__":
+    most_steps, first_seed = map(int, sys.argv[1:])
+    for number in itertools.count(first_seed):
+        test_the_guarantees_hold_after_every_write(number)
+        print(f"seed {number}: {Guarantees.steps} steps so far", flush=True)
+        if Guarantees.steps >= most_steps:
+            break

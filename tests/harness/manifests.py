@@ -77,3 +77,39 @@ def deployment(name="web", replicas=2, *, image="app", gates=(), **spec):
     template = {"metadata": {"labels": {"app": name}}, "spec": template["spec"]}
     spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template} | spec
     return _object("Deployment", name, spec)
+
+
+def member(name, paths, group="g", **annotations):
+    """An Ingress of a group. Underscores in the names of annotations become hyphens."""
+    named = {key.replace("_", "-"): value for key, value in annotations.items()}
+    return ingress(name, paths, annotations={"group.name": group} | named)
+
+
+def custom(kind, name, **spec):
+    """An object of any kind that has only a spec, such as a Gateway."""
+    return _object(kind, name, spec)
+
+
+def gateway_class(name="alb"):
+    return custom("GatewayClass", name, controllerName=f"gateway.k8s.aws/{name}")
+
+
+def gateway(*listeners, name="gw", **spec):
+    listeners = [{"name": "http", "protocol": "HTTP", "port": 80} | given for given in listeners or [{}]]
+    return custom("Gateway", name, **{"gatewayClassName": "alb", "listeners": listeners} | spec)
+
+
+def route(name, paths, *, parent=None, **spec):
+    """An HTTPRoute. `paths` maps a prefix to a Service's name, or to a whole backendRef."""
+    rules = [
+        {
+            "matches": [{"path": {"type": "PathPrefix", "value": path}}],
+            "backendRefs": [{"name": to, "port": 80} if isinstance(to, str) else to],
+        }
+        for path, to in paths.items()
+    ]
+    return custom("HTTPRoute", name, **{"parentRefs": [{"name": "gw"} | (parent or {})], "rules": rules} | spec)
+
+
+def placed(namespace, *objects):
+    return [obj | {"metadata": obj["metadata"] | {"namespace": namespace}} for obj in objects]

@@ -6,6 +6,7 @@ sandbox's, called without HTTP. What needs a real API server uses the `lab` fixt
 
 import contextlib
 import copy
+import json
 import logging
 import pickle
 from collections import deque
@@ -22,7 +23,7 @@ from pkg.aws.client import Aws
 from pkg.aws.limiter import Limiter
 from pkg.aws.operations import is_write
 from pkg.aws.sessions import Connection
-from pkg.k8s.core import EVENT
+from pkg.k8s.core import CONFIG_MAP, EVENT, SECRET
 from pkg.k8s.memory import MemoryApi
 from pkg.k8s.names import ObjectName
 from pkg.model.settings import Settings
@@ -33,6 +34,7 @@ from pkg.sandbox import services
 from pkg.sandbox.account import AwsFault, Call, Sandbox
 from pkg.sandbox.wire import operation_model
 from tests.harness import manifests
+from tests.harness.account import Account
 
 NAMESPACE = "shop"
 _CLUSTER_SCOPED = ("IngressClass", "IngressClassParams", "GatewayClass", "Node", "Namespace")
@@ -65,7 +67,7 @@ class Cluster(MemoryApi):
     def __init__(self, settings):
         super().__init__(self._changed_object)
         self.caches = Caches(watched_kinds(settings))
-        self.kinds = {cache.kind.name: cache.kind for cache in self.caches}
+        self.kinds = {kind.name: kind for kind in (SECRET, CONFIG_MAP, *(cache.kind for cache in self.caches))}
         self.after_write = []
         self.events = []
         for cache_of_kind in self.caches:
@@ -103,6 +105,10 @@ class Cluster(MemoryApi):
     def remove(self, kind, name, namespace=None):
         self.delete(*self._place(kind, name, namespace))
 
+    def status(self, name, kind="Ingress", namespace=None):
+        """What its annotation `lbc/status` says."""
+        return json.loads(self.stored(kind, name, namespace)["metadata"]["annotations"].get("lbc/status", "{}"))
+
     def warnings(self, name):
         about = (event for event in self.events if event["involvedObject"]["name"] == name)
         return [event["message"] for event in about if event["type"] == "Warning"]
@@ -138,6 +144,7 @@ class Simulation(logging.Handler):
         self.sandbox.seconds_to_healthy = 3
         self.sandbox.drain_seconds = 2
         self.settings = Settings(self.sandbox.cluster_name, self.sandbox.vpc_id, **settings)
+        self.aws = Account(self.sandbox)
         self.cluster = Cluster(self.settings)
         self.lag = 0
         self.most_passes = 300  # at one moment
@@ -198,6 +205,10 @@ class Simulation(logging.Handler):
             except Crash:
                 self.restart()
         raise AssertionError("the controller is never idle")
+
+    def deploy(self, *objects, seconds=15):
+        self.cluster.apply(*objects)
+        self.run(seconds)
 
     def writes(self):
         return self.sandbox.writes()

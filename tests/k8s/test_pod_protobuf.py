@@ -2,7 +2,6 @@ import dataclasses
 
 import pytest
 
-from pkg.k8s.api import ApiError
 from pkg.k8s.client import Client
 from pkg.k8s.pod_wire import OWN_INTERFACE, QUIC_CONTAINERS
 from pkg.k8s.pods import GATE_PREFIX, POD, Pod
@@ -48,5 +47,5 @@ def test_a_list_in_protobuf_gives_the_pods_that_json_gives(lab):
 def test_a_page_that_is_cut_short_is_an_error_and_not_fewer_pods(lab):
     lab.apply(pod("one"), pod("two"))
     data = Client(str(lab.plane.kubeconfig_for(lab.token))).request("GET", POD.path(lab.namespace), protobuf=True)
-    with pytest.raises(ApiError, match="cannot be read"):
+    with pytest.raises(ValueError, match="cannot be read"):
         POD.protobuf(data[: len(data) // 2])

@@ -1,0 +1,56 @@
+"""Takes objects through every step that needs no I/O, and fails if one of them raises."""
+
+import msgspec
+
+from controller.preview import context_for
+from pkg.aws.rule_codec import encode_actions, encode_conditions, encode_transforms
+from pkg.deploy.observed import Observed
+from pkg.deploy.planner import PlanOptions, plan
+from pkg.gateway.build import build_gateway
+from pkg.gateway.flavours import flavours
+from pkg.ingress.group import build_group
+from pkg.ingress.membership import classify
+from pkg.k8s.core import SERVICE
+from pkg.k8s.gateway import GATEWAY
+from pkg.k8s.ingress import INGRESS
+from pkg.model.probes import distinguishing_requests
+from pkg.model.settings import Settings
+from pkg.model.stack import Stack
+from pkg.model.state import EMPTY_STATE
+from pkg.model.traffic import TrafficModel
+from pkg.runtime.failures import UNEXPECTED_ERRORS
+from pkg.service.build import build_service
+from tests.harness.simulation import Cluster
+
+SETTINGS = Settings("demo")
+
+
+def build_all(*objects, settings=SETTINGS):
+    """Returns the builds of all stacks, as if nothing were deployed."""
+    cluster = Cluster(settings)
+    cluster.apply(*objects)
+    caches, errors_before = cluster.caches, UNEXPECTED_ERRORS._value.get()
+    context = context_for(caches, settings)
+    stacks = {classify(ingress, context.view, settings).stack for ingress in caches[INGRESS].all()} - {None}
+    builds = [build_group(stack_id, context) for stack_id in sorted(stacks)]
+    builds += [build_service(one, context) for one in caches[SERVICE].all() if one.spec.load_balancer_class]
+    builds += [build_gateway(one, flavour, context) for one in caches[GATEWAY].all() for flavour in flavours(settings)]
+    assert UNEXPECTED_ERRORS._value.get() == errors_before, "a builder raised, and its member was set aside"
+    for build in builds:
+        "".join(map(str, build.problems)).encode()
+        if build.stack:
+            _use(build, settings)
+    return builds
+
+
+def _use(build, settings):
+    decision = plan(build, Observed(Stack(build.stack.id), (), EMPTY_STATE, 0), PlanOptions(settings))
+    msgspec.json.encode([decision.state, [str(change) for change in decision.graph.changes]])
+    for listener in build.stack.listeners():
+        for rule in (*listener.rules, listener.default_rule):
+            encode_conditions(rule.conditions)
+            encode_actions(rule.actions, rule.client_secret)
+            encode_transforms(rule.transforms)
+    model = TrafficModel(build.stack)
+    for request in distinguishing_requests(model, model)[:20]:
+        str(model.answer(request))
