@@ -92,6 +92,8 @@ class StackPass:
         with metrics.stage(self.source.name, "build_model"):
             build = progress.build = self.source.build(stack_id, context)
         progress.problems = list(build.problems)
+        if build.stack != memory.settled:  # from here on, a change may be our own doing
+            memory.settled = None
         self.reporter.judged(stack_id, build, memory.objects)
         memory.objects = set(build.standings)
         return build
@@ -115,7 +117,7 @@ class StackPass:
         if self.deployer.dry_run:
             return
         log.info(str(change), stack=stack_id, **({"risk": change.risk} if change.risk else {}))
-        if progress.build and progress.build.stack == memory.settled:
+        if progress.build and memory.settled:
             self.reporter.repaired(progress.build, change)
 
     def _fail(self, stack_id: StackId, memory: StackMemory, progress: _Progress, view: View, error: Exception) -> None:

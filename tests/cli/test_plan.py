@@ -98,9 +98,11 @@ def test_a_diff_has_its_exit_code(tmp_path, new, code, shown):
 
 @pytest.mark.parametrize("output", ["text", "markdown"])
 def test_users_text_stays_text(output):
-    text = as_yaml(service(), ingress(annotations={"scheme": "\n```\n<b>\x1b[31m"}), ingress("odd", {'/"<b>': "web"}))
-    shown = lbc("plan", "-f", "-", "-o", output, input=text).stdout
-    assert "\x1b" not in shown and "<b>" in shown
+    # The key is shown as it is written, while a value is quoted. In colour, click strips no escape sequence.
+    odd = {"scheme": "\n```\n<b>", "\x1b]0;title\x07": "1"}
+    text = as_yaml(service(), ingress(annotations=odd), ingress("odd", {'/"<b>': "web"}))
+    shown = lbc("plan", "-f", "-", "-o", output, input=text, color=True).stdout
+    assert "\x1b]" not in shown and "x1b]0;title" in shown and "<b>" in shown
     assert output == "text" or ("<b>" not in MarkdownIt().render(shown) and "```mermaid" in shown)
 
 
@@ -137,7 +139,9 @@ def test_only_a_new_use_of_a_disabled_annotation_is_refused(tmp_path, flag, anno
 
 
 def test_usage_errors_and_completion():
-    assert lbc("plan").exit_code == lbc("run", "--default-target-type=pod").exit_code == 2
+    assert lbc("plan").exit_code == 2
+    refused = lbc("plan", "-f", SAMPLES, "--default-target-type=pod")
+    assert refused.exit_code == 2 and "--default-target-type=pod: expected instance or ip" in refused.output
     asked = {"_LBC_COMPLETE": "bash_complete", "COMP_WORDS": "lbc plan --fail", "COMP_CWORD": "2"}
     assert "--fail-on" in lbc(env=asked).stdout
 

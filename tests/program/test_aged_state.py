@@ -25,6 +25,8 @@ def test_what_no_annotation_names_any_more_is_kept(lab):
     lab.start()
     lab.settle()
     assert not lab.sandbox.writes()
+    # A refusal writes nothing either.
+    assert not lab.warnings("db") and not lab.warnings("web")
 
 
 def test_an_oidc_secret_is_recorded_without_a_write_then_rotated_and_never_shown(lab):

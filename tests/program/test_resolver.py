@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.manifests import binding, deployment, pod, service
+from tests.harness.manifests import binding, pod, service
 from tests.harness.waiting import wait_for
 
 
@@ -60,9 +60,15 @@ def test_nodes_that_all_go_silent_keep_their_targets(lab, fail_open):
 
 
 def test_the_older_endpoints_can_be_read(lab):
-    lab.apply(deployment(), service(), binding(lab.sandbox.add_target_group(name="web")))
+    lab.apply(pod(), service(selector=None), binding(lab.sandbox.add_target_group(name="web")))
+    address = wait_for(lambda: lab.get("Pod", "web-0")["status"].get("podIP"))
+    listed = {"ip": address, "targetRef": {"kind": "Pod", "name": "web-0"}}
+    metadata = {"name": "web", "labels": {"endpointslice.kubernetes.io/skip-mirror": "true"}}
+    subset = {"addresses": [listed], "ports": [{"name": "http", "port": 8080}]}
+    lab.apply({"kind": "Endpoints", "metadata": metadata, "subsets": [subset]})
     lab.start("--enable-endpoint-slices=false")
-    wait_for(lambda: len(lab.aws.targets()) == 2)
+    wait_for(lambda: lab.aws.targets() == {address})
+    assert not lab.list("EndpointSlice")
 
 
 def test_a_group_gets_only_addresses_of_its_family(lab):
@@ -72,4 +78,5 @@ def test_a_group_gets_only_addresses_of_its_family(lab):
     lab.apply(*(binding(arn, family, ipAddressType=family) for family, arn in groups.items()))
     lab.start()
     lab.settle()
-    assert [len(lab.aws.targets(arn)) for arn in groups.values()] == [0, 1]
+    assert [call.params["TargetGroupArn"] for call in lab.sandbox.writes()] == [groups["ipv6"]]
+    assert len(lab.aws.targets(groups["ipv6"])) == 1

@@ -94,14 +94,21 @@ def test_attributes_and_deletion_protection(elb, make):
         elb.delete_load_balancer(LoadBalancerArn=arn)
 
 
-def test_deletion_takes_listeners_rules_and_tags_along(elb, make):
+def test_deletion_takes_listeners_rules_and_tags_along(sandbox, elb, make):
+    def tagged():
+        return sandbox.call("resourcegroupstaggingapi", "GetResources", TagFilters=[{"Key": "a"}])
+
     arn = make.balancer()
-    rule = make.rule(make.listener(arn))
+    listener = make.listener(arn)
+    rule = make.rule(listener)
+    for resource in (arn, listener, rule):
+        elb.add_tags(ResourceArns=[resource], Tags=pairs(a="1"))
+    assert len(tagged()["ResourceTagMappingList"]) == 3
     for _ in range(2):
         elb.delete_load_balancer(LoadBalancerArn=arn)
     with refused("RuleNotFound"):
         elb.describe_tags(ResourceArns=[rule])
-    assert make.balancer() != arn
+    assert not tagged()["ResourceTagMappingList"] and make.balancer() != arn
 
 
 def test_tags_are_changed_and_described_in_batches_of_twenty(elb, make):

@@ -1,0 +1,143 @@
+"""The third guarantee: a failure stops only what depends on it, and only its owner is told."""
+
+import pytest
+
+from pkg.k8s.api import ApiError
+from pkg.k8s.bindings import BINDING
+from pkg.k8s.core import CONFIG_MAP
+from tests.harness import manifests as m
+from tests.harness.manifests import member
+from tests.harness.simulation import Simulation
+
+
+def only_a_is_told(world, *words):
+    told = str(world.cluster.warnings("a"))
+    assert all(word in told for word in words), told
+    assert not world.cluster.status("a")["applied"]
+    assert world.cluster.status("b")["applied"] and not world.cluster.warnings("b")
+    assert world.aws.route("/b/new") == "blue"
+
+
+@pytest.mark.parametrize("code", ["ValidationError", "AccessDenied", "NeverHeardOf", "InternalFailure"])
+@pytest.mark.parametrize(
+    ("operation", "mark", "paths", "annotations"),
+    [
+        ("CreateRule", "/a/new", {"/a/new": "red"}, {}),
+        ("CreateTargetGroup", "green", {"/a": "green"}, {}),
+        ("ModifyTargetGroup", "/up", {"/a": "red"}, {"healthcheck_path": "/up"}),
+        ("CreateListener", "81", {"/a": "red"}, {"listen_ports": [{"HTTP": 80}, {"HTTP": 81}]}),
+        ("AuthorizeSecurityGroupIngress", "'FromPort': 81", {"/a": "red"}, {"listen_ports": [{"HTTP": 81}]}),
+        ("ModifyLoadBalancerAttributes", "idle", {"/a": "red"}, {"load_balancer_attributes": "idle=1"}),
+    ],
+)
+def test_any_refusal_costs_only_the_member_that_asked(world, code, operation, mark, paths, annotations):
+    world.deploy(member("a", {"/a": "red"}), member("b", {"/b": "red"}))
+    world.aws.fail(operation, code, lambda call: mark in str(call.params))
+    world.deploy(member("a", paths, **annotations), member("b", {"/b": "red", "/b/new": "blue"}), seconds=40)
+    only_a_is_told(world, code, "refused by the test")
+
+
+def test_a_policy_engine_that_refuses_a_binding_costs_only_its_member(world, monkeypatch):
+    def create(kind, body, create=world.cluster.create):
+        if kind is BINDING and body["spec"]["serviceRef"]["name"] == "green":
+            raise ApiError(403, "denied by policy")
+        return create(kind, body)
+
+    monkeypatch.setattr(world.cluster, "create", create)
+    world.deploy(member("a", {"/a": "green"}), member("b", {"/b/new": "blue"}))
+    only_a_is_told(world, "denied by policy")
+
+
+def test_a_state_that_cannot_be_stored_stops_nobody(world, monkeypatch):
+    def create(kind, body, create=world.cluster.create):
+        if kind is CONFIG_MAP:
+            raise ApiError(403, "exceeded quota")
+        return create(kind, body)
+
+    monkeypatch.setattr(world.cluster, "create", create)
+    world.deploy(member("a", {"/a": "green"}))
+    assert world.aws.route("/a") == "green"
+
+
+def test_the_member_that_grows_past_a_quota_gives_its_room_back(world):
+    world.sandbox.quota_values["TooManyRules"] = 4
+    world.deploy(member("a", {"/a": "red"}), member("b", {"/b": "red"}))
+    world.deploy(member("a", {f"/a{number}": "red" for number in range(5)} | {"/a": "red"}))
+    world.deploy(member("b", {"/b": "red", "/b/new": "blue"}))
+    only_a_is_told(world, "TooManyRules")
+    assert world.aws.route("/a") == "red"
+
+
+def test_a_member_at_a_quota_does_not_take_an_equal_rule_of_another_with_it(world):
+    world.sandbox.quota_values["TooManyRules"] = 2
+    world.deploy(member("b", {"/b": "red", "/b/new": "blue"}))
+    world.deploy(member("a", {"/b/new": "green", "/x": "green"}), seconds=100)
+    only_a_is_told(world, "TooManyRules")
+
+
+def test_a_neighbours_edit_does_not_retry_what_was_refused(world):
+    world.aws.fail("CreateRule", "ValidationError", lambda call: "/a" in str(call.params["Conditions"]))
+    world.deploy(member("a", {"/a": "red"}), member("b", {"/b": "red"}), seconds=1)
+    for number in range(5):
+        world.deploy(member("b", {f"/b{number}": "red"}), seconds=1)
+    assert len([call for call in world.writes() if call.error]) <= 2
+
+
+def test_one_members_wait_holds_up_neither_an_edit_nor_a_deletion(world):
+    world.deploy(member("a", {"/a": "red"}), member("b", {"/b": "red"}), member("c", {"/c": "red"}))
+    world.add_backend("green", healthy=False)
+    world.cluster.remove("Ingress", "c")
+    world.deploy(member("a", {"/a": "green"}), member("b", {"/b": "blue"}))
+    assert [world.aws.route(path) for path in ("/a", "/b", "/c")] == ["red", "blue", 404]
+    assert world.cluster.status("a")["reason"] == "Switching" and world.cluster.status("b")["applied"]
+    assert not world.cluster.stored("Ingress", "c")
+
+
+def test_the_route_of_a_broken_gateway_gets_a_status(world):
+    missing = {"parametersRef": {"group": "gateway.k8s.aws", "kind": "LoadBalancerConfiguration", "name": "none"}}
+    world.deploy(m.gateway_class(), m.gateway(infrastructure=missing), m.route("a", {"/": "red"}))
+    (parent,) = world.cluster.stored("HTTPRoute", "a")["status"]["parents"]
+    assert "Gateway shop/gw" in parent["conditions"][0]["message"]
+
+
+def test_a_class_can_lift_its_protection_after_the_deletion_has_begun(world):
+    def protection(value):
+        return m.class_params(loadBalancerAttributes=[{"key": "deletion_protection.enabled", "value": value}])
+
+    world.deploy(protection("true"), m.ingress_class(params="alb"), m.ingress(paths={"/": "red"}))
+    world.cluster.remove("Ingress", "web")
+    world.run(30)
+    assert world.aws.route() == "red"
+    world.deploy(protection("false"))
+    assert not world.aws.balancers()
+
+
+def test_another_clusters_stack_of_the_same_name_is_left_alone(world):
+    world.deploy(m.ingress(paths={"/": "red"}))
+    theirs = world.aws.everything()
+    with world.sandbox.locked() as account:
+        for arn in (*account.load_balancers, *account.target_groups, *account.security_groups):
+            if "elbv2.k8s.aws/cluster" in account.tags.of(arn):
+                account.tags.update(arn, {"elbv2.k8s.aws/cluster": "another"})
+    world.restart()
+    world.cluster.remove("Ingress", "web")
+    world.run(30)
+    assert len(world.aws.everything()) == len(theirs) and world.aws.balancers()
+
+
+def test_tags_that_others_manage_stay_and_stray_ones_go():
+    world = Simulation(audit_period=60, external_managed_tags=("theirs",))
+    world.add_backend("web")
+    world.deploy(m.ingress())
+    arn = world.aws.balancer()["LoadBalancerArn"]
+    world.aws.elb("AddTags", ResourceArns=[arn], Tags=[{"Key": key, "Value": "1"} for key in ("theirs", "stray")])
+    world.run(70)
+    assert {"theirs", "stray"} & world.aws.tags(arn).keys() == {"theirs"}
+
+
+def test_of_two_bindings_for_one_group_only_the_older_fills_it(world):
+    arn = world.sandbox.add_target_group(name="shared")
+    world.deploy(m.binding(arn, "first", service="red"))
+    before = world.aws.targets()
+    world.deploy(m.binding(arn, "second", service="green"))
+    assert world.aws.targets() == before and "already fills" in str(world.cluster.warnings("second"))
