@@ -26,6 +26,7 @@ _GROUPS = Gauge(
     ["namespace", "service", "target_group"],
 )
 _PENDING = Gauge("awslbc_dry_run_pending_changes", "Changes that a dry run would make", ["stack"])
+_INHERITED = Gauge("awslbc_takeover_held_changes", "Changes that the takeover guard holds back", ["stack"])
 REPAIRS = Counter("awslbc_drift_repairs_total", "Changes that undid somebody else's", ["resource"])
 AUDITS = Counter("awslbc_audits_total", "Audits begun")
 ORPHANS = Gauge("awslbc_orphaned_stacks", "Stacks in AWS whose object has gone, at the last audit")
@@ -33,6 +34,10 @@ ORPHANS = Gauge("awslbc_orphaned_stacks", "Stacks in AWS whose object has gone, 
 
 def pending_changes(stack: str, count: int) -> None:
     _set(_PENDING, (stack,), count or None)
+
+
+def inherited(stack: str, changes: int) -> None:
+    _set(_INHERITED, (stack,), changes or None)
 
 
 def reconcile_failed(controller: str, category: str) -> None:
@@ -59,6 +64,7 @@ def forget_objects() -> None:
     _FAILING.clear()
     _QUOTAS.clear()
     _PENDING.clear()
+    _INHERITED.clear()
     ORPHANS.set(0)
 
 

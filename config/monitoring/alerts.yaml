@@ -20,6 +20,11 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.kind }} {{ $labels.name }} is not applied. Run lbc explain on it."}
+      - alert: LbcTakeoverHeld
+        expr: awslbc_takeover_held_changes > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.stack }} is left as another controller deployed it. Run lbc plan --live."}
       - alert: LbcSlowRegistration
         expr: histogram_quantile(0.9, sum by (le) (rate(awslbc_pod_ready_to_registered_seconds_bucket[10m]))) > 10
         for: 10m

@@ -24,9 +24,10 @@ def _checks(click_context: click.Context) -> Iterator[Step]:
     yield from checks.unless_forbidden("The controller's permissions", checks.permissions(cluster))
     yield from checks.unless_forbidden("The webhooks", checks.webhooks(cluster))
     try:
-        pipeline = Run(connect_aws(cluster)).pipeline
+        run = Run(connect_aws(cluster))
         for check in (account.credentials, account.subnets, account.node_groups, account.orphans):
-            yield from check(pipeline)
+            yield from check(run.pipeline)
+        yield from account.takeovers(run)
     except ConfigError as fault:
         yield broken(f"AWS was not checked: {fault.wrong}", fault.remedy)
     except AwsError as error:

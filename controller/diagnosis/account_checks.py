@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from controller.diagnosis.steps import Step, broken, ok, warning
 from controller.pipeline import Pipeline
 from controller.planning.document import stack_label
+from controller.planning.run import Run
 from pkg.k8s.core import NODE
 from pkg.model.network import SubnetRequest
 from pkg.model.problems import ConfigError
@@ -53,3 +54,17 @@ def orphans(pipeline: Pipeline) -> Iterator[Step]:
                 )
             )
     yield from steps or [ok("Every resource with this cluster's tag has its owner")]
+
+
+def takeovers(run: Run) -> Iterator[Step]:
+    run.finish(stacks_only=True)
+    held = {
+        stack_id: problem
+        for stack_id, result in sorted(run.stacks.items())
+        for problem in result.problems
+        if problem.field == "takeover"
+    }
+    for stack_id, problem in held.items():
+        yield warning(f"{stack_label(stack_id)}: {problem.wrong}", problem.remedy)
+    if not held:
+        yield ok("The takeover guard holds nothing back")

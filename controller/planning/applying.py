@@ -6,7 +6,7 @@ import zlib
 from controller.planning.manifests import Manifest
 from pkg.annotations import nlb
 from pkg.k8s.core import SECRET, SERVICE
-from pkg.k8s.meta import Json
+from pkg.k8s.meta import STATUS_ANNOTATION, Json
 from pkg.model.settings import Settings
 
 _FROM_MANIFEST = ("name", "namespace", "labels", "annotations", "uid", "creationTimestamp")
@@ -17,7 +17,8 @@ def applied(manifest: Manifest, stored: Json | None, settings: Settings) -> Json
     given, old = manifest.body["metadata"], stored or {}
     metadata = {key: given[key] for key in _FROM_MANIFEST if given.get(key)}
     metadata |= {key: old["metadata"][key] for key in _FROM_STORED if key in old.get("metadata", {})}
-    ours = {key: value for key, value in old.get("metadata", {}).get("annotations", {}).items() if ".aws.addon." in key}
+    stored_annotations = old.get("metadata", {}).get("annotations", {})
+    ours = {key: value for key, value in stored_annotations.items() if ".aws.addon." in key or key == STATUS_ANNOTATION}
     body = manifest.body | {
         "metadata": metadata | {"annotations": ours | metadata.get("annotations", {})},
         "status": old.get("status", {}),

@@ -64,12 +64,14 @@ class Run:
     def _bound(self, binding: Binding, joining: list[Target], leaving: list[Target], problems: list[Problem]) -> None:
         self._targets[binding.key], self._faults[binding.ref] = (joining, leaving), problems
 
-    def finish(self) -> None:
+    def finish(self, *, stacks_only: bool = False) -> None:
         pipeline = self.pipeline
         stacks = [found.workers for found in pipeline.stacks]
         others = [
             found for found in pipeline.workers if found not in stacks and found is not self.pipeline.events.workers
         ]
+        if stacks_only:
+            others = []
         skipped = 0.0
         while True:
             busy = False

@@ -100,6 +100,8 @@ class GatewaySource:
         else:
             trouble = str(outcome.unserved.get(str(gateway.ref), ""))
         status = statuses.gateway_status(gateway, build, balancer, trouble, LISTENER_SET in self._caches)
+        if outcome.held:
+            status["conditions"][0] = statuses.condition(gateway, "Accepted", True, "Inherited", outcome.held)
         self._statuses.put(GATEWAY, gateway, self.name, lambda current: status)
         active = balancer is not None and not balancer.provisioning and not balancer.failed
         for listener_set in (*build.survey.sets, *build.survey.rejected_sets):
@@ -112,7 +114,7 @@ class GatewaySource:
                 link.pending = Fault("Pending", f"{gateway.ref} cannot be deployed as it is", "See its status")
             part = f"{self.name} {gateway.key}"
             self._statuses.put(ROUTES[link.route.KIND], link.route, part, self._parents(gateway, link))
-        if build.stack and (wanted := build.stack.balancer()):
+        if build.stack and (wanted := build.stack.balancer()) and not outcome.held:
             self._record_add_ons(gateway, wanted, outcome.applied)
         return _ACTIVE_POLL if balancer and balancer.provisioning else None
 

@@ -1,10 +1,16 @@
 """Telling users how their stack is doing: events, the `lbc/status` annotation, and metrics."""
 
-import json
 from collections.abc import Iterable, Sequence
 
 from controller import metrics
 from controller.reconcilers.source import Source
+from controller.reconcilers.status_annotation import (
+    FIRST_MESSAGE,
+    has_finalizer,
+    has_reason,
+    is_our_record,
+    status_text,
+)
 from pkg.aws.errors import AwsError
 from pkg.building.context import INVALID, WORKING, Build, Standing
 from pkg.building.limits import quota_usage
@@ -21,50 +27,6 @@ from pkg.runtime.log import Log
 from pkg.runtime.status import Statuses
 
 log = Log("report")
-STATUS_VERSION = 1
-_JUDGED = ("alb.ingress.kubernetes.io/", "service.beta.kubernetes.io/", "kubernetes.io/ingress.class", "lbc/")
-_MODULUS = 1_000_000_000_039
-_LONGEST_MESSAGE = 1000
-
-
-def annotations_checksum(obj: Object) -> int:
-    """Simple enough for Argo CD's Lua to compute. docs/safety.md defines it."""
-    judged = sorted(item for item in obj.metadata.annotations.items() if item[0].startswith(_JUDGED))
-    text = "".join(f"{key}={value}\n" for key, value in judged if key != STATUS_ANNOTATION)
-    return int.from_bytes(text.encode()) % _MODULUS
-
-
-def _has_finalizer(obj: Object) -> bool:
-    return any(".k8s.aws/" in finalizer for finalizer in obj.metadata.finalizers)
-
-
-def _status(obj: Object, reason: str, message: str = "") -> str:
-    status = {
-        "version": STATUS_VERSION,
-        "generation": obj.metadata.generation,
-        "annotations": annotations_checksum(obj),
-    }
-    why = {"message": message[:_LONGEST_MESSAGE]} if message else {}
-    return json.dumps(status | {"applied": reason == "Applied", "reason": reason} | why, separators=(",", ":"))
-
-
-def judged_already(obj: Object) -> bool:
-    """Whether an earlier leader, or upstream, seems to have dealt with the object as it is."""
-    status = obj.metadata.annotations.get(STATUS_ANNOTATION)
-    if status is None or obj.deleting:
-        return _has_finalizer(obj) and not obj.deleting
-    return status.startswith(_status(obj, "").partition('"applied"')[0])
-
-
-def was_interrupted(obj: Object) -> bool:
-    """Whether an earlier leader may have been writing to AWS for it just now."""
-    status = obj.metadata.annotations.get(STATUS_ANNOTATION)
-    return status is not None and (not judged_already(obj) or '"reason":"Switching"' in status)
-
-
-def _was_failing(obj: Object) -> bool:
-    status = obj.metadata.annotations.get(STATUS_ANNOTATION, "")
-    return '"reason":"Invalid"' in status or '"reason":"Failed"' in status
 
 
 class Reporter:
@@ -77,17 +39,18 @@ class Reporter:
         self._planned: dict[StackId, list[str]] = {}
         self._failing: set[Ref] = set()
 
-    def _annotate(self, obj: Object, reason: str, message: str = "") -> None:
+    def _annotate(self, obj: Object, reason: str, message: str = "", *, inherited: bool = False) -> None:
         is_failing = reason in ("Invalid", "Failed")
         metrics.failing(obj.KIND, obj.key, is_failing)
-        if is_failing:
+        if is_failing or reason == "Inherited":
             self._failing.add(obj.ref)
-        if not self._source.annotates:
+        # A Gateway has conditions, and gets the annotation only once it has been held.
+        if not (self._source.annotates or reason == "Inherited" or STATUS_ANNOTATION in obj.metadata.annotations):
             return
-        text = _status(obj, reason, message)
+        text = status_text(obj, reason, message, inherited=inherited)
 
         def patch_for(current: Object) -> Json | None:
-            if not _has_finalizer(current) or current.metadata.annotations.get(STATUS_ANNOTATION) == text:
+            if not has_finalizer(current) or current.metadata.annotations.get(STATUS_ANNOTATION) == text:
                 return None
             # With the version, it cannot land after the finalizer has gone.
             return {
@@ -99,7 +62,7 @@ class Reporter:
 
         self._statuses.put(self._source.kind, obj, STATUS_ANNOTATION, patch_for)
 
-    def judged(self, stack_id: StackId, build: Build, earlier: set[Ref]) -> None:
+    def judged(self, stack_id: StackId, build: Build, earlier: set[Ref], *, inherited: bool) -> None:
         errors: dict[Ref, list[str]] = {}
         for problem in build.problems:
             if obj := self._caches.find(problem.object):
@@ -107,7 +70,7 @@ class Reporter:
             if problem.blocking:
                 errors.setdefault(problem.object, []).append(problem.detail)
         for obj in build.objects(*INVALID):
-            self._annotate(obj, "Invalid", " ".join(errors.get(obj.ref, ())))
+            self._annotate(obj, "Invalid", " ".join(errors.get(obj.ref, ())), inherited=inherited)
         self._forget_objects(earlier - build.standings.keys())
         for usage in quota_usage(build.stack) if build.stack else ():
             metrics.quota_usage(str(stack_id), usage.quota, usage.ratio if usage.ratio >= 0.5 else None)
@@ -129,6 +92,25 @@ class Reporter:
                 field = "spec" if failure.is_refusal else "deployment"
                 problems.append(Problem(obj.ref, field, fault.wrong, fault.remedy))
         return problems
+
+    def leave_record(self, objects: Sequence[Object]) -> None:
+        """Has a status written now, on this thread, unless one of the objects has one that counts as our record."""
+        if not any(is_our_record(self._caches.find(obj.ref) or obj) for obj in objects):
+            self._annotate(objects[0], "Switching", FIRST_MESSAGE)
+            self._statuses.write_now(objects[0])
+
+    def held(self, stack_id: StackId, deployment: Deployment) -> list[Problem]:
+        """Tells of the takeover guard's hold, if there is one, and returns what was told."""
+        hold = deployment.hold
+        metrics.inherited(str(stack_id), len(hold.changes) if hold else 0)
+        if hold is None:
+            return []
+        fault = hold.fault
+        objects = deployment.build.objects(*WORKING, Standing.LEAVING)
+        for obj in objects:
+            self._events.warning(obj, "Inherited", f"{fault.remedy}: {fault.wrong}.")  # an event's end may be cut off
+            self._annotate(obj, "Inherited", str(fault), inherited=True)
+        return [Problem(obj.ref, "takeover", fault.wrong, fault.remedy, blocking=False) for obj in objects]
 
     def deployed(self, deployment: Deployment) -> None:
         changed = {owner for change in deployment.made for owner in change.owners}
@@ -154,16 +136,16 @@ class Reporter:
             self._failing.discard(obj.ref)
             self._events.forget(obj, "SuccessfullyReconciled", "FailedBuildModel", "FailedDeployModel")
             changed = True
-        if changed or _was_failing(obj):
+        if changed or has_reason(obj, "Invalid", "Failed", "Inherited"):
             self._events.normal(obj, "SuccessfullyReconciled", "Successfully reconciled")
         self._annotate(obj, "Applied")
 
-    def failed(self, objects: Iterable[Object], error: Exception) -> None:
+    def failed(self, objects: Iterable[Object], error: Exception, *, inherited: bool = False) -> None:
         is_throttling = isinstance(error, AwsError) and error.throttled
         for obj in objects:
             if not is_throttling:
                 self._events.warning(obj, "FailedDeployModel", str(error))
-            self._annotate(obj, "Failed", str(error))
+            self._annotate(obj, "Failed", str(error), inherited=inherited)
 
     def repaired(self, build: Build, change: Change) -> None:
         if isinstance(change.resource, Rule) and [found.name for found in change.fields] == ["tags"]:
@@ -191,6 +173,7 @@ class Reporter:
     def forget(self, stack_id: StackId, objects: set[Ref]) -> None:
         self._planned.pop(stack_id, None)
         metrics.pending_changes(str(stack_id), 0)
+        metrics.inherited(str(stack_id), 0)
         self._forget_objects(objects)
         for usage in quota_usage(Stack(stack_id)):
             metrics.quota_usage(str(stack_id), usage.quota, None)

@@ -27,6 +27,7 @@ class Outcome:
     released: list[Object]  # the leaving objects that are about to lose the finalizer
     applied: bool  # AWS holds all of `build.stack`
     unserved: Mapping[str, ConfigError]  # by owner: the failure that keeps its routes from being deployed
+    held: ConfigError | None  # why the takeover guard leaves it as it is
 
 
 def put_addresses(statuses: Statuses, kind: Kind[Any], obj: Object, addresses: list[Json]) -> None:

@@ -2,9 +2,9 @@
 
 import threading
 
-from controller.reconcilers.reporting import judged_already, was_interrupted
 from controller.reconcilers.source import Source
 from controller.reconcilers.stack_pass import StackMemory, StackPass
+from controller.reconcilers.status_annotation import judged_already, was_interrupted
 from pkg.deploy.deployer import StackHistory
 from pkg.k8s.meta import Object, Ref
 from pkg.model.stack import StackId
@@ -89,6 +89,6 @@ class StackReconciler:
         if stack_id in stacks and key not in self._stacks:
             finalizer = self.source.finalizer(stack_id)
             held = [obj.ref for obj in self.source.objects(stack_id, view) if finalizer in obj.metadata.finalizers]
-            history = StackHistory(inherited=bool(held), interrupted=not self._interrupted.isdisjoint(held))
+            history = StackHistory(has_earlier_leader=bool(held), interrupted=not self._interrupted.isdisjoint(held))
             self._stacks[key] = StackMemory(history)
         return self._stacks.get(key)

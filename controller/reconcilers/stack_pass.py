@@ -8,6 +8,7 @@ from controller import metrics
 from controller.environment import Pass
 from controller.reconcilers.reporting import Reporter
 from controller.reconcilers.source import Outcome, Source
+from controller.reconcilers.status_annotation import first_status, is_our_record
 from pkg.aws.errors import AwsError
 from pkg.building.context import WORKING, Build, Context, Standing
 from pkg.deploy.change import Change
@@ -63,10 +64,12 @@ class StackPass:
             view,
             partial(self._build, stack_id, memory, progress),
             memory.history,
-            partial(self._take_finalizers, stack_id),
+            partial(self._take_finalizers, stack_id, memory),
+            self._leave_record,
             partial(self._made, stack_id, memory, progress),
             audit=memory.audit_due,
             drifted=memory.drifted,
+            has_our_status=memory.history.is_ours or any(map(is_our_record, self.source.objects(stack_id, view))),
         )
         memory.audit_due = memory.drifted = False
         try:
@@ -94,23 +97,31 @@ class StackPass:
         progress.problems = list(build.problems)
         if build.stack != memory.settled:  # from here on, a change may be our own doing
             memory.settled = None
-        self.reporter.judged(stack_id, build, memory.objects)
+        self.reporter.judged(stack_id, build, memory.objects, inherited=not memory.history.is_ours)
         memory.objects = set(build.standings)
         return build
 
-    def _take_finalizers(self, stack_id: StackId, build: Build) -> dict[str, ApiError]:
+    def _take_finalizers(self, stack_id: StackId, memory: StackMemory, build: Build) -> dict[str, ApiError]:
         finalizer = self.source.finalizer(stack_id)
         refused = {}
         for obj, standing in build.standings.values():
             if standing in (*WORKING, Standing.BROKEN) and finalizer not in obj.metadata.finalizers:
+                # The first status comes in the same call, so `_leave_record` needs none.
+                is_first = self.source.annotates and memory.history.is_ours and standing in WORKING
+                status = first_status(obj) if is_first and not is_our_record(obj) else None
                 try:
-                    self.writer.add_finalizer(self.source.kind, obj, finalizer)
+                    self.writer.add_finalizer(self.source.kind, obj, finalizer, status)
                 except ApiError as error:
                     if error.transient and len(build.standings) == 1:
                         raise
                     if standing in WORKING:
                         refused[str(obj.ref)] = error
         return refused
+
+    def _leave_record(self, build: Build) -> None:
+        """A Gateway's record is its state ConfigMap."""
+        if self.source.annotates and (working := build.objects(*WORKING)):
+            self.reporter.leave_record(working)
 
     def _made(self, stack_id: StackId, memory: StackMemory, progress: _Progress, change: Change) -> None:
         progress.changes.append(change)
@@ -125,14 +136,14 @@ class StackPass:
         build = progress.build
         metrics.reconcile_failed(self.source.name, "deploy_model_error" if build else "build_model_error")
         objects = build.objects(*WORKING, Standing.LEAVING) if build else self.source.objects(stack_id, view)
-        self.reporter.failed(objects, error)
+        self.reporter.failed(objects, error, inherited=not memory.history.is_ours)
         memory.objects |= {obj.ref for obj in objects}
         fault = error if isinstance(error, ConfigError) else ConfigError(str(error), "It is tried again")
         progress.problems += [Problem(obj.ref, "deployment", fault.wrong, fault.remedy) for obj in objects]
 
     def _conclude(self, stack_id: StackId, memory: StackMemory, progress: _Progress, deployment: Deployment) -> Result:
         build = deployment.build
-        progress.problems += self.reporter.failures(deployment)
+        progress.problems += [*self.reporter.failures(deployment), *self.reporter.held(stack_id, deployment)]
         retry = MAX_BACKOFF if any(problem.blocking for problem in build.problems) else None
         again = soonest(build.requeue_after, retry, deployment.requeue_after)
         if self.deployer.dry_run:
@@ -141,7 +152,8 @@ class StackPass:
         memory.settled = build.stack if deployment.finished else None
         released = [obj for obj in build.objects(Standing.LEAVING) if deployment.may_release(str(obj.ref))]
         again = soonest(again, self.source.report(_outcome(stack_id, deployment, progress.problems, released)))
-        self.reporter.deployed(deployment)
+        if memory.history.is_ours:
+            self.reporter.deployed(deployment)
         failed = any(is_transient(failure.error) and not failure.cleanup for failure in deployment.failures)
         for obj in released:
             try:
@@ -161,4 +173,5 @@ def _outcome(stack_id: StackId, deployment: Deployment, problems: list[Problem],
     hidden = deployment.not_arrived | deployment.blocked | unserved.keys()
     addressed = [obj for obj in deployment.build.objects(*WORKING) if str(obj.ref) not in hidden]
     live = deployment.live or Stack(stack_id)
-    return Outcome(stack_id, deployment.build, live, addressed, problems, released, deployment.finished, unserved)
+    held = deployment.hold.fault if deployment.hold else None
+    return Outcome(stack_id, deployment.build, live, addressed, problems, released, deployment.finished, unserved, held)

@@ -13,6 +13,8 @@ RETAIN = _a("retain", s.BOOLEAN,
             "On an Ingress, Service or Gateway: deleting it deletes nothing in AWS. A namesake adopts it all.", "false")
 REPLACE = _a("replace-load-balancer", s.SCHEME,
              "On the same: the load balancer may be deleted, to get one of this scheme. The address changes.")
+ACCEPT_TAKEOVER = _a("accept-takeover", s.BOOLEAN,
+                     "On the same: what another controller deployed may be changed to what lbc builds.", "false")
 KEEP_OLD_RULES = _a("keep-old-rules-for", s.DURATION,
                     "On an Ingress that changes group: how long the old group serves it after its address has changed.",
                     "0")

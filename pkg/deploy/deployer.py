@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from pkg.aws.errors import AwsError
 from pkg.aws.recent import LONGEST_LAG
 from pkg.building.context import STAYING, Build, Context, Facts, Standing
+from pkg.deploy import takeover
 from pkg.deploy.change import Change, Verb
 from pkg.deploy.executor import Executor, Outcomes
 from pkg.deploy.failures import Failure, Failures
@@ -21,14 +22,17 @@ from pkg.deploy.observer import Observation, Observer
 from pkg.deploy.planner import Decision, PlanOptions, plan
 from pkg.deploy.quotas import Allowance, Limit
 from pkg.deploy.session import ApplySession
+from pkg.deploy.takeover import Hold
 from pkg.k8s.api import ApiError
+from pkg.k8s.core import Secret
+from pkg.k8s.meta import Object, Ref
 from pkg.model.problems import ConfigError
 from pkg.model.settings import Settings
-from pkg.model.stack import BACKEND_GROUP, LoadBalancer, Stack, StackId
-from pkg.model.state import State
+from pkg.model.stack import BACKEND_GROUP, Listener, LoadBalancer, Stack, StackId
+from pkg.model.state import Inheritance, State
 from pkg.runtime.priority import RequeueAfter
 from pkg.runtime.view import View
-from pkg.runtime.workers import soonest
+from pkg.runtime.workers import MAX_BACKOFF, soonest
 from pkg.runtime.writer import Writer
 
 _MOST_ROUNDS = 40  # then the key goes to the back of its queue
@@ -45,8 +49,9 @@ class StackHistory:
     waiting_since: float | None = None
     # An earlier leader has worked on it, and our first reads may lack its last writes. That matters when we let go of
     # something, and when it may have been in the middle of a change.
-    inherited: bool = False
+    has_earlier_leader: bool = False
     interrupted: bool = False
+    is_ours: bool = False  # there is a record that we deployed it, or nothing speaks against our doing so
 
 
 @dataclass(frozen=True)
@@ -57,9 +62,12 @@ class DeployRequest:
     history: StackHistory
     # Called before any write. Returns the objects that the API server would not give the finalizer.
     take_finalizers: Callable[[Build], Mapping[str, ApiError]]
+    # Called before the first AWS write, so that the next leader does not take the stack for another controller's.
+    leave_record: Callable[[Build], None]
     on_made: Callable[[Change], None]
     audit: bool = False
     drifted: bool = False  # a read elsewhere has shown that AWS is not as we think
+    has_our_status: bool = False  # one of its objects says that we have deployed it
 
 
 @dataclass
@@ -77,6 +85,7 @@ class Deployment:
     not_arrived: set[str] = field(default_factory=set)
     overdue: list[tuple[str, str]] = field(default_factory=list)
     has_leftovers: bool = False  # what nothing routes to is still to be deleted, or may yet come to light
+    hold: Hold | None = None  # by the takeover guard; in a dry run, the changes are shown all the same
     requeue_after: float | None = None
 
     def failures_of(self, owner: str) -> list[Failure]:
@@ -84,12 +93,14 @@ class Deployment:
 
     @property
     def finished(self) -> bool:
-        return not (self.waiting or self.failures or self.has_leftovers)
+        return not (self.waiting or self.failures or self.has_leftovers or self.hold)
 
     def may_release(self, owner: str) -> bool:
         """While others hold the finalizer, they see the last deletions through."""
         if self.build.stack is None:
             return True
+        if self.hold:
+            return False
         if not self.build.objects(*STAYING):
             return self.finished
         return self.unserved.isdisjoint((owner, ""))
@@ -128,9 +139,13 @@ class _Pass:
         self._overdue: dict[tuple[str, str], None] = {}
         self._postponed: dict[str, RequeueAfter] = {}
         self._updates: Counter[tuple[str, str]] = Counter()
+        self._hold: Hold | None = None
 
     def run(self) -> Deployment:
+        self._look_for_our_record()
         self._prepare()
+        if not self._history.is_ours and (held := self._guard_takeover()):
+            return held
         asked = self._build({})
         self._failures.begin_pass(partial(_asked_by_each, asked), self._clock.monotonic())
         build: Build | None = None if self._failures.set_aside else asked
@@ -148,16 +163,17 @@ class _Pass:
                 continue
             has_finalizers = True
             if build.stack is None:
-                self._store(
-                    replace(self._observer.states.get(self._live.id), members=build.members, departed=build.departed)
-                )
+                state = self._observer.states.get(self._live.id)
+                self._store(replace(state, members=build.members, departed=build.departed, inherited=None))
                 return self._conclude(Deployment(build))
-            decision = self._decide(build)
+            decision = self._decide(build, self._options)
             if decision is None:
                 continue
             if self._record_over_quota(decision, build):
                 build = None
                 continue
+            if decision.graph.changes and not self._deployer.dry_run:
+                self._request.leave_record(build)
             self._store(decision.state)
             self._overdue |= dict.fromkeys(decision.overdue)
             outcomes = self._execute(decision)
@@ -167,9 +183,53 @@ class _Pass:
                 return self._conclude(self._summary(build, decision, outcomes))
         raise RequeueAfter(0, "a long change goes on after the other stacks have had their turn")
 
-    def _build(self, set_aside: Mapping[str, bool]) -> Build:
+    def _look_for_our_record(self) -> None:
+        """Before any read of AWS, whose failure would be written into the objects' statuses."""
+        if not self._history.is_ours:
+            state = self._observer.states.get(self._live.id)
+            has_record = self._request.has_our_status or self._observer.states.exists(self._live.id)
+            self._history.is_ours = has_record and state.inherited is None
+
+    def _guard_takeover(self) -> Deployment | None:
+        """None if the pass is to go on."""
+        state = self._observer.states.get(self._live.id)
+        build, inheritance = self._build_inherited(state.inherited) if self._live.of(Listener) else (None, None)
+        if build and build.stack:
+            self._hold = self._compare_inherited(build)
+        if build is None or (build.stack and not self._hold):
+            self._history.is_ours = True
+            return None
+        if self._deployer.dry_run:
+            return None
+        self._store(replace(state, inherited=inheritance))
+        self._request.take_finalizers(build)
+        owners = {str(ref) for ref in build.standings}
+        deployment = Deployment(build, self._live.snapshot(), blocked=owners, hold=self._hold)
+        if self._hold and any(change.fault for change in self._hold.changes):
+            deployment.requeue_after = MAX_BACKOFF  # what could not be read may prove to be no difference
+        return deployment
+
+    def _build_inherited(self, before: Inheritance | None) -> tuple[Build | None, Inheritance]:
+        """No build if its user has accepted the takeover, or has edited what the stack is built from."""
+        view = self._request.view
+        seen: dict[Ref, Object] = {}
+        build = self._build({}, view.collecting(seen))
+        earlier = [Ref.parse(name) for name in before.inputs] if before else []
+        inputs = {ref: view.latest(ref) for ref in earlier if ref.kind != Secret.KIND} | seen
+        now = takeover.inheritance_of(build, inputs, before.since if before else self._clock.now())
+        is_edited = before and takeover.was_edited(before, now, build, inputs)
+        return None if is_edited or takeover.is_accepted(build, self._deployer.settings) else build, now
+
+    def _compare_inherited(self, build: Build) -> Hold | None:
+        assert build.stack
+        options = PlanOptions(self._deployer.settings, whole=True)
+        while (decision := self._decide(build, options)) is None:
+            self._observation.refresh()
+        return takeover.hold_for(decision.graph.changes, self._live.snapshot(), build.stack)
+
+    def _build(self, set_aside: Mapping[str, bool], view: View | None = None) -> Build:
         deployer, state = self._deployer, self._observer.states.get(self._live.id)
-        view, now = self._request.view, self._clock.now()
+        view, now = view or self._request.view, self._clock.now()
         return self._request.build(
             Context(deployer.settings, view, deployer.facts, state, now, not deployer.dry_run, set_aside)
         )
@@ -184,9 +244,9 @@ class _Pass:
             live.doubt(since=self._observer.inventory.loaded_at)
         history.interrupted = False
         is_due = live.reread_at is not None and now >= live.reread_at
-        if is_due and history.inherited and live.incomplete:
+        if is_due and history.has_earlier_leader and live.incomplete:
             self._observer.inventory.resurvey_once_settled()
-            history.inherited = False
+            history.has_earlier_leader = False
         live.stale |= self._request.audit or self._request.drifted or is_due or self._failures.blames_our_view(now)
         self._observation.refresh()
 
@@ -196,11 +256,11 @@ class _Pass:
             self._failures.refuse(owner, "add the finalizer", error)
         return bool(refused)
 
-    def _decide(self, build: Build) -> Decision | None:
+    def _decide(self, build: Build, options: PlanOptions) -> Decision | None:
         """None if the stack has to be read and built again first."""
         assert build.stack
         while not self._live.stale:
-            decision = plan(build, self._observation.observed(build.stack, self._history.limits), self._options)
+            decision = plan(build, self._observation.observed(build.stack, self._history.limits), options)
             if not decision.reads:
                 return decision
             self._observation.read(decision.reads)
@@ -308,10 +368,11 @@ class _Pass:
         deployment.live = live.snapshot()
         deployment.made = self._made
         deployment.failures = list(self._failures)
+        deployment.hold = self._hold
         if self._deployer.dry_run:
             return deployment
         leaving = deployment.build.objects(Standing.LEAVING)
-        if self._history.inherited and deployment.build.stack and leaving:
+        if self._history.has_earlier_leader and deployment.build.stack and leaving:
             self._doubt_first_reads()
         if live.incomplete and leaving:
             deployment.has_leftovers = True

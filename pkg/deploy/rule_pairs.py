@@ -31,9 +31,9 @@ def pair_rules(live: Sequence[Rule], wanted: Sequence[Rule]) -> Pairs:
         for index, rule in enumerate(wanted):
             equal = free.get(rule.identity, []) if index not in live_of else []
             fitting = (one for one in equal if not needs_same_actions or same_actions(live[one].actions, rule.actions))
-            if (place := next(fitting, None)) is not None:
-                live_of[index] = place
-                equal.remove(place)
+            if (match := next(fitting, None)) is not None:
+                live_of[index] = match
+                equal.remove(match)
     live_of = dict(sorted(live_of.items()))
     return Pairs(live_of, _longest_in_order(live_of))
 
@@ -44,7 +44,9 @@ def _same_action(live: Action, wanted: Action) -> bool:
         return sorted(live.targets) == sorted(wanted.targets) and live.sticky == wanted.sticky and same_time
     if isinstance(live, FixedResponse) and isinstance(wanted, FixedResponse):
         same_body = (live.message_body or "") == (wanted.message_body or "")
-        return live.status_code == wanted.status_code and same_body and wanted.content_type in (None, live.content_type)
+        # AWS may show a response that was given no content type as text/plain.
+        same_type = live.content_type in (wanted.content_type, wanted.content_type or "text/plain")
+        return live.status_code == wanted.status_code and same_body and same_type
     return live == wanted
 
 

@@ -45,6 +45,7 @@ class StateStore:
     def __init__(self, writer: Writer, namespace: str, cluster: str) -> None:
         self._writer, self._namespace, self._cluster = writer, namespace, cluster
         self._known: dict[StackId, State] = {}
+        self._unreadable: set[StackId] = set()
 
     def _key(self, stack_id: StackId) -> ObjectName:
         return ObjectName(self._namespace, config_map_name(self._cluster, stack_id))
@@ -53,6 +54,9 @@ class StateStore:
         if stack_id not in self._known:
             self._known[stack_id] = self._read(stack_id)
         return self._known[stack_id]
+
+    def exists(self, stack_id: StackId) -> bool:
+        return self.get(stack_id) != EMPTY_STATE or stack_id in self._unreadable
 
     def _read(self, stack_id: StackId) -> State:
         found = self._writer.get(CONFIG_MAP, self._key(stack_id))
@@ -64,6 +68,7 @@ class StateStore:
                 raise ValueError(f"its version is {state.version}")
         except (msgspec.DecodeError, ValueError) as error:
             log.warning("cannot read a state ConfigMap, and go on as if it were lost", name=found.key, error=error)
+            self._unreadable.add(stack_id)
             return EMPTY_STATE
         return state
 
@@ -102,3 +107,4 @@ class StateStore:
 
     def forget(self, stack_id: StackId) -> None:
         self._known.pop(stack_id, None)
+        self._unreadable.discard(stack_id)

@@ -18,9 +18,10 @@ from pkg.model.overlap import OverlapIndex
 from pkg.model.regexes import sample_of
 from pkg.model.routing import HEADER, HOST, METHOD, PATH, QUERY, SOURCE_IP, Condition, Rule
 from pkg.model.stack import Listener, Permission
-from pkg.model.traffic import Answer, TrafficModel
+from pkg.model.traffic import DEFAULT_PORTS, Answer, TrafficModel
 
 _WORD = "zq7"
+_ANY_HOST = f"{_WORD}.example"
 _OUTSIDERS = ("0.0.0.0/0", "::/0")
 _SCHEMES = {
     "HTTP": ("http",),
@@ -40,7 +41,7 @@ def distinguishing_requests(first: TrafficModel, second: TrafficModel) -> list[R
         sources = _sources(listeners, [*(first.permissions or ()), *(second.permissions or ())], port)
         schemes = {scheme for listener in listeners for scheme in _SCHEMES.get(listener.protocol, ("tcp",))}
         for scheme in sorted(schemes):
-            base = Request(f"{_WORD}.example", f"/{_WORD}", method=_unnamed_method(listeners), scheme=scheme, port=port)
+            base = Request(_ANY_HOST, f"/{_WORD}", method=_unnamed_method(listeners), scheme=scheme, port=port)
             admission = {
                 source: tuple(model.admits(dataclasses.replace(base, source=source)) for model in (first, second))
                 for source in sources
@@ -56,6 +57,21 @@ def differences(first: TrafficModel, second: TrafficModel) -> Iterator[tuple[Req
         before, after = first.answer(request), second.answer(request)
         if before != after:
             yield request, before, after
+
+
+def describe_request(request: Request) -> str:
+    """For a user. What stands for any text is shown as `*`."""
+    host = "*" if request.host == _ANY_HOST else request.host
+    port = "" if DEFAULT_PORTS.get(request.scheme) == request.port else f":{request.port}"
+    text = f"{request.scheme}://{host}{port}"
+    if request.scheme in DEFAULT_PORTS:
+        method = "" if request.method in ("GET", _WORD.upper()) else f"{request.method} "
+        query = f"?{request.query}" if request.query else ""
+        text = method + text + request.path + query
+        text += "".join(f" with {name}: {value}" for name, value in request.headers)
+    if request.source not in (None, "0.0.0.0", "::"):
+        text += f" from {request.source}"
+    return text.replace(_WORD, "*")
 
 
 def _shared_conditions(first: Listener, second: Listener) -> Iterator[tuple[Condition, ...]]:

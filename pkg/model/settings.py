@@ -71,6 +71,7 @@ class Settings:
     max_targets_per_target_group: int = 0
     quic_environment_variable_name: str = "AWS_LBC_QUIC_SERVER_ID"
     switch_timeout: float = 300
+    takeover: str = "hold"
 
     def enabled(self, gate: str) -> bool:
         return self.feature_gates.get(gate, GATES[gate].default)

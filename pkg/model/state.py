@@ -34,6 +34,14 @@ class MemberRecord(Stored, frozen=True):
     retained: bool = False
 
 
+class Inheritance(Stored, frozen=True):
+    """For a stack that another controller deployed: what it was built from when we last looked."""
+
+    since: float
+    stack: str  # a digest of what was built
+    inputs: dict[str, str] = {}  # by object: a digest of what its user wrote
+
+
 class State(Stored, frozen=True):
     version: int
     members: dict[str, MemberRecord] = {}
@@ -42,6 +50,7 @@ class State(Stored, frozen=True):
     shifting: dict[str, float] = {}  # a target group -> since when a rise of its weight waits
     arriving: dict[str, float] = {}  # a member from another group -> since when it waits for a healthy target
     departed: dict[str, float] = {}  # a member that moved on -> since when it shows its new address
+    inherited: Inheritance | None = None  # while the takeover guard holds the stack
 
 
 EMPTY_STATE = State(STATE_VERSION)

@@ -11,7 +11,7 @@ from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_list
 from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Inventory
-from pkg.aws.recent import RecentWrites, overlaid
+from pkg.aws.recent import LONGEST_LAG, RecentWrites, overlaid
 from pkg.k8s.bindings import BINDING
 from pkg.model.settings import Settings
 from pkg.model.stack import CLUSTER_TAG, LoadBalancer, SecurityGroup, StackId
@@ -51,6 +51,9 @@ class BackendGroup:
         self._claims: set[StackId] = set()
         self._group: SecurityGroup | None = None
         self._read = False
+        self._read_at = 0.0
+        self._attempted_at: float | None = None  # of the last creation that failed, and may have happened all the same
+        self._started_at = clock.monotonic()
         self._recent: RecentWrites[str, SecurityGroup] = RecentWrites(clock)
 
     def forget(self) -> None:
@@ -60,6 +63,7 @@ class BackendGroup:
     def _find(self) -> SecurityGroup | None:
         with self._lock, at_least(Priority.EDIT):
             if not self._read:
+                self._read_at = self._clock.monotonic()
                 wanted = {f"tag:{key}": (value,) for key, value in self._identity.items()}
                 found = lookups.security_groups(self._aws, self._settings.aws_vpc_id, {**wanted})
                 groups = overlaid({group.arn: group for group in found}, self._recent.current())
@@ -93,6 +97,7 @@ class BackendGroup:
                 return found
             name, tags = backend_group_name(self._settings.cluster_name), self._settings.default_tags | self._identity
             self._read = False  # should the answer be lost, the group is looked for again
+            self._attempted_at = self._clock.monotonic()
             created = self._aws.ec2(
                 "CreateSecurityGroup",
                 GroupName=name,
@@ -102,6 +107,7 @@ class BackendGroup:
             )
             self._group, self._read = SecurityGroup("", name, _DESCRIPTION, {}, tags, created["GroupId"]), True
             self._recent.note(self._group.arn, self._group)
+            self._attempted_at = None
             return self._group.arn
 
     def retag(self) -> None:
@@ -127,10 +133,20 @@ class BackendGroup:
         self._in_use_since = self._in_use_since or self._clock.monotonic()
         return self._clock.monotonic() - self._in_use_since < _IN_USE_PATIENCE
 
+    def _find_for_certain(self) -> SecurityGroup | None:
+        """A read may have lagged a creation whose answer we never had: our own, or the last leader's."""
+        settled_at = (self._attempted_at or self._started_at) + LONGEST_LAG
+        if self._group is None and self._read_at < settled_at:
+            self._read = False
+        group = self._find()
+        if group is None and self._attempted_at and self._read_at < settled_at:
+            raise RequeueAfter(1, "waiting to see whether the shared backend security group was created")
+        return group
+
     def release(self) -> None:
         """Delete the group if nothing uses it. Raises RequeueAfter while that cannot be known or done yet."""
         with self._lock:
-            if self._claims or self._settings.backend_security_group or (group := self._find()) is None:
+            if self._claims or self._settings.backend_security_group or (group := self._find_for_certain()) is None:
                 return
             balancers = (found for live in self._inventory.stacks() for found in live.of(LoadBalancer))
             if any(group.arn in balancer.security_groups for balancer in balancers):

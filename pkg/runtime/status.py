@@ -56,9 +56,13 @@ class Statuses:
             self._wishes.setdefault(key, {})[part] = _Wish(obj.metadata.uid, patch_for, strategic)
         self.workers.queue.add(key, priority)
 
+    def write_now(self, obj: Object) -> bool:
+        """Returns whether that succeeded. If not, the background writer tries again."""
+        return not self._write(f"{obj.KIND}:{obj.key}").failed
+
     def flush(self, obj: Object) -> None:
         """Write now, on this thread: for an object that we are about to let go of, and no successor would look at."""
-        if self._write(f"{obj.KIND}:{obj.key}").failed:
+        if not self.write_now(obj):
             raise RequeueAfter(1, f"the status of {obj.ref} is not written yet")
 
     def drop(self, obj: Object, part: str) -> None:

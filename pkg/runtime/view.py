@@ -8,11 +8,12 @@ caller that deals with such objects itself passes `partial=True`.
 """
 
 import contextlib
+import copy
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from pkg.k8s.meta import Kind, Object, T
+from pkg.k8s.meta import Kind, Object, Ref, T
 from pkg.k8s.names import ObjectName
 from pkg.model.problems import Undetermined
 from pkg.runtime.cache import Caches, intent_changed
@@ -37,34 +38,44 @@ def require_readable(*objects: Object) -> None:
 class View:
     def __init__(self, caches: Caches, fetch: Fetch, record: Callable[[Read], None] = lambda read: None) -> None:
         """`fetch` reads the kinds that have no cache, by name."""
-        self._caches, self._fetch, self._record = caches, fetch, record
+        self._caches = caches
+        self._fetch = fetch
+        self._record = record
+        self._seen: dict[Ref, Object] | None = None
+
+    def collecting(self, seen: dict[Ref, Object]) -> "View":
+        """The same view, which also puts each object that is read into `seen`."""
+        view = copy.copy(self)
+        view._seen = seen
+        return view
+
+    def latest(self, ref: Ref) -> Object | None:
+        """An object of any kind that has a cache. This read wakes nobody."""
+        return self._caches.find(ref)
+
+    def _checked(self, objects: list[T], partial: bool) -> list[T]:
+        if self._seen is not None:
+            self._seen.update((obj.ref, obj) for obj in objects)
+        if not partial:
+            require_readable(*objects)
+        return objects
 
     def get(self, kind: Kind[T], key: str, *, partial: bool = False) -> T | None:
         obj = self._get(kind, key)
-        if obj and not partial:
-            require_readable(obj)
-        return obj
+        return obj and self._checked([obj], partial)[0]
 
     def find(self, kind: Kind[T], index: str, value: str, *, partial: bool = False) -> list[T]:
-        objects = self._find(kind, index, value)
-        if not partial:
-            require_readable(*objects)
-        return objects
+        return self._checked(self._find(kind, index, value), partial)
 
     def all(self, kind: Kind[T], *, partial: bool = False) -> list[T]:
         self._record((kind, "*", ""))
-        objects = sorted(self._caches[kind].all(), key=lambda obj: obj.key)
-        if not partial:
-            require_readable(*objects)
-        return objects
+        return self._checked(sorted(self._caches[kind].all(), key=lambda obj: obj.key), partial)
 
     def fetch(self, kind: Kind[T], name: ObjectName) -> T | None:
         """Read an object of a kind that has no cache."""
         self._record((kind, "", str(name)))
         obj: T | None = self._fetch(kind, name)
-        if obj:
-            require_readable(obj)
-        return obj
+        return obj and self._checked([obj], partial=False)[0]
 
     def _get(self, kind: Kind[T], key: str) -> T | None:
         self._record((kind, "", key))

@@ -51,11 +51,12 @@ class Writer:
         if remaining := self._api.delete(kind, name, uid):
             self._written(kind, remaining)
 
-    def add_finalizer(self, kind: Kind[T], obj: T, finalizer: str) -> None:
-        """Add a finalizer. When this returns, the object cannot vanish before we have cleaned up."""
+    def add_finalizer(self, kind: Kind[T], obj: T, finalizer: str, annotations: dict[str, str] | None = None) -> None:
+        """When this returns, the object cannot vanish before we have cleaned up."""
         obj = self._newest(kind, obj)
+        more = {"annotations": annotations} if annotations else {}
         if finalizer not in obj.metadata.finalizers and (
-            obj.deleting or not self._set_finalizers(kind, obj, [*obj.metadata.finalizers, finalizer], {})
+            obj.deleting or not self._set_finalizers(kind, obj, [*obj.metadata.finalizers, finalizer], more)
         ):
             raise RequeueAfter(0.1, f"{obj.ref} is being deleted")
 

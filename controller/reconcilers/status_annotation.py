@@ -1,0 +1,66 @@
+"""The annotation `lbc/status`. docs/safety.md describes it."""
+
+import json
+
+from pkg.k8s.meta import STATUS_ANNOTATION, Json, Object
+
+STATUS_VERSION = 1
+_JUDGED = ("alb.ingress.kubernetes.io/", "service.beta.kubernetes.io/", "kubernetes.io/ingress.class", "lbc/")
+_MODULUS = 1_000_000_000_039
+_LONGEST_MESSAGE = 1000
+FIRST_MESSAGE = "waiting for its first deployment"
+
+
+def annotations_checksum(obj: Object) -> int:
+    """Simple enough for Argo CD's Lua to compute."""
+    judged = sorted(item for item in obj.metadata.annotations.items() if item[0].startswith(_JUDGED))
+    text = "".join(f"{key}={value}\n" for key, value in judged if key != STATUS_ANNOTATION)
+    return int.from_bytes(text.encode()) % _MODULUS
+
+
+def has_finalizer(obj: Object) -> bool:
+    return any(".k8s.aws/" in finalizer for finalizer in obj.metadata.finalizers)
+
+
+def status_text(obj: Object, reason: str, message: str = "", *, inherited: bool = False) -> str:
+    status: Json = {
+        "version": STATUS_VERSION,
+        "generation": obj.metadata.generation,
+        "annotations": annotations_checksum(obj),
+        "applied": reason == "Applied",
+        "reason": reason,
+    }
+    if inherited:
+        status["inherited"] = True
+    if message:
+        status["message"] = message[:_LONGEST_MESSAGE]
+    return json.dumps(status, separators=(",", ":"))
+
+
+def first_status(obj: Object) -> dict[str, str]:
+    return {STATUS_ANNOTATION: status_text(obj, "Switching", FIRST_MESSAGE)}
+
+
+def _stored(obj: Object) -> str:
+    return obj.metadata.annotations.get(STATUS_ANNOTATION, "")
+
+
+def has_reason(obj: Object, *reasons: str) -> bool:
+    return any(f'"reason":"{reason}"' in _stored(obj) for reason in reasons)
+
+
+def is_our_record(obj: Object) -> bool:
+    """Whether it says that we have deployed the object's stack, or were free to."""
+    return bool(_stored(obj)) and '"inherited":true' not in _stored(obj)
+
+
+def judged_already(obj: Object) -> bool:
+    """Whether an earlier leader, or upstream, seems to have dealt with the object as it is."""
+    if not _stored(obj) or obj.deleting:
+        return has_finalizer(obj) and not obj.deleting
+    return _stored(obj).startswith(status_text(obj, "").partition('"applied"')[0])
+
+
+def was_interrupted(obj: Object) -> bool:
+    """Whether an earlier leader may have been writing to AWS for it just now."""
+    return bool(_stored(obj)) and (not judged_already(obj) or has_reason(obj, "Switching"))
