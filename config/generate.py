@@ -50,6 +50,15 @@ def _schema_of(default: object, key: str = "") -> dict[str, Any]:
     return schema
 
 
+def _crds() -> str:
+    return "---\n".join(path.read_text() for path in sorted((CONFIG / "crds").glob("*.yaml")))
+
+
+def chart_crds() -> dict[Path, str]:
+    """A copy, because Flux drops symbolic links from a chart."""
+    return {CHART / "crds" / "crds.yaml": _HEADER + _crds()}
+
+
 def kustomize_base(helm: Path | str) -> dict[Path, str]:
     command = [str(helm), "template", _NAME, str(CHART), "--namespace=kube-system", "--values=-"]
     rendered = subprocess.run(command, input=json.dumps(_BASE_VALUES), stdout=subprocess.PIPE, text=True, check=True)
@@ -65,7 +74,7 @@ def kustomize_base(helm: Path | str) -> dict[Path, str]:
         "kustomization.yaml": yaml.safe_dump(kustomization, sort_keys=False),
         "controller.yaml": yaml.safe_dump_all(objects, sort_keys=False, width=120),
         # A copy, because Kustomize reads no file outside the base's folder.
-        "crds.yaml": "---\n".join(path.read_text() for path in sorted((CONFIG / "crds").glob("*.yaml"))),
+        "crds.yaml": _crds(),
     }
     return {CONFIG / "base" / name: _HEADER + text for name, text in files.items()}
 
@@ -92,7 +101,7 @@ def _write(files: dict[Path, str]) -> None:
 def main() -> None:
     helm = binaries.helm(CONFIG.parent / ".tools")
     # The schema comes first: Helm checks the values against it.
-    _write(values_schema() | iam_policies())
+    _write(values_schema() | iam_policies() | chart_crds())
     _write(kustomize_base(helm))
 
 

@@ -154,7 +154,8 @@ lookups:
 cross-account:
   - Sid: AssumeBindingRole
     Resource: ROLE_ARN
-    Action: [sts:AssumeRole]
+    # The session tags of EKS Pod Identity are transitive, and passing them on needs the second.
+    Action: [sts:AssumeRole, sts:TagSession]
 
 # For a shadow, in place of the controller's policy.
 read-only: [*read, *lookups]

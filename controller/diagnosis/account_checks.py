@@ -32,11 +32,11 @@ def subnets(pipeline: Pipeline) -> Iterator[Step]:
 
 def node_groups(pipeline: Pipeline) -> Iterator[Step]:
     nodes = [node for node in pipeline.caches[NODE].all() if node.instance_id]
-    guards = pipeline.interfaces.guards([Host(node) for node in nodes])
-    faults = {found.remedy: found for found in guards if isinstance(found, ConfigError)}
+    groups = pipeline.interfaces.groups_for_rules([Host(node) for node in nodes])
+    faults = {found.remedy: found for found in groups if isinstance(found, ConfigError)}
     yield from (broken(f"Node rules have no place: {fault.wrong}", fault.remedy) for fault in faults.values())
     if not faults:
-        named = ", ".join(sorted({str(found) for found in guards if found}))
+        named = ", ".join(sorted({str(found) for found in groups if found}))
         yield ok(f"Node rules go to {named or 'no group: there is no EC2 node'}")
 
 

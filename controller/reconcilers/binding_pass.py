@@ -16,13 +16,22 @@ from pkg.annotations.declaration import Reader
 from pkg.aws import lookups
 from pkg.aws.client import Aws
 from pkg.aws.errors import AwsError
-from pkg.aws.targets import Placement, TargetInventory, role_of
+from pkg.aws.targets import LONGEST_REGISTRATION, Placement, TargetInventory, role_of
 from pkg.backend import metrics as target_metrics
 from pkg.backend.gates import Gates
 from pkg.backend.ledger import Ledger
 from pkg.backend.needs import needs_of
 from pkg.backend.placing import Placer
-from pkg.backend.planner import LONGEST_HOLD, ObservedTargets, TargetPlan, Targets, needs_role, plan_targets, unwanted
+from pkg.backend.planner import (
+    LONGEST_HOLD,
+    ObservedTargets,
+    TargetPlan,
+    Targets,
+    is_registering,
+    needs_role,
+    plan_targets,
+    unwanted,
+)
 from pkg.backend.poller import GatePoller
 from pkg.backend.registration import Registrar
 from pkg.backend.resolver import Backend, BackendMissing, Resolution, resolve
@@ -86,6 +95,7 @@ class BindingMemory:
     debounce: float = 0
     seen: SeenTargets = field(default_factory=SeenTargets)
     holding_since: float | None = None
+    hold_began_at: float = 0  # unlike `holding_since`, it does not move while AWS registers the new targets
     ledger: Ledger | None = None
 
 
@@ -236,6 +246,10 @@ class BindingPass:
             health=self._services.targets.health(self._aws, memory.arn) if superseded else {},
             held_for=None if memory.holding_since is None else self._clock.monotonic() - memory.holding_since,
         )
+        now = self._clock.monotonic()
+        if memory.holding_since and is_registering(observed) and now < memory.hold_began_at + LONGEST_REGISTRATION:
+            memory.holding_since = now
+            observed = dataclasses.replace(observed, held_for=0)
         if needs_role(observed):
             observed = dataclasses.replace(observed, role=role_of(self._aws, memory.arn))
         return observed, superseded
@@ -301,7 +315,8 @@ class BindingPass:
     def _note_hold(self, plan: TargetPlan) -> None:
         memory = self._memory
         if plan.held:
-            memory.holding_since = memory.holding_since or self._clock.monotonic()
+            if memory.holding_since is None:
+                memory.holding_since = memory.hold_began_at = self._clock.monotonic()
             self._again = soonest(self._again, _HOLD_POLL)
         else:
             memory.holding_since = None

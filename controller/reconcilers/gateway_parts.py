@@ -93,11 +93,11 @@ class GatewayParts:
                 kind, obj, "gone", lambda now: status if orphaned and "listeners" in now.status else None
             )
         elif not isinstance(obj, GatewayClass):
-            self._guard(kind, obj, f"gateway.k8s.aws/{kind.plural}", view)
+            self._keep_while_in_use(kind, obj, f"gateway.k8s.aws/{kind.plural}", view)
             if isinstance(obj, RuleConfiguration):
                 self._judge_rule_configuration(kind, obj, view)
         elif obj.spec.controller_name in self._controllers:
-            self._guard(kind, obj, "gateway.k8s.aws/gatewayclass", view)
+            self._keep_while_in_use(kind, obj, "gateway.k8s.aws/gatewayclass", view)
             self._judge_class(obj, view)
 
     def _has_gone(self, ref: ParentRef, namespace: str, view: View) -> bool:
@@ -130,7 +130,7 @@ class GatewayParts:
                 parents.append(entry)
         return {"parents": parents}
 
-    def _guard(self, kind: Kind[Any], obj: Object, finalizer: str, view: View) -> None:
+    def _keep_while_in_use(self, kind: Kind[Any], obj: Object, finalizer: str, view: View) -> None:
         """A class or configuration stays for as long as something uses it."""
         if not obj.deleting:
             self._writer.add_finalizer(kind, obj, finalizer)

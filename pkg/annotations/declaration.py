@@ -135,6 +135,7 @@ class Reader:
         self.owner = owner
         self.problems = problems
         self._sources = sources or (owner,)
+        self._is_lenient = False
         self._readings: dict[tuple[Annotation[Any], str], Reading[Any]] = {}
 
     def under(self, *sources: Object) -> "Reader":
@@ -146,6 +147,18 @@ class Reader:
         reader = copy.copy(self)
         reader.problems = problems
         return reader
+
+    def lenient(self, is_lenient: bool = True) -> "Reader":
+        """For a setting that has no effect here: a malformed value is then only a warning."""
+        reader = copy.copy(self)
+        reader._is_lenient = is_lenient
+        return reader
+
+    def warn_if_set(self, why_idle: str, *annotations: Annotation[Any]) -> None:
+        for annotation in annotations:
+            source = self._source(annotation.key())
+            if source and source.metadata.annotations[annotation.key()]:
+                self.warn(annotation, f"it has no effect, since {why_idle}", "Change that, or remove it")
 
     def _source(self, key: str) -> Object | None:
         return next((source for source in self._sources if key in source.metadata.annotations), None)
@@ -180,10 +193,11 @@ class Reader:
             self._readings[annotation, text] = annotation.read(text)
         reading: Reading[V] = self._readings[annotation, text]
         if reading.wrong:
-            self.error(annotation, reading.wrong, f"Give {annotation.syntax.accepts}".replace("`", ""), parameter)
+            report = self.warn if self._is_lenient else self.error
+            report(annotation, reading.wrong, f"Give {annotation.syntax.accepts}".replace("`", ""), parameter)
         elif reading.ignored:
             names = ", ".join(name[:_SHOWN] for name in reading.ignored)
-            self.warn(annotation, f"the key {names} is unknown", "Correct or remove it", parameter)
+            self.warn(annotation, f"the key {names} is unknown, or has no effect", "Correct or remove it", parameter)
         return reading.value
 
     def get_or(self, annotation: Annotation[V], default: V, parameter: str = "") -> V:

@@ -23,15 +23,25 @@ def _fold(value: Any, shape: inspect.Type, unknown: list[str]) -> Any:
     """Spell the keys as `shape` does, and note those that it lacks."""
     if isinstance(shape, inspect.UnionType):
         shape = shape.types[0]
-    if isinstance(shape, inspect.CollectionType) and isinstance(value, list):
-        _require(len(value) <= MOST_ITEMS, f"a list has more than {MOST_ITEMS} items")
-        return [_fold(item, shape.item_type, unknown) for item in value]
+    if isinstance(shape, inspect.CollectionType) and isinstance(value, list | None):
+        _require(len(value or ()) <= MOST_ITEMS, f"a list has more than {MOST_ITEMS} items")
+        return [_fold(item, shape.item_type, unknown) for item in value or () if item is not None]
     if not (isinstance(shape, inspect.StructType) and isinstance(value, dict)):
         return value
     fields = {found.encode_name.lower(): found for found in shape.fields}
-    unknown += [key for key in value if key.lower() not in fields]
-    known = ((fields.get(key.lower()), item) for key, item in value.items())
-    return {found.encode_name: _fold(item, found.type, unknown) for found, item in known if found and item is not None}
+    given = {key.lower(): item for key, item in value.items() if item is not None}
+    for key in _idle_blocks(shape.cls, given):
+        del fields[key]
+    unknown += [key for key, item in value.items() if key.lower() not in fields and item not in (None, {})]
+    return {
+        fields[key].encode_name: _fold(item, fields[key].type, unknown) for key, item in given.items() if key in fields
+    }
+
+
+def _idle_blocks(kind: type, given: dict[str, Any]) -> list[str]:
+    """Where one key chooses among blocks, the other blocks may hold anything."""
+    selector, blocks = _CHOICES.get(kind, ("", {}))
+    return [block.lower() for choice, block in blocks.items() if choice != given.get(selector)]
 
 
 def document(kind: type[V], accepts: str, check: Callable[[V], object] = lambda value: None) -> Syntax[V]:
@@ -252,6 +262,14 @@ class MutualTlsDocument(Struct, frozen=True):
         _require(self.mode == "verify" or options == (None,) * 3, f"the mode {self.mode} takes no options")
 
 
+_CHOICES: dict[type, tuple[str, dict[str, str]]] = {
+    ActionDocument: (
+        "type",
+        {"forward": "forwardConfig", "redirect": "redirectConfig", "fixed-response": "fixedResponseConfig"},
+    ),
+    ConditionDocument: ("field", _CONDITION_CONFIGS),
+    TransformDocument: ("type", {"url-rewrite": "urlRewriteConfig", "host-header-rewrite": "hostHeaderRewriteConfig"}),
+}
 _LISTEN_ENTRIES = document(tuple[dict[Literal["HTTP", "HTTPS"], int], ...], '[{"HTTP": 80}, {"HTTPS": 443}]')
 
 

@@ -24,6 +24,7 @@ from pkg.runtime.fence import Fence, NotLeader
 V = TypeVar("V")
 _CURSORS = {"NextMarker": "Marker", "NextToken": "NextToken", "PaginationToken": "PaginationToken"}
 _ROLES_KEPT = 64
+MOST_FILTER_VALUES = 199  # EC2 takes 200 over all the filters of a call, and one may be the VPC
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -94,6 +95,8 @@ class Aws:
             return reply
         except (botocore.exceptions.ClientError, botocore.exceptions.BotoCoreError, ResponseParserError) as cause:
             error = _translate(service, operation, cause)
+            if isinstance(cause, botocore.exceptions.NoCredentialsError):
+                self._clients.forget(service)
             raise error from None
         finally:
             self._local.call = outer

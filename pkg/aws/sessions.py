@@ -2,6 +2,7 @@
 
 import functools
 import os
+import ssl
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -68,6 +69,8 @@ class Clients:
             core.register_component("credential_provider", CredentialResolver([_Refreshing(credentials)]))
         self._session = boto3.Session(botocore_session=core)
         core.register_component("data_loader", _shared_models(core.get_config_variable("data_path")))
+        # botocore would trust only its own bundle, and so not a proxy whose CA has been added to the system's.
+        self._ca_bundle = core.get_config_variable("ca_bundle") or ssl.get_default_verify_paths().cafile
         self._lock = threading.Lock()
         self._clients: dict[str, Any] = {}
 
@@ -77,6 +80,10 @@ class Clients:
                 if service not in self._clients:
                     self._clients[service] = self._create(service)
         return self._clients[service]
+
+    def forget(self, service: str) -> None:
+        """A client that was made while there were no credentials never looks for them again."""
+        self._clients.pop(service, None)
 
     def _create(self, service: str) -> Any:
         connection = self._connection
@@ -92,7 +99,8 @@ class Clients:
         # Shield Advanced has one endpoint for all regions of the standard partition.
         region = "us-east-1" if service == "shield" else connection.region
         create: Any = self._session.client
-        client = create(service, region_name=region, endpoint_url=connection.endpoints.get(service), config=config)
+        endpoint = connection.endpoints.get(service)
+        client = create(service, region_name=region, endpoint_url=endpoint, config=config, verify=self._ca_bundle)
         for event, hook in self._hooks.items():
             client.meta.events.register(event, hook)
         return client

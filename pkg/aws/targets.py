@@ -17,6 +17,7 @@ from pkg.model.stack import Target
 from pkg.runtime.clock import Clock
 
 BATCH = 200
+LONGEST_REGISTRATION = 300.0  # an NLB takes three to five minutes before it even checks a new target
 
 
 class Placement(NamedTuple):
@@ -36,6 +37,10 @@ class Health(NamedTuple):
     def healthy(self) -> bool:
         """A group whose health checks are switched off, as a Lambda function's can be, sends to all its targets."""
         return self.state == "healthy" or self.reason == "Target.HealthCheckDisabled"
+
+    @property
+    def registering(self) -> bool:
+        return self.reason == "Elb.RegistrationInProgress"
 
     @property
     def draining(self) -> bool:

@@ -28,15 +28,15 @@ def needs_of(binding: Binding, targets: Mapping[Target, Backend], interfaces: In
         return needs
     hosts = [Host(b.node, t.id, b.pod.has_own_interface) if b.pod else Host(b.node) for t, b in targets.items()]
     seen: set[tuple[str, object]] = set()
-    for (target, backend), guard in zip(targets.items(), interfaces.guards(hosts), strict=True):
-        if isinstance(guard, ConfigError):
-            needs.faults[str(guard)] = guard
-        elif guard and (shape := (guard, (target.port, backend.pod and backend.pod.ports))) not in seen:
+    for (target, backend), group in zip(targets.items(), interfaces.groups_for_rules(hosts), strict=True):
+        if isinstance(group, ConfigError):
+            needs.faults[str(group)] = group
+        elif group and (shape := (group, (target.port, backend.pod and backend.pod.ports))) not in seen:
             seen.add(shape)
             permissions = list(_permissions(binding, backend.pod, needs))
-            needs.rules.update((guard, permission) for permission in permissions)
+            needs.rules.update((group, permission) for permission in permissions)
             if binding.stack and backend.pod:
-                needs.transitional.update((guard, permission) for permission in _moved(permissions, target.port))
+                needs.transitional.update((group, permission) for permission in _moved(permissions, target.port))
     return needs
 
 
@@ -51,7 +51,7 @@ def _moved(permissions: Sequence[Permission], port: int) -> list[Permission]:
 def _permissions(binding: Binding, pod: Pod | None, needs: Needs) -> Iterator[Permission]:
     for rule in binding.spec.networking.ingress if binding.spec.networking else ():
         for peer in rule.peers:
-            for port in rule.ports or (NetworkPort(),):
+            for port in rule.ports:
                 try:
                     yield Permission((port.protocol or "TCP").lower(), *_range(port, pod), _source(peer))
                 except ConfigError as fault:

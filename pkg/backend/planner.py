@@ -84,6 +84,13 @@ def plan_targets(observed: ObservedTargets) -> TargetPlan:
     )
 
 
+def is_registering(observed: ObservedTargets) -> bool:
+    """Until AWS checks a new target, it has had no chance to become healthy."""
+    return any(
+        target in observed.health and observed.health[target].registering for target in observed.resolution.targets
+    )
+
+
 def _old_ones_serve_alone(observed: ObservedTargets) -> bool:
     healthy = {target for target, health in observed.health.items() if health.healthy}
     return not healthy.isdisjoint(observed.superseded) and healthy.isdisjoint(observed.resolution.selected())

@@ -93,10 +93,14 @@ class SecurityGroupChoice:
         source = next((group for group in (BACKEND_GROUP, reference(MANAGED_GROUP)) if group in groups), None)
         return SecurityGroupChoice(groups, source)
 
+    @property
+    def is_managed(self) -> bool:
+        return reference(MANAGED_GROUP) in self.groups
+
     def managed(self, name: str, permissions: dict[Permission, str], tags: dict[str, str]) -> tuple[SecurityGroup, ...]:
         """The group that we make, unless the user has named others."""
         group = SecurityGroup(MANAGED_GROUP, name, "[k8s] Managed SecurityGroup for LoadBalancer", permissions, tags)
-        return (group,) if reference(MANAGED_GROUP) in self.groups else ()
+        return (group,) if self.is_managed else ()
 
 
 def choose_security_groups(

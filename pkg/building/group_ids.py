@@ -6,10 +6,12 @@ Ingress `shop-api` with Service `web`. Whoever has that id in AWS keeps it. The 
 
 import hashlib
 
+from msgspec.structs import replace
+
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.meta import Ref
 from pkg.k8s.names import shortened
-from pkg.model.stack import Stack
+from pkg.model.stack import Stack, TargetGroup
 from pkg.runtime.view import View
 
 _LONGEST_TAG_VALUE = 256
@@ -28,6 +30,23 @@ class GroupIds:
             if f"-{binding.spec.service_ref.name}:" in group_id:
                 self._services.setdefault(group_id, set()).add(binding.service_key)
         self._given: dict[str, tuple[str, ...]] = {}
+        self._live_by_name = {group.name: group for group in live.target_groups}
+        self._by_chosen_name: dict[str, TargetGroup] = {}
+
+    def sharing_its_name(self, group: TargetGroup) -> TargetGroup:
+        """Groups with one chosen name and the same settings are one group. It keeps its id when its first user goes."""
+        if not (group.name_is_chosen and group.binding):
+            return group
+        service = f"{group.binding.namespace}/{group.binding.spec.service_ref.name}"
+        shared_id = group.id
+        live = self._live_by_name.get(group.name)
+        if live and service in self._services.get(live.id, ()) and live.can_be(replace(group, id=live.id)):
+            has_same_port = live.id.rpartition(":")[2] == group.id.rpartition(":")[2]
+            shared_id = live.id if has_same_port else group.id
+        if shared_id != group.id and group.id in self._live_ids:  # it has had one of its own, which serves
+            return group
+        first = self._by_chosen_name.setdefault(group.name, replace(group, id=shared_id))
+        return replace(group, id=first.id) if replace(group, id=first.id, owner=first.owner) == first else group
 
     def assign(self, usual_id: str, owner: str, backend: Ref, variant: str = "") -> str:
         """`variant` tells apart groups of one owner and backend that cannot be one, as for two protocols."""

@@ -11,6 +11,7 @@ from pkg.model.settings import Settings
 from pkg.model.stack import Stack
 
 _MOST_VALUES, _LONGEST_VALUE, _MOST_GROUPS, _LONGEST_BODY = 5, 128, 5, 1024
+_MOST_WILDCARDS = 5
 NEAR_QUOTA = 0.9
 MOST_TARGET_GROUPS = 500  # of one object
 MOST_RULES = 1000  # of one object, over all its ports: ten times AWS's default quota for a load balancer
@@ -34,6 +35,10 @@ def check_value_count(conditions: Sequence[Condition]) -> None:
 
 def condition_faults(conditions: Sequence[Condition]) -> Iterator[ConfigError]:
     check_value_count(conditions)
+    texts = [value for found in conditions for value in found.values]
+    texts += [text or "" for found in conditions for pair in found.pairs for text in (pair.key, pair.value)]
+    if (wildcards := sum(text.count("*") + text.count("?") for text in texts)) > _MOST_WILDCARDS:
+        yield ConfigError(f"the rule has {wildcards} wildcards, and AWS allows {_MOST_WILDCARDS}", "Use fewer")
     for field in (HOST, PATH, METHOD, SOURCE_IP):
         if sum(found.field == field for found in conditions) > 1:
             yield ConfigError(f"the rule has several {field} conditions", "Put the values into one")
@@ -55,6 +60,8 @@ def action_faults(settings: Settings, actions: Actions, protocol: str) -> Iterat
             yield ConfigError(f"it forwards to {len(groups)} target groups", f"AWS allows {_MOST_GROUPS}: remove some")
         if len(groups) > 1 and not settings.enabled("WeightedTargetGroups"):
             yield ConfigError("the feature gate WeightedTargetGroups is off", "Forward to one target group")
+        if len(groups) > 1 and "QUIC" in protocol:
+            yield ConfigError("a QUIC listener takes no weights", "Forward to one target group")
         if len(set(groups)) < len(groups):
             yield ConfigError("it names a target group twice", "Name it once, with the sum of the weights")
         if last.sticky and not last.sticky_seconds and protocol.startswith("HTTP"):

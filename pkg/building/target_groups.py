@@ -22,7 +22,7 @@ from pkg.k8s.meta import LabelSelector
 from pkg.model.network import Subnet
 from pkg.model.problems import ConfigError
 from pkg.model.settings import Settings
-from pkg.model.stack import BindingTemplate, Stack, StackId, TargetGroup
+from pkg.model.stack import BindingTemplate, HealthCheck, Stack, StackId, TargetGroup
 
 TRAFFIC_PORT = "traffic-port"
 PRESERVE_CLIENT_IP = "preserve_client_ip.enabled"
@@ -80,8 +80,18 @@ def check_port(service: Service, wanted: str, target_type: str) -> str:
     return str(found)
 
 
+def local_check(port: str) -> HealthCheck:
+    """For `externalTrafficPolicy: Local`: kube-proxy says at this port whether its node has a pod of the Service."""
+    return HealthCheck(
+        "HTTP", port, interval=10, timeout=6, healthy_threshold=2, unhealthy_threshold=2, path="/healthz"
+    )
+
+
 def address_family(service: Service, balancer_address_type: str) -> str:
-    if "IPv6" not in service.spec.ip_families:
+    spec = service.spec
+    # The API server gives a headless Service with no selector both families, whatever the cluster has.
+    is_guess = spec.cluster_ip == "None" and not spec.selector and len(spec.ip_families) > 1
+    if "IPv6" not in spec.ip_families or (is_guess and balancer_address_type == "ipv4"):
         return "ipv4"
     if balancer_address_type == "ipv4":
         raise ConfigError(f"{service.ref} has IPv6 addresses, and the load balancer has none", "Make it dualstack")

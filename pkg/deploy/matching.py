@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pkg.deploy.observed import Observed
 from pkg.k8s.bindings import BindingSpec, GroupPeer, Networking, Peer
-from pkg.model.routing import Actions, Forward, Redirect, Weighted
+from pkg.model.routing import Actions, Forward, Redirect, Weighted, targets_of
 from pkg.model.stack import BACKEND_GROUP, Listener, LoadBalancer, Stack, Target, TargetGroup, reference
 
 Arns = Mapping[str, str]  # by reference
@@ -96,6 +96,8 @@ def _bind_balancer(
             rules=tuple(replace(rule, actions=resolve_actions(rule.actions, arns)) for rule in listener.rules),
         )
         old = existing.get(listener.port)
+        if old and balancer.type == "network":
+            listener = _with_weight_as_shown(listener, old)
         if old and (
             old.protocol == listener.protocol or all(_suits_any_protocol(one, versions) for one in (old, listener))
         ):
@@ -109,6 +111,14 @@ def _bind_balancer(
         security_groups=tuple(sorted({arns.get(group, group) for group in balancer.security_groups})),
         listeners=tuple(map(bound, balancer.listeners)),
     )
+
+
+def _with_weight_as_shown(wanted: Listener, live: Listener) -> Listener:
+    """An NLB does not show the weight of a forward's only group, so that weight is no difference."""
+    forward, shown = wanted.default_actions[-1], targets_of(live.default_actions)
+    if isinstance(forward, Forward) and len(forward.targets) == 1 and shown == (Weighted(forward.targets[0].group),):
+        return replace(wanted, default_actions=(replace(forward, targets=shown),))
+    return wanted
 
 
 def _suits_any_protocol(listener: Listener, versions: Mapping[str, str | None]) -> bool:

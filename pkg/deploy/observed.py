@@ -21,6 +21,7 @@ class GroupHealth:
     ready: bool = False  # a target of its own is healthy
     failing: bool = False  # a target of its own is unhealthy
     registered: bool = False  # a target of its own is
+    registering: bool = False  # AWS has not begun to check them yet, which takes an NLB minutes
     unused: bool = False  # AWS checks none of them
     expects_targets: bool = True  # false if its Service has no ready endpoint
     draining: bool = False

@@ -54,6 +54,7 @@ class Observer:
             ready=any(state.healthy for state in own),
             failing=any(state.state == "unhealthy" for state in own),
             registered=bool(own),
+            registering=bool(own) and all(state.registering for state in own),
             unused=bool(own) and all(state.state == "unused" for state in own),
             expects_targets=bool(selected or own) or (binding is None and arn in live),
             draining=any(state.draining for state in health.values()),

@@ -81,7 +81,7 @@ class Readiness:
             return None
         can_be_checked = group in self._attached or (attachment is Attachment.NONE and not is_reference(group))
         since = 0.0
-        if can_be_checked and (known is None or group in self._bound):
+        if can_be_checked and (known is None or group in self._bound) and not health.registering:
             since = self._observed.state.warming.get(self.name_of(group)) or self._observed.now
         waited = self._observed.now - since if since else 0
         if on_nlb and health.unused and waited >= _UNCHECKED_SECONDS:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from pkg.building.roster import LiveRules, Roster, building_member
 from pkg.gateway.attachment import Link, Slot, Survey, is_granted
-from pkg.gateway.balancer import Site
+from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.configuration import Fault
 from pkg.gateway.flavours import ALB
 from pkg.gateway.isolation import Isolation
@@ -22,10 +22,10 @@ from pkg.runtime.view import require_readable
 
 
 class Assembly:
-    def __init__(self, site: Site, survey: Survey) -> None:
-        self._site = site
+    def __init__(self, setup: BalancerSetup, survey: Survey) -> None:
+        self._setup = setup
         self._survey = survey
-        self._roster = Roster(site.context, site.live)
+        self._roster = Roster(setup.context, setup.live)
         self._slots: dict[int, list[Slot]] = {}
         every_slot: dict[int, list[Slot]] = {}
         for slot in survey.slots:
@@ -36,7 +36,7 @@ class Assembly:
         self._listeners: dict[int, Listener] = {}
         self._closed_to_new_rules: set[int] = set()
         for port, slots in sorted(self._slots.items()):
-            with site.problems.at(site.gateway.ref, site.configuration.field("listenerConfigurations")):
+            with setup.problems.at(setup.gateway.ref, setup.configuration.field("listenerConfigurations")):
                 self._add_listener(port, slots)
         self._routes_on: dict[int, list[str]] = {port: [] for port in self._listeners}  # oldest first
         self._ports_of: dict[str, list[int]] = {owner: [] for owner in survey.links}
@@ -52,23 +52,23 @@ class Assembly:
 
     def _add_listener(self, port: int, slots: list[Slot]) -> None:
         live = self._roster.live_listeners.get(port)
-        listener = build_listener(self._site, slots, live)
+        listener = build_listener(self._setup, slots, live)
         if listener is None:
             return
-        if lacks_client_validation(self._site, listener):
+        if lacks_client_validation(self._setup, listener):
             if live is None or live.protocol != listener.protocol:
                 for slot in slots:
                     slot.fault = NO_CLIENT_VALIDATION
                 return
             wrong = f"{NO_CLIENT_VALIDATION.wrong}, so port {port} keeps the routes that it has and gets no others"
-            self._site.problems.warn(self._site.gateway.ref, "spec.tls.frontend", wrong, NO_CLIENT_VALIDATION.remedy)
+            self._setup.problems.warn(self._setup.gateway.ref, "spec.tls.frontend", wrong, NO_CLIENT_VALIDATION.remedy)
             listener = replace(listener, mutual_tls=None)
             self._closed_to_new_rules.add(port)
         self._listeners[port] = listener
 
     def _add_route(self, link: Link) -> None:
         owner, roster = link.owner, self._roster
-        if owner not in self._site.context.set_aside:
+        if owner not in self._setup.context.set_aside:
             try:
                 with building_member(link.route.ref):
                     require_readable(link.route)
@@ -78,18 +78,18 @@ class Assembly:
                 link.refusal = Fault("UnsupportedValue", fault.wrong, fault.remedy)
         if self._ports_of[owner]:
             # The Gateway's own record says that the routes' records were complete when it was written.
-            known = str(self._site.gateway.ref) in roster.records and not roster.has_unrecorded_rules
+            known = str(self._setup.gateway.ref) in roster.records and not roster.has_unrecorded_rules
             roster.freeze(owner, may_have_deployed=bool(roster.live_listeners) and not known)
 
     def _part(self, link: Link) -> Part:
-        builder = RouteBuilder(self._site, link)
+        builder = RouteBuilder(self._setup, link)
         ports = self._ports_of[link.owner]
         for port in sorted(ports, key=lambda port: self._is_second_choice(link, port)):
             listener, slots = self._listeners[port], self._slots[port]
-            if self._site.flavour is ALB:
+            if self._setup.flavour is ALB:
                 builder.add_rules(listener, self._hostnames(link, port))
             elif (first := self._routes_on[port][0]) == link.owner:
-                builder.add_forward(listener, settings_for(self._site, slots)[1].target_group_stickiness)
+                builder.add_forward(listener, settings_for(self._setup, slots)[1].target_group_stickiness)
             else:
                 link.notes.append(f"an NLB has one route for each port, and the older {first} has port {port}")
         if not ports and None in link.parents.values():
@@ -108,18 +108,23 @@ class Assembly:
         return hostnames
 
     def stack(self) -> Stack:
-        site = self._site
-        complete = self._with_rules if site.flavour is ALB else self._with_forward
+        setup = self._setup
+        complete = self._with_rules if setup.flavour is ALB else self._with_forward
         routed = [listener for port, listener in self._listeners.items() if self._routes_on[port]]
         listeners = tuple(filter(None, map(complete, routed)))
-        groups = tuple(group for part in self.parts.values() for group in part.groups.values())
+        by_id: dict[str, TargetGroup] = {}
+        for part in self.parts.values():
+            by_id |= {group_id: group for group_id, group in part.groups.items() if group_id not in by_id}
+        groups = tuple(by_id.values())
         self._warn_of_shared_names(groups)
-        security_groups = site.security_groups([slot for slot in self._survey.slots if not slot.fault])
-        unprotected = (site.balancer.attributes or {}).get(DELETION_PROTECTION) == "false"
-        return Stack(site.live.id, (replace(site.balancer, listeners=listeners),), groups, security_groups, unprotected)
+        security_groups = setup.security_groups([slot for slot in self._survey.slots if not slot.fault])
+        unprotected = (setup.balancer.attributes or {}).get(DELETION_PROTECTION) == "false"
+        return Stack(
+            setup.live.id, (replace(setup.balancer, listeners=listeners),), groups, security_groups, unprotected
+        )
 
     def _warn_of_shared_names(self, groups: Sequence[TargetGroup]) -> None:
-        live_ids = {group.name: group.id for group in self._site.live.target_groups}
+        live_ids = {group.name: group.id for group in self._setup.live.target_groups}
         holders = {group.name: group.id for group in reversed(groups)}
         holders |= {group.name: group.id for group in groups if live_ids.get(group.name) == group.id}
         for group in groups:
@@ -146,7 +151,7 @@ class Assembly:
                     f"port {port} gets no new rule: {NO_CLIENT_VALIDATION.wrong}"
                 )
             ranked = [(rank, rule) for rank, rule in ranked if rule.identity in serving]
-        gateway = str(self._site.gateway.ref)
+        gateway = str(self._setup.gateway.ref)
         guards = self._isolation[port].guards([rule for _, rule in ranked], listener.tags, gateway)
         self._guards[port] = [rule for _, rule in guards]
         rules = [rule for _, rule in sorted([*ranked, *guards], key=lambda entry: entry[0])]
@@ -161,13 +166,13 @@ class Assembly:
         return any(self._isolation[port].may_serve(slot, hostname_of(rule)) for slot in slots)
 
     def _has_lost_a_grant(self, owner: str, actions: Actions) -> bool:
-        view, route = self._site.context.view, self._survey.links[owner].route
+        view, route = self._setup.context.view, self._survey.links[owner].route
         bindings = (binding for arn in groups_of(actions) for binding in view.find(BINDING, "arn", arn, partial=True))
         try:
             return not all(
                 is_granted(route, "", "Service", binding.namespace, binding.spec.service_ref.name, view)
                 for binding in bindings
-                if binding.stack == str(self._site.live.id)
+                if binding.stack == str(self._setup.live.id)
             )
         except Undetermined:
             return False
@@ -204,5 +209,5 @@ class Assembly:
                 for port, rules in self._guards.items()
                 if rules
             }
-            records[str(self._site.gateway.ref)] = MemberRecord(listeners=guards)
+            records[str(self._setup.gateway.ref)] = MemberRecord(listeners=guards)
         return records

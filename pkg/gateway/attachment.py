@@ -16,6 +16,7 @@ from pkg.k8s.gateway import (
     Namespaces,
     ParentRef,
     Route,
+    names_group,
 )
 from pkg.k8s.meta import Object, Ref
 from pkg.model.settings import Settings
@@ -114,7 +115,7 @@ def _admits(namespaces: Namespaces, default: str, own: str, other: str, view: Vi
 
 def _slot(parent: Gateway | ListenerSet, spec: ListenerSpec, flavour: Flavour, earlier: list[Slot]) -> Slot:
     asked, possible = spec.allowed_routes.kinds, [kind.name for kind in flavour.routes]
-    kinds = tuple(kind.kind for kind in asked if kind.group == GROUP and kind.kind in possible)
+    kinds = tuple(kind.kind for kind in asked if names_group(kind.group, GROUP) and kind.kind in possible)
     slot = Slot(parent, spec, kinds if asked else flavour.protocols.get(spec.protocol, ()))
     sharing = [other for other in earlier if other.spec.port == spec.port and not other.fault]
     if len(kinds) < len(asked):

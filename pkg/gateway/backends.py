@@ -9,12 +9,12 @@ from pkg.building.names import resource_name
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.building.target_groups import outside_group
 from pkg.gateway.attachment import Link, is_granted
-from pkg.gateway.balancer import Site
+from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.configuration import Fault, attributes, group_settings
 from pkg.gateway.flavours import ALB
 from pkg.k8s.bindings import without_reserved_keys
 from pkg.k8s.core import SERVICE, Service, ServicePort
-from pkg.k8s.gateway import GATEWAY, GROUP, BackendRef
+from pkg.k8s.gateway import GATEWAY, GROUP, BackendRef, names_group
 from pkg.k8s.gateway_settings import CheckSettings, GroupSettings, GroupSpec
 from pkg.k8s.meta import Ref
 from pkg.model.problems import ConfigError, Problems, Undetermined
@@ -27,8 +27,8 @@ _HEAVIEST = 999
 class Backends:
     """Those of one route. Other faults than a reference that leads nowhere are raised."""
 
-    def __init__(self, site: Site, link: Link) -> None:
-        self._site, self._link, self._route, self._view = site, link, link.route, site.context.view
+    def __init__(self, setup: BalancerSetup, link: Link) -> None:
+        self._setup, self._link, self._route, self._view = setup, link, link.route, setup.context.view
         self.groups: dict[str, TargetGroup] = {}
 
     def weighted(self, refs: Sequence[BackendRef], protocol: str) -> tuple[Weighted, ...]:
@@ -49,18 +49,18 @@ class Backends:
     def _group(self, ref: BackendRef, protocol: str) -> str:
         if ref.kind == "TargetGroupName":
             try:
-                arn = self._site.context.facts.target_group_arn(ref.name)
+                arn = self._setup.context.facts.target_group_arn(ref.name)
             except Undetermined:
                 raise
             except ConfigError as missing:
                 raise Fault("BackendNotFound", missing.wrong, "Correct the name") from None
             try:
-                return outside_group(self._site.context, arn, self._route.namespace)
+                return outside_group(self._setup.context, arn, self._route.namespace)
             except ConfigError as foreign:
                 raise Fault("RefNotPermitted", foreign.wrong, foreign.remedy) from None
         namespace, group = ref.namespace or self._route.namespace, GROUP if ref.kind == "Gateway" else ""
         key = f"{namespace}/{ref.name}"
-        if ref.kind not in ("Service", "Gateway") or ref.group not in ("", group):
+        if ref.kind not in ("Service", "Gateway") or not names_group(ref.group, group):
             raise Fault(
                 "InvalidKind", f"a {ref.kind} cannot be a backend", "Name a Service, a Gateway or a TargetGroupName"
             )
@@ -71,10 +71,11 @@ class Backends:
                 "RefNotPermitted", f"nothing lets it use the {ref.kind} {key}", f"Add a ReferenceGrant in {namespace}"
             )
         built = self._chained(key, ref.port, protocol) if group else self._service(key, ref.port, protocol)
+        built = self._setup.group_ids.sharing_its_name(built)
         return reference(self.groups.setdefault(built.id, built).id)
 
     def _service(self, key: str, number: int, protocol: str) -> TargetGroup:
-        site, service = self._site, self._view.get(SERVICE, key)
+        setup, service = self._setup, self._view.get(SERVICE, key)
         port = service and service.port(number, "UDP" if protocol in ("UDP", "QUIC") else "TCP")
         if not service or not port:
             raise Fault(
@@ -82,37 +83,42 @@ class Backends:
                 f"there is no Service {key} with the port {number}",
                 "Create it, or correct the reference",
             )
-        settings = site.context.settings
-        given = group_settings(service.ref, self._route, site.configuration.groups, self._view)
+        settings = setup.context.settings
+        given = group_settings(service.ref, self._route, setup.configuration.groups, self._view)
         target_type = given.target_type or settings.default_target_type
-        local = (target_type, service.spec.external_traffic_policy) == ("instance", "Local") and site.flavour is not ALB
+        local = (target_type, service.spec.external_traffic_policy) == (
+            "instance",
+            "Local",
+        ) and setup.flavour is not ALB
         group = self._described(
             service.ref, given, protocol, target_type, port, shared.group_port(settings, service, port, target_type)
         )
-        check = _health_check(
-            group, given.health_check_config or CheckSettings(), service.spec.health_check_node_port * local
-        )
+        given_check = given.health_check_config or CheckSettings()
+        local_port = given_check.health_check_port or str(service.spec.health_check_node_port or "")
+        check = _health_check(group, given_check, local_port if local else "")
         group = replace(
             group,
             health_check=replace(check, port=shared.check_port(service, check.port, target_type)),
-            ip_address_type=shared.address_family(service, site.balancer.ip_address_type),
+            ip_address_type=shared.address_family(service, setup.balancer.ip_address_type),
         )
-        if given.target_control_port or given.ip_address_type not in (None, group.ip_address_type):
-            self._link.notes.append(f"targetControlPort and ipAddressType have no effect on the target group of {key}")
+        if given.ip_address_type not in (None, group.ip_address_type):
+            self._link.notes.append(f"ipAddressType has no effect: the target group of {key} follows its Service")
+        if given.target_control_port:
+            self._link.notes.append(f"targetControlPort has no effect on the target group of {key}, as with upstream")
         return self._bound(group, service, port, given)
 
     def _bound(self, group: TargetGroup, service: Service, port: ServicePort, given: GroupSettings) -> TargetGroup:
-        site, target_port = self._site, shared.target_port(port, group.target_type)
-        if site.guard.groups:
-            networking = shared.networking_by_port(site.context.settings, site.guard.source, group, target_port)
+        setup, target_port = self._setup, shared.target_port(port, group.target_type)
+        if setup.security.groups:
+            networking = shared.networking_by_port(setup.context.settings, setup.security.source, group, target_port)
         else:
             clients = shared.Clients(
-                site.balancer.scheme, site.subnets, site.source_ranges or (), checks_apart_from_udp=True
+                setup.balancer.scheme, setup.subnets, setup.source_ranges or (), checks_apart_from_udp=True
             )
-            networking = shared.unguarded_networking(site.context, site.live, group, target_port, clients)
-        multi_cluster, extras = bool(given.enable_multi_cluster), site.gateway.spec.infrastructure
+            networking = shared.unguarded_networking(setup.context, setup.live, group, target_port, clients)
+        multi_cluster, extras = bool(given.enable_multi_cluster), setup.gateway.spec.infrastructure
         binding = shared.binding_for(
-            site.context.settings, group, service, port.port, networking, given.node_selector, multi_cluster
+            setup.context.settings, group, service, port.port, networking, given.node_selector, multi_cluster
         )
         labels, annotations = without_reserved_keys(extras.labels), without_reserved_keys(extras.annotations)
         return replace(group, binding=replace(binding, labels=labels, annotations=annotations))
@@ -120,7 +126,7 @@ class Backends:
     def _chained(self, key: str, port: int, protocol: str) -> TargetGroup:
         gateway = self._view.get(GATEWAY, key)
         arn = gateway.balancer_arn if gateway and not gateway.deleting else None
-        if self._site.flavour is ALB:
+        if self._setup.flavour is ALB:
             raise Fault("InvalidKind", "only an NLB can have a Gateway as its backend", "Name a Service")
         if gateway and not gateway.deleting and not arn:
             raise ConfigError(f"the Gateway {key} has no load balancer yet", "Wait for it to be programmed")
@@ -131,7 +137,7 @@ class Backends:
         backend = Ref(GATEWAY.name, key)
         given = group_settings(backend, self._route, GroupSpec(), self._view)
         group = self._described(backend, given, protocol, "alb", ServicePort(port, target_port=port), port)
-        check = _health_check(group, given.health_check_config or CheckSettings(), 0)
+        check = _health_check(group, given.health_check_config or CheckSettings(), "")
         check = check if check.port == shared.TRAFFIC_PORT else replace(check, port=str(port))
         return replace(group, health_check=check, balancer_targets=(Target(arn, port),))
 
@@ -139,11 +145,11 @@ class Backends:
         self, backend: Ref, given: GroupSettings, listener: str, target_type: str, port: ServicePort, number: int
     ) -> TargetGroup:
         """All but the health check, and what only a Service has."""
-        site, route, settings, key = self._site, self._route, self._site.context.settings, backend.key
+        setup, route, settings, key = self._setup, self._route, self._setup.context.settings, backend.key
         protocol, version = self._protocol(given, listener), self._version(given, listener, port)
         known_as, names = (
             port.target_port or port.port,
-            [*site.gateway.key.split("/"), route.namespace, route.name, route.KIND],
+            [*setup.gateway.key.split("/"), route.namespace, route.name, route.KIND],
         )
         hashed = [settings.cluster_name, *names, *key.split("/"), number if target_type == "instance" else known_as]
         problems = Problems()
@@ -153,9 +159,9 @@ class Backends:
             if problem.blocking:
                 raise ConfigError(wrong, problem.remedy)
             self._link.notes.append(wrong)
-        usual_id = f"{site.gateway.key}:{route.namespace}-{route.name}:{route.KIND}-{key.replace('/', '-')}:{known_as}"
+        usual_id = f"{setup.gateway.key}:{route.namespace}-{route.name}:{route.KIND}-{key.replace('/', '-')}:{known_as}"
         return TargetGroup(
-            id=site.group_ids.assign(usual_id, self._link.owner, backend, f"{protocol} {version}"),
+            id=setup.group_ids.assign(usual_id, self._link.owner, backend, f"{protocol} {version}"),
             name_is_chosen=bool(given.target_group_name),
             name=given.target_group_name
             or resource_name(route.key, *hashed, target_type, protocol, version or "", given.target_control_port or ""),
@@ -187,13 +193,13 @@ class Backends:
         return given.protocol_version or ("GRPC" if self._route.KIND == "GRPCRoute" else by_backend)
 
 
-def _health_check(group: TargetGroup, given: CheckSettings, local_port: int) -> HealthCheck:
+def _health_check(group: TargetGroup, given: CheckSettings, local_port: str) -> HealthCheck:
     """`local_port` is the port at which a node says whether it has pods, if only such nodes are to get traffic."""
     grpc = group.protocol_version == "GRPC"
     by_group = group.protocol if group.protocol_version else "HTTP" if group.target_type == "alb" else "TCP"
     base = replace(group.health_check, protocol=by_group, path="/AWS.ALB/healthcheck" if grpc else "/")
     if local_port:
-        base = HealthCheck("HTTP", str(local_port), 10, 6, 2, 2, "/healthz")
+        base = shared.local_check(local_port)
     protocol = given.health_check_protocol or base.protocol
     return HealthCheck(
         protocol=protocol,

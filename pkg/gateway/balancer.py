@@ -29,7 +29,7 @@ _REMOVED: dict[str, Any] = {"wafv2_acl": "", "shield": False, "capacity": 0}
 
 
 @dataclass(frozen=True)
-class Site:
+class BalancerSetup:
     """A load balancer without its listeners, and all that they depend on."""
 
     context: Context
@@ -40,7 +40,7 @@ class Site:
     problems: Problems
     balancer: LoadBalancer
     subnets: tuple[Subnet, ...]
-    guard: SecurityGroupChoice
+    security: SecurityGroupChoice
     source_ranges: tuple[str, ...] | None
     group_ids: GroupIds
 
@@ -57,19 +57,19 @@ class Site:
                 protocol, slot.spec.port, sources, self.balancer.ip_address_type, bool(spec.enable_icmp)
             )
         hashed = self.context.settings.cluster_name, gateway.name, gateway.namespace, gateway.metadata.uid
-        return self.guard.managed(resource_name(gateway.key, *hashed), permissions, self.balancer.tags)
+        return self.security.managed(resource_name(gateway.key, *hashed), permissions, self.balancer.tags)
 
 
-def build_site(
+def build_setup(
     context: Context, flavour: Flavour, gateway: Gateway, found: Configuration, live: Stack, problems: Problems
-) -> Site:
+) -> BalancerSetup:
     settings, spec, existing, ref = context.settings, found.balancer, live.balancer(), gateway.ref
     scheme, address_type = spec.scheme or settings.default_load_balancer_scheme, spec.ip_address_type or "ipv4"
     with problems.at(ref, found.field("scheme")):
         balancers.check_replacement(existing, scheme, [gateway])
     subnets: tuple[Subnet, ...] = ()
     mappings: tuple[SubnetMapping, ...] = ()
-    listed, guard, ranges = spec.load_balancer_subnets or (), SecurityGroupChoice(), None
+    listed, security, ranges = spec.load_balancer_subnets or (), SecurityGroupChoice(), None
     with problems.at(ref, found.field("loadBalancerSubnets")):
         names = _column(listed, "identifier")
         tags = None if names else spec.load_balancer_subnets_selector or None
@@ -79,17 +79,22 @@ def build_site(
     bare = existing is not None and existing.scheme == scheme and not existing.security_groups
     with problems.at(ref, found.field("securityGroups")):
         if not (flavour is NLB and (spec.disable_security_group or bare)):
-            guard = balancers.choose_security_groups(
+            security = balancers.choose_security_groups(
                 context, spec.security_groups, bool(spec.manage_backend_security_group_rules)
             )
         elif existing and existing.scheme == scheme and not bare:
             raise ConfigError(
                 "the NLB has security groups, and AWS cannot take away the last", "Remove disableSecurityGroup"
             )
+    has_own_groups = bool(security.groups) and not security.is_managed
+    report = problems.warn if has_own_groups else problems.error
+    if has_own_groups and (spec.source_ranges or spec.security_group_prefixes):
+        wrong = "with these groups, sourceRanges and securityGroupPrefixes have no effect"
+        problems.warn(ref, found.field("securityGroups"), wrong, "Put those sources in them")
     try:
         ranges = None if spec.source_ranges is None else tuple(map(parse_cidr, spec.source_ranges))
     except ValueError as error:
-        problems.error(ref, found.field("sourceRanges"), str(error), "Give one such as 192.0.2.0/24")
+        report(ref, found.field("sourceRanges"), str(error), "Give one such as 192.0.2.0/24")
     balancer = LoadBalancer(
         id=MAIN_BALANCER,
         name=spec.load_balancer_name or resource_name(gateway.key, settings.cluster_name, gateway.metadata.uid, scheme),
@@ -99,15 +104,17 @@ def build_site(
         scheme=scheme,
         ip_address_type=address_type,
         subnets=mappings,
-        security_groups=guard.groups,
+        security_groups=security.groups,
         attributes=attributes(spec.load_balancer_attributes),
         tags=with_defaults(settings, checked_tags(settings, spec.tags, ref, found.field("tags"), problems)),
         **_by_type(flavour, gateway, found, problems),
     )
     if stray := [text for text in spec.security_group_prefixes or () if not text.startswith("pl-")]:
-        problems.error(ref, found.field("securityGroupPrefixes"), f"{stray[0][:60]!r} is no prefix list", "Give its id")
+        report(ref, found.field("securityGroupPrefixes"), f"{stray[0][:60]!r} is no prefix list", "Give its id")
     group_ids = GroupIds(live, context.view)
-    return Site(context, flavour, gateway, found, live, problems, balancer, subnets, guard, ranges, group_ids)
+    return BalancerSetup(
+        context, flavour, gateway, found, live, problems, balancer, subnets, security, ranges, group_ids
+    )
 
 
 def _by_type(flavour: Flavour, gateway: Gateway, found: Configuration, problems: Problems) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pkg.building.context import Build, Context, Standing
 from pkg.building.review import review
 from pkg.gateway.assembly import Assembly
 from pkg.gateway.attachment import Survey, survey
-from pkg.gateway.balancer import build_site
+from pkg.gateway.balancer import build_setup
 from pkg.gateway.configuration import Fault, attributes, configuration_at, merged_configuration
 from pkg.gateway.flavours import Flavour
 from pkg.k8s.bindings import without_reserved_keys
@@ -57,8 +57,8 @@ def build_gateway(gateway: Gateway, flavour: Flavour, context: Context) -> Gatew
             build.reason = fault.reason
         problems.errors(gateway.ref, "spec", [fault])
     else:
-        site = build_site(context, flavour, gateway, configuration, context.facts.existing(stack_id), problems)
-        assembly = Assembly(site, build.survey)
+        setup = build_setup(context, flavour, gateway, configuration, context.facts.existing(stack_id), problems)
+        assembly = Assembly(setup, build.survey)
         if not problems.blocking:
             build.stack = review(context, assembly.stack(), [gateway], problems)
             build.members = assembly.records()

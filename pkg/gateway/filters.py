@@ -1,5 +1,6 @@
 """A route rule's filters: redirects, rewrites, and the ListenerRuleConfiguration that adds AWS's own actions."""
 
+import re
 from collections.abc import Iterator
 
 import msgspec
@@ -86,12 +87,16 @@ def transforms_for(rule: RouteRule, match: Match) -> tuple[Transform, ...]:
     for found in rule.filters:
         rewrite, redirect = found.url_rewrite, found.request_redirect
         path = rewrite.path if rewrite else PathChange(None, redirect.path.replace_prefix_match if redirect else None)
+        if re.search(r"\$[0-9{]", path.replace_full_path or path.replace_prefix_match or ""):
+            raise ConfigError("an ALB would read the $ in the new path as a group's number", "Write it as %24")
         if path.replace_full_path is not None:
             transforms.append(Transform("url-rewrite", (Rewrite("^([^?]*)", path.replace_full_path),)))
         elif (prefix := path.replace_prefix_match) is not None:
             # The second group is the slash after the prefix, which is kept unless the replacement brings its own.
             replacement = (prefix or "/") if not prefix or prefix.endswith("/") else f"{prefix}$2"
-            transforms.append(Transform("url-rewrite", (Rewrite(f"(^{match.path.value}(/)?)", replacement),)))
+            # A dot may stay as it is: the rule's condition has already matched the prefix as plain text.
+            stem = re.sub(r"[$()*+\[\]]", r"\\\g<0>", match.path.value.removesuffix("/"))
+            transforms.append(Transform("url-rewrite", (Rewrite(f"(^{stem}(/)?)", replacement),)))
         if rewrite and rewrite.hostname:
             transforms.append(Transform("host-header-rewrite", (Rewrite(".*", rewrite.hostname),)))
     return tuple(transforms)

@@ -89,7 +89,7 @@ def _header(header: TextMatch) -> Condition:
 
 
 def _query(parameter: TextMatch) -> Condition:
-    if parameter.type == _REGEX_TYPE:
+    if parameter.type == _REGEX_TYPE and not re.fullmatch(r"[\w-]+", parameter.value):  # else it matches only itself
         raise ConfigError(
             f"an ALB cannot match the query parameter {parameter.name} by a regular expression", "Use Exact"
         )

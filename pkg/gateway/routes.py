@@ -8,13 +8,13 @@ from pkg.building.tags import checked_tags, with_defaults
 from pkg.gateway import filters
 from pkg.gateway.attachment import Link
 from pkg.gateway.backends import Backends
-from pkg.gateway.balancer import Site
+from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.configuration import Fault
 from pkg.gateway.matches import Rank, conditions_for
 from pkg.k8s.gateway import Match, RouteRule
 from pkg.k8s.gateway_settings import RuleSpec
 from pkg.model.problems import ConfigError, Problems
-from pkg.model.routing import SOURCE_IP, Action, Condition, FixedResponse, Forward, Rule, text_response
+from pkg.model.routing import SOURCE_IP, Action, Condition, FixedResponse, Forward, Rule, Weighted, text_response
 from pkg.model.stack import Listener, TargetGroup
 
 
@@ -28,14 +28,14 @@ class Part:
 class RouteBuilder:
     """Raises ConfigError for a route that cannot be served as it is written."""
 
-    def __init__(self, site: Site, link: Link) -> None:
-        self._site, self._link, self._route = site, link, link.route
-        self._backends = Backends(site, link)
+    def __init__(self, setup: BalancerSetup, link: Link) -> None:
+        self._setup, self._link, self._route = setup, link, link.route
+        self._backends = Backends(setup, link)
         self.part = Part(groups=self._backends.groups)
 
     def check_references(self) -> None:
         """For a route that gets no traffic, whose status must still say whether its backends exist."""
-        backends = Backends(self._site, self._link)
+        backends = Backends(self._setup, self._link)
         for rule in self._route.spec.rules:
             backends.weighted(rule.backend_refs, "HTTP" if self._route.KIND in ("HTTPRoute", "GRPCRoute") else "TCP")
 
@@ -43,8 +43,10 @@ class RouteBuilder:
         targets = self._backends.weighted(
             [ref for rule in self._route.spec.rules for ref in rule.backend_refs], listener.protocol
         )
+        if "QUIC" in listener.protocol and len(targets) == 1:  # such a forward takes no weight
+            targets = (Weighted(targets[0].group),)
         forward = self.part.forwards[listener.port] = Forward(targets, sticky) if targets else None
-        for fault in action_faults(self._site.context.settings, (forward,), listener.protocol) if forward else ():
+        for fault in action_faults(self._setup.context.settings, (forward,), listener.protocol) if forward else ():
             raise fault
 
     def add_rules(self, listener: Listener, hostnames: set[str]) -> None:
@@ -58,7 +60,7 @@ class RouteBuilder:
                 raise ConfigError(f"in spec.rules[{number}], {fault.wrong}", fault.remedy) from None
 
     def _rules(self, rule: RouteRule, protocol: str, hostnames: list[str]) -> list[tuple[Rank, Rule]]:
-        context, namespace = self._site.context, self._route.namespace
+        context, namespace = self._setup.context, self._route.namespace
         self._link.notes += [
             f"{part} cannot be done by an ALB, and has no effect" for part in filters.ignored_parts(rule)
         ]

@@ -1,5 +1,7 @@
 """Putting a group's stack together from its working members, and from what its frozen members have in AWS."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from pkg.annotations import alb
@@ -17,9 +19,10 @@ from pkg.ingress.member import Member
 from pkg.ingress.owners import owners_of_settings
 from pkg.ingress.redirects import loops, without_useless
 from pkg.ingress.rules import ListenerPart, Part, build_part
+from pkg.k8s.meta import Ref
 from pkg.model.problems import ConfigError
 from pkg.model.routing import Rule
-from pkg.model.stack import DELETION_PROTECTION, Listener, LoadBalancer, Permission, Stack
+from pkg.model.stack import DELETION_PROTECTION, Listener, LoadBalancer, Permission, Stack, TargetGroup, reference
 from pkg.model.state import DEFAULT_ACTION, ListenerRecord, MemberRecord
 
 _GROUP_SETTINGS = alb.SECURITY_GROUPS.name, alb.MANAGE_NODE_RULES.name
@@ -94,9 +97,10 @@ class Assembly:
         if not ports:
             return Stack(self._live.id, unprotected=unprotected)
         main = replace(self._balancer, listeners=tuple(self._listener(*item) for item in sorted(ports.items())))
-        self._warn_of_dropped_redirects(main)
+        self._warn_of_dropped_rules(main)
         balancers = [main]
         groups = [group for member in self._members for group in self.parts[member.owner].groups.values()]
+        self._check_protocol_versions(main, groups)
         if self.claims.get(alb.FRONTEND):
             objects = [member.ingress for member in self._working]
             frontend, its_groups = build_frontend(self._context, self._live, self.claims, main, objects)
@@ -178,17 +182,34 @@ class Assembly:
         owners = {arn: owner for owner, part in reversed(parts.items()) for arn in part.certificates}
         return replace(listener, certificate=default, extra_certificates=tuple(extra), owners=listener.owners | owners)
 
-    def _warn_of_dropped_redirects(self, main: LoadBalancer) -> None:
-        """A redirect that loops on one listener is meant for another. One that loops on all is a mistake."""
+    def _check_protocol_versions(self, main: LoadBalancer, groups: Sequence[TargetGroup]) -> None:
+        """Only now is it known which rules a redirect takes off the HTTP listeners."""
+        plain = {
+            arn for listener in main.listeners if listener.protocol == "HTTP" for arn in listener.forwarded_groups()
+        }
+        for group in groups:
+            if group.protocol_version != "HTTP1" and reference(group.id) in plain and group.binding:
+                service = group.binding.spec.service_ref.name
+                wrong = f"the {group.protocol_version} backend {service} needs an HTTPS listener"
+                remedy = "Listen on HTTPS alone, or add ssl-redirect"
+                self.parts[group.owner].problems.error(Ref.parse(group.owner), "spec.rules", wrong, remedy)
+
+    def _warn_of_dropped_rules(self, main: LoadBalancer) -> None:
+        """A rule that is useless on one listener is meant for another. One that is on none is a mistake."""
         deployed = {(rule.owner, rule.identity) for listener in main.listeners for rule in listener.rules}
         for member in self._working:
-            part = self.parts[member.owner]
+            part, ref = self.parts[member.owner], member.ingress.ref
+            if "HTTPS" not in member.ports.values() and alb.SSL_REDIRECT.name in self._asked.values:
+                wrong = "the group redirects all HTTP to HTTPS, so none of this Ingress's rules is served"
+                part.problems.warn(ref, member.reader.field(alb.LISTEN_PORTS), wrong, "Add an HTTPS port")
             for port, listener in part.listeners.items():
-                for rule in listener.rules:
-                    if (member.owner, rule.identity) not in deployed and loops(rule, port, member.ports[port]):
+                for rule in (rule for rule in listener.rules if (member.owner, rule.identity) not in deployed):
+                    if loops(rule, port, member.ports[port]):
                         wrong = f"the redirect for {rule.describe()} may lead back to itself, so it is left out"
-                        remedy = "Redirect to another host, path, port or protocol"
-                        part.problems.warn(member.ingress.ref, "spec.rules", wrong, remedy)
+                        part.problems.warn(ref, "spec.rules", wrong, "Redirect to another host, path, port or protocol")
+                    else:
+                        wrong = f"an earlier redirect takes all requests for {rule.describe()}, so that is left out"
+                        part.problems.warn(ref, "spec.rules", wrong, "Change the order, or narrow the redirect")
 
     def records(self, stack: Stack) -> dict[str, MemberRecord]:
         main = stack.balancer()

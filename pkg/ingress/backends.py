@@ -59,7 +59,7 @@ def build_target_group(frame: Frame, member: Member, reader: Reader, service: Se
     networking = shared.alb_networking(
         settings, frame.node_rule_source, group, shared.target_port(service_port, target_type)
     )
-    nodes = shared.selecting(both.value(alb.NODE_LABELS))
+    nodes = shared.selecting(both.lenient(target_type == "ip").value(alb.NODE_LABELS))
     multi_cluster = reader.value(alb.MULTI_CLUSTER) or on_service.value(alb.MULTI_CLUSTER)
     return replace(group, binding=shared.binding_for(settings, group, service, port, networking, nodes, multi_cluster))
 

@@ -30,7 +30,7 @@ def build_balancer(
     with blaming(alb.SUBNETS.name):
         subnets = balancers.choose_subnets(context, request, live.balancer())
     with blaming(alb.SECURITY_GROUPS.name):
-        guard = balancers.choose_security_groups(
+        security = balancers.choose_security_groups(
             context, claims.get(alb.SECURITY_GROUPS), claims.get(alb.MANAGE_NODE_RULES)
         )
     waf = claims.get(alb.WAF_ID)
@@ -42,7 +42,7 @@ def build_balancer(
         scheme=scheme,
         ip_address_type=address_type,
         subnets=balancers.mappings(subnets),
-        security_groups=guard.groups,
+        security_groups=security.groups,
         attributes=each(claims.values, alb.ATTRIBUTES.name),
         tags=with_defaults(settings, each(claims.values, alb.TAGS.name)),
         ipam_pool=claims.get(alb.IPAM_POOL),
@@ -52,7 +52,7 @@ def build_balancer(
         waf_acl="" if waf == "none" else waf,
         shield=claims.get(alb.SHIELD),
     )
-    return balancer, guard
+    return balancer, security
 
 
 def _wafv2_acl(context: Context, claims: Claims) -> str | None:

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from pkg.annotations.declaration import Annotation
@@ -84,7 +84,9 @@ class Claims:
 
 
 def conflicts(
-    claimants: Mapping[str, Mapping[str, Any]], in_force: Mapping[str, Mapping[str, Any]]
+    claimants: Mapping[str, Mapping[str, Any]],
+    in_force: Mapping[str, Mapping[str, Any]],
+    is_idle: Callable[[str], object],
 ) -> Iterator[tuple[str, str, ConfigError]]:
     """Yields the owner, the key and the fault. A value that is in force wins; after it, the first claimant's."""
     overridden = {
@@ -98,6 +100,7 @@ def conflicts(
     for owner, claims in claimants.items():
         contested = [key for key in claims if key not in overridden and not key.startswith(BY_CLASS)]
         lost = [key for key in contested if key in winners and not same(winners[key][1], claims[key])]
+        lost = [key for key in lost if not is_idle(key)]
         for key in lost:
             yield owner, key, _conflict(key, claims[key], *winners[key])
         if not lost:  # a member that has lost something gets no say in the rest

@@ -77,7 +77,8 @@ def unknown_condition(reader: Reader, backend: str) -> ConfigError | None:
 
 
 def conditions_for(reader: Reader, host: str, path: Path, annotated: Sequence[Condition]) -> tuple[Condition, ...]:
-    own = [Condition(HOST, (host,) if host else ()), _path_condition(path, reader.value(alb.REGEX_PATHS))]
+    is_regex = reader.lenient(not path.path or path.path_type in ("Exact", "Prefix")).value(alb.REGEX_PATHS)
+    own = [Condition(HOST, (host,) if host else ()), _path_condition(path, is_regex)]
     found = [*own, *annotated]
     others = [condition for condition in found if condition.field not in (HOST, PATH)]
     return (*others, *_joined(HOST, found), *_joined(PATH, found)) or (Condition(PATH, ("/*",)),)

@@ -1,6 +1,10 @@
 """Building a group: who is in it, who is at fault, and what the others get all the same."""
 
+import itertools
+from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from pkg.annotations import alb, own
 from pkg.annotations.declaration import Annotation, Reader
@@ -13,6 +17,7 @@ from pkg.building.roster import Roster, building_member
 from pkg.ingress.assembly import Assembly
 from pkg.ingress.backends import Frame
 from pkg.ingress.claims import Blame, Claims, conflicts, same
+from pkg.ingress.idle import why_idle
 from pkg.ingress.kept import KeptSettings, has_unrecorded_parts
 from pkg.ingress.member import Member
 from pkg.ingress.membership import (
@@ -113,6 +118,7 @@ class _Group:
             report(annotation, "it admits other sources than the parameters of its class do", "Remove it")
         self._problems.add(*member.problems)
         if member.problems.blocking:
+            self._problems.add(*(replace(one, blocking=False) for one in itertools.chain(*member.doubtful.values())))
             self._problems.add(*build_part(frame_alone(self._id, self._context, member), member).problems)
             self._break(member)
         elif member.owner in self._context.set_aside:
@@ -120,7 +126,7 @@ class _Group:
 
     def _already_has(self, member: Member, annotation: Annotation[Any]) -> bool:
         """Whether the sources that an annotation names are admitted today."""
-        values = member.reader.get(annotation) or []
+        values = member.reader.lenient().get(annotation) or []
         admitted = {rule.source for group in self._live.security_groups for rule in group.permissions}
         if annotation in (alb.SECURITY_GROUPS, alb.FRONTEND_GROUPS):
             admitted = {group for balancer in self._live.load_balancers for group in balancer.security_groups}
@@ -200,12 +206,11 @@ class _Group:
             assembly = Assembly(self._context, self._live, working, roster, kept, scheme)
             try:
                 assembly.build_parts()
-                if failed := [member for member in working if assembly.parts[member.owner].problems.blocking]:
-                    for member in failed:
-                        self._problems.add(*assembly.parts[member.owner].problems)
-                        self._break(member)
+                if self._break_failed(assembly):
                     continue
                 stack = assembly.stack()
+                if self._break_failed(assembly):
+                    continue
             except Blame as blame:
                 if blame.key == alb.SCHEME.name and not scheme and (scheme := self._inherited_scheme(blame)):
                     continue
@@ -213,10 +218,30 @@ class _Group:
                     break
                 continue
             self._problems.add(*(problem for part in assembly.parts.values() for problem in part.problems))
+            self._warn_of_idle_settings(assembly.claims)
             return stack, assembly.records(stack)
         for obj in removed:  # nothing is changed, so their rules are still there
             del self._build.standings[obj.ref]
         return None, roster.records | roster.frozen
+
+    def _break_failed(self, assembly: Assembly) -> bool:
+        failed = [member for member in self._working.values() if assembly.parts[member.owner].problems.blocking]
+        for member in failed:
+            self._problems.add(*assembly.parts[member.owner].problems)
+            self._break(member)
+        return bool(failed)
+
+    def _warn_of_idle_settings(self, claims: Claims) -> None:
+        for member in self._working.values():
+            for problem in itertools.chain(*member.doubtful.values()):
+                self._problems.add(replace(problem, blocking=False))
+            for key in member.claims:
+                # Others say so of these, or the member has not written them.
+                if not key.endswith(("/port", "/default-backend", alb.NAME.name, alb.CAPACITY.name)) and (
+                    why := why_idle(key, claims, self._context.settings, self._live)
+                ):
+                    wrong = f"it has no effect, since {why}"
+                    self._problems.warn(member.ingress.ref, member.field_of(key), wrong, "Change that, or remove it")
 
     def _break_conflicting(self) -> bool:
         in_force = {owner: record.settings for owner, record in self._roster.records.items()}
@@ -224,9 +249,16 @@ class _Group:
         claimants |= {owner: member.claims for owner, member in self._working.items()}
         if main := self._live.balancer():  # all that AWS itself can say of who is right
             in_force = {owner: {alb.SCHEME.name: main.scheme} for owner in claimants} | in_force
+        is_idle = partial(why_idle, claims=Claims(claimants.values()), settings=self._context.settings, live=self._live)
+        if malformed := [member for member in self._working.values() if not all(map(is_idle, member.doubtful))]:
+            for member in malformed:
+                self._problems.add(*itertools.chain(*member.doubtful.values()))
+                self._problems.add(*build_part(frame_alone(self._id, self._context, member), member).problems)
+                self._break(member)
+            return True
         lost = [
             (self._working[owner], key, fault)
-            for owner, key, fault in conflicts(claimants, in_force)
+            for owner, key, fault in conflicts(claimants, in_force, is_idle)
             if owner in self._working
         ]
         for member, key, fault in lost:

@@ -5,7 +5,7 @@ name; `PORT/name` is for one listener, `name:KEY` for one tag or attribute, and 
 """
 
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -14,9 +14,10 @@ from pkg.annotations.declaration import Annotation, Merge, Reader
 from pkg.building.context import Context
 from pkg.building.tags import checked_tags
 from pkg.k8s.ingress import Ingress, IngressClassParams, Pair, ParamsSpec
-from pkg.model.problems import Problems
+from pkg.model.problems import Problem, Problems
 from pkg.model.settings import Settings
 
+V = TypeVar("V")
 BY_CLASS = "class:"
 LISTENER_ATTRIBUTES = "listener-attributes"
 FRONTEND_CHECKS: tuple[Annotation[Any], ...] = (
@@ -31,6 +32,15 @@ FRONTEND_CHECKS: tuple[Annotation[Any], ...] = (
 )
 _GROUP_WIDE = [annotation for annotation in alb.FAMILY if annotation.merge is Merge.AGREE]
 _EMPTY_IS_ABSENT = (alb.WAFV2_NAME, alb.WAF_ID, alb.OLD_WAF_ID, alb.IPAM_POOL)
+# A member cannot tell alone whether these have an effect, so the group judges their faults.
+_DEPEND_ON_THE_GROUP: list[Annotation[Any]] = [
+    alb.NAME,
+    alb.MANAGE_NODE_RULES,
+    alb.CAPACITY,
+    alb.INBOUND_CIDRS,
+    alb.PREFIX_LISTS,
+    *(annotation for annotation in alb.FAMILY if annotation.name.startswith("frontend-nlb-")),
+]
 
 
 def _by_key(pairs: tuple[Pair, ...]) -> dict[str, str]:
@@ -45,6 +55,7 @@ class Member:
         self.reader = reader = Reader(ingress, self.problems)
         self.claims: dict[str, Any] = {}
         self.named: set[str] = set()  # the keys of its claims, and of those whose value cannot be read
+        self.doubtful: dict[str, list[Problem]] = {}  # by key: errors that count only if the setting has an effect
         self._fields: dict[str, str] = {}
         alb.FAMILY.check_keys(ingress, self.problems)
         own.FAMILY.check_keys(ingress, self.problems)
@@ -77,7 +88,16 @@ class Member:
         other_sources = [] if params.inbound_cidrs else [alb.INBOUND_CIDRS]
         other_sources += [] if has_lists else [alb.PREFIX_LISTS]
         ways = [*other_sources, alb.SECURITY_GROUPS, alb.FRONTEND_GROUPS]
-        return [annotation for annotation in ways if self.reader.get(annotation)]
+        return [annotation for annotation in ways if self.reader.reporting_to(Problems()).get(annotation)]
+
+    def _get(self, annotation: Annotation[V], key: str) -> V | None:
+        if annotation not in _DEPEND_ON_THE_GROUP:
+            return self.reader.get(annotation)
+        problems = Problems()
+        value = self.reader.reporting_to(problems).get(annotation)
+        if problems.blocking:
+            self.doubtful[key] = list(problems)
+        return value
 
     def _check_frontend_tags(self, settings: Settings) -> None:
         if tags := self.claims.get(alb.FRONTEND_TAGS.name):
@@ -108,7 +128,7 @@ class Member:
                 self.problems.error(self.ingress.ref, self._class_field(name), f"{text!r} is not valid", remedy)
         elif self.reader.has(annotation):
             self.named.add(scope + annotation.name)
-            value = self.reader.get(annotation)
+            value = self._get(annotation, scope + annotation.name)
             if value != [] and (value or annotation not in _EMPTY_IS_ABSENT):
                 self._put(scope + annotation.name, value, self.reader.field(annotation))
 
@@ -123,7 +143,10 @@ class Member:
             alb.WAFV2_NAME: ("wafv2AclName", params.wafv2_acl_name),
         }
         for annotation in _GROUP_WIDE:
-            self._claim(annotation, from_class=overrides.get(annotation, ("", "")))
+            if annotation is alb.CAPACITY and params.minimum_load_balancer_capacity:
+                self.reader.lenient().get(annotation)
+            else:
+                self._claim(annotation, from_class=overrides.get(annotation, ("", "")))
         if (old := self.claims.pop(alb.OLD_WAF_ID.name, None)) and not self.reader.has(alb.WAF_ID):
             self._put(alb.WAF_ID.name, old, self.reader.field(alb.OLD_WAF_ID))
         if params.subnets:
@@ -163,7 +186,7 @@ class Member:
                     self._put(scope + alb.MUTUAL_TLS.name, msgspec.to_builtins(entry), reader.field(alb.MUTUAL_TLS))
 
     def _claim_frontend(self) -> None:
-        mapping = self.reader.value(alb.FRONTEND_PORTS) or {port: port for port in self.ports}
+        mapping = self._get(alb.FRONTEND_PORTS, alb.FRONTEND_PORTS.name) or {port: port for port in self.ports}
         for outer, inner in mapping.items():
             if inner in self.ports:
                 self._put(f"frontend/{outer}/port", inner, self.reader.field(alb.FRONTEND_PORTS))
@@ -173,7 +196,10 @@ class Member:
                 self._warn_of_port(alb.FRONTEND_PORTS, f"port {inner}")
 
     def _warn_of_unused_ports(self) -> None:
-        for entry in self.reader.get(alb.MUTUAL_TLS) or ():
+        has_tls = "HTTPS" in self.ports.values()
+        if not has_tls:
+            self.reader.warn_if_set("this Ingress has no HTTPS port", alb.SSL_POLICY, alb.CERTIFICATES)
+        for entry in self.reader.lenient(not has_tls).get(alb.MUTUAL_TLS) or ():
             if self.ports.get(entry.port) != "HTTPS":
                 self._warn_of_port(alb.MUTUAL_TLS, f"HTTPS port {entry.port}")
         served = {f"{protocol}-{port}" for port, protocol in self.ports.items()}

@@ -98,6 +98,17 @@ class _PartBuilder:
         for protocol in dict.fromkeys(routed):
             self._fill(by_protocol[protocol], protocol)
         self.part.listeners = {port: by_protocol[protocol] for port, protocol in ports.items()}
+        self._warn_of_unused_annotations()
+
+    def _warn_of_unused_annotations(self) -> None:
+        spec = self._ingress.spec
+        backends = [*(path.backend for rule in spec.rules for path in rule.http.paths), spec.default_backend]
+        names = {backend.service.name for backend in backends if backend and backend.service}
+        for annotation in (alb.ACTION, alb.CONDITIONS, alb.TRANSFORMS):
+            for name in sorted(self._reader.parameters(annotation) - names):
+                self._reader.warn(
+                    annotation, "no backend has that name, so it has no effect", "Correct or remove it", name
+                )
 
     def _certificates(self) -> tuple[str, ...]:
         if self._member.named_certificates:
@@ -154,7 +165,7 @@ class _PartBuilder:
         return self._built_actions[backend, protocol]
 
     def _build_actions(self, backend: ServiceBackend, protocol: str, where: str) -> tuple[Actions, ClientSecret | None]:
-        last, service = self._backend_action(backend, protocol, where)
+        last, service = self._backend_action(backend, where)
         self._problems.errors(self._ingress.ref, where, action_faults(self._context.settings, (last,), protocol))
         reader = self._reader.under(service, self._ingress) if service else self._reader
         if protocol == "HTTPS":
@@ -165,11 +176,11 @@ class _PartBuilder:
             self._reader.warn(alb.LISTEN_PORTS, wrong, "Add ssl-redirect, or listen on HTTPS alone")
         return (last,), None
 
-    def _backend_action(self, backend: ServiceBackend, protocol: str, where: str) -> tuple[Action, Service | None]:
+    def _backend_action(self, backend: ServiceBackend, where: str) -> tuple[Action, Service | None]:
         """With the Service, if there is just one."""
         if backend.port.name != _BY_ANNOTATION:
             only = Destination(service_name=backend.name, service_port=backend.port.name or backend.port.number)
-            return self._forward(ForwardConfig((only,)), protocol, where)
+            return self._forward(ForwardConfig((only,)), where)
         document = self._reader.get(alb.ACTION, backend.name)
         if document is None:
             if not self._reader.has(alb.ACTION, backend.name):
@@ -177,7 +188,7 @@ class _PartBuilder:
                 self._tolerate(self._context.settings.tolerate_non_existent_backend_action, missing, where)
             return text_response("503", "Backend action does not exist"), None
         if document.type == "forward":
-            return self._forward(document.forward, protocol, where)
+            return self._forward(document.forward, where)
         return _response(document), None
 
     def _tolerate(self, tolerated: bool, fault: ConfigError, where: str) -> None:
@@ -185,7 +196,7 @@ class _PartBuilder:
             raise fault
         self._problems.warn(self._ingress.ref, where, f"{fault.wrong}, so the path answers 503", fault.remedy)
 
-    def _forward(self, config: ForwardConfig, protocol: str, where: str) -> tuple[Action, Service | None]:
+    def _forward(self, config: ForwardConfig, where: str) -> tuple[Action, Service | None]:
         targets, service, alone = [], None, len(config.target_groups) == 1
         for destination in config.target_groups:
             if destination.service_name:
@@ -196,7 +207,7 @@ class _PartBuilder:
                         alone and self._context.settings.tolerate_non_existent_backend_service, missing, where
                     )
                     return text_response("503", "Backend service does not exist"), None
-                group = self._group(service, destination.port, protocol)
+                group = self._group(service, destination.port)
             else:
                 name = destination.target_group_name or ""
                 arn = destination.target_group_arn or self._context.facts.target_group_arn(name)
@@ -205,7 +216,7 @@ class _PartBuilder:
         stickiness = config.target_group_stickiness_config
         return Forward(tuple(targets), stickiness.enabled, stickiness.duration_seconds), service if alone else None
 
-    def _group(self, service: Service, port: int | str, protocol: str) -> str:
+    def _group(self, service: Service, port: int | str) -> str:
         groups = self.part.groups
         if service.name not in self._checked_services:
             self._checked_services.add(service.name)
@@ -216,12 +227,7 @@ class _PartBuilder:
             group = build_target_group(self._frame, self._member, self._reader, service, port)
             groups[group.id] = group
             self._group_ids[service.name, port] = group.id
-        key = self._group_ids[service.name, port]
-        if protocol == "HTTP" and (version := groups[key].protocol_version) != "HTTP1":
-            raise ConfigError(
-                f"a {version} backend needs an HTTPS listener", "Listen on HTTPS alone, or add ssl-redirect"
-            )
-        return reference(key)
+        return reference(self._group_ids[service.name, port])
 
 
 def _service_of(backend: Backend) -> ServiceBackend:

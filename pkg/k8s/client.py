@@ -6,6 +6,7 @@ eighty times the memory of ours.
 
 import contextlib
 import os
+import ssl
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -87,6 +88,11 @@ class Client:
         self._configuration = _configuration(kubeconfig, context)
         self._host = self._configuration.host.partition("://")[2]
         self._pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
+        if self._configuration.verify_ssl and self._configuration.ssl_ca_cert:
+            # Strict checks refuse the CA of a cluster first made at Kubernetes 1.16, which has no key identifiers.
+            tls = urllib3.util.create_urllib3_context()
+            tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+            self._pool.connection_pool_kw["ssl_context"] = tls
 
     def _open(
         self, method: str, path: str, body: Json | None, content_type: str, seconds: float, accept: str = _JSON

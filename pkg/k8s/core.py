@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
+from msgspec import field
+
 from pkg.k8s.meta import Kind, Object, Struct
 
 
@@ -37,6 +39,7 @@ class ServiceSpec(Struct, frozen=True):
     type: str = "ClusterIP"
     selector: dict[str, str] = {}
     ports: tuple[ServicePort, ...] = ()
+    cluster_ip: str = field(default="", name="clusterIP")
     ip_families: tuple[str, ...] = ()
     load_balancer_class: str | None = None
     load_balancer_source_ranges: tuple[str, ...] = ()

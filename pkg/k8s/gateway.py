@@ -11,6 +11,11 @@ GROUP = "gateway.networking.k8s.io"
 R = TypeVar("R", bound="Route")
 
 
+def names_group(given: str, group: str) -> bool:
+    """Upstream does not look at a reference's API group, so users leave it empty, or write `core` or a version."""
+    return given in (group, "", "core", "v1", "v1beta1", "v1alpha2")
+
+
 class Reference(Struct, frozen=True):
     name: str
     group: str = ""
@@ -127,7 +132,7 @@ class ParentRef(Struct, frozen=True, omit_defaults=False):
 
     def target(self, namespace: str) -> Ref:
         """A kind of another API group is given with that group, so that it equals none of ours."""
-        kind = self.kind if self.group == GROUP else f"{self.kind}.{self.group}"
+        kind = self.kind if names_group(self.group, GROUP) else f"{self.kind}.{self.group}"
         return Ref(kind, f"{self.namespace or namespace}/{self.name}")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Concatenate, ParamSpec, TypeVar
 
 from pkg.aws import lookups
-from pkg.aws.client import Aws, Pattern, filters
+from pkg.aws.client import MOST_FILTER_VALUES, Aws, Pattern, batches, filters
 from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Inventory
 from pkg.k8s.meta import Json
@@ -89,10 +89,10 @@ class Discovery:
 
         def read() -> dict[str, list[str]]:
             found = {group_id: [group_id] for group_id in lookups.security_groups_by_id(self._aws, ids)}
-            patterns = {"tag:Name": [Pattern(name) for name in tagged]}
-            for group in lookups.security_groups(self._aws, self._settings.aws_vpc_id, patterns) if tagged else ():
-                for name in tagged:
-                    if wildcard_match(name, group.tags["Name"]):
+            for batch in batches(tagged, MOST_FILTER_VALUES):
+                patterns = {"tag:Name": [Pattern(name) for name in batch]}
+                for group in lookups.security_groups(self._aws, self._settings.aws_vpc_id, patterns):
+                    for name in (name for name in batch if wildcard_match(name, group.tags["Name"])):
                         found.setdefault(name, []).append(group.arn)
             return found
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pkg.aws import lookups
-from pkg.aws.client import Aws, batches, filters
+from pkg.aws.client import MOST_FILTER_VALUES, Aws, batches, filters
 from pkg.k8s.core import Node
 from pkg.k8s.meta import Json
 from pkg.model.network import family_of, within
@@ -14,7 +14,6 @@ from pkg.model.settings import Settings
 from pkg.networking.subnets import Subnets
 from pkg.runtime.priority import Priority, at_least
 
-_FILTER_VALUES = 200
 _ADDRESS_FILTERS = {"ipv4": "addresses.private-ip-address", "ipv6": "ipv6-addresses.ipv6-address"}
 
 
@@ -68,18 +67,18 @@ class Interfaces:
         self._aws, self._settings, self._subnets = aws, settings, subnets
         self._lock = threading.Lock()
         self._instances: dict[str, tuple[Interface, ...]] = {}
-        self._guards: dict[tuple[str, ...], str] = {}
+        self._tagged_groups: dict[tuple[str, ...], str] = {}
 
     def forget(self) -> None:
         with self._lock:
-            self._instances, self._guards = {}, {}
+            self._instances, self._tagged_groups = {}, {}
 
-    def guards(self, hosts: Sequence[Host]) -> list[str | ConfigError | None]:
+    def groups_for_rules(self, hosts: Sequence[Host]) -> list[str | ConfigError | None]:
         """For each host its security group, why there is none, or None for a hybrid node, which needs none."""
         with self._lock, at_least(Priority.ENDPOINTS):
             found = self._interfaces(hosts)
             return [
-                None if n not in found else self._guard(one) if (one := found[n]) else _not_found(h)
+                None if n not in found else self._group_for_rules(one) if (one := found[n]) else _not_found(h)
                 for n, h in enumerate(hosts)
             ]
 
@@ -116,10 +115,10 @@ class Interfaces:
         return alike.popitem()[1] if len(alike) == 1 else None
 
     def _read_instances(self, ids: Iterable[str]) -> None:
-        for batch in batches(sorted(ids), _FILTER_VALUES):
-            for found in self._aws.list(
-                "ec2", "DescribeInstances", "Reservations", Filters=filters({"instance-id": batch})
-            ):
+        for batch in batches(sorted(ids), MOST_FILTER_VALUES):
+            # An account can hide the nodes of EKS Auto Mode from calls that only filter.
+            query = {"Filters": filters({"instance-id": batch}), "IncludeManagedResources": True}
+            for found in self._aws.list("ec2", "DescribeInstances", "Reservations", **query):
                 for instance in found["Instances"]:
                     self._instances[instance["InstanceId"]] = tuple(map(_decode, instance.get("NetworkInterfaces", ())))
 
@@ -133,20 +132,21 @@ class Interfaces:
             _decode(found)
             for family, name in _ADDRESS_FILTERS.items()
             for batch in batches(
-                sorted(address for address in addresses if family_of(address) == family), _FILTER_VALUES
+                sorted(address for address in addresses if family_of(address) == family), MOST_FILTER_VALUES
             )
             for found in self._aws.list(
                 "ec2",
                 "DescribeNetworkInterfaces",
                 "NetworkInterfaces",
                 Filters=filters({"vpc-id": [self._settings.aws_vpc_id], name: batch}),
+                IncludeManagedResources=True,
             )
         ]
 
-    def _guard(self, interface: Interface) -> str | ConfigError:
+    def _group_for_rules(self, interface: Interface) -> str | ConfigError:
         if len(interface.groups) == 1:
             return interface.groups[0]
-        if interface.groups not in self._guards:
+        if interface.groups not in self._tagged_groups:
             tag = f"kubernetes.io/cluster/{self._settings.cluster_name}"
             extra = self._settings.service_target_eni_security_group_tags
             groups = lookups.security_groups_by_id(self._aws, interface.groups).values()
@@ -157,8 +157,8 @@ class Interfaces:
                     f"{len(tagged)} of the groups of {interface.id} ({', '.join(interface.groups)}) have {tags}",
                     "Tag exactly one, or tell them apart with --service-target-eni-security-group-tags",
                 )
-            self._guards[interface.groups] = tagged[0]
-        return self._guards[interface.groups]
+            self._tagged_groups[interface.groups] = tagged[0]
+        return self._tagged_groups[interface.groups]
 
 
 def _not_found(host: Host) -> ConfigError:

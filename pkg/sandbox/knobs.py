@@ -11,6 +11,8 @@ class Knobs:
     quota_values: dict[str, int] = field(default_factory=dict)
     # How long a target stays `initial`, once it is registered and its group is in use.
     seconds_to_healthy: float = 0
+    # How long an NLB takes to register a target, before those checks begin.
+    seconds_to_register: float = 0
     # How long a load balancer stays `provisioning`.
     seconds_to_active: float = 0
     # How long a deregistered target is listed as `draining`. None is its group's deregistration delay.
@@ -32,3 +34,9 @@ class Knobs:
     # How many security group rules a prefix list counts for. One, if it is not named here.
     prefix_list_sizes: dict[str, int] = field(default_factory=dict)
     shield_subscribed: bool = True
+    # Names of the load balancers that AWS fails to provision.
+    failing_balancers: set[str] = field(default_factory=set)
+    # Whether instances and their interfaces are hidden from calls that only filter, as EKS Auto Mode's can be.
+    hides_instances: bool = False
+    # Whether DescribeTags refuses ARNs of several kinds. AWS does not say.
+    one_kind_per_tag_call: bool = False

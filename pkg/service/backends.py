@@ -10,16 +10,19 @@ from pkg.building.names import resource_name
 from pkg.k8s.bindings import Networking
 from pkg.k8s.core import Service, ServicePort
 from pkg.model.stack import PROXY_PROTOCOL, HealthCheck, TargetGroup
-from pkg.service.balancer import Site
+from pkg.service.balancer import BalancerSetup
 
 
-def build_target_group(site: Site, group_id: str, service: Service, port: ServicePort, protocol: str) -> TargetGroup:
-    settings, reader = site.context.settings, site.reader
-    target_type = reader.get_or(nlb.TARGET_TYPE, settings.default_target_type)
-    if reader.get(nlb.TYPE) == "nlb-ip":
+def build_target_group(
+    setup: BalancerSetup, group_id: str, service: Service, port: ServicePort, protocol: str
+) -> TargetGroup:
+    settings, reader = setup.context.settings, setup.reader
+    is_legacy_ip = reader.get(nlb.TYPE) == "nlb-ip"
+    target_type = reader.lenient(is_legacy_ip).get_or(nlb.TARGET_TYPE, settings.default_target_type)
+    if is_legacy_ip:
         target_type = "ip"
-    number, check = shared.group_port(settings, service, port, target_type), _health_check(site, service, target_type)
-    uids = ("" if service.key == site.service.key else site.service.metadata.uid) + service.metadata.uid
+    number, check = shared.group_port(settings, service, port, target_type), _health_check(setup, service, target_type)
+    uids = ("" if service.key == setup.service.key else setup.service.metadata.uid) + service.metadata.uid
     hashed = [settings.cluster_name, uids, number, port.port, target_type, protocol, check.protocol, check.interval]
     group = TargetGroup(
         id=group_id,
@@ -28,32 +31,38 @@ def build_target_group(site: Site, group_id: str, service: Service, port: Servic
         protocol=protocol,
         port=number,
         health_check=check,
-        ip_address_type=shared.address_family(service, site.balancer.ip_address_type),
+        ip_address_type=shared.address_family(service, setup.balancer.ip_address_type),
         attributes=_attributes(reader, port.port),
-        tags=site.balancer.tags,
-        owner=str(site.service.ref),
+        tags=setup.balancer.tags,
+        owner=str(setup.service.ref),
     )
-    networking = _networking(site, group, shared.target_port(port, target_type))
-    nodes, multi_cluster = shared.selecting(reader.value(nlb.NODE_LABELS)), reader.value(nlb.MULTI_CLUSTER)
+    networking = _networking(setup, group, shared.target_port(port, target_type))
+    if target_type == "ip":
+        reader.warn_if_set("the targets are pods", nlb.NODE_LABELS)
+    nodes = None if target_type == "ip" else shared.selecting(reader.value(nlb.NODE_LABELS))
+    multi_cluster = reader.value(nlb.MULTI_CLUSTER)
     return replace(
         group, binding=shared.binding_for(settings, group, service, port.port, networking, nodes, multi_cluster)
     )
 
 
-def _health_check(site: Site, service: Service, target_type: str) -> HealthCheck:
-    reader, spec = site.reader, service.spec
-    check = HealthCheck("TCP", shared.TRAFFIC_PORT, 10, 10, 3, 3, "/")
+def _health_check(setup: BalancerSetup, service: Service, target_type: str) -> HealthCheck:
+    reader, spec = setup.reader, service.spec
+    check = HealthCheck(
+        "TCP", shared.TRAFFIC_PORT, interval=10, timeout=10, healthy_threshold=3, unhealthy_threshold=3, path="/"
+    )
     if (target_type, spec.external_traffic_policy, spec.type) == ("instance", "Local", "LoadBalancer"):
-        check = HealthCheck("HTTP", str(spec.health_check_node_port), 10, 6, 2, 2, "/healthz")
+        check = shared.local_check(str(spec.health_check_node_port))
     port = check.port
     if (named := reader.get(nlb.CHECK_PORT)) is not None:
         with reader.blaming(nlb.CHECK_PORT):
             port = shared.check_port(service, named, target_type)
     protocol = reader.get_or(nlb.CHECK_PROTOCOL, check.protocol)
-    advanced = site.context.settings.enabled("NLBHealthCheckAdvancedConfig")
-    for annotation in () if advanced else (nlb.CHECK_TIMEOUT, nlb.SUCCESS_CODES):
-        if reader.has(annotation):
-            reader.warn(annotation, "it has no effect", "Switch on the feature gate NLBHealthCheckAdvancedConfig")
+    advanced = setup.context.settings.enabled("NLBHealthCheckAdvancedConfig")
+    if not advanced:
+        reader.warn_if_set("the feature gate NLBHealthCheckAdvancedConfig is off", nlb.CHECK_TIMEOUT, nlb.SUCCESS_CODES)
+    if protocol == "TCP":
+        reader.warn_if_set("the health check is TCP", nlb.CHECK_PATH, nlb.SUCCESS_CODES)
     return HealthCheck(
         protocol=protocol,
         port=port,
@@ -80,11 +89,11 @@ def _attributes(reader: Reader, port: int) -> dict[str, str]:
     return {key: value for key, value in attributes.items() if value or key != PROXY_PROTOCOL}
 
 
-def _networking(site: Site, group: TargetGroup, port: int | str) -> Networking | None:
-    context = site.context
-    if site.guard.groups:
-        return shared.nlb_networking(context.settings, site.guard.source, group, port)
-    if not site.reader.get_or(nlb.MANAGE_NODE_RULES, True):
+def _networking(setup: BalancerSetup, group: TargetGroup, port: int | str) -> Networking | None:
+    context = setup.context
+    if setup.security.groups:
+        return shared.nlb_networking(context.settings, setup.security.source, group, port)
+    if not setup.reader.get_or(nlb.MANAGE_NODE_RULES, True):
         return None
-    clients = shared.Clients(site.balancer.scheme, site.subnets, site.source_ranges)
-    return shared.unguarded_networking(context, site.live, group, port, clients)
+    clients = shared.Clients(setup.balancer.scheme, setup.subnets, setup.source_ranges)
+    return shared.unguarded_networking(context, setup.live, group, port, clients)

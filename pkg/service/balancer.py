@@ -20,7 +20,7 @@ _RANGES_FIELD = "spec.loadBalancerSourceRanges"
 
 
 @dataclass(frozen=True)
-class Site:
+class BalancerSetup:
     """An NLB without its listeners, and all that they depend on."""
 
     context: Context
@@ -29,12 +29,12 @@ class Site:
     reader: Reader
     balancer: LoadBalancer
     subnets: tuple[Subnet, ...]
-    guard: SecurityGroupChoice
+    security: SecurityGroupChoice
     security_groups: tuple[SecurityGroup, ...]
     source_ranges: list[str]
 
 
-def build_balancer(context: Context, live: Stack, service: Service, reader: Reader) -> Site:
+def build_balancer(context: Context, live: Stack, service: Service, reader: Reader) -> BalancerSetup:
     settings, existing, uid = context.settings, live.balancer(), service.metadata.uid
     scheme, address_type = _scheme(context, reader, existing), reader.value(nlb.ADDRESS_TYPE)
     with reader.blaming(nlb.SCHEME):
@@ -44,43 +44,47 @@ def build_balancer(context: Context, live: Stack, service: Service, reader: Read
         names = reader.get(nlb.SUBNETS)
         request = SubnetRequest("network", scheme, address_type, tuple(names) if names else None)
         subnets = balancers.choose_subnets(context, request, existing)
-    guard = _guard(context, reader, existing if existing and existing.scheme == scheme else None)
+    staying = existing if existing and existing.scheme == scheme else None
+    security = _security_groups(context, reader, staying)
+    chosen_name = reader.lenient(staying is not None).get(nlb.NAME)
     tags = checked_tags(settings, reader.value(nlb.TAGS), service.ref, reader.field(nlb.TAGS), reader.problems)
     balancer = LoadBalancer(
         id=MAIN_BALANCER,
-        name=reader.get(nlb.NAME) or resource_name(service.key, settings.cluster_name, uid, scheme),
-        name_is_chosen=bool(reader.get(nlb.NAME)),
+        name=chosen_name or resource_name(service.key, settings.cluster_name, uid, scheme),
+        name_is_chosen=bool(chosen_name),
         owners={"": (str(service.ref),)},
         type="network",
         scheme=scheme,
         ip_address_type=address_type,
         subnets=_mappings(reader, subnets, scheme, address_type),
-        security_groups=guard.groups,
+        security_groups=security.groups,
         attributes=_attributes(reader),
         tags=with_defaults(settings, tags),
         source_nat=reader.value(nlb.SOURCE_NAT),
-        private_link_rules=reader.get(nlb.PRIVATE_LINK) if guard.groups else None,
-        capacity=reader.get(nlb.CAPACITY),
+        private_link_rules=reader.get(nlb.PRIVATE_LINK) if security.groups else None,
+        capacity=reader.lenient(not settings.enabled("LBCapacityReservation")).get(nlb.CAPACITY),
     )
     ranges = _source_ranges(service, reader)
     name = resource_name(service.key, settings.cluster_name, service.name, service.namespace, uid)
-    managed = guard.managed(name, _permissions(service, reader, ranges, address_type), balancer.tags)
-    if ranges and guard.groups and not managed:
+    permissions = _permissions(service, reader.lenient(not security.is_managed), ranges, address_type)
+    managed = security.managed(name, permissions, balancer.tags)
+    if ranges and security.groups and not managed:
         reader.warn(
             nlb.SECURITY_GROUPS, "with these groups, the source ranges have no effect", "Put the ranges in them"
         )
-    return Site(context, live, service, reader, balancer, subnets, guard, managed, ranges)
+    return BalancerSetup(context, live, service, reader, balancer, subnets, security, managed, ranges)
 
 
 def _scheme(context: Context, reader: Reader, existing: LoadBalancer | None) -> str:
     if scheme := reader.get(nlb.SCHEME):
+        reader.lenient().get(nlb.INTERNAL)
         return scheme
     if (internal := reader.get(nlb.INTERNAL)) is not None:
         return "internal" if internal else "internet-facing"
     return existing.scheme if existing else context.settings.default_load_balancer_scheme
 
 
-def _guard(context: Context, reader: Reader, existing: LoadBalancer | None) -> SecurityGroupChoice:
+def _security_groups(context: Context, reader: Reader, existing: LoadBalancer | None) -> SecurityGroupChoice:
     named = reader.value(nlb.SECURITY_GROUPS)
     refused = reader.value(nlb.NO_SECURITY_GROUPS) or not context.settings.enabled("NLBSecurityGroup")
     if existing and existing.security_groups and refused:
@@ -92,7 +96,8 @@ def _guard(context: Context, reader: Reader, existing: LoadBalancer | None) -> S
                 reader.warn(annotation, "it has no effect on an NLB made without security groups", "Use a new Service")
     else:
         with reader.blaming(nlb.SECURITY_GROUPS):
-            return balancers.choose_security_groups(context, named, reader.get(nlb.MANAGE_NODE_RULES))
+            manages_node_rules = reader.lenient(not named).get(nlb.MANAGE_NODE_RULES)
+            return balancers.choose_security_groups(context, named, manages_node_rules)
     return SecurityGroupChoice()
 
 

@@ -47,11 +47,11 @@ def build_service(service: Service, context: Context) -> Build:
     nlb.FAMILY.check_keys(service, problems)
     own.FAMILY.check_keys(service, problems)
     own.FAMILY.check_values(service, problems)
-    site = build_balancer(context, context.facts.existing(stack_id), service, reader)
-    listeners, groups = build_listeners(site)
+    setup = build_balancer(context, context.facts.existing(stack_id), service, reader)
+    listeners, groups = build_listeners(setup)
     if problems.blocking:
         return Build(problems=list(problems)).set_standing(service, Standing.REJECTED)
-    unprotected = (site.balancer.attributes or {}).get(DELETION_PROTECTION) == "false"
-    stack = Stack(stack_id, (replace(site.balancer, listeners=listeners),), groups, site.security_groups, unprotected)
+    unprotected = (setup.balancer.attributes or {}).get(DELETION_PROTECTION) == "false"
+    stack = Stack(stack_id, (replace(setup.balancer, listeners=listeners),), groups, setup.security_groups, unprotected)
     stack = review(context, stack, [service], problems)
     return Build(stack, problems=list(problems)).set_standing(service, Standing.SERVING)

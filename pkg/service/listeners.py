@@ -12,45 +12,47 @@ from pkg.model.problems import ConfigError
 from pkg.model.routing import Forward, Weighted
 from pkg.model.stack import Listener, TargetGroup, reference
 from pkg.service.backends import build_target_group
-from pkg.service.balancer import Site
+from pkg.service.balancer import BalancerSetup
 
 _WITH_QUIC = {"UDP": "QUIC", "TCP_UDP": "TCP_QUIC"}
 
 
-def build_listeners(site: Site) -> tuple[tuple[Listener, ...], tuple[TargetGroup, ...]]:
-    builder, listeners = _Listeners(site), []
+def build_listeners(setup: BalancerSetup) -> tuple[tuple[Listener, ...], tuple[TargetGroup, ...]]:
+    builder, listeners = _Listeners(setup), []
     by_number: dict[int, list[ServicePort]] = {}
-    for port in site.service.spec.ports:
+    for port in setup.service.spec.ports:
         by_number.setdefault(port.port, []).append(port)
     for ports in by_number.values():
-        with site.reader.problems.at(site.service.ref, f"spec.ports[{site.service.spec.ports.index(ports[0])}]"):
+        with setup.reader.problems.at(setup.service.ref, f"spec.ports[{setup.service.spec.ports.index(ports[0])}]"):
             listeners.append(builder.listener(ports))
-    if not site.reader.problems.blocking:
-        _warn_of_unused(site, listeners)
+    if not setup.reader.problems.blocking:
+        _warn_of_unused(setup, listeners)
     return tuple(listeners), tuple(builder.groups.values())
 
 
-def _warn_of_unused(site: Site, listeners: list[Listener]) -> None:
+def _warn_of_unused(setup: BalancerSetup, listeners: list[Listener]) -> None:
+    if all(listener.protocol != "TLS" for listener in listeners):
+        setup.reader.warn_if_set("no listener is TLS", nlb.CERTIFICATES, nlb.TLS_PORTS, nlb.SSL_POLICY, nlb.ALPN)
     names = {f"{listener.protocol}-{listener.port}" for listener in listeners}
     numbers = {str(listener.port) for listener in listeners}
     for annotation, served in ((nlb.ACTION, names), (nlb.LISTENER_ATTRIBUTES, names), (nlb.PORT_ATTRIBUTES, numbers)):
-        for name in sorted(site.reader.parameters(annotation) - served):
-            site.reader.warn(annotation, "it names no listener", f"Use one of {', '.join(sorted(served))}", name)
+        for name in sorted(setup.reader.parameters(annotation) - served):
+            setup.reader.warn(annotation, "it names no listener", f"Use one of {', '.join(sorted(served))}", name)
 
 
 class _Listeners:
-    def __init__(self, site: Site) -> None:
-        self._site, self._reader, self._settings = site, site.reader, site.context.settings
+    def __init__(self, setup: BalancerSetup) -> None:
+        self._setup, self._reader, self._settings = setup, setup.reader, setup.context.settings
         self.groups: dict[str, TargetGroup] = {}
         self._certificates = self._reader.value(nlb.CERTIFICATES)
         self._tls_ports, self._quic_ports = self._named_ports(nlb.TLS_PORTS), self._named_ports(nlb.QUIC_PORTS)
 
     def _named_ports(self, annotation: Annotation[list[str]]) -> list[ServicePort]:
-        service, ports = self._site.service, []
+        service, ports = self._setup.service, []
         for name in self._reader.value(annotation):
             ports += (found := [port for port in service.spec.ports if name in (port.name, str(port.port))])
             if not found:
-                report = self._reader.error if annotation is nlb.TLS_PORTS else self._reader.warn
+                report = self._reader.error if annotation is nlb.TLS_PORTS and self._certificates else self._reader.warn
                 report(annotation, f"there is no port {name}", f"Use one of {service.describe_ports()}")
         return ports
 
@@ -66,10 +68,10 @@ class _Listeners:
                 )
             protocol = group_protocol = _WITH_QUIC[protocol]
         name = f"{protocol}-{port.port}"
-        forward = self._forward(name, protocol, self._group(self._site.service, port, group_protocol))
+        forward = self._forward(name, protocol, self._group(self._setup.service, port, group_protocol))
         attributes = reader.value(nlb.LISTENER_ATTRIBUTES, name)
         listener = Listener(
-            str(port.port), port.port, protocol, (forward,), attributes=attributes, tags=self._site.balancer.tags
+            str(port.port), port.port, protocol, (forward,), attributes=attributes, tags=self._setup.balancer.tags
         )
         if protocol != "TLS":
             return listener
@@ -86,12 +88,12 @@ class _Listeners:
         )
 
     def _transport(self, ports: list[ServicePort]) -> str:
-        first, ref = ports[0], self._site.service.ref
+        first, ref = ports[0], self._setup.service.ref
         if any(port.protocol not in ("TCP", "UDP") for port in ports):
             raise ConfigError(f"an NLB cannot carry SCTP on port {first.port}", "Use TCP or UDP")
         if len(ports) == 1:
             return first.protocol
-        if not self._reader.get_or(nlb.TCP_UDP, self._settings.enabled("EnableTCPUDPListener")):
+        if not self._reader.lenient().get_or(nlb.TCP_UDP, self._settings.enabled("EnableTCPUDPListener")):
             wrong = f"port {first.port} is listed for TCP and UDP, and only {first.protocol} is served"
             self._reader.problems.warn(ref, "spec.ports", wrong, f"Add the annotation {nlb.TCP_UDP.key()}: true")
             return first.protocol
@@ -109,7 +111,7 @@ class _Listeners:
         if key not in self.groups:
             if len(self.groups) >= MOST_TARGET_GROUPS:
                 raise ConfigError(f"it has more than {MOST_TARGET_GROUPS} backends", "Split it")
-            self.groups[key] = build_target_group(self._site, key, service, port, protocol)
+            self.groups[key] = build_target_group(self._setup, key, service, port, protocol)
         return reference(key)
 
     def _forward(self, name: str, protocol: str, own_group: str) -> Forward:
@@ -125,15 +127,15 @@ class _Listeners:
             ]
         forward = Forward(tuple(targets), config.target_group_stickiness_config.enabled)
         faults = action_faults(self._settings, (forward,), protocol)
-        self._reader.problems.errors(self._site.service.ref, self._reader.field(nlb.ACTION, name), faults)
+        self._reader.problems.errors(self._setup.service.ref, self._reader.field(nlb.ACTION, name), faults)
         return forward
 
     def _destination(self, destination: Destination, protocol: str) -> str:
-        context = self._site.context
+        context = self._setup.context
         if not destination.service_name:
             arn = destination.target_group_arn or context.facts.target_group_arn(destination.target_group_name or "")
-            return outside_group(context, arn, self._site.service.namespace)
-        service = context.view.get(SERVICE, key := f"{self._site.service.namespace}/{destination.service_name}")
+            return outside_group(context, arn, self._setup.service.namespace)
+        service = context.view.get(SERVICE, key := f"{self._setup.service.namespace}/{destination.service_name}")
         if service is None:
             raise ConfigError(f"there is no Service {key}", "Create it, or correct the name")
         decrypted = protocol == "TLS" and destination.decrypt

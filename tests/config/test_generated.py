@@ -17,3 +17,8 @@ def test_the_iam_policies_are_fresh():
 
 def test_the_kustomize_base_is_fresh(helm):
     assert not stale(generate.kustomize_base(helm)), "run config/generate.py"
+
+
+def test_the_chart_has_fresh_crds_and_no_symbolic_link():
+    assert not stale(generate.chart_crds()), "run config/generate.py"
+    assert not [path for path in generate.CHART.rglob("*") if path.is_symlink()]

@@ -199,6 +199,7 @@ class _ListenerChanges:
             options = self._order.options(old_default, wanted.default_rule)
             options["provides"] += [(Stage.USABLE, wanted.arn), default_action_set(wanted)]
             options["follows"] = [milestone for milestone in options["follows"] if milestone[0] is not Stage.ANCHORED]
+            options["follows"].append((Stage.STEP, (wanted.arn, "certificates removed")))
             owners = self._owners(certificate=True, tls=True, default=True)
             yield self._modification(fields, risk="clients of the old protocol are refused", **options, **owners)
             return
@@ -233,9 +234,12 @@ class _ListenerChanges:
 
     def _certificates(self, room: _CertificateRoom) -> Iterator[Change]:
         live, wanted, arn = self._live, self._wanted, self._wanted.arn
-        if not wanted.certificate:
-            return
         listed = list(live.extra_certificates)
+        if not wanted.certificate:
+            if listed:  # once the listener has no TLS, they can no longer be listed or removed
+                provides = [(Stage.STEP, (arn, "certificates removed"))]
+                yield self._certificate_change(listed, [], list(listed), room, provides=provides)
+            return
         going = [one for one in listed if one not in (wanted.certificate, *wanted.extra_certificates)]
         added: Milestone = Stage.STEP, (arn, "certificates added")
         # The default needs no place among the others, so it is the first to give one up.

@@ -146,16 +146,22 @@ _INTERFACES = Listing(
 )
 
 
+def _visible(account: Account, listing: Listing, params: Json) -> list[Json]:
+    found = listing.select(account, params)
+    is_asked_for = params.get(listing.ids_param) or params.get("IncludeManagedResources")
+    return found if is_asked_for or not account.knobs.hides_instances else []
+
+
 @operation("ec2")
 def describe_instances(account: Account, params: Json) -> Json:
-    found = _INSTANCES.select(account, params)
+    found = _visible(account, _INSTANCES, params)
     reservations = [{"ReservationId": f"r{item['InstanceId'][1:]}", "Instances": [item]} for item in found]
     return {"Reservations": reservations}
 
 
 @operation("ec2")
 def describe_network_interfaces(account: Account, params: Json) -> Json:
-    found = _INTERFACES.select(account, params)
+    found = _visible(account, _INTERFACES, params)
     for interface in found:
         interface["TagSet"] = interface.pop("Tags")
     return {"NetworkInterfaces": found}

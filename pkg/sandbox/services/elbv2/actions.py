@@ -29,7 +29,7 @@ _FORWARDS_TO = {
     "TCP_QUIC": ("TCP_QUIC",),
 }
 _UNCHANGED = {"Protocol": "#{protocol}", "Host": "#{host}", "Port": "#{port}", "Path": "/#{path}", "Query": "#{query}"}
-_SESSION_DEFAULTS = {
+_SESSION_DEFAULTS: Json = {
     "Scope": "openid",
     "SessionCookieName": "AWSELBAuthSessionCookie",
     "SessionTimeout": 604800,
@@ -72,6 +72,10 @@ def _normalised(action: Json, has_secret: bool) -> Json:
         require(len(config.get("AdditionalClaims", [])) <= 10, "At most 10 additional claims are allowed")
     else:
         config = _SESSION_DEFAULTS | config
+        require(1 <= config["SessionTimeout"] <= 604800, "A session lasts from 1 to 604800 seconds")
+        require(
+            len(config.get("AuthenticationRequestExtraParams", {})) <= 10, "At most 10 extra parameters are allowed"
+        )
     if kind == "authenticate-oidc":
         secret, keep = config.pop("ClientSecret", None), config.pop("UseExistingClientSecret", False)
         require(bool(secret) != keep, "Give either a client secret or UseExistingClientSecret", _INVALID)
@@ -89,12 +93,21 @@ def _forward(action: Json) -> Json:
     require(not single or arns == [single], "TargetGroupArn and ForwardConfig must name the same single target group")
     require(len(set(arns)) == len(arns), "A target group is named twice in one action")
     require(len(arns) <= 5, "An action can forward to at most 5 target groups")
+    require(len(groups) == 1 or all("Weight" in group for group in groups), "Each of several groups needs a weight")
     groups = [{"Weight": 1} | group for group in groups]
     require(all(0 <= group["Weight"] <= 999 for group in groups), "A weight must be between 0 and 999")
     stickiness = {"Enabled": False} | config.get("TargetGroupStickinessConfig", {})
     require(1 <= stickiness.get("DurationSeconds", 1) <= 604800, "Stickiness lasts from 1 to 604800 seconds")
     result = action | {"ForwardConfig": {"TargetGroups": groups, "TargetGroupStickinessConfig": stickiness}}
     return result | {"TargetGroupArn": arns[0]} if len(arns) == 1 else result
+
+
+def as_shown(balancer: LoadBalancer, actions: list[Json]) -> list[Json]:
+    """An NLB leaves out the weight of a forward's only group."""
+    if balancer.is_application or "TargetGroupArn" not in actions[0]:
+        return actions
+    only = {"TargetGroups": [{"TargetGroupArn": actions[0]["TargetGroupArn"]}]}
+    return [actions[0] | {"ForwardConfig": actions[0]["ForwardConfig"] | only}]
 
 
 def _group_arns(actions: Sequence[Json]) -> list[str]:
@@ -113,9 +126,8 @@ def check_fit(
         require(kind in _FINAL or protocol == "HTTPS", f"A {kind} action needs an HTTPS listener", _INVALID)
         if kind == "redirect":
             _check_redirect(action["RedirectConfig"], listener)
-        if kind == "forward" and balancer.is_application:
-            stickiness = action["ForwardConfig"]["TargetGroupStickinessConfig"]
-            require(not stickiness["Enabled"] or "DurationSeconds" in stickiness, "Stickiness needs a duration")
+        if kind == "forward":
+            _check_forward(action["ForwardConfig"], balancer, protocol)
     groups = [account.target_group(arn) for arn in _group_arns(actions)]
     for group in groups:
         _check_group(balancer, protocol, group)
@@ -127,6 +139,16 @@ def check_fit(
         count = len((balancer.target_groups.keys() - freed) | {group.arn for group in groups})
         code = "TooManyUniqueTargetGroupsPerLoadBalancer"
         account.check_quota(count, 100, code, "target groups per load balancer", fixed=True)
+
+
+def _check_forward(config: Json, balancer: LoadBalancer, protocol: str) -> None:
+    stickiness = config["TargetGroupStickinessConfig"]
+    if balancer.is_application:
+        require(not stickiness["Enabled"] or "DurationSeconds" in stickiness, "Stickiness needs a duration")
+    else:
+        require("DurationSeconds" not in stickiness, "Stickiness on a Network Load Balancer has no duration")
+    is_weighted = any(group["Weight"] != 1 for group in config["TargetGroups"])
+    require(not (is_weighted and "QUIC" in protocol), "A QUIC listener takes no weight", _CONFLICT)
 
 
 def _check_redirect(config: Json, listener: Json) -> None:
@@ -154,9 +176,11 @@ def _check_group(balancer: LoadBalancer, protocol: str, group: TargetGroup) -> N
 def _check_mix(balancer: LoadBalancer, groups: Sequence[TargetGroup], sticky: bool) -> None:
     if any(group.attributes.get("stickiness.enabled") == "true" for group in groups):
         require(sticky, "Weighting a sticky target group needs stickiness on the action too", _CONFLICT)
+    families = {group.description["IpAddressType"] for group in groups}
+    require(len(families) == 1, "The target groups of one action must have one address type", _CONFLICT)
     if not balancer.is_application:
-        kinds = {(group.description["Protocol"], group.description["IpAddressType"]) for group in groups}
-        require(len(kinds) == 1, "Weighted target groups must have one protocol and address type", _CONFLICT)
+        kinds = {group.description["Protocol"] for group in groups}
+        require(len(kinds) == 1, "Weighted target groups must have one protocol", _CONFLICT)
         require("QUIC" not in groups[0].description["Protocol"], "QUIC target groups cannot be weighted", _CONFLICT)
 
 

@@ -1,5 +1,6 @@
 """The attributes of load balancers, target groups and listeners: their keys, defaults and allowed values."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -109,10 +110,18 @@ _REQUEST_HEADERS = (
 _HTTP_LISTENER = {"routing.http.response.server.enabled": _ON} | {
     f"routing.http.response.{header}.header_value": _TEXT for header in _RESPONSE_HEADERS
 }
+_HTTP_LISTENER |= {
+    "routing.http.response.x_content_type_options.header_value": _choice("", "nosniff"),
+    "routing.http.response.x_frame_options.header_value": _Attribute(
+        "", lambda value: value in ("", "DENY", "SAMEORIGIN") or value.startswith("ALLOW-FROM")
+    ),
+}
+_HEADER_NAME = _Attribute("", lambda value: bool(re.fullmatch(r"[A-Za-z0-9_-]*", value)))
 _TCP_LISTENER = {"tcp.idle_timeout.seconds": _number("350", 60, 6000)}
 _LISTENERS = {
     "HTTP": _HTTP_LISTENER,
-    "HTTPS": _HTTP_LISTENER | {f"routing.http.request.x_amzn_{name}.header_name": _TEXT for name in _REQUEST_HEADERS},
+    "HTTPS": _HTTP_LISTENER
+    | {f"routing.http.request.x_amzn_{name}.header_name": _HEADER_NAME for name in _REQUEST_HEADERS},
     **dict.fromkeys(("TCP", "TCP_UDP", "TCP_QUIC"), _TCP_LISTENER),
 }
 

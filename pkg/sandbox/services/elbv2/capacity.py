@@ -23,6 +23,11 @@ def modify_capacity_reservation(account: Account, params: Json) -> Json:
     units = params.get("MinimumLoadBalancerCapacity", {}).get("CapacityUnits")
     require((units is None) == params.get("ResetCapacityReservation", False), "Give either a capacity or a reset")
     require(units is None or units >= 0, "The capacity cannot be negative")
+    if units:
+        is_active = account.now >= balancer.created_at + account.knobs.seconds_to_active
+        require(is_active, "The load balancer is not active", "InvalidConfigurationRequest")
+        reserved = sum(other.capacity_units for other in account.load_balancers.values() if other is not balancer)
+        account.check_quota(reserved + units, 0, "CapacityUnitsLimitExceeded", "reserved capacity units")
     if (units or 0) < balancer.capacity_units:
         require(balancer.capacity_decreases_left, "No decreases are left", "CapacityDecreaseRequestLimitExceeded")
         balancer.capacity_decreases_left -= 1

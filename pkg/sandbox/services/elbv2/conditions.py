@@ -64,7 +64,7 @@ def _normalised(condition: Json, is_application: bool) -> Json:
         _check_value(field, value)
     for regex in config.get("RegexValues", []):
         _check_regex(regex, _MAX_LENGTH)
-    return {"Field": field, name: config, **(config if has_short_form else {})}
+    return {"Field": field, name: config, **(config if has_short_form else {"Values": []})}
 
 
 def _check_value(field: str, value: str | Json) -> None:

@@ -26,6 +26,9 @@ def _settings(account: Account, balancer: LoadBalancer, current: Json, params: J
     require(protocol and port, "A listener needs a protocol and a port")
     kind = balancer.description["Type"]
     require(protocol in _PROTOCOLS[kind], f"A listener of this {kind} load balancer cannot use {protocol}")
+    if "UDP" in protocol and balancer.description["IpAddressType"] == "dualstack":
+        has_nat = balancer.description["EnablePrefixForIpv6SourceNat"] == "on"
+        require(has_nat, f"A {protocol} listener of a dualstack load balancer needs EnablePrefixForIpv6SourceNat")
     own = _TLS_SETTINGS.get(protocol, ())
     for key in ("Certificates", "SslPolicy", "MutualAuthentication", "AlpnPolicy"):
         require(key in own or not params.get(key), f"A {protocol} listener takes no {key}")
@@ -54,6 +57,8 @@ def _mutual_tls(account: Account, asked: Json) -> Json:
     if mode != "verify":
         # Upstream sends an empty ARN with these modes, so AWS must allow that.
         require(not asked.get("TrustStoreArn"), f"The mode {mode} takes no trust store")
+        for option in ("IgnoreClientCertificateExpiry", "AdvertiseTrustStoreCaNames"):
+            require(option not in asked, f"The mode {mode} takes no {option}")
         return {"Mode": mode}
     arn = asked.get("TrustStoreArn")
     require(arn, "The mode verify needs a trust store")
@@ -66,7 +71,7 @@ def _describe(listener: Listener) -> Json:
     return listener.description | {
         "ListenerArn": listener.arn,
         "LoadBalancerArn": listener.load_balancer.arn,
-        "DefaultActions": listener.rules[None].actions,
+        "DefaultActions": actions.as_shown(listener.load_balancer, listener.rules[None].actions),
     }
 
 

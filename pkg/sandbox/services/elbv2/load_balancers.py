@@ -15,7 +15,8 @@ _SOURCE_NAT = "EnablePrefixForIpv6SourceNat"
 
 def _describe(account: Account, balancer: LoadBalancer) -> Json:
     active = account.now >= balancer.created_at + account.knobs.seconds_to_active
-    return balancer.description | {"State": {"Code": "active" if active else "provisioning"}}
+    final = "failed" if balancer.description["LoadBalancerName"] in account.knobs.failing_balancers else "active"
+    return balancer.description | {"State": {"Code": final if active else "provisioning"}}
 
 
 def _checked_groups(account: Account, ids: list[str]) -> list[str]:
@@ -58,6 +59,7 @@ def create_load_balancer(account: Account, params: Json) -> Json:
     check_name(name)
     require(not name.startswith("internal-"), "A load balancer's name cannot start with 'internal-'")
     require(kind != "gateway", "The sandbox does not model Gateway Load Balancers")
+    require(kind == "network" or _SOURCE_NAT not in params, f"{_SOURCE_NAT} is only for Network Load Balancers")
     description: Json = {
         "LoadBalancerName": name,
         "Type": kind,

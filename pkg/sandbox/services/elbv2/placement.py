@@ -66,6 +66,7 @@ def _zone(account: Account, balancer: Json, mapping: Json) -> Json:
         zone["LoadBalancerAddresses"] = [first | second]
     prefix = mapping.get("SourceNatIpv6Prefix")
     if balancer.get("EnablePrefixForIpv6SourceNat") == "on":
+        require(prefix in (None, "auto_assigned") or prefix.endswith("/80"), f"'{prefix}' is not a /80")
         assigned = f"{ip_network(subnet.ipv6_cidr or '::/64')[1 << 48]}/80"
         zone["SourceNatIpv6Prefixes"] = [assigned if prefix in (None, "auto_assigned") else prefix]
     else:

@@ -1,6 +1,6 @@
 """Tagging of ELB resources."""
 
-from pkg.sandbox.faults import AwsFault
+from pkg.sandbox.faults import AwsFault, require
 from pkg.sandbox.services import tag_store
 from pkg.sandbox.services.elbv2.naming import check_selectors
 from pkg.sandbox.services.operations import operation
@@ -27,6 +27,8 @@ def _resources(account: Account, params: Json) -> list[str]:
 @operation("elbv2")
 def describe_tags(account: Account, params: Json) -> Json:
     arns = _resources(account, params)
+    kinds = {arn.rpartition(":")[2].partition("/")[0] for arn in arns}
+    require(len(kinds) == 1 or not account.knobs.one_kind_per_tag_call, "Name resources of one kind")
     return {"TagDescriptions": [{"ResourceArn": arn, "Tags": account.tags.listed(arn)} for arn in arns]}
 
 

@@ -141,6 +141,10 @@ def _health(account: Account, group: TargetGroup, key: _Key) -> Json:
     if key[0] in account.instances and (state := account.instances[key[0]]["State"]["Name"]) != "running":
         return _state("unused", "Target.InvalidState", f"Target is in the {state} state")
     checked_from = max(target.registered_at, group.in_use_since, balancer.created_at + account.knobs.seconds_to_active)
+    if not balancer.is_application:
+        checked_from += account.knobs.seconds_to_register
+        if account.now < checked_from and account.knobs.seconds_to_register:
+            return _state("initial", "Elb.RegistrationInProgress", "Target registration is in progress")
     if account.now < checked_from + account.knobs.seconds_to_healthy:
         return _state("initial", "Elb.InitialHealthChecking", "Initial health checks in progress")
     if key[0] in account.knobs.failing_targets:
