@@ -53,6 +53,7 @@ class Lab(logging.Handler):
         self.clock = SkippingClock()
         self.sandbox = Sandbox(clock=self.clock.monotonic)
         self.sandbox.drain_seconds = 0
+        self.sandbox.quota_values["CapacityUnitsLimitExceeded"] = 10_000
         self.aws = Account(self.sandbox)
         self.kubelet = Kubelet(plane, self.sandbox)
         self.namespace = f"lab-{next(_serial)}"

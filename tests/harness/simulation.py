@@ -50,12 +50,13 @@ class Crash(BaseException):
 class ManualClock(Clock):
     def __init__(self):
         self.seconds = 1000.0
+        self.epoch = 1_800_000_000
 
     def skip(self, seconds):
         self.seconds += seconds
 
     def now(self):
-        return 1_800_000_000 + self.seconds
+        return self.epoch + self.seconds
 
     def monotonic(self):
         return self.seconds
@@ -143,6 +144,7 @@ class Simulation(logging.Handler):
         self.sandbox = Sandbox(clock=self.clock.monotonic)
         self.sandbox.seconds_to_healthy = 3
         self.sandbox.drain_seconds = 2
+        self.sandbox.quota_values["CapacityUnitsLimitExceeded"] = 10_000
         self.settings = Settings(self.sandbox.cluster_name, self.sandbox.vpc_id, **settings)
         self.aws = Account(self.sandbox)
         self.cluster = Cluster(self.settings)

@@ -120,7 +120,8 @@ def test_tags_are_changed_and_described_in_batches_of_twenty(elb, make):
         elb.describe_tags(ResourceArns=[arn] * 21)
 
 
-def test_pools_capacity_and_address_type_round_trip(elb, make):
+def test_pools_capacity_and_address_type_round_trip(sandbox, elb, make):
+    sandbox.quota_values["CapacityUnitsLimitExceeded"] = 300
     arn = make.balancer()
     elb.modify_ip_pools(LoadBalancerArn=arn, IpamPools={"Ipv4IpamPoolId": "ipam-pool-1"})
     elb.set_ip_address_type(LoadBalancerArn=arn, IpAddressType="dualstack")
