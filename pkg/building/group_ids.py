@@ -5,16 +5,31 @@ Ingress `shop-api` with Service `web`. Whoever has that id in AWS keeps it. The 
 """
 
 import hashlib
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.meta import Ref
 from pkg.k8s.names import shortened
+from pkg.model.routing import Rule, groups_of
 from pkg.model.stack import Stack, TargetGroup
 from pkg.runtime.view import View
 
 _LONGEST_TAG_VALUE = 256
+
+
+def evident_owner(rule: Rule, owners: Sequence[str], group_ids: Mapping[str, str]) -> str:
+    """Of several members with such a rule, the one that its target groups are named after. The ids are by ARN."""
+    if len(owners) < 2:
+        return ""
+    ids = [group_ids.get(arn, "") for arn in groups_of(rule.actions)]
+    named = (owner for owner in owners if any(_names(group_id, Ref.parse(owner)) for group_id in ids))
+    return max(named, key=len, default="")
+
+
+def _names(group_id: str, member: Ref) -> bool:
+    return group_id.startswith(f"{member.key}-") or f":{member.key.replace('/', '-')}:{member.kind}-" in group_id
 
 
 class GroupIds:

@@ -13,6 +13,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from pkg.building.context import Context
+from pkg.building.group_ids import evident_owner
 from pkg.k8s.meta import Ref
 from pkg.model.problems import ConfigError, Undetermined
 from pkg.model.routing import Rule
@@ -28,6 +29,7 @@ class Roster:
         self._set_aside = context.set_aside
         balancer = live.balancer()
         self.live_listeners = {listener.port: listener for listener in balancer.listeners} if balancer else {}
+        self._group_ids = {group.arn: group.id for group in live.target_groups}
         self.frozen: dict[str, MemberRecord] = {}
         self.unrecorded: set[str] = set()  # frozen members that have deployed something, and we do not know what
 
@@ -65,13 +67,21 @@ class Roster:
             for identities, is_pending in ((record.rules, False), (record.pending, True)):
                 for identity in identities:
                     claims.setdefault(identity, []).append((owner, is_pending))
-        counts = Counter(rule.identity for rule in rules)
+        evident = [self._take_evident_claim(rule, claims.get(rule.identity, [])) for rule in rules]
+        counts = Counter(rule.identity for rule, owner in zip(rules, evident, strict=True) if not owner)
         claimants = {identity: self._likeliest(equal, counts[identity]) for identity, equal in claims.items()}
         owned = []
-        for rule in rules:
+        for rule, owner in zip(rules, evident, strict=True):
             owners = claimants.get(rule.identity, [])
-            owned.append(replace(rule, owner=owners.pop(0) if owners else ""))
+            owned.append(replace(rule, owner=owner or (owners.pop(0) if owners else "")))
         return LiveRules([rule for rule in owned if not self._is_taken_back(rule, port)])
+
+    def _take_evident_claim(self, rule: Rule, claims: list[tuple[str, bool]]) -> str:
+        """An interrupted change leaves equal rules out of order, so their order alone does not say whose they are."""
+        owners = [owner for owner, _ in claims]
+        if owner := evident_owner(rule, owners, self._group_ids):
+            del claims[owners.index(owner)]
+        return owner
 
     def _likeliest(self, claims: Sequence[tuple[str, bool]], count: int) -> list[str]:
         """Equal rules go to their members in order.

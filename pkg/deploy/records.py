@@ -5,23 +5,29 @@ from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
-from pkg.model.routing import text_response
+from pkg.building.group_ids import evident_owner
+from pkg.model.routing import Rule, text_response
 from pkg.model.stack import Listener, Stack
 from pkg.model.state import DEFAULT_ACTION, ListenerRecord, MemberRecord
 
 
 def with_owners(live: Stack, records: Mapping[str, MemberRecord], sole_owner: str) -> Stack:
     """A stack of one object keeps no records: all of it is that object's."""
-    owners: dict[tuple[int, str], str] = {}
+    claimants: dict[tuple[int, str], list[str]] = {}
     for with_pending in (False, True):
         for owner, record in records.items():
             for port, listener in record.listeners.items():
-                parts = listener.parts if with_pending else replace(listener, pending=()).parts
-                owners |= {(port, part): owner for part in parts if (port, part) not in owners}
+                for part in listener.pending if with_pending else replace(listener, pending=()).parts:
+                    claimants.setdefault((port, part), []).append(owner)
+    group_ids = {group.arn: group.id for group in live.target_groups}
+
+    def owner_of(rule: Rule, port: int) -> str:
+        owners = claimants.get((port, rule.identity), [sole_owner])
+        return evident_owner(rule, owners, group_ids) or owners[0]
 
     def owned(listener: Listener) -> Listener:
-        rules = (replace(rule, owner=owners.get((listener.port, rule.identity), sole_owner)) for rule in listener.rules)
-        default = {"default": owners.get((listener.port, DEFAULT_ACTION), sole_owner)}
+        rules = (replace(rule, owner=owner_of(rule, listener.port)) for rule in listener.rules)
+        default = {"default": claimants.get((listener.port, DEFAULT_ACTION), [sole_owner])[0]}
         return replace(listener, rules=tuple(rules), owners=default)
 
     balancers = (replace(one, listeners=tuple(map(owned, one.listeners))) for one in live.load_balancers)

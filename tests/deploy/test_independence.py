@@ -141,3 +141,17 @@ def test_of_two_bindings_for_one_group_only_the_older_fills_it(world):
     before = world.aws.targets()
     world.deploy(m.binding(arn, "second", service="green"))
     assert world.aws.targets() == before and "already fills" in str(world.cluster.warnings("second"))
+
+
+@pytest.mark.parametrize("order", [-1, 0])
+def test_equal_rules_keep_their_owners_when_a_change_is_cut_short(world, watch, order):
+    world.deploy(member("a", {"/x": "red"}), member("b", {"/x": "green"}), member("c", {"/x": "blue"}))
+    world.deploy(member("b", {"/x": "green"}, healthcheck_interval_seconds="soon"))
+    answers = watch("/x")
+    allow = world.aws.fail("DeleteRule", "NeverHeardOf")
+    world.deploy(member("a", {"/other": "red"}, group_order=order))
+    assert "NeverHeardOf" in str(world.cluster.warnings("a"))
+    assert "NeverHeardOf" not in str([world.cluster.warnings(name) for name in "bc"])
+    allow()
+    world.run(60)
+    assert answers == ["red", "green"]

@@ -2,6 +2,8 @@
 
 import pytest
 
+from pkg.sandbox.faults import AwsFault
+from tests.harness import manifests as m
 from tests.harness.cli import as_yaml, plan
 from tests.harness.manifests import ingress, service
 
@@ -105,3 +107,19 @@ def test_a_plan_says_beforehand_what_a_full_load_balancer_risks(tmp_path):
         return str([change["risk"] for change in plan(service(), new, flags=["--from", tmp_path])["changes"]])
 
     assert "no room" in risks(100) and "no room" not in risks(10)
+
+
+@pytest.mark.parametrize("operation", ["CreateSecurityGroup", "CreateLoadBalancer", "CreateTargetGroup"])
+def test_what_was_made_without_an_answer_goes_with_its_object_though_reads_lag(world, operation):
+    def lose_the_answer(call):
+        if call.operation == operation:
+            world.sandbox.after_call.remove(lose_the_answer)
+            world.cluster.remove("Ingress", "web")
+            raise AwsFault("InternalFailure")
+
+    before = world.aws.everything()
+    world.lag = 8
+    world.sandbox.after_call.append(lose_the_answer)
+    world.deploy(m.ingress(paths={"/": "red"}), seconds=60)
+    assert not world.cluster.stored("Ingress", "web")
+    assert world.aws.everything() == before
