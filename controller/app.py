@@ -165,7 +165,7 @@ class App:
     def _begin(self, client: Client, environment: Environment, minor: int) -> None:
         metrics.count_objects_in(self.caches)
         if self.webhooks:
-            self.webhooks.start(Admission(environment.settings, self.caches, environment.aws, minor))
+            self.webhooks.start(Admission(environment.settings, self.caches, environment.aws, client, minor))
         if lease := self.options.lease:
             # Other replicas judge the lease by real time, whatever clock the work runs on.
             namespace, timing = environment.tuning.state_namespace, self._lease_timing

@@ -7,7 +7,6 @@ from controller.environment import Environment
 from controller.reconcilers.binding import BindingReconciler
 from controller.reconcilers.stack import StackReconciler
 from pkg.aws.errors import AwsError
-from pkg.aws.inventory import Inventory
 from pkg.networking.backend_group import BackendGroup
 from pkg.networking.node_rules import NodeRules
 from pkg.networking.scope import Scope
@@ -25,7 +24,6 @@ class Audit:
         environment: Environment,
         stacks: Sequence[StackReconciler],
         bindings: BindingReconciler,
-        inventory: Inventory,
         backend_group: BackendGroup,
         node_rules: NodeRules,
         scope: Scope,
@@ -36,7 +34,6 @@ class Audit:
         self._dry_run = environment.dry_run
         self._stacks = stacks
         self._bindings = bindings
-        self._inventory = inventory
         self._backend_group = backend_group
         self._node_rules = node_rules
         self._scope = scope
@@ -62,7 +59,8 @@ class Audit:
         for forget in (*self._before_audit, self._backend_group.forget):
             forget()
         try:
-            self._inventory.resurvey()
+            for inventory in dict.fromkeys(reconciler.inventory for reconciler in self._stacks):
+                inventory.resurvey()
         finally:
             for reconciler in self._stacks:
                 reconciler.audit()
@@ -81,14 +79,12 @@ class Audit:
         metrics.AUDITS.inc()
 
     def _report_leftovers(self) -> None:
-        by_prefix = {reconciler.source.prefix: reconciler for reconciler in self._stacks}
         orphans = {
             f"the resources of {live.id} have no owner, and are left alone"
-            for live in self._inventory.stacks()
-            if live.has_resources and self._scope.sees(live)
-            if (reconciler := by_prefix.get(live.id.prefix))
-            and reconciler.initial_sync_done
-            and not reconciler.owns(live.id)
+            for reconciler in self._stacks
+            for live in reconciler.inventory.stacks()
+            if live.id.prefix == reconciler.source.prefix and live.has_resources and self._scope.sees(live)
+            if reconciler.initial_sync_done and not reconciler.owns(live.id)
         }
         metrics.ORPHANS.set(len(orphans))
         kept = {f"{rule} is kept, since another namespace may need it" for rule in self._node_rules.unseen()}

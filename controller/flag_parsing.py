@@ -8,7 +8,7 @@ import click
 
 from controller.flag_syntax import BOOLEAN, GATE_PAIRS, LIST, PAIRS, RATES
 from controller.flags import SETTINGS_FLAGS, Flag
-from pkg.model.settings import GATES, Settings
+from pkg.model.settings import Settings
 from pkg.model.stack import LEGACY_CLUSTER_TAG, TRACKING_TAGS
 
 Callback = Callable[..., Any]
@@ -90,8 +90,3 @@ def settings_from(values: Mapping[str, Any]) -> Settings:
     if settings.enable_manage_backend_security_group_rules and not settings.enable_backend_security_group:
         raise BadFlag("--enable-manage-backend-security-group-rules needs --enable-backend-security-group.")
     return settings
-
-
-def gate_warnings(settings: Settings) -> list[str]:
-    asked = [name for name, on in settings.feature_gates.items() if on and not GATES[name].implemented]
-    return [f"the feature gate {name} is not implemented, and has no effect" for name in asked]

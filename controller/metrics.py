@@ -1,13 +1,15 @@
 """The `awslbc_*` metrics of reconciling. A series about an object goes when the object does, or the leadership."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 
 from prometheus_client import Counter, Gauge, Histogram
 
 from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.meta import split_key
 from pkg.runtime.cache import Caches
+from pkg.runtime.clock import Clock
 from pkg.runtime.metrics import GO_BUCKETS
 
 _ERRORS = Counter("awslbc_controller_reconcile_errors_total", "Failed passes", ["controller", "error_category"])
@@ -27,6 +29,7 @@ _GROUPS = Gauge(
 )
 _PENDING = Gauge("awslbc_dry_run_pending_changes", "Changes that a dry run would make", ["stack"])
 _INHERITED = Gauge("awslbc_takeover_held_changes", "Changes that the takeover guard holds back", ["stack"])
+_EXPIRIES = Gauge("awslbc_certificate_expiry_seconds", "Until a certificate of ours expires", ["stack", "certificate"])
 REPAIRS = Counter("awslbc_drift_repairs_total", "Changes that undid somebody else's", ["resource"])
 AUDITS = Counter("awslbc_audits_total", "Audits begun")
 ORPHANS = Gauge("awslbc_orphaned_stacks", "Stacks in AWS whose object has gone, at the last audit")
@@ -38,6 +41,12 @@ def pending_changes(stack: str, count: int) -> None:
 
 def inherited(stack: str, changes: int) -> None:
     _set(_INHERITED, (stack,), changes or None)
+
+
+def certificate_expiries(stack: str, expiries: Mapping[str, float], clock: Clock) -> None:
+    _EXPIRIES.remove_by_labels({"stack": stack})
+    for certificate, expires_at in expiries.items():
+        _EXPIRIES.labels(stack, certificate).set_function(partial(lambda at: at - clock.now(), expires_at))
 
 
 def reconcile_failed(controller: str, category: str) -> None:
@@ -65,6 +74,7 @@ def forget_objects() -> None:
     _QUOTAS.clear()
     _PENDING.clear()
     _INHERITED.clear()
+    _EXPIRIES.clear()
     ORPHANS.set(0)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from controller.flag_parsing import BadFlag, gate_warnings, settings_from
+from controller.flag_parsing import BadFlag, settings_from
 from controller.flag_syntax import Rates
 from controller.flags import RUN_FLAGS
 from pkg.aws.limiter import PUBLISHED_LIMITS, Limit
@@ -44,6 +44,8 @@ class Tuning:
     service_workers: int = 3
     binding_workers: int = 3
     gateway_workers: Mapping[str, int] = field(default_factory=lambda: {"alb": 3, "nlb": 3})
+    accelerator_workers: int = 1
+    accelerator_max_backoff: float = MAX_BACKOFF
     binding_max_backoff: float = MAX_BACKOFF
     missing_pod_delay: float = 0.25  # the first requeue of a binding whose endpoints name a pod that the cache lacks
 
@@ -90,7 +92,7 @@ def options_of(values: Mapping[str, Any], given: set[str], extra_arguments: list
         probe_address=values["health_probe_bind_addr"],
         metrics_address=values["metrics_bind_addr"],
         webhooks=_webhooks(values),
-        warnings=(*gate_warnings(settings), *_warnings(values, given, extra_arguments)),
+        warnings=tuple(_warnings(values, given, extra_arguments)),
     )
 
 
@@ -105,6 +107,8 @@ def _tuning(values: Mapping[str, Any], given: set[str]) -> Tuning:
         service_workers=values["service_max_concurrent_reconciles"] or 1,
         binding_workers=values["targetgroupbinding_max_concurrent_reconciles"] or 1,
         gateway_workers={name: values[f"{name}_gateway_max_concurrent_reconciles"] or 1 for name in ("alb", "nlb")},
+        accelerator_workers=values["globalaccelerator_max_concurrent_reconciles"] or 1,
+        accelerator_max_backoff=max(0.1, values["globalaccelerator_max_exponential_backoff_delay"]),
         binding_max_backoff=max(0.1, values["targetgroupbinding_max_exponential_backoff_delay"]),
     )
 

@@ -4,6 +4,7 @@ Constructing it subscribes every handler, and a subscription returns only when t
 object. Workers are started after that, and only once every first list has ended.
 """
 
+import dataclasses
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -13,14 +14,17 @@ from controller.audit import Audit
 from controller.environment import Environment
 from controller.reconcilers.binding import BindingReconciler
 from controller.reconcilers.binding_pass import BindingServices
-from controller.reconcilers.gateway import GatewaySource, GatewayStatuses
+from controller.reconcilers.conditions import ConditionStatuses
+from controller.reconcilers.gateway import GatewaySource
 from controller.reconcilers.gateway_parts import GatewayParts
 from controller.reconcilers.ingress import IngressSource
+from controller.reconcilers.plan_annotation import PlanAnnotations
 from controller.reconcilers.reporting import Reporter
 from controller.reconcilers.service import ServiceSource
 from controller.reconcilers.source import Source
 from controller.reconcilers.stack import StackReconciler
 from controller.reconcilers.stack_pass import StackPass
+from pkg.aws.certificates import CertificateInventory
 from pkg.aws.inventory import Inventory
 from pkg.aws.targets import TargetInventory
 from pkg.backend.gates import Gates
@@ -28,12 +32,13 @@ from pkg.backend.poller import GatePoller
 from pkg.backend.resolver import selection
 from pkg.deploy.deployer import Deployer
 from pkg.deploy.observer import Observer
-from pkg.deploy.resources.kinds import KINDS
+from pkg.deploy.resources.kinds import KINDS, accelerator_kinds
 from pkg.deploy.state_store import StateStore
 from pkg.gateway.flavours import flavours
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.meta import Object
 from pkg.k8s.pods import POD
+from pkg.model.stack import StackId
 from pkg.networking.backend_group import BackendGroup
 from pkg.networking.discovery import Discovery
 from pkg.networking.interfaces import Interfaces
@@ -42,12 +47,16 @@ from pkg.networking.node_rules import NodeRules
 from pkg.networking.scope import Scope
 from pkg.runtime.events import Events
 from pkg.runtime.fence import Fence
+from pkg.runtime.log import Log
 from pkg.runtime.status import Statuses
 from pkg.runtime.subscriptions import Subscriptions
 from pkg.runtime.view import View, why_unreadable
+from pkg.runtime.workers import MAX_BACKOFF
 from pkg.runtime.writer import Writer
 
+log = Log("pipeline")
 _STOP_SECONDS = 5.0
+_WITHOUT_ACCELERATORS = ("cn-", "us-gov-", "us-iso", "eu-isoe-")  # the starts of Regions' names
 
 
 class Pipeline:
@@ -60,17 +69,18 @@ class Pipeline:
             fence.close()
         self._make_cluster_services()
         self._make_aws_services()
-        self.stacks = [self._stack_reconciler(source, workers) for source, workers in self._sources()]
+        self.stacks = [self._stack_reconciler(source, self._deployer, workers) for source, workers in self._sources()]
+        self._balancer_stacks = list(self.stacks)
+        self._add_accelerators()
         self.bindings = self._binding_reconciler()
         self.audit = Audit(
             environment,
             self.stacks,
             self.bindings,
-            self.inventory,
             self.backend_group,
             self.node_rules,
             self.scope,
-            before_audit=(self.subscriptions.drop_unread_watches, self.interfaces.forget),
+            before_audit=(self.subscriptions.drop_unread_watches, self.interfaces.forget, self.certificates.forget),
         )
         self.workers = [*self.bindings.workers, *(reconciler.workers for reconciler in self.stacks)]
         if flavours(self.settings) and not environment.dry_run:
@@ -93,7 +103,7 @@ class Pipeline:
         self.statuses = Statuses(self.caches, self.writer, environment.clock)
         self.events = Events(self.caches, self.writer, environment.clock)
         self.subscriptions = Subscriptions(self.caches, self.writer.get, environment.watch_client)
-        self._gateway_statuses = GatewayStatuses(self.statuses, environment.clock)
+        self._gateway_statuses = ConditionStatuses(self.statuses, environment.clock)
         for cache in self.caches:
             self.subscriptions.subscribe(cache.kind, partial(self.statuses.changed, cache.kind), replay=False)
 
@@ -105,7 +115,8 @@ class Pipeline:
         self.backend_group = BackendGroup(
             self.aws, self.inventory, self.caches, settings, clock, self._initial_sync_done
         )
-        self.discovery = Discovery(self.aws, self.inventory, self.backend_group, settings, clock)
+        self.certificates = CertificateInventory(self.aws, settings, clock)
+        self.discovery = Discovery(self.aws, self.inventory, self.certificates, self.backend_group, settings, clock)
         self.interfaces = Interfaces(self.aws, settings, self.discovery.vpc_subnets)
         self.scope = Scope(self.inventory, self.backend_group, settings)
         needs = NodeNeeds(self.caches[BINDING], clock, self.scope.sees_all_users_of)
@@ -114,29 +125,64 @@ class Pipeline:
         states = StateStore(self.writer, environment.tuning.state_namespace, settings.cluster_name)
         select = partial(selection, view=self.view, pods=self.caches[POD], settings=settings)
         observer = Observer(
-            self.aws, self.inventory, self.targets, self.backend_group, states, self.caches[BINDING], select, clock
+            self.aws,
+            self.inventory,
+            self.targets,
+            self.certificates,
+            self.backend_group,
+            states,
+            self.caches[BINDING],
+            select,
+            clock,
         )
         self._deployer = Deployer(
             observer, self.writer, settings, environment.wrap_facts(self.discovery), environment.dry_run
         )
 
+    def _add_accelerators(self) -> None:
+        """They have an inventory of their own, so that neither API's failure stops the other's stacks."""
+        if not self.settings.enabled("GlobalAcceleratorController"):
+            return
+        if self.aws.region.startswith(_WITHOUT_ACCELERATORS):
+            log.warning(
+                "GlobalAcceleratorController has no effect: AWS has no accelerators here", region=self.aws.region
+            )
+            return
+        from controller.reconcilers.accelerator import AcceleratorSource
+
+        clock, tuning = self._environment.clock, self._environment.tuning
+        inventory = self.discovery.accelerators = Inventory(self.aws, self.settings, clock, accelerator_kinds())
+        deployer = dataclasses.replace(
+            self._deployer, observer=dataclasses.replace(self._deployer.observer, inventory=inventory)
+        )
+        source = AcceleratorSource(self.caches, ConditionStatuses(self.statuses, clock))
+        self.stacks.append(
+            self._stack_reconciler(source, deployer, tuning.accelerator_workers, tuning.accelerator_max_backoff)
+        )
+
+    def inventory_of(self, stack_id: StackId) -> Inventory:
+        return self.discovery.inventory_of(stack_id)
+
     def _initial_sync_done(self) -> bool:
-        return all(reconciler.initial_sync_done for reconciler in self.stacks)
+        return all(reconciler.initial_sync_done for reconciler in self._balancer_stacks)
 
     def _sources(self) -> Iterator[tuple[Source, int]]:
         settings, tuning = self.settings, self._environment.tuning
-        yield IngressSource(settings, self.statuses), tuning.ingress_workers
+        plans = PlanAnnotations(self.statuses, self.events)
+        yield IngressSource(settings, self.statuses, plans), tuning.ingress_workers
         if settings.enabled("EnableServiceController"):
             yield ServiceSource(settings, self.statuses), tuning.service_workers
         for flavour in flavours(settings):
-            source = GatewaySource(flavour, self.caches, self._gateway_statuses, self.inventory)
+            source = GatewaySource(flavour, self.caches, self._gateway_statuses, plans, self.inventory)
             yield source, tuning.gateway_workers[flavour.name]
 
-    def _stack_reconciler(self, source: Source, workers: int) -> StackReconciler:
+    def _stack_reconciler(
+        self, source: Source, deployer: Deployer, workers: int, max_backoff: float = MAX_BACKOFF
+    ) -> StackReconciler:
         clock = self._environment.clock
         reporter = Reporter(source, self.caches, self.statuses, self.events, clock)
-        stack_pass = StackPass(source, self._deployer, self.writer, reporter, self._environment.observe)
-        return StackReconciler(source, stack_pass, self.subscriptions, clock, workers)
+        stack_pass = StackPass(source, deployer, self.writer, reporter, self._environment.observe)
+        return StackReconciler(source, stack_pass, self.subscriptions, clock, workers, max_backoff)
 
     def _binding_reconciler(self) -> BindingReconciler:
         environment = self._environment

@@ -52,7 +52,7 @@ class _Preview(View):
 
 
 def context_for(caches: Caches, settings: Settings, pending: Object | None = None) -> Context:
-    return Context(settings, _Preview(caches, settings, pending), AssumedFacts())
+    return Context(settings, _Preview(caches, settings, pending), AssumedFacts(), waits=False, reads_secrets=False)
 
 
 def ingress_problems(ingress: Ingress, caches: Caches, settings: Settings) -> list[Problem]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from controller.flags import RUN_FLAGS, SETTINGS_FLAGS, Flag
-from pkg.annotations import alb, nlb, own
+from pkg.annotations import agent, alb, nlb, own
 from pkg.annotations.declaration import Family
 from pkg.model.settings import GATES
 
@@ -42,7 +42,7 @@ def _family(title: str, family: Family, scopes: bool = False) -> Iterator[str]:
             found.syntax.accepts,
             _code(found.default),
             *[found.merge.value] * scopes,
-            found.help if found.implemented else f"**Not implemented.** {found.help}",
+            found.help,
         ]
         for found in family
     )
@@ -55,6 +55,7 @@ def _annotations() -> Iterator[str]:
     yield from ("stays. An unknown key under one of these prefixes is a Warning that names the nearest real one.", "")
     yield from _family("Ingresses", alb.FAMILY, scopes=True)
     yield from _family("Services", nlb.FAMILY)
+    yield from _family("Pods with the target control sidecar", agent.FAMILY)
     yield from _family("Only in lbc", own.FAMILY)
 
 
@@ -77,10 +78,7 @@ def _flags() -> Iterator[str]:
     yield from ("variable, so that upstream's image still starts with the same arguments.", "")
     yield from ("## What is built", "", "Every command takes these.", "", *_flag_rows(SETTINGS_FLAGS))
     yield from ("## How the controller runs", "", *_flag_rows(RUN_FLAGS), "## Feature gates", "")
-    gates = (
-        [_code(name), str(gate.default).lower(), gate.help if gate.implemented else f"**Not implemented.** {gate.help}"]
-        for name, gate in GATES.items()
-    )
+    gates = ([_code(name), str(gate.default).lower(), gate.help] for name, gate in GATES.items())
     yield from _table("Gate | Default | Effect", gates)
 
 

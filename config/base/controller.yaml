@@ -73,6 +73,20 @@ rules:
   - list
   - watch
 - apiGroups:
+  - aga.k8s.aws
+  resources:
+  - globalaccelerators
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - elbv2.k8s.aws
+  resources:
+  - albtargetcontrolconfigs
+  verbs:
+  - get
+- apiGroups:
   - ''
   resources:
   - configmaps
@@ -115,6 +129,13 @@ rules:
   - elbv2.k8s.aws
   resources:
   - targetgroupbindings/status
+  verbs:
+  - patch
+- apiGroups:
+  - aga.k8s.aws
+  resources:
+  - globalaccelerators
+  - globalaccelerators/status
   verbs:
   - patch
 - apiGroups:
@@ -310,6 +331,7 @@ webhooks:
     - pods
     operations:
     - CREATE
+  reinvocationPolicy: IfNeeded
   objectSelector:
     matchExpressions:
     - key: app.kubernetes.io/name
@@ -341,6 +363,7 @@ webhooks:
     - pods
     operations:
     - CREATE
+  reinvocationPolicy: IfNeeded
   objectSelector:
     matchExpressions:
     - key: app.kubernetes.io/name
@@ -357,6 +380,41 @@ webhooks:
       operator: NotIn
       values:
       - enabled
+- name: quicid.elbv2.k8s.aws
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  failurePolicy: Fail
+  clientConfig:
+    service:
+      name: aws-load-balancer-webhook-service
+      namespace: kube-system
+      path: /mutate-v1-pod-server-id
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
+    - CREATE
+  objectSelector:
+    matchExpressions:
+    - key: app.kubernetes.io/name
+      operator: NotIn
+      values:
+      - aws-load-balancer-controller
+  namespaceSelector:
+    matchExpressions:
+    - key: elbv2.k8s.aws/quic-server-id-inject
+      operator: In
+      values:
+      - enabled
+  matchConditions:
+  - name: names-its-containers
+    expression: has(object.metadata.annotations) && 'service.beta.kubernetes.io/aws-load-balancer-quic-enabled-containers'
+      in object.metadata.annotations
 - name: mservice.elbv2.k8s.aws
   admissionReviewVersions:
   - v1

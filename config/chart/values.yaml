@@ -30,7 +30,7 @@ serviceAccount:
 rbac:
   create: true
 clusterSecretsPermissions:
-  allowAllSecrets: false # only OIDC reads Secrets, and a Role for the one Secret is enough
+  allowAllSecrets: false # a Role for each Secret that OIDC or importTLSSecrets reads is enough
 
 # --- Ingress class
 
@@ -53,6 +53,8 @@ awsMaxRetries:
 backendSecurityGroup:
 certDiscovery:
   allowedCertificateAuthorityARNs:
+certManagement:
+  defaultPCAARN:
 controllerConfig:
   featureGates: {}
 defaultLoadBalancerScheme:
@@ -70,6 +72,9 @@ enableShield:
 enableWaf:
 enableWafv2:
 externalManagedTags: []
+globalAcceleratorMaxConcurrentReconciles:
+globalAcceleratorMaxExponentialBackoffDelay:
+importTLSSecrets: # ours; the controller must be allowed to read those Secrets
 ingressMaxConcurrentReconciles:
 lbStabilizationMonitorInterval:
 loadBalancerClass:
@@ -191,9 +196,5 @@ serviceMonitor:
   relabelings: []
   metricRelabelings: []
 
-# --- Not implemented. Listed so that a copy of upstream's defaults installs; switching one on is refused.
-
+# Listed so that a copy of upstream's defaults installs. Only the leader works, so switching it on is refused.
 autoscaling: {}
-certManagement: {}
-globalAcceleratorMaxConcurrentReconciles:
-globalAcceleratorMaxExponentialBackoffDelay:

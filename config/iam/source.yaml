@@ -157,5 +157,103 @@ cross-account:
     # The session tags of EKS Pod Identity are transitive, and passing them on needs the second.
     Action: [sts:AssumeRole, sts:TagSession]
 
+# To add for the EnableCertificateManagement feature gate. It grants nothing that upstream's policy for it does not.
+certificates:
+  - &readCertificates
+    Sid: ReadCertificates
+    Resource: "*"
+    Action: [acm:ListTagsForCertificate, route53:ListHostedZones]
+  - Sid: RequestWithOurTag
+    Resource: "*"
+    Action: [acm:RequestCertificate]
+    Condition:
+      "Null": *asksForTag
+  - &deleteCertificates
+    Sid: DeleteCertificatesWithOurTag
+    Resource: "*"
+    Action: [acm:DeleteCertificate]
+    Condition:
+      "Null": &hasTag {aws:ResourceTag/elbv2.k8s.aws/cluster: "false"}
+  - Sid: TagCertificates
+    Resource: "*"
+    Action: [acm:AddTagsToCertificate]
+  - Sid: ValidationRecords
+    Resource: "*"
+    Action: [route53:ChangeResourceRecordSets]
+    Condition:
+      ForAllValues:StringEquals: {route53:ChangeResourceRecordSetsRecordTypes: [CNAME]}
+      ForAllValues:StringLike: {route53:ChangeResourceRecordSetsNormalizedRecordNames: ["_*"]}
+  - Sid: IndirectPrivateCa
+    Resource: "*"
+    Action: [acm-pca:GetCertificate, acm-pca:IssueCertificate, acm-pca:ListPermissions]
+
+# To add for --import-tls-secrets.
+tls-secrets:
+  - &readImports
+    Sid: ReadImports
+    Resource: "*"
+    Action: [acm:GetCertificate, acm:ListTagsForCertificate]
+  - Sid: ImportWithOurTag
+    Resource: "*"
+    Action: [acm:AddTagsToCertificate, acm:ImportCertificate]
+    Condition:
+      "Null": *asksForTag
+  - Sid: RenewWhatHasOurTag
+    Resource: "*"
+    Action: [acm:ImportCertificate]
+    Condition:
+      "Null": *hasTag
+  - *deleteCertificates
+
+# To add for the GlobalAcceleratorController feature gate. It grants nothing that upstream's policy for it does not.
+accelerators:
+  - &readAccelerators
+    Sid: ReadAccelerators
+    Resource: "*"
+    Action:
+      - globalaccelerator:ListAccelerators
+      - globalaccelerator:ListEndpointGroups
+      - globalaccelerator:ListListeners
+      - globalaccelerator:ListTagsForResource
+  - &describeAccelerators
+    Sid: DescribeOurAccelerators
+    Resource: &accelerator arn:aws:globalaccelerator::*:accelerator/*
+    Action: [globalaccelerator:DescribeAccelerator]
+    Condition: &ourAccelerator
+      "Null": *hasTag
+      StringEquals: {aws:ResourceTag/aga.k8s.aws/resource: GlobalAccelerator}
+  - Sid: CreateWithOurTags
+    Resource: "*"
+    Action: [globalaccelerator:CreateAccelerator, globalaccelerator:TagResource]
+    Condition:
+      "Null": *asksForTag
+      StringEquals: {aws:RequestTag/aga.k8s.aws/resource: GlobalAccelerator}
+  - Sid: ChangeOurAccelerators
+    Resource: *accelerator
+    Action:
+      - globalaccelerator:CreateEndpointGroup
+      - globalaccelerator:CreateListener
+      - globalaccelerator:DeleteAccelerator
+      - globalaccelerator:DeleteEndpointGroup
+      - globalaccelerator:DeleteListener
+      - globalaccelerator:UpdateAccelerator
+      - globalaccelerator:UpdateEndpointGroup
+      - globalaccelerator:UpdateListener
+    Condition: *ourAccelerator
+  - Sid: ChangeOtherTags
+    Resource: *accelerator
+    Action: [globalaccelerator:TagResource, globalaccelerator:UntagResource]
+    Condition:
+      "Null": {aws:RequestTag/elbv2.k8s.aws/cluster: "true", aws:ResourceTag/elbv2.k8s.aws/cluster: "false"}
+      StringEquals: {aws:ResourceTag/aga.k8s.aws/resource: GlobalAccelerator}
+  - Sid: IndirectServiceRole
+    Resource: "*"
+    Action: [iam:CreateServiceLinkedRole]
+    Condition:
+      StringEquals: {iam:AWSServiceName: globalaccelerator.amazonaws.com}
+  - Sid: IndirectUse
+    Resource: "*"
+    Action: [ec2:DescribeRegions]
+
 # For a shadow, in place of the controller's policy.
-read-only: [*read, *lookups]
+read-only: [*read, *lookups, *readCertificates, *readImports, *readAccelerators, *describeAccelerators]

@@ -25,6 +25,11 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.stack }} is left as another controller deployed it. Run lbc plan --live."}
+      - alert: LbcCertificateExpiring
+        expr: awslbc_certificate_expiry_seconds < 7 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.certificate }} of {{ $labels.stack }} expires within a week."}
       - alert: LbcSlowRegistration
         expr: histogram_quantile(0.9, sum by (le) (rate(awslbc_pod_ready_to_registered_seconds_bucket[10m]))) > 10
         for: 10m

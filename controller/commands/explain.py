@@ -12,7 +12,9 @@ from controller.planning.text import printable, styled
 
 
 @click.command("explain", cls=FlagCommand)
-@click.argument("kind", type=click.Choice(["ingress", "service", "gateway", "binding", "pod"], case_sensitive=False))
+@click.argument(
+    "kind", type=click.Choice(["ingress", "service", "gateway", "binding", "pod", "accelerator"], case_sensitive=False)
+)
 @click.argument("name")
 @namespace_option
 @output_option("json")

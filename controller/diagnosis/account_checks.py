@@ -6,9 +6,11 @@ from controller.diagnosis.steps import Step, broken, ok, warning
 from controller.pipeline import Pipeline
 from controller.planning.document import stack_label
 from controller.planning.run import Run
+from pkg.aws import lookups
 from pkg.k8s.core import NODE
 from pkg.model.network import SubnetRequest
 from pkg.model.problems import ConfigError
+from pkg.model.stack import StackId
 from pkg.networking.interfaces import Host
 
 
@@ -41,18 +43,23 @@ def node_groups(pipeline: Pipeline) -> Iterator[Step]:
 
 
 def orphans(pipeline: Pipeline) -> Iterator[Step]:
-    sources = {found.source.prefix: found.source for found in pipeline.stacks}
-    view, steps = pipeline.view, []
-    for live in sorted(pipeline.inventory.stacks(), key=lambda found: found.id):
-        source = sources.get(live.id.prefix)
-        if source and live.has_resources and pipeline.scope.sees(live) and live.id not in source.stacks(live.id, view):
-            names = ", ".join(sorted({entry.resource.name for entry in live.entries.values() if not entry.parent}))
-            steps.append(
-                warning(
-                    f"{stack_label(live.id)} has gone, and left {names}",
-                    "Create it again and delete it, unless it was retained on purpose",
-                )
-            )
+    names: dict[StackId, set[str]] = {}
+    for inventory in dict.fromkeys(reconciler.inventory for reconciler in pipeline.stacks):
+        for live in filter(pipeline.scope.sees, inventory.stacks()):
+            names[live.id] = {entry.resource.name for entry in live.entries.values() if not entry.parent}
+    for certificate in pipeline.certificates.all() if pipeline.settings.manages_certificates else ():
+        if (stack_id := lookups.stack_of(certificate.tags)) and pipeline.scope.sees(pipeline.inventory.peek(stack_id)):
+            names.setdefault(stack_id, set()).add(f"the certificate {certificate.name}")
+    sources = {reconciler.source.prefix: reconciler.source for reconciler in pipeline.stacks}
+    steps = [
+        warning(
+            f"{stack_label(stack_id)} has gone, and left {', '.join(sorted(left))}",
+            "Create it again and delete it, unless it was retained on purpose",
+        )
+        for stack_id, left in sorted(names.items())
+        if left and stack_id.prefix in sources
+        if stack_id not in sources[stack_id.prefix].stacks(stack_id, pipeline.view)
+    ]
     yield from steps or [ok("Every resource with this cluster's tag has its owner")]
 
 

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from controller.diagnosis.add_ons import accelerator_steps, certificate_steps
 from controller.diagnosis.steps import Step, broken, ok, warning
 from controller.diagnosis.targets import binding_steps
 from controller.planning.run import Run, StackResult
+from pkg.k8s.accelerators import GLOBAL_ACCELERATOR, GlobalAccelerator
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.core import SERVICE
 from pkg.k8s.gateway import GATEWAY
@@ -20,6 +22,7 @@ KINDS: dict[str, Kind[Any]] = {
     "gateway": GATEWAY,
     "binding": BINDING,
     "pod": POD,
+    "accelerator": GLOBAL_ACCELERATOR,
 }
 
 
@@ -64,8 +67,12 @@ def _stack(run: Run, obj: Object, stack_id: StackId, result: StackResult) -> Ite
         yield (broken if problem.blocking else warning)(
             f"{problem.object}: {problem.field}: {problem.wrong}", problem.remedy, 1
         )
-    live = pipeline.inventory.stack(stack_id).snapshot()
-    if not live.load_balancers:
+    live = pipeline.inventory_of(stack_id).stack(stack_id).snapshot()
+    if isinstance(obj, GlobalAccelerator):
+        yield from accelerator_steps(pipeline, live, 1)
+    elif result.build and result.build.stack:
+        yield from certificate_steps(pipeline, result.build.stack, str(obj.ref), 1)
+    if not live.load_balancers and not isinstance(obj, GlobalAccelerator):
         yield broken(
             "It has no load balancer", "Mend what is shown above, or see the controller's log and `lbc doctor`", 1
         )

@@ -91,7 +91,7 @@ def _entries(cluster: Cluster) -> dict[str, Json]:
 
 def webhooks(cluster: Cluster) -> Iterator[Step]:
     entries, steps = _entries(cluster), []
-    if missing := [hook.path for hook in WEBHOOKS if hook.path not in entries]:
+    if missing := [hook.path for hook in WEBHOOKS if hook.path not in entries and not hook.optional]:
         steps.append(
             warning(f"No webhook is registered for {', '.join(missing)}", "Apply the chart's webhook configurations")
         )

@@ -10,6 +10,7 @@ from controller.planning.naming import Namer
 from controller.planning.run import Results
 from pkg.deploy.change import Change, FieldChange, Verb
 from pkg.k8s.meta import Json
+from pkg.model.accelerator import ACCELERATOR_PREFIX, AcceleratorListener
 from pkg.model.routing import Actions, targets_of
 from pkg.model.stack import Listener, Stack, StackId, TargetGroup, reference
 
@@ -18,13 +19,17 @@ ACTIONS = ("create", "update", "replace", "delete")
 
 
 def stack_label(stack_id: StackId) -> str:
-    kind = stack_id.prefix.partition(".")[0].title()
+    kind = "GlobalAccelerator" if stack_id.prefix == ACCELERATOR_PREFIX else stack_id.prefix.partition(".")[0].title()
     return f"{kind} {stack_id.name}" if "/" in stack_id.name else f"{kind} group {stack_id.name}"
 
 
 def namer_for(results: Results, stack_id: StackId) -> Namer:
     build = results.stacks[stack_id].build
-    return Namer(results.pipeline, build.stack if build else None, results.pipeline.inventory.peek(stack_id).snapshot())
+    return Namer(
+        results.pipeline,
+        build.stack if build else None,
+        results.pipeline.inventory_of(stack_id).peek(stack_id).snapshot(),
+    )
 
 
 def plan_document(results: Results) -> Json:
@@ -140,6 +145,15 @@ def _target_changes(results: Results) -> Iterator[Json]:
         yield {"stack": "Node rules"} | _entry("create" if verb == "authorize" else "delete", "node rule", name, [], "")
 
 
+def _accelerated(listener: AcceleratorListener, namer: Namer) -> Json:
+    groups = [
+        {"region": group.region, "trafficDial": group.traffic_dial}
+        | {"endpoints": namer.value(group.endpoints), "portOverrides": namer.value(group.overrides)}
+        for group in listener.groups
+    ]
+    return {"protocol": listener.protocol, "ports": namer.value(listener.ports), "endpointGroups": groups}
+
+
 def _stack(stack: Stack, namer: Namer, results: Results) -> Json:
     def routed(actions: Actions) -> Json:
         backends = [{"name": namer.backend(target.group), "weight": target.weight} for target in targets_of(actions)]
@@ -156,11 +170,10 @@ def _stack(stack: Stack, namer: Namer, results: Results) -> Json:
             | routed(rule.actions)
             for rule in found.rules
         ]
-        certificates = [found.certificate, *found.extra_certificates] if found.certificate else []
         return {
             "protocol": found.protocol,
             "port": found.port,
-            "certificates": certificates,
+            "certificates": namer.value(found.certificates),
             "rules": rules,
             "default": routed(found.default_actions),
         }
@@ -191,5 +204,17 @@ def _stack(stack: Stack, namer: Namer, results: Results) -> Json:
         "targetGroups": [group(found) for found in stack.target_groups],
         "securityGroups": [
             {"name": found.name, "rules": namer.value(sorted(found.permissions))} for found in stack.security_groups
+        ],
+        "certificates": [
+            {"name": found.name, "names": list(found.names), "authority": found.authority or None}
+            for found in stack.certificates
+        ],
+        "accelerators": [
+            {
+                "name": found.name,
+                "ipAddressType": found.ip_address_type,
+                "listeners": [_accelerated(one, namer) for one in found.listeners],
+            }
+            for found in stack.accelerators
         ],
     }

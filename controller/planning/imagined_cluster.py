@@ -2,6 +2,7 @@
 
 import base64
 import json
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,6 +26,7 @@ from pkg.k8s.workloads import WORKLOADS, Template
 from pkg.model.settings import Settings
 from pkg.runtime.cache import Caches
 from pkg.sandbox.account import Sandbox
+from pkg.sandbox.pki import tls_data
 
 _MOST_REPLICAS = 100
 Item = tuple[Kind[Any], Json]
@@ -46,10 +48,12 @@ class ImaginedCluster(MemoryApi):
     def get(self, kind: Kind[Any], name: ObjectName) -> Any:
         """Secrets are seldom kept with the manifests."""
         if kind is SECRET and not self.body(kind, str(name)):
-            self._assume(f"The Secret {name} exists, and has a clientID and a clientSecret.")
+            self._assume(f"The Secret {name} exists, and holds what it is named for.")
             label, _, value = self._settings.required_secrets_label.partition("=")
             metadata = {"namespace": name.namespace, "name": name.name, "labels": {label: value}}
             data = dict.fromkeys(("clientID", "clientSecret"), base64.b64encode(b"stand-in").decode())
+            if self._settings.import_tls_secrets:
+                data |= tls_data("*", now=time.time())
             self.put(kind, {"metadata": metadata, "data": data})
         return super().get(kind, name)
 

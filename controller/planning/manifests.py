@@ -13,6 +13,7 @@ import msgspec
 
 from pkg.gateway.flavours import ALB, NLB
 from pkg.k8s import validation
+from pkg.k8s.accelerators import GLOBAL_ACCELERATOR
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.core import NAMESPACE, SECRET, SERVICE
 from pkg.k8s.documents import MOST_BYTES, Unreadable, line_of, read_documents
@@ -26,7 +27,7 @@ from pkg.k8s.workloads import WORKLOADS
 from pkg.model.problems import Problem
 
 _OURS: list[Kind[Any]] = [INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS, BINDING, SERVICE, NAMESPACE, SECRET, POD]
-_KINDS = {kind.name: kind for kind in (*_OURS, *WORKLOADS, *ALB.needs, *NLB.needs, LISTENER_SET)}
+_KINDS = {kind.name: kind for kind in (*_OURS, *WORKLOADS, *ALB.needs, *NLB.needs, LISTENER_SET, GLOBAL_ACCELERATOR)}
 _SUFFIXES = (".yaml", ".yml", ".json")
 _SERVED_TOO = {
     "gateway.networking.k8s.io": ("v1", "v1beta1"),

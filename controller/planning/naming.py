@@ -6,6 +6,7 @@ import msgspec
 
 from controller.pipeline import Pipeline
 from pkg.k8s.bindings import BINDING
+from pkg.model.accelerator import AcceleratorEndpoint, PortOverride, PortRange
 from pkg.model.routing import Action, Cognito, FixedResponse, Forward, Jwt, Oidc, Redirect, Transform
 from pkg.model.stack import (
     BACKEND_GROUP,
@@ -32,6 +33,8 @@ class Namer:
             named: list[SecurityGroup | LoadBalancer] = [*stack.security_groups, *stack.load_balancers]
             for found in named:
                 self._names |= dict.fromkeys(filter(None, (found.arn, reference(found.id))), found.name)
+        for certificate in wanted.certificates if wanted else ():
+            self._names |= dict.fromkeys(filter(None, (certificate.arn, reference(certificate.id))), certificate.name)
         self.groups |= {reference(group.id): group for group in (wanted.target_groups if wanted else ())}
 
     def arn(self, group: str) -> str | None:
@@ -82,6 +85,17 @@ class Namer:
             return str(msgspec.structs.replace(value, source=self.value(value.source)))
         if isinstance(value, Target):
             return f"{self.value(value.id)}:{value.port}"
+        if isinstance(value, PortRange):
+            return str(value)
+        if isinstance(value, PortOverride):
+            return f"{value.listener_port} to {value.endpoint_port}"
+        if isinstance(value, AcceleratorEndpoint):
+            name = (
+                value.endpoint_id.split("/")[2]
+                if ":loadbalancer/" in value.endpoint_id and value.endpoint_id.count("/") > 1
+                else value.endpoint_id
+            )
+            return f"{name} (weight {value.weight}{'' if value.preserves_client_ip else ', hides the client'})"
         if isinstance(value, SubnetMapping):
             return " ".join(filter(None, msgspec.structs.astuple(value)))
         if isinstance(value, Transform):

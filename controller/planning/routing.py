@@ -23,7 +23,7 @@ def answers(
     request = dataclasses.replace(request, scheme=scheme, port=port)
     for stack_id, result in sorted(results.stacks.items()):
         wanted = result.build.stack if result.build else None
-        stack = results.pipeline.inventory.stack(stack_id).snapshot() if as_deployed else wanted
+        stack = results.pipeline.inventory_of(stack_id).stack(stack_id).snapshot() if as_deployed else wanted
         for balancer in stack.load_balancers if stack else ():
             if stack is None or via not in (None, stack_id.name, stack_id.name.rpartition("/")[2], balancer.name):
                 continue

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from controller.environment import Environment, Pass
 from controller.pipeline import Pipeline
 from controller.planning.manifests import Finding, Manifests
-from pkg.building.context import Build
+from pkg.building.context import Build, Standing
 from pkg.deploy.change import Change
+from pkg.gateway.build import DRY_RUN
+from pkg.k8s.accelerators import GLOBAL_ACCELERATOR
 from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.gateway import GATEWAY
 from pkg.k8s.ingress import INGRESS
@@ -108,7 +110,24 @@ class Run:
         judged = {ref for build in builds for ref in build.standings}
         judged |= {problem.object for found in self.stacks.values() for problem in found.problems}
         fields = {INGRESS: "spec.ingressClassName", GATEWAY: "spec.gatewayClassName"}
-        return [
+        gate = "the feature gate GlobalAcceleratorController is off, so it is left out"
+        idle = [
+            Problem(found.ref, "spec", gate, "Pass --feature-gates", False)
+            for found in manifests.of(GLOBAL_ACCELERATOR)
+            if found.ref not in judged
+        ]
+        idle += [
+            Problem(
+                obj.ref,
+                f"annotation {DRY_RUN}",
+                "it asks only for a plan, so nothing is made",
+                "Remove it to deploy",
+                False,
+            )
+            for build in builds
+            for obj in build.objects(Standing.DRAFT)
+        ]
+        return idle + [
             Problem(
                 ref,
                 fields[found.kind],

@@ -93,7 +93,7 @@ class StandIns:
                 self._sandbox.add_subnet(by_id, by_name, zone, request.scheme != "internal", tags)
                 self._clock.skip(_FORGOTTEN_AFTER)
 
-    def certificates(self, hosts: Sequence[str]) -> tuple[str, ...]:
+    def certificates(self, hosts: Sequence[str], *, requested_too: bool = False) -> tuple[str, ...]:
         """One for all the hosts of a domain, as a wildcard would be."""
         arns = []
         for domain in sorted({host.partition(".")[2] if host.count(".") > 1 else host for host in hosts}):
@@ -130,6 +130,11 @@ class _Seeding:
         if self._stand_ins.is_new("trust store", name):
             self._sandbox.add_trust_store(name)
         return self._facts.trust_store_arn(name)
+
+    def public_zone(self, host: str) -> str:
+        domain = ".".join(host.split(".")[-2:])
+        self._stand_ins.is_new("public Route 53 zone for the hosts in", domain)
+        return self._sandbox.add_zone(domain)
 
     def web_acl_arn(self, name: str) -> str:
         if self._stand_ins.is_new("web ACL", name):

@@ -73,7 +73,23 @@ def _tree(stack: Json) -> Node:
         children.append(
             Node(_named("security group", found["name"]), [Node(printable(rule)) for rule in found["rules"]])
         )
+    for found in stack["certificates"]:
+        issuer = found["authority"] or ""
+        children.append(
+            Node(_named("certificate", found["name"], issuer), [Node(printable(", ".join(found["names"])))])
+        )
+    for found in stack["accelerators"]:
+        listeners = [_accelerator_listener(one) for one in found["listeners"]]
+        children.append(Node(_named("accelerator", found["name"], found["ipAddressType"]), listeners))
     return Node(styled(stack["name"], bold=True), children)
+
+
+def _accelerator_listener(listener: Json) -> Node:
+    groups = [
+        Node(f"{printable(group['region'])} → {styled(', '.join(group['endpoints']) or 'no endpoints', 'cyan')}")
+        for group in listener["endpointGroups"]
+    ]
+    return Node(_named("listener", f"{listener['protocol']} {', '.join(listener['ports'])}"), groups)
 
 
 def field_line(found: Json) -> str:

@@ -1,12 +1,12 @@
 """Gateways as a source of stacks: one source for ALBs, and one for NLBs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 from msgspec.structs import replace
 
-from controller.reconcilers.source import Outcome
+from controller.reconcilers.conditions import ConditionStatuses
+from controller.reconcilers.plan_annotation import PlanAnnotations
+from controller.reconcilers.source import Outcome, Source
 from pkg.aws.inventory import Inventory
 from pkg.building.context import STAYING, Build, Context, Standing
 from pkg.gateway import statuses
@@ -16,45 +16,29 @@ from pkg.gateway.build import GatewayBuild, build_gateway, is_ours
 from pkg.gateway.configuration import Fault
 from pkg.gateway.flavours import Flavour
 from pkg.k8s.gateway import GATEWAY, LISTENER_SET, ROUTES, Gateway, Route
-from pkg.k8s.meta import Json, Kind, Object, timestamp
+from pkg.k8s.meta import Json, Object
 from pkg.model.problems import ConfigError
 from pkg.model.stack import LoadBalancer, StackId
 from pkg.runtime.cache import Caches
-from pkg.runtime.clock import Clock
 from pkg.runtime.priority import RequeueAfter
-from pkg.runtime.status import Statuses
 from pkg.runtime.view import View
 
 _ACTIVE_POLL = 5.0
+_PLAN = "gateway.k8s.aws/dry-run-plan"
 
 
-@dataclass(frozen=True)
-class GatewayStatuses:
-    """Puts the statuses of the Gateway API's objects into the status store."""
-
-    store: Statuses
-    clock: Clock
-
-    def put(self, kind: Kind[Any], obj: Object, part: str, status_for: Callable[[Any], Json | None]) -> None:
-        """Lists are replaced whole, so the patch holds only for the version that it was made from."""
-
-        def patch_for(current: Any) -> Json | None:
-            wanted = status_for(current) if current.metadata.generation == obj.metadata.generation else None
-            status = statuses.with_times(wanted or {}, current.status, timestamp(self.clock.now()))
-            if all(
-                (current.status.get(key) or None) == (value or None) and (key in current.status or value != 0)
-                for key, value in status.items()
-            ):
-                return None
-            return {"metadata": {"resourceVersion": current.metadata.resource_version}, "status": status}
-
-        self.store.put(kind, obj, part, patch_for)
-
-
-class GatewaySource:
+class GatewaySource(Source):
     kind, annotates = GATEWAY, False
 
-    def __init__(self, flavour: Flavour, caches: Caches, statuses: GatewayStatuses, inventory: Inventory) -> None:
+    def __init__(
+        self,
+        flavour: Flavour,
+        caches: Caches,
+        statuses: ConditionStatuses,
+        plans: PlanAnnotations,
+        inventory: Inventory,
+    ) -> None:
+        self._plans = plans
         self._flavour = flavour
         self._caches = caches
         self._statuses = statuses
@@ -91,8 +75,14 @@ class GatewaySource:
         assert isinstance(build, GatewayBuild)
         for obj in build.objects(Standing.LEAVING):
             self._statuses.store.drop(obj, self.name)
-        gateway = next((obj for obj in build.objects(*STAYING, Standing.REJECTED) if isinstance(obj, Gateway)), None)
+        reported = build.objects(*STAYING, Standing.REJECTED, Standing.DRAFT)
+        gateway = next((obj for obj in reported if isinstance(obj, Gateway)), None)
         if gateway is None:
+            return None
+        self._plans.put(GATEWAY, gateway, _PLAN, build.draft)
+        if build.draft:
+            self._statuses.store.drop(gateway, self.name)
+            self._report_routes(gateway, build, outcome, trouble="")
             return None
         balancer = self._with_present_state(outcome)
         if build.stack is None:
@@ -107,6 +97,12 @@ class GatewaySource:
         for listener_set in (*build.survey.sets, *build.survey.rejected_sets):
             status_of_set = statuses.set_status(listener_set, build, active and not trouble)
             self._statuses.put(LISTENER_SET, listener_set, "parent", self._while_served(gateway, status_of_set))
+        self._report_routes(gateway, build, outcome, trouble)
+        if build.stack and (wanted := build.stack.balancer()) and not outcome.held:
+            self._record_add_ons(gateway, wanted, outcome.applied)
+        return _ACTIVE_POLL if balancer and balancer.provisioning else None
+
+    def _report_routes(self, gateway: Gateway, build: GatewayBuild, outcome: Outcome, trouble: str) -> None:
         for link in build.survey.links.values():
             if failure := outcome.unserved.get(link.owner):
                 link.refusal = Fault("UnsupportedValue", failure.wrong, failure.remedy)
@@ -114,9 +110,6 @@ class GatewaySource:
                 link.pending = Fault("Pending", f"{gateway.ref} cannot be deployed as it is", "See its status")
             part = f"{self.name} {gateway.key}"
             self._statuses.put(ROUTES[link.route.KIND], link.route, part, self._parents(gateway, link))
-        if build.stack and (wanted := build.stack.balancer()) and not outcome.held:
-            self._record_add_ons(gateway, wanted, outcome.applied)
-        return _ACTIVE_POLL if balancer and balancer.provisioning else None
 
     def _with_present_state(self, outcome: Outcome) -> LoadBalancer | None:
         balancer = outcome.live.balancer()

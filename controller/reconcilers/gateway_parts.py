@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from controller.reconcilers.gateway import GatewayStatuses
+from controller.reconcilers.conditions import ConditionStatuses
 from pkg.building.context import AssumedFacts, Context
 from pkg.gateway import filters, statuses
 from pkg.gateway.configuration import Fault, class_configuration
@@ -40,7 +40,7 @@ class GatewayParts:
         subscriptions: Subscriptions,
         writer: Writer,
         events: Events,
-        statuses: GatewayStatuses,
+        statuses: ConditionStatuses,
     ) -> None:
         self._settings = settings
         self._caches = subscriptions.caches

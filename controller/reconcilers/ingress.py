@@ -1,22 +1,27 @@
 """Ingresses as a source of stacks."""
 
-from controller.reconcilers.source import Outcome, put_addresses
-from pkg.building.context import Build, Context, Standing
+from controller.reconcilers.plan_annotation import PlanAnnotations
+from controller.reconcilers.source import Outcome, Source, put_addresses
+from pkg.annotations import alb
+from pkg.annotations.declaration import Reader
+from pkg.building.context import WORKING, Build, Context, Standing
 from pkg.ingress.frontend import FRONTEND
 from pkg.ingress.group import build_group
 from pkg.ingress.membership import PREFIX, candidates, classify, finalizer_of, is_shared, stacks_of
 from pkg.k8s.ingress import INGRESS, Ingress
 from pkg.k8s.meta import Json, Object
+from pkg.model.problems import Problems
 from pkg.model.settings import Settings
 from pkg.model.stack import StackId
 from pkg.runtime.status import Statuses
 from pkg.runtime.view import View
 
 
-class IngressSource:
+class IngressSource(Source):
     name, kind, prefix, annotates = "ingress", INGRESS, PREFIX, True
 
-    def __init__(self, settings: Settings, statuses: Statuses) -> None:
+    def __init__(self, settings: Settings, statuses: Statuses, plans: PlanAnnotations) -> None:
+        self._plans = plans
         self._settings = settings
         self._statuses = statuses
 
@@ -38,6 +43,16 @@ class IngressSource:
     def finalizer(self, stack_id: StackId) -> str:
         return finalizer_of(stack_id)
 
+    def _put_plan(self, build: Build) -> None:
+        """The first member carries it. While the group cannot be built, the last plan stays."""
+        is_on = self._settings.enabled("IngressPlanAnnotation")
+        if is_on and (build.stack is None or build.only_certificates):
+            return
+        members = build.objects(*WORKING) if is_on else []
+        first = min(members, key=lambda one: (Reader(one, Problems()).value(alb.GROUP_ORDER), one.key), default=None)
+        for ingress in build.objects():
+            self._plans.put(INGRESS, ingress, alb.PLAN.key(), build.stack if ingress is first else None)
+
     def report(self, outcome: Outcome) -> float | None:
         main, frontend = outcome.live.balancer(), outcome.live.balancer(FRONTEND)
         if main and outcome.addressed:
@@ -46,6 +61,7 @@ class IngressSource:
             addresses += [{"hostname": frontend.dns_name}] if frontend else []
             for ingress in outcome.addressed:
                 put_addresses(self._statuses, INGRESS, ingress, addresses)
+        self._put_plan(outcome.build)
         for ingress in outcome.build.objects(Standing.LEAVING):
             if not any(
                 other != finalizer_of(outcome.stack_id) and ".k8s.aws/" in other

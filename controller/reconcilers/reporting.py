@@ -14,9 +14,11 @@ from controller.reconcilers.status_annotation import (
 from pkg.aws.errors import AwsError
 from pkg.building.context import INVALID, WORKING, Build, Standing
 from pkg.building.limits import quota_usage
-from pkg.deploy.change import Change
+from pkg.deploy.change import Change, Verb
 from pkg.deploy.deployer import Deployment
+from pkg.k8s.accelerators import GlobalAccelerator
 from pkg.k8s.meta import STATUS_ANNOTATION, Json, Object, Ref
+from pkg.model.certificate import Certificate
 from pkg.model.problems import Problem
 from pkg.model.routing import Rule
 from pkg.model.stack import Stack, StackId
@@ -66,7 +68,8 @@ class Reporter:
         errors: dict[Ref, list[str]] = {}
         for problem in build.problems:
             if obj := self._caches.find(problem.object):
-                self._events.warning(obj, "FailedBuildModel" if problem.blocking else "CheckSetting", problem.detail)
+                reason = problem.reason or ("FailedBuildModel" if problem.blocking else "CheckSetting")
+                self._events.warning(obj, reason, problem.detail)
             if problem.blocking:
                 errors.setdefault(problem.object, []).append(problem.detail)
         for obj in build.objects(*INVALID):
@@ -88,10 +91,15 @@ class Reporter:
             if not owners:
                 log.warning(str(fault))
             for obj in owners:
-                self._events.warning(obj, "FailedDeployModel", str(fault))
+                self._events.warning(obj, self._failure_reason(obj), str(fault))
                 field = "spec" if failure.is_refusal else "deployment"
                 problems.append(Problem(obj.ref, field, fault.wrong, fault.remedy))
         return problems
+
+    def _failure_reason(self, obj: Object) -> str:
+        if isinstance(obj, GlobalAccelerator):
+            return "FailedCleanup" if obj.deleting else "FailedDeploy"
+        return "FailedDeployModel"
 
     def leave_record(self, objects: Sequence[Object]) -> None:
         """Has a status written now, on this thread, unless one of the objects has one that counts as our record."""
@@ -106,15 +114,19 @@ class Reporter:
         if hold is None:
             return []
         fault = hold.fault
-        objects = deployment.build.objects(*WORKING, Standing.LEAVING)
+        objects = deployment.build.objects(*WORKING, Standing.WAITING, Standing.LEAVING)
         for obj in objects:
             self._events.warning(obj, "Inherited", f"{fault.remedy}: {fault.wrong}.")  # an event's end may be cut off
             self._annotate(obj, "Inherited", str(fault), inherited=True)
         return [Problem(obj.ref, "takeover", fault.wrong, fault.remedy, blocking=False) for obj in objects]
 
+    def certificates(self, stack_id: StackId, certificates: Sequence[Certificate]) -> None:
+        expiries = {one.id: one.expires_at for one in certificates if one.expires_at and not one.used_elsewhere}
+        metrics.certificate_expiries(str(stack_id), expiries, self._clock)
+
     def deployed(self, deployment: Deployment) -> None:
         changed = {owner for change in deployment.made for owner in change.owners}
-        for obj in deployment.build.objects(*WORKING, Standing.SET_ASIDE, Standing.LEAVING):
+        for obj in deployment.build.objects(*WORKING, Standing.SET_ASIDE, Standing.WAITING, Standing.LEAVING):
             owner = str(obj.ref)
             is_leaving = deployment.build.standings[obj.ref][1] is Standing.LEAVING
             failures = [one for one in deployment.failures if owner in one.told or not one.told]
@@ -123,6 +135,8 @@ class Reporter:
                 self._annotate(obj, reason, " ".join(str(one.explained()) for one in failures))
             elif owner in deployment.waiting and not is_leaving:
                 self._annotate(obj, "Switching", f"waiting for {deployment.waiting[owner]}")
+                if deployment.waiting[owner].startswith("ACM"):  # this wait can last for hours
+                    self._events.normal(obj, "WaitingForCertificate", f"Waiting for {deployment.waiting[owner]}")
             elif not is_leaving:
                 self._applied(obj, changed=owner in changed)
         for owner, wrong in deployment.overdue:
@@ -134,7 +148,7 @@ class Reporter:
         """The last event of an object that has been mended says so, though it may have had that event before."""
         if obj.ref in self._failing:
             self._failing.discard(obj.ref)
-            self._events.forget(obj, "SuccessfullyReconciled", "FailedBuildModel", "FailedDeployModel")
+            self._events.forget(obj, "SuccessfullyReconciled", "FailedBuildModel", self._failure_reason(obj))
             changed = True
         if changed or has_reason(obj, "Invalid", "Failed", "Inherited"):
             self._events.normal(obj, "SuccessfullyReconciled", "Successfully reconciled")
@@ -144,12 +158,15 @@ class Reporter:
         is_throttling = isinstance(error, AwsError) and error.throttled
         for obj in objects:
             if not is_throttling:
-                self._events.warning(obj, "FailedDeployModel", str(error))
+                self._events.warning(obj, self._failure_reason(obj), str(error))
             self._annotate(obj, "Failed", str(error), inherited=inherited)
+            self._source.report_failure(obj, error)
 
     def repaired(self, build: Build, change: Change) -> None:
         if isinstance(change.resource, Rule) and [found.name for found in change.fields] == ["tags"]:
             return  # the tag that repeats the priority is left to the audit on purpose
+        if isinstance(change.resource, Certificate) and change.verb is Verb.DELETE:
+            return  # its last other user has gone
         metrics.REPAIRS.labels(change.noun).inc()
         working = build.objects(*WORKING)
         for obj in [obj for obj in working if str(obj.ref) in change.owners] or working:
@@ -174,6 +191,7 @@ class Reporter:
         self._planned.pop(stack_id, None)
         metrics.pending_changes(str(stack_id), 0)
         metrics.inherited(str(stack_id), 0)
+        self.certificates(stack_id, ())
         self._forget_objects(objects)
         for usage in quota_usage(Stack(stack_id)):
             metrics.quota_usage(str(stack_id), usage.quota, None)

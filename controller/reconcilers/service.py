@@ -1,6 +1,6 @@
 """Services as a source of stacks."""
 
-from controller.reconcilers.source import Outcome, put_addresses
+from controller.reconcilers.source import Outcome, Source, put_addresses
 from pkg.building.context import Build, Context, Standing
 from pkg.k8s.core import SERVICE, Service
 from pkg.k8s.meta import Object
@@ -11,7 +11,7 @@ from pkg.runtime.view import View
 from pkg.service.build import FINALIZER, PREFIX, build_service, wants_balancer
 
 
-class ServiceSource:
+class ServiceSource(Source):
     name, kind, prefix, annotates = "service", SERVICE, PREFIX, True
 
     def __init__(self, settings: Settings, statuses: Statuses) -> None:

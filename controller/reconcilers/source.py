@@ -41,8 +41,7 @@ def put_addresses(statuses: Statuses, kind: Kind[Any], obj: Object, addresses: l
 class Source(Protocol):
     name: str  # of the controller, in logs and metrics
 
-    @property
-    def kind(self) -> Kind[Any]: ...
+    kind: Kind[Any]
 
     prefix: str  # of its stacks' ids
     annotates: bool  # whether its objects get the `lbc/status` annotation
@@ -63,3 +62,7 @@ class Source(Protocol):
 
     def report(self, outcome: Outcome) -> float | None:
         """Put the objects' `status` into the status store. Returns when to look again, if a status waits for AWS."""
+
+    def report_failure(self, obj: Object, error: Exception) -> None:
+        """For a pass that had no outcome. A status that shows only an address keeps it."""
+        return

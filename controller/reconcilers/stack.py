@@ -18,12 +18,19 @@ from pkg.runtime.workers import Result, Workers
 
 class StackReconciler:
     def __init__(
-        self, source: Source, stack_pass: StackPass, subscriptions: Subscriptions, clock: Clock, workers: int
+        self,
+        source: Source,
+        stack_pass: StackPass,
+        subscriptions: Subscriptions,
+        clock: Clock,
+        workers: int,
+        max_backoff: float,
     ) -> None:
         self.source = source
         self._pass = stack_pass
         self._objects = subscriptions.caches[source.kind]
-        self.workers = Workers(source.name, self.reconcile, clock, workers)
+        self.workers = Workers(source.name, self.reconcile, clock, workers, max_backoff)
+        self.inventory = stack_pass.deployer.observer.inventory
         self._lock = threading.Lock()  # guards the step from a look at `_stacks` to an entry in `_unjudged`
         self._stacks: dict[str, StackMemory] = {}  # those that have an object
         self._unjudged: set[str] = set()

@@ -105,7 +105,7 @@ class StackPass:
         finalizer = self.source.finalizer(stack_id)
         refused = {}
         for obj, standing in build.standings.values():
-            if standing in (*WORKING, Standing.BROKEN) and finalizer not in obj.metadata.finalizers:
+            if standing in (*WORKING, Standing.WAITING, Standing.BROKEN) and finalizer not in obj.metadata.finalizers:
                 # The first status comes in the same call, so `_leave_record` needs none.
                 is_first = self.source.annotates and memory.history.is_ours and standing in WORKING
                 status = first_status(obj) if is_first and not is_our_record(obj) else None
@@ -114,13 +114,13 @@ class StackPass:
                 except ApiError as error:
                     if error.transient and len(build.standings) == 1:
                         raise
-                    if standing in WORKING:
+                    if standing is not Standing.BROKEN:
                         refused[str(obj.ref)] = error
         return refused
 
     def _leave_record(self, build: Build) -> None:
         """A Gateway's record is its state ConfigMap."""
-        if self.source.annotates and (working := build.objects(*WORKING)):
+        if self.source.annotates and (working := build.objects(*WORKING, Standing.WAITING)):
             self.reporter.leave_record(working)
 
     def _made(self, stack_id: StackId, memory: StackMemory, progress: _Progress, change: Change) -> None:
@@ -149,6 +149,8 @@ class StackPass:
         if self.deployer.dry_run:
             self.reporter.would_change(stack_id, progress.changes)
             return Result(requeue_after=again)
+        if deployment.certificates is not None:
+            self.reporter.certificates(stack_id, deployment.certificates)
         memory.settled = build.stack if deployment.finished else None
         released = [obj for obj in build.objects(Standing.LEAVING) if deployment.may_release(str(obj.ref))]
         again = soonest(again, self.source.report(_outcome(stack_id, deployment, progress.problems, released)))

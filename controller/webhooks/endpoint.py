@@ -6,7 +6,6 @@ pool, and one namespace can occupy only a few of those threads.
 
 import asyncio
 import base64
-import importlib
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +17,7 @@ from aiohttp import web
 from prometheus_client import Counter, Gauge, Histogram
 
 from controller.webhooks.review import Admission, Handler, Review, Verdict
-from controller.webhooks.table import POSTPONED, WEBHOOKS, Webhook
+from controller.webhooks.table import WEBHOOKS, Webhook
 from pkg.k8s.decoding import decode_json
 from pkg.k8s.meta import Json, Struct
 from pkg.model.problems import Undetermined
@@ -74,11 +73,12 @@ class _ReviewPool:
 
 def routes(admission: Admission) -> list[web.RouteDef]:
     pool = _ReviewPool()
-    return [web.post(hook.path, _endpoint(hook, admission, pool)) for hook in (*WEBHOOKS, *POSTPONED)]
+    return [web.post(hook.path, _endpoint(hook, admission, pool)) for hook in WEBHOOKS]
 
 
-def _judge(hook: Webhook, handler: Handler, review: Review, admission: Admission) -> Verdict:
+def _judge(hook: Webhook, review: Review, admission: Admission) -> Verdict:
     try:
+        handler: Handler = hook.load()
         return handler(review, admission)
     except Undetermined as unknown:  # the controller warns again if it still cannot tell
         return Verdict(warnings=[str(unknown)])
@@ -92,15 +92,15 @@ def _judge(hook: Webhook, handler: Handler, review: Review, admission: Admission
 def _endpoint(
     hook: Webhook, admission: Admission, pool: _ReviewPool
 ) -> Callable[[web.Request], Awaitable[web.Response]]:
-    module, _, name = hook.handler.partition(":")
-    handler: Handler = getattr(importlib.import_module(f"controller.webhooks.{module}"), name)
+    if not hook.optional:
+        hook.load()
 
     async def respond(request: web.Request) -> web.Response:
         envelope = await pool.decode(await request.read())
         found, verdict = envelope.request, Verdict()
         if found.object:
             review = Review(found.operation, found.namespace, found.object, found.old_object, found.dry_run)
-            verdict = await pool.judge(hook.path, found.namespace, partial(_judge, hook, handler, review, admission))
+            verdict = await pool.judge(hook.path, found.namespace, partial(_judge, hook, review, admission))
         if verdict.denied:
             _REFUSALS[hook.mutating].labels(hook.path, verdict.check).inc()
         body = {

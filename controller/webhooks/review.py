@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from pkg.aws.client import Aws
+from pkg.k8s.api import Api
 from pkg.k8s.decoding import read_object
 from pkg.k8s.meta import Json, Kind, Meta, T
 from pkg.model.problems import Problem
@@ -58,6 +59,7 @@ class Admission:
     settings: Settings
     caches: Caches
     aws: Aws
+    api: Api  # for what has no cache
     kubernetes_minor: int
 
 

@@ -1,6 +1,8 @@
 """Every webhook, declared once. The paths are upstream's, so its webhook configurations work with this controller."""
 
+import importlib
 from dataclasses import dataclass
+from typing import Any
 
 from pkg.k8s.meta import Json
 
@@ -16,6 +18,11 @@ class Webhook:
     resource: str
     operations: tuple[str, ...] = _WRITES
     failure_policy: str = "Fail"
+    optional: bool = False  # it is for a feature that few use, so its code is loaded by its first review
+
+    def load(self) -> Any:
+        module, _, name = self.handler.partition(":")
+        return getattr(importlib.import_module(f"controller.webhooks.{module}"), name)
 
     @property
     def mutating(self) -> bool:
@@ -44,10 +51,22 @@ class Webhook:
             "failurePolicy": self.failure_policy,
             "clientConfig": {"url": url + self.path, "caBundle": ca_bundle},
             "rules": [self.rule],
-        }
+        } | ({"reinvocationPolicy": "IfNeeded"} if self.path == "/mutate-v1-pod" else {})
 
 
 WEBHOOKS = (
+    Webhook("/mutate-v1-pod-server-id", "server_id:inject_server_ids", "v1", "pods", ("CREATE",), optional=True),
+    *(
+        Webhook(path, "target_control:inject_agent", "v1", "pods", ("CREATE",), optional=True)
+        for path in ("/mutate-alb-target-control-namespace-v1-pod", "/mutate-alb-target-control-object-v1-pod")
+    ),
+    Webhook(
+        "/validate-aga-k8s-aws-v1beta1-globalaccelerator",
+        "accelerator:check_accelerator",
+        "aga.k8s.aws/v1beta1",
+        "globalaccelerators",
+        optional=True,
+    ),
     Webhook("/mutate-v1-pod", "pod:mutate_pod", "v1", "pods", ("CREATE",), "Ignore"),
     Webhook("/mutate-v1-service", "service:claim_service", "v1", "services", ("CREATE",)),
     Webhook("/mutate-elbv2-k8s-aws-v1beta1-targetgroupbinding", "binding:fill_binding", _ELBV2, "targetgroupbindings"),
@@ -62,18 +81,5 @@ WEBHOOKS = (
         "ingresses",
         _WRITES,
         "Ignore",
-    ),
-)
-
-# Upstream's chart may register these, for features that are not implemented. Ours does not.
-POSTPONED = (
-    Webhook("/mutate-v1-pod-server-id", "postponed:server_id", "v1", "pods", ("CREATE",)),
-    Webhook("/mutate-alb-target-control-namespace-v1-pod", "postponed:target_control", "v1", "pods", ("CREATE",)),
-    Webhook("/mutate-alb-target-control-object-v1-pod", "postponed:target_control", "v1", "pods", ("CREATE",)),
-    Webhook(
-        "/validate-aga-k8s-aws-v1beta1-globalaccelerator",
-        "postponed:accelerator",
-        "aga.k8s.aws/v1beta1",
-        "globalaccelerators",
     ),
 )

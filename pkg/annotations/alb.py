@@ -105,8 +105,8 @@ FRONTEND_UNHEALTHY_COUNT = _a("frontend-nlb-healthcheck-unhealthy-threshold-coun
                               "Failures that make it unhealthy.", "2", _PORT)
 FRONTEND_SUCCESS_CODES = _a("frontend-nlb-healthcheck-success-codes", s.STATUS_CODES, "Of that check.", "200", _PORT)
 
-CREATE_CERTIFICATE = _a("create-acm-cert", s.BOOLEAN, "Request the certificate in ACM, where it is then discovered.",
-                        implemented=False)
-_a("acm-pca-arn", s.TEXT, "Request the certificate in ACM, where it is then discovered.", implemented=False)
-_a("dry-run-plan", s.TEXT, "Use `lbc plan --live`.", implemented=False)
+CREATE_CERTIFICATE = _a("create-acm-cert", s.BOOLEAN,
+                        "With the gate `EnableCertificateManagement`: request a certificate for its hosts.", "false")
+PRIVATE_CA = _a("acm-pca-arn", s.TEXT, "The private CA to issue it. Without it: `--default-pca-arn`, or a public one.")
+PLAN = _a("dry-run-plan", s.TEXT, "Written by the controller, with the gate `IngressPlanAnnotation`.")
 # fmt: on

@@ -33,7 +33,6 @@ class Annotation(Generic[V]):
     help: str
     default: str | None
     merge: Merge
-    implemented: bool
     secret: bool  # a malformed value may hold one, and so is never shown
 
     @property
@@ -88,11 +87,10 @@ class Family:
         default: str | None = None,
         merge: Merge = Merge.OWN,
         *,
-        implemented: bool = True,
         secret: bool = False,
         prefix: str | None = None,
     ) -> Annotation[V]:
-        annotation = Annotation(prefix or self.prefix, name, syntax, help, default, merge, implemented, secret)
+        annotation = Annotation(prefix or self.prefix, name, syntax, help, default, merge, secret)
         self._declared[annotation.stem] = annotation
         if "<" in name:
             self._parameterised.append(annotation)
@@ -105,19 +103,17 @@ class Family:
         """Warn the object, or the owner that uses it, of keys under the prefix that would have no effect."""
         suffix, warned = (f" of {obj.ref}", owner) if owner else ("", obj.ref)
         unknown = 0
-        for key, value in obj.metadata.annotations.items():
+        for key in obj.metadata.annotations:
             if not key.startswith(self.prefix):
                 continue
             field = f"annotation {key}{suffix}"
-            if (found := self.find(key)) is None:
+            if self.find(key) is None:
                 unknown += 1
                 if unknown > _MOST_NAMED:  # finding the nearest name is slow
                     continue
                 names = [known.name for known in self]
                 nearest = difflib.get_close_matches(key.removeprefix(self.prefix), names, 1, 0)[0]
                 problems.warn(warned, field, "there is no such annotation", f"The nearest is {self.prefix}{nearest}")
-            elif not found.implemented and value != "false":
-                problems.warn(warned, field, "it is not implemented, and has no effect", found.help.rstrip("."))
 
     def check_values(self, obj: Object, problems: Problems) -> None:
         """For annotations that are read only later, or elsewhere."""

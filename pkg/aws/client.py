@@ -49,6 +49,10 @@ class Aws:
         self._fence: Fence | None = None
         self._roles: dict[tuple[str, str], Aws] = {}
 
+    @property
+    def region(self) -> str:
+        return self._connection.region
+
     def writing(self, fence: Fence | None) -> "Aws":
         """The same clients and rate limits, able to write while the fence is open."""
         fenced = copy.copy(self)
@@ -171,7 +175,13 @@ def once_visible(call: Callable[[], V]) -> V:
     """For a call that names something created a moment ago, which AWS may not see everywhere yet."""
 
     def not_yet(error: BaseException) -> bool:
-        codes = ("LoadBalancerNotFound", "TargetGroupNotFound", "ListenerNotFound", "RuleNotFound")
+        codes = (
+            "LoadBalancerNotFound",
+            "TargetGroupNotFound",
+            "ListenerNotFound",
+            "RuleNotFound",
+            "CertificateNotFound",
+        )
         others = ("InvalidGroup.NotFound", "InvalidSecurityGroup", "WAFUnavailableEntityException")
         return isinstance(error, AwsError) and error.code in (*codes, *others)
 

@@ -4,6 +4,7 @@ from pkg.aws.operations import iam_action
 
 THROTTLING = frozenset({"Throttling", "ThrottlingException", "ThrottledException", "RequestLimitExceeded"})
 _DENIED = frozenset({"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"})
+_IN_USE = frozenset({"ResourceInUse", "ResourceInUseException", "DependencyViolation"})
 # Any code that is not here is taken for a refusal, because no list of those can be complete.
 _TRANSIENT = THROTTLING | {
     "TooManyRequestsException",
@@ -15,8 +16,9 @@ _TRANSIENT = THROTTLING | {
     "ExpiredToken",
     "ExpiredTokenException",
     # Something still uses it, or our view of AWS is behind.
-    "ResourceInUse",
-    "DependencyViolation",
+    *_IN_USE,
+    "AcceleratorNotDisabledException",
+    "TransactionInProgressException",
     "PriorityInUse",
     "DuplicateListener",
     "LoadBalancerNotFound",
@@ -71,4 +73,4 @@ class AwsError(Exception):
 
     @property
     def in_use(self) -> bool:
-        return self.code in ("ResourceInUse", "DependencyViolation")
+        return self.code in _IN_USE

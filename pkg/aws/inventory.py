@@ -131,7 +131,8 @@ class Inventory:
     def _read_all(self) -> _Survey:
         survey = _Survey(self._clock.monotonic())
         resources = [one for reader in self._readers for one in reader.survey(self._aws, self._settings.aws_vpc_id)]
-        tags = lookups.tagged_for(self._aws, self._settings.cluster_name) if self._uses_tagging_api else None
+        uses_tagging_api = self._settings.enabled("EnableRGTAPI") and any(map(_is_of_elb, resources))
+        tags = lookups.tagged_for(self._aws, self._settings.cluster_name) if uses_tagging_api else None
         for resource in self._with_tags(resources, tags):
             if owner := self.owner(resource.tags):
                 self._stack_in(survey, owner).entries[resource.arn] = _entry(resource, owner)
@@ -139,13 +140,9 @@ class Inventory:
                 survey.other_names.add((type(resource), resource.name))
         return survey
 
-    @property
-    def _uses_tagging_api(self) -> bool:
-        return self._settings.enabled("EnableRGTAPI")
-
     def _with_tags(self, resources: Sequence[Any], tags: Mapping[str, dict[str, str]] | None = None) -> list[Any]:
         if tags is None:
-            tags = lookups.tags_of(self._aws, [one.arn for one in resources if ":elasticloadbalancing:" in one.arn])
+            tags = lookups.tags_of(self._aws, [one.arn for one in resources if _is_of_elb(one)])
         return [replace(one, tags=tags[one.arn]) if one.arn in tags else one for one in resources]
 
     def _read_stack(self, live: LiveStack) -> None:
@@ -202,6 +199,10 @@ class Inventory:
             return entries
         tagged = self._with_tags([entry.resource for entry in entries.values()])
         return {one.arn: Entry(one, entries[one.arn].parent) for one in tagged}
+
+
+def _is_of_elb(resource: Any) -> bool:
+    return ":elasticloadbalancing:" in resource.arn
 
 
 def _entry(resource: Any, owner: StackId) -> Entry:

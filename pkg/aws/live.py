@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from pkg.aws.recent import LONGEST_LAG, RecentWrites
+from pkg.model.accelerator import Accelerator
 from pkg.model.routing import Rule
 from pkg.model.stack import Listener, LoadBalancer, SecurityGroup, Stack, StackId, TargetGroup
 from pkg.runtime.clock import Clock
@@ -81,4 +82,17 @@ class LiveStack:
             complete = replace(listener, rules=tuple(rules.get(listener.arn, ())))
             listeners.setdefault(self.entries[listener.arn].parent, []).append(complete)
         balancers = (replace(one, listeners=tuple(listeners.get(one.arn, ()))) for one in self.of(LoadBalancer))
-        return Stack(self.id, tuple(balancers), tuple(self.of(TargetGroup)), tuple(self.of(SecurityGroup)))
+        return Stack(
+            self.id,
+            tuple(balancers),
+            tuple(self.of(TargetGroup)),
+            tuple(self.of(SecurityGroup)),
+            accelerators=tuple(map(self._whole_accelerator, self.of(Accelerator))),
+        )
+
+    def _whole_accelerator(self, accelerator: Accelerator) -> Accelerator:
+        listeners = (replace(one, groups=self._children(one.arn)) for one in self._children(accelerator.arn))
+        return replace(accelerator, listeners=tuple(listeners))
+
+    def _children(self, arn: str) -> tuple[Any, ...]:
+        return tuple(entry.resource for entry in self.entries.values() if entry.parent == arn)

@@ -8,6 +8,7 @@ from pkg.aws.errors import AwsError
 from pkg.aws.security_group_codec import decode_security_group
 from pkg.k8s.bindings import STACK_PREFIXES
 from pkg.k8s.meta import Json
+from pkg.model.accelerator import ACCELERATOR_PREFIX
 from pkg.model.stack import CLUSTER_TAG, LEGACY_CLUSTER_TAG, SecurityGroup, StackId
 
 _BATCH = 20
@@ -99,7 +100,7 @@ def cluster_of(tags: dict[str, str]) -> str | None:
 
 
 def stack_of(tags: dict[str, str]) -> StackId | None:
-    for prefix in STACK_PREFIXES:
+    for prefix in (*STACK_PREFIXES, ACCELERATOR_PREFIX):
         if (name := tags.get(f"{prefix}/stack")) and f"{prefix}/resource" in tags:
             return StackId(prefix, name)
     return None

@@ -20,7 +20,17 @@ _CALLS = {
         CreateSecurityGroup DeleteSecurityGroup DescribeSecurityGroups
         AuthorizeSecurityGroupIngress RevokeSecurityGroupIngress CreateTags DeleteTags
     """,
-    "acm": "ListCertificates DescribeCertificate",
+    "acm": """
+        ListCertificates DescribeCertificate ListTagsForCertificate AddTagsToCertificate
+        RequestCertificate ImportCertificate GetCertificate DeleteCertificate
+    """,
+    "route53": "ListHostedZones ChangeResourceRecordSets",
+    "globalaccelerator": """
+        CreateAccelerator DeleteAccelerator DescribeAccelerator ListAccelerators UpdateAccelerator
+        CreateListener DeleteListener ListListeners UpdateListener
+        CreateEndpointGroup DeleteEndpointGroup ListEndpointGroups UpdateEndpointGroup
+        ListTagsForResource TagResource UntagResource
+    """,
     "wafv2": "AssociateWebACL DisassociateWebACL GetWebACLForResource ListWebACLs",
     "waf-regional": "AssociateWebACL DisassociateWebACL GetWebACLForResource",
     "shield": "GetSubscriptionState CreateProtection DescribeProtection DeleteProtection",
@@ -44,6 +54,8 @@ SERVICE_IDS = {
     "elbv2": "Elastic Load Balancing v2",
     "ec2": "EC2",
     "acm": "ACM",
+    "route53": "Route 53",
+    "globalaccelerator": "Global Accelerator",
     "wafv2": "WAFV2",
     "waf-regional": "WAF Regional",
     "shield": "Shield",

@@ -15,6 +15,9 @@ import botocore.session
 from botocore.config import Config
 from botocore.credentials import CredentialProvider, CredentialResolver, DeferredRefreshableCredentials
 
+# These have one endpoint for all regions of the standard partition.
+_ONLY_REGIONS = {"shield": "us-east-1", "globalaccelerator": "us-west-2"}
+
 
 @dataclass(frozen=True)
 class Connection:
@@ -96,8 +99,7 @@ class Clients:
         )
         if connection.transport:
             config = config.merge(Config(ignore_configured_endpoint_urls=True))  # type: ignore[call-arg]
-        # Shield Advanced has one endpoint for all regions of the standard partition.
-        region = "us-east-1" if service == "shield" else connection.region
+        region = _ONLY_REGIONS.get(service, connection.region)
         create: Any = self._session.client
         endpoint = connection.endpoints.get(service)
         client = create(service, region_name=region, endpoint_url=endpoint, config=config, verify=self._ca_bundle)

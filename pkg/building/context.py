@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import Protocol, Self
 
 from pkg.k8s.meta import Object, Ref
+from pkg.model.certificate import Certificate
 from pkg.model.network import Subnet, SubnetRequest
 from pkg.model.problems import Problem
 from pkg.model.settings import Settings
@@ -21,7 +22,13 @@ class Facts(Protocol):
     def attributes(self, stack_id: StackId, arn: str) -> dict[str, str]: ...
     def subnets(self, request: SubnetRequest) -> tuple[Subnet, ...]: ...
     def subnets_by_id(self, ids: Sequence[str]) -> tuple[Subnet, ...]: ...
-    def certificates(self, hosts: Sequence[str]) -> tuple[str, ...]: ...
+    def certificates(self, hosts: Sequence[str], *, requested_too: bool = False) -> tuple[str, ...]: ...
+    def requested_certificates(self, stack_id: StackId) -> list[Certificate]: ...
+    def imported_certificates(self) -> list[Certificate]: ...
+    def public_zone(self, host: str) -> str: ...
+    def region(self) -> str: ...
+    def balancer_arn(self, dns_name: str) -> str: ...
+    def listener_ports(self, arn: str) -> list[tuple[str, int]]: ...
     def security_groups(self, names: Sequence[str]) -> tuple[str, ...]: ...
     def backend_group(self) -> str: ...
     def vpc_cidrs(self, family: str) -> tuple[str, ...]: ...
@@ -48,8 +55,26 @@ class AssumedFacts:
     def subnets_by_id(self, ids: Sequence[str]) -> tuple[Subnet, ...]:
         return ()
 
-    def certificates(self, hosts: Sequence[str]) -> tuple[str, ...]:
+    def certificates(self, hosts: Sequence[str], *, requested_too: bool = False) -> tuple[str, ...]:
         return tuple(hosts)
+
+    def requested_certificates(self, stack_id: StackId) -> list[Certificate]:
+        return []
+
+    def imported_certificates(self) -> list[Certificate]:
+        return []
+
+    def public_zone(self, host: str) -> str:
+        return host
+
+    def region(self) -> str:
+        return "us-west-2"
+
+    def balancer_arn(self, dns_name: str) -> str:
+        return dns_name
+
+    def listener_ports(self, arn: str) -> list[tuple[str, int]]:
+        return [("TCP", 80)]
 
     def security_groups(self, names: Sequence[str]) -> tuple[str, ...]:
         return tuple(names)
@@ -82,6 +107,7 @@ class Context:
     waits: bool = True  # false for a plan, which shows where a change ends
     # Members whose changes fail and would hold up the others, and whether to take back what those changes have added.
     set_aside: Mapping[str, bool] = field(default_factory=dict)
+    reads_secrets: bool = True  # false for a webhook, which takes every TLS Secret to be in order
 
 
 class Standing(Enum):
@@ -90,13 +116,15 @@ class Standing(Enum):
     SERVING = auto()  # it is deployed as it is written
     ARRIVING = auto()  # the same, but another stack still serves it too
     SET_ASIDE = auto()  # its changes fail; what it had stays
+    WAITING = auto()  # it has no certificate to serve with until its own is issued; what it had stays
     BROKEN = auto()  # its spec cannot be deployed; what it had stays, and it gets the finalizer all the same
     REJECTED = auto()  # the same, but it gets no finalizer
     LEAVING = auto()  # it loses the finalizer once its part is gone
+    DRAFT = auto()  # it asks only for a plan, and gets no finalizer
 
 
 WORKING = Standing.SERVING, Standing.ARRIVING
-STAYING = *WORKING, Standing.SET_ASIDE, Standing.BROKEN  # these hold the finalizer
+STAYING = *WORKING, Standing.SET_ASIDE, Standing.WAITING, Standing.BROKEN  # these hold the finalizer
 INVALID = Standing.BROKEN, Standing.REJECTED
 
 
@@ -109,6 +137,7 @@ class Build:
     separable: tuple[str, ...] = ()  # the working members that it can be built without, oldest first
     problems: list[Problem] = field(default_factory=list)
     requeue_after: float | None = None
+    only_certificates: bool = False  # of `stack`, only those are to be made; all else stays as it is
 
     def set_standing(self, obj: Object, standing: Standing) -> Self:
         self.standings[obj.ref] = obj, standing

@@ -85,6 +85,7 @@ class Change:
     optional: bool = False  # requests are served without it
     cleanup: bool = False  # it removes what nothing routes to, so its owner counts as applied without it
     hidden: bool = False  # a later step of a creation, which is shown as one change
+    alters_facts: bool = False  # a builder looks at what it changes, so the stack is built again after it
     waits_for: str = ""  # why it cannot be made yet
     fault: Exception | None = None  # why it cannot be made at all
 
@@ -99,6 +100,22 @@ class Change:
     def __str__(self) -> str:
         fields = f" ({', '.join(found.name for found in self.fields)})" if self.fields else ""
         return f"{self.verb} {self.noun} {self.name}{fields}"
+
+
+def waiting_for(reason: str, kind: Description, resource: Any, owners: tuple[str, ...], **options: Any) -> Change:
+    """No write, but something that AWS has yet to finish. Its owners are not applied until then."""
+    return Change(
+        kind,
+        Verb.UPDATE,
+        resource,
+        resource.name,
+        lambda session: None,
+        owners=owners,
+        part="wait",
+        hidden=True,
+        waits_for=reason,
+        **options,
+    )
 
 
 def differing(live: Any, wanted: Any, names: Iterable[str]) -> Fields:

@@ -26,6 +26,8 @@ from pkg.deploy.takeover import Hold
 from pkg.k8s.api import ApiError
 from pkg.k8s.core import Secret
 from pkg.k8s.meta import Object, Ref
+from pkg.model.accelerator import ACCELERATOR_PREFIX, AcceleratorListener
+from pkg.model.certificate import Certificate
 from pkg.model.problems import ConfigError
 from pkg.model.settings import Settings
 from pkg.model.stack import BACKEND_GROUP, Listener, LoadBalancer, Stack, StackId
@@ -76,6 +78,7 @@ class Deployment:
 
     build: Build
     live: Stack | None = None  # what exists now
+    certificates: Sequence[Certificate] | None = None  # those of ours that it answers for, if they were looked at
     made: list[Change] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     # By owner: why AWS does not have all that it asks for. Under "" is what no known owner asks for.
@@ -122,6 +125,7 @@ class Deployer:
         self.observer.inventory.forget(stack_id)
         self.observer.states.forget(stack_id)
         self.observer.backend_group.unclaim(stack_id)
+        self.observer.certificates.claims.pop(stack_id, None)
 
 
 class _Pass:
@@ -132,7 +136,11 @@ class _Pass:
         self._clock = deployer.observer.clock
         self._history = request.history
         self._failures = request.history.failures
-        self._observation = Observation(deployer.observer, request.stack_id, request.view)
+        self._has_balancers = request.stack_id.prefix != ACCELERATOR_PREFIX
+        with_certificates = self._has_balancers and deployer.settings.manages_certificates
+        self._observation = Observation(
+            deployer.observer, request.stack_id, request.view, with_certificates=with_certificates
+        )
         self._live = self._observation.live
         self._options = PlanOptions(deployer.settings, whole=deployer.dry_run, fix_priority_tags=request.audit)
         self._made: list[Change] = []
@@ -140,6 +148,7 @@ class _Pass:
         self._postponed: dict[str, RequeueAfter] = {}
         self._updates: Counter[tuple[str, str]] = Counter()
         self._hold: Hold | None = None
+        self._certificates: Sequence[Certificate] | None = None
 
     def run(self) -> Deployment:
         self._look_for_our_record()
@@ -177,11 +186,14 @@ class _Pass:
             self._store(decision.state)
             self._overdue |= dict.fromkeys(decision.overdue)
             outcomes = self._execute(decision)
-            if self._record(decision, outcomes, build):
+            if self._record(decision, outcomes, build) or self._altered_facts(outcomes):
                 build = None
             elif self._deployer.dry_run or not (outcomes.made or outcomes.plan_again or self._live.stale):
                 return self._conclude(self._summary(build, decision, outcomes))
         raise RequeueAfter(0, "a long change goes on after the other stacks have had their turn")
+
+    def _altered_facts(self, outcomes: Outcomes) -> bool:
+        return not self._deployer.dry_run and any(change.alters_facts for change in outcomes.made)
 
     def _look_for_our_record(self) -> None:
         """Before any read of AWS, whose failure would be written into the objects' statuses."""
@@ -193,7 +205,8 @@ class _Pass:
     def _guard_takeover(self) -> Deployment | None:
         """None if the pass is to go on."""
         state = self._observer.states.get(self._live.id)
-        build, inheritance = self._build_inherited(state.inherited) if self._live.of(Listener) else (None, None)
+        serves = bool(self._live.of(Listener)) or bool(self._live.of(AcceleratorListener))
+        build, inheritance = self._build_inherited(state.inherited) if serves else (None, None)
         if build and build.stack:
             self._hold = self._compare_inherited(build)
         if build is None or (build.stack and not self._hold):
@@ -225,7 +238,8 @@ class _Pass:
         options = PlanOptions(self._deployer.settings, whole=True)
         while (decision := self._decide(build, options)) is None:
             self._observation.refresh()
-        return takeover.hold_for(decision.graph.changes, self._live.snapshot(), build.stack)
+        live = self._live.snapshot()
+        return takeover.hold_for(decision.graph.changes, live, live if build.only_certificates else build.stack)
 
     def _build(self, set_aside: Mapping[str, bool], view: View | None = None) -> Build:
         deployer, state = self._deployer, self._observer.states.get(self._live.id)
@@ -244,6 +258,8 @@ class _Pass:
             live.doubt(since=self._observer.inventory.loaded_at)
         history.interrupted = False
         is_due = live.reread_at is not None and now >= live.reread_at
+        if is_due and live.incomplete:
+            self._observer.certificates.list_again()
         if is_due and history.has_earlier_leader and live.incomplete:
             self._observer.inventory.resurvey_once_settled()
             history.has_earlier_leader = False
@@ -260,7 +276,9 @@ class _Pass:
         """None if the stack has to be read and built again first."""
         assert build.stack
         while not self._live.stale:
-            decision = plan(build, self._observation.observed(build.stack, self._history.limits), options)
+            observed = self._observation.observed(build.stack, self._history.limits)
+            self._certificates = observed.live.certificates
+            decision = plan(build, observed, options)
             if not decision.reads:
                 return decision
             self._observation.read(decision.reads)
@@ -279,6 +297,8 @@ class _Pass:
             self._clock,
             observer.inventory,
             observer.targets,
+            observer.certificates,
+            observer.states,
             observer.backend_group,
             self._live,
         )
@@ -321,6 +341,7 @@ class _Pass:
         ]
         if unexplained:
             self._observer.backend_group.forget()
+            self._observer.certificates.list_again()
         if unexplained and not self._observation.fresh:
             self._live.stale = True  # our view of AWS may be at fault, so nobody is blamed before a fresh read
             return False
@@ -366,6 +387,7 @@ class _Pass:
         live, now = self._live, self._clock.monotonic()
         self._failures.end_pass()
         deployment.live = live.snapshot()
+        deployment.certificates = self._certificates
         deployment.made = self._made
         deployment.failures = list(self._failures)
         deployment.hold = self._hold
@@ -379,7 +401,12 @@ class _Pass:
         reread = None if live.reread_at is None else max(0, live.reread_at - now)
         retry = self._failures.seconds_until_retry(now)
         deployment.requeue_after = soonest(deployment.requeue_after, retry, reread)
-        if deployment.build.stack and deployment.finished:
+        if (
+            deployment.build.stack
+            and deployment.finished
+            and self._has_balancers
+            and not deployment.build.only_certificates
+        ):
             self._release_backend_group(deployment.build.stack, bool(self._made or leaving))
         return deployment
 
@@ -413,7 +440,7 @@ def _asked_by_each(build: Build) -> dict[str, object]:
     if stack is None:
         return {}
     routes: dict[str, list[object]] = {owner: [build.members.get(owner)] for owner in build.separable}
-    rest: list[object] = [stack.security_groups, stack.unprotected]
+    rest: list[object] = [stack.security_groups, stack.unprotected, stack.accelerators]
     for balancer in stack.load_balancers:
         rest.append(replace(balancer, listeners=tuple(replace(one, rules=()) for one in balancer.listeners)))
     for listener in stack.listeners():
@@ -421,4 +448,6 @@ def _asked_by_each(build: Build) -> dict[str, object]:
             routes.get(rule.owner, rest).append(rule)
     for group in stack.target_groups:
         routes.get(group.owner, rest).append(group)
+    for certificate in stack.certificates:
+        routes.get(certificate.owner, rest).append(replace(certificate, arn=""))
     return {str(ref): rest for ref in build.standings} | dict(routes)

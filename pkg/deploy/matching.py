@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from pkg.deploy.observed import Observed
 from pkg.k8s.bindings import BindingSpec, GroupPeer, Networking, Peer
+from pkg.model.certificate import counterpart
 from pkg.model.routing import Actions, Forward, Redirect, Weighted, targets_of
 from pkg.model.stack import BACKEND_GROUP, Listener, LoadBalancer, Stack, Target, TargetGroup, reference
 
@@ -21,7 +22,9 @@ def bind(wanted: Stack, observed: Observed) -> Stack:
         balancer.id: next((b for b in live.load_balancers if (b.id, b.scheme) == (balancer.id, balancer.scheme)), None)
         for balancer in wanted.load_balancers
     }
-    existing = (*live.security_groups, *groups.values(), *balancers.values())
+    certificates = (counterpart(certificate, live.certificates) for certificate in wanted.certificates)
+    usable = (certificate for certificate in certificates if certificate and not certificate.failed)
+    existing = (*live.security_groups, *groups.values(), *balancers.values(), *usable, *live.accelerators[:1])
     arns = {reference(resource.id): resource.arn for resource in existing if resource}
     if observed.backend_group:
         arns[BACKEND_GROUP] = observed.backend_group
@@ -31,6 +34,8 @@ def bind(wanted: Stack, observed: Observed) -> Stack:
     return replace(
         wanted,
         security_groups=tuple(replace(group, arn=_arn(group.id, arns)) for group in wanted.security_groups),
+        certificates=tuple(replace(one, arn=_arn(one.id, arns)) for one in wanted.certificates),
+        accelerators=tuple(replace(one, arn=_arn(one.id, arns)) for one in wanted.accelerators),
         target_groups=tuple(_bind_group(group, groups[group.id], arns, taken) for group in wanted.target_groups),
         load_balancers=tuple(
             _bind_balancer(balancer, balancers[balancer.id], arns, observed.foreign_names, versions)
@@ -92,6 +97,9 @@ def _bind_balancer(
         listener = replace(
             listener,
             arn=reference(f"{balancer.id}/{listener.port}"),
+            certificate=listener.certificate and arns.get(listener.certificate, listener.certificate),
+            extra_certificates=tuple(arns.get(one, one) for one in listener.extra_certificates),
+            owners={arns.get(part, part): owner for part, owner in listener.owners.items()},
             default_actions=resolve_actions(listener.default_actions, arns),
             rules=tuple(replace(rule, actions=resolve_actions(rule.actions, arns)) for rule in listener.rules),
         )

@@ -10,7 +10,7 @@ from pkg.k8s.bindings import Binding
 from pkg.k8s.core import Service
 from pkg.k8s.pods import Pod
 from pkg.model.stack import Stack, is_reference
-from pkg.model.state import State
+from pkg.model.state import DnsRecord, State
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ class Observed:
     details: Mapping[Detail, AwsError | None] = field(default_factory=dict)  # read in this pass, and how that ended
     limits: Limits = field(default_factory=dict)
     foreign_names: Collection[str] = ()
+    dns_records: Mapping[str, DnsRecord] = field(default_factory=dict)
+    certificate_fault: AwsError | None = None  # why `live` has no certificates
 
 
 @dataclass

@@ -1,19 +1,25 @@
 """Every read that a decision needs: resources, health, bindings, stored state, the time."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
+from pkg.aws.certificates import CertificateInventory
 from pkg.aws.client import Aws
 from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Inventory
 from pkg.aws.live import LiveStack
 from pkg.aws.targets import TargetInventory
+from pkg.deploy.certificates import certificates_of
 from pkg.deploy.observed import Detail, GroupHealth, Observed, Reads
 from pkg.deploy.quotas import Limits
-from pkg.deploy.state_store import StateStore
+from pkg.deploy.state_store import SHARED_STATE, StateStore
 from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.core import Service
 from pkg.k8s.pods import Pod
+from pkg.model.certificate import PENDING
 from pkg.model.stack import BACKEND_GROUP, Stack, StackId, Target
 from pkg.networking.backend_group import BackendGroup
 from pkg.runtime.cache import Cache
@@ -29,6 +35,7 @@ class Observer:
     aws: Aws
     inventory: Inventory
     targets: TargetInventory
+    certificates: CertificateInventory
     backend_group: BackendGroup
     states: StateStore
     bindings: Cache[Binding]
@@ -66,7 +73,8 @@ class Observer:
 class Observation:
     """What one pass has read of one stack."""
 
-    def __init__(self, observer: Observer, stack_id: StackId, view: View) -> None:
+    def __init__(self, observer: Observer, stack_id: StackId, view: View, *, with_certificates: bool) -> None:
+        self._with_certificates = with_certificates
         self._observer = observer
         self._view = view
         self.live = observer.inventory.peek(stack_id)
@@ -81,7 +89,7 @@ class Observation:
     def observed(self, wanted: Stack, limits: Limits) -> Observed:
         observer, live = self._observer, self.live
         shares = any(BACKEND_GROUP in balancer.security_groups for balancer in wanted.load_balancers)
-        return Observed(
+        observed = Observed(
             live=live.snapshot(),
             bindings=self._view.find(BINDING, "stack", str(live.id), partial=True),
             state=observer.states.get(live.id),
@@ -92,6 +100,25 @@ class Observation:
             details=self._details,
             limits=limits,
             foreign_names=live.foreign_names,
+        )
+        return self._add_certificates(observed, wanted) if self._with_certificates else observed
+
+    def _add_certificates(self, observed: Observed, wanted: Stack) -> Observed:
+        observer = self._observer
+        try:
+            certificates = certificates_of(
+                wanted, observed.live, observed.state, observer.certificates, observer.inventory
+            )
+        except AwsError as error:
+            if wanted.certificates:
+                raise
+            return dataclasses.replace(observed, certificate_fault=error)
+        records = {}
+        if any(certificate.status == PENDING for certificate in certificates):
+            with observer.certificates.writing:
+                records = observer.states.get(SHARED_STATE).dns_records
+        return dataclasses.replace(
+            observed, live=replace(observed.live, certificates=certificates), dns_records=records
         )
 
     def refresh(self) -> None:

@@ -20,7 +20,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from pkg.building.context import Build, Standing
+from pkg.deploy.certificates import certificates_to_remember
 from pkg.deploy.change import Change, Description, Verb, owned_by
 from pkg.deploy.comparison import Comparison
 from pkg.deploy.graph import Graph, order
@@ -28,7 +31,7 @@ from pkg.deploy.matching import bind
 from pkg.deploy.observed import Observed, Reads
 from pkg.deploy.quotas import Quota, default_limits, usage
 from pkg.deploy.records import next_records, with_owners
-from pkg.deploy.resources.kinds import KINDS
+from pkg.deploy.resources.kinds import certificate_kinds, kinds_for
 from pkg.deploy.secrets import digests
 from pkg.deploy.session import ApplySession
 from pkg.deploy.staging import Staging, foresee_risks, own_groups, stage
@@ -67,6 +70,8 @@ def plan(build: Build, observed: Observed, options: PlanOptions) -> Decision:
     live = with_owners(observed.live, observed.state.members, sole_owner)
     observed = dataclasses.replace(observed, live=live)
     wanted = bind(build.stack, observed)
+    if build.only_certificates:
+        return _plan_certificates(build, wanted, observed, options)
     if options.whole:
         assumed = dataclasses.replace(observed, limits=default_limits(live))
         staging = Staging(wanted, risks=foresee_risks(wanted, assumed, decision.reads, options.settings))
@@ -75,7 +80,7 @@ def plan(build: Build, observed: Observed, options: PlanOptions) -> Decision:
     comparison = Comparison(
         staging, wanted, live, observed, decision.reads, options.settings, objects, options.fix_priority_tags
     )
-    changes = [change for kind in KINDS for change in kind.compare(comparison)]
+    changes = [change for kind in kinds_for(live.id, options.settings) for change in kind.compare(comparison)]
     decision.graph = order(_with_foreseen_trades(changes, comparison) if options.whole else changes)
     lets_go = bool(build.objects(Standing.LEAVING)) or any(change.needs_fresh_read for change in changes)
     decision.reads.fresh = lets_go and not observed.fresh and not options.whole
@@ -94,6 +99,26 @@ def plan(build: Build, observed: Observed, options: PlanOptions) -> Decision:
         shifting={wait.name: wait.since for wait in staging.waits if wait.is_shift},
         arriving=arriving,
         departed=build.departed,
+        certificates=certificates_to_remember(wanted, observed),
+    )
+    return decision
+
+
+def _plan_certificates(build: Build, wanted: Stack, observed: Observed, options: PlanOptions) -> Decision:
+    """For a stack that stays as it is until its first certificate is issued."""
+    decision = Decision(Reads())
+    wanted = replace(observed.live, certificates=wanted.certificates)
+    objects = tuple(str(ref) for ref in build.standings)
+    comparison = Comparison(
+        Staging(wanted), wanted, observed.live, observed, decision.reads, options.settings, objects, False
+    )
+    decision.graph = order(
+        [change for kind in certificate_kinds(options.settings) for change in kind.compare(comparison)]
+    )
+    decision.reads.fresh = not observed.fresh and any(change.needs_fresh_read for change in decision.graph.changes)
+    certificates = certificates_to_remember(wanted, observed)
+    decision.state = replace(
+        observed.state, members=build.members, departed=build.departed, inherited=None, certificates=certificates
     )
     return decision
 

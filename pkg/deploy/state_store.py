@@ -17,6 +17,7 @@ from pkg.runtime.writer import Writer
 
 log = Log("state")
 DATA_KEY = "state.json"
+SHARED_STATE = StackId("lbc", "shared")  # of no one stack
 _MOST_BYTES = 900_000  # the API server takes 1 MiB
 
 

@@ -48,7 +48,8 @@ def hold_for(changes: Sequence[Change], live: Stack, wanted: Stack) -> Hold | No
             TrafficModel(live, balancer_id=balancer.id), TrafficModel(wanted, balancer_id=balancer.id)
         )
     )
-    parts = [_first(list(requests)) or "no request would go elsewhere", f"it would {_first(shown)}"]
+    parts = [_first(list(requests)) or "no request would go elsewhere"] if live.load_balancers else []
+    parts.append(f"it would {_first(shown)}")
     return Hold(changes, "; ".join(parts))
 
 

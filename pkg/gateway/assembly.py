@@ -4,13 +4,20 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from pkg.building.grants import is_granted
 from pkg.building.roster import LiveRules, Roster, building_member
-from pkg.gateway.attachment import Link, Slot, Survey, is_granted
+from pkg.gateway.attachment import Link, Slot, Survey
 from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.configuration import Fault
 from pkg.gateway.flavours import ALB
 from pkg.gateway.isolation import Isolation
-from pkg.gateway.listeners import NO_CLIENT_VALIDATION, build_listener, lacks_client_validation, settings_for
+from pkg.gateway.listeners import (
+    NO_CLIENT_VALIDATION,
+    build_listener,
+    import_secrets,
+    lacks_client_validation,
+    settings_for,
+)
 from pkg.gateway.matches import Rank, hostname_of, rank_of
 from pkg.gateway.routes import Part, RouteBuilder
 from pkg.k8s.bindings import BINDING
@@ -30,6 +37,8 @@ class Assembly:
         every_slot: dict[int, list[Slot]] = {}
         for slot in survey.slots:
             every_slot.setdefault(slot.spec.port, []).append(slot)
+            if not slot.fault:
+                import_secrets(setup, slot, self._roster.live_listeners.get(slot.spec.port))
             if not slot.fault:
                 self._slots.setdefault(slot.spec.port, []).append(slot)
         self._isolation = {port: Isolation(slots) for port, slots in every_slot.items()}
@@ -119,9 +128,10 @@ class Assembly:
         self._warn_of_shared_names(groups)
         security_groups = setup.security_groups([slot for slot in self._survey.slots if not slot.fault])
         unprotected = (setup.balancer.attributes or {}).get(DELETION_PROTECTION) == "false"
-        return Stack(
-            setup.live.id, (replace(setup.balancer, listeners=listeners),), groups, security_groups, unprotected
-        )
+        slots = (slot for listener in listeners for slot in self._slots[listener.port])
+        certificates = {certificate.id: certificate for slot in slots for certificate in slot.certificates}
+        balancer = replace(setup.balancer, listeners=listeners)
+        return Stack(setup.live.id, (balancer,), groups, security_groups, unprotected, tuple(certificates.values()))
 
     def _warn_of_shared_names(self, groups: Sequence[TargetGroup]) -> None:
         live_ids = {group.name: group.id for group in self._setup.live.target_groups}

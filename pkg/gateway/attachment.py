@@ -9,7 +9,6 @@ from pkg.k8s.core import NAMESPACE
 from pkg.k8s.gateway import (
     GROUP,
     LISTENER_SET,
-    REFERENCE_GRANT,
     Gateway,
     ListenerSet,
     ListenerSpec,
@@ -19,8 +18,9 @@ from pkg.k8s.gateway import (
     names_group,
 )
 from pkg.k8s.meta import Object, Ref
+from pkg.model.certificate import Certificate
 from pkg.model.settings import Settings
-from pkg.runtime.view import View, require_readable, why_unreadable
+from pkg.runtime.view import View, why_unreadable
 
 
 @dataclass(eq=False)
@@ -32,6 +32,7 @@ class Slot:
     kinds: tuple[str, ...]
     fault: Fault | None = None
     routes: dict[str, set[str]] = field(default_factory=dict)  # by route: the hostnames that it serves here; "" is any
+    certificates: list[Certificate] = field(default_factory=list)  # from its Secrets
 
     @property
     def protocol(self) -> str:
@@ -124,14 +125,13 @@ def _slot(parent: Gateway | ListenerSet, spec: ListenerSpec, flavour: Flavour, e
             "it allows a kind of route that this class cannot serve",
             f"Use {' or '.join(possible)}",
         )
-    elif spec.protocol not in flavour.protocols:
-        slot.fault = Fault(
-            "UnsupportedProtocol", f"this class cannot serve {spec.protocol}", f"Use {' or '.join(flavour.protocols)}"
-        )
     elif any(
         other.protocol != slot.protocol and {other.spec.protocol, spec.protocol} != {"TCP", "UDP"} for other in sharing
     ):
         slot.fault = Fault("ProtocolConflict", f"port {spec.port} already has another protocol", "Use another port")
+    elif spec.protocol not in flavour.protocols:
+        remedy = f"Use {' or '.join(flavour.protocols)}"
+        slot.fault = Fault("UnsupportedProtocol", f"this class cannot serve {spec.protocol}", remedy)
     elif spec.hostname and any(other.spec.hostname == spec.hostname for other in sharing):
         slot.fault = Fault("HostnameConflict", f"port {spec.port} already has {spec.hostname}", "Use another hostname")
     return slot
@@ -181,16 +181,3 @@ def _intersection(route: Route, served: str) -> Iterator[str]:
             yield hostname
         elif _within(served, hostname):
             yield served
-
-
-def is_granted(origin: Object, group: str, kind: str, namespace: str, name: str, view: View) -> bool:
-    if namespace == origin.namespace:
-        return True
-    grants = view.find(REFERENCE_GRANT, "namespace", namespace, partial=True)
-    for grant in grants:
-        origins = {(party.group, party.kind, party.namespace) for party in grant.spec.origins}
-        names = {party.name for party in grant.spec.to if (party.group, party.kind) == (group, kind)}
-        if (GROUP, origin.KIND, origin.namespace) in origins and names & {"", name}:
-            return True
-    require_readable(*grants)
-    return False

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from pkg.building import target_groups as shared
+from pkg.building.grants import is_granted
 from pkg.building.names import resource_name
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.building.target_groups import outside_group
-from pkg.gateway.attachment import Link, is_granted
+from pkg.gateway.attachment import Link
 from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.configuration import Fault, attributes, group_settings
 from pkg.gateway.flavours import ALB

@@ -19,7 +19,7 @@ from pkg.model.problems import ConfigError, Problems
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
 from pkg.runtime.view import View, require_readable
 
-_DRY_RUN = "gateway.k8s.aws/dry-run"
+DRY_RUN = "gateway.k8s.aws/dry-run"
 
 
 @dataclass
@@ -28,6 +28,7 @@ class GatewayBuild(Build):
 
     survey: Survey = field(default_factory=Survey)
     reason: str = "Invalid"  # why the Gateway is not accepted, if it is broken
+    draft: Stack | None = None  # what a Gateway that asks for a dry run would get
 
 
 def is_ours(gateway: Gateway, flavour: Flavour, view: View) -> bool:
@@ -64,6 +65,9 @@ def build_gateway(gateway: Gateway, flavour: Flavour, context: Context) -> Gatew
             build.members = assembly.records()
             build.separable = tuple(assembly.parts)
     build.set_standing(gateway, Standing.SERVING if build.stack else Standing.REJECTED)
+    if build.stack and _asks_for_dry_run(gateway) and flavour.controller not in gateway.metadata.finalizers:
+        build = GatewayBuild(members=context.state.members, survey=build.survey, draft=build.stack)
+        build.set_standing(gateway, Standing.DRAFT)
     _tell(build.survey, problems)
     build.problems = list(problems)
     return build
@@ -90,14 +94,13 @@ def _check(gateway: Gateway, flavour: Flavour, problems: Problems) -> None:
         for key in sorted(given.keys() - without_reserved_keys(given).keys()):
             wrong = f"{key} marks whose a binding is, so it is left out"
             problems.warn(gateway.ref, f"spec.infrastructure.{name}", wrong, "Remove it")
-    if gateway.metadata.annotations.get(_DRY_RUN) == "true":
-        report = problems.warn if flavour.controller in gateway.metadata.finalizers else problems.error
-        report(
-            gateway.ref,
-            f"annotation {_DRY_RUN}",
-            "no plan is written into an annotation",
-            "Use `lbc plan`, and remove this",
-        )
+    if _asks_for_dry_run(gateway) and flavour.controller in gateway.metadata.finalizers:
+        wrong = "the Gateway is deployed already, so it has no effect"
+        problems.warn(gateway.ref, f"annotation {DRY_RUN}", wrong, "Remove it, and use `lbc plan --live`")
+
+
+def _asks_for_dry_run(gateway: Gateway) -> bool:
+    return gateway.metadata.annotations.get(DRY_RUN) == "true"
 
 
 def _tell(found: Survey, problems: Problems) -> None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 import msgspec
+from msgspec.structs import replace
 
 from pkg.building.context import Context
 from pkg.building.secrets import oidc_client
@@ -12,6 +13,7 @@ from pkg.k8s.gateway import Match, PathChange, RouteRule, UrlChange
 from pkg.k8s.gateway_settings import GROUP, RULE_CONFIGURATION, RuleConfiguration, RuleSpec, SessionSettings
 from pkg.model.problems import ConfigError
 from pkg.model.routing import Actions, ClientSecret, Cognito, Jwt, JwtClaim, Oidc, Redirect, Rewrite, Transform
+from pkg.model.stack import Listener
 
 _SUPPORTED = ("RequestRedirect", "URLRewrite", "ExtensionRef")
 _GUARDS = ("ExtensionRef", "ExternalAuth")
@@ -80,6 +82,25 @@ def redirect_to(change: UrlChange, query: str) -> Redirect:
         path or "/#{path}",
         query,
     )
+
+
+def without_loop(
+    redirect: Redirect, transforms: tuple[Transform, ...], listener: Listener
+) -> tuple[Redirect, tuple[Transform, ...]]:
+    """AWS refuses a redirect that changes nothing itself, though a rewrite has changed the path before it.
+
+    So the first letter of the new prefix moves from the rewrite into the redirect.
+    """
+    rewrite = next((transform.rewrites[0] for transform in transforms if transform.type == "url-rewrite"), None)
+    changes_nothing = (
+        (redirect.host, redirect.path) == ("#{host}", "/#{path}")
+        and redirect.port in ("#{port}", str(listener.port))
+        and redirect.protocol in ("#{protocol}", listener.protocol)
+    )
+    if not (changes_nothing and rewrite and re.match(r"/\w[^/$]", rewrite.replace)):
+        return redirect, transforms
+    shorter = Transform("url-rewrite", (Rewrite(rewrite.regex, "/" + rewrite.replace[2:]),))
+    return replace(redirect, path=rewrite.replace[:2] + "#{path}"), (shorter,)
 
 
 def transforms_for(rule: RouteRule, match: Match) -> tuple[Transform, ...]:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from pkg.gateway.attachment import Slot, is_granted
+from pkg.building.tls_secrets import listed_as
+from pkg.gateway.attachment import Slot
 from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.configuration import Fault, attributes
+from pkg.gateway.secrets import secret_certificates
 from pkg.k8s.gateway_settings import ListenerSettings
 from pkg.model.problems import ConfigError
 from pkg.model.routing import text_response
@@ -58,9 +60,7 @@ def build_listener(setup: BalancerSetup, slots: Sequence[Slot], live: Listener |
     if protocol not in ("HTTPS", "TLS"):
         return listener
     try:
-        default, *extra = dict.fromkeys(filter(None, (given.default_certificate, *given.certificates))) or _discover(
-            setup, slots, live
-        )
+        default, *extra = dict.fromkeys(_named(given) or _unnamed(setup, slots, live))
     except ConfigError as missing:
         for slot in slots:
             slot.fault = _without_certificate(setup, slot, missing)
@@ -72,23 +72,53 @@ def build_listener(setup: BalancerSetup, slots: Sequence[Slot], live: Listener |
     return replace(listener, mutual_tls=_mutual_tls(setup, given))
 
 
+def _named(given: ListenerSettings) -> list[str]:
+    return list(filter(None, (given.default_certificate, *given.certificates)))
+
+
+def import_secrets(setup: BalancerSetup, slot: Slot, live: Listener | None) -> None:
+    """A listener whose Secrets cannot be used is served by a discovered certificate, or else is not in force."""
+    is_named = _named(settings_for(setup, [slot])[1])
+    if is_named or slot.protocol not in ("HTTPS", "TLS") or not setup.context.settings.import_tls_secrets:
+        return
+    slot.certificates, faults = secret_certificates(setup.context, slot, str(setup.gateway.ref))
+    if faults and not slot.certificates:
+        try:
+            _discover(setup, [slot], live)
+        except ConfigError:
+            slot.fault = faults[0]
+            return
+    for fault in faults:
+        setup.problems.warn(slot.parent.ref, f"the listener {slot.spec.name}", fault.wrong, fault.remedy)
+
+
+def _unnamed(setup: BalancerSetup, slots: Sequence[Slot], live: Listener | None) -> list[str]:
+    imported = [listed_as(certificate) for slot in slots for certificate in slot.certificates]
+    others = [slot for slot in slots if not slot.certificates]
+    try:
+        return [*imported, *(_discover(setup, others, live) if others else ())]
+    except ConfigError as missing:
+        if not imported:
+            raise
+        setup.problems.warn(setup.gateway.ref, f"the listener {others[0].spec.name}", missing.wrong, missing.remedy)
+        return imported
+
+
 def _discover(setup: BalancerSetup, slots: Sequence[Slot], live: Listener | None) -> Sequence[str]:
     """One hostname that nothing covers must not cost the others their listener."""
-    hostnames = {slot.spec.hostname for slot in slots} | {
-        name for slot in slots for found in slot.routes.values() for name in found
-    }
+    hostnames = {slot.spec.hostname for slot in slots}
+    hostnames |= {name for slot in slots for of_route in slot.routes.values() for name in of_route}
     certificates: set[str] = set()
     faults = []
     for hostname in sorted(filter(None, hostnames)):
         try:
-            certificates.update(setup.context.facts.certificates([hostname]))
+            certificates.update(setup.context.facts.certificates([hostname], requested_too=True))
         except ConfigError as fault:
             faults.append(fault)
-    kept = (
-        [live.certificate, *live.extra_certificates]
-        if live and live.certificate and (faults or not certificates)
-        else []
-    )
+    kept = list(live.certificates) if live and (faults or not certificates) else []
+    if kept and setup.context.settings.import_tls_secrets:  # an import is only for those who may use its Secret now
+        imported = {certificate.arn for certificate in setup.context.facts.imported_certificates()}
+        kept = [arn for arn in kept if arn not in imported]
     if not certificates and not kept:
         raise faults[0] if faults else ConfigError("it has no hostname to find a certificate for", "Add one")
     for found in faults:
@@ -98,22 +128,9 @@ def _discover(setup: BalancerSetup, slots: Sequence[Slot], live: Listener | None
 
 
 def _without_certificate(setup: BalancerSetup, slot: Slot, missing: ConfigError) -> Fault:
-    for ref in slot.spec.tls.certificate_refs:
-        if not is_granted(
-            slot.parent,
-            ref.group,
-            ref.kind or "Secret",
-            ref.namespace or slot.parent.namespace,
-            ref.name,
-            setup.context.view,
-        ):
-            return Fault(
-                "RefNotPermitted", f"nothing lets it use {ref.namespace}/{ref.name}", "Use a certificate in ACM"
-            )
-    unused = "certificateRefs are not imported into ACM, and " if slot.spec.tls.certificate_refs else ""
-    return Fault(
-        "InvalidCertificateRef", unused + missing.wrong, "Put one in ACM, or name it in a LoadBalancerConfiguration"
-    )
+    for fault in secret_certificates(setup.context, slot, str(setup.gateway.ref))[1]:
+        return Fault(fault.reason, f"{fault.wrong}, and {missing.wrong}", fault.remedy)
+    return Fault("InvalidCertificateRef", missing.wrong, "Put one in ACM, or name it in a LoadBalancerConfiguration")
 
 
 def _mutual_tls(setup: BalancerSetup, given: ListenerSettings) -> MutualTls | None:

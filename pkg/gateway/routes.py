@@ -14,7 +14,17 @@ from pkg.gateway.matches import Rank, conditions_for
 from pkg.k8s.gateway import Match, RouteRule
 from pkg.k8s.gateway_settings import RuleSpec
 from pkg.model.problems import ConfigError, Problems
-from pkg.model.routing import SOURCE_IP, Action, Condition, FixedResponse, Forward, Rule, Weighted, text_response
+from pkg.model.routing import (
+    SOURCE_IP,
+    Action,
+    Condition,
+    FixedResponse,
+    Forward,
+    Redirect,
+    Rule,
+    Weighted,
+    text_response,
+)
 from pkg.model.stack import Listener, TargetGroup
 
 
@@ -55,11 +65,12 @@ class RouteBuilder:
         rules = self.part.rules[listener.port] = []
         for number, rule in enumerate(self._route.spec.rules):
             try:
-                rules += self._rules(rule, listener.protocol, sorted(hostnames))
+                rules += self._rules(rule, listener, sorted(hostnames))
             except ConfigError as fault:
                 raise ConfigError(f"in spec.rules[{number}], {fault.wrong}", fault.remedy) from None
 
-    def _rules(self, rule: RouteRule, protocol: str, hostnames: list[str]) -> list[tuple[Rank, Rule]]:
+    def _rules(self, rule: RouteRule, listener: Listener, hostnames: list[str]) -> list[tuple[Rank, Rule]]:
+        protocol = listener.protocol
         context, namespace = self._setup.context, self._route.namespace
         self._link.notes += [
             f"{part} cannot be done by an ALB, and has no effect" for part in filters.ignored_parts(rule)
@@ -88,8 +99,10 @@ class RouteBuilder:
                 conditions += _sources(extension, index)
                 for wrong in (*condition_faults(conditions), *action_faults(context.settings, (last,), protocol)):
                     raise wrong
-                transforms = filters.transforms_for(rule, match)
-                built.append((rank, Rule(conditions, (*first, last), transforms, secret, tags, self._link.owner)))
+                action, transforms = last, filters.transforms_for(rule, match)
+                if isinstance(last, Redirect):
+                    action, transforms = filters.without_loop(last, transforms, listener)
+                built.append((rank, Rule(conditions, (*first, action), transforms, secret, tags, self._link.owner)))
         return built
 
     def _last_action(self, rule: RouteRule, extension: RuleSpec, protocol: str) -> Action:

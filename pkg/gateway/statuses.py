@@ -40,7 +40,7 @@ def with_times(new: Any, old: Any, now: str) -> Any:
     if not isinstance(new, list):
         return new
     by_name = {_name(item): item for item in old or () if isinstance(item, dict)}
-    return [with_times(item, by_name.get(_name(item)), now) for item in new]
+    return [with_times(item, by_name.get(_name(item)), now) if isinstance(item, dict) else item for item in new]
 
 
 def _name(item: Json) -> str:
@@ -72,7 +72,9 @@ def _listener(slot: Slot, programmed: bool) -> Json:
 
 def _accepted(obj: Object, slots: Sequence[Slot]) -> Json:
     invalid = ", ".join(slot.spec.name for slot in slots if slot.fault)
-    usable = any(not slot.fault or slot.fault.reason in _UNRESOLVED[1:] for slot in slots)
+    # The specification accepts a Gateway that lacks only a certificate, and does not accept such a ListenerSet.
+    tolerated = _UNRESOLVED[1:] if isinstance(obj, Gateway) else ()
+    usable = any(not slot.fault or slot.fault.reason in tolerated for slot in slots)
     return condition(
         obj, "Accepted", usable, *(("ListenersNotValid", f"See the listeners {invalid}") if invalid else ())
     )

@@ -16,6 +16,7 @@ from pkg.building.review import review
 from pkg.building.roster import Roster, building_member
 from pkg.ingress.assembly import Assembly
 from pkg.ingress.backends import Frame
+from pkg.ingress.certificates import managed_certificates
 from pkg.ingress.claims import Blame, Claims, conflicts, same
 from pkg.ingress.idle import why_idle
 from pkg.ingress.kept import KeptSettings, has_unrecorded_parts
@@ -60,6 +61,7 @@ class _Group:
         self._problems = Problems()
         self._build = Build()
         self._working: dict[str, Member] = {}  # oldest first
+        self._waiting: list[Member] = []  # for their first certificate
         self._named_by_broken: dict[str, set[str]] = {}
         self._lifts_protection = False
 
@@ -75,6 +77,7 @@ class _Group:
         stack, records = self._assemble()
         working = [member.ingress for member in self._working.values()]
         build.stack = stack and review(context, stack, working, self._problems)
+        self._add_certificates()
         for ingress in working:
             build.set_standing(ingress, Standing.ARRIVING if self._shows_other_address(ingress) else Standing.SERVING)
         build.problems = list(self._problems)
@@ -82,6 +85,13 @@ class _Group:
             build.members = records
             build.separable = tuple(self._working)
         return build
+
+    def _add_certificates(self) -> None:
+        members = (*self._working.values(), *self._waiting)
+        by_id = {certificate.id: certificate for member in members for certificate in member.managed.certificates}
+        if by_id:
+            self._build.only_certificates = self._build.stack is None
+            self._build.stack = replace(self._build.stack or Stack(self._id), certificates=tuple(by_id.values()))
 
     def _enrol(self, ingress: Ingress, membership: Membership) -> None:
         if is_retained(ingress):
@@ -108,6 +118,7 @@ class _Group:
         try:
             with building_member(ingress.ref):
                 member = Member(ingress, membership.params, self._context)
+                member.managed = managed_certificates(self._context, self._id, member)
         except ConfigError as fault:
             self._problems.errors(ingress.ref, "metadata.annotations", [fault])
             self._freeze(ingress, Standing.BROKEN)
@@ -123,6 +134,32 @@ class _Group:
             self._break(member)
         elif member.owner in self._context.set_aside:
             self._break(member, standing=Standing.SET_ASIDE)
+        elif member.managed.is_pending and self._context.waits:
+            self._await_certificate(member)
+
+    def _await_certificate(self, member: Member) -> None:
+        """Its old certificates serve until the new one is issued. With none, all of its change waits."""
+        member.managed.listed = self._deployed_certificates(member)
+        if member.managed.listed:
+            return
+        problems = build_part(frame_alone(self._id, self._context, member), member).problems
+        self._problems.add(*problems)
+        self._break(member, standing=Standing.BROKEN if problems.blocking else Standing.WAITING)
+        if not problems.blocking:
+            self._waiting.append(member)
+
+    def _deployed_certificates(self, member: Member) -> list[str]:
+        roster = self._roster
+        all_are_its = not is_shared(self._id) or (
+            member.owner not in roster.records and self._has_deployed(member.ingress)
+        )
+        deployed = (
+            arn
+            for port, listener in roster.live_listeners.items()
+            for arn in listener.certificates
+            if all_are_its or arn in roster.recorded(member.owner, port).parts
+        )
+        return list(dict.fromkeys(deployed))
 
     def _already_has(self, member: Member, annotation: Annotation[Any]) -> bool:
         """Whether the sources that an annotation names are admitted today."""

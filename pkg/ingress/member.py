@@ -4,6 +4,7 @@ Claims are flat JSON, so that they can be compared one by one and stored in a me
 name; `PORT/name` is for one listener, `name:KEY` for one tag or attribute, and `class:…` for a class's own value.
 """
 
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ from pkg.annotations.declaration import Annotation, Merge, Reader
 from pkg.building.context import Context
 from pkg.building.tags import checked_tags
 from pkg.k8s.ingress import Ingress, IngressClassParams, Pair, ParamsSpec
+from pkg.model.certificate import Certificate
 from pkg.model.problems import Problem, Problems
 from pkg.model.settings import Settings
 
@@ -47,6 +49,14 @@ def _by_key(pairs: tuple[Pair, ...]) -> dict[str, str]:
     return {pair.key: pair.value for pair in pairs}
 
 
+@dataclass
+class ManagedCertificates:
+    certificates: list[Certificate] = field(default_factory=list)
+    listed: list[str] = field(default_factory=list)  # what its listeners get: their ARNs or references, or older ones
+    hosts: set[str] = field(default_factory=set)  # those that need no discovery
+    is_pending: bool = False
+
+
 class Member:
     def __init__(self, ingress: Ingress, params: IngressClassParams | None, context: Context) -> None:
         self.ingress, self.owner, self.problems = ingress, str(ingress.ref), Problems()
@@ -62,8 +72,10 @@ class Member:
         own.FAMILY.check_values(ingress, self.problems)
         self.order = reader.value(alb.GROUP_ORDER)
         self.named_certificates = list(self.params.certificate_arn) or reader.value(alb.CERTIFICATES)
+        self.managed = ManagedCertificates()  # its group fills it in
         wants_tls = self.named_certificates or (
-            context.settings.enabled("EnableCertificateManagement") and reader.get(alb.CREATE_CERTIFICATE)
+            context.settings.enabled("EnableCertificateManagement")
+            and reader.reporting_to(Problems()).get(alb.CREATE_CERTIFICATE)
         )
         self.ports = reader.get(alb.LISTEN_PORTS) or ({443: "HTTPS"} if wants_tls else {80: "HTTP"})
         check = partial(checked_tags, context.settings, obj=ingress.ref, problems=self.problems)

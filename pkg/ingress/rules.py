@@ -11,6 +11,7 @@ from pkg.building.tags import with_defaults
 from pkg.building.target_groups import outside_group
 from pkg.ingress.authentication import asks_for_authentication, authentication
 from pkg.ingress.backends import Frame, build_target_group
+from pkg.ingress.certificates import hosts_of
 from pkg.ingress.conditions import (
     annotated_conditions,
     conditions_for,
@@ -113,10 +114,10 @@ class _PartBuilder:
     def _certificates(self) -> tuple[str, ...]:
         if self._member.named_certificates:
             return tuple(self._member.named_certificates)
-        spec = self._ingress.spec
-        hosts = {rule.host for rule in spec.rules if rule.host} | {host for tls in spec.tls for host in tls.hosts}
+        managed = self._member.managed
+        hosts = [host for host in hosts_of(self._ingress) if host not in managed.hosts]
         with self._problems.at(self._ingress.ref, "spec.rules[].host and spec.tls[].hosts"):
-            return self._context.facts.certificates(sorted(hosts)) if hosts else ()
+            return *managed.listed, *(self._context.facts.certificates(hosts) if hosts else ())
         return ()
 
     def _fill(self, listener: ListenerPart, protocol: str) -> None:

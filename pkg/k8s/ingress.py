@@ -42,6 +42,7 @@ class HostRule(Struct, frozen=True):
 
 class Tls(Struct, frozen=True):
     hosts: tuple[str, ...] = ()
+    secret_name: str = ""
 
 
 class IngressSpec(Struct, frozen=True):

@@ -17,6 +17,7 @@ class Problem(msgspec.Struct, frozen=True):
     wrong: str
     remedy: str
     blocking: bool = True  # otherwise a warning: the object is deployed all the same
+    reason: str = ""  # of its event, where upstream has a special one
 
     @property
     def detail(self) -> str:

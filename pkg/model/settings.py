@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 class Gate:
     default: bool
     help: str
-    implemented: bool = True
 
 
 GATES = {
     "ALBGatewayAPI": Gate(True, "Serve Gateways with ALBs."),
     "ALBSingleSubnet": Gate(False, "Allow an ALB in one subnet, for accounts that AWS permits it."),
-    "ALBTargetControlAgent": Gate(False, "Inject the target control sidecar.", implemented=False),
-    "EnableCertificateManagement": Gate(False, "Create ACM certificates.", implemented=False),
+    "ALBTargetControlAgent": Gate(False, "Inject the target control sidecar."),
+    "EnableCertificateManagement": Gate(False, "Request ACM certificates for Ingresses that ask for one."),
     "EnableDefaultTagsLowPriority": Gate(False, "An object's tags win over `--default-tags`."),
     "EnableIPTargetType": Gate(True, "Allow ip targets."),
     "EnableRGTAPI": Gate(False, "Read tags through the Resource Groups Tagging API."),
@@ -23,8 +22,8 @@ GATES = {
     "EndpointsFailOpen": Gate(True, "With no ready endpoint, keep those on nodes whose state is unknown."),
     "EnhancedDefaultBehavior": Gate(False, "Switch off mutual TLS and ALPN when no annotation names them."),
     "GatewayListenerSet": Gate(True, "Attach ListenerSets to Gateways."),
-    "GlobalAcceleratorController": Gate(False, "Manage Global Accelerators.", implemented=False),
-    "IngressPlanAnnotation": Gate(False, "Write a plan into an annotation; use `lbc plan`.", implemented=False),
+    "GlobalAcceleratorController": Gate(False, "Manage Global Accelerators."),
+    "IngressPlanAnnotation": Gate(False, "Write what is built for a group into an annotation of its first Ingress."),
     "LBCapacityReservation": Gate(True, "Manage capacity reservations."),
     "ListenerRulesTagging": Gate(True, "Tag listeners and rules."),
     "NLBGatewayAPI": Gate(True, "Serve Gateways with NLBs."),
@@ -72,6 +71,12 @@ class Settings:
     quic_environment_variable_name: str = "AWS_LBC_QUIC_SERVER_ID"
     switch_timeout: float = 300
     takeover: str = "hold"
+    default_pca_arn: str = ""
+    import_tls_secrets: bool = False
+
+    @property
+    def manages_certificates(self) -> bool:
+        return self.import_tls_secrets or self.enabled("EnableCertificateManagement")
 
     def enabled(self, gate: str) -> bool:
         return self.feature_gates.get(gate, GATES[gate].default)

@@ -1,4 +1,4 @@
-"""A Stack: everything in AWS that one Ingress group, Service or Gateway owns.
+"""A Stack: everything in AWS that one Ingress group, Service, Gateway or GlobalAccelerator owns.
 
 A builder's stack refers to its own resources by `reference(id)` and leaves `arn` empty. The Inventory's stack has ARNs
 throughout. A setting that is None is not managed in the first, and has not been read in the second.
@@ -10,6 +10,8 @@ import msgspec
 
 from pkg.k8s.bindings import STACK_ANNOTATION, STACK_PREFIXES, BindingSpec, stack_labels
 from pkg.k8s.names import LONGEST_LABEL
+from pkg.model.accelerator import Accelerator
+from pkg.model.certificate import Certificate
 from pkg.model.routing import Actions, ClientSecret, Rule, Value, targets_of
 
 CLUSTER_TAG = "elbv2.k8s.aws/cluster"
@@ -170,6 +172,11 @@ class Listener(Value, frozen=True):
         """The default action is a last rule that every request meets."""
         return Rule((), self.default_actions, client_secret=self.client_secret, owner=self.owners.get("default", ""))
 
+    @property
+    def certificates(self) -> tuple[str, ...]:
+        """The default one first."""
+        return tuple(dict.fromkeys((self.certificate, *self.extra_certificates))) if self.certificate else ()
+
     def forwarded_groups(self) -> set[str]:
         return {target.group for actions in self.all_actions() for target in targets_of(actions)}
 
@@ -233,6 +240,8 @@ class Stack(Value, frozen=True):
     security_groups: tuple[SecurityGroup, ...] = ()
     # The spec says that deletion protection is off, so it may be lifted from a load balancer that has to go.
     unprotected: bool = False
+    certificates: tuple[Certificate, ...] = ()
+    accelerators: tuple[Accelerator, ...] = ()
 
     def balancer(self, resource_id: str = MAIN_BALANCER) -> LoadBalancer | None:
         return next((balancer for balancer in self.load_balancers if balancer.id == resource_id), None)
@@ -243,6 +252,10 @@ class Stack(Value, frozen=True):
     def forwarded_groups(self) -> set[str]:
         return {group for listener in self.listeners() for group in listener.forwarded_groups()}
 
+    def listener_certificates(self) -> set[str]:
+        return {arn for listener in self.listeners() for arn in listener.certificates}
+
     @property
     def empty(self) -> bool:
-        return not (self.load_balancers or self.target_groups or self.security_groups)
+        resources = self.load_balancers, self.target_groups, self.security_groups, self.certificates, self.accelerators
+        return not any(resources)

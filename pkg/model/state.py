@@ -42,6 +42,15 @@ class Inheritance(Stored, frozen=True):
     inputs: dict[str, str] = {}  # by object: a digest of what its user wrote
 
 
+class DnsRecord(Stored, frozen=True):
+    """A validation record that we have asked Route 53 for."""
+
+    zone: str
+    value: str
+    made: bool  # false if it was there already
+    checked_for: tuple[str, ...] = ()  # the certificates for whose sake we have seen to it
+
+
 class State(Stored, frozen=True):
     version: int
     members: dict[str, MemberRecord] = {}
@@ -51,6 +60,8 @@ class State(Stored, frozen=True):
     arriving: dict[str, float] = {}  # a member from another group -> since when it waits for a healthy target
     departed: dict[str, float] = {}  # a member that moved on -> since when it shows its new address
     inherited: Inheritance | None = None  # while the takeover guard holds the stack
+    certificates: tuple[str, ...] = ()  # the ids of those that it may have to delete
+    dns_records: dict[str, DnsRecord] = {}  # by name; only in the one state that all stacks share
 
 
 EMPTY_STATE = State(STATE_VERSION)

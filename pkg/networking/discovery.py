@@ -5,15 +5,18 @@ from collections.abc import Callable, Sequence
 from typing import Concatenate, ParamSpec, TypeVar
 
 from pkg.aws import lookups
+from pkg.aws.certificates import CertificateInventory
 from pkg.aws.client import MOST_FILTER_VALUES, Aws, Pattern, batches, filters
 from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Inventory
 from pkg.k8s.meta import Json
+from pkg.model.accelerator import ACCELERATOR_PREFIX
+from pkg.model.certificate import SECRET_TAG, Certificate
 from pkg.model.network import Subnet, SubnetRequest, family_of, within
 from pkg.model.problems import ConfigError, Undetermined
 from pkg.model.regexes import wildcard_match
 from pkg.model.settings import Settings
-from pkg.model.stack import Stack, StackId
+from pkg.model.stack import CLUSTER_TAG, LoadBalancer, Stack, StackId
 from pkg.networking.backend_group import BackendGroup
 from pkg.networking.certificates import Certificates
 from pkg.networking.memo import Memo
@@ -47,8 +50,16 @@ def _look_up(method: Callable[Concatenate["Discovery", P], V]) -> Callable[Conca
 
 class Discovery:
     def __init__(
-        self, aws: Aws, inventory: Inventory, backend_group: BackendGroup, settings: Settings, clock: Clock
+        self,
+        aws: Aws,
+        inventory: Inventory,
+        own_certificates: CertificateInventory,
+        backend_group: BackendGroup,
+        settings: Settings,
+        clock: Clock,
     ) -> None:
+        self._own_certificates = own_certificates
+        self.accelerators: Inventory | None = None  # set if they are managed
         self.clock = clock
         self.failing_since: dict[object, float] = {}
         self._backend_group = backend_group
@@ -59,8 +70,11 @@ class Discovery:
             aws, settings.allowed_certificate_authority_arns, self._memo, Memo(clock, 600)
         )
 
+    def inventory_of(self, stack_id: StackId) -> Inventory:
+        return self.accelerators if self.accelerators and stack_id.prefix == ACCELERATOR_PREFIX else self._inventory
+
     def existing(self, stack_id: StackId) -> Stack:
-        return self._inventory.stack(stack_id).snapshot()
+        return self.inventory_of(stack_id).stack(stack_id).snapshot()
 
     def stack_of_group(self, arn: str) -> StackId | None:
         return next((live.id for live in self._inventory.stacks() if arn in live), None)
@@ -79,8 +93,69 @@ class Discovery:
         return self.vpc_subnets.by_id(ids)
 
     @_look_up
-    def certificates(self, hosts: Sequence[str]) -> tuple[str, ...]:
-        return self._certificates.covering(hosts)
+    def certificates(self, hosts: Sequence[str], *, requested_too: bool = False) -> tuple[str, ...]:
+        """Upstream lets a Gateway, and not an Ingress, discover a certificate that was requested for an Ingress."""
+        skips_requested = self._settings.enabled("EnableCertificateManagement") and not requested_too
+
+        def is_reserved(arn: str) -> bool:
+            tags = self._own_certificates.tags_of(arn) if skips_requested or self._settings.import_tls_secrets else {}
+            return SECRET_TAG in tags or (skips_requested and CLUSTER_TAG in tags and bool(lookups.stack_of(tags)))
+
+        return self._certificates.covering(hosts, is_reserved)
+
+    @_look_up
+    def requested_certificates(self, stack_id: StackId) -> list[Certificate]:
+        self._own_certificates.poll(stack_id)
+        return self._own_certificates.requested_for(stack_id)
+
+    @_look_up
+    def imported_certificates(self) -> list[Certificate]:
+        return [certificate for certificate in self._own_certificates.all() if certificate.secret]
+
+    @_look_up
+    def public_zone(self, host: str) -> str:
+        def read() -> dict[str, str]:
+            zones = list(self._aws.list("route53", "ListHostedZones", "HostedZones"))
+            public = (zone for zone in reversed(zones) if not zone.get("Config", {}).get("PrivateZone"))
+            return {zone["Name"].rstrip(".").lower(): zone["Id"].rpartition("/")[2] for zone in public}
+
+        def choose(zones: dict[str, str]) -> str:
+            labels = host.lower().split(".")
+            for start in range(len(labels)):
+                if zone := zones.get(".".join(labels[start:])):
+                    return zone
+            raise ConfigError(
+                f"no public Route 53 zone of this account holds {host}, so ACM could not validate it",
+                "Create the zone, or use a private CA",
+            )
+
+        return self._memo.resolve("zones", read, choose)
+
+    def region(self) -> str:
+        return self._aws.region
+
+    @_look_up
+    def balancer_arn(self, dns_name: str) -> str:
+        for live in self._inventory.stacks():
+            for balancer in live.of(LoadBalancer):
+                if balancer.dns_name == dns_name:
+                    return balancer.arn
+
+        def read() -> dict[str, str]:
+            balancers = self._aws.list("elbv2", "DescribeLoadBalancers", "LoadBalancers", PageSize=lookups.PAGE_SIZE)
+            return {balancer.get("DNSName", "").lower(): balancer["LoadBalancerArn"] for balancer in balancers}
+
+        def choose(arns: dict[str, str]) -> str:
+            if dns_name not in arns:
+                raise ConfigError(f"no load balancer has the address {dns_name}", "Wait for it, or correct this")
+            return arns[dns_name]
+
+        return self._memo.resolve("addresses", read, choose)
+
+    @_look_up
+    def listener_ports(self, arn: str) -> list[tuple[str, int]]:
+        listeners = self._aws.list("elbv2", "DescribeListeners", "Listeners", LoadBalancerArn=arn)
+        return [(listener["Protocol"], listener["Port"]) for listener in listeners]
 
     @_look_up
     def security_groups(self, names: Sequence[str]) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ from pkg.runtime.cache import Caches, intent_changed
 
 Read = tuple[Kind[Any], str, str]  # kind, index ("" for the key itself, "*" for everything), value
 Fetch = Callable[[Kind[Any], ObjectName], Any]
+_STATUS = "/status"  # in the place of an index
 
 
 def why_unreadable(obj: Object) -> Undetermined:
@@ -63,6 +64,11 @@ class View:
     def get(self, kind: Kind[T], key: str, *, partial: bool = False) -> T | None:
         obj = self._get(kind, key)
         return obj and self._checked([obj], partial)[0]
+
+    def get_with_status(self, kind: Kind[T], key: str) -> T | None:
+        """A change of the object's status wakes this reader too."""
+        self._record((kind, _STATUS, key))
+        return self.get(kind, key)
 
     def find(self, kind: Kind[T], index: str, value: str, *, partial: bool = False) -> list[T]:
         return self._checked(self._find(kind, index, value), partial)
@@ -133,6 +139,8 @@ class Dependencies:
                 reads.update((kind, name, value) for name, values in kind.indexes.items() for value in values(obj))
         with self._lock:
             owners = {owner for read in reads for owner in self._readers.get(read, ())}
-        if owners and intent_changed(old, new):
-            for owner in owners:
-                self._wake(owner, initial)
+            of_status = set(self._readers.get((kind, _STATUS, new.key), ())) if new else set()
+        if not (owners and intent_changed(old, new)):
+            owners = of_status if getattr(old, "status", None) != getattr(new, "status", None) else set()
+        for owner in owners:
+            self._wake(owner, initial)

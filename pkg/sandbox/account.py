@@ -159,7 +159,8 @@ class Sandbox(Console, Knobs):
         call = Call(service, request.operation(), {}, self._clock(), account_id)
         self.calls.append(call)
         try:
-            reply = self._stock.answer(request, service, account_id)
+            with self.account(account_id).locked() as account:
+                reply = self._stock.answer(request, service, account_id, account.moto_id)
         except Exception as crash:
             self.crashes.append(crash)
             reply = HttpReply(500, {}, f"moto crashed: {crash!r}".encode())

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from pkg.sandbox import services
-from pkg.sandbox.services import acm, waf
+from pkg.sandbox.services import acm, route53, waf
 from pkg.sandbox.services.ec2 import instances, network, security_groups
 from pkg.sandbox.services.elbv2 import target_groups, targets, trust_stores
 from pkg.sandbox.services.state import Account, Node, Subnet
@@ -119,6 +119,15 @@ class Console:
     ) -> str:
         with self.locked() as account:
             return acm.add_certificate(account, domains, arn, status, key_algorithm)
+
+    def add_zone(self, name: str, *, private: bool = False) -> str:
+        with self.locked() as account:
+            return route53.add_zone(account, name, private)
+
+    def cnames(self, *, private: bool = False) -> dict[str, str]:
+        """The CNAME records that resolve, with their values."""
+        with self.locked() as account:
+            return route53.cnames(account, private=private)
 
     def add_target_group(
         self,

@@ -15,6 +15,12 @@ class Knobs:
     seconds_to_register: float = 0
     # How long a load balancer stays `provisioning`.
     seconds_to_active: float = 0
+    # How long after its request a certificate can be issued.
+    seconds_to_issue: float = 0
+    # How long an accelerator stays `IN_PROGRESS` after a change.
+    seconds_to_deploy: float = 0
+    # The private CAs whose certificates fail.
+    failing_authorities: set[str] = field(default_factory=set)
     # How long a deregistered target is listed as `draining`. None is its group's deregistration delay.
     drain_seconds: float | None = None
     # How long the data plane still sends to a deregistered target.

@@ -21,6 +21,8 @@ _STYLES = {
     "elbv2": _Style("Marker", "NextMarker", "PageSize", 400, "ValidationError"),
     "ec2": _Style("NextToken", "NextToken", "MaxResults", None, "InvalidPaginationToken"),
     "acm": _Style("NextToken", "NextToken", "MaxItems", 1000, "InvalidArgsException"),
+    "globalaccelerator": _Style("NextToken", "NextToken", "MaxResults", 10, "InvalidNextTokenException"),
+    "route53": _Style("Marker", "NextMarker", "MaxItems", 100, "InvalidInput"),
     "wafv2": _Style("NextMarker", "NextMarker", "Limit", 100, "WAFInvalidParameterException"),
     "waf-regional": _Style("NextMarker", "NextMarker", "Limit", 100, "WAFInvalidParameterException"),
     "resourcegroupstaggingapi": _Style(

@@ -1,6 +1,5 @@
-"""Hands the services that the sandbox does not correct (Route 53, IAM and so on) to moto's own backends."""
+"""Hands the services that the sandbox does not correct (IAM, most of Route 53, and so on) to moto's own backends."""
 
-import itertools
 import threading
 from urllib.parse import urlsplit
 
@@ -11,22 +10,17 @@ from pkg.sandbox.wire import HttpReply, HttpRequest
 
 # moto's backends are process-wide and not thread-safe.
 _LOCK = threading.Lock()
-_SERIAL = itertools.count(900_000_000_000)
 _GLOBAL_SERVICES = ("route53", "iam")
 
 
 class StockMoto:
-    """Gives each account a private id inside moto, which keeps the sandboxes of one process apart."""
-
     def __init__(self, region: str) -> None:
         self._region = region
-        self._private_ids: dict[str, str] = {}
 
-    def answer(self, request: HttpRequest, service: str, account_id: str) -> HttpReply:
+    def answer(self, request: HttpRequest, service: str, account_id: str, private_id: str) -> HttpReply:
         host = service if service in _GLOBAL_SERVICES else f"{service}.{self._region}"
         url = urlsplit(request.url)._replace(scheme="https", netloc=f"{host}.amazonaws.com")
         with _LOCK:
-            private_id = self._private_ids.setdefault(account_id, str(next(_SERIAL)))
             headers = {**request.headers, "host": url.netloc, "x-moto-account-id": private_id}
             body = request.body.replace(account_id.encode(), private_id.encode())
             prepared = AWSRequest(request.method, url.geturl(), headers, body).prepare()

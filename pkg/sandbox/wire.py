@@ -16,8 +16,10 @@ from moto.core.utils import get_service_model
 from pkg.sandbox.faults import AwsFault
 
 _BY_API_VERSION = {"2015-12-01": ("elbv2", "query"), "2016-11-15": ("ec2", "ec2"), "2011-06-15": ("sts", "query")}
+_ZONES = "/2013-04-01/hostedzone"
 _BY_TARGET_PREFIX = {
     "CertificateManager": "acm",
+    "GlobalAccelerator_V20180706": "globalaccelerator",
     "AWSWAF_20190729": "wafv2",
     "AWSWAF_Regional_20161128": "waf-regional",
     "AWSShield_20160616": "shield",
@@ -80,6 +82,10 @@ class Exchange:
     def recognise(cls, request: HttpRequest) -> "Exchange | None":
         """Tells the service from the request's content, so that the host name does not matter."""
         url = urlsplit(request.url)
+        if (request.method, url.path) == ("GET", _ZONES):
+            return cls("route53", "ListHostedZones", "rest-xml", b"", dict(parse_qsl(url.query)))
+        if request.method == "POST" and (found := re.fullmatch(rf"{_ZONES}/(\w+)/rrset/?", url.path)):
+            return cls("route53", "ChangeResourceRecordSets", "rest-xml", request.body, {"Id": found[1]})
         if found := re.search(r"/service/([^/]+)/operation/(\w+)$", url.path):
             prefix, operation, protocol = found[1], found[2], "smithy-rpc-v2-cbor"
         elif target := request.headers.get("x-amz-target"):
@@ -97,7 +103,8 @@ class Exchange:
     def params(self) -> dict[str, Any]:
         parser = PROTOCOL_PARSERS[self.protocol](operation_model(self.service, self.operation))
         try:
-            return parser.parse({"values": self.form, "body": self.body})  # type: ignore[typeddict-item]
+            request: Any = {"values": self.form, "url_params": self.form, "headers": {}, "body": self.body}
+            return parser.parse(request)
         except ValueError as error:
             raise AwsFault("MalformedInput", str(error)) from error
 

@@ -16,6 +16,7 @@ def deploy(tmp_path):
     def run(*objects):
         (path := tmp_path / "all.yaml").write_text(as_yaml(*objects))
         sandbox = Sandbox()
+        sandbox.quota_values["CapacityUnitsLimitExceeded"] = 10_000
         results = plan_in_sandbox(Settings("demo"), read_manifests([str(path)], "default"), None, print, sandbox)
         made = [(call.operation, call.params) for call in sandbox.writes() if not call.error]
         made += [msgspec.to_builtins(found.spec) for found in results.pipeline.caches[BINDING].all()]

@@ -18,6 +18,7 @@ PORTS = [
 SECRET = {"kind": "Secret", "metadata": {"name": "oidc"}, "stringData": {"clientID": "id", "clientSecret": "hunter2"}}
 # These need more than a value, and have their own tests below.
 APART = {"group.order", "actions.<name>", "use-regex-path-match", "type"}
+APART |= {"create-acm-cert", "acm-pca-arn", "dry-run-plan"}  # in tests/deploy and tests/gateway
 APART |= {"private-ipv4-addresses", "ipv6-addresses", "source-nat-ipv6-prefixes"}
 
 
@@ -51,7 +52,10 @@ def malformed(annotation):
     return None
 
 
-REFUSABLE = [case for case in CASES if malformed(declared(*case[:2])) is not None]
+# Upstream serves a Service whose enable-tcp-udp-listener is malformed.
+REFUSABLE = [
+    case for case in CASES if malformed(declared(*case[:2])) is not None and declared(*case[:2]) is not nlb.TCP_UDP
+]
 
 
 @pytest.mark.parametrize(("family", "key", "value", "effect", "others"), REFUSABLE, ids=[case[1] for case in REFUSABLE])
@@ -65,7 +69,7 @@ def test_the_refusal(deploy, family, key, value, effect, others):
 
 def test_no_annotation_lacks_a_test():
     covered = {declared(family, key) for family, key, *_ in CASES}
-    assert {found.name for found in (*alb.FAMILY, *nlb.FAMILY) if found.implemented and found not in covered} == APART
+    assert {found.name for found in (*alb.FAMILY, *nlb.FAMILY) if found not in covered} == APART
 
 
 def test_the_references_are_fresh():

@@ -98,9 +98,7 @@ def test_every_value_is_read_by_a_template():
         ({"serviceAccount": {"anotations": {}}}, "anotations"),
         ({"shadow": "false"}, "shadow"),
         ({"autoscaling": {"enabled": True}}, "autoscaling.enabled"),
-        ({"certManagement": {"defaultPCAARN": "arn"}}, "certManagement"),
-        ({"globalAcceleratorMaxConcurrentReconciles": 2}, "globalAcceleratorMaxConcurrentReconciles"),
-        ({"controllerConfig": {"featureGates": {"ALBTargetControlAgent": True}}}, "ALBTargetControlAgent"),
+        ({"certManagement": {"defaultPcaArn": "arn"}}, "defaultPcaArn"),
         ({"webhookTLS": {"cert": "alone"}}, "all of caCert, cert and key"),
         ({"webhookTLS": USER_CERTIFICATE, "enableCertManager": True}, "not both"),
     ],
@@ -212,6 +210,7 @@ def test_webhook_paths_and_failure_policies(default):
         "mpod": ("/mutate-v1-pod", "Ignore"),
         "mpod-safe-termination": ("/mutate-v1-pod", "Ignore"),
         "mservice": ("/mutate-v1-service", "Fail"),
+        "quicid": ("/mutate-v1-pod-server-id", "Fail"),
         "mtargetgroupbinding": ("/mutate-elbv2-k8s-aws-v1beta1-targetgroupbinding", "Fail"),
         "vtargetgroupbinding": ("/validate-elbv2-k8s-aws-v1beta1-targetgroupbinding", "Fail"),
         "vingressclassparams": ("/validate-elbv2-k8s-aws-v1beta1-ingressclassparams", "Fail"),
@@ -256,7 +255,7 @@ def test_a_shadow_only_reads_and_shares_no_name(chart):
 def test_the_crds_come_with_the_chart_and_are_never_pruned(chart, default):
     assert not default.of("CustomResourceDefinition")
     crds = chart.render("--include-crds").of("CustomResourceDefinition")
-    assert len(crds) == 5
+    assert len(crds) == 7
     for crd in crds:
         assert crd["metadata"]["annotations"] == {
             "helm.sh/resource-policy": "keep",
@@ -264,8 +263,19 @@ def test_the_crds_come_with_the_chart_and_are_never_pruned(chart, default):
         }
 
 
-def test_the_chart_registers_the_webhooks_that_the_code_declares(default):
+def test_the_values_of_optional_features_become_flags(chart):
+    values = {"certManagement": {"defaultPCAARN": "arn"}, "globalAcceleratorMaxConcurrentReconciles": 2}
+    assert set(chart.render(importTLSSecrets=True, **values).container["args"]) >= {
+        "--default-pca-arn=arn",
+        "--globalaccelerator-max-concurrent-reconciles=2",
+        "--import-tls-secrets=true",
+    }
+
+
+def test_the_chart_registers_the_webhooks_that_the_code_declares(chart):
+    gates = {"ALBTargetControlAgent": True, "GlobalAcceleratorController": True}
+    rendered = chart.render(controllerConfig={"featureGates": gates})
     shipped = {
-        (hook["clientConfig"]["service"]["path"], *hook["rules"][0]["resources"]) for hook in default.webhooks.values()
+        (hook["clientConfig"]["service"]["path"], *hook["rules"][0]["resources"]) for hook in rendered.webhooks.values()
     }
     assert shipped == {(hook.path, hook.resource) for hook in WEBHOOKS}

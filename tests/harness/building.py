@@ -3,6 +3,7 @@
 import msgspec
 
 from controller.preview import context_for
+from pkg.accelerator.build import build_accelerator
 from pkg.aws.rule_codec import encode_actions, encode_conditions, encode_transforms
 from pkg.deploy.observed import Observed
 from pkg.deploy.planner import PlanOptions, plan
@@ -10,6 +11,7 @@ from pkg.gateway.build import build_gateway
 from pkg.gateway.flavours import flavours
 from pkg.ingress.group import build_group
 from pkg.ingress.membership import classify
+from pkg.k8s.accelerators import GLOBAL_ACCELERATOR
 from pkg.k8s.core import SERVICE
 from pkg.k8s.gateway import GATEWAY
 from pkg.k8s.ingress import INGRESS
@@ -22,7 +24,7 @@ from pkg.runtime.failures import UNEXPECTED_ERRORS
 from pkg.service.build import build_service
 from tests.harness.simulation import Cluster
 
-SETTINGS = Settings("demo")
+SETTINGS = Settings("demo", feature_gates={"GlobalAcceleratorController": True})
 
 
 def build_all(*objects, settings=SETTINGS):
@@ -35,6 +37,8 @@ def build_all(*objects, settings=SETTINGS):
     builds = [build_group(stack_id, context) for stack_id in sorted(stacks)]
     builds += [build_service(one, context) for one in caches[SERVICE].all() if one.spec.load_balancer_class]
     builds += [build_gateway(one, flavour, context) for one in caches[GATEWAY].all() for flavour in flavours(settings)]
+    if GLOBAL_ACCELERATOR in caches:
+        builds += [build_accelerator(one, context) for one in caches[GLOBAL_ACCELERATOR].all()]
     assert UNEXPECTED_ERRORS._value.get() == errors_before, "a builder raised, and its member was set aside"
     for build in builds:
         "".join(map(str, build.problems)).encode()

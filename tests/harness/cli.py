@@ -10,6 +10,7 @@ from controller.cli import main
 _VERSIONS = {
     "networking.k8s.io/v1": ("Ingress", "IngressClass"),
     "apps/v1": ("Deployment",),
+    "aga.k8s.aws/v1beta1": ("GlobalAccelerator",),
     "elbv2.k8s.aws/v1beta1": ("IngressClassParams", "TargetGroupBinding"),
 }
 

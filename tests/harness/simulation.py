@@ -21,7 +21,7 @@ from controller.pipeline import Pipeline
 from controller.watching import watched_kinds
 from pkg.aws.client import Aws
 from pkg.aws.limiter import Limiter
-from pkg.aws.operations import is_write
+from pkg.aws.operations import OPERATIONS, is_write
 from pkg.aws.sessions import Connection
 from pkg.k8s.core import CONFIG_MAP, EVENT, SECRET
 from pkg.k8s.memory import MemoryApi
@@ -40,7 +40,7 @@ NAMESPACE = "shop"
 _CLUSTER_SCOPED = ("IngressClass", "IngressClassParams", "GatewayClass", "Node", "Namespace")
 # The parts of an account that the controller writes, and of which a read may show an earlier state.
 _WRITTEN = ("load_balancers", "load_balancer_arns", "target_groups", "target_group_arns", "listeners", "rules")
-_WRITTEN += ("security_groups", "security_group_ids", "tags")
+_WRITTEN += ("security_groups", "security_group_ids", "tags", "certificates", "accelerators")
 
 
 class Crash(BaseException):
@@ -130,7 +130,7 @@ class _Client:
 def _aws():
     """One for all simulations, since a boto3 session takes long to make."""
     aws = Aws(Connection("us-west-2", retries=0, transport=lambda request: None), Limiter((), Clock()))
-    clients = {service: _Client(service) for service in ("elbv2", "ec2", "acm", "wafv2", "waf-regional", "shield")}
+    clients = {service: _Client(service) for service in OPERATIONS}
     aws._clients = clients
     return aws, clients
 

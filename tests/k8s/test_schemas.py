@@ -7,10 +7,11 @@ import pytest
 import yaml
 
 from controller.watching import watched_kinds
+from pkg.k8s.target_control import AGENT_CONFIGURATION
 from tests.harness import manifests
 from tests.harness.building import SETTINGS, build_all
 
-KINDS = {kind.name: kind for kind in watched_kinds(SETTINGS)}
+KINDS = {kind.name: kind for kind in (*watched_kinds(SETTINGS), AGENT_CONFIGURATION)}
 
 
 def _specs():

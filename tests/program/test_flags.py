@@ -23,7 +23,7 @@ def test_our_own_flags_can_be_variables(monkeypatch):
     assert parse("--cluster-name=demo").tuning.audit_period == 0
 
 
-@pytest.mark.parametrize("flag", ["--feature-gates=GlobalAcceleratorController=true", "--default-pca-arn=arn"])
+@pytest.mark.parametrize("flag", ["--aws-vpc-tag-key=Name", "--targetgroupbinding-requeue-duration=1s"])
 def test_what_is_accepted_and_not_implemented_is_warned_of(flag):
     name = flag.split("=")[-2]
     assert name in str(parse("--cluster-name=demo", flag).warnings)

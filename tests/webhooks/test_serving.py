@@ -9,7 +9,7 @@ import urllib3
 
 from controller.server import MAX_BODY
 from controller.webhooks import authority
-from controller.webhooks.table import POSTPONED
+from controller.webhooks.table import WEBHOOKS
 from tests.harness.manifests import pod
 from tests.harness.waiting import wait_for
 
@@ -60,7 +60,11 @@ def test_malformed_and_oversized_requests_are_refused(lab):
     assert post("/mutate-v1-pod", body=b" " * (MAX_BODY + 1)).status == 413
 
 
-def test_the_paths_of_postponed_features_admit_a_pod_that_does_not_ask_for_them(lab):
+def test_the_webhooks_that_inject_admit_a_pod_that_does_not_ask_for_them(lab):
     _, post = start(lab)
-    answers = [post(hook.path, json=review(pod())).json()["response"] for hook in POSTPONED if hook.resource == "pods"]
+    answers = [
+        post(hook.path, json=review(pod())).json()["response"]
+        for hook in WEBHOOKS
+        if hook.optional and hook.resource == "pods"
+    ]
     assert len(answers) == 3 and all(answer["allowed"] and "patch" not in answer for answer in answers)

@@ -14,6 +14,7 @@
   "backend-security-group" $v.backendSecurityGroup
   "cluster-name" (tpl ($v.clusterName | default "" | toString) . | required "set clusterName to the name of the cluster")
   "default-load-balancer-scheme" $v.defaultLoadBalancerScheme
+  "default-pca-arn" (dig "defaultPCAARN" "" ($v.certManagement | default dict))
   "default-ssl-policy" $v.defaultSSLPolicy
   "default-tags" $v.defaultTags
   "default-target-type" $v.defaultTargetType
@@ -29,6 +30,9 @@
   "enable-wafv2" $v.enableWafv2
   "external-managed-tags" $v.externalManagedTags
   "feature-gates" $v.controllerConfig.featureGates
+  "globalaccelerator-max-concurrent-reconciles" $v.globalAcceleratorMaxConcurrentReconciles
+  "globalaccelerator-max-exponential-backoff-delay" $v.globalAcceleratorMaxExponentialBackoffDelay
+  "import-tls-secrets" $v.importTLSSecrets
   "ingress-class" $v.ingressClass
   "ingress-max-concurrent-reconciles" $v.ingressMaxConcurrentReconciles
   "lb-stabilization-monitor-interval" $v.lbStabilizationMonitorInterval
@@ -61,6 +65,11 @@
 {{- with include "lbc.flagValue" (list $value) }}{{ $args = append $args (print "--" $flag "=" .) }}{{ end }}
 {{- end }}
 {{- concat $args ($v.extraArgs | default list) | toYaml }}
+{{- end }}
+
+{{- /* Not empty if the arguments switch the feature gate on. Takes a list of the root and the gate. */}}
+{{- define "lbc.hasGate" }}
+{{- if regexMatch (print "(?im)" (last .) "=(true|t|1)(,|$)") (include "lbc.args" (first .)) }}true{{ end }}
 {{- end }}
 
 {{- /* One value in flag syntax; false and 0 are values too. It comes in a list, as it may be nil. */}}

@@ -27,6 +27,12 @@ rules:
   - apiGroups: [gateway.k8s.aws]
     resources: [listenerruleconfigurations, loadbalancerconfigurations, targetgroupconfigurations]
     verbs: [get, list, watch]
+  - apiGroups: [aga.k8s.aws]
+    resources: [globalaccelerators]
+    verbs: [get, list, watch]
+  - apiGroups: [elbv2.k8s.aws]
+    resources: [albtargetcontrolconfigs]
+    verbs: [get]
   # In every namespace, because a multi-cluster binding keeps the list of its targets beside itself.
   - apiGroups: [""]
     resources: [configmaps]
@@ -52,6 +58,9 @@ rules:
     verbs: [patch]
   - apiGroups: [elbv2.k8s.aws]
     resources: [targetgroupbindings/status]
+    verbs: [patch]
+  - apiGroups: [aga.k8s.aws]
+    resources: [globalaccelerators, globalaccelerators/status]
     verbs: [patch]
   - apiGroups: [gateway.networking.k8s.io]
     resources:

@@ -5,17 +5,6 @@
 {{- fail "autoscaling.enabled is not supported: only the leader does the work, so set replicaCount instead" }}
 {{- end }}
 
-{{- range list "certManagement" "globalAcceleratorMaxConcurrentReconciles" "globalAcceleratorMaxExponentialBackoffDelay" }}
-{{- if index $v . }}{{ fail (print . " configures a feature that lbc does not have: remove it") }}{{ end }}
-{{- end }}
-
-{{- $absent := list "ALBTargetControlAgent" "EnableCertificateManagement" "GlobalAcceleratorController" "IngressPlanAnnotation" }}
-{{- range $gate, $on := $v.controllerConfig.featureGates }}
-{{- if and (has $gate $absent) (has (toString $on | lower) (list "true" "t" "1")) }}
-{{- fail (print "controllerConfig.featureGates." $gate " switches on a feature that lbc does not have: remove it") }}
-{{- end }}
-{{- end }}
-
 {{- $given := list $v.webhookTLS.caCert $v.webhookTLS.cert $v.webhookTLS.key | compact | len }}
 {{- if has $given (list 1 2) }}{{ fail "webhookTLS needs all of caCert, cert and key" }}{{ end }}
 {{- if and $given $v.enableCertManager }}{{ fail "set webhookTLS or enableCertManager, not both" }}{{ end }}

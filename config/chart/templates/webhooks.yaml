@@ -13,6 +13,8 @@ kind: MutatingWebhookConfiguration
 metadata: {{- include "lbc.webhookMetadata" . | nindent 2 }}
 webhooks:
   - {{ include "lbc.webhook" (set $pod "name" "mpod") | indent 4 | trim }}
+    # Containers that later webhooks add need the sleep too.
+    reinvocationPolicy: IfNeeded
     objectSelector: {{ include "lbc.labelSelector" $pods }}
     namespaceSelector:
       matchExpressions:
@@ -23,6 +25,7 @@ webhooks:
         {{- end }}
   # A selector cannot say "either label", hence a second entry.
   - {{ include "lbc.webhook" (set $pod "name" "mpod-safe-termination") | indent 4 | trim }}
+    reinvocationPolicy: IfNeeded
     objectSelector: {{ include "lbc.labelSelector" $pods }}
     namespaceSelector:
       matchExpressions:
@@ -30,6 +33,34 @@ webhooks:
         {{- if not $v.webhookNamespaceSelectors }}
         - {key: elbv2.k8s.aws/pod-readiness-gate-inject, operator: NotIn, values: [enabled]}
         {{- end }}
+  {{- $injection := merge (dict "policy" "Fail") (omit $pod "policy") }}
+  - {{ include "lbc.webhook" (set (set $injection "name" "quicid") "path" "/mutate-v1-pod-server-id") | indent 4 | trim }}
+    objectSelector: {{ include "lbc.labelSelector" $pods }}
+    namespaceSelector:
+      matchExpressions:
+        {{- with $v.webhookNamespaceSelectors }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        - {key: elbv2.k8s.aws/quic-server-id-inject, operator: In, values: [enabled]}
+        {{- end }}
+    matchConditions:
+      - name: names-its-containers
+        expression: >-
+          has(object.metadata.annotations) &&
+          'service.beta.kubernetes.io/aws-load-balancer-quic-enabled-containers' in object.metadata.annotations
+  {{- if include "lbc.hasGate" (list . "ALBTargetControlAgent") }}
+  {{- $agent := "elbv2.k8s.aws/alb-target-control-agent" }}
+  - {{ include "lbc.webhook" (set (set $injection "name" "alb-target-control-namespace") "path" "/mutate-alb-target-control-namespace-v1-pod") | indent 4 | trim }}
+    namespaceSelector:
+      matchExpressions: [{key: {{ $agent }}-injection, operator: In, values: [enabled]}]
+    objectSelector:
+      matchExpressions: [{{ toJson $notOurs }}, {key: {{ $agent }}-inject, operator: NotIn, values: ["false"]}]
+  - {{ include "lbc.webhook" (set (set $injection "name" "alb-target-control-object") "path" "/mutate-alb-target-control-object-v1-pod") | indent 4 | trim }}
+    namespaceSelector:
+      matchExpressions: [{key: {{ $agent }}-injection, operator: DoesNotExist}]
+    objectSelector:
+      matchExpressions: [{{ toJson $notOurs }}, {key: {{ $agent }}-inject, operator: In, values: ["true"]}]
+  {{- end }}
   {{- if $v.enableServiceMutatorWebhook }}
   - {{ include "lbc.webhook" (dict "root" . "name" "mservice" "path" "/mutate-v1-service" "policy" $service.failurePolicy
       "group" "" "version" "v1" "resource" "services" "operations" $service.operations) | indent 4 | trim }}
@@ -54,6 +85,11 @@ webhooks:
   - {{ include "lbc.webhook" (dict "root" . "name" "vtargetgroupbinding" "policy" "Fail"
       "path" "/validate-elbv2-k8s-aws-v1beta1-targetgroupbinding"
       "group" "elbv2.k8s.aws" "version" "v1beta1" "resource" "targetgroupbindings") | indent 4 | trim }}
+  {{- if include "lbc.hasGate" (list . "GlobalAcceleratorController") }}
+  - {{ include "lbc.webhook" (dict "root" . "name" "vglobalaccelerator" "policy" "Fail"
+      "path" "/validate-aga-k8s-aws-v1beta1-globalaccelerator"
+      "group" "aga.k8s.aws" "version" "v1beta1" "resource" "globalaccelerators") | indent 4 | trim }}
+  {{- end }}
   {{- if not $ingress.disableIngressValidation }}
   - {{ include "lbc.webhook" (dict "root" . "name" "vingress" "path" "/validate-networking-v1-ingress"
       "policy" ($ingress.ingressValdationFailurePolicy | default ($guardsTenants | ternary "Fail" "Ignore"))

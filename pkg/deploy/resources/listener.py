@@ -178,6 +178,7 @@ class _ListenerChanges:
         options["provides"] += [(Stage.EXISTS, listener.arn), (Stage.USABLE, listener.arn), (Stage.EXISTS, place)]
         # Its certificates come after it, and it takes a listener's place and no rule's.
         options["follows"] = [milestone for milestone in options["follows"] if milestone[0] is not Stage.CERTIFIED]
+        options["follows"].append((Stage.EXISTS, listener.certificate))
         del options["takes"][Allowance(Quota.RULES, balancer)]
         options["takes"][Allowance(Quota.LISTENERS, balancer)] = 1
         has_default = listener.default_actions == self._wanted.default_actions
@@ -199,7 +200,10 @@ class _ListenerChanges:
             options = self._order.options(old_default, wanted.default_rule)
             options["provides"] += [(Stage.USABLE, wanted.arn), default_action_set(wanted)]
             options["follows"] = [milestone for milestone in options["follows"] if milestone[0] is not Stage.ANCHORED]
-            options["follows"].append((Stage.STEP, (wanted.arn, "certificates removed")))
+            options["follows"] += [
+                (Stage.STEP, (wanted.arn, "certificates removed")),
+                (Stage.EXISTS, wanted.certificate),
+            ]
             owners = self._owners(certificate=True, tls=True, default=True)
             yield self._modification(fields, risk="clients of the old protocol are refused", **options, **owners)
             return
@@ -221,7 +225,10 @@ class _ListenerChanges:
         provides: list[Milestone] = [(Stage.STEP, (self._wanted.arn, "default certificate"))]
         follows: list[Milestone] = []
         if "certificate" in names:
-            follows.append((Stage.STEP, (self._wanted.arn, "certificates added")))
+            follows += [
+                (Stage.STEP, (self._wanted.arn, "certificates added")),
+                (Stage.EXISTS, self._wanted.certificate),
+            ]
         if "mutual_tls" in names and self._wanted.mutual_tls and self._wanted.mutual_tls.mode == "verify":
             provides.append((Stage.NARROWED, place))
         elif "mutual_tls" in names:
@@ -268,7 +275,7 @@ class _ListenerChanges:
                     provides=[]
                     if is_spare
                     else [self._added(certificate, added), (Stage.CERTIFIED, (*self._order.place, owner))],
-                    follows=[(Stage.USABLE, arn)],
+                    follows=[(Stage.USABLE, arn), (Stage.EXISTS, certificate)],
                     waits_for="room for a certificate" if room.free < 0 else "",
                     optional=is_spare,
                 )
@@ -331,7 +338,9 @@ def _encode(listener: Listener, session: ApplySession) -> dict[str, Json]:
         "protocol": {"Port": listener.port, "Protocol": listener.protocol},
         "default_actions": {"DefaultActions": actions},
         "client_secret": {"DefaultActions": actions},
-        "certificate": {"Certificates": listener.certificate and [{"CertificateArn": listener.certificate}]},
+        "certificate": {
+            "Certificates": listener.certificate and [{"CertificateArn": session.arn(listener.certificate)}]
+        },
         "ssl_policy": {"SslPolicy": listener.ssl_policy},
         "alpn_policy": {"AlpnPolicy": listener.alpn_policy and [listener.alpn_policy]},
         "mutual_tls": {"MutualAuthentication": mutual},
@@ -360,7 +369,7 @@ def _modify(listener: Listener, fields: set[str], session: ApplySession) -> None
 
 def _set_certificates(reference: str, added: list[str], removed: list[str], session: ApplySession) -> None:
     arn = session.arn(reference)
-    for certificate in (*added, *removed):
+    for certificate in map(session.arn, (*added, *removed)):
         request = {"ListenerArn": arn, "Certificates": [{"CertificateArn": certificate}]}
         session.elb("AddListenerCertificates" if added else "RemoveListenerCertificates", **request)
         listed = {*session.live.get(arn).extra_certificates, certificate} - ({certificate} if removed else set())

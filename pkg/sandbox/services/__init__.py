@@ -2,6 +2,7 @@
 
 Each is a function from an account and parameters to a reply. It checks everything before it changes anything,
 and finds what it needs through an index, so that its cost does not grow with the account.
+Importing a module registers its operations.
 """
 
 import copy
@@ -11,7 +12,7 @@ from botocore.model import OperationModel
 
 from pkg.sandbox import constraints
 from pkg.sandbox.faults import AwsFault
-from pkg.sandbox.services import acm, ec2, elbv2, shield, sts, tagging, waf  # noqa: F401 (they register themselves)
+from pkg.sandbox.services import accelerator, acm, ec2, elbv2, route53, shield, sts, tagging, waf  # noqa: F401
 from pkg.sandbox.services.operations import OPERATIONS
 from pkg.sandbox.services.state import Account, Json
 

@@ -1,11 +1,12 @@
 """What one account holds. A `description` is what AWS says about the resource, in the API's own shape."""
 
 import hashlib
+import itertools
 import math
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from ipaddress import IPv4Network, IPv6Network
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,6 +18,8 @@ Json = dict[str, Any]
 
 # Replies carry a fixed date, so that the same calls give the same answers.
 EPOCH = datetime(2025, 1, 1, tzinfo=UTC)
+# moto's own backends are shared by the whole process, so each account has an id of its own there.
+_MOTO_IDS = itertools.count(900_000_000_000)
 
 
 @dataclass(frozen=True)
@@ -140,6 +143,12 @@ class Certificate:
     status: str
     key_algorithm: str
     users: dict[str, str] = field(default_factory=dict)  # the load balancer, by listener
+    type: str = "AMAZON_ISSUED"
+    authority: str | None = None
+    failure: str | None = None
+    requested_at: float | None = None  # None for a stand-in or an import
+    expires_at: datetime = EPOCH + timedelta(days=36500)
+    body: Json = field(default_factory=dict)  # of an import: the certificate and its chain, and never the key
 
 
 class Deleted(NamedTuple):
@@ -192,6 +201,10 @@ class Account:
         self.trust_stores: dict[str, Json] = {}
 
         self.certificates: dict[str, Certificate] = {}
+        self.accelerators: dict[str, Json] = {}  # with their listeners and groups, all by ARN
+        self.changed_at: dict[str, float] = {}  # by accelerator
+        self.tokens: dict[str, str] = {}  # what each idempotency token has made
+        self.moto_id = str(next(_MOTO_IDS))
         self.web_acls: dict[str, Json] = {}
         self.classic_web_acls: dict[str, Json] = {}
         self.protections: dict[str, Json] = {}  # by resource

@@ -72,6 +72,8 @@ def checked(listed: Sequence[Mapping[str, str]], service: str, held: Iterable[st
     repeated, reserved, too_many = {
         "elbv2": ("DuplicateTagKeys", "ValidationError", "TooManyTags"),
         "ec2": ("InvalidParameterValue", "InvalidParameterValue", "TagLimitExceeded"),
+        "acm": ("InvalidTagException", "InvalidTagException", "TooManyTagsException"),
+        "globalaccelerator": ("InvalidArgumentException",) * 3,
     }[service]
     tags = {tag.get("Key", ""): tag.get("Value", "") for tag in listed}
     require(len(tags) == len(listed), "A tag key is given more than once", repeated)

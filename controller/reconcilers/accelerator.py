@@ -1,0 +1,102 @@
+"""GlobalAccelerators as a source of stacks."""
+
+from typing import Any
+
+from controller.reconcilers.conditions import ConditionStatuses
+from controller.reconcilers.source import Outcome, Source
+from pkg.accelerator.build import FINALIZER, AcceleratorBuild, build_accelerator
+from pkg.building.context import Build, Context
+from pkg.gateway.statuses import condition
+from pkg.k8s.accelerators import GLOBAL_ACCELERATOR, GlobalAccelerator
+from pkg.k8s.gateway import GATEWAY, REFERENCE_GRANT
+from pkg.k8s.meta import Json, Kind, Object
+from pkg.model.accelerator import ACCELERATOR_PREFIX, DEPLOYED, Accelerator
+from pkg.model.problems import ConfigError
+from pkg.model.stack import StackId
+from pkg.runtime.cache import Caches
+from pkg.runtime.priority import RequeueAfter
+from pkg.runtime.view import View
+
+
+class AcceleratorSource(Source):
+    name, kind, prefix, annotates = "globalAccelerator", GLOBAL_ACCELERATOR, ACCELERATOR_PREFIX, True
+
+    def __init__(self, caches: Caches, statuses: ConditionStatuses) -> None:
+        self._caches = caches
+        self._statuses = statuses
+
+    def stacks(self, stack_id: StackId, view: View) -> set[StackId]:
+        return {stack_id} if self.objects(stack_id, view) else set()
+
+    def objects(self, stack_id: StackId, view: View) -> list[Object]:
+        obj = view.get(GLOBAL_ACCELERATOR, stack_id.name, partial=True)
+        return [obj] if obj and (FINALIZER in obj.metadata.finalizers or not obj.deleting) else []
+
+    def build(self, stack_id: StackId, context: Context) -> Build:
+        obj = context.view.get(GLOBAL_ACCELERATOR, stack_id.name, partial=True)
+        if obj is None:
+            return AcceleratorBuild()
+        if not obj.deleting:
+            self._require_readable_kinds(obj)
+        return build_accelerator(obj, context)
+
+    def _require_readable_kinds(self, obj: GlobalAccelerator) -> None:
+        """Or its endpoints would seem to have gone."""
+        if not self._caches.synced:
+            raise RequeueAfter(0.2, "a kind whose CRD has just come is not listed yet")
+        for endpoint in (e for one in obj.spec.listeners for group in one.endpoint_groups for e in group.endpoints):
+            is_elsewhere = endpoint.name and endpoint.namespace not in ("", obj.namespace)
+            needs: dict[Kind[Any], object] = {GATEWAY: endpoint.type == GATEWAY.name, REFERENCE_GRANT: is_elsewhere}
+            for kind, is_needed in needs.items():
+                if is_needed and not self._caches[kind].readable:
+                    wrong = f"the controller cannot read {kind.plural}, so nothing is changed"
+                    raise ConfigError(wrong, "Install the Gateway API's CRDs, and allow it to list them")
+
+    def finalizer(self, stack_id: StackId) -> str:
+        return FINALIZER
+
+    def report(self, outcome: Outcome) -> float | None:
+        build, live = outcome.build, next(iter(outcome.live.accelerators), None)
+        assert isinstance(build, AcceleratorBuild)
+        for obj in build.objects():
+            if obj in outcome.released:
+                self._statuses.store.drop(obj, self.name)
+                continue
+            status = {
+                "observedGeneration": obj.metadata.generation,
+                "conditions": _conditions(obj, build, outcome, live),
+            }
+            self._put(obj, status | (_described(live, obj) if live else {}))
+        return None
+
+    def report_failure(self, obj: Object, error: Exception) -> None:
+        conditions = [condition(obj, "Ready", False, "DeploymentFailed", error)]
+        self._put(obj, {"observedGeneration": obj.metadata.generation, "conditions": conditions})
+
+    def _put(self, obj: Object, status: Json) -> None:
+        self._statuses.put(GLOBAL_ACCELERATOR, obj, self.name, lambda current: status)
+
+
+def _conditions(obj: Object, build: AcceleratorBuild, outcome: Outcome, live: Accelerator | None) -> list[Json]:
+    trouble = " ".join(problem.detail for problem in outcome.problems if problem.blocking)
+    if obj.deleting:
+        return [
+            condition(obj, "Ready", False, "AcceleratorDeleting", trouble or "It is being deleted"),
+            condition(obj, "AcceleratorDisabling", True, "", "AWS deletes an accelerator only once it is disabled"),
+        ]
+    if trouble:
+        return [condition(obj, "Ready", False, "DeploymentFailed" if build.stack else build.reason, trouble)]
+    if live is None or live.status != DEPLOYED or not (outcome.applied or outcome.held):
+        return [condition(obj, "Ready", None, "AcceleratorProvisioning", "AWS is deploying it")]
+    return [condition(obj, "Ready", True, "AcceleratorReady", outcome.held or "AWS has deployed it")]
+
+
+def _described(live: Accelerator, obj: Object) -> Json:
+    """Upstream finds its accelerator only by the ARN here."""
+    return {
+        "acceleratorARN": live.arn,
+        "dnsName": live.dns_name,
+        "dualStackDnsName": live.dual_stack_dns_name or None,
+        "ipSets": [{"ipAddressFamily": family, "ipAddresses": list(ips)} for family, ips in live.addresses.items()],
+        "status": "DELETING" if obj.deleting else live.status,
+    }

@@ -1,0 +1,1 @@
+"""GlobalAccelerator objects to accelerators. `build.build_accelerator` is the way in."""

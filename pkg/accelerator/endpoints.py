@@ -1,0 +1,68 @@
+"""From an endpoint's entry to its id in AWS, and to the ports that it serves."""
+
+from typing import Any
+
+from pkg.building.context import Context
+from pkg.building.grants import is_granted
+from pkg.building.target_groups import transports
+from pkg.k8s.accelerators import EndpointSpec, GlobalAccelerator
+from pkg.k8s.core import SERVICE, Address
+from pkg.k8s.gateway import GATEWAY, Gateway
+from pkg.k8s.ingress import INGRESS
+from pkg.k8s.meta import Kind
+from pkg.model.problems import ConfigError
+
+_KINDS: dict[str, Kind[Any]] = {kind.name: kind for kind in (SERVICE, INGRESS, GATEWAY)}
+
+
+class Endpoints:
+    """Raises ConfigError for an endpoint that does not exist, and Undetermined if that cannot be told."""
+
+    def __init__(self, context: Context, owner: GlobalAccelerator) -> None:
+        self._context = context
+        self._owner = owner
+
+    def id_of(self, endpoint: EndpointSpec) -> str:
+        if endpoint.type not in _KINDS:
+            return endpoint.endpoint_id
+        return self._context.facts.balancer_arn(self._address(endpoint).hostname.lower())
+
+    def ports_of(self, endpoint: EndpointSpec) -> dict[str, set[int]]:
+        """By protocol."""
+        if endpoint.type not in _KINDS:
+            if ":loadbalancer/" not in endpoint.endpoint_id:
+                raise ConfigError("ports can be taken only from a load balancer", "Give protocol and portRanges")
+            served = self._context.facts.listener_ports(endpoint.endpoint_id)
+        elif isinstance(obj := self._object(endpoint), Gateway):
+            served = [(listener.protocol, listener.port) for listener in obj.spec.listeners]
+        else:
+            served = [(port.protocol, port.port) for port in self._address(endpoint).ports]
+        ports: dict[str, set[int]] = {}
+        for protocol, port in served:
+            for transport in transports(protocol):
+                ports.setdefault(transport, set()).add(port)
+        if endpoint.type != GATEWAY.name and (both := ports.get("TCP", set()) & ports.get("UDP", set())):
+            raise ConfigError(f"its endpoint has port {min(both)} for TCP and UDP", "Give a listener for each")
+        return ports
+
+    def _object(self, endpoint: EndpointSpec) -> Any:
+        kind, namespace = _KINDS[endpoint.type], endpoint.namespace or self._owner.namespace
+        name, group = endpoint.describe(self._owner.namespace), kind.api_version.rpartition("/")[0]
+        if not is_granted(self._owner, group, kind.name, namespace, endpoint.name, self._context.view):
+            raise ConfigError(f"nothing lets it use the {name}", f"Add a ReferenceGrant in {namespace}")
+        obj = self._context.view.get_with_status(kind, f"{namespace}/{endpoint.name}")
+        if obj is None:
+            raise ConfigError(f"there is no {name}", "Create it, or correct this")
+        return obj
+
+    def _address(self, endpoint: EndpointSpec) -> Address:
+        """Of an Ingress's two, the ALB's. Only that has ports."""
+        obj = self._object(endpoint)
+        if isinstance(obj, Gateway):
+            addresses = [Address(str(address.get("value"))) for address in obj.status.get("addresses") or ()]
+        else:
+            addresses = sorted(obj.status.load_balancer.ingress, key=lambda address: not address.ports)
+        for address in addresses:
+            if address.hostname:
+                return address
+        raise ConfigError(f"the {obj.ref} has no load balancer yet", "Wait for it, or see its events")

@@ -1,0 +1,71 @@
+"""Certificates that are imported from TLS Secrets. All stacks that use a Secret share its import."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from msgspec.structs import replace
+
+from pkg.aws.client import tag_list
+from pkg.deploy.certificates import importer_tag
+from pkg.deploy.change import Change, Stage, Verb, differing, owned_by
+from pkg.deploy.comparison import Comparison, ResourceKind
+from pkg.deploy.resources.certificate import (
+    DESCRIPTION,
+    certificate_deletion,
+    create_certificate,
+    delete_certificate,
+    unwanted_certificates,
+)
+from pkg.deploy.session import ApplySession
+from pkg.model.certificate import IMPORTER_TAG, SECRET_TAG, Certificate, counterpart
+from pkg.model.stack import CLUSTER_TAG
+
+
+class ImportedCertificates(ResourceKind):
+    def compare(self, comparison: Comparison) -> Iterator[Change]:
+        live = {certificate.arn: certificate for certificate in comparison.live.certificates}
+        for wanted in comparison.wanted.certificates:
+            old = live.get(wanted.arn)
+            if wanted.material and (old is None or old.digest != wanted.digest):
+                yield Change(
+                    DESCRIPTION,
+                    Verb.UPDATE if old else Verb.CREATE,
+                    wanted,
+                    wanted.name,
+                    partial(_import, wanted),
+                    fields=differing(old, wanted, ("names", "digest")) if old else (),
+                    owners=owned_by(wanted.owner),
+                    provides=[] if old else [(Stage.EXISTS, wanted.arn)],
+                    optional=old is not None,
+                    alters_facts=old is None,
+                )
+        for certificate in unwanted_certificates(comparison):
+            if certificate.secret:
+                yield certificate_deletion(comparison, certificate, partial(delete_certificate, certificate.arn))
+
+
+def _import(wanted: Certificate, session: ApplySession) -> None:
+    assert wanted.material
+    request = {
+        "Certificate": wanted.material.certificate,
+        "CertificateChain": wanted.material.chain or None,
+        "PrivateKey": wanted.material.private_key,
+    }
+    with session.certificates.writing:  # another stack's worker may just have done it
+        live = counterpart(wanted, session.certificates.all())
+        if live is None:
+            tags = wanted.tags | {
+                CLUSTER_TAG: session.settings.cluster_name,
+                SECRET_TAG: wanted.secret,
+                IMPORTER_TAG: importer_tag(session.live.id),
+            }
+            arn = create_certificate("ImportCertificate", session, Tags=tag_list(tags), **request)
+            session.certificates.put(replace(wanted, arn=arn, tags=tags, owner=""))
+        else:
+            arn = live.arn
+            if live.digest != wanted.digest:
+                session.call("acm", "ImportCertificate", CertificateArn=arn, **request)
+                session.certificates.put(
+                    replace(live, names=wanted.names, digest=wanted.digest, expires_at=wanted.expires_at)
+                )
+    session.arns[wanted.arn] = arn

@@ -1,0 +1,176 @@
+"""Certificates that we request from ACM, and the DNS records that validate the public ones.
+
+We may not read records. So one is created, never overwritten, and AWS's refusal tells that it was there before. What
+we have made is kept in one state for all stacks, since certificates for the same name share their record.
+"""
+
+import uuid
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from pkg.aws.certificates import describe_certificate, list_certificates, validation_records
+from pkg.aws.client import tag_list
+from pkg.aws.errors import AwsError
+from pkg.deploy.change import Change, Description, FieldChange, Stage, Verb, owned_by, waiting_for
+from pkg.deploy.comparison import Comparison, ResourceKind
+from pkg.deploy.resources.certificate import (
+    DESCRIPTION,
+    certificate_deletion,
+    create_certificate,
+    delete_certificate,
+    unread_certificates,
+    unwanted_certificates,
+)
+from pkg.deploy.session import ApplySession
+from pkg.deploy.state_store import SHARED_STATE
+from pkg.model.certificate import ISSUED, PENDING, Certificate, ValidationRecord
+from pkg.model.problems import ConfigError
+from pkg.model.state import STATE_VERSION, DnsRecord, State
+
+_RECORD = Description("validation record")
+_SECONDS_BEFORE_ANOTHER_REQUEST = 300.0
+_TTL = 60
+
+
+class RequestedCertificates(ResourceKind):
+    def compare(self, comparison: Comparison) -> Iterator[Change]:
+        live = {certificate.arn: certificate for certificate in comparison.live.certificates}
+        for wanted in comparison.wanted.certificates:
+            if not wanted.secret:
+                old = live.get(wanted.arn)
+                wanted = replace(wanted, tags=comparison.tags(wanted.tags, wanted.id, {}))
+                yield from _progress(comparison, old, wanted) if old else _request(comparison, wanted)
+        yield from unread_certificates(comparison)
+        wanted_ids = {certificate.id for certificate in comparison.wanted.certificates}
+        for certificate in unwanted_certificates(comparison):
+            if not certificate.secret and not (
+                certificate.id in wanted_ids and _has_just_failed(comparison, certificate)
+            ):
+                yield certificate_deletion(comparison, certificate, partial(_delete, certificate))
+
+
+def _change(verb: Verb, wanted: Certificate, apply: Callable[[ApplySession], None], **options: Any) -> Change:
+    return Change(DESCRIPTION, verb, wanted, wanted.name, apply, owners=owned_by(wanted.owner), **options)
+
+
+def _has_just_failed(comparison: Comparison, certificate: Certificate) -> bool:
+    return certificate.failed and comparison.observed.now < certificate.seen_at + _SECONDS_BEFORE_ANOTHER_REQUEST
+
+
+def _request(comparison: Comparison, wanted: Certificate) -> Iterator[Change]:
+    fault = None
+    for failed in comparison.live.certificates:
+        if failed.can_be(wanted) and _has_just_failed(comparison, failed):
+            wrong = f"ACM shows the certificate {failed.name} as {failed.status} {failed.failure}".rstrip()
+            fault = ConfigError(wrong, "Mend the cause. It is requested again every five minutes")
+    provides = [(Stage.EXISTS, wanted.arn)]
+    yield _change(Verb.CREATE, wanted, partial(_create, wanted), provides=provides, fault=fault, alters_facts=True)
+
+
+def _progress(comparison: Comparison, live: Certificate, wanted: Certificate) -> Iterator[Change]:
+    # Upstream's IAM policy for this feature cannot remove a tag.
+    if added := dict(wanted.tags.items() - live.tags.items()):
+        fields = (FieldChange("tags", live.tags, live.tags | added),)
+        yield _change(Verb.UPDATE, wanted, partial(_add_tags, live, added), fields=fields, optional=True)
+    if live.status == ISSUED:
+        return
+    unproven = {record.name: record for record in live.records if not record.proven and record.name}
+    for record in unproven.values():
+        known = comparison.observed.dns_records.get(record.name)
+        if record.domain in wanted.zones and not (known and live.arn in known.checked_for):
+            apply = partial(_create_record, live.arn, wanted.zones[record.domain], record)
+            owners = owned_by(wanted.owner)
+            yield Change(
+                _RECORD, Verb.CREATE, record, record.name, apply, owners=owners, hidden=True, alters_facts=True
+            )
+    reason = f"ACM to issue the certificate {wanted.name}"
+    if unproven:
+        reason += f", once the CNAME record {min(unproven)} resolves"
+    yield waiting_for(reason, DESCRIPTION, wanted, owned_by(wanted.owner))
+
+
+def _create(wanted: Certificate, session: ApplySession) -> None:
+    arn = session.arns[wanted.arn] = create_certificate(
+        "RequestCertificate",
+        session,
+        DomainName=wanted.names[0],
+        SubjectAlternativeNames=list(wanted.names),
+        ValidationMethod=None if wanted.authority else "DNS",
+        CertificateAuthorityArn=wanted.authority or None,
+        IdempotencyToken=uuid.uuid4().hex,  # for botocore's retries; a lasting one would bring a failed one back
+        Tags=tag_list(wanted.tags),
+    )
+    session.certificates.put(replace(wanted, arn=arn, status=PENDING, zones={}, owner=""))
+
+
+def _add_tags(live: Certificate, tags: dict[str, str], session: ApplySession) -> None:
+    session.call("acm", "AddTagsToCertificate", CertificateArn=live.arn, Tags=tag_list(tags))
+    session.certificates.put(replace(live, tags=live.tags | tags))
+
+
+def _store_record(name: str, record: DnsRecord | None, session: ApplySession) -> None:
+    records = session.states.get(SHARED_STATE).dns_records | {name: record}
+    kept = {name: record for name, record in records.items() if record}
+    session.states.put(SHARED_STATE, State(STATE_VERSION, dns_records=kept))
+
+
+def _change_record(action: str, name: str, record: DnsRecord, session: ApplySession) -> None:
+    record_set = {"Name": name, "Type": "CNAME", "TTL": _TTL, "ResourceRecords": [{"Value": record.value}]}
+    batch = {"Changes": [{"Action": action, "ResourceRecordSet": record_set}]}
+    session.call("route53", "ChangeResourceRecordSets", HostedZoneId=record.zone, ChangeBatch=batch)
+
+
+def _create_record(certificate: str, zone: str, wanted: ValidationRecord, session: ApplySession) -> None:
+    with session.certificates.writing:
+        known = session.states.get(SHARED_STATE).dns_records.get(wanted.name)
+        record = DnsRecord(zone, wanted.value, made=True, checked_for=known.checked_for if known else ())
+        if known is None:
+            _store_record(wanted.name, record, session)  # first, so that a record is never made and unknown to be ours
+        try:
+            _change_record("CREATE", wanted.name, record, session)
+        except AwsError as error:
+            if "already exists" not in error.message:
+                if not error.outcome_unknown:
+                    _store_record(wanted.name, known, session)
+                raise
+            record = known or replace(record, made=False)
+        _store_record(wanted.name, replace(record, checked_for=(*record.checked_for[-9:], certificate)), session)
+    session.certificates.poll_soon(certificate)
+
+
+def _delete(certificate: Certificate, session: ApplySession) -> None:
+    """Its records go first, since only the certificate says which they are."""
+    with session.certificates.writing:
+        description = describe_certificate(session.aws, certificate.arn) or {}
+        if users := description.get("InUseBy"):
+            raise AwsError("acm", "DeleteCertificate", "ResourceInUseException", f"it is in use by {users[0]}")
+        for validation in validation_records(description):
+            record = session.states.get(SHARED_STATE).dns_records.get(validation.name)
+            if record and not _is_needed(validation, certificate.arn, session):
+                _delete_record(validation.name, record, session)
+        delete_certificate(certificate.arn, session)
+
+
+def _is_needed(record: ValidationRecord, going: str, session: ApplySession) -> bool:
+    """ACM renews anybody's certificate only while its record resolves. A wildcard shares its parent's."""
+    names = {record.domain.removeprefix("*."), f"*.{record.domain.removeprefix('*.')}"}
+    arns = {one.arn for one in session.certificates.all() if names.intersection(one.names)}
+    for summary in list_certificates(session.aws, ISSUED, PENDING):
+        is_cut_short = summary.get("HasAdditionalSubjectAlternativeNames")
+        if is_cut_short or names.intersection(summary.get("SubjectAlternativeNameSummaries", names)):
+            arns.add(summary["CertificateArn"])
+    descriptions = (describe_certificate(session.aws, arn) or {} for arn in sorted(arns - {going}))
+    return any(other.domain in names for description in descriptions for other in validation_records(description))
+
+
+def _delete_record(name: str, record: DnsRecord, session: ApplySession) -> None:
+    try:
+        if record.made:
+            _change_record("DELETE", name, record, session)
+    except AwsError as error:
+        if error.code not in ("InvalidChangeBatch", "NoSuchHostedZone"):  # it has gone, or somebody has changed it
+            raise
+    _store_record(name, None, session)

@@ -1,0 +1,33 @@
+"""A listener's `certificateRefs`, as certificates to import."""
+
+from pkg.building.context import Context
+from pkg.building.grants import is_granted
+from pkg.building.tls_secrets import secret_certificate
+from pkg.gateway.attachment import Slot
+from pkg.gateway.configuration import Fault
+from pkg.k8s.gateway import names_group
+from pkg.model.certificate import Certificate
+
+
+def secret_certificates(context: Context, slot: Slot, owner: str) -> tuple[list[Certificate], list[Fault]]:
+    certificates, faults = [], []
+    refs = slot.spec.tls.certificate_refs
+    # Several certificates may divide a wildcard's hosts among them.
+    hosts = [slot.spec.hostname] if slot.spec.hostname and len(refs) == 1 else []
+    for ref in refs:
+        namespace, kind = ref.namespace or slot.parent.namespace, ref.kind or "Secret"
+        if not is_granted(slot.parent, ref.group, kind, namespace, ref.name, context.view):
+            wrong = f"nothing lets it use the {kind} {namespace}/{ref.name}"
+            faults.append(Fault("RefNotPermitted", wrong, f"Add a ReferenceGrant in {namespace}"))
+        elif kind != "Secret" or not names_group(ref.group, ""):
+            faults.append(Fault("InvalidCertificateRef", f"a {kind} cannot hold its certificate", "Name a Secret"))
+        elif not context.settings.import_tls_secrets:
+            wrong = "certificateRefs are imported into ACM only with --import-tls-secrets"
+            faults.append(Fault("InvalidCertificateRef", wrong, "Switch that on, or put a certificate in ACM"))
+        else:
+            certificate, fault = secret_certificate(context, namespace, ref.name, hosts, owner)
+            if certificate:
+                certificates.append(certificate)
+            if fault:
+                faults.append(Fault("InvalidCertificateRef", fault.wrong, fault.remedy))
+    return certificates, faults

@@ -1,0 +1,87 @@
+"""The ACM certificates that we look after: those that we request, and those that we import from TLS Secrets."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from pkg.model.routing import Value
+
+ISSUED = "ISSUED"
+PENDING = "PENDING_VALIDATION"
+SECRET_TAG = "lbc/secret"
+IMPORTER_TAG = "lbc/imported-by"
+
+
+@dataclass(frozen=True)
+class KeyMaterial:
+    """As PEM text. It is no Value, so nothing serialises it by accident."""
+
+    certificate: bytes = field(repr=False)
+    chain: bytes = field(repr=False)
+    private_key: bytes = field(repr=False)
+
+
+class ValidationRecord(Value, frozen=True):
+    """The CNAME by which ACM checks a name. It is empty for the first seconds after a request."""
+
+    domain: str
+    name: str
+    value: str
+    proven: bool
+
+
+class Certificate(Value, frozen=True):
+    id: str
+    names: tuple[str, ...]
+    authority: str = ""  # the private CA that issues it
+    zones: dict[str, str] = {}  # by name, for a public one that is not issued yet: where its record goes
+    secret: str = ""  # for an imported one: the Secret's namespace and name
+    digest: str = ""  # of the imported certificate and its chain
+    key_algorithm: str = ""
+    material: KeyMaterial | None = None  # None keeps what is imported
+    tags: dict[str, str] = {}
+    owner: str = ""
+    # The rest is what AWS says of one that exists.
+    arn: str = ""
+    status: str = ISSUED
+    failure: str = ""
+    expires_at: float = 0
+    records: tuple[ValidationRecord, ...] = ()
+    balancers: tuple[str, ...] = ()  # those that used it when it was read
+    seen_at: float = 0  # when this leader first saw it
+    used_elsewhere: bool = False  # by another stack
+
+    @property
+    def name(self) -> str:
+        return f"of the Secret {self.secret}" if self.secret else f"for {self.names[0]}"
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in (ISSUED, PENDING)
+
+    def can_be(self, wanted: "Certificate") -> bool:
+        """An import can change all but the type of its key. A requested certificate can change nothing."""
+        if self.secret or wanted.secret:
+            return (self.secret, self.key_algorithm) == (wanted.secret, wanted.key_algorithm)
+        return (self.id, set(self.names), self.authority) == (wanted.id, set(wanted.names), wanted.authority)
+
+
+def counterpart(wanted: Certificate, live: Iterable[Certificate]) -> Certificate | None:
+    """A lost answer can leave two. The one that is furthest on counts."""
+    candidates = (certificate for certificate in live if certificate.can_be(wanted))
+    return min(candidates, key=lambda one: (one.failed, one.status != ISSUED, not one.balancers, one.arn), default=None)
+
+
+def covers_host(domain: str, host: str) -> bool:
+    """A wildcard stands for exactly one label."""
+    domain, host = domain.lower(), host.lower()
+    return domain == host or (domain.startswith("*.") and domain[2:] == host.partition(".")[2])
+
+
+def imported_id(secret: str) -> str:
+    return f"secret/{secret}"
+
+
+def pem_digest(text: str) -> str:
+    """It does not depend on how the lines are broken."""
+    return hashlib.sha256("".join(text.split()).encode()).hexdigest()[:32]
