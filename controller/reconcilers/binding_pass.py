@@ -244,6 +244,7 @@ class BindingPass:
             is_full=any(error.over_quota for error in memory.rejected.values()),
             superseded=superseded,
             health=self._services.targets.health(self._aws, memory.arn) if superseded else {},
+            health_may_be_old=self._services.targets.may_show_old_health(memory.arn, resolution.targets),
             held_for=None if memory.holding_since is None else self._clock.monotonic() - memory.holding_since,
         )
         now = self._clock.monotonic()
@@ -429,6 +430,7 @@ class BindingPass:
         if binding.spec.networking:
             self._find_node_groups([])
             services.node_rules.needs.report(binding, (), linger=False)
+            services.node_rules.doubt_first_read()
             services.node_rules.sync()
         for pod in self._caches[POD].find("gate", binding.gate_key):
             services.gates.open(pod, binding.gate, "NoBinding", f"The TargetGroupBinding {binding.name} is deleted")

@@ -32,6 +32,11 @@ class Health(NamedTuple):
     reason: str = ""
     description: str = ""
     placement: Placement = Placement()
+    unseen: bool = False  # we have registered it, and the read does not show that yet
+
+    @property
+    def may_serve(self) -> bool:
+        return self.healthy or self.unseen
 
     @property
     def healthy(self) -> bool:
@@ -110,6 +115,7 @@ def role_of(aws: Aws, arn: str) -> Role:
 @dataclass
 class _Group:
     recent: RecentWrites[Target, Placement]
+    departures: RecentWrites[Target, Placement]
     registered: dict[Target, Placement] | None = None
     writing: Collection[Target] = ()
     reread_at: float | None = None  # a read that may have lagged is repeated then
@@ -121,10 +127,17 @@ class TargetInventory:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._groups: dict[str, _Group] = {}
+        self._settled_at = clock.monotonic() + LONGEST_LAG  # from then on, a read shows all the last leader's writes
         self.on_drift: Callable[[str], None] = lambda arn: None  # a read has shown other targets than we know of
 
     def _group(self, arn: str) -> _Group:
-        return self._groups.get(arn) or self._groups.setdefault(arn, _Group(RecentWrites(self._clock)))
+        clock = self._clock
+        return self._groups.get(arn) or self._groups.setdefault(arn, _Group(RecentWrites(clock), RecentWrites(clock)))
+
+    def may_show_old_health(self, arn: str, targets: Iterable[Target]) -> bool:
+        """A target that has just left and come back may still be shown as healthy as it was before."""
+        has_left = not self._group(arn).departures.current().keys().isdisjoint(targets)
+        return has_left or self._clock.monotonic() < self._settled_at
 
     def known(self, arn: str) -> dict[Target, Placement] | None:
         registered = self._groups[arn].registered if arn in self._groups else None
@@ -157,6 +170,9 @@ class TargetInventory:
                 self.on_drift(arn)
             elif differing and group.reread_at is None:
                 group.reread_at = self._clock.monotonic() + LONGEST_LAG
+            for target, placement in group.recent.current().items():
+                if placement and target in differing - seen:
+                    health[target] = Health("initial", "Elb.RegistrationInProgress", "", placement, unseen=True)
         return health
 
     def created(self, arn: str) -> None:
@@ -173,6 +189,8 @@ class TargetInventory:
             aws.elb("RegisterTargets", TargetGroupArn=arn, Targets=encode_targets(targets))
 
     def deregister(self, aws: Aws, arn: str, targets: Mapping[Target, Placement]) -> None:
+        for target in targets:
+            self._group(arn).departures.note(target, None)
         with self._writing(arn, dict.fromkeys(targets)):
             aws.elb("DeregisterTargets", TargetGroupArn=arn, Targets=encode_targets(targets))
 

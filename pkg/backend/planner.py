@@ -28,6 +28,7 @@ class ObservedTargets:
     is_full: bool = False  # AWS has refused the last registration for a quota
     superseded: Collection[Target] = ()  # old targets that may be kept; with any, `health` is read
     health: Mapping[Target, Health] = field(default_factory=dict)
+    health_may_be_old: bool = False  # a new target that is shown as healthy may not be
     role: Role | None = None  # read only if `needs_role` says so
     held_for: float | None = None  # seconds since a hold began
 
@@ -93,7 +94,10 @@ def is_registering(observed: ObservedTargets) -> bool:
 
 def _old_ones_serve_alone(observed: ObservedTargets) -> bool:
     healthy = {target for target, health in observed.health.items() if health.healthy}
-    return not healthy.isdisjoint(observed.superseded) and healthy.isdisjoint(observed.resolution.selected())
+    if observed.health_may_be_old:
+        healthy.clear()
+    serving = {target for target, health in observed.health.items() if health.may_serve}
+    return not serving.isdisjoint(observed.superseded) and healthy.isdisjoint(observed.resolution.selected())
 
 
 def _has_failing_target(observed: ObservedTargets) -> bool:

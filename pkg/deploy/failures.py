@@ -41,6 +41,7 @@ class Failure:
     untried: list[tuple[str, ...]] = field(default_factory=list)  # other suspects, should these prove innocent
     guilty: tuple[str, ...] = ()  # set aside for an earlier failure of the same change
     seen: bool = True  # in this pass
+    all_cleared: bool = False  # it has failed without each of the suspects, so until the retry nobody is set aside
 
     @property
     def told(self) -> tuple[str, ...]:
@@ -97,6 +98,7 @@ class Failures:
                 del self._failures[key]
             elif now >= failure.retry_at:
                 failure.set_aside = failure.guilty = ()
+                failure.all_cleared = False
             failure.seen = bool(failure.set_aside)
 
     def end_pass(self) -> None:
@@ -142,13 +144,14 @@ class Failures:
         if failure.set_aside and set(change.owners) - set(failure.owners):  # the same change, with another's setting
             failure.guilty += failure.set_aside
             failure.set_aside = ()
-        if not failure.set_aside:
+        if not failure.set_aside and not failure.all_cleared:
             suspects = [group for group in change.suspects or [change.owners] if set(group) <= set(separable)]
             # The newest member is the likeliest cause. If no one setting is, all of them together may be.
             suspects.sort(key=lambda group: (len(group), -max(map(separable.index, group), default=0)))
             everyone = owned_by(*itertools.chain(*suspects))
             failure.untried = list(dict.fromkeys(filter(None, [*suspects, everyone]))) if is_in_the_way else []
         failure.untried = [group for group in failure.untried if set(group) < {*separable, *failure.set_aside}]
+        failure.all_cleared |= bool(failure.set_aside) and not failure.untried
         failure.set_aside = failure.untried.pop(0) if failure.untried else ()
         failure.owners = owned_by(*failure.owners, *change.owners) if failure.set_aside else change.owners
         if failure.set_aside and is_transient(error):

@@ -57,7 +57,7 @@ class Observer:
         any_is_own = binding is None or binding.spec.multi_cluster_target_group
         own = [state for target, state in health.items() if state.registered and (any_is_own or target in selected)]
         return GroupHealth(
-            healthy=any(state.healthy for state in health.values()),
+            healthy=any(state.may_serve for state in health.values()),
             ready=any(state.healthy for state in own),
             failing=any(state.state == "unhealthy" for state in own),
             registered=bool(own),

@@ -33,6 +33,8 @@ class NodeRules:
         self._recent: RecentWrites[Need, str] = RecentWrites(clock)
         self._applied = 0  # the version of the needs that AWS has
         self._reread_at: float | None = None
+        self._settled_at = clock.monotonic() + LONGEST_LAG  # from then on, a read shows all the last leader's writes
+        self._read_at = 0.0
         self._refusals: dict[tuple[str, str], AwsError] = {}  # by group and source, in the last sync
 
     def forget(self) -> None:
@@ -40,6 +42,12 @@ class NodeRules:
         with self._lock:
             self._live = None
             self._applied = 0
+
+    def doubt_first_read(self) -> None:
+        """For a binding that goes: the last leader may have made a rule for it that we have not seen."""
+        with self._lock:
+            if self._read_at < self._settled_at:
+                self._reread_at = max(self._reread_at or 0, self._settled_at)
 
     def also_look_at(self, groups: Iterable[str]) -> None:
         with self._lock:
@@ -124,6 +132,7 @@ class NodeRules:
 
     def _observe(self, needs: AllNeeds) -> dict[str, Rules]:
         if self._live is None:
+            self._read_at = self._clock.monotonic()
             tagged = {"tag-key": [f"kubernetes.io/cluster/{self._settings.cluster_name}"]}
             self._live = self._with_own_writes(lookups.security_groups(self._aws, self._settings.aws_vpc_id, tagged))
         self._groups |= {group for group, _ in (*needs.needed, *needs.lingering)}

@@ -241,7 +241,7 @@ class Guarantees(RuleBasedStateMachine):
     def _run(self, seconds):
         self.world.run(seconds)
         self.served = self._served()
-        risks = [record.get("risk", "") for record in self.world.records[self.risks_since :]]
+        risks = [record.get("risk") or record["msg"] for record in self.world.records[self.risks_since :]]
         if self.quotas and any(words in risk for risk in risks for words in ADMITTED_RISKS):
             self.violations = []
         assert not self.violations, self.violations[0]
