@@ -54,4 +54,4 @@ fuzz: .venv/fuzz
 STEPS ?= 200000
 SEED ?= 1
 guarantees: .venv/dev
-	$(BIN)/python -m tests.deploy.test_guarantees $(STEPS) $(SEED)
+	$(BIN)/python -m tests.deploy.long_run $(STEPS) $(SEED)

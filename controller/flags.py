@@ -89,6 +89,8 @@ SETTINGS_FLAGS = (
          "The variable that holds a container's QUIC server id."),
     Flag("switch-timeout", DURATION, "5m",
          "The longest wait for a new target group to be healthy before traffic moves to it.", ours=True),
+    Flag("status-annotation", BOOLEAN, "true",
+         "Write `lbc/status`. Switch it off for a GitOps tool that keeps removing it.", ours=True),
     Flag("takeover", one_of("hold", "apply"), "hold",
          "What to do when a load balancer that another controller deployed would have to change.", ours=True),
 )

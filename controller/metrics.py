@@ -7,7 +7,7 @@ from functools import partial
 from prometheus_client import Counter, Gauge, Histogram
 
 from pkg.k8s.bindings import BINDING, Binding
-from pkg.k8s.meta import split_key
+from pkg.k8s.meta import Ref, split_key
 from pkg.runtime.cache import Caches
 from pkg.runtime.clock import Clock
 from pkg.runtime.metrics import GO_BUCKETS
@@ -30,6 +30,12 @@ _GROUPS = Gauge(
 _PENDING = Gauge("awslbc_dry_run_pending_changes", "Changes that a dry run would make", ["stack"])
 _INHERITED = Gauge("awslbc_takeover_held_changes", "Changes that the takeover guard holds back", ["stack"])
 _EXPIRIES = Gauge("awslbc_certificate_expiry_seconds", "Until a certificate of ours expires", ["stack", "certificate"])
+_PAUSED = Gauge("awslbc_paused_seconds", "How long an object has been paused", ["stack", "kind", "namespace", "name"])
+_UNHEALTHY = Gauge(
+    "awslbc_backend_unhealthy",
+    "1 for a target group that has had no healthy target for 5 minutes",
+    ["namespace", "service", "target_group"],
+)
 REPAIRS = Counter("awslbc_drift_repairs_total", "Changes that undid somebody else's", ["resource"])
 AUDITS = Counter("awslbc_audits_total", "Audits begun")
 ORPHANS = Gauge("awslbc_orphaned_stacks", "Stacks in AWS whose object has gone, at the last audit")
@@ -47,6 +53,17 @@ def certificate_expiries(stack: str, expiries: Mapping[str, float], clock: Clock
     _EXPIRIES.remove_by_labels({"stack": stack})
     for certificate, expires_at in expiries.items():
         _EXPIRIES.labels(stack, certificate).set_function(partial(lambda at: at - clock.now(), expires_at))
+
+
+def paused(stack: str, since_by_owner: Mapping[str, float], clock: Clock) -> None:
+    _PAUSED.remove_by_labels({"stack": stack})
+    for owner, since in since_by_owner.items():
+        ref = Ref.parse(owner)
+        _PAUSED.labels(stack, ref.kind, *split_key(ref.key)).set_function(partial(lambda at: clock.now() - at, since))
+
+
+def unhealthy_backend(labels: tuple[str, str, str], is_unhealthy: bool) -> None:
+    _set(_UNHEALTHY, labels, 1 if is_unhealthy else None)
 
 
 def reconcile_failed(controller: str, category: str) -> None:
@@ -75,6 +92,8 @@ def forget_objects() -> None:
     _PENDING.clear()
     _INHERITED.clear()
     _EXPIRIES.clear()
+    _PAUSED.clear()
+    _UNHEALTHY.clear()
     ORPHANS.set(0)
 
 

@@ -180,7 +180,8 @@ class Pipeline:
         self, source: Source, deployer: Deployer, workers: int, max_backoff: float = MAX_BACKOFF
     ) -> StackReconciler:
         clock = self._environment.clock
-        reporter = Reporter(source, self.caches, self.statuses, self.events, clock)
+        annotates = self.settings.status_annotation
+        reporter = Reporter(source, self.caches, self.statuses, self.events, clock, annotates=annotates)
         stack_pass = StackPass(source, deployer, self.writer, reporter, self._environment.observe)
         return StackReconciler(source, stack_pass, self.subscriptions, clock, workers, max_backoff)
 

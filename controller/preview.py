@@ -6,10 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pkg.building.context import AssumedFacts, Context
+from pkg.building.context import AssumedFacts, Build, Context
 from pkg.gateway.build import build_gateway, is_ours
 from pkg.gateway.flavours import Flavour, flavours
-from pkg.ingress.group import build_group, frame_alone
+from pkg.ingress.build import build_group
+from pkg.ingress.group import frame_alone
 from pkg.ingress.member import Member
 from pkg.ingress.membership import classify
 from pkg.ingress.rules import build_part
@@ -23,7 +24,8 @@ from pkg.model.settings import Settings
 from pkg.model.stack import TargetGroup
 from pkg.runtime.cache import Caches
 from pkg.runtime.view import View
-from pkg.service.build import build_service, wants_balancer
+from pkg.service.build import build_stack
+from pkg.service.membership import wanted_stack
 
 _LAST = "9999-01-01T00:00:00Z"
 
@@ -62,15 +64,20 @@ def ingress_problems(ingress: Ingress, caches: Caches, settings: Settings) -> li
     membership = classify(ingress, context.view, settings)
     if membership.stack is None:
         return [membership.fault] if membership.fault else []
+    if membership.outside:  # what its load balancer has is not known here
+        member = Member(ingress, membership.params, context)
+        return [*member.problems, *build_part(frame_alone(membership.stack, context, member), member).problems]
     return [problem for problem in build_group(membership.stack, context).problems if problem.object == ingress.ref]
 
 
 def service_problems(service: Service, caches: Caches, settings: Settings) -> list[Problem]:
-    return (
-        build_service(service, context_for(caches, settings, service)).problems
-        if wants_balancer(service, settings)
-        else []
-    )
+    build = _build_for(service, context_for(caches, settings, service))
+    return [problem for problem in build.problems if problem.object == service.ref]
+
+
+def _build_for(service: Service, context: Context) -> Build:
+    stack_id = wanted_stack(service, context.settings)
+    return build_stack(stack_id, context) if stack_id else Build()
 
 
 def planned_groups(service: Service, caches: Caches, settings: Settings) -> Iterator[TargetGroup]:
@@ -98,8 +105,8 @@ def _gateways_before(service: Service, flavour: Flavour, context: Context) -> li
 
 def _groups_of_users(service: Service, context: Context) -> Iterator[TargetGroup]:
     settings = context.settings
-    if settings.enabled("EnableServiceController") and wants_balancer(service, settings):
-        stack = build_service(service, context).stack
+    if settings.enabled("EnableServiceController"):
+        stack = _build_for(service, context).stack
         yield from stack.target_groups if stack else ()
     for flavour in flavours(settings):
         for gateway in _gateways_before(service, flavour, context):

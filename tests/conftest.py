@@ -74,3 +74,15 @@ def world():
     for name in ("red", "green", "blue"):
         world.add_backend(name)
     return world
+
+
+@pytest.fixture
+def watch(world):
+    """Returns the list of a request's answers, which grows as they change."""
+    from pkg.model.evaluation import Request
+    from tests.harness.trace import Trace
+
+    def start(path="/", *, host="example.com", port=80, source="10.0.0.1"):
+        return Trace(world, Request(host, path, source=source, port=port)).answers
+
+    return start

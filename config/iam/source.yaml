@@ -255,5 +255,36 @@ accelerators:
     Resource: "*"
     Action: [ec2:DescribeRegions]
 
-# For a shadow, in place of the controller's policy.
-read-only: [*read, *lookups, *readCertificates, *readImports, *readAccelerators, *describeAccelerators]
+# To add for the annotation lbc/endpoint-service.
+endpoint-services:
+  - &readEndpointServices
+    Sid: ReadEndpointServices
+    Resource: "*"
+    Action:
+      - ec2:DescribeVpcEndpointConnections
+      - ec2:DescribeVpcEndpointServiceConfigurations
+      - ec2:DescribeVpcEndpointServicePermissions
+  - Sid: CreateWithOurTag
+    Resource: "*"
+    Action: [ec2:CreateVpcEndpointServiceConfiguration]
+    Condition:
+      "Null": *asksForTag
+  - Sid: TagNewEndpointServices
+    Resource: &endpointService arn:*:ec2:*:*:vpc-endpoint-service/*
+    Action: [ec2:CreateTags]
+    Condition:
+      StringEquals: {ec2:CreateAction: CreateVpcEndpointServiceConfiguration}
+  - Sid: ChangeWhatHasOurTag
+    Resource: *endpointService
+    Action:
+      - ec2:CreateTags
+      - ec2:DeleteTags
+      - ec2:DeleteVpcEndpointServiceConfigurations
+      - ec2:ModifyVpcEndpointServiceConfiguration
+      - ec2:ModifyVpcEndpointServicePermissions
+    Condition:
+      "Null": *hasTag
+
+# For a shadow and for the commands, in place of the controller's policy.
+read-only:
+  [*read, *lookups, *readCertificates, *readImports, *readAccelerators, *describeAccelerators, *readEndpointServices]

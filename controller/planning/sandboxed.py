@@ -16,6 +16,7 @@ from pkg.aws.sessions import Connection
 from pkg.model.settings import Settings
 from pkg.runtime.cache import Caches
 from pkg.runtime.clock import SkippingClock
+from pkg.runtime.view import View
 from pkg.sandbox.account import Sandbox
 
 
@@ -39,8 +40,13 @@ def plan_in_sandbox(
         stand_ins.security_group(settings.backend_security_group)
     aws = Aws(Connection(sandbox.region, retries=0, transport=sandbox.send), Limiter((), clock))
     environment = Environment(settings, caches, cluster, aws, clock, wrap_facts=stand_ins.around)
+
+    def load(manifests: Manifests) -> None:
+        cluster.load(manifests)
+        stand_ins.outside_balancers(View(caches, cluster.get), settings)
+
     if old:
-        cluster.load(in_view(old, settings))  # it is deployed, and so was admitted
+        load(in_view(old, settings))  # it is deployed, and so was admitted
         unguarded = dataclasses.replace(
             settings, disable_ingress_class_annotation=False, disable_ingress_group_name_annotation=False
         )
@@ -49,7 +55,7 @@ def plan_in_sandbox(
         # What could not be read of the old set would look as if it were being created.
         unread = [found for found in old.findings if found.problem.blocking]
         new = dataclasses.replace(new, findings=unread + new.findings)
-    new = admit(new, caches, settings, cluster.load)
+    new = admit(new, caches, settings, load)
     run = Run(environment, progress)
     run.finish()
     return run.results("from" if old else "create", new, list(assumptions))

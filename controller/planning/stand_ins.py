@@ -4,11 +4,16 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pkg.building.context import Facts
+from pkg.building.context import AssumedFacts, Context, Facts
+from pkg.ingress.member import Member
+from pkg.ingress.membership import classify
 from pkg.k8s.bindings import BINDING
+from pkg.k8s.ingress import INGRESS
 from pkg.model.network import Subnet, SubnetRequest
+from pkg.model.settings import Settings
 from pkg.runtime.cache import Caches
 from pkg.runtime.clock import SkippingClock
+from pkg.runtime.view import View
 from pkg.sandbox.account import Call, Sandbox
 
 _FORGOTTEN_AFTER = 3  # what the controller has failed to find, it looks for again after this long
@@ -72,6 +77,16 @@ class StandIns:
             arn, name = (named, None) if named.startswith("arn:") else (None, named)
             target_type, family = (spec and spec.target_type) or "ip", (spec and spec.ip_address_type) or "ipv4"
             self._sandbox.add_target_group(arn, name, target_type, "HTTP" if protocol == "HTTPS" else protocol, family)
+
+    def outside_balancers(self, view: View, settings: Settings) -> None:
+        """Each gets the listeners that its class's Ingresses ask for."""
+        context = Context(settings, view, AssumedFacts())
+        for ingress in self._caches[INGRESS].all():
+            membership = classify(ingress, view, settings)
+            if membership.outside and membership.stack:
+                name, ports = membership.stack.outside_balancer, Member(ingress, membership.params, context).ports
+                self._assumptions[f"The ALB {name} has the listeners that are asked for, and no other rules."] = None
+                self._sandbox.add_load_balancer(name, ports, membership.outside.arn)
 
     def security_group(self, name: str) -> None:
         if self.is_new("security group", name):

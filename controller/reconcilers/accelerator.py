@@ -61,6 +61,7 @@ class AcceleratorSource(Source):
         for obj in build.objects():
             if obj in outcome.released:
                 self._statuses.store.drop(obj, self.name)
+            if obj in outcome.released or build.paused:
                 continue
             status = {
                 "observedGeneration": obj.metadata.generation,

@@ -200,8 +200,7 @@ class BindingPass:
 
     def _check_annotations(self) -> None:
         problems = Problems()
-        own.FAMILY.check_keys(self._binding, problems)
-        own.FAMILY.check_values(self._binding, problems)
+        own.check(self._binding, problems)
         for problem in problems:
             self._services.events.warning(self._binding, "CheckSetting", problem.detail)
 

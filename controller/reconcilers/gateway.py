@@ -77,7 +77,7 @@ class GatewaySource(Source):
             self._statuses.store.drop(obj, self.name)
         reported = build.objects(*STAYING, Standing.REJECTED, Standing.DRAFT)
         gateway = next((obj for obj in reported if isinstance(obj, Gateway)), None)
-        if gateway is None:
+        if gateway is None or build.objects(Standing.PAUSED):
             return None
         self._plans.put(GATEWAY, gateway, _PLAN, build.draft)
         if build.draft:

@@ -4,13 +4,6 @@ from collections.abc import Iterable, Sequence
 
 from controller import metrics
 from controller.reconcilers.source import Source
-from controller.reconcilers.status_annotation import (
-    FIRST_MESSAGE,
-    has_finalizer,
-    has_reason,
-    is_our_record,
-    status_text,
-)
 from pkg.aws.errors import AwsError
 from pkg.building.context import INVALID, WORKING, Build, Standing
 from pkg.building.limits import quota_usage
@@ -18,6 +11,13 @@ from pkg.deploy.change import Change, Verb
 from pkg.deploy.deployer import Deployment
 from pkg.k8s.accelerators import GlobalAccelerator
 from pkg.k8s.meta import STATUS_ANNOTATION, Json, Object, Ref
+from pkg.k8s.status_annotation import (
+    FIRST_MESSAGE,
+    has_finalizer,
+    has_reason,
+    is_our_record,
+    status_text,
+)
 from pkg.model.certificate import Certificate
 from pkg.model.problems import Problem
 from pkg.model.routing import Rule
@@ -32,7 +32,10 @@ log = Log("report")
 
 
 class Reporter:
-    def __init__(self, source: Source, caches: Caches, statuses: Statuses, events: Events, clock: Clock) -> None:
+    def __init__(
+        self, source: Source, caches: Caches, statuses: Statuses, events: Events, clock: Clock, *, annotates: bool
+    ) -> None:
+        self._annotates = annotates
         self._source = source
         self._caches = caches
         self._statuses = statuses
@@ -41,15 +44,22 @@ class Reporter:
         self._planned: dict[StackId, list[str]] = {}
         self._failing: set[Ref] = set()
 
-    def _annotate(self, obj: Object, reason: str, message: str = "", *, inherited: bool = False) -> None:
+    def _annotate(
+        self, obj: Object, reason: str, message: str = "", *, inherited: bool = False, more: Json | None = None
+    ) -> None:
         is_failing = reason in ("Invalid", "Failed")
         metrics.failing(obj.KIND, obj.key, is_failing)
         if is_failing or reason == "Inherited":
             self._failing.add(obj.ref)
-        # A Gateway has conditions, and gets the annotation only once it has been held.
-        if not (self._source.annotates or reason == "Inherited" or STATUS_ANNOTATION in obj.metadata.annotations):
+        # A Gateway has conditions, and gets the annotation only once it has been held or paused.
+        is_due = self._annotates and (self._source.annotates or reason in ("Inherited", "Paused"))
+        if not (is_due or STATUS_ANNOTATION in obj.metadata.annotations):
             return
-        text = status_text(obj, reason, message, inherited=inherited)
+        text: str | None = status_text(obj, reason, message, {"inherited": True} if inherited else more)
+        if not self._annotates:
+            if reason != "Applied":  # only then has the state surely taken its place as our record
+                return
+            text = None
 
         def patch_for(current: Object) -> Json | None:
             if not has_finalizer(current) or current.metadata.annotations.get(STATUS_ANNOTATION) == text:
@@ -74,6 +84,9 @@ class Reporter:
                 errors.setdefault(problem.object, []).append(problem.detail)
         for obj in build.objects(*INVALID):
             self._annotate(obj, "Invalid", " ".join(errors.get(obj.ref, ())), inherited=inherited)
+        for obj in build.objects(Standing.PAUSED):
+            self._annotate(obj, "Paused", "its edits and its drift wait for lbc/paused to go", inherited=inherited)
+        metrics.paused(str(stack_id), build.paused, self._clock)
         self._forget_objects(earlier - build.standings.keys())
         for usage in quota_usage(build.stack) if build.stack else ():
             metrics.quota_usage(str(stack_id), usage.quota, usage.ratio if usage.ratio >= 0.5 else None)
@@ -126,25 +139,26 @@ class Reporter:
 
     def deployed(self, deployment: Deployment) -> None:
         changed = {owner for change in deployment.made for owner in change.owners}
+        more = _publication(deployment)
         for obj in deployment.build.objects(*WORKING, Standing.SET_ASIDE, Standing.WAITING, Standing.LEAVING):
             owner = str(obj.ref)
             is_leaving = deployment.build.standings[obj.ref][1] is Standing.LEAVING
             failures = [one for one in deployment.failures if owner in one.told or not one.told]
             if failures := [one for one in failures if not one.cleanup]:
                 reason = "Invalid" if failures[0].is_refusal else "Failed"
-                self._annotate(obj, reason, " ".join(str(one.explained()) for one in failures))
+                self._annotate(obj, reason, " ".join(str(one.explained()) for one in failures), more=more)
             elif owner in deployment.waiting and not is_leaving:
-                self._annotate(obj, "Switching", f"waiting for {deployment.waiting[owner]}")
+                self._annotate(obj, "Switching", f"waiting for {deployment.waiting[owner]}", more=more)
                 if deployment.waiting[owner].startswith("ACM"):  # this wait can last for hours
                     self._events.normal(obj, "WaitingForCertificate", f"Waiting for {deployment.waiting[owner]}")
             elif not is_leaving:
-                self._applied(obj, changed=owner in changed)
+                self._applied(obj, more, changed=owner in changed)
         for owner, wrong in deployment.overdue:
             if found := self._caches.find(Ref.parse(owner)):
                 message = f"After the longest wait, {wrong}. Run `lbc explain` on this object."
                 self._events.warning(found, "SwitchTimedOut", message)
 
-    def _applied(self, obj: Object, *, changed: bool) -> None:
+    def _applied(self, obj: Object, more: Json, *, changed: bool) -> None:
         """The last event of an object that has been mended says so, though it may have had that event before."""
         if obj.ref in self._failing:
             self._failing.discard(obj.ref)
@@ -152,7 +166,7 @@ class Reporter:
             changed = True
         if changed or has_reason(obj, "Invalid", "Failed", "Inherited"):
             self._events.normal(obj, "SuccessfullyReconciled", "Successfully reconciled")
-        self._annotate(obj, "Applied")
+        self._annotate(obj, "Applied", more=more)
 
     def failed(self, objects: Iterable[Object], error: Exception, *, inherited: bool = False) -> None:
         is_throttling = isinstance(error, AwsError) and error.throttled
@@ -191,7 +205,16 @@ class Reporter:
         self._planned.pop(stack_id, None)
         metrics.pending_changes(str(stack_id), 0)
         metrics.inherited(str(stack_id), 0)
+        metrics.paused(str(stack_id), {}, self._clock)
         self.certificates(stack_id, ())
         self._forget_objects(objects)
         for usage in quota_usage(Stack(stack_id)):
             metrics.quota_usage(str(stack_id), usage.quota, None)
+
+
+def _publication(deployment: Deployment) -> Json:
+    """What the consumers of an endpoint service need to know, and the record that verifies its private name."""
+    balancer = deployment.live and deployment.live.balancer()
+    for service in (balancer and balancer.endpoint_services) or ():
+        return {"endpointService": {"name": service.name, "dnsRecord": service.dns_record or None}}
+    return {}

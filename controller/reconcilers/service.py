@@ -1,37 +1,72 @@
 """Services as a source of stacks."""
 
+from typing import Any
+
 from controller.reconcilers.source import Outcome, Source, put_addresses
+from pkg.annotations import own
 from pkg.building.context import Build, Context, Standing
 from pkg.k8s.core import SERVICE, Service
-from pkg.k8s.meta import Object
+from pkg.k8s.meta import STATUS_ANNOTATION, Json, Kind, Object
 from pkg.model.settings import Settings
 from pkg.model.stack import StackId
+from pkg.runtime.priority import RequeueAfter
 from pkg.runtime.status import Statuses
 from pkg.runtime.view import View
-from pkg.service.build import FINALIZER, PREFIX, build_service, wants_balancer
+from pkg.runtime.writer import Writer
+from pkg.service.build import build_stack
+from pkg.service.membership import (
+    FINALIZER,
+    PREFIX,
+    candidates,
+    group_of,
+    held_stacks,
+    membership_text,
+    stacks_of,
+    wants_balancer,
+)
 
 
 class ServiceSource(Source):
-    name, kind, prefix, annotates = "service", SERVICE, PREFIX, True
+    name, prefix, annotates = "service", PREFIX, True
+    kind: Kind[Any] = SERVICE
 
     def __init__(self, settings: Settings, statuses: Statuses) -> None:
         self._settings = settings
         self._statuses = statuses
 
     def stacks(self, stack_id: StackId, view: View) -> set[StackId]:
-        return {stack_id} if self.objects(stack_id, view) else set()
+        stacks = {one for service in candidates(stack_id, view) for one in stacks_of(service, self._settings)}
+        return stacks & {stack_id} if group_of(stack_id) else stacks
 
     def objects(self, stack_id: StackId, view: View) -> list[Object]:
-        service = view.get(SERVICE, stack_id.name, partial=True)
-        ours = service and (FINALIZER in service.metadata.finalizers or wants_balancer(service, self._settings))
-        return [service] if service and ours else []
+        return [service for service in candidates(stack_id, view) if stack_id in stacks_of(service, self._settings)]
 
     def build(self, stack_id: StackId, context: Context) -> Build:
-        service = context.view.get(SERVICE, stack_id.name, partial=True)
-        return build_service(service, context) if service else Build()
+        return build_stack(stack_id, context)
 
     def finalizer(self, stack_id: StackId) -> str:
         return FINALIZER
+
+    def holds(self, obj: Object, stack_id: StackId) -> bool:
+        return stack_id in held_stacks(obj)
+
+    def take(self, writer: Writer, obj: Object, stack_id: StackId, annotations: Json) -> None:
+        obj = writer.newest(self.kind, obj)
+        if obj.deleting:
+            raise RequeueAfter(0.1, f"{obj.ref} is being deleted")
+        self._hold(writer, obj, held_stacks(obj) | {stack_id}, annotations)
+
+    def release(self, writer: Writer, obj: Object, stack_id: StackId) -> None:
+        obj = writer.newest(self.kind, obj)
+        others = held_stacks(obj) - {stack_id}
+        self._hold(writer, obj, others, {} if others else {STATUS_ANNOTATION: None})
+
+    def _hold(self, writer: Writer, obj: Object, stacks: set[StackId], annotations: Json) -> None:
+        if stacks != held_stacks(obj):
+            finalizers = [one for one in obj.metadata.finalizers if one != FINALIZER] + [FINALIZER] * bool(stacks)
+            annotations = annotations | {own.MEMBER_OF.key(): membership_text(stacks)}
+            changed = {key: text for key, text in annotations.items() if obj.metadata.annotations.get(key) != text}
+            writer.set_finalizers(self.kind, obj, finalizers, {"annotations": changed} if changed else {})
 
     def report(self, outcome: Outcome) -> float | None:
         statuses, balancer = self._statuses, outcome.live.balancer()
@@ -41,6 +76,8 @@ class ServiceSource(Source):
                 ports = [{"port": port.port, "protocol": port.protocol} for port in service.spec.ports]
                 put_addresses(statuses, SERVICE, service, [{"hostname": balancer.dns_name, "ports": ports}])
         for service in outcome.build.objects(Standing.LEAVING):
+            if isinstance(service, Service) and wants_balancer(service, self._settings):
+                continue  # it has moved, and shows its new stack's address
             statuses.drop(service, "addresses")
             if service in outcome.released and not service.deleting:
                 put_addresses(statuses, SERVICE, service, [])

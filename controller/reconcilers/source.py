@@ -8,11 +8,12 @@ import msgspec
 
 from pkg.building.context import Build, Context
 from pkg.k8s.core import Address
-from pkg.k8s.meta import Json, Kind, Object
+from pkg.k8s.meta import STATUS_ANNOTATION, Json, Kind, Object
 from pkg.model.problems import ConfigError, Problem
 from pkg.model.stack import Stack, StackId
 from pkg.runtime.status import Statuses
 from pkg.runtime.view import View
+from pkg.runtime.writer import Writer
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,16 @@ class Source(Protocol):
     def build(self, stack_id: StackId, context: Context) -> Build: ...
 
     def finalizer(self, stack_id: StackId) -> str: ...
+
+    def holds(self, obj: Object, stack_id: StackId) -> bool:
+        """Whether the object cannot vanish before this stack has let go of it."""
+        return self.finalizer(stack_id) in obj.metadata.finalizers
+
+    def take(self, writer: Writer, obj: Object, stack_id: StackId, annotations: Json) -> None:
+        writer.add_finalizer(self.kind, obj, self.finalizer(stack_id), annotations)
+
+    def release(self, writer: Writer, obj: Object, stack_id: StackId) -> None:
+        writer.remove_finalizer(self.kind, obj, self.finalizer(stack_id), STATUS_ANNOTATION)
 
     def report(self, outcome: Outcome) -> float | None:
         """Put the objects' `status` into the status store. Returns when to look again, if a status waits for AWS."""

@@ -4,9 +4,9 @@ import threading
 
 from controller.reconcilers.source import Source
 from controller.reconcilers.stack_pass import StackMemory, StackPass
-from controller.reconcilers.status_annotation import judged_already, was_interrupted
 from pkg.deploy.deployer import StackHistory
 from pkg.k8s.meta import Object, Ref
+from pkg.k8s.status_annotation import judged_already, was_interrupted
 from pkg.model.stack import StackId
 from pkg.runtime.cache import intent_changed
 from pkg.runtime.clock import Clock
@@ -94,8 +94,7 @@ class StackReconciler:
             if other.name not in self._stacks:
                 self._add(other.name, current_urgency().priority)
         if stack_id in stacks and key not in self._stacks:
-            finalizer = self.source.finalizer(stack_id)
-            held = [obj.ref for obj in self.source.objects(stack_id, view) if finalizer in obj.metadata.finalizers]
+            held = [obj.ref for obj in self.source.objects(stack_id, view) if self.source.holds(obj, stack_id)]
             history = StackHistory(has_earlier_leader=bool(held), interrupted=not self._interrupted.isdisjoint(held))
             self._stacks[key] = StackMemory(history)
         return self._stacks.get(key)

@@ -8,14 +8,14 @@ from controller import metrics
 from controller.environment import Pass
 from controller.reconcilers.reporting import Reporter
 from controller.reconcilers.source import Outcome, Source
-from controller.reconcilers.status_annotation import first_status, is_our_record
 from pkg.aws.errors import AwsError
-from pkg.building.context import WORKING, Build, Context, Standing
+from pkg.building.context import STAYING, WORKING, Build, Context, Standing
 from pkg.deploy.change import Change
 from pkg.deploy.deployer import Deployer, Deployment, DeployRequest, StackHistory
 from pkg.deploy.failures import is_transient
 from pkg.k8s.api import ApiError
-from pkg.k8s.meta import STATUS_ANNOTATION, Object, Ref
+from pkg.k8s.meta import Object, Ref
+from pkg.k8s.status_annotation import first_status, is_our_record
 from pkg.model.problems import ConfigError, Problem
 from pkg.model.stack import Stack, StackId
 from pkg.runtime.failures import UNEXPECTED
@@ -37,6 +37,7 @@ class StackMemory:
     audit_due: bool = False
     drifted: bool = False
     objects: set[Ref] = field(default_factory=set)
+    group_owners: dict[str, str] = field(default_factory=dict)  # by a target group's id
     settled: Stack | None = None  # as last built, if AWS then held all of it
 
 
@@ -99,28 +100,35 @@ class StackPass:
             memory.settled = None
         self.reporter.judged(stack_id, build, memory.objects, inherited=not memory.history.is_ours)
         memory.objects = set(build.standings)
+        if build.stack:
+            staying = {*build.members, *map(str, build.standings)} - {g.owner for g in build.stack.target_groups}
+            kept = {group: owner for group, owner in memory.group_owners.items() if owner in staying}
+            memory.group_owners = kept | {group.id: group.owner for group in build.stack.target_groups}
         return build
 
     def _take_finalizers(self, stack_id: StackId, memory: StackMemory, build: Build) -> dict[str, ApiError]:
-        finalizer = self.source.finalizer(stack_id)
         refused = {}
         for obj, standing in build.standings.values():
-            if standing in (*WORKING, Standing.WAITING, Standing.BROKEN) and finalizer not in obj.metadata.finalizers:
+            if standing in STAYING and standing is not Standing.SET_ASIDE and not self.source.holds(obj, stack_id):
                 # The first status comes in the same call, so `_leave_record` needs none.
-                is_first = self.source.annotates and memory.history.is_ours and standing in WORKING
-                status = first_status(obj) if is_first and not is_our_record(obj) else None
+                is_first = self._annotates and memory.history.is_ours and standing in WORKING
+                status = first_status(obj) if is_first and not is_our_record(obj) else {}
                 try:
-                    self.writer.add_finalizer(self.source.kind, obj, finalizer, status)
+                    self.source.take(self.writer, obj, stack_id, status)
                 except ApiError as error:
                     if error.transient and len(build.standings) == 1:
                         raise
-                    if standing is not Standing.BROKEN:
+                    if standing not in (Standing.BROKEN, Standing.PAUSED):
                         refused[str(obj.ref)] = error
         return refused
 
+    @property
+    def _annotates(self) -> bool:
+        return self.source.annotates and self.deployer.settings.status_annotation
+
     def _leave_record(self, build: Build) -> None:
-        """A Gateway's record is its state ConfigMap."""
-        if self.source.annotates and (working := build.objects(*WORKING, Standing.WAITING)):
+        """Where there is no annotation, the record is the state ConfigMap."""
+        if self._annotates and (working := build.objects(*WORKING, Standing.WAITING)):
             self.reporter.leave_record(working)
 
     def _made(self, stack_id: StackId, memory: StackMemory, progress: _Progress, change: Change) -> None:
@@ -159,7 +167,7 @@ class StackPass:
         failed = any(is_transient(failure.error) and not failure.cleanup for failure in deployment.failures)
         for obj in released:
             try:
-                self.writer.remove_finalizer(self.source.kind, obj, self.source.finalizer(stack_id), STATUS_ANNOTATION)
+                self.source.release(self.writer, obj, stack_id)
             except ApiError as error:
                 self.reporter.failed([obj], error)
                 failed = True

@@ -9,6 +9,7 @@ from pkg.accelerator.endpoints import Endpoints
 from pkg.annotations import own
 from pkg.building.balancers import is_retained
 from pkg.building.context import Build, Context, Standing
+from pkg.building.pausing import is_paused, paused_whole
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.k8s.accelerators import AcceleratorListenerSpec, EndpointGroupSpec, GlobalAccelerator
 from pkg.model.accelerator import (
@@ -40,13 +41,14 @@ class AcceleratorBuild(Build):
 
 def build_accelerator(obj: GlobalAccelerator, context: Context) -> AcceleratorBuild:
     stack_id, problems = StackId(ACCELERATOR_PREFIX, obj.key), Problems()
+    if is_paused(obj, context):
+        return paused_whole(AcceleratorBuild(), obj, context)
     if is_retained(obj):
         return AcceleratorBuild().set_standing(obj, Standing.LEAVING)
     if obj.deleting:
         return AcceleratorBuild(Stack(stack_id)).set_standing(obj, Standing.LEAVING)
     require_readable(obj)
-    own.FAMILY.check_keys(obj, problems)
-    own.FAMILY.check_values(obj, problems)
+    own.check(obj, problems)
     build = AcceleratorBuild()
     listeners: list[AcceleratorListener] = []
     problems.errors(obj.ref, _LISTENERS, list(size_faults(obj)) or [*overlapping_ports(obj), *repeated_endpoints(obj)])

@@ -115,11 +115,6 @@ class Family:
                 nearest = difflib.get_close_matches(key.removeprefix(self.prefix), names, 1, 0)[0]
                 problems.warn(warned, field, "there is no such annotation", f"The nearest is {self.prefix}{nearest}")
 
-    def check_values(self, obj: Object, problems: Problems) -> None:
-        """For annotations that are read only later, or elsewhere."""
-        for annotation in self:
-            Reader(obj, problems).get(annotation)
-
 
 class Reader:
     """Reads from the first of `sources` that has the key. Problems are the owner's, wherever the key is.

@@ -1,12 +1,36 @@
 """The annotations and labels that upstream does not have."""
 
+from typing import Any
+
 from pkg.annotations import syntax as s
-from pkg.annotations.declaration import Family
+from pkg.annotations.declaration import Annotation, Family, Reader
+from pkg.k8s.meta import Object
+from pkg.model.problems import Problems
 
 FAMILY = Family("lbc/")
 SAFE_TERMINATION_LABEL = "lbc/safe-termination"
 GATE_LABEL = "elbv2.k8s.aws/pod-readiness-gate-inject"
+_LAST_PRIORITY = 50000
+
+
+def _priorities(text: str) -> range:
+    first, last = map(s.integer(1, _LAST_PRIORITY).parse, text.partition("-")[::2])
+    if first > last:
+        raise ValueError("it ends before it starts")
+    return range(first, last + 1)
+
+
+def _acceptance(text: str) -> bool:
+    return text == "required" or s.BOOLEAN.parse(text)
+
+
 _a = FAMILY.declare
+_ARN = "arn:aws[-a-z]*+:elasticloadbalancing:[-a-z0-9]++:[0-9]{12}:loadbalancer/%s/[-A-Za-z0-9]{1,32}/[0-9A-Za-z]++"
+_ALB_ARN = s.matching("the ARN of an ALB", _ARN % "app")
+_BALANCER_ARN = s.matching("the ARN of an ALB or NLB", _ARN % "(app|net)")
+_GROUP_NAME = s.matching("up to 50 lower-case letters, digits and inner `-`", "([a-z0-9][-a-z0-9]{0,48})?[a-z0-9]")
+_PRINCIPAL = s.matching("", r"\*|arn:aws[-a-z]*+:iam::[0-9]{12}:(root|(role|user)/[!-~]{1,600})")
+_DNS_NAME = s.matching("a DNS name, which may start with `*.`", r"(?=.{1,255}$)(\*\.)?([-a-z0-9]++\.)++[a-z]++")
 
 # fmt: off
 RETAIN = _a("retain", s.BOOLEAN,
@@ -23,9 +47,44 @@ HOLD_OLD_TARGETS = _a("hold-old-targets", s.BOOLEAN,
                       "true")
 TERMINATION_SLEEP = _a("termination-sleep", s.DURATION,
                        "On a pod: its `preStop` sleep under safe termination. `0` refuses it.")
+PAUSED = _a("paused", s.BOOLEAN,
+            "On an Ingress, Service, Gateway, route or GlobalAccelerator: its edits, drift and deletion wait.", "false")
+ADOPT = _a("adopt", _BALANCER_ARN,
+           "On an Ingress or Service: wait for `lbc adopt`'s tags on this load balancer, and create no other.")
+LOAD_BALANCER = _a("load-balancer", _ALB_ARN, "On an IngressClass: its rules go on this ALB, which is somebody else's.")
+RULE_PRIORITIES = _a("rule-priorities", s.plain("a range within 1-50000, such as `100-199`", _priorities),
+                     "With it: the priorities that they may have.")
+GROUP = _a("group", _GROUP_NAME, "On a Service: those of one namespace that name the same group share an NLB.")
+ENDPOINT_SERVICE = _a("endpoint-service", s.BOOLEAN, "On a Service: publish its NLB by PrivateLink.", "false")
+PRINCIPALS = _a("endpoint-service-principals", s.list_of("`*` or IAM ARNs", _PRINCIPAL.parse, repeats_count=False),
+                "With it: who may connect from other accounts.", "")
+ACCEPTANCE = _a("endpoint-service-acceptance", s.plain("`true` or `false`", _acceptance),
+                "With it: whether each connection must be accepted.", "true")
+PRIVATE_DNS_NAME = _a("endpoint-service-private-dns-name", _DNS_NAME, "With it: the name by which consumers reach it.")
+MEMBER_OF = _a("member-of", s.TEXT, "Written by the controller, on a Service: the shared NLBs that it has a part in.")
 STATUS = _a("status", s.TEXT, "Written by the controller: what it has judged, and how that ended.")
 STACK = _a("stack", s.TEXT, "Written by the controller, on a binding whose owner's name is too long for a label.")
 # fmt: on
+
+
+_OWNERS = "Ingress", "Service", "Gateway", "GlobalAccelerator"
+_KINDS: dict[Annotation[Any], tuple[str, ...]] = {
+    PAUSED: _OWNERS,
+    ADOPT: ("Ingress", "Service"),
+    **dict.fromkeys((LOAD_BALANCER, RULE_PRIORITIES), ("IngressClass",)),
+    **dict.fromkeys((GROUP, ENDPOINT_SERVICE, PRINCIPALS, ACCEPTANCE, PRIVATE_DNS_NAME), ("Service",)),
+}
+
+
+def check(obj: Object, problems: Problems) -> None:
+    """For all of an object's own annotations, since some are read only later, or elsewhere."""
+    FAMILY.check_keys(obj, problems)
+    reader = Reader(obj, problems)
+    for annotation in FAMILY:
+        if annotation not in _KINDS or obj.KIND in _KINDS[annotation]:
+            reader.get(annotation)
+        else:
+            reader.warn_if_set(f"it is read only on the kind {' or '.join(_KINDS[annotation])}", annotation)
 
 
 def gateless_termination(namespace: str, labels: dict[str, str]) -> tuple[str, str] | None:

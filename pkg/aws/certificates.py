@@ -168,9 +168,10 @@ class CertificateInventory:
         if description is None:
             return None
         stack_id = lookups.stack_of(tags)
+        names = [description.get("DomainName"), *description.get("SubjectAlternativeNames", ())]
         certificate = Certificate(
             id=tags[stack_id.resource_tag] if stack_id else "",
-            names=tuple(dict.fromkeys([description["DomainName"], *description.get("SubjectAlternativeNames", ())])),
+            names=tuple(dict.fromkeys(filter(None, names))),
             authority=description.get("CertificateAuthorityArn", ""),
             tags=tags,
             arn=arn,

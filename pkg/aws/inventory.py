@@ -41,6 +41,10 @@ class Reader:
         """One stack's. `known` are the ARNs and names that it may have."""
         return ()
 
+    def read_foreign(self, aws: Aws, vpc_id: str, stack_id: StackId) -> Iterable[Any]:
+        """What is somebody else's, and may have children that are the stack's."""
+        return ()
+
     def read_children(self, aws: Aws, parent: Any) -> Iterable[Any]:
         """`parent` is any resource that an earlier Reader has found."""
         return ()
@@ -62,6 +66,7 @@ class Inventory:
         self._loading = threading.Lock()
         self._survey: _Survey | None = None
         self._resurveyed = 0.0
+        self.assumed_tags: dict[str, dict[str, str]] = {}  # by ARN: for a plan of what would follow from a new tag
 
     def _loaded(self) -> _Survey:
         if self._survey is None:
@@ -99,6 +104,16 @@ class Inventory:
             reader = next(one for one in self._readers if isinstance(resource, one.type) and name in one.details)
             live.learn(arn, **{name: reader.details[name](self._aws, arn)})
         return getattr(live.get(arn), name)
+
+    def look_for(self, stack_id: StackId, resource_type: type, arn: str) -> bool:
+        """Whether a resource has been given the stack's tags since the survey. The stack's next read then has it."""
+        if self.owner((lookups.tags_of(self._aws, [arn]) | self.assumed_tags).get(arn, {})) != stack_id:
+            return False
+        live = self.peek(stack_id)
+        is_news = (resource_type, arn) not in live.possibly_created
+        live.possibly_created[resource_type, arn] = self._clock.monotonic()
+        live.stale = True
+        return is_news
 
     def has_seen(self, resource_type: type, name: str) -> bool:
         """Whether the name has been seen on anybody's resource."""
@@ -143,6 +158,7 @@ class Inventory:
     def _with_tags(self, resources: Sequence[Any], tags: Mapping[str, dict[str, str]] | None = None) -> list[Any]:
         if tags is None:
             tags = lookups.tags_of(self._aws, [one.arn for one in resources if _is_of_elb(one)])
+        tags = {**tags, **self.assumed_tags}
         return [replace(one, tags=tags[one.arn]) if one.arn in tags else one for one in resources]
 
     def _read_stack(self, live: LiveStack) -> None:
@@ -150,8 +166,11 @@ class Inventory:
         begun, writes = self._clock.monotonic(), live.recent.current()
         was_stale, possibly_created = live.stale, dict(live.possibly_created)
         read = self._read_parents(live, possibly_created) if was_stale else dict(live.entries)
+        for reader in self._readers:
+            foreign = reader.read_foreign(self._aws, self._settings.aws_vpc_id, live.id)
+            read |= {resource.arn: Entry(resource, foreign=True) for resource in foreign}
         parents = {arn: entry for arn, entry in overlaid(read, writes).items() if not entry.parent}
-        read |= self._read_children([entry.resource for entry in parents.values()])
+        read |= self._read_children(live.id, [entry.resource for entry in parents.values()])
         entries = overlaid(read, writes)
         while orphans := [arn for arn, entry in entries.items() if entry.parent and entry.parent not in entries]:
             for arn in orphans:
@@ -186,7 +205,7 @@ class Inventory:
         ours = (resource for resource in self._with_tags(resources) if self.owner(resource.tags) == live.id)
         return {resource.arn: _entry(resource, live.id) for resource in ours}
 
-    def _read_children(self, parents: list[Any]) -> dict[str, Entry]:
+    def _read_children(self, stack_id: StackId, parents: list[Any]) -> dict[str, Entry]:
         entries: dict[str, Entry] = {}
         for reader in self._readers:
             for parent in [*parents, *(entry.resource for entry in entries.values())]:
@@ -195,10 +214,13 @@ class Inventory:
                 except AwsError as error:
                     if not error.not_found:  # it is too new to show; or it has gone, which our next write finds out
                         raise
-        if not self._settings.enabled("ListenerRulesTagging"):
+        is_outside = bool(stack_id.outside_balancer)  # there, only its tags tell that a rule is ours
+        if not (is_outside or self._settings.enabled("ListenerRulesTagging")):
             return entries
-        tagged = self._with_tags([entry.resource for entry in entries.values()])
-        return {one.arn: Entry(one, entries[one.arn].parent) for one in tagged}
+        return {
+            one.arn: Entry(one, entries[one.arn].parent, foreign=is_outside and self.owner(one.tags) != stack_id)
+            for one in self._with_tags([entry.resource for entry in entries.values()])
+        }
 
 
 def _is_of_elb(resource: Any) -> bool:

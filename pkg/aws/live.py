@@ -16,6 +16,7 @@ R = TypeVar("R")
 class Entry(NamedTuple):
     resource: Any  # has `arn` and `tags`
     parent: str = ""  # the ARN of the resource that it goes with, as a rule goes with its listener
+    foreign: bool = False  # it is somebody else's, and only holds or stands beside what is ours
 
 
 class LiveStack:
@@ -43,7 +44,7 @@ class LiveStack:
 
     @property
     def has_resources(self) -> bool:
-        return bool(self.entries or self.possibly_created)
+        return bool(self.possibly_created) or any(not entry.foreign for entry in list(self.entries.values()))
 
     def get(self, arn: str) -> Any:
         return self.entries[arn].resource
@@ -75,11 +76,15 @@ class LiveStack:
 
     def snapshot(self) -> Stack:
         rules: dict[str, list[Rule]] = {}
+        foreign: dict[str, list[Rule]] = {}
         for rule in sorted(self.of(Rule), key=lambda rule: rule.priority):
-            rules.setdefault(self.entries[rule.arn].parent, []).append(rule)
+            entry = self.entries[rule.arn]
+            (foreign if entry.foreign else rules).setdefault(entry.parent, []).append(rule)
         listeners: dict[str, list[Listener]] = {}
         for listener in sorted(self.of(Listener), key=lambda listener: listener.port):
-            complete = replace(listener, rules=tuple(rules.get(listener.arn, ())))
+            complete = replace(
+                listener, rules=tuple(rules.get(listener.arn, ())), foreign_rules=tuple(foreign.get(listener.arn, ()))
+            )
             listeners.setdefault(self.entries[listener.arn].parent, []).append(complete)
         balancers = (replace(one, listeners=tuple(listeners.get(one.arn, ()))) for one in self.of(LoadBalancer))
         return Stack(

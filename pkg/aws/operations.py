@@ -19,6 +19,9 @@ _CALLS = {
         DescribeInstances DescribeNetworkInterfaces
         CreateSecurityGroup DeleteSecurityGroup DescribeSecurityGroups
         AuthorizeSecurityGroupIngress RevokeSecurityGroupIngress CreateTags DeleteTags
+        CreateVpcEndpointServiceConfiguration DeleteVpcEndpointServiceConfigurations
+        DescribeVpcEndpointServiceConfigurations ModifyVpcEndpointServiceConfiguration
+        DescribeVpcEndpointServicePermissions ModifyVpcEndpointServicePermissions DescribeVpcEndpointConnections
     """,
     "acm": """
         ListCertificates DescribeCertificate ListTagsForCertificate AddTagsToCertificate

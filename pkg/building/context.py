@@ -10,7 +10,7 @@ from pkg.model.certificate import Certificate
 from pkg.model.network import Subnet, SubnetRequest
 from pkg.model.problems import Problem
 from pkg.model.settings import Settings
-from pkg.model.stack import Stack, StackId
+from pkg.model.stack import EndpointService, Stack, StackId
 from pkg.model.state import EMPTY_STATE, MemberRecord, State
 from pkg.runtime.view import View
 
@@ -20,6 +20,8 @@ class Facts(Protocol):
 
     def existing(self, stack_id: StackId) -> Stack: ...
     def attributes(self, stack_id: StackId, arn: str) -> dict[str, str]: ...
+    def endpoint_services(self, stack_id: StackId) -> tuple[EndpointService, ...]: ...
+    def is_tagged_for(self, stack_id: StackId, arn: str) -> bool: ...
     def subnets(self, request: SubnetRequest) -> tuple[Subnet, ...]: ...
     def subnets_by_id(self, ids: Sequence[str]) -> tuple[Subnet, ...]: ...
     def certificates(self, hosts: Sequence[str], *, requested_too: bool = False) -> tuple[str, ...]: ...
@@ -48,6 +50,12 @@ class AssumedFacts:
 
     def attributes(self, stack_id: StackId, arn: str) -> dict[str, str]:
         return {}
+
+    def endpoint_services(self, stack_id: StackId) -> tuple[EndpointService, ...]:
+        return ()
+
+    def is_tagged_for(self, stack_id: StackId, arn: str) -> bool:
+        return True
 
     def subnets(self, request: SubnetRequest) -> tuple[Subnet, ...]:
         return ()
@@ -120,11 +128,13 @@ class Standing(Enum):
     BROKEN = auto()  # its spec cannot be deployed; what it had stays, and it gets the finalizer all the same
     REJECTED = auto()  # the same, but it gets no finalizer
     LEAVING = auto()  # it loses the finalizer once its part is gone
+    PAUSED = auto()  # its user has asked that what it has stays
     DRAFT = auto()  # it asks only for a plan, and gets no finalizer
 
 
 WORKING = Standing.SERVING, Standing.ARRIVING
-STAYING = *WORKING, Standing.SET_ASIDE, Standing.WAITING, Standing.BROKEN  # these hold the finalizer
+# These hold the finalizer.
+STAYING = *WORKING, Standing.SET_ASIDE, Standing.WAITING, Standing.BROKEN, Standing.PAUSED
 INVALID = Standing.BROKEN, Standing.REJECTED
 
 
@@ -133,6 +143,7 @@ class Build:
     stack: Stack | None = None  # None: change nothing in AWS
     members: dict[str, MemberRecord] = field(default_factory=dict)  # to be stored as each one's part is in place
     departed: dict[str, float] = field(default_factory=dict)
+    paused: dict[str, float] = field(default_factory=dict)  # by object: since when
     standings: dict[Ref, tuple[Object, Standing]] = field(default_factory=dict)
     separable: tuple[str, ...] = ()  # the working members that it can be built without, oldest first
     problems: list[Problem] = field(default_factory=list)

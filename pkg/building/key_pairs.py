@@ -36,8 +36,6 @@ def read_key_pair(wanted: Certificate, chain_text: bytes, key_text: bytes, now: 
     algorithm = _algorithm(key)
     if key.public_key() != public_key:
         raise ConfigError("tls.key is not the key of the first certificate", "Put the matching pair there")
-    if not names:
-        raise ConfigError("the certificate names no domain", "Issue one with DNS names")
     _check_chain(chain, now)
     material = KeyMaterial(
         chain[0].public_bytes(_PEM),

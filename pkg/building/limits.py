@@ -10,8 +10,7 @@ from pkg.model.routing import HOST, METHOD, PATH, SOURCE_IP, Actions, Condition,
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack
 
-_MOST_VALUES, _LONGEST_VALUE, _MOST_GROUPS, _LONGEST_BODY = 5, 128, 5, 1024
-_MOST_WILDCARDS = 5
+_LONGEST_VALUE, _MOST_GROUPS, _LONGEST_BODY = 128, 5, 1024
 NEAR_QUOTA = 0.9
 MOST_TARGET_GROUPS = 500  # of one object
 MOST_RULES = 1000  # of one object, over all its ports: ten times AWS's default quota for a load balancer
@@ -24,21 +23,7 @@ def check_rule_count(count: int) -> None:
         )
 
 
-def check_value_count(conditions: Sequence[Condition]) -> None:
-    count = sum(len(found.values) + len(found.regex_values) + len(found.pairs) for found in conditions)
-    if count > _MOST_VALUES:
-        raise ConfigError(
-            f"the rule has {count} condition values, and AWS allows {_MOST_VALUES} (a path prefix counts as two)",
-            "Split it into several rules",
-        )
-
-
 def condition_faults(conditions: Sequence[Condition]) -> Iterator[ConfigError]:
-    check_value_count(conditions)
-    texts = [value for found in conditions for value in found.values]
-    texts += [text or "" for found in conditions for pair in found.pairs for text in (pair.key, pair.value)]
-    if (wildcards := sum(text.count("*") + text.count("?") for text in texts)) > _MOST_WILDCARDS:
-        yield ConfigError(f"the rule has {wildcards} wildcards, and AWS allows {_MOST_WILDCARDS}", "Use fewer")
     for field in (HOST, PATH, METHOD, SOURCE_IP):
         if sum(found.field == field for found in conditions) > 1:
             yield ConfigError(f"the rule has several {field} conditions", "Put the values into one")

@@ -75,15 +75,19 @@ class Comparison:
         return {group.arn for group in self.final.target_groups} | self.wanted.forwarded_groups()
 
     @property
+    def is_teardown(self) -> bool:
+        return self.final.empty if self.live.id.outside_balancer else not self.final.load_balancers
+
+    @property
     def default_owners(self) -> tuple[str, ...]:
         main = self.final.balancer()
-        return main.owners_of() if main else self.objects
+        return (main and main.owners_of()) or self.objects
 
     def owners_of_leftover(self, group_id: str) -> tuple[str, ...]:
         """No rule says whose a target group was. In a group of Ingresses its id does."""
-        if len(self.objects) == 1 or not self.final.load_balancers:
+        if len(self.objects) == 1 or self.is_teardown:
             return self.objects
-        named = [owner for owner in self.objects if group_id.startswith(f"{Ref.parse(owner).key}-")]
+        named = [one for one in self.objects if group_id.startswith(tuple(Ref.parse(one).key + end for end in "-:"))]
         return tuple(sorted(named, key=len)[-1:])
 
     def need_detail(self, resource: Any, name: str, *, afresh: bool = False) -> AwsError | None:
@@ -108,4 +112,5 @@ class Comparison:
         return kept | wanted | self.live.id.tags(self.settings.cluster_name, resource_id)
 
     def routing_tags(self, wanted: dict[str, str], resource_id: str, live: dict[str, str]) -> dict[str, str]:
-        return self.tags(wanted, resource_id, live) if self.settings.enabled("ListenerRulesTagging") else live
+        is_tagged = self.settings.enabled("ListenerRulesTagging") or self.live.id.outside_balancer
+        return self.tags(wanted, resource_id, live) if is_tagged else live

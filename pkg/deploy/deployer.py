@@ -19,7 +19,7 @@ from pkg.deploy.change import Change, Verb
 from pkg.deploy.executor import Executor, Outcomes
 from pkg.deploy.failures import Failure, Failures
 from pkg.deploy.observer import Observation, Observer
-from pkg.deploy.planner import Decision, PlanOptions, plan
+from pkg.deploy.planner import Decision, PlanOptions, plan, state_while_unchanged
 from pkg.deploy.quotas import Allowance, Limit
 from pkg.deploy.session import ApplySession
 from pkg.deploy.takeover import Hold
@@ -30,7 +30,7 @@ from pkg.model.accelerator import ACCELERATOR_PREFIX, AcceleratorListener
 from pkg.model.certificate import Certificate
 from pkg.model.problems import ConfigError
 from pkg.model.settings import Settings
-from pkg.model.stack import BACKEND_GROUP, Listener, LoadBalancer, Stack, StackId
+from pkg.model.stack import ADOPTED_TAG, BACKEND_GROUP, Listener, LoadBalancer, Stack, StackId
 from pkg.model.state import Inheritance, State
 from pkg.runtime.priority import RequeueAfter
 from pkg.runtime.view import View
@@ -153,6 +153,8 @@ class _Pass:
     def run(self) -> Deployment:
         self._look_for_our_record()
         self._prepare()
+        if any(ADOPTED_TAG in balancer.tags for balancer in self._live.of(LoadBalancer)):
+            self._history.is_ours = False  # whatever record there is was made before we had this load balancer
         if not self._history.is_ours and (held := self._guard_takeover()):
             return held
         asked = self._build({})
@@ -173,7 +175,7 @@ class _Pass:
             has_finalizers = True
             if build.stack is None:
                 state = self._observer.states.get(self._live.id)
-                self._store(replace(state, members=build.members, departed=build.departed, inherited=None))
+                self._store(state_while_unchanged(build, state), build)
                 return self._conclude(Deployment(build))
             decision = self._decide(build, self._options)
             if decision is None:
@@ -183,7 +185,7 @@ class _Pass:
                 continue
             if decision.graph.changes and not self._deployer.dry_run:
                 self._request.leave_record(build)
-            self._store(decision.state)
+            self._store(decision.state, build)
             self._overdue |= dict.fromkeys(decision.overdue)
             outcomes = self._execute(decision)
             if self._record(decision, outcomes, build) or self._altered_facts(outcomes):
@@ -201,6 +203,7 @@ class _Pass:
             state = self._observer.states.get(self._live.id)
             has_record = self._request.has_our_status or self._observer.states.exists(self._live.id)
             self._history.is_ours = has_record and state.inherited is None
+            self._history.is_ours |= bool(self._live.id.outside_balancer)  # no other controller makes such rules
 
     def _guard_takeover(self) -> Deployment | None:
         """None if the pass is to go on."""
@@ -214,7 +217,7 @@ class _Pass:
             return None
         if self._deployer.dry_run:
             return None
-        self._store(replace(state, inherited=inheritance))
+        self._store(replace(state, inherited=inheritance), build)
         self._request.take_finalizers(build)
         owners = {str(ref) for ref in build.standings}
         deployment = Deployment(build, self._live.snapshot(), blocked=owners, hold=self._hold)
@@ -264,6 +267,7 @@ class _Pass:
             self._observer.inventory.resurvey_once_settled()
             history.has_earlier_leader = False
         live.stale |= self._request.audit or self._request.drifted or is_due or self._failures.blames_our_view(now)
+        live.stale |= bool(live.id.outside_balancer)  # its owner may have changed it at any time
         self._observation.refresh()
 
     def _refuse_without_finalizer(self, build: Build) -> bool:
@@ -284,7 +288,10 @@ class _Pass:
             self._observation.read(decision.reads)
         return None
 
-    def _store(self, state: State) -> None:
+    def _store(self, state: State, build: Build) -> None:
+        exists = self._live.has_resources or bool(build.stack and not build.stack.empty)
+        is_the_only_record = self._history.is_ours and not self._deployer.settings.status_annotation
+        state = replace(state, deployed=exists and is_the_only_record)
         if not self._deployer.dry_run:
             self._observer.states.put(self._live.id, state)
 
@@ -322,6 +329,7 @@ class _Pass:
 
     def _note_made(self, change: Change) -> None:
         self._made.append(change)
+        self._failures.note_made(change)
         self._request.on_made(change)
 
     def _record_over_quota(self, decision: Decision, build: Build) -> bool:
@@ -445,7 +453,7 @@ def _asked_by_each(build: Build) -> dict[str, object]:
         rest.append(replace(balancer, listeners=tuple(replace(one, rules=()) for one in balancer.listeners)))
     for listener in stack.listeners():
         for rule in (*listener.rules, listener.default_rule):
-            routes.get(rule.owner, rest).append(rule)
+            routes.get(rule.owner, rest).append(replace(rule, priority=0))
     for group in stack.target_groups:
         routes.get(group.owner, rest).append(group)
     for certificate in stack.certificates:

@@ -21,7 +21,7 @@ from msgspec.structs import replace
 
 from pkg.annotations.syntax import whole_number
 from pkg.deploy.rule_pairs import pair_rules, rule_fields
-from pkg.model.overlap import OverlapIndex, covers
+from pkg.model.overlap import OverlapIndex, covers, may_overlap
 from pkg.model.routing import (
     HOST,
     PATH,
@@ -250,6 +250,8 @@ class RoutingEdits:
             donors = [edit.old_place] if edit.type is EditType.MODIFY else listener.donors(edit)
             sources += self._follow(listener, donors, edit.new, live=True)
             destinations += self._follow(listener, [edit.new_place], edit.new, live=False)
+        if edit.new and edit.type is EditType.ADD:  # as when a site moves to us from another cluster
+            sources += [(rule, None) for rule in listener.live.foreign_rules if may_overlap(rule, edit.new)]
         if edit.old and edit.type is not EditType.MODIFY:
             sources += self._follow(listener, [edit.old_place], edit.old, live=True)
             destinations += self._follow(listener, listener.heirs(edit), edit.old, live=False)

@@ -124,6 +124,13 @@ class Failures:
             if now >= failure.retry_at and not failure.cleanup
         )
 
+    def note_made(self, change: Change) -> None:
+        """Room that a working member has given up may be what a refused one lacked."""
+        if change.frees and change.owners and all(set(change.owners).isdisjoint(one.told) for one in self):
+            for failure in self:
+                if failure.over_quota:
+                    failure.retry_at = min(failure.retry_at, self._now + _FIRST_RETRY)
+
     def knows(self, change: Change) -> bool:
         return _key(change) in self._failures
 

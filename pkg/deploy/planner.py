@@ -31,6 +31,7 @@ from pkg.deploy.matching import bind
 from pkg.deploy.observed import Observed, Reads
 from pkg.deploy.quotas import Quota, default_limits, usage
 from pkg.deploy.records import next_records, with_owners
+from pkg.deploy.resources.endpoint_service import published_since
 from pkg.deploy.resources.kinds import certificate_kinds, kinds_for
 from pkg.deploy.secrets import digests
 from pkg.deploy.session import ApplySession
@@ -99,6 +100,8 @@ def plan(build: Build, observed: Observed, options: PlanOptions) -> Decision:
         shifting={wait.name: wait.since for wait in staging.waits if wait.is_shift},
         arriving=arriving,
         departed=build.departed,
+        paused=build.paused,
+        published=published_since(comparison, changes),
         certificates=certificates_to_remember(wanted, observed),
     )
     return decision
@@ -117,10 +120,13 @@ def _plan_certificates(build: Build, wanted: Stack, observed: Observed, options:
     )
     decision.reads.fresh = not observed.fresh and any(change.needs_fresh_read for change in decision.graph.changes)
     certificates = certificates_to_remember(wanted, observed)
-    decision.state = replace(
-        observed.state, members=build.members, departed=build.departed, inherited=None, certificates=certificates
-    )
+    decision.state = replace(state_while_unchanged(build, observed.state), certificates=certificates)
     return decision
+
+
+def state_while_unchanged(build: Build, state: State) -> State:
+    """For a build that leaves the stack's load balancers as they are."""
+    return replace(state, members=build.members, departed=build.departed, paused=build.paused, inherited=None)
 
 
 def _note_waits(decision: Decision, staging: Staging) -> None:

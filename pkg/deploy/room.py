@@ -27,6 +27,9 @@ class Room:
         self.limits = {quota: limit.at_most for quota, limit in known.items() if limit}
         self._used = listener_usage(live.listeners)
         self._attached = {group for listener in live.listeners for group in listener.forwarded_groups()}
+        # On somebody else's load balancer, each listener also has only so many priorities.
+        self._ranges = {one.port: len(one.priorities) for one in wanted.listeners if one.priorities is not None}
+        self._rules_on = Counter({listener.port: len(listener.rules) for listener in live.listeners})
         self.end_fits = self.fits(wanted.listeners)
         # A group that is kept warm must not take the place that somebody's real rule is about to need.
         real = sum(not rule.is_warm_up for listener in live.listeners for rule in listener.rules)
@@ -34,7 +37,14 @@ class Room:
             real, listener_usage(wanted.listeners)[Quota.RULES]
         )
 
+        for listener in (*live.listeners, *wanted.listeners):
+            if listener.port in self._ranges:
+                spare = self._ranges[listener.port] - sum(not rule.is_warm_up for rule in listener.rules)
+                self.spare_rules = min(self.spare_rules, spare)
+
     def fits(self, listeners: Collection[Listener]) -> bool:
+        if any(len(listener.rules) > self._ranges.get(listener.port, math.inf) for listener in listeners):
+            return False
         used = listener_usage(listeners) if self.limits else {}
         return all(used[quota] <= limit for quota, limit in self.limits.items())
 
@@ -45,22 +55,30 @@ class Room:
             Quota.ATTACHED_GROUPS: len(set(groups) - self._attached),
         }
 
-    def has(self, *, rules: int = 0, listeners: int = 0, groups: Collection[str] = ()) -> bool:
-        asked = self._asked(rules, listeners, groups)
+    def is_range_full(self, port: int) -> bool:
+        return self._rules_on[port] >= self._ranges.get(port, math.inf)
+
+    def has(self, *, rule_on: int = 0, listeners: int = 0, groups: Collection[str] = ()) -> bool:
+        """`rule_on` is the port of a new rule."""
+        if rule_on and self.is_range_full(rule_on):
+            return False
+        asked = self._asked(bool(rule_on), listeners, groups)
         return all(
             not asked[quota] or self._used[quota] + asked[quota] <= limit for quota, limit in self.limits.items()
         )
 
-    def take(self, *, rules: int = 0, listeners: int = 0, groups: Collection[str] = ()) -> bool:
-        if not self.has(rules=rules, listeners=listeners, groups=groups):
+    def take(self, *, rule_on: int = 0, listeners: int = 0, groups: Collection[str] = ()) -> bool:
+        if not self.has(rule_on=rule_on, listeners=listeners, groups=groups):
             return False
-        for quota, count in self._asked(rules, listeners, groups).items():
+        self._rules_on[rule_on] += 1
+        for quota, count in self._asked(bool(rule_on), listeners, groups).items():
             self._used[quota] += count
         self._attached.update(groups)
         return True
 
     def take_for(self, edit: Edit) -> bool:
-        return self.take(rules=edit.type is EditType.ADD, listeners=edit.type is EditType.OPEN, groups=edit.new_groups)
+        rule_on = edit.port if edit.type is EditType.ADD else 0
+        return self.take(rule_on=rule_on, listeners=edit.type is EditType.OPEN, groups=edit.new_groups)
 
     def is_full(self, quota: Quota) -> bool:
         return self._used[quota] >= self.limits.get(quota, math.inf)
@@ -141,6 +159,8 @@ class Trader:
     def _remove(self, taker: Edit) -> Trade | None:
         if taker.type is EditType.OPEN and self._room.is_full(Quota.LISTENERS):
             victims = [edit for edit in self._candidates if edit.type is EditType.CLOSE]
+        elif taker.type is EditType.ADD and self._room.is_range_full(taker.port):
+            victims = [edit for edit in self._candidates if edit.type is EditType.REMOVE and edit.port == taker.port]
         elif taker.type is EditType.ADD and self._room.is_full(Quota.RULES):
             victims = [edit for edit in self._candidates if edit.type is EditType.REMOVE]
         else:

@@ -166,7 +166,8 @@ class _Stager:
             return Attachment.PRESENT
         if group in self._attached and (group not in self._live_warm_ups or self._real_users(group)):
             return Attachment.PRESENT
-        if self._port_for_warm_up(group) and room.spare_rules > 0 and room.has(rules=1, groups=[group]):
+        port = self._port_for_warm_up(group)
+        if port and room.spare_rules > 0 and room.has(rule_on=port, groups=[group]):
             room.spare_rules -= 1
             return Attachment.RULE
         if self._can_share(edit, group) and room.has(groups=[group]):
@@ -224,7 +225,7 @@ class _Stager:
 
     def _add_warm_up(self, group: str) -> bool:
         port = self._port_for_warm_up(group)
-        if port is None or not self._room.take(rules=1, groups=[group]):
+        if port is None or not self._room.take(rule_on=port, groups=[group]):
             return False
         self._warm_ups[group] = port
         return True

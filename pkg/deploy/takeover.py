@@ -102,7 +102,8 @@ def _as_built(stack: Stack | None) -> str:
 def _as_written(obj: Object) -> str:
     """It must stay the same when a later release reads more fields, or an upgrade would pass for an edit."""
     meta = obj.metadata
-    annotations = sorted(item for item in meta.annotations.items() if item[0] != STATUS_ANNOTATION)
+    no_edits = STATUS_ANNOTATION, own.PAUSED.key(), own.MEMBER_OF.key()
+    annotations = sorted(item for item in meta.annotations.items() if item[0] not in no_edits)
     parts: list[object] = [meta.uid, meta.generation, sorted(meta.labels.items()), annotations]
     # These two kinds have no generation.
     if isinstance(obj, Secret):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from pkg.building.grants import is_granted
+from pkg.building.pausing import is_paused
 from pkg.building.roster import LiveRules, Roster, building_member
 from pkg.gateway.attachment import Link, Slot, Survey
 from pkg.gateway.balancer import BalancerSetup
@@ -77,7 +78,9 @@ class Assembly:
 
     def _add_route(self, link: Link) -> None:
         owner, roster = link.owner, self._roster
-        if owner not in self._setup.context.set_aside:
+        if is_paused(link.route, self._setup.context):
+            link.notes.append("it is paused by the annotation lbc/paused, so its edits wait")
+        elif owner not in self._setup.context.set_aside:
             try:
                 with building_member(link.route.ref):
                     require_readable(link.route)

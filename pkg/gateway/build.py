@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pkg.annotations import own
 from pkg.building.balancers import is_retained
 from pkg.building.context import Build, Context, Standing
+from pkg.building.pausing import is_paused, note_pause, paused_whole
 from pkg.building.review import review
 from pkg.gateway.assembly import Assembly
 from pkg.gateway.attachment import Survey, survey
@@ -39,6 +40,8 @@ def is_ours(gateway: Gateway, flavour: Flavour, view: View) -> bool:
 def build_gateway(gateway: Gateway, flavour: Flavour, context: Context) -> GatewayBuild:
     stack_id, view, problems = StackId(flavour.prefix, gateway.key), context.view, Problems()
     gateway_class = view.get(GATEWAY_CLASS, gateway.spec.gateway_class_name, partial=True)
+    if is_paused(gateway, context):
+        return paused_whole(GatewayBuild(), gateway, context)
     if is_retained(gateway):
         return GatewayBuild(members=context.state.members).set_standing(gateway, Standing.LEAVING)
     if not gateway.deleting:
@@ -68,6 +71,9 @@ def build_gateway(gateway: Gateway, flavour: Flavour, context: Context) -> Gatew
     if build.stack and _asks_for_dry_run(gateway) and flavour.controller not in gateway.metadata.finalizers:
         build = GatewayBuild(members=context.state.members, survey=build.survey, draft=build.stack)
         build.set_standing(gateway, Standing.DRAFT)
+    for link in build.survey.links.values():
+        if is_paused(link.route, context):
+            problems.add(*note_pause(build, link.route, context))
     _tell(build.survey, problems)
     build.problems = list(problems)
     return build
@@ -83,8 +89,7 @@ def _require_recorded_routes_readable(gateway: Gateway, context: Context) -> Non
 
 
 def _check(gateway: Gateway, flavour: Flavour, problems: Problems) -> None:
-    own.FAMILY.check_keys(gateway, problems)
-    own.FAMILY.check_values(gateway, problems)
+    own.check(gateway, problems)
     if gateway.spec.addresses:
         problems.warn(gateway.ref, "spec.addresses", "it is not implemented", "Use a LoadBalancerConfiguration")
     if gateway.spec.tls.backend:

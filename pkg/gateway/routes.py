@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from pkg.annotations.syntax import parse_cidr
 from pkg.building.limits import action_faults, check_rule_count, condition_faults
+from pkg.building.splitting import split
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.gateway import filters
 from pkg.gateway.attachment import Link
@@ -102,7 +105,9 @@ class RouteBuilder:
                 action, transforms = last, filters.transforms_for(rule, match)
                 if isinstance(last, Redirect):
                     action, transforms = filters.without_loop(last, transforms, listener)
-                built.append((rank, Rule(conditions, (*first, action), transforms, secret, tags, self._link.owner)))
+                whole = Rule(conditions, (*first, action), transforms, secret, tags, self._link.owner)
+                built += [(rank, replace(whole, conditions=piece)) for piece in split(conditions)]
+                check_rule_count(len(built) + sum(map(len, self.part.rules.values())))
         return built
 
     def _last_action(self, rule: RouteRule, extension: RuleSpec, protocol: str) -> Action:

@@ -1,1 +1,1 @@
-"""Ingress groups to ALBs. `group.build_group` is the way in."""
+"""Ingress groups to ALBs. `build.build_group` is the way in."""

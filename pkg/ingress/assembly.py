@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from pkg.annotations import alb
 from pkg.building.balancers import MANAGED_GROUP, SecurityGroupChoice, check_replacement
+from pkg.building.claims import Blame, Claims, blaming, each, is_applied_while_frozen, recordable
 from pkg.building.context import Context
 from pkg.building.group_ids import GroupIds
 from pkg.building.names import resource_name
 from pkg.building.roster import LiveRules, Roster
 from pkg.ingress.backends import Frame
 from pkg.ingress.balancer import build_balancer, build_listener, check_redirect, permissions_for
-from pkg.ingress.claims import Blame, Claims, blaming, each, is_applied_while_frozen, recordable
 from pkg.ingress.frontend import FRONTEND, build_frontend
 from pkg.ingress.kept import KeptSettings
 from pkg.ingress.member import Member

@@ -6,7 +6,7 @@ from pkg.annotations import alb
 from pkg.annotations.declaration import Reader
 from pkg.annotations.documents import ConditionDocument, HeaderPatterns, Patterns, QueryValues
 from pkg.annotations.syntax import parse_cidr
-from pkg.building.limits import check_value_count
+from pkg.building.splitting import check_size
 from pkg.k8s.ingress import Path
 from pkg.model.problems import ConfigError
 from pkg.model.routing import HOST, PATH, SOURCE_IP, Condition, QueryPair, Rewrite, Transform
@@ -64,7 +64,9 @@ def _joined(field: str, conditions: Sequence[Condition]) -> list[Condition]:
 def annotated_conditions(reader: Reader, backend: str) -> tuple[Condition, ...]:
     """Those of a known field."""
     conditions = tuple(_annotated(document) for document in reader.value(alb.CONDITIONS, backend) if document.known)
-    check_value_count(conditions)
+    check_size([condition for condition in conditions if condition.field not in (HOST, PATH)])
+    for field in (HOST, PATH):
+        check_size(_joined(field, conditions))
     return conditions
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from pkg.annotations import alb
 from pkg.building import balancers
+from pkg.building.claims import Claims, blaming
 from pkg.building.context import Context
 from pkg.building.names import resource_name
-from pkg.ingress.claims import Claims, blaming
 from pkg.ingress.member import FRONTEND_CHECKS
 from pkg.k8s.meta import Object
 from pkg.model.network import SubnetRequest

@@ -6,18 +6,21 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pkg.annotations import alb, own
+from pkg.annotations import alb
 from pkg.annotations.declaration import Annotation, Reader
 from pkg.annotations.syntax import normal_attributes
+from pkg.building.adoption import check_adoption
 from pkg.building.balancers import is_retained
+from pkg.building.claims import Blame, Claims, conflicts, same
 from pkg.building.context import STAYING, Build, Context, Standing
 from pkg.building.group_ids import GroupIds
+from pkg.building.moves import addresses_of, is_still_needed, shown_addresses
+from pkg.building.pausing import is_paused, note_pause
 from pkg.building.review import review
 from pkg.building.roster import Roster, building_member
 from pkg.ingress.assembly import Assembly
 from pkg.ingress.backends import Frame
 from pkg.ingress.certificates import managed_certificates
-from pkg.ingress.claims import Blame, Claims, conflicts, same
 from pkg.ingress.idle import why_idle
 from pkg.ingress.kept import KeptSettings, has_unrecorded_parts
 from pkg.ingress.member import Member
@@ -35,13 +38,6 @@ from pkg.k8s.ingress import Ingress, IngressClassParams
 from pkg.model.problems import ConfigError, Problems
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
 from pkg.model.state import MemberRecord
-from pkg.runtime.workers import soonest
-
-_ADDRESS_POLL = 1.0  # a change of status wakes nobody
-
-
-def build_group(stack_id: StackId, context: Context) -> Build:
-    return _Group(stack_id, context).build()
 
 
 def frame_alone(stack_id: StackId, context: Context, member: Member) -> Frame:
@@ -52,7 +48,7 @@ def frame_alone(stack_id: StackId, context: Context, member: Member) -> Frame:
     return Frame(context, stack_id, address_type, None, redirects, GroupIds(Stack(stack_id), context.view))
 
 
-class _Group:
+class Group:
     def __init__(self, stack_id: StackId, context: Context) -> None:
         self._id = stack_id
         self._context = context
@@ -94,7 +90,11 @@ class _Group:
             self._build.stack = replace(self._build.stack or Stack(self._id), certificates=tuple(by_id.values()))
 
     def _enrol(self, ingress: Ingress, membership: Membership) -> None:
-        if is_retained(ingress):
+        if is_paused(ingress, self._context):
+            if self._id in (held_stacks(ingress) or {self._id}):  # else it has yet to move here
+                self._problems.add(*note_pause(self._build, ingress, self._context))
+                self._freeze(ingress, Standing.PAUSED)
+        elif is_retained(ingress):
             self._freeze(ingress, Standing.LEAVING, retained=True)
         elif ingress.deleting or not (membership.ours or membership.fault):
             self._remove(ingress, membership)
@@ -102,7 +102,7 @@ class _Group:
             self._problems.add(membership.fault)
             self._freeze(ingress, Standing.REJECTED)
         elif membership.stack != self._id:
-            if self._still_needed_by(ingress):
+            if self._still_needed_by(ingress, membership):
                 self._roster.freeze(str(ingress.ref), may_have_deployed=self._has_deployed(ingress))
             else:
                 self._remove(ingress, membership)
@@ -114,11 +114,23 @@ class _Group:
         else:
             self._admit(ingress, membership)
 
+    def _member(self, ingress: Ingress, membership: Membership) -> Member:
+        member = Member(ingress, membership.params, self._context)
+        member.managed = managed_certificates(self._context, self._id, member)
+        check_adoption(self._context, self._live, member.reader)
+        return member
+
+    def _emptied(self) -> Stack:
+        """What is left when the last member has gone."""
+        return Stack(self._id, unprotected=self._lifts_protection)
+
+    def _assembly(self, kept: KeptSettings, scheme: str | None) -> Assembly:
+        return Assembly(self._context, self._live, list(self._working.values()), self._roster, kept, scheme)
+
     def _admit(self, ingress: Ingress, membership: Membership) -> None:
         try:
             with building_member(ingress.ref):
-                member = Member(ingress, membership.params, self._context)
-                member.managed = managed_certificates(self._context, self._id, member)
+                member = self._member(ingress, membership)
         except ConfigError as fault:
             self._problems.errors(ingress.ref, "metadata.annotations", [fault])
             self._freeze(ingress, Standing.BROKEN)
@@ -184,12 +196,11 @@ class _Group:
         if not self._roster.records:
             return True
         has_group = any(group.id.startswith(f"{ingress.key}-") for group in self._live.target_groups)
-        shows_address = bool(_addresses(ingress) & {balancer.dns_name for balancer in self._live.load_balancers})
+        shows_address = bool(shown_addresses(ingress) & addresses_of(self._live))
         return (has_group or shows_address) and has_unrecorded_parts(self._roster)
 
     def _shows_other_address(self, ingress: Ingress) -> bool:
-        here = {balancer.dns_name for balancer in self._live.load_balancers}
-        return bool(held_stacks(ingress) - {self._id} and _addresses(ingress) - here)
+        return bool(held_stacks(ingress) - {self._id} and shown_addresses(ingress) - addresses_of(self._live))
 
     def _remove(self, ingress: Ingress, membership: Membership) -> None:
         self._build.set_standing(ingress, Standing.LEAVING)
@@ -211,22 +222,17 @@ class _Group:
             self._named_by_broken[member.owner] = member.named
             self._freeze(member.ingress, standing)
 
-    def _still_needed_by(self, ingress: Ingress) -> bool:
-        """An Ingress that has moved is served here until it shows its new address, and for as long after as it asks."""
-        here = {balancer.dns_name for balancer in self._live.load_balancers}
-        if not self._context.waits or not here or not self._is_established(ingress):
-            return False
-        shown = _addresses(ingress)
-        wait = _ADDRESS_POLL
-        if shown and not shown & here:
-            now = self._context.now
-            since = self._context.state.departed.get(str(ingress.ref), now)
-            wait = since + Reader(ingress, Problems()).value(own.KEEP_OLD_RULES) - now
-            if wait <= 0:
-                return False
-            self._build.departed[str(ingress.ref)] = since
-        self._build.requeue_after = soonest(self._build.requeue_after, wait)
-        return True
+    def _still_needed_by(self, ingress: Ingress, membership: Membership) -> bool:
+        outside = membership.outside
+        keeps_its_address = outside and any(outside.arn == balancer.arn for balancer in self._live.load_balancers)
+        return self._is_established(ingress) and is_still_needed(
+            ingress,
+            self._live,
+            self._build,
+            self._context,
+            address_tells=not keeps_its_address,
+            has_joined=membership.stack in held_stacks(ingress),
+        )
 
     def _assemble(self) -> tuple[Stack | None, dict[str, MemberRecord]]:
         """Each round that fails has one working member fewer."""
@@ -235,12 +241,10 @@ class _Group:
         scheme = None
         while self._working or removed or any(self._context.set_aside.values()):
             if not self._working and not roster.has_deployed_frozen_member:
-                return Stack(self._id, unprotected=self._lifts_protection), roster.frozen
+                return self._emptied(), roster.frozen
             if self._break_conflicting():
                 continue
-            working = list(self._working.values())
-            kept = KeptSettings(roster, self._live, self._named_by_broken)
-            assembly = Assembly(self._context, self._live, working, roster, kept, scheme)
+            assembly = self._assembly(KeptSettings(roster, self._live, self._named_by_broken), scheme)
             try:
                 assembly.build_parts()
                 if self._break_failed(assembly):
@@ -326,10 +330,6 @@ class _Group:
             self._problems.add(*build_part(frame_alone(self._id, self._context, member), member).problems)
             self._break(member, member.field_of(blame.key), blame.fault)
         return bool(at_fault)
-
-
-def _addresses(ingress: Ingress) -> set[str]:
-    return {address.hostname.lower() for address in ingress.status.load_balancer.ingress}
 
 
 def _lifts_protection(ingress: Ingress, params: IngressClassParams | None) -> bool:

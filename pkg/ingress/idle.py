@@ -1,7 +1,7 @@
 """Settings of a group that its other settings leave without effect. A fault in one of them is only a warning."""
 
 from pkg.annotations import alb
-from pkg.ingress.claims import Claims
+from pkg.building.claims import Claims
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack
 

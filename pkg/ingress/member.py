@@ -12,6 +12,7 @@ import msgspec
 
 from pkg.annotations import alb, own, syntax
 from pkg.annotations.declaration import Annotation, Merge, Reader
+from pkg.building.claims import BY_CLASS
 from pkg.building.context import Context
 from pkg.building.tags import checked_tags
 from pkg.k8s.ingress import Ingress, IngressClassParams, Pair, ParamsSpec
@@ -20,7 +21,6 @@ from pkg.model.problems import Problem, Problems
 from pkg.model.settings import Settings
 
 V = TypeVar("V")
-BY_CLASS = "class:"
 LISTENER_ATTRIBUTES = "listener-attributes"
 FRONTEND_CHECKS: tuple[Annotation[Any], ...] = (
     alb.FRONTEND_CHECK_PROTOCOL,
@@ -68,8 +68,7 @@ class Member:
         self.doubtful: dict[str, list[Problem]] = {}  # by key: errors that count only if the setting has an effect
         self._fields: dict[str, str] = {}
         alb.FAMILY.check_keys(ingress, self.problems)
-        own.FAMILY.check_keys(ingress, self.problems)
-        own.FAMILY.check_values(ingress, self.problems)
+        own.check(ingress, self.problems)
         self.order = reader.value(alb.GROUP_ORDER)
         self.named_certificates = list(self.params.certificate_arn) or reader.value(alb.CERTIFICATES)
         self.managed = ManagedCertificates()  # its group fills it in
@@ -87,6 +86,7 @@ class Member:
             self._claim_listener(port, protocol)
         self._claim_frontend()
         self._warn_of_unused_ports()
+        self.redirect_port: int | None = self.claims.get(alb.SSL_REDIRECT.name)
 
     def field_of(self, key: str) -> str:
         return self._fields.get(key) or self._fields.get(BY_CLASS + key) or f"annotation {alb.FAMILY.prefix}{key}"

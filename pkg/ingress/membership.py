@@ -1,9 +1,11 @@
 """Which Ingresses are ours, and which group each belongs to."""
 
+import itertools
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from pkg.annotations import alb
-from pkg.annotations.declaration import Reader
+from pkg.annotations import alb, own
+from pkg.annotations.declaration import Annotation, Reader
 from pkg.k8s.core import NAMESPACE
 from pkg.k8s.ingress import (
     GROUP_FINALIZER_PREFIX,
@@ -42,6 +44,13 @@ def held_stacks(ingress: Ingress) -> set[StackId]:
     return {StackId(PREFIX, name) for name in names}
 
 
+class OutsideBalancer(NamedTuple):
+    """Somebody else's ALB, and the priorities that a class's rules may have on it."""
+
+    arn: str
+    priorities: range
+
+
 @dataclass(frozen=True)
 class Membership:
     """With a fault, we cannot tell where the Ingress belongs, and so it stays where it is."""
@@ -50,6 +59,7 @@ class Membership:
     stack: StackId | None = None
     params: IngressClassParams | None = None
     fault: Problem | None = None
+    outside: OutsideBalancer | None = None
 
 
 def switched_off_uses(ingress: Ingress, membership: Membership, settings: Settings) -> dict[str, Problem]:
@@ -83,7 +93,7 @@ def newly_switched_off_uses(
 
 
 def classify(ingress: Ingress, view: View, settings: Settings) -> Membership:
-    ours, params = False, None
+    ours, params, found = False, None, None
     try:
         if (annotated := ingress.metadata.annotations.get(alb.CLASS_KEY)) is not None:
             ours = annotated in (settings.ingress_class, settings.ingress_class or "alb")
@@ -99,6 +109,8 @@ def classify(ingress: Ingress, view: View, settings: Settings) -> Membership:
     if not ours:
         return Membership()
     problems = Problems()
+    if found and (outside := _outside_balancer(Reader(ingress, problems, [found]))):
+        return Membership(True, _outside_stack(found), params, outside=outside)
     if params and params.spec.group:
         name: str | None = params.spec.group.name
         try:
@@ -111,6 +123,21 @@ def classify(ingress: Ingress, view: View, settings: Settings) -> Membership:
     if problems.blocking:
         return Membership(True, None, params, next(iter(problems)))
     return Membership(True, StackId(PREFIX, name or ingress.key), params)
+
+
+def _outside_balancer(reader: Reader) -> OutsideBalancer | None:
+    """`reader` looks at the class alone."""
+    both: list[Annotation[Any]] = [own.LOAD_BALANCER, own.RULE_PRIORITIES]
+    for given, needed in itertools.permutations(both):
+        if reader.has(given) and not reader.has(needed):
+            reader.error(given, f"it needs the annotation {needed.key()}", "Add that")
+    arn, priorities = reader.get(own.LOAD_BALANCER), reader.get(own.RULE_PRIORITIES)
+    return OutsideBalancer(arn, priorities) if arn and priorities else None
+
+
+def _outside_stack(ingress_class: IngressClass) -> StackId | None:
+    arn = Reader(ingress_class, Problems()).get(own.LOAD_BALANCER)
+    return StackId.on_outside_balancer(PREFIX, arn.split("/")[2], ingress_class.name) if arn else None
 
 
 def class_of(ingress: Ingress, view: View) -> IngressClass | None:
@@ -161,7 +188,8 @@ def candidates(stack_id: StackId, view: View) -> list[Ingress]:
     for ingress_class in view.all(INGRESS_CLASS, partial=True):
         named = ingress_class.spec.parameters
         params = view.get(INGRESS_CLASS_PARAMS, named.name, partial=True) if named else None
-        if params and params.spec.group and params.spec.group.name == stack_id.name:
+        names_group = params and params.spec.group and params.spec.group.name == stack_id.name
+        if names_group or (stack_id.outside_balancer and _outside_stack(ingress_class) == stack_id):
             ingresses += view.find(INGRESS, "class", ingress_class.name, partial=True)
             if ingress_class.is_default:
                 ingresses += view.find(INGRESS, "class", "", partial=True)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from pkg.annotations import alb
-from pkg.ingress.member import BY_CLASS, LISTENER_ATTRIBUTES, Member
+from pkg.building.claims import BY_CLASS
+from pkg.ingress.member import LISTENER_ATTRIBUTES, Member
 
 _FIELDS = {
     alb.NAME.name: "name",

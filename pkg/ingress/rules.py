@@ -7,6 +7,7 @@ from pkg.annotations import alb
 from pkg.annotations.documents import ActionDocument, Destination, ForwardConfig
 from pkg.building.limits import MOST_TARGET_GROUPS, action_faults, check_rule_count, condition_faults
 from pkg.building.roster import building_member
+from pkg.building.splitting import Conditions, split
 from pkg.building.tags import with_defaults
 from pkg.building.target_groups import outside_group
 from pkg.ingress.authentication import asks_for_authentication, authentication
@@ -94,7 +95,7 @@ class _PartBuilder:
         routed = [protocol for protocol in ports.values() if protocol == "HTTPS" or not self._frame.redirects_http]
         check_rule_count(len(routed) * sum(len(rule.http.paths) for rule in self._ingress.spec.rules))
         by_protocol = {"HTTP": ListenerPart(), "HTTPS": ListenerPart()}
-        if "HTTPS" in routed:
+        if "HTTPS" in routed and not self._frame.stack_id.outside_balancer:
             by_protocol["HTTPS"].certificates = self._certificates()
         for protocol in dict.fromkeys(routed):
             self._fill(by_protocol[protocol], protocol)
@@ -122,7 +123,7 @@ class _PartBuilder:
 
     def _fill(self, listener: ListenerPart, protocol: str) -> None:
         ref, spec = self._ingress.ref, self._ingress.spec
-        if spec.default_backend:
+        if spec.default_backend and not self._frame.stack_id.outside_balancer:
             with self._problems.at(ref, where := "spec.defaultBackend"):
                 actions = self._actions(_service_of(spec.default_backend), protocol, where)
                 listener.default_actions, listener.client_secret = actions
@@ -131,15 +132,17 @@ class _PartBuilder:
                 if self._problems.is_full(ref):
                     return
                 where = f"spec.rules[{number}].http.paths[{index}]"
-                conditions: tuple[Condition, ...] = ()
+                pieces: list[Conditions] = []
                 transforms: tuple[Transform, ...] = ()
                 with self._problems.at(ref, where):
-                    conditions, transforms = self._matching(host_rule.host, path, where)
+                    pieces, transforms = self._matching(host_rule.host, path, where)
                 with self._problems.at(ref, f"{where}.backend"):
                     found, secret = self._actions(_service_of(path.backend), protocol, f"{where}.backend")
-                    listener.rules.append(Rule(conditions, found, transforms, secret, self._tags, self._member.owner))
+                    owner = self._member.owner
+                    listener.rules += [Rule(piece, found, transforms, secret, self._tags, owner) for piece in pieces]
+                check_rule_count(len(listener.rules) * list(self._member.ports.values()).count(protocol))
 
-    def _matching(self, host: str, path: Path, where: str) -> tuple[tuple[Condition, ...], tuple[Transform, ...]]:
+    def _matching(self, host: str, path: Path, where: str) -> tuple[list[Conditions], tuple[Transform, ...]]:
         reader = self._reader
         name = path.backend.service.name if path.backend.service else ""
         if name not in self._annotated:
@@ -148,12 +151,13 @@ class _PartBuilder:
             )
         annotated = self._annotated[name]
         conditions = conditions_for(reader, host, path, annotated.conditions)
+        pieces = split(conditions)
         self._problems.errors(self._ingress.ref, where, condition_faults(conditions))
         if unknown := annotated.unknown_condition:
             # The condition may be a guard. Upstream leaves it out, so a rule that already serves without it stays.
             report = reader.warn if Rule(conditions, ()).identity in self._live_identities else reader.error
             report(alb.CONDITIONS, unknown.wrong, unknown.remedy, name)
-        return conditions, annotated.transforms
+        return pieces, annotated.transforms
 
     @cached_property
     def _live_identities(self) -> set[str]:

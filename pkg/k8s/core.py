@@ -141,7 +141,17 @@ class Event(Object, frozen=True):
     KIND = "Event"
 
 
-SERVICE = Kind(Service, "v1", "services", indexes={"namespace": lambda service: [service.namespace]})
+def _named_groups(service: Service) -> list[str]:
+    """The shared NLBs that a Service asks for or still has a part in."""
+    names = (
+        name for key in ("lbc/group", "lbc/member-of") for name in service.metadata.annotations.get(key, "").split(",")
+    )
+    return [f"{service.namespace}/{name}" for name in names if name]
+
+
+SERVICE = Kind(
+    Service, "v1", "services", indexes={"namespace": lambda service: [service.namespace], "group": _named_groups}
+)
 NODE = Kind(Node, "v1", "nodes", namespaced=False)
 NAMESPACE = Kind(Namespace, "v1", "namespaces", namespaced=False)
 SECRET = Kind(Secret, "v1", "secrets")

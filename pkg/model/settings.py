@@ -73,6 +73,7 @@ class Settings:
     takeover: str = "hold"
     default_pca_arn: str = ""
     import_tls_secrets: bool = False
+    status_annotation: bool = True
 
     @property
     def manages_certificates(self) -> bool:

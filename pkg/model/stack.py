@@ -4,6 +4,7 @@ A builder's stack refers to its own resources by `reference(id)` and leaves `arn
 throughout. A setting that is None is not managed in the first, and has not been read in the second.
 """
 
+import hashlib
 from collections.abc import Iterator
 
 import msgspec
@@ -16,14 +17,16 @@ from pkg.model.routing import Actions, ClientSecret, Rule, Value, targets_of
 
 CLUSTER_TAG = "elbv2.k8s.aws/cluster"
 LEGACY_CLUSTER_TAG = "ingress.k8s.aws/cluster"
+ADOPTED_TAG = "lbc/adopted"  # on a load balancer that has been handed to us, until we first deploy to it
 MAIN_BALANCER = "LoadBalancer"
+_OUTSIDE = "on_"  # no group that a user can name has an underscore
 DELETION_PROTECTION = "deletion_protection.enabled"
 PROXY_PROTOCOL = "proxy_protocol_v2.enabled"
 PROVISIONING = "provisioning"
 _REFERENCE = "ref:"
 # The tags by which any controller finds its resources. A user who could set one could pass a resource off as another's.
 TRACKING_TAGS = frozenset(
-    {CLUSTER_TAG, LEGACY_CLUSTER_TAG, "elbv2.k8s.aws/resource"}
+    {CLUSTER_TAG, LEGACY_CLUSTER_TAG, ADOPTED_TAG, "elbv2.k8s.aws/resource"}
     | {f"{prefix}/{name}" for prefix in STACK_PREFIXES for name in ("stack", "resource")}
 )
 
@@ -45,6 +48,16 @@ class StackId(Value, frozen=True, order=True):
 
     def __str__(self) -> str:
         return f"{self.prefix}:{self.name}"
+
+    @classmethod
+    def on_outside_balancer(cls, prefix: str, balancer_name: str, class_name: str) -> "StackId":
+        """The name alone must lead to the load balancer, for the class may have gone before its rules."""
+        return cls(prefix, f"{_OUTSIDE}{balancer_name}_{hashlib.sha256(class_name.encode()).hexdigest()[:10]}")
+
+    @property
+    def outside_balancer(self) -> str:
+        """For a stack whose rules are on somebody else's load balancer: the name of that."""
+        return self.name.removeprefix(_OUTSIDE).rpartition("_")[0] if self.name.startswith(_OUTSIDE) else ""
 
     @property
     def resource_tag(self) -> str:
@@ -163,6 +176,9 @@ class Listener(Value, frozen=True):
     client_secret: ClientSecret | None = None
     attributes: dict[str, str] | None = None
     tags: dict[str, str] = {}
+    # On somebody else's listener: the rules that are not ours, and the priorities that ours may have.
+    foreign_rules: tuple[Rule, ...] = ()
+    priorities: tuple[int, ...] | None = None
     # Who asked for the listener's parts: by certificate ARN, and under "default" and "listener".
     owners: dict[str, str] = {}
     arn: str = ""
@@ -171,6 +187,13 @@ class Listener(Value, frozen=True):
     def default_rule(self) -> Rule:
         """The default action is a last rule that every request meets."""
         return Rule((), self.default_actions, client_secret=self.client_secret, owner=self.owners.get("default", ""))
+
+    @property
+    def all_rules(self) -> tuple[Rule, ...]:
+        """Ours and the foreign ones, in the order in which a request meets them."""
+        if not self.foreign_rules:
+            return self.rules
+        return tuple(sorted((*self.rules, *self.foreign_rules), key=lambda rule: rule.priority))
 
     @property
     def certificates(self) -> tuple[str, ...]:
@@ -193,6 +216,21 @@ class SubnetMapping(Value, frozen=True):
     source_nat_ipv6_prefix: str | None = None
 
 
+class EndpointService(Value, frozen=True):
+    """An NLB as PrivateLink publishes it."""
+
+    id: str = "EndpointService"
+    acceptance_required: bool = True
+    principals: tuple[str, ...] = ()
+    private_dns_name: str = ""
+    tags: dict[str, str] = {}
+    # The rest is what AWS says of one that exists.
+    arn: str = ""  # the service's id
+    name: str = ""
+    dns_record: dict[str, str] = {}  # by which AWS verifies the private name
+    consumers: tuple[str, ...] = ()  # the endpoints that are connected, or ask to be
+
+
 class LoadBalancer(Value, frozen=True):
     id: str
     name: str
@@ -212,6 +250,7 @@ class LoadBalancer(Value, frozen=True):
     wafv2_acl: str | None = None  # "" for none
     waf_acl: str | None = None
     shield: bool | None = None
+    endpoint_services: tuple[EndpointService, ...] | None = None  # AWS allows one
     name_is_chosen: bool = False  # by the user; a name of ours can give way to another
     # Who asks for each setting: by field, and under `attributes:KEY`, `port:N`, `sources:N`, `tls:N` and
     # `listener-attributes:N`. Those under "" answer for everything else.
@@ -257,5 +296,7 @@ class Stack(Value, frozen=True):
 
     @property
     def empty(self) -> bool:
+        if self.id.outside_balancer:
+            return not self.target_groups and not any(listener.rules for listener in self.listeners())
         resources = self.load_balancers, self.target_groups, self.security_groups, self.certificates, self.accelerators
         return not any(resources)

@@ -16,7 +16,7 @@ from pkg.model.network import Subnet, SubnetRequest, family_of, within
 from pkg.model.problems import ConfigError, Undetermined
 from pkg.model.regexes import wildcard_match
 from pkg.model.settings import Settings
-from pkg.model.stack import CLUSTER_TAG, LoadBalancer, Stack, StackId
+from pkg.model.stack import CLUSTER_TAG, EndpointService, LoadBalancer, Stack, StackId
 from pkg.networking.backend_group import BackendGroup
 from pkg.networking.certificates import Certificates
 from pkg.networking.memo import Memo
@@ -83,6 +83,19 @@ class Discovery:
     def attributes(self, stack_id: StackId, arn: str) -> dict[str, str]:
         found: dict[str, str] = self._inventory.detail(self._inventory.stack(stack_id), arn, "attributes")
         return found
+
+    @_look_up
+    def endpoint_services(self, stack_id: StackId) -> tuple[EndpointService, ...]:
+        live = self._inventory.stack(stack_id)
+        published = (self._inventory.detail(live, one.arn, "endpoint_services") for one in live.of(LoadBalancer))
+        return tuple(service for services in published for service in services)
+
+    @_look_up
+    def is_tagged_for(self, stack_id: StackId, arn: str) -> bool:
+        """For a load balancer that the stack does not have. If it is, the pass must start again with it."""
+        if self._inventory.look_for(stack_id, LoadBalancer, arn):
+            raise RequeueAfter(0, "a load balancer has been handed to the stack")
+        return False
 
     @_look_up
     def subnets(self, request: SubnetRequest) -> tuple[Subnet, ...]:

@@ -53,25 +53,25 @@ class Writer:
 
     def add_finalizer(self, kind: Kind[T], obj: T, finalizer: str, annotations: dict[str, str] | None = None) -> None:
         """When this returns, the object cannot vanish before we have cleaned up."""
-        obj = self._newest(kind, obj)
+        obj = self.newest(kind, obj)
         more = {"annotations": annotations} if annotations else {}
         if finalizer not in obj.metadata.finalizers and (
-            obj.deleting or not self._set_finalizers(kind, obj, [*obj.metadata.finalizers, finalizer], more)
+            obj.deleting or not self.set_finalizers(kind, obj, [*obj.metadata.finalizers, finalizer], more)
         ):
             raise RequeueAfter(0.1, f"{obj.ref} is being deleted")
 
     def remove_finalizer(self, kind: Kind[T], obj: T, finalizer: str, annotation: str | None = None) -> None:
         """Remove a finalizer, and with it an annotation of ours."""
-        obj = self._newest(kind, obj)
+        obj = self.newest(kind, obj)
         if finalizer in obj.metadata.finalizers:
             more = {"annotations": {annotation: None}} if annotation in obj.metadata.annotations else {}
-            self._set_finalizers(kind, obj, [other for other in obj.metadata.finalizers if other != finalizer], more)
+            self.set_finalizers(kind, obj, [other for other in obj.metadata.finalizers if other != finalizer], more)
 
-    def _newest(self, kind: Kind[T], obj: T) -> T:
+    def newest(self, kind: Kind[T], obj: T) -> T:
         cached = self._caches[kind].get(obj.key)
         return cached if cached and cached.metadata.uid == obj.metadata.uid else obj
 
-    def _set_finalizers(self, kind: Kind[T], obj: T, finalizers: list[str], more: Json) -> T | None:
+    def set_finalizers(self, kind: Kind[T], obj: T, finalizers: list[str], more: Json) -> T | None:
         # A merge patch replaces the whole list, so it must fail if somebody else has changed the object.
         metadata = {"finalizers": finalizers, "resourceVersion": obj.metadata.resource_version} | more
         try:

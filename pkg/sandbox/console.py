@@ -11,8 +11,8 @@ from typing import Any
 
 from pkg.sandbox import services
 from pkg.sandbox.services import acm, route53, waf
-from pkg.sandbox.services.ec2 import instances, network, security_groups
-from pkg.sandbox.services.elbv2 import target_groups, targets, trust_stores
+from pkg.sandbox.services.ec2 import endpoint_services, instances, network, security_groups
+from pkg.sandbox.services.elbv2 import load_balancers, target_groups, targets, trust_stores
 from pkg.sandbox.services.state import Account, Node, Subnet
 from pkg.sandbox.wire import operation_model
 
@@ -65,11 +65,13 @@ class Console:
         with self.locked() as account:
             return targets.receiving(account, account.target_group(target_group_arn))
 
-    def add_node(self, name: str, zone: str | None = None) -> Node:
-        """An instance in the zone's private subnet, with the node security group."""
+    def add_node(self, name: str, zone: str | None = None, security_group: str | None = None) -> Node:
+        """An instance in the zone's private subnet, with the node security group unless another is given."""
         with self.locked() as account:
             zone = zone or account.zones[len(account.nodes) % len(account.zones)]
-            return account.nodes.get(name) or instances.add_node(account, name, zone, self.node_security_group)
+            return account.nodes.get(name) or instances.add_node(
+                account, name, zone, security_group or self.node_security_group
+            )
 
     def set_instance_state(self, node_name: str, state: str) -> None:
         """Makes a node's instance `running`, `stopped` or `terminated`."""
@@ -140,6 +142,35 @@ class Console:
         """Somebody else's group: port 80, no tags and no load balancer."""
         with self.locked() as account:
             return target_groups.add_stand_in(account, arn, name, target_type, protocol, ip_address_type)
+
+    def add_load_balancer(self, name: str, ports: Mapping[int, str], arn: str | None = None) -> str:
+        """Somebody else's internal ALB, open to all. `ports` has each listener's protocol, and each answers 404."""
+        with self.locked() as account:
+            group = self.add_security_group(name=f"{name}-alb")
+            if name not in account.load_balancer_arns:
+                subnets = [subnet.id for subnet in self.subnets[:6] if not subnet.public]
+                request = {"Name": name, "Scheme": "internal", "Subnets": subnets, "SecurityGroups": [group]}
+                load_balancers.add(account, request, arn)
+            arn = account.load_balancer_arns[name]
+            for port in ports.keys() - account.load_balancers[arn].listeners.keys():
+                answer = {"Type": "fixed-response", "FixedResponseConfig": {"StatusCode": "404"}}
+                listener: dict[str, Any] = {"Port": port, "Protocol": ports[port], "DefaultActions": [answer]}
+                if ports[port] == "HTTPS":
+                    listener["Certificates"] = [{"CertificateArn": self.add_certificate(f"{name}.example")}]
+                self.call("elbv2", "CreateListener", LoadBalancerArn=arn, **listener)
+                everybody = {
+                    "IpProtocol": "tcp",
+                    "FromPort": port,
+                    "ToPort": port,
+                    "IpRanges": [{"CidrIp": "0.0.0.0/0"}],
+                }
+                self.call("ec2", "AuthorizeSecurityGroupIngress", GroupId=group, IpPermissions=[everybody])
+            return arn
+
+    def connect_endpoint(self, service_id: str) -> str:
+        """Connects to an endpoint service as a consumer would, and returns the endpoint's id."""
+        with self.locked() as account:
+            return endpoint_services.connect(account, service_id)
 
     def add_web_acl(self, name: str | None = None, arn: str | None = None) -> str:
         with self.locked() as account:

@@ -1,1 +1,1 @@
-"""Services to NLBs. `build.build_service` is the way in."""
+"""Services to NLBs. `build.build_stack` is the way in."""

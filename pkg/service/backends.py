@@ -11,6 +11,7 @@ from pkg.k8s.bindings import Networking
 from pkg.k8s.core import Service, ServicePort
 from pkg.model.stack import PROXY_PROTOCOL, HealthCheck, TargetGroup
 from pkg.service.balancer import BalancerSetup
+from pkg.service.membership import group_of
 
 
 def build_target_group(
@@ -23,6 +24,7 @@ def build_target_group(
         target_type = "ip"
     number, check = shared.group_port(settings, service, port, target_type), _health_check(setup, service, target_type)
     uids = ("" if service.key == setup.service.key else setup.service.metadata.uid) + service.metadata.uid
+    uids += group_of(setup.live.id)  # while it moves, a Service has target groups in two stacks
     hashed = [settings.cluster_name, uids, number, port.port, target_type, protocol, check.protocol, check.interval]
     group = TargetGroup(
         id=group_id,

@@ -12,9 +12,11 @@ from pkg.building.context import Context
 from pkg.building.names import resource_name
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.k8s.core import Service
+from pkg.k8s.meta import split_key
 from pkg.model.network import Subnet, SubnetRequest, family_of
 from pkg.model.problems import ConfigError
 from pkg.model.stack import MAIN_BALANCER, LoadBalancer, Permission, SecurityGroup, Stack, SubnetMapping
+from pkg.service.membership import group_of
 
 _RANGES_FIELD = "spec.loadBalancerSourceRanges"
 
@@ -35,7 +37,9 @@ class BalancerSetup:
 
 
 def build_balancer(context: Context, live: Stack, service: Service, reader: Reader) -> BalancerSetup:
-    settings, existing, uid = context.settings, live.balancer(), service.metadata.uid
+    settings, existing = context.settings, live.balancer()
+    # A shared NLB is named after its group, whichever member is built.
+    key, uid = (live.id.name, live.id.name) if group_of(live.id) else (service.key, service.metadata.uid)
     scheme, address_type = _scheme(context, reader, existing), reader.value(nlb.ADDRESS_TYPE)
     with reader.blaming(nlb.SCHEME):
         balancers.check_replacement(existing, scheme, [service])
@@ -50,7 +54,7 @@ def build_balancer(context: Context, live: Stack, service: Service, reader: Read
     tags = checked_tags(settings, reader.value(nlb.TAGS), service.ref, reader.field(nlb.TAGS), reader.problems)
     balancer = LoadBalancer(
         id=MAIN_BALANCER,
-        name=chosen_name or resource_name(service.key, settings.cluster_name, uid, scheme),
+        name=chosen_name or resource_name(key, settings.cluster_name, uid, scheme),
         name_is_chosen=bool(chosen_name),
         owners={"": (str(service.ref),)},
         type="network",
@@ -65,7 +69,7 @@ def build_balancer(context: Context, live: Stack, service: Service, reader: Read
         capacity=reader.lenient(not settings.enabled("LBCapacityReservation")).get(nlb.CAPACITY),
     )
     ranges = _source_ranges(service, reader)
-    name = resource_name(service.key, settings.cluster_name, service.name, service.namespace, uid)
+    name = resource_name(key, settings.cluster_name, split_key(key)[1], service.namespace, uid)
     permissions = _permissions(service, reader.lenient(not security.is_managed), ranges, address_type)
     managed = security.managed(name, permissions, balancer.tags)
     if ranges and security.groups and not managed:

@@ -13,6 +13,7 @@ from pkg.model.routing import Forward, Weighted
 from pkg.model.stack import Listener, TargetGroup, reference
 from pkg.service.backends import build_target_group
 from pkg.service.balancer import BalancerSetup
+from pkg.service.membership import group_of
 
 _WITH_QUIC = {"UDP": "QUIC", "TCP_UDP": "TCP_QUIC"}
 
@@ -106,6 +107,8 @@ class _Listeners:
 
     def _group(self, service: Service, port: ServicePort, protocol: str) -> str:
         key = f"{service.key}:{port.port}"
+        if group_of(self._setup.live.id) and service.key != self._setup.service.key:
+            key = f"{key}@{self._setup.service.name}"  # that Service may be a member too, with settings of its own
         if key in self.groups and self.groups[key].protocol != protocol:
             key = f"{key}@{protocol}"  # one group cannot serve listeners of two protocols
         if key not in self.groups:

@@ -10,9 +10,10 @@ from pkg.aws.operations import OPERATIONS, iam_action, is_write
 from .files import CONFIG, generate
 
 CALLS = {iam_action(service, operation) for service, operations in OPERATIONS.items() for operation in operations}
-ADD_ONS = "lookups", "cross-account", "certificates", "tls-secrets", "accelerators"
+ADD_ONS = "lookups", "cross-account", "certificates", "tls-secrets", "accelerators", "endpoint-services"
 OPTIONAL = {"tag:GetResources", "wafv2:ListWebACLs", "sts:AssumeRole"}
 OPTIONAL |= {call for call in CALLS if call.startswith(("acm", "route53", "globalaccelerator"))}
+OPTIONAL |= {call for call in CALLS if "VpcEndpoint" in call}
 OPTIONAL -= {"acm:ListCertificates", "acm:DescribeCertificate"}
 MANAGED_POLICY_LIMIT = 6144
 
@@ -37,7 +38,7 @@ def test_allows_exactly_the_calls_that_the_code_can_make(name):
 
 def test_the_add_ons_allow_the_optional_calls():
     direct = [one for name in ADD_ONS for one in statements(name) if not one["Sid"].startswith("Indirect")]
-    assert actions(direct) - {"sts:TagSession"} == OPTIONAL <= CALLS
+    assert actions(direct) - {"sts:TagSession", "ec2:CreateTags", "ec2:DeleteTags"} == OPTIONAL <= CALLS
 
 
 def test_the_read_only_policy_allows_every_read_and_no_write():

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from hypothesis import strategies as st
 
 from controller.preview import context_for
-from pkg.ingress.group import build_group
+from pkg.ingress.build import build_group
 from pkg.model.evaluation import Request
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack, StackId
@@ -16,7 +16,9 @@ from tests.harness import manifests
 from tests.harness.requests import REFUSED
 from tests.harness.simulation import Cluster
 
-GROUPS = ("one", "two")
+OUTSIDE = "outside"  # the class whose rules are on somebody else's ALB
+GROUPS = ("one", "two", OUTSIDE)
+FOREIGN_PATH = "/z"  # there, a rule that is not ours answers it with 403
 SERVICES = ("red", "green", "blue", "sick")  # the pod of the last never passes a health check
 REFUSED_PATH = "/refused"  # AWS refuses every rule for it
 CERTIFICATE = "arn:aws:acm:us-west-2:123456789012:certificate/"
@@ -44,10 +46,12 @@ class Member:
     default: str = ""
     redirects: bool = False
     sources: str = ""
+    certificate: str = "named"  # or requested, or from a Secret
+    paused: bool = False
 
     @property
     def is_troubled(self):
-        return self.broken or any(path == REFUSED_PATH for _, path, _ in self.paths)
+        return self.broken or self.paused or any(path == REFUSED_PATH for _, path, _ in self.paths)
 
     def manifest(self):
         shares = {"red": self.weight, "green": 100 - self.weight}
@@ -56,11 +60,14 @@ class Member:
             "group.name": self.group,
             "group.order": self.order,
             "listen-ports": [{"HTTPS" if port == 443 else "HTTP": port} for port in self.ports],
-            "certificate-arn": CERTIFICATE + self.name,
+            "lbc/paused": self.paused,
             "backend-protocol": self.protocol,
             "actions.deny": _ACTIONS["deny"],
             "actions.split": {"type": "forward", "forwardConfig": {"targetGroups": split}},
         }
+        if self.certificate == "named":
+            annotations["certificate-arn"] = CERTIFICATE + self.name
+        annotations["create-acm-cert"] = self.certificate == "requested"
         if self.broken:
             annotations["healthcheck-interval-seconds"] = annotations["ssl-redirect"] = "soon"
         elif self.name == "lead" and self.redirects and 443 in self.ports:
@@ -73,7 +80,14 @@ class Member:
             for host, path, backend in self.paths
         ]
         default = _backend(self.default) if self.name == "lead" and self.default else None
-        return manifests.ingress(self.name, annotations=annotations, rules=rules, defaultBackend=default)
+        return manifests.ingress(
+            self.name,
+            annotations=annotations,
+            rules=rules,
+            defaultBackend=default,
+            tls=[{"hosts": ["a.example.com"], "secretName": "wildcard"}],
+            ingressClassName=OUTSIDE if self.group == OUTSIDE else "alb",
+        )
 
 
 def _backend(name):
@@ -94,6 +108,7 @@ _SETTINGS = {
     "weight": st.sampled_from([0, 20, 100]),
     "default": st.sampled_from(["", *SERVICES]),
     "redirects": st.booleans(),
+    "certificate": st.sampled_from(["named", "requested", "secret"]),
     "sources": st.sampled_from(["", "10.0.0.0/8", "10.1.0.0/16,192.168.0.0/16", "172.16.0.0/12"]),
 }
 # Each is a list of steps: set a field, or replace so many paths from a place on.
@@ -113,6 +128,8 @@ def edited(member, edit):
             place, count, new = value
             value = (*member.paths[:place], *new, *member.paths[place + count :])[:4]
         member = replace(member, **{name: value})
+    if member.group == OUTSIDE:  # these cannot apply there
+        return replace(member, default="", redirects=False, sources="")
     return member
 
 
@@ -126,8 +143,9 @@ def _cluster():
 @lru_cache(maxsize=4096)
 def asked_stack(group, members):
     """What the builder makes of these members alone, with nothing deployed."""
-    cluster, stack_id = _cluster(), StackId("ingress.k8s.aws", group)
-    cluster.apply(*(member.manifest() for member in members))
+    cluster, stack_id = _cluster(), StackId("ingress.k8s.aws", "one")
+    plain = (replace(member, group="one", certificate="named", paused=False) for member in members)
+    cluster.apply(*(member.manifest() for member in plain))
     stack = build_group(stack_id, context_for(cluster.caches, Settings("demo"))).stack
     for member in members:
         cluster.remove("Ingress", member.name)
@@ -138,8 +156,15 @@ def asked_stack(group, members):
 def asked_answers(group, members):
     """For each request the first answer, and whether a healthy target is to serve it in the end."""
     model = TrafficModel(asked_stack(group, members), lambda target_group: "-sick:" not in target_group)
-    answers = map(model.answer, REQUESTS)
-    return [(_plain(answer.hops[0]), answer.served) for answer in answers]
+    answers = [(_plain(answer.hops[0]), answer.served) for answer in map(model.answer, REQUESTS)]
+    if group != OUTSIDE:
+        return answers
+    return [
+        (("status", 403), False)
+        if request.path == FOREIGN_PATH
+        else (("status", 404) if first == REFUSED else first, served)
+        for request, (first, served) in zip(REQUESTS, answers, strict=True)
+    ]
 
 
 def _plain(hop):

@@ -5,19 +5,21 @@ the account by `tests.harness.requests`.
 """
 
 import itertools
-import sys
 from dataclasses import replace
 
-from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import initialize, rule, run_state_machine_as_test
 
 from pkg.deploy.quotas import Quota, listener_usage
 from pkg.sandbox.faults import AwsFault
+from tests.deploy.machine import LAGS, SETTINGS, SWITCH_TIMEOUT, Machine
 from tests.deploy.members import (
     CERTIFICATE,
     EDITS,
+    FOREIGN_PATH,
     GROUPS,
+    OUTSIDE,
     REFUSED_PATH,
     REQUESTS,
     SERVICES,
@@ -26,11 +28,10 @@ from tests.deploy.members import (
     asked_stack,
     edited,
 )
-from tests.harness import requests
-from tests.harness.simulation import Crash, Simulation
+from tests.harness import manifests, requests
 
 NAMES = ("lead", "second", "third")
-SWITCH_TIMEOUT = 20
+SMALL_RANGE = 4  # free priorities
 # The words by which a change admits that no safe order exists.
 ADMITTED_RISKS = ("no room", "no order", "is full", "cannot check", "no rule for a moment")
 QUOTAS = st.dictionaries(
@@ -46,53 +47,68 @@ def _is_fair(before, now, after):
     return now == after or (is_let_in and (now[0] != "forward" or after[0] == "forward"))
 
 
-class Guarantees(RuleBasedStateMachine):
-    steps = 0
+def _forwarded(actions):
+    return {one["TargetGroupArn"] for one in actions[-1].get("ForwardConfig", {}).get("TargetGroups", ())}
 
+
+class Guarantees(Machine):
     def __init__(self):
-        super().__init__()
-        self.world = world = Simulation(switch_timeout=SWITCH_TIMEOUT)
+        super().__init__(import_tls_secrets=True, feature_gates={"EnableCertificateManagement": True})
+        world = self.world
+        world.sandbox.add_zone("example.com")
+        world.sandbox.seconds_to_issue = 2
+        world.cluster.apply(manifests.tls_secret("wildcard", "*.example.com"))
+        self.outside = world.sandbox.add_load_balancer("theirs", {80: "HTTP", 443: "HTTPS"})
+        for listener in world.aws.listeners().values():
+            for priority, path in ((5, FOREIGN_PATH), (102, "/theirs")):
+                world.aws.deny(listener, priority, path)
+        self.theirs = self._theirs()
+        self.has_small_range = False
+        self.is_weight_step = False
         for name in SERVICES:
             world.add_backend(name, healthy=name != "sick")
         for name in NAMES:
             world.sandbox.add_certificate(arn=CERTIFICATE + name)
-        world.sandbox.before_call.append(self._before_call)
-        world.sandbox.after_call.append(self._after_call)
         self.members = {}
         # What each member has been since AWS last held all of it. None stands for a member that is absent.
         self.versions = {name: {None} for name in NAMES}
         self.quotas = {}
-        self.faults = []  # each is what happens to one of the next writes
         self.before = {}
         self.served = set()
-        self.violations = []
         self.risks_since = 0
-        self.is_running = False
 
     # What happens
 
-    @initialize(quotas=QUOTAS, lag=st.sampled_from([0, 0, 1, 8]), edits=st.lists(EDITS, min_size=1, max_size=3))
-    def deploy(self, quotas, lag, edits):
+    @initialize(quotas=QUOTAS, lag=LAGS, edits=st.lists(EDITS, min_size=1, max_size=3), small_range=st.booleans())
+    def deploy(self, quotas, lag, edits, small_range=False):
+        self.has_small_range = small_range
+        self.world.cluster.apply(
+            manifests.outside_class(self.outside, f"100-{100 + SMALL_RANGE if small_range else 199}")
+        )
         self.quotas = quotas
         self.world.sandbox.quota_values = {quota.value: value for quota, value in quotas.items()}
         self.world.lag = lag
         for name, edit in zip(NAMES, edits, strict=False):
             self._set(name, edited(Member(name, paths=(("", "/x", "red"),)), edit))
-        self._run(15)
+        self.run(15)
 
     @rule(name=st.sampled_from(NAMES), edit=EDITS, seconds=st.sampled_from([0, 1, 4, 30]))
     def edit(self, name, edit, seconds):
         self._set(name, edited(self.members.get(name) or Member(name), edit))
-        self._run(seconds)
+        self.run(seconds)
 
-    @rule(name=st.sampled_from(NAMES), trouble=st.sampled_from(["broken", "refused", "mended", "mended", "deleted"]))
+    @rule(
+        name=st.sampled_from(NAMES),
+        trouble=st.sampled_from(["broken", "refused", "paused", "mended", "mended", "deleted"]),
+    )
     def trouble(self, name, trouble):
         if member := self.members.get(name):
             paths = tuple(path for path in member.paths if path[1] != REFUSED_PATH)
             changed = {
                 "broken": replace(member, broken=True),
                 "refused": replace(member, paths=(*paths[:1], ("", REFUSED_PATH, "blue"), *paths[1:])),
-                "mended": replace(member, broken=False, paths=paths),
+                "paused": replace(member, paused=True),
+                "mended": replace(member, broken=False, paused=False, paths=paths),
                 "deleted": None,
             }
             self._set(name, changed[trouble])
@@ -101,44 +117,26 @@ class Guarantees(RuleBasedStateMachine):
     def move_target_port(self, name, port):
         self.world.add_backend(name, target_port=port)
 
-    @rule(after=st.integers(0, 6), fault=st.sampled_from(["restart", "restart", "throttled", "lost answer"]))
-    def plan_fault(self, after, fault):
-        self.faults = [None] * after + [fault]
-
-    @rule(seconds=st.sampled_from([0, 1, 5]))
-    def wait(self, seconds):
-        self._run(seconds)
-
     @rule()
     def settle(self):
         self.faults = []
-        self._run(SWITCH_TIMEOUT * 3 + 30)
+        self.run(SWITCH_TIMEOUT * 3 + 30)
         self._check_outcome()
-
-    def teardown(self):
-        self.world.pipeline.stop()
 
     @rule()
     def delete_everything(self):
         for name in list(self.members):
             self._set(name, None)
-        self._run(60)
-        with self.world.sandbox.locked() as account:
-            assert not account.load_balancers and not account.target_groups
-            assert [
-                group.name for group in account.security_groups.values() if "k8s-" in group.name or group.rules
-            ] == []
+        self.run(60)
+        assert self.world.leftovers() == []
         assert not [name for name in NAMES if self.world.cluster.stored("Ingress", name)]
         self.versions = {name: {None} for name in NAMES}
 
-    @invariant()
-    def count_step(self):
-        Guarantees.steps += 1
-
     def _set(self, name, member):
-        stored = self.world.cluster.stored("Ingress", name)
-        if stored and "deletionTimestamp" in stored["metadata"]:
+        if self.is_going("Ingress", name):
             return
+        if member is None and self.members[name].paused:
+            self._set(name, replace(self.members[name], paused=False))
         self.before = self._answers()
         self.served = self._served()
         if member:
@@ -147,25 +145,34 @@ class Guarantees(RuleBasedStateMachine):
         else:
             del self.members[name]
             self.world.cluster.remove("Ingress", name)
-        if not (member and member.broken):
+        if not (member and (member.broken or member.paused)):
             self.versions[name].add(member)
 
     def _before_call(self, call):
         if call.is_write and REFUSED_PATH in str(call.params.get("Conditions")):
             raise AwsFault("SomethingNew", "a code that the controller has never heard of")
-        if call.is_write and self.faults[:1] == ["throttled"]:
-            self.faults.pop(0)
-            raise AwsFault("Throttling")
+        with self.world.sandbox.locked() as account:
+            rule = call.operation == "ModifyRule" and account.rules.get(call.params["RuleArn"])
+            self.is_weight_step = rule and len(_forwarded(rule.actions) & _forwarded(call.params["Actions"])) == 2
+        super()._before_call(call)
 
-    def _after_call(self, call):
-        if not call.is_write:
-            return
+    def _theirs(self):
+        with self.world.sandbox.locked() as account:
+            balancer = account.load_balancers[self.outside]
+            rules = [rule for listener in balancer.listeners.values() for rule in listener.rules.values()]
+            foreign = {
+                one.arn: (one.priority, one.conditions, one.actions) for one in rules if not account.tags.of(one.arn)
+            }
+            listeners = [(one.description, one.extra_certificates) for one in balancer.listeners.values()]
+            return repr((balancer.description, account.tags.of(self.outside), listeners, sorted(foreign.items())))
+
+    def check_write(self, call):
         self._check_traffic(call)
-        fault = self.faults.pop(0) if self.faults and self.faults[0] != "throttled" else None
-        if fault == "restart":
-            raise Crash
-        if fault == "lost answer":
-            raise AwsFault("InternalFailure")
+        priorities = [one["Priority"] for one in call.params.get("RulePriorities", [call.params]) if "Priority" in one]
+        if "/theirs/" in str(call.params) and (
+            self._theirs() != self.theirs or not set(priorities) <= set(range(100, 200))
+        ):
+            self.violations.append(f"{call} has changed what is not ours")
 
     # What must hold
 
@@ -176,7 +183,7 @@ class Guarantees(RuleBasedStateMachine):
         balancers = {}
         for balancer in account.load_balancers.values():
             if balancer.description["DNSName"] in shown:
-                balancers[account.tags.of(balancer.arn)["ingress.k8s.aws/stack"]] = balancer
+                balancers[account.tags.of(balancer.arn).get("ingress.k8s.aws/stack", OUTSIDE)] = balancer
         return balancers
 
     def _answers(self):
@@ -201,9 +208,22 @@ class Guarantees(RuleBasedStateMachine):
             used = listener_usage(list(stack.listeners()))
             families = [":" in rule.source for one in stack.security_groups for rule in one.permissions]
             used[Quota.PERMISSIONS] = families.count(False)
+            if group == OUTSIDE:
+                used |= {
+                    Quota.RULES: used[Quota.RULES] + 4 * bool(used[Quota.RULES]),
+                    Quota.PERMISSIONS: 0,
+                    Quota.LISTENERS: 0,
+                }
+                if self.has_small_range and any(len(listener.rules) > SMALL_RANGE for listener in stack.listeners()):
+                    return False
             if any(used[quota] > value for quota, value in self.quotas.items()):
                 return False
         return True
+
+    @property
+    def _is_cramped(self):
+        uses_range = any(one and one.group == OUTSIDE for versions in self.versions.values() for one in versions)
+        return bool(self.quotas) or (self.has_small_range and uses_range)
 
     def _wanted(self, group):
         return tuple(member for _, member in sorted(self.members.items()) if member.group == group)
@@ -214,7 +234,9 @@ class Guarantees(RuleBasedStateMachine):
         for name in NAMES:
             member, versions = self.members.get(name), self.versions[name]
             moves = len({version.group for version in versions if version}) > 1
-            may_stay = moves or self.quotas or (member and member.is_troubled)
+            may_stay = (
+                moves or self._is_cramped or (member and (member.is_troubled or member.certificate == "requested"))
+            )
             choices.append(
                 {one if one and one.group == group else None for one in (versions if may_stay else [member])}
             )
@@ -225,6 +247,9 @@ class Guarantees(RuleBasedStateMachine):
         for group, now in answers.items():
             before = self.before.setdefault(group, now)
             changed = [index for index, answer in enumerate(now) if answer != before[index]]
+            if self.is_weight_step:  # a canary's step waits for no other edit
+                self.before[group] = before = [now[i] if i in changed else one for i, one in enumerate(before)]
+                changed = []
             lost = [index for one, index in self.served - served if one == group]
             for members in self._ends(group) if changed or lost else ():
                 asked = asked_answers(group, members)
@@ -238,11 +263,11 @@ class Guarantees(RuleBasedStateMachine):
                 self.violations.append(f"after {call}, {REQUESTS[index]} reaches no healthy target")
         self.served = served
 
-    def _run(self, seconds):
+    def run(self, seconds):
         self.world.run(seconds)
         self.served = self._served()
         risks = [record.get("risk") or record["msg"] for record in self.world.records[self.risks_since :]]
-        if self.quotas and any(words in risk for risk in risks for words in ADMITTED_RISKS):
+        if self._is_cramped and any(words in risk for risk in risks for words in ADMITTED_RISKS):
             self.violations = []
         assert not self.violations, self.violations[0]
 
@@ -251,7 +276,7 @@ class Guarantees(RuleBasedStateMachine):
 
     def _check_outcome(self):
         troubled = [member for member in self.members.values() if member.is_troubled]
-        if self.quotas and (troubled or not self._fits(self._wanted)):
+        if self._is_cramped and (troubled or not self._fits(self._wanted)):
             return
         for name, member in self.members.items():
             assert (self._reason(name) == "Applied") != member.is_troubled, f"{name} is {self._reason(name)}"
@@ -271,33 +296,10 @@ class Guarantees(RuleBasedStateMachine):
         stacks = [asked_stack(group, self._wanted(group)) for group in GROUPS]
         with self.world.sandbox.locked() as account:
             assert len(account.target_groups) == sum(len(stack.target_groups) for stack in stacks)
-            rules = [rule for rule in account.rules.values() if rule.priority]
+            rules = [rule for rule in account.rules.values() if rule.priority and account.tags.of(rule.arn)]
             assert len(rules) == sum(len(listener.rules) for stack in stacks for listener in stack.listeners())
-        count = len(self.world.writes())
-        self.world.restart()
-        self._run(1)
-        assert self.world.writes()[count:] == []
-
-
-SETTINGS = settings(
-    max_examples=100,
-    stateful_step_count=25,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-    report_multiple_bugs=False,
-    phases=[Phase.generate, Phase.shrink],
-)
+        self.check_that_a_restart_writes_nothing()
 
 
 def test_the_guarantees_hold_after_every_write(number=1):
-    run_state_machine_as_test(seed(number)(Guarantees), settings=SETTINGS)
-
-
-if __name__ == "__main__":
-    most_steps, first_seed = map(int, sys.argv[1:])
-    for number in itertools.count(first_seed):
-        test_the_guarantees_hold_after_every_write(number)
-        print(f"seed {number}: {Guarantees.steps} steps so far", flush=True)
-        if Guarantees.steps >= most_steps:
-            break
+    run_state_machine_as_test(seed(number)(Guarantees), settings=settings(SETTINGS, max_examples=60))

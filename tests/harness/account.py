@@ -28,6 +28,16 @@ class Account:
         found = self.elb("DescribeRules", ListenerArn=listener["ListenerArn"])["Rules"]
         return sorted(found, key=lambda rule: 10**6 if rule["IsDefault"] else int(rule["Priority"]))
 
+    def deny(self, listener, priority, path):
+        """Adds a rule as somebody else would, which answers 403."""
+        return self.elb(
+            "CreateRule",
+            ListenerArn=listener["ListenerArn"],
+            Priority=priority,
+            Conditions=[{"Field": "path-pattern", "Values": [path]}],
+            Actions=[{"Type": "fixed-response", "FixedResponseConfig": {"StatusCode": "403"}}],
+        )["Rules"][0]["RuleArn"]
+
     def groups(self):
         return self.elb("DescribeTargetGroups")["TargetGroups"]
 

@@ -9,7 +9,7 @@ from pkg.deploy.observed import Observed
 from pkg.deploy.planner import PlanOptions, plan
 from pkg.gateway.build import build_gateway
 from pkg.gateway.flavours import flavours
-from pkg.ingress.group import build_group
+from pkg.ingress.build import build_group
 from pkg.ingress.membership import classify
 from pkg.k8s.accelerators import GLOBAL_ACCELERATOR
 from pkg.k8s.core import SERVICE
@@ -21,7 +21,8 @@ from pkg.model.stack import Stack
 from pkg.model.state import EMPTY_STATE
 from pkg.model.traffic import TrafficModel
 from pkg.runtime.failures import UNEXPECTED_ERRORS
-from pkg.service.build import build_service
+from pkg.service.build import build_stack
+from pkg.service.membership import wanted_stack
 from tests.harness.simulation import Cluster
 
 SETTINGS = Settings("demo", feature_gates={"GlobalAcceleratorController": True})
@@ -35,7 +36,8 @@ def build_all(*objects, settings=SETTINGS):
     context = context_for(caches, settings)
     stacks = {classify(ingress, context.view, settings).stack for ingress in caches[INGRESS].all()} - {None}
     builds = [build_group(stack_id, context) for stack_id in sorted(stacks)]
-    builds += [build_service(one, context) for one in caches[SERVICE].all() if one.spec.load_balancer_class]
+    stacks = {wanted_stack(service, settings) for service in caches[SERVICE].all()} - {None}
+    builds += [build_stack(stack_id, context) for stack_id in sorted(stacks)]
     builds += [build_gateway(one, flavour, context) for one in caches[GATEWAY].all() for flavour in flavours(settings)]
     if GLOBAL_ACCELERATOR in caches:
         builds += [build_accelerator(one, context) for one in caches[GLOBAL_ACCELERATOR].all()]

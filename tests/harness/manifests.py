@@ -6,6 +6,8 @@ Annotation keys without a slash get the kind's prefix, and values that are not t
 
 import json
 
+from pkg.sandbox.pki import tls_data
+
 ALB = "alb.ingress.kubernetes.io/"
 NLB = "service.beta.kubernetes.io/aws-load-balancer-"
 GATE = "target-health.elbv2.k8s.aws/"
@@ -109,6 +111,28 @@ def route(name, paths, *, parent=None, **spec):
         for path, to in paths.items()
     ]
     return custom("HTTPRoute", name, **{"parentRefs": [{"name": "gw"} | (parent or {})], "rules": rules} | spec)
+
+
+def tls_secret(name, *hosts, now=1_800_000_000, **options):
+    return {"kind": "Secret", "metadata": {"name": name}, "data": tls_data(*hosts, now=now, **options)}
+
+
+def outside_class(arn, priorities="100-199", name="outside"):
+    return ingress_class(name, annotations={"lbc/load-balancer": arn, "lbc/rule-priorities": priorities})
+
+
+def accelerator(*listeners, name="fast", **spec):
+    """Each listener is its ports, its endpoints as `Kind/name`, and perhaps its overrides as pairs of ports."""
+
+    def listener(ports, endpoints, overrides=()):
+        group = {
+            "endpoints": [dict(zip(("type", "name"), one.split("/"), strict=True)) for one in endpoints],
+            "portOverrides": [{"listenerPort": outer, "endpointPort": inner} for outer, inner in overrides],
+        }
+        spans = [{"fromPort": port, "toPort": port} for port in ports]
+        return {"protocol": "TCP", "portRanges": spans, "endpointGroups": [group]}
+
+    return custom("GlobalAccelerator", name, listeners=[listener(*one) for one in listeners], **spec)
 
 
 def placed(namespace, *objects):

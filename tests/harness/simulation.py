@@ -40,7 +40,7 @@ NAMESPACE = "shop"
 _CLUSTER_SCOPED = ("IngressClass", "IngressClassParams", "GatewayClass", "Node", "Namespace")
 # The parts of an account that the controller writes, and of which a read may show an earlier state.
 _WRITTEN = ("load_balancers", "load_balancer_arns", "target_groups", "target_group_arns", "listeners", "rules")
-_WRITTEN += ("security_groups", "security_group_ids", "tags", "certificates", "accelerators")
+_WRITTEN += ("security_groups", "security_group_ids", "tags", "certificates", "accelerators", "endpoint_services")
 
 
 class Crash(BaseException):
@@ -99,7 +99,9 @@ class Cluster(MemoryApi):
             given = obj["metadata"]
             kind, key = self._place(obj["kind"], given["name"], given.get("namespace"))
             old = self.body(kind, str(key)) or {"metadata": {}}
-            ours = {k: v for k, v in old["metadata"].get("annotations", {}).items() if k == "lbc/status"}
+            ours = {
+                k: v for k, v in old["metadata"].get("annotations", {}).items() if k in ("lbc/status", "lbc/member-of")
+            }
             metadata = old["metadata"] | given | {"annotations": ours | given.get("annotations", {})}
             self.put(kind, old | obj | {"metadata": metadata | {"namespace": key.namespace}})
 
@@ -138,14 +140,15 @@ def _aws():
 class Simulation(logging.Handler):
     """`sandbox.before_call` and `sandbox.after_call` work as usual. Reads lag writes by `lag` seconds."""
 
-    def __init__(self, audit_period=0, **settings):
+    def __init__(self, audit_period=0, beside=None, cluster_name="demo", **settings):
+        """With `beside`, it is a second cluster in that simulation's account."""
         super().__init__()
-        self.clock = ManualClock()
-        self.sandbox = Sandbox(clock=self.clock.monotonic)
+        self.clock = beside.clock if beside else ManualClock()
+        self.sandbox = beside.sandbox if beside else Sandbox(clock=self.clock.monotonic)
         self.sandbox.seconds_to_healthy = 3
         self.sandbox.drain_seconds = 2
         self.sandbox.quota_values["CapacityUnitsLimitExceeded"] = 10_000
-        self.settings = Settings(self.sandbox.cluster_name, self.sandbox.vpc_id, **settings)
+        self.settings = Settings(cluster_name, self.sandbox.vpc_id, **settings)
         self.aws = Account(self.sandbox)
         self.cluster = Cluster(self.settings)
         self.lag = 0
@@ -155,6 +158,11 @@ class Simulation(logging.Handler):
         self._past = deque()  # each write's time, and the account as it was just before
         self._addresses = {}
         self._node = self.sandbox.nodes[0]
+        if beside:
+            nodes = self.sandbox.add_security_group(
+                name=cluster_name, tags={f"kubernetes.io/cluster/{cluster_name}": ""}
+            )
+            self._node = self.sandbox.add_node(cluster_name, security_group=nodes)
         ready = {"conditions": [{"type": "Ready", "status": "True"}]}
         node = {"metadata": {"name": self._node.name}, "spec": {"providerID": self._node.provider_id}, "status": ready}
         self.cluster.apply({"kind": "Node"} | node)
@@ -207,6 +215,22 @@ class Simulation(logging.Handler):
             except Crash:
                 self.restart()
         raise AssertionError("the controller is never idle")
+
+    def lose_state(self):
+        """Deletes the state ConfigMaps, and starts a leader that has never seen them."""
+        for kind, key in list(self.cluster._bodies):
+            if kind is CONFIG_MAP:
+                self.cluster.delete(kind, ObjectName(*key.split("/")))
+        self.restart()
+
+    def leftovers(self):
+        """Whatever a controller has made that still exists."""
+        with self.sandbox.locked() as account:
+            tables = account.load_balancers, account.target_groups, account.security_groups, account.certificates
+            ours = [key for table in tables for key in table if "elbv2.k8s.aws/cluster" in account.tags.of(key)]
+            ours += [*account.accelerators, *account.endpoint_services]
+            ours += [arn for arn in account.rules if "elbv2.k8s.aws/cluster" in account.tags.of(arn)]
+        return [*ours, *self.aws.node_rules(), *self.sandbox.cnames()]
 
     def deploy(self, *objects, seconds=15):
         self.cluster.apply(*objects)

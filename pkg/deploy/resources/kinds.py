@@ -7,6 +7,7 @@ from pkg.deploy.comparison import ResourceKind
 from pkg.deploy.resources.add_ons import AddOns
 from pkg.deploy.resources.backend_group import BackendGroups
 from pkg.deploy.resources.binding import Bindings
+from pkg.deploy.resources.endpoint_service import EndpointServices
 from pkg.deploy.resources.listener import Listeners
 from pkg.deploy.resources.load_balancer import LoadBalancers
 from pkg.deploy.resources.rule import Rules
@@ -21,6 +22,7 @@ KINDS: tuple[ResourceKind, ...] = (
     SecurityGroups(),
     LoadBalancers(),
     AddOns(),
+    EndpointServices(),
     TargetGroups(),
     Bindings(),
     Listeners(),
@@ -45,4 +47,6 @@ def accelerator_kinds() -> tuple[ResourceKind, ...]:
 
 
 def kinds_for(stack_id: StackId, settings: Settings) -> tuple[ResourceKind, ...]:
+    if stack_id.outside_balancer:  # with no other kind, no plan can write to the load balancer or its listeners
+        return TargetGroups(), Bindings(), Rules()
     return accelerator_kinds() if stack_id.prefix == ACCELERATOR_PREFIX else (*certificate_kinds(settings), *KINDS)

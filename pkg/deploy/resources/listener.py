@@ -360,7 +360,7 @@ def _modify(listener: Listener, fields: set[str], session: ApplySession) -> None
     parts = [part for name, part in _encode(listener, session).items() if name in fields or "protocol" in fields]
     request = {name: value for part in parts for name, value in part.items()}
     new = _decode(session.elb("ModifyListener", ListenerArn=arn, **request)["Listeners"][0])
-    old, parent = session.live.entries[arn]
+    old, parent = session.live.get(arn), session.live.entries[arn].parent
     secret = listener.client_secret if "DefaultActions" in request else old.client_secret
     extra = old.extra_certificates if new.certificate else ()
     new = replace(new, tags=old.tags, extra_certificates=extra, attributes=old.attributes, client_secret=secret)

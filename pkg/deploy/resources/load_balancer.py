@@ -16,7 +16,15 @@ from pkg.deploy.resources.settings import attribute_change, tag_changes
 from pkg.deploy.session import ApplySession
 from pkg.k8s.meta import Json
 from pkg.model.problems import ConfigError
-from pkg.model.stack import DELETION_PROTECTION, PROVISIONING, LoadBalancer, StackId, SubnetMapping, is_reference
+from pkg.model.stack import (
+    DELETION_PROTECTION,
+    MAIN_BALANCER,
+    PROVISIONING,
+    LoadBalancer,
+    StackId,
+    SubnetMapping,
+    is_reference,
+)
 
 DESCRIPTION = Description("load balancer", essentials=("type", "scheme"), fixed=("scheme",))
 _REPLACED = "all its traffic stops until its replacement is ready, and the address changes"
@@ -44,6 +52,11 @@ class LoadBalancers(ResourceKind):
 
     def read(self, aws: Aws, vpc_id: str, stack_id: StackId, known: Collection[str]) -> Iterable[LoadBalancer]:
         return map(_decode, lookups.describe(aws, lookups.BALANCER, known))
+
+    def read_foreign(self, aws: Aws, vpc_id: str, stack_id: StackId) -> Iterator[LoadBalancer]:
+        for described in lookups.describe(aws, lookups.BALANCER, list(filter(None, [stack_id.outside_balancer]))):
+            if described.get("VpcId") == vpc_id:
+                yield replace(_decode(described), id=MAIN_BALANCER)
 
     def compare(self, comparison: Comparison) -> Iterator[Change]:
         wanted_arns = {balancer.arn for balancer in comparison.wanted.load_balancers}
@@ -76,12 +89,6 @@ def _creation(balancer: LoadBalancer) -> Change:
 
 
 def _deletion(comparison: Comparison, balancer: LoadBalancer) -> Change:
-    fault: Exception | None = comparison.need_detail(balancer, "attributes")
-    if _is_protected(balancer) and not comparison.wanted.unprotected:
-        fault = ConfigError(
-            f"the load balancer {balancer.name} would have to go, but has deletion protection, so it serves on",
-            f"Set the load balancer attribute {DELETION_PROTECTION}=false on this object, or lift it in AWS",
-        )
     groups = {group for listener in balancer.listeners for group in listener.forwarded_groups()}
     return Change(
         DESCRIPTION,
@@ -93,8 +100,18 @@ def _deletion(comparison: Comparison, balancer: LoadBalancer) -> Change:
         owners=comparison.default_owners,
         provides=[(Stage.VACATED, balancer.id), *milestones(Stage.RELEASED, {*groups, *balancer.security_groups})],
         follows=[(Stage.RELEASED, balancer.arn)],
-        fault=fault,
+        fault=why_it_must_stay(comparison, balancer),
     )
+
+
+def why_it_must_stay(comparison: Comparison, balancer: LoadBalancer) -> Exception | None:
+    unread = comparison.need_detail(balancer, "attributes")
+    if _is_protected(balancer) and not comparison.wanted.unprotected:
+        return ConfigError(
+            f"the load balancer {balancer.name} would have to go, but has deletion protection, so it serves on",
+            f"Set the load balancer attribute {DELETION_PROTECTION}=false on this object, or lift it in AWS",
+        )
+    return unread
 
 
 def _is_protected(balancer: LoadBalancer) -> bool:
@@ -249,7 +266,9 @@ def _create(balancer: LoadBalancer, session: ApplySession) -> None:
             session.check_name(DESCRIPTION.noun, lookups.BALANCER, balancer)
         raise
     created = _decode(answer["LoadBalancers"][0])
-    session.unverified[balancer.arn] = replace(created, capacity=0, wafv2_acl="", waf_acl="", shield=False)
+    session.unverified[balancer.arn] = replace(
+        created, capacity=0, wafv2_acl="", waf_acl="", shield=False, endpoint_services=()
+    )
     session.adopt(DESCRIPTION.noun, balancer)
 
 

@@ -5,6 +5,7 @@ with the old rules last, where they keep only requests that no new rule takes. T
 old rules go from the last up. So after each call, a request is routed as at the start or as at the end.
 """
 
+import bisect
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
@@ -31,7 +32,7 @@ from pkg.model.stack import Listener, reference
 
 DESCRIPTION = Description("rule", essentials=("actions",), fixed=("actions", "transforms"), identity="identity")
 _ORDER = Description("listener", updated_as="rule order")
-_LAST_PRIORITY = 50000
+_ALL_PRIORITIES = range(1, 50001)
 _FALLS_THROUGH = "its requests go to a later rule, or to the default action"
 _NO_ROOM = "AWS has no room for a second rule, so some requests meet its new actions before it has its new place"
 
@@ -59,7 +60,9 @@ class _RuleChanges:
         self._live = pair.live.rules if pair.live else ()
         self._order = RoutingOrder(comparison, pair)
         self._pairs = pair_rules(self._live, self._listener.rules)
+        self._priorities = _ALL_PRIORITIES if pair.wanted.priorities is None else pair.wanted.priorities
         self._has_room = comparison.room(Allowance(Quota.RULES, pair.balancer.arn)) == math.inf
+        self._has_room &= len(self._live) + len(self._listener.rules) <= len(self._priorities)
         self._rotated = rotated_secrets(comparison.observed.state, pair.live, pair.wanted)
         self._written: OverlapIndex[Milestone] = OverlapIndex()  # the creations and modifications
         self._created: OverlapIndex[Milestone] = OverlapIndex()
@@ -68,13 +71,16 @@ class _RuleChanges:
         self._compacted = Stage.STEP, (self._listener.arn, "compacted")
 
     def changes(self) -> Iterator[Change]:
-        tail = max((rule.priority for rule in self._live), default=0)
+        allowed = self._priorities
         priorities = {rule.arn: rule.priority for rule in self._live}
-        new_count = len(self._listener.rules) - len(self._pairs.in_place)
-        if new_count and tail + len(self._listener.rules) > _LAST_PRIORITY:
+        last = max(priorities.values(), default=0)
+        tail = bisect.bisect_right(allowed, last)  # the place of the next new rule's priority
+        has_new = len(self._listener.rules) > len(self._pairs.in_place)
+        is_compact = list(priorities.values()) == list(allowed[: len(priorities)])
+        if has_new and not is_compact and tail + len(self._listener.rules) > len(allowed) >= len(self._live):
             yield self._reorder(list(self._live), provides=[self._compacted])
             tail = len(self._live)
-            priorities = {rule.arn: place for place, rule in enumerate(self._live, 1)}
+            priorities = dict(zip(priorities, allowed, strict=False))
         final: list[Rule] = []
         late: list[Change] = []
         for place, rule in enumerate(self._listener.rules):
@@ -83,8 +89,9 @@ class _RuleChanges:
             fields = (*rule_fields(old, rule), *self._rotated.get(place, ())) if old else ()
             overtaken, uncovered = self._disturbed(place, old) if old and fields else (False, False)
             if old is None or (overtaken and uncovered and self._has_room):
+                priority = allowed[tail] if tail < len(allowed) else 0
                 tail += 1
-                rule = replace(rule, arn=reference(f"{self._listener.arn}/{tail}"), priority=tail)
+                rule = replace(rule, arn=reference(f"{self._listener.arn}/{tail}"), priority=priority)
                 yield self._creation(rule)
             else:
                 rule = replace(rule, arn=old.arn, priority=priorities[old.arn])
@@ -97,7 +104,8 @@ class _RuleChanges:
             final.append(rule)
         staying = {rule.arn for rule in final}
         going = [rule for rule in self._live if rule.arn not in staying]
-        if any(rule.priority != place for place, rule in enumerate(final, 1)):
+        fits = len(final) + len(going) <= len(allowed)  # a range that has shrunk is filled once enough rules have gone
+        if fits and any(rule.priority != priority for rule, priority in zip(final, allowed, strict=False)):
             options = self._order.options(None, None, [*self._before_order, self._compacted])
             moved = [rule for place, rule in enumerate(final) if place not in self._pairs.in_place]
             owners = owned_by(*(rule.owner for rule in (*moved, *going)))
@@ -145,6 +153,7 @@ class _RuleChanges:
         self._created.add(rule, done)
         self._written.add(rule, done)
         self._before_order.append(done)
+        options["waits_for"] = "" if rule.priority else "a free priority in its class's range"
         risk = self._comparison.risk(self._listener, rule)
         return self._change(Verb.CREATE, rule, partial(_create, self._listener.arn, rule), risk=risk, **options)
 
@@ -172,7 +181,7 @@ class _RuleChanges:
     ) -> Change:
         listener = replace(self._listener, rules=tuple(rules))
         name = f"{listener.protocol} {listener.port}"
-        apply = partial(_reorder, rules)
+        apply = partial(_reorder, rules, self._priorities)
         return Change(_ORDER, Verb.REORDER, listener, name, apply, owners=owners, provides=provides, follows=follows)
 
     def _deletions(self, going: list[Rule]) -> Iterator[Change]:
@@ -224,9 +233,10 @@ def _modify(rule: Rule, fields: set[str], session: ApplySession) -> None:
     )
 
 
-def _reorder(rules: Sequence[Rule], session: ApplySession) -> None:
+def _reorder(rules: Sequence[Rule], priorities: Sequence[int], session: ApplySession) -> None:
     live = session.live
-    wanted = {arn: priority for priority, rule in enumerate(rules, 1) if (arn := session.arn(rule.arn)) in live}
+    placed = zip((session.arn(rule.arn) for rule in rules), priorities, strict=False)
+    wanted = {arn: priority for arn, priority in placed if arn in live}
     moved = {arn: priority for arn, priority in wanted.items() if live.get(arn).priority != priority}
     if moved:
         session.elb("SetRulePriorities", RulePriorities=[{"RuleArn": arn, "Priority": to} for arn, to in moved.items()])

@@ -151,7 +151,7 @@ def _deletion(comparison: Comparison, group: TargetGroup) -> Change:
     waits_for = ""
     if any(one.spec.target_group_arn == group.arn and not one.cleaned_up for one in observed.bindings):
         waits_for = "its binding to go"
-    elif comparison.final.load_balancers:
+    elif not comparison.is_teardown:
         health = comparison.reads.health_of(observed, group.arn)
         waits_for = "its targets to drain" if health is None or health.draining else ""
     return _change(

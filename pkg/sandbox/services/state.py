@@ -201,6 +201,7 @@ class Account:
         self.trust_stores: dict[str, Json] = {}
 
         self.certificates: dict[str, Certificate] = {}
+        self.endpoint_services: dict[str, Json] = {}
         self.accelerators: dict[str, Json] = {}  # with their listeners and groups, all by ARN
         self.changed_at: dict[str, float] = {}  # by accelerator
         self.tokens: dict[str, str] = {}  # what each idempotency token has made

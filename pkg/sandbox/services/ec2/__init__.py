@@ -1,5 +1,5 @@
 """The part of EC2 that load balancers touch."""
 
-from pkg.sandbox.services.ec2 import ingress_rules, instances, network, security_groups, tags
+from pkg.sandbox.services.ec2 import endpoint_services, ingress_rules, instances, network, security_groups, tags
 
-__all__ = ["ingress_rules", "instances", "network", "security_groups", "tags"]
+__all__ = ["endpoint_services", "ingress_rules", "instances", "network", "security_groups", "tags"]

@@ -3,6 +3,7 @@
 from pkg.sandbox.faults import require
 from pkg.sandbox.services import tag_store
 from pkg.sandbox.services.ec2 import security_groups
+from pkg.sandbox.services.ec2.endpoint_services import is_published
 from pkg.sandbox.services.elbv2 import listeners, placement
 from pkg.sandbox.services.elbv2.naming import check_name, check_selectors
 from pkg.sandbox.services.operations import operation
@@ -55,6 +56,11 @@ def _settings(description: Json) -> object:
 
 @operation("elbv2")
 def create_load_balancer(account: Account, params: Json) -> Json:
+    return add(account, params)
+
+
+def add(account: Account, params: Json, arn: str | None = None) -> Json:
+    """Only a stand-in is given its ARN."""
     name, kind = params["Name"], params.get("Type", "application")
     check_name(name)
     require(not name.startswith("internal-"), "A load balancer's name cannot start with 'internal-'")
@@ -91,7 +97,7 @@ def create_load_balancer(account: Account, params: Json) -> Json:
         count = len(account.tags.find(resource, {})) + 1
         account.check_quota(count, 50, "TooManyLoadBalancers", f"{kind} load balancers")
     digits = account.new_id("loadbalancer", name, 16)
-    arn = description["LoadBalancerArn"] = account.arn("elasticloadbalancing", f"{resource}/{name}/{digits}")
+    arn = description["LoadBalancerArn"] = arn or account.arn("elasticloadbalancing", f"{resource}/{name}/{digits}")
     if kind == "application":
         internal = "internal-" if description["Scheme"] == "internal" else ""
         description["DNSName"] = f"{internal}{name}-{int(digits[:7], 16)}.{account.region}.elb.amazonaws.com"
@@ -120,6 +126,7 @@ def delete_load_balancer(account: Account, params: Json) -> Json:
     protected = balancer.attributes.get("deletion_protection.enabled") == "true"
     require(not protected, f"'{balancer.arn}' has deletion protection enabled", "OperationNotPermitted")
     require(not balancer.target_of, f"'{balancer.arn}' is a target of another load balancer", "ResourceInUse")
+    require(not is_published(account, balancer.arn), f"'{balancer.arn}' has an endpoint service", "ResourceInUse")
     for listener in list(balancer.listeners.values()):
         listeners.remove(account, listener)
     del account.load_balancers[balancer.arn], account.load_balancer_arns[balancer.description["LoadBalancerName"]]

@@ -1,6 +1,5 @@
-import pytest
+"""How the answer to one request changes with each write."""
 
-from pkg.model.evaluation import Request
 from tests.harness import requests
 
 
@@ -26,13 +25,3 @@ class Trace:
         if kind == "redirect":
             return "redirect" + "!" * (not served)
         return detail[0] if detail else kind
-
-
-@pytest.fixture
-def watch(world):
-    """Returns the list of a request's answers, which grows as they change."""
-
-    def start(path="/", *, host="example.com", port=80, source="10.0.0.1"):
-        return Trace(world, Request(host, path, source=source, port=port)).answers
-
-    return start

@@ -22,7 +22,7 @@ def has_finalizer(obj: Object) -> bool:
     return any(".k8s.aws/" in finalizer for finalizer in obj.metadata.finalizers)
 
 
-def status_text(obj: Object, reason: str, message: str = "", *, inherited: bool = False) -> str:
+def status_text(obj: Object, reason: str, message: str = "", more: Json | None = None) -> str:
     status: Json = {
         "version": STATUS_VERSION,
         "generation": obj.metadata.generation,
@@ -30,8 +30,7 @@ def status_text(obj: Object, reason: str, message: str = "", *, inherited: bool 
         "applied": reason == "Applied",
         "reason": reason,
     }
-    if inherited:
-        status["inherited"] = True
+    status |= more or {}
     if message:
         status["message"] = message[:_LONGEST_MESSAGE]
     return json.dumps(status, separators=(",", ":"))
@@ -59,6 +58,11 @@ def judged_already(obj: Object) -> bool:
     if not _stored(obj) or obj.deleting:
         return has_finalizer(obj) and not obj.deleting
     return _stored(obj).startswith(status_text(obj, "").partition('"applied"')[0])
+
+
+def is_applied(obj: Object) -> bool:
+    """Whether it says that AWS has all that the object asks for as it is now."""
+    return has_reason(obj, "Applied") and judged_already(obj)
 
 
 def was_interrupted(obj: Object) -> bool:

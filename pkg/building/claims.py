@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from pkg.annotations.declaration import Annotation
-from pkg.ingress.member import BY_CLASS
 from pkg.model.problems import ConfigError
 
 V = TypeVar("V")
@@ -15,6 +14,7 @@ V = TypeVar("V")
 
 _LONGEST_STORED = 512  # characters of JSON; a longer value is recorded as its digest
 _DIGEST = "sha256:"
+BY_CLASS = "class:"
 
 
 class Blame(Exception):
@@ -110,6 +110,8 @@ def conflicts(
 def _conflict(key: str, value: Any, winner: str, winning: Any) -> ConfigError:
     if key.endswith("/default-backend"):
         return ConfigError(f"{winner} already has the default backend of this listener", "Remove it from one of them")
+    if key.endswith("/service"):
+        return ConfigError(f"{winner} of the same group has port {key.partition('/')[0]}", "Use another port")
     return ConfigError(
         f"{key} is {json.dumps(value)[:200]} here, and {json.dumps(winning)[:200]} on {winner} of the same group",
         "Give the same value on both, or remove it from one",

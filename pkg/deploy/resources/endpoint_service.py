@@ -1,0 +1,196 @@
+"""The VPC endpoint service that publishes an NLB by PrivateLink.
+
+It is read only for a stack that asks for one or may have one, so no other stack needs the permission.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from pkg.aws import lookups
+from pkg.aws.client import Aws, filters, tag_dict, tag_list
+from pkg.aws.errors import AwsError
+from pkg.aws.recent import LONGEST_LAG
+from pkg.deploy.change import Change, Description, Stage, Verb, differing, waiting_for
+from pkg.deploy.comparison import Comparison, ResourceKind
+from pkg.deploy.resources.load_balancer import why_it_must_stay
+from pkg.deploy.session import ApplySession
+from pkg.k8s.meta import Json
+from pkg.model.problems import ConfigError
+from pkg.model.stack import EndpointService, LoadBalancer
+
+DESCRIPTION = Description("endpoint service", essentials=("acceptance_required", "principals", "private_dns_name"))
+_DETAIL = "endpoint_services"
+_CONNECTED = "pendingacceptance", "pending", "available", "partial"
+
+
+def _read(aws: Aws, balancer: str) -> tuple[EndpointService, ...]:
+    listed = aws.list("ec2", "DescribeVpcEndpointServiceConfigurations", "ServiceConfigurations")
+    services = []
+    for described in listed:
+        is_going = described["ServiceState"] in ("Deleting", "Deleted")
+        if balancer in described.get("NetworkLoadBalancerArns", ()) and not is_going:
+            service = _decode(described)
+            allowed = aws.list(
+                "ec2", "DescribeVpcEndpointServicePermissions", "AllowedPrincipals", ServiceId=service.arn
+            )
+            principals = tuple(sorted(entry["Principal"] for entry in allowed))
+            services.append(replace(service, principals=principals, consumers=_consumers(aws, service.arn)))
+    return tuple(services)
+
+
+def _consumers(aws: Aws, service_id: str) -> tuple[str, ...]:
+    query = filters({"service-id": [service_id]})
+    connections = aws.list("ec2", "DescribeVpcEndpointConnections", "VpcEndpointConnections", Filters=query)
+    return tuple(sorted(one["VpcEndpointId"] for one in connections if one["VpcEndpointState"].lower() in _CONNECTED))
+
+
+def _decode(described: Json) -> EndpointService:
+    proof = described.get("PrivateDnsNameConfiguration") or {}
+    return EndpointService(
+        acceptance_required=described["AcceptanceRequired"],
+        private_dns_name=described.get("PrivateDnsName") or "",
+        tags=tag_dict(described.get("Tags")),
+        arn=described["ServiceId"],
+        name=described["ServiceName"],
+        dns_record={key.lower(): proof[key] for key in ("Name", "Type", "Value") if key in proof},
+    )
+
+
+class EndpointServices(ResourceKind):
+    type = LoadBalancer
+    details = {_DETAIL: _read}
+
+    def compare(self, comparison: Comparison) -> Iterator[Change]:
+        published = set()
+        for balancer in comparison.wanted.load_balancers:
+            for service in balancer.endpoint_services or ():
+                published.add(balancer.arn)
+                yield from _publication(comparison, balancer, service)
+        for balancer in comparison.live.load_balancers if comparison.observed.state.published else ():
+            if balancer.arn not in published:
+                yield from _withdrawal(comparison, balancer)
+
+
+def published_since(comparison: Comparison, changes: list[Change]) -> float:
+    """For the state. It is stored before a creation, so that a later leader looks for what we may have made."""
+    observed = comparison.observed
+    own = [change for change in changes if change.kind is DESCRIPTION]
+    if any(change.verb is Verb.CREATE and not change.fault and not change.waits_for for change in own):
+        return observed.now
+    if own or any(balancer.endpoint_services for balancer in comparison.wanted.load_balancers):
+        return observed.state.published or observed.now
+    return 0
+
+
+def _is_ours(comparison: Comparison, service: EndpointService) -> bool:
+    owner = lookups.cluster_of(service.tags), lookups.stack_of(service.tags)
+    return owner == (comparison.settings.cluster_name, comparison.live.id)
+
+
+def _publication(comparison: Comparison, balancer: LoadBalancer, wanted: EndpointService) -> Iterator[Change]:
+    live_balancer = comparison.live_balancers.get(balancer.arn)
+    fault: Exception | None = comparison.need_detail(live_balancer, _DETAIL) if live_balancer else None
+    live = next(iter(live_balancer.endpoint_services or ()), None) if live_balancer else None
+    if live and not _is_ours(comparison, live):
+        wrong = f"somebody else's endpoint service {live.arn} publishes the NLB"
+        live, fault = None, ConfigError(wrong, "Delete that, or remove the annotation lbc/endpoint-service")
+    wanted = replace(wanted, tags=comparison.tags(wanted.tags, wanted.id, live.tags if live else {}))
+    options: dict[str, Any] = {"owners": balancer.owners_of("endpoint_services"), "optional": True}
+    name = f"of {balancer.name}"
+    if live is None:
+        is_provisioning = live_balancer is None or live_balancer.provisioning
+        if is_provisioning and live_balancer:
+            comparison.need_detail(live_balancer, "state", afresh=True)
+        options["waits_for"] = "the load balancer to be active" if is_provisioning and not fault else ""
+        create = partial(_create, balancer.arn, wanted)
+        yield Change(DESCRIPTION, Verb.CREATE, wanted, name, create, fault=fault, **options)
+    elif fields := differing(live, wanted, (*DESCRIPTION.essentials, "tags")):
+        update = partial(_update, balancer.arn, live, wanted)
+        yield Change(DESCRIPTION, Verb.UPDATE, wanted, name, update, fields=fields, **options)
+
+
+def _withdrawal(comparison: Comparison, balancer: LoadBalancer) -> Iterator[Change]:
+    """Everything else of a stack that goes follows its load balancer, and that follows this."""
+    goes = all(other.arn != balancer.arn for other in comparison.wanted.load_balancers)
+    options: dict[str, Any] = {"optional": not goes, "provides": [(Stage.RELEASED, balancer.arn)]}
+    owners = comparison.default_owners
+    fault: Exception | None = comparison.need_detail(balancer, _DETAIL, afresh=True)
+    services = [service for service in balancer.endpoint_services or () if _is_ours(comparison, service)]
+    if not services and not fault and comparison.observed.now < comparison.observed.state.published + LONGEST_LAG:
+        yield waiting_for("AWS to show whether there is an endpoint service", DESCRIPTION, balancer, owners, **options)
+    for service in [EndpointService()] if fault else services:
+        if service.consumers:
+            endpoints = " ".join(service.consumers[:10])
+            fault = ConfigError(
+                f"the endpoint service {service.arn} has {len(service.consumers)} consumer(s), so it serves on",
+                "Have them delete their endpoints, or run: aws ec2 reject-vpc-endpoint-connections "
+                f"--service-id {service.arn} --vpc-endpoint-ids {endpoints}",
+            )
+        yield Change(
+            DESCRIPTION,
+            Verb.DELETE,
+            service,
+            f"of {balancer.name}",
+            partial(_delete, balancer.arn, service.arn),
+            owners=owners,
+            fault=fault or (why_it_must_stay(comparison, balancer) if goes else None),
+            **options,
+        )
+
+
+def _create(reference: str, wanted: EndpointService, session: ApplySession) -> None:
+    balancer = session.arn(reference)
+    answer = session.call(
+        "ec2",
+        "CreateVpcEndpointServiceConfiguration",
+        NetworkLoadBalancerArns=[balancer],
+        AcceptanceRequired=wanted.acceptance_required,
+        PrivateDnsName=wanted.private_dns_name or None,
+        TagSpecifications=[{"ResourceType": "vpc-endpoint-service", "Tags": tag_list(wanted.tags)}],
+    )
+    created = replace(_decode(answer["ServiceConfiguration"]), tags=wanted.tags)
+    session.live.update(balancer, endpoint_services=(created,))
+    _update(balancer, created, wanted, session)
+
+
+def _update(balancer: str, live: EndpointService, wanted: EndpointService, session: ApplySession) -> None:
+    """Principals are removed first and added last, so nobody is let in on terms that were not meant for them."""
+
+    def call(operation: str, **request: object) -> None:
+        if any(value is not None for value in request.values()):
+            session.call("ec2", operation, ServiceId=live.arn, **request)
+
+    old, new = set(live.principals), set(wanted.principals)
+    is_renamed = live.private_dns_name != wanted.private_dns_name
+    acceptance = None if live.acceptance_required == wanted.acceptance_required else wanted.acceptance_required
+    session.live.learn(balancer, endpoint_services=None)  # should a call fail, it is read again
+    call("ModifyVpcEndpointServicePermissions", RemoveAllowedPrincipals=sorted(old - new) or None)
+    call(
+        "ModifyVpcEndpointServiceConfiguration",
+        AcceptanceRequired=acceptance,
+        PrivateDnsName=(is_renamed and wanted.private_dns_name) or None,
+        RemovePrivateDnsName=(is_renamed and not wanted.private_dns_name) or None,
+    )
+    call("ModifyVpcEndpointServicePermissions", AddAllowedPrincipals=sorted(new - old) or None)
+    if added := tag_list(dict(wanted.tags.items() - live.tags.items())):
+        session.call("ec2", "CreateTags", Resources=[live.arn], Tags=added)
+    if removed := sorted(live.tags.keys() - wanted.tags.keys()):
+        session.call("ec2", "DeleteTags", Resources=[live.arn], Tags=[{"Key": key} for key in removed])
+    record = live.dns_record
+    if is_renamed:  # AWS makes a new record
+        record = next((one.dns_record for one in _read(session.aws, balancer) if one.arn == live.arn), {})
+    updated = replace(wanted, arn=live.arn, name=live.name, dns_record=record)
+    session.live.update(balancer, endpoint_services=(updated,))
+
+
+def _delete(balancer: str, service_id: str, session: ApplySession) -> None:
+    """AWS answers a refusal inside a success."""
+    operation = "DeleteVpcEndpointServiceConfigurations"
+    for failure in session.call("ec2", operation, ServiceIds=[service_id]).get("Unsuccessful", ()):
+        error = AwsError("ec2", operation, failure["Error"]["Code"], failure["Error"]["Message"])
+        if not error.not_found:
+            raise error
+    session.live.update(balancer, endpoint_services=())

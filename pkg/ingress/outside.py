@@ -1,0 +1,181 @@
+"""A class's Ingresses on somebody else's ALB. They get rules inside the class's range, and their target groups."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from pkg.annotations import alb
+from pkg.building.claims import BY_CLASS
+from pkg.building.group_ids import GroupIds
+from pkg.ingress.assembly import Assembly
+from pkg.ingress.backends import Frame
+from pkg.ingress.group import Group
+from pkg.ingress.kept import KeptSettings
+from pkg.ingress.member import Member
+from pkg.ingress.membership import Membership, OutsideBalancer
+from pkg.ingress.redirects import without_useless
+from pkg.ingress.rules import ListenerPart, Part, build_part
+from pkg.k8s.ingress import Ingress
+from pkg.k8s.meta import Ref
+from pkg.model.overlap import shadowed
+from pkg.model.routing import Redirect, Rule
+from pkg.model.stack import Listener, LoadBalancer, Stack
+from pkg.runtime.workers import MAX_BACKOFF
+
+_NOT_OURS = "the load balancer of its class is somebody else's"
+# Serving without one of these would admit more than the user has asked for.
+_GUARDS = {
+    annotation.name
+    for annotation in (
+        alb.INBOUND_CIDRS,
+        alb.PREFIX_LISTS,
+        alb.SECURITY_GROUPS,
+        alb.MUTUAL_TLS,
+        alb.WAFV2_ARN,
+        alb.WAFV2_NAME,
+        alb.WAF_ID,
+    )
+}
+
+
+class OutsideGroup(Group):
+    _outside: OutsideBalancer | None = None  # as the class has it; unknown while no member has that class
+
+    def _member(self, ingress: Ingress, membership: Membership) -> Member:
+        assert membership.outside
+        self._outside = membership.outside
+        member, balancer = Member(ingress, membership.params, self._context), self._live.balancer()
+        if balancer is None or balancer.arn != self._outside.arn:
+            wrong = f"its class names the ALB {self._outside.arn}, which is not in the cluster's VPC"
+            member.problems.error(ingress.ref, "spec.ingressClassName", wrong, "Correct the class's lbc/load-balancer")
+        else:
+            self._keep_existing_ports(member, balancer)
+            _report_what_cannot_apply(member, balancer)
+        member.claims, member.named, member.doubtful = {}, set(), {}  # the members share no setting
+        return member
+
+    def _keep_existing_ports(self, member: Member, balancer: LoadBalancer) -> None:
+        existing = {listener.port: listener.protocol for listener in balancer.listeners}
+        missing = sorted(member.ports.items() - existing.items())
+        member.ports = dict(member.ports.items() & existing.items())
+        is_served = member.ports and (not member.redirect_port or member.ports.get(member.redirect_port) == "HTTPS")
+        report = member.reader.warn if is_served else member.reader.error
+        has = ", ".join(f"{protocol} {port}" for port, protocol in existing.items()) or "none"
+        for port, protocol in missing:
+            wrong = f"{balancer.name} has no listener {protocol} {port}"
+            report(alb.LISTEN_PORTS, wrong, f"Have its owner add one, or name those that it has: {has}")
+            self._build.requeue_after = MAX_BACKOFF
+        if not is_served and not missing:
+            member.reader.error(alb.SSL_REDIRECT, "the Ingress has no such HTTPS port", "Add it to listen-ports")
+
+    def _emptied(self) -> Stack:
+        """The load balancer stays, so each rule has to be deleted."""
+        balancers = (
+            replace(balancer, listeners=tuple(_placed(listener, None, ()) for listener in balancer.listeners))
+            for balancer in self._live.load_balancers
+        )
+        return Stack(self._id, tuple(balancers))
+
+    def _assembly(self, kept: KeptSettings, scheme: str | None) -> Assembly:
+        assembly = _OutsideAssembly(self._context, self._live, list(self._working.values()), self._roster, kept, None)
+        assembly.priorities = self._outside.priorities if self._outside else None
+        return assembly
+
+
+def _report_what_cannot_apply(member: Member, balancer: LoadBalancer) -> None:
+    ref, reader = member.ingress.ref, member.reader
+    has_already = {alb.SCHEME.name: balancer.scheme, alb.ADDRESS_TYPE.name: balancer.ip_address_type}
+    for key, value in member.claims.items():
+        name = key.removeprefix(BY_CLASS).partition(":")[0].rpartition("/")[2]
+        if name in ("protocol", "port", alb.TAGS.name, alb.SSL_REDIRECT.name) or has_already.get(key) == value:
+            continue
+        if (name in _GUARDS and value != "none") or (key, value) == (alb.SCHEME.name, "internal"):
+            wrong = f"it guards the backends and cannot apply, since {_NOT_OURS}"
+            member.problems.error(ref, member.field_of(key), wrong, "Have its owner see to that, and remove it here")
+        else:
+            member.problems.warn(ref, member.field_of(key), f"it has no effect, since {_NOT_OURS}", "Remove it")
+    reader.warn_if_set(_NOT_OURS, alb.CERTIFICATES, alb.CREATE_CERTIFICATE, alb.GROUP_NAME)
+
+
+def _placed(listener: Listener, allowed: range | None, rules: tuple[Rule, ...]) -> Listener:
+    """With no range known, the rules stay among the priorities that they have."""
+    foreign = {rule.priority for rule in listener.foreign_rules}
+    priorities = tuple(one for one in allowed or [rule.priority for rule in listener.rules] if one not in foreign)
+    ahead = tuple(replace(rule, priority=priority) for rule, priority in zip(rules, priorities, strict=False))
+    return replace(listener, rules=(*ahead, *rules[len(ahead) :]), priorities=priorities)
+
+
+class _OutsideAssembly(Assembly):
+    priorities: range | None = None
+
+    def build_parts(self) -> None:
+        balancer, group_ids = self._live.balancer(), GroupIds(self._live, self._context.view)
+        for member in self._working:
+            assert balancer
+            # Any one of the ALB's groups stands for it in a node rule.
+            source = min(balancer.security_groups, default=None)
+            redirects = member.redirect_port is not None
+            frame = Frame(self._context, self._live.id, balancer.ip_address_type, source, redirects, group_ids)
+            self.parts[member.owner] = _with_redirects(member, build_part(frame, member))
+
+    def stack(self) -> Stack:
+        balancer = self._live.balancer()
+        if balancer is None:  # its owner has deleted it, and the rules with it
+            return Stack(self._live.id)
+        listeners = tuple(map(self._with_rules, balancer.listeners))
+        main = replace(balancer, listeners=listeners, owners={"": tuple(self.parts)})
+        groups = [group for member in self._members for group in self.parts[member.owner].groups.values()]
+        self._warn_of_dropped_rules(main)
+        self._check_protocol_versions(main, groups)
+        for listener in listeners:
+            self._check_range(listener)
+            self._warn_of_shadows(listener)
+        return Stack(self._live.id, (main,), tuple(groups))
+
+    def _with_rules(self, listener: Listener) -> Listener:
+        port = listener.port
+        live_rules = self._roster.live_rules(port, self._owners)
+        parts = (self._listener_part(owner, port, live_rules) for owner in self._owners)
+        rules = without_useless((rule for part in parts for rule in part.rules), port, listener.protocol)
+        if self._roster.has_deployed_frozen_member and (self._roster.unrecorded or self._roster.has_unrecorded_rules):
+            rules = live_rules.with_unclaimed(rules)
+        return _placed(listener, self.priorities, tuple(rules))
+
+    def _check_range(self, listener: Listener) -> None:
+        """The member that has grown the most is at fault, and of several the newest."""
+        room = len(listener.priorities or ())
+        if len(listener.rules) <= room or not self.priorities:
+            return
+        growth = Counter(rule.owner for rule in listener.rules if rule.owner in self.parts)
+        for owner in growth:
+            growth[owner] -= len(self._roster.recorded(owner, listener.port).rules)
+        if owner := max((one for one in reversed(self.parts) if one in growth), key=growth.__getitem__, default=""):
+            span = f"{self.priorities[0]}-{self.priorities[-1]}"
+            wrong = (
+                f"the range {span} is full: port {listener.port} needs {len(listener.rules)} priorities, and has {room}"
+            )
+            self.parts[owner].problems.error(
+                Ref.parse(owner),
+                "spec.rules",
+                wrong,
+                "Use fewer paths, or have the class's lbc/rule-priorities widened",
+            )
+
+    def _warn_of_shadows(self, listener: Listener) -> None:
+        for rule, winner in shadowed(listener.all_rules):
+            if rule.owner in self.parts and not winner.owner:
+                wrong = (
+                    f"no request on port {listener.port} reaches its rule for {rule.describe()}: "
+                    f"somebody else's rule for {winner.describe()} has the priority {winner.priority}"
+                )
+                remedy = "Have that rule removed, or use an earlier range"
+                self.parts[rule.owner].problems.warn(Ref.parse(rule.owner), "spec.rules", wrong, remedy)
+
+
+def _with_redirects(member: Member, part: Part) -> Part:
+    """The listener's default action is not ours, so `ssl-redirect` takes a rule for each of the member's own."""
+    if secure := part.listeners.get(member.redirect_port or 0):
+        redirect = Redirect("HTTP_301", "HTTPS", port=str(member.redirect_port))
+        rules = [replace(rule, actions=(redirect,), transforms=(), client_secret=None) for rule in secure.rules]
+        part.listeners |= {port: ListenerPart(rules) for port, protocol in member.ports.items() if protocol == "HTTP"}
+    return part

@@ -1,0 +1,90 @@
+"""GlobalAccelerators, from the object to AWS. The state machine of Services tries random edits of their listeners."""
+
+import pytest
+
+from tests.harness.cli import plan
+from tests.harness.manifests import accelerator, custom, ingress, member, nlb, placed, service
+from tests.harness.simulation import Crash, Simulation
+
+
+@pytest.fixture
+def world():
+    world = Simulation(feature_gates={"GlobalAcceleratorController": True})
+    world.add_backend("web")
+    world.deploy(ingress())
+    return world
+
+
+def endpoints(world):
+    with world.sandbox.locked() as account:
+        groups = (one for one in account.accelerators.values() if "EndpointGroupArn" in one)
+        return [endpoint["EndpointId"] for group in groups for endpoint in group["EndpointDescriptions"]]
+
+
+def test_protocol_and_ports_are_taken_from_the_only_endpoint(world):
+    group = {"endpoints": [{"type": "Ingress", "name": "web"}]}
+    world.deploy(custom("GlobalAccelerator", "fast", listeners=[{"endpointGroups": [group]}]))
+    assert endpoints(world) == [world.aws.balancer()["LoadBalancerArn"]]
+    (created,) = (call.params for call in world.writes() if "PortRanges" in call.params)
+    assert (created["Protocol"], list(created["PortRanges"])) == ("TCP", [{"FromPort": 80, "ToPort": 80}])
+    assert world.cluster.stored("GlobalAccelerator", "fast")["status"]["dnsName"]
+
+
+def test_a_failed_read_never_removes_an_endpoint(world):
+    world.deploy(accelerator(([80], ["Ingress/web"])))
+    world.aws.fail("DescribeLoadBalancers", "AccessDenied")
+    world.restart()
+    world.run(120)
+    assert len(endpoints(world)) == 1
+
+
+def test_it_is_found_by_its_tags_after_a_kill_at_its_creation(world):
+    def kill(call):
+        if call.operation == "CreateAccelerator":
+            world.sandbox.after_call.clear()
+            world.cluster.remove("GlobalAccelerator", "fast")
+            raise Crash
+
+    world.sandbox.after_call.append(kill)
+    world.deploy(accelerator(([80], ["Ingress/web"])), seconds=60)
+    assert world.sandbox.call("globalaccelerator", "ListAccelerators")["Accelerators"] == []
+
+
+def test_another_namespace_needs_a_grant(world):
+    obj = accelerator(([80], ["Ingress/web"]))
+    obj["spec"]["listeners"][0]["endpointGroups"][0]["endpoints"][0]["namespace"] = "shop"
+    world.deploy(*placed("other", obj))
+    assert endpoints(world) == [] and "ReferenceGrant" in world.cluster.warnings("fast")[0]
+    origin = {"group": "aga.k8s.aws", "kind": "GlobalAccelerator", "namespace": "other"}
+    to = {"group": "networking.k8s.io", "kind": "Ingress"}
+    world.deploy(custom("ReferenceGrant", "grant", **{"from": [origin], "to": [to]}))
+    assert len(endpoints(world)) == 1
+
+
+def test_two_ingresses_of_one_group_are_one_endpoint(world):
+    world.deploy(
+        member("a", {"/a": "web"}), member("b", {"/b": "web"}), accelerator(([80], ["Ingress/a", "Ingress/b"]))
+    )
+    assert len(endpoints(world)) == 1
+
+
+@pytest.mark.parametrize(
+    ("listeners", "words"),
+    [
+        ([([80], []), ([80], [])], "in two ranges"),
+        ([([80], [], [(81, 90)])], "which it lacks"),
+        ([([80], [], [(80, 443)]), ([443], [])], "also a listener's port"),
+    ],
+)
+def test_what_aws_never_allows_changes_nothing(world, listeners, words):
+    world.deploy(accelerator(([80], ["Ingress/web"])))
+    world.sandbox.calls.clear()
+    world.deploy(accelerator(*listeners))
+    assert world.writes() == [] and words in world.cluster.warnings("fast")[-1]
+
+
+def test_a_plan_shows_it_offline():
+    gates = ["--feature-gates=GlobalAcceleratorController=true"]
+    stacks = plan(service(), nlb("queue"), accelerator(([80], ["Service/queue"])), flags=gates)["stacks"]
+    ((listener,),) = [one["listeners"] for stack in stacks for one in stack["accelerators"]]
+    assert listener["endpointGroups"][0]["endpoints"][0].startswith("k8s-default-queue")

@@ -1,0 +1,76 @@
+"""What the state machines of the guarantees share: a simulation in which writes fail, and the controller is killed."""
+
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+
+from pkg.sandbox.account import AwsFault
+from tests.harness.simulation import Crash, Simulation
+
+SWITCH_TIMEOUT = 20
+LAGS = st.sampled_from([0, 0, 1, 8])
+SETTINGS = settings(
+    stateful_step_count=25,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+    report_multiple_bugs=False,
+    phases=[Phase.generate, Phase.shrink],
+)
+
+
+class Machine(RuleBasedStateMachine):
+    """A subclass has `check_write`, which adds to `violations`."""
+
+    steps = 0
+
+    def __init__(self, **settings):
+        super().__init__()
+        self.world = Simulation(switch_timeout=SWITCH_TIMEOUT, **settings)
+        self.world.sandbox.before_call.append(self._before_call)
+        self.world.sandbox.after_call.append(self._after_call)
+        self.faults = []  # each is what happens to one of the next writes
+        self.violations = []
+
+    @rule(after=st.integers(0, 6), fault=st.sampled_from(["restart", "restart", "throttled", "lost answer"]))
+    def plan_fault(self, after, fault):
+        self.faults = [None] * after + [fault]
+
+    @rule(seconds=st.sampled_from([0, 1, 5]))
+    def wait(self, seconds):
+        self.run(seconds)
+
+    @invariant()
+    def count_step(self):
+        Machine.steps += 1
+
+    def teardown(self):
+        self.world.pipeline.stop()
+
+    def run(self, seconds):
+        self.world.run(seconds)
+        assert not self.violations, self.violations[0]
+
+    def is_going(self, kind, name):
+        return "deletionTimestamp" in (self.world.cluster.stored(kind, name) or {"metadata": {}})["metadata"]
+
+    def check_that_a_restart_writes_nothing(self):
+        count = len(self.world.writes())
+        self.world.restart()
+        self.run(1)
+        assert self.world.writes()[count:] == []
+
+    def _before_call(self, call):
+        if call.is_write and self.faults[:1] == ["throttled"]:
+            self.faults.pop(0)
+            raise AwsFault("Throttling")
+
+    def _after_call(self, call):
+        if not call.is_write:
+            return
+        self.check_write(call)
+        fault = self.faults.pop(0) if self.faults and self.faults[0] != "throttled" else None
+        if fault == "restart":
+            raise Crash
+        if fault == "lost answer":
+            raise AwsFault("InternalFailure")

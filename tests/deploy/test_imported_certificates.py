@@ -1,0 +1,135 @@
+"""TLS Secrets that are imported into ACM."""
+
+import base64
+
+import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+from prometheus_client import REGISTRY
+
+from tests.harness.manifests import gateway, gateway_class, ingress, placed, route, service, tls_secret
+from tests.harness.simulation import Simulation
+from tests.harness.waiting import wait_for
+
+HOST = "shop.example.com"
+HTTPS = {"listen-ports": [{"HTTPS": 443}]}
+
+
+@pytest.fixture
+def world():
+    world = Simulation(import_tls_secrets=True)
+    world.add_backend("red")
+    return world
+
+
+def using(name="web", **annotations):
+    tls = [{"hosts": [HOST], "secretName": "tls"}]
+    return ingress(name, {"/": "red"}, host=HOST, annotations=HTTPS | annotations, tls=tls)
+
+
+def imports(world):
+    with world.sandbox.locked() as account:
+        return {arn: one.body["Certificate"] for arn, one in account.certificates.items() if one.body}
+
+
+def renew(world, secret):
+    """The simulation has no watch on Secrets, so a new leader reads it."""
+    world.cluster.apply(secret)
+    world.restart()
+    world.run(30)
+
+
+def test_it_is_imported_once_renewed_in_place_and_deleted_with_its_last_user(world):
+    listener = {"protocol": "HTTPS", "port": 443, "hostname": HOST, "tls": {"certificateRefs": [{"name": "tls"}]}}
+    world.deploy(tls_secret("tls", HOST), using(), gateway_class(), gateway(listener), route("r", {"/": "red"}))
+    first = imports(world)
+    assert len(first) == 1 and len(world.aws.balancers()) == 2
+    renew(world, tls_secret("tls", HOST))
+    assert imports(world).keys() == first.keys() and imports(world) != first
+    world.sandbox.calls.clear()
+    world.restart()
+    world.cluster.remove("Ingress", "web")
+    world.run(30)
+    assert not [call for call in world.writes() if call.service == "acm"]
+    world.cluster.remove("Gateway", "gw")
+    world.run(30)
+    assert world.leftovers() == []
+
+
+def with_data(**data):
+    good = tls_secret("tls", HOST)
+    return good | {"data": good["data"] | {key.replace("_", "."): value for key, value in data.items()}}
+
+
+def joined(*secrets):
+    return base64.b64encode(b"".join(base64.b64decode(one["data"]["tls.crt"]) for one in secrets)).decode()
+
+
+GOOD = tls_secret("tls", HOST)
+
+
+@pytest.mark.parametrize(
+    ("secret", "words"),
+    [
+        (with_data(tls_key=GOOD["data"]["tls.key"]), "is not the key"),
+        (with_data(tls_key=""), "no PEM private key"),
+        (with_data(tls_crt="AAAA"), "no PEM certificate"),
+        (with_data(tls_crt=joined(GOOD, with_data()), tls_key=GOOD["data"]["tls.key"]), "not issued by the next"),
+        (tls_secret("tls", "other.example.com"), f"does not cover {HOST}"),
+        (tls_secret("tls", HOST, now=1_700_000_000), "expired"),
+        (tls_secret("tls", HOST, now=1_900_000_000), "valid only from"),
+        (tls_secret("tls", HOST, curve=ec.SECP256K1()), "type of key"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_secret_draws_a_warning_and_the_last_good_certificate_stays(world, secret, words):
+    world.deploy(tls_secret("tls", HOST), using())
+    before = imports(world)
+    world.sandbox.calls.clear()
+    renew(world, secret)
+    assert words in " ".join(world.cluster.warnings("web"))
+    assert imports(world) == before and world.writes() == []
+
+
+def test_another_type_of_key_gets_a_new_certificate_before_the_old_one_goes(world):
+    world.deploy(tls_secret("tls", HOST), using())
+    (old,) = imports(world)
+    renew(world, tls_secret("tls", HOST, curve=ec.SECP384R1()))
+    (new,) = imports(world)
+    assert new != old and world.aws.listeners()[443]["Certificates"] == [{"CertificateArn": new}]
+    assert not [call for call in world.writes() if call.error]
+
+
+def test_an_arn_wins_over_a_secret_and_a_secret_over_discovery(world):
+    named = world.sandbox.add_certificate(HOST)
+    world.deploy(tls_secret("tls", HOST), using(**{"certificate-arn": named}))
+    assert imports(world) == {}
+    world.deploy(using())
+    assert world.aws.listeners()[443]["Certificates"][0]["CertificateArn"] in imports(world)
+
+
+def test_an_import_is_never_discovered_for_another_tenant(world):
+    world.deploy(tls_secret("tls", HOST), using())
+    world.deploy(*placed("thief", service(), ingress("copy", host=HOST, annotations=HTTPS)), seconds=90)
+    assert len(world.aws.balancers()) == 1
+    assert HOST in world.cluster.warnings("copy")[0]
+
+
+def test_the_key_is_in_no_log_event_or_state_and_the_expiry_is_a_metric(world):
+    world.aws.fail("CreateListener", "ValidationError")
+    world.deploy(GOOD, using())
+    line_of_key = base64.b64decode(GOOD["data"]["tls.key"]).decode().splitlines()[1]
+    stored = [body for (kind, _), body in world.cluster._bodies.items() if kind.name != "Secret"]
+    everything = str([world.records, world.cluster.events, stored])
+    assert imports(world) and line_of_key not in everything and GOOD["data"]["tls.key"] not in everything
+    labels = {"stack": "ingress.k8s.aws:shop/web", "certificate": "secret/shop/tls"}
+    assert REGISTRY.get_sample_value("awslbc_certificate_expiry_seconds", labels) == pytest.approx(90 * 86400, abs=2000)
+
+
+def test_a_renewed_secret_is_noticed_through_the_api_server(lab):
+    lab.apply(tls_secret("tls", HOST, now=lab.clock.now()), service("red"), using())
+    lab.start("--import-tls-secrets")
+    lab.settle()
+    first = imports(lab)
+    lab.apply(tls_secret("tls", HOST, now=lab.clock.now()))
+    wait_for(lambda: imports(lab) != first)
+    assert imports(lab).keys() == first.keys()

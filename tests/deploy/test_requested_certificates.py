@@ -1,0 +1,119 @@
+"""Certificates that we request from ACM, and their validation records."""
+
+import pytest
+
+from pkg.sandbox.services.acm import validation_record
+from tests.harness.manifests import ingress, member, nlb
+from tests.harness.simulation import Crash, Simulation
+
+AUTHORITY = "arn:aws:acm-pca:us-west-2:123456789012:certificate-authority/00000000-0000-4000-8000-000000000001"
+
+
+@pytest.fixture
+def world():
+    world = Simulation(feature_gates={"EnableCertificateManagement": True})
+    world.add_backend("red")
+    world.sandbox.add_zone("example.com")
+    return world
+
+
+def asking(name="web", host="shop.example.com", **annotations):
+    return ingress(name, {"/": "red"}, host=host, annotations={"create-acm-cert": "true"} | annotations)
+
+
+def certificates(world):
+    with world.sandbox.locked() as account:
+        return {one.arn: one.domains for one in account.certificates.values()}
+
+
+def served_names(world):
+    return certificates(world)[world.aws.listeners()[443]["Certificates"][0]["CertificateArn"]]
+
+
+def test_a_pending_certificate_blocks_nobody_and_its_ingress_says_so(world):
+    world.sandbox.seconds_to_issue = 600
+    world.deploy(asking(**{"group.name": "g"}), member("other", {"/other": "red"}))
+    assert world.cluster.status("other")["applied"]
+    assert "ACM to issue" in world.cluster.status("web")["message"]
+    world.run(620)
+    assert served_names(world) == ["shop.example.com"]
+
+
+def test_the_old_certificate_serves_until_the_new_one_is_issued(world):
+    world.deploy(asking())
+    world.sandbox.seconds_to_issue = 100
+    world.deploy(asking(host="new.example.com"), seconds=50)
+    assert served_names(world) == ["shop.example.com"]
+    world.run(80)
+    assert list(certificates(world).values()) == [served_names(world)] == [["new.example.com"]]
+    assert [name.partition(".")[2] for name in world.sandbox.cnames()] == ["new.example.com."]
+
+
+@pytest.mark.parametrize("second_host", ["shop.example.com", "*.shop.example.com"])
+def test_a_record_stays_while_another_certificate_needs_it(world, second_host):
+    world.deploy(asking(), asking("second", second_host))
+    world.cluster.remove("Ingress", "web")
+    world.run(30)
+    assert len(world.sandbox.cnames()) == 1
+    world.cluster.remove("Ingress", "second")
+    world.run(30)
+    assert world.leftovers() == []
+
+
+def test_a_record_that_we_did_not_make_is_never_deleted(world):
+    with world.sandbox.locked() as account:
+        record = validation_record(account, "shop.example.com")
+    record_set = {"Name": record["Name"], "Type": "CNAME", "TTL": 60, "ResourceRecords": [{"Value": record["Value"]}]}
+    batch = {"Changes": [{"Action": "CREATE", "ResourceRecordSet": record_set}]}
+    zone = world.sandbox.add_zone("example.com")
+    world.sandbox.call("route53", "ChangeResourceRecordSets", HostedZoneId=zone, ChangeBatch=batch)
+    world.deploy(asking())
+    world.cluster.remove("Ingress", "web")
+    world.run(30)
+    assert world.leftovers() == [record["Name"]]
+
+
+def test_only_a_public_zone_is_written_to(world):
+    world.sandbox.add_zone("shop.example.com", private=True)
+    world.sandbox.add_zone("example.org", private=True)
+    world.deploy(asking(), asking("inner", "a.example.org"))
+    assert world.sandbox.cnames(private=True) == {}
+    assert world.cluster.status("web")["applied"]
+    assert "no public Route 53 zone" in world.cluster.warnings("inner")[0]
+
+
+def test_a_failed_certificate_is_told_and_requested_again(world):
+    world.sandbox.failing_authorities.add(AUTHORITY)
+    world.deploy(asking(**{"acm-pca-arn": AUTHORITY}), seconds=200)
+    assert "PCA_ACCESS_DENIED" in world.cluster.status("web")["message"]
+    assert len(certificates(world)) == 1
+    world.sandbox.failing_authorities.clear()
+    world.run(200)
+    assert world.cluster.status("web")["applied"]
+    assert len(certificates(world)) == 1
+
+
+@pytest.mark.parametrize("lag", [0, 8])
+@pytest.mark.parametrize("operation", ["RequestCertificate", "ChangeResourceRecordSets", "CreateListener"])
+def test_a_kill_and_then_a_deletion_leak_nothing(world, operation, lag):
+    def kill(call):
+        if call.operation == operation:
+            world.sandbox.after_call.clear()
+            world.cluster.remove("Ingress", "web")
+            raise Crash
+
+    world.lag = lag
+    world.sandbox.after_call.append(kill)
+    world.deploy(asking(), seconds=120)
+    assert not world.cluster.stored("Ingress", "web")
+    assert world.leftovers() == []
+
+
+def test_a_cluster_that_uses_none_of_the_features_calls_none_of_their_services():
+    world = Simulation()
+    world.add_backend("red")
+    world.deploy(ingress(paths={"/": "red"}), nlb("queue"))
+    world.restart()
+    world.run(30)
+    assert {call.service for call in world.sandbox.calls} == {"elbv2", "ec2"}
+    assert not [call for call in world.sandbox.calls if "VpcEndpoint" in call.operation]
