@@ -59,6 +59,23 @@ def chart_crds() -> dict[Path, str]:
     return {CHART / "crds" / "crds.yaml": _HEADER + _crds()}
 
 
+def spec_schemas() -> dict[Path, str]:
+    """For `lbc plan`, which checks files where no CRD is installed. All versions of a kind get the stored one's."""
+    schemas = {}
+    for crd in yaml.safe_load_all(_crds()):
+        (version,) = (one for one in crd["spec"]["versions"] if one["storage"])
+        schemas[crd["spec"]["names"]["kind"]] = _bare(version["schema"]["openAPIV3Schema"]["properties"]["spec"])
+    text = yaml.safe_dump(schemas, default_flow_style=True, sort_keys=False, width=112)
+    return {CONFIG.parent / "pkg" / "k8s" / "schemas" / "crds.yaml": _HEADER + text}
+
+
+def _bare(schema: dict[str, Any]) -> dict[str, Any]:
+    bare = {key: value for key, value in schema.items() if key not in ("description", "x-kubernetes-validations")}
+    if "properties" in bare:
+        bare["properties"] = {name: _bare(field) for name, field in bare["properties"].items()}
+    return bare | {key: _bare(bare[key]) for key in ("items", "additionalProperties") if key in bare}
+
+
 def kustomize_base(helm: Path | str) -> dict[Path, str]:
     command = [str(helm), "template", _NAME, str(CHART), "--namespace=kube-system", "--values=-"]
     rendered = subprocess.run(command, input=json.dumps(_BASE_VALUES), stdout=subprocess.PIPE, text=True, check=True)
@@ -101,7 +118,7 @@ def _write(files: dict[Path, str]) -> None:
 def main() -> None:
     helm = binaries.helm(CONFIG.parent / ".tools")
     # The schema comes first: Helm checks the values against it.
-    _write(values_schema() | iam_policies() | chart_crds())
+    _write(values_schema() | iam_policies() | chart_crds() | spec_schemas())
     _write(kustomize_base(helm))
 
 

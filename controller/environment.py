@@ -25,6 +25,7 @@ class Pass:
     build: Build | None
     changes: list[Change]
     problems: list[Problem]
+    concluded: bool  # false if it was put off, or ended in an error
 
 
 # After a binding's pass: in a dry run the targets that it would gain and lose, and its problems.

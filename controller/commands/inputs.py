@@ -4,6 +4,7 @@ import contextlib
 import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,10 +13,12 @@ from controller.flag_parsing import BadFlag, Callback, settings_from, with_flags
 from controller.flags import RUN_FLAGS, SETTINGS_FLAGS
 
 if TYPE_CHECKING:
+    from controller.planning.manifests import Manifests
     from controller.planning.run import Results
 
 _CONNECTION = ("kubeconfig", "aws-region", "aws-api-endpoints", "aws-rate-scale", "leader-election-namespace")
 PATHS = click.Path(allow_dash=True, exists=True)
+FILE = click.Path(exists=True, dir_okay=False)
 
 
 def _all(*decorators: Callable[[Callback], Callback]) -> Callable[[Callback], Callback]:
@@ -37,6 +40,8 @@ source_options = _all(
     click.option(
         "-f", "--filename", "files", type=PATHS, multiple=True, help="A file, a folder, or - for standard input."
     ),
+    click.option("--values", type=FILE, multiple=True, help="A values file, for a folder that is a Helm chart."),
+    click.option("--release-name", default="", help="For the same. By default the chart's name."),
     click.option("--live", is_flag=True, help="Read the real cluster and AWS. Nothing is written."),
     namespace_option,
 )
@@ -78,6 +83,39 @@ def _progress() -> Iterator[Callable[[str], None]]:
         yield lambda text: status.update(Text(text))
 
 
+def _old_values(values: dict[str, Any]) -> Iterator[str]:
+    """A values file inside a folder of -f has its earlier version at the same place under --from."""
+    for name in values["values"]:
+        path = Path(name).resolve()
+        pairs = zip(values["files"], values["old_files"], strict=False)
+        twins = [
+            Path(old, path.relative_to(Path(new).resolve()))
+            for new, old in pairs
+            if path.is_relative_to(Path(new).resolve())
+        ]
+        if not twins:
+            raise BadFlag(f"{name} is outside the folders of -f, so give its earlier version with --from-values.")
+        yield from (str(twin) for twin in twins[:1] if twin.exists())
+
+
+def _read(values: dict[str, Any]) -> tuple["Manifests", "Manifests | None"]:
+    """The manifests of -f and of --from."""
+    from controller.planning.manifests import read_manifests
+    from controller.planning.sources import ChartOptions
+
+    namespace, release = values["namespace"], values["release_name"]
+    new = read_manifests(values["files"], namespace, ChartOptions(values["values"], release))
+    old = None
+    if values.get("old_files"):
+        charts = ChartOptions(values["from_values"] or list(_old_values(values)), release)
+        old = read_manifests(values["old_files"], namespace, charts, may_be_empty=True)
+    if (values["values"] or release) and not new.has_chart:
+        raise BadFlag("--values and --release-name are for a chart, and -f names none.")
+    if values.get("from_values") and not (old and old.has_chart):
+        raise BadFlag("--from-values is for a chart, and --from names none.")
+    return new, old
+
+
 def get_results(context: click.Context) -> "Results":
     values: dict[str, Any] = context.params
     files, old_files = values["files"], values.get("old_files")
@@ -89,9 +127,7 @@ def get_results(context: click.Context) -> "Results":
         raise BadFlag("standard input can be read only once.")
     gc.set_threshold(100_000)  # nearly all that a plan makes lives to its end
     with _progress() as progress, reaching_out():
-        from controller.planning.manifests import read_manifests
-
-        manifests = read_manifests(files, values["namespace"])
+        manifests, old_manifests = _read(values)
         if values["live"]:
             from controller.planning.live import plan_live
 
@@ -101,10 +137,7 @@ def get_results(context: click.Context) -> "Results":
         except ModuleNotFoundError as error:
             if not (error.name or "").startswith("moto"):
                 raise
-            raise BadFlag(
-                "planning without --live needs moto. Install lbc with its extra: pip install 'lbc[plan]'"
-            ) from None
+            remedy = "From a checkout: pipx install '.[plan]', or uv tool install '.[plan]'"
+            raise BadFlag(f"planning without --live needs moto, which is in the extra `plan`. {remedy}.") from None
         settings = settings_from(values | {"cluster_name": values["cluster_name"] or "demo"})
-        return plan_in_sandbox(
-            settings, manifests, read_manifests(old_files, values["namespace"]) if old_files else None, progress
-        )
+        return plan_in_sandbox(settings, manifests, old_manifests, progress)

@@ -5,24 +5,36 @@ from typing import Any
 
 import click
 
-from controller.commands.inputs import PATHS, cluster_options, echo_lines, get_results, output_option, source_options
+from controller.commands.inputs import (
+    FILE,
+    PATHS,
+    cluster_options,
+    echo_lines,
+    get_results,
+    output_option,
+    source_options,
+)
 from controller.flag_parsing import FlagCommand
 
-_CHANGES, _DESTRUCTIVE = 3, 4
+_CHANGES = 3
+_DESTRUCTIVE = 4
+_EXPOSURE = 5
 
 
 @click.command("plan", cls=FlagCommand)
 @source_options
 @click.option("--from", "old_files", type=PATHS, multiple=True, help="The manifests that are deployed now.")
+@click.option("--from-values", type=FILE, multiple=True, help="The values files that are deployed now.")
 @output_option("json", "markdown")
 @click.option(
     "--fail-on",
-    type=click.Choice(["changes", "destructive"]),
-    help="Exit with 3 for changes, and 4 if one can drop traffic.",
+    type=click.Choice(["changes", "destructive", "exposure"]),
+    multiple=True,
+    help="Exit with 3 for changes, 4 if a request would no longer be served, and 5 if a backend would be exposed.",
 )
 @cluster_options
 @click.pass_context
-def command(click_context: click.Context, /, output: str, fail_on: str | None, **_: Any) -> None:
+def command(click_context: click.Context, /, output: str, fail_on: tuple[str, ...], **_: Any) -> None:
     """Show what manifests would make or change in AWS. Without --live, it needs no cluster and no account.
 
     The controller's flags that shape what is built, such as --default-target-type, are taken too.
@@ -30,8 +42,8 @@ def command(click_context: click.Context, /, output: str, fail_on: str | None, *
     \b
     Examples:
       lbc plan -f config/samples/
-      helm template shop ./chart | lbc plan -f -
-      lbc plan --from main/ -f branch/ -o markdown --fail-on destructive
+      lbc plan -f chart/ --values chart/prod.yaml
+      lbc plan --from main/ -f branch/ -o markdown --fail-on destructive --fail-on exposure
       lbc plan --live
     """
     results = get_results(click_context)
@@ -39,7 +51,7 @@ def command(click_context: click.Context, /, output: str, fail_on: str | None, *
     from controller.planning.markdown import markdown_lines
     from controller.planning.text import text_lines
 
-    document = plan_document(results)
+    document = plan_document(results, gated=bool(fail_on))
     echo_lines(
         [json.dumps(document, indent=2)]
         if output == "json"
@@ -47,7 +59,9 @@ def command(click_context: click.Context, /, output: str, fail_on: str | None, *
     )
     if any(problem["severity"] == "error" for problem in document["problems"]):
         click_context.exit(1)
-    if fail_on and document["summary"]["destructive"]:
+    if {"changes", "destructive"} & set(fail_on) and document["summary"]["destructive"]:
         click_context.exit(_DESTRUCTIVE)
-    if fail_on == "changes" and document["changes"]:
+    if "exposure" in fail_on and document["summary"]["exposure"]:
+        click_context.exit(_EXPOSURE)
+    if "changes" in fail_on and (document["changes"] or document["requests"]):
         click_context.exit(_CHANGES)

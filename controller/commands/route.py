@@ -1,56 +1,50 @@
 """`lbc route`."""
 
-import ipaddress
 import json
 from collections.abc import Iterator
-from typing import Any
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from controller.commands.inputs import cluster_options, echo_lines, get_results, output_option, source_options
+from controller.commands.inputs import (
+    FILE,
+    cluster_options,
+    echo_lines,
+    get_results,
+    output_option,
+    reaching_out,
+    source_options,
+)
 from controller.flag_parsing import BadFlag, FlagCommand
 from controller.planning.text import Node, printable, problem_lines, styled
 from pkg.k8s.meta import Json
-from pkg.model.evaluation import Request
 
-_PORTS = {"http": 80, "https": 443, "tcp": None, "udp": None}
+if TYPE_CHECKING:
+    from controller.planning.routing import Router
 
-
-def _request(url: str, method: str, headers: tuple[str, ...], source: str | None) -> tuple[str, int, Request]:
-    try:
-        parts = urlsplit(url if "://" in url else f"http://{url}")
-        port, source = parts.port or _PORTS.get(parts.scheme), source and str(ipaddress.ip_address(source))
-    except ValueError as error:
-        raise BadFlag(f"{error}.") from None
-    if parts.scheme not in _PORTS or not parts.hostname or not port:
-        raise BadFlag(f"{url} is no URL such as https://shop.example.com/cart or tcp://cache:11211.")
-    if wrong := next((header for header in headers if ":" not in header), None):
-        raise BadFlag(f"the header {wrong!r} is not of the form 'Name: value'.")
-    pairs = tuple((name.strip(), value.strip()) for name, _, value in (header.partition(":") for header in headers))
-    host = next((value.partition(":")[0] for name, value in pairs if name.lower() == "host"), parts.hostname)
-    return parts.scheme, port, Request(host, parts.path or "/", parts.query, method.upper(), pairs, source)
+_FOR_ONE_REQUEST = "url", "headers", "source_ip", "via", "expect"
 
 
 def _lines(answer: Json) -> Iterator[str]:
+    from controller.planning.routing import outcome_of
+
     rule, steps = answer["rule"], [f"listener {answer['listener']} of {answer['loadBalancer']}"]
     steps += ["the security group does not admit this source"] * (answer["admitted"] is False)
     steps.append(f"rule {rule['priority']}: {rule['conditions']}" if rule else "no rule matches: the default action")
     steps += [f"written by {answer['owner']}"] if answer["owner"] else []
     steps += [f"rewritten to {answer['rewritten']}"] if answer["rewritten"] else []
-    outcome = f"redirect {answer['status']} to {answer['location']}" if answer["location"] else answer["action"]
     targets = [
         Node(printable(f"{found['name']}: {', '.join(found['targets']) or 'no targets'}"))
         for found in answer["backends"]
     ]
     return Node(
         styled(answer["stack"], bold=True),
-        [*(Node(printable(step)) for step in steps), Node(f"→ {styled(outcome, 'cyan')}", targets)],
+        [*(Node(printable(step)) for step in steps), Node(f"→ {styled(outcome_of(answer), 'cyan')}", targets)],
     ).lines()
 
 
 @click.command("route", cls=FlagCommand)
-@click.argument("url")
+@click.argument("url", required=False)
 @source_options
 @click.option("-X", "--method", default="GET", show_default=True)
 @click.option("-H", "--header", "headers", multiple=True, help="As 'Name: value'.")
@@ -60,10 +54,11 @@ def _lines(answer: Json) -> Iterator[str]:
     "--expect",
     help="Exit with 1 unless it ends at this [namespace/]service[:port], status, redirect URL, or `refused`.",
 )
-@output_option("json")
+@click.option("--tests", type=FILE, help="In place of URL: a YAML list of requests and expected answers.")
+@output_option("json", "junit")
 @cluster_options
 @click.pass_context
-def command(click_context: click.Context, /, url: str, via: str | None, expect: str | None, **values: Any) -> None:
+def command(click_context: click.Context, /, **values: Any) -> None:
     """Show where a request would go. No request is sent.
 
     \b
@@ -71,32 +66,72 @@ def command(click_context: click.Context, /, url: str, via: str | None, expect: 
       lbc route http://shop.example.com/api/cart -f config/samples/
       lbc route https://shop.example.com/ -H 'X-Canary: 1' -f deploy/ --expect shop/next
       lbc route https://shop.example.com/admin --source-ip 192.0.2.1 --live
+      lbc route --tests routes.yaml -f deploy/ -o junit
     """
-    scheme, port, request = _request(url, values["method"], values["headers"], values["source_ip"])
-    results = get_results(click_context)
-    from controller.commands.inputs import reaching_out
-    from controller.planning.document import VERSION, problem_entry
-    from controller.planning.routing import answers, is_expected
+    if values["tests"] and (any(values[name] for name in _FOR_ONE_REQUEST) or values["method"] != "GET"):
+        raise BadFlag("with --tests, each request is described in the file. Give no URL, and no flag about one.")
+    if not values["tests"] and (not values["url"] or values["output"] == "junit"):
+        raise BadFlag("give a URL, or --tests FILE. Only the latter has -o junit.")
+    is_ok = _run_tests(click_context) if values["tests"] else _follow_one(click_context)
+    click_context.exit(0 if is_ok else 1)
 
+
+def _router(click_context: click.Context) -> tuple["Router", list[Json]]:
+    """With the errors in the files. Somebody else's broken object in the cluster has no bearing on what is deployed."""
+    results = get_results(click_context)
+    from controller.planning.document import problem_entry
+    from controller.planning.routing import Router
+
+    errors = [one for one in results.findings if one.problem.blocking and (one.file or not one.problem.object.kind)]
     with reaching_out():
-        found = answers(results, scheme, port, request, via, as_deployed=not values["files"])
-    # Somebody else's broken object in the cluster has no bearing on what is deployed.
-    errors = [problem_entry(one) for one in results.findings if one.problem.blocking and one.file]
-    met = (
-        all(is_expected(answer, expect) for answer in found) and (bool(found) or expect == "refused")
-        if expect
-        else bool(found)
-    )
+        return Router(results, as_deployed=not click_context.params["files"]), list(map(problem_entry, errors))
+
+
+def _follow_one(click_context: click.Context) -> bool:
+    from controller.planning.document import VERSION
+    from controller.planning.routing import is_met, parse_request
+
+    values, expect = click_context.params, click_context.params["expect"]
+    if wrong := next((header for header in values["headers"] if ":" not in header), None):
+        raise BadFlag(f"the header {wrong!r} is not of the form 'Name: value'.")
+    headers = [(name.strip(), value.strip()) for name, _, value in (one.partition(":") for one in values["headers"])]
+    try:
+        request = parse_request(values["url"], values["method"], headers, values["source_ip"])
+    except ValueError as error:
+        raise BadFlag(f"{error}.") from None
+    router, errors = _router(click_context)
+    answers = router.answers(request, values["via"])
+    met = is_met(answers, expect) if expect else bool(answers)
+    is_ok = met and not errors
     if values["output"] == "json":
-        echo_lines(
-            [json.dumps({"version": VERSION, "answers": found, "problems": errors, "ok": met and not errors}, indent=2)]
-        )
+        echo_lines([json.dumps({"version": VERSION, "answers": answers, "problems": errors, "ok": is_ok}, indent=2)])
+        return is_ok
+    lines = [line for answer in answers for line in _lines(answer)]
+    lines = lines or [f"No load balancer takes {request.scheme} on port {request.port}."]
+    lines += problem_lines(errors)
+    if expect:
+        lines.append(styled(f"{'As expected' if met else 'Expected'}: {expect}", "green" if met else "red"))
+    echo_lines(lines)
+    return is_ok
+
+
+def _run_tests(click_context: click.Context) -> bool:
+    from controller.planning.document import VERSION
+    from controller.planning.route_tests import junit_report, read_tests, result_lines, run_test
+    from pkg.k8s.documents import Unreadable
+
+    file, output = click_context.params["tests"], click_context.params["output"]
+    try:
+        tests = read_tests(file)
+    except Unreadable as error:
+        raise BadFlag(printable(f"{file}:{error.line}: {error.wrong}. {error.remedy}.")) from None
+    router, errors = _router(click_context)
+    results = [run_test(test, router) for test in tests]
+    is_ok = all(result["ok"] for result in results) and not errors
+    if output == "json":
+        echo_lines([json.dumps({"version": VERSION, "tests": results, "problems": errors, "ok": is_ok}, indent=2)])
+    elif output == "junit":
+        echo_lines([junit_report(file, results, errors)])
     else:
-        lines = [line for answer in found for line in _lines(answer)] or [
-            f"No load balancer takes {scheme} on port {port}."
-        ]
-        verdict = (
-            [styled(f"{'As expected' if met else 'Expected'}: {expect}", "green" if met else "red")] if expect else []
-        )
-        echo_lines([*lines, *problem_lines(errors), *verdict])
-    click_context.exit(0 if met and not errors else 1)
+        echo_lines([*problem_lines(errors), *result_lines(results)])
+    return is_ok

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from controller.diagnosis.steps import Step, broken, ok, warning
 from controller.pipeline import Pipeline
-from controller.planning.document import stack_label
+from controller.planning.naming import stack_label
 from controller.planning.run import Run
 from pkg.aws import lookups
 from pkg.k8s.core import NODE

@@ -1,16 +1,23 @@
 """What `kubectl apply` would make of a manifest: the API server's defaults, on top of what is already stored."""
 
 import base64
+import contextlib
+import json
 import zlib
+from collections.abc import Callable
+from typing import Any
 
 from controller.planning.manifests import Manifest
-from pkg.annotations import nlb
+from pkg.annotations import alb, nlb, own
 from pkg.k8s.core import SECRET, SERVICE
+from pkg.k8s.memory import merged
 from pkg.k8s.meta import STATUS_ANNOTATION, Json
 from pkg.model.settings import Settings
 
 _FROM_MANIFEST = ("name", "namespace", "labels", "annotations", "uid", "creationTimestamp")
-_FROM_STORED = ("uid", "creationTimestamp", "finalizers")
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_OUR_ANNOTATIONS = STATUS_ANNOTATION, own.MEMBER_OF.key()
+_FROM_STORED = ("uid", "creationTimestamp", "finalizers", "deletionTimestamp")
 
 
 def applied(manifest: Manifest, stored: Json | None, settings: Settings) -> Json:
@@ -18,7 +25,7 @@ def applied(manifest: Manifest, stored: Json | None, settings: Settings) -> Json
     metadata = {key: given[key] for key in _FROM_MANIFEST if given.get(key)}
     metadata |= {key: old["metadata"][key] for key in _FROM_STORED if key in old.get("metadata", {})}
     stored_annotations = old.get("metadata", {}).get("annotations", {})
-    ours = {key: value for key, value in stored_annotations.items() if ".aws.addon." in key or key == STATUS_ANNOTATION}
+    ours = {key: value for key, value in stored_annotations.items() if ".aws.addon." in key or key in _OUR_ANNOTATIONS}
     body = manifest.body | {
         "metadata": metadata | {"annotations": ours | metadata.get("annotations", {})},
         "status": old.get("status", {}),
@@ -82,3 +89,51 @@ def without_addresses(body: Json) -> Json | None:
         {key: value for key, value in subnet.items() if key in ("identifier", "eipAllocation")} for subnet in subnets
     ]
     return body | {"spec": body["spec"] | {"loadBalancerSubnets": bare}} if bare != subnets else None
+
+
+def with_eips_for(count: int, body: Json) -> Json | None:
+    """With that many Elastic IPs, if it has some and leaves its subnets to discovery. Else None."""
+
+    def fitted(given: list[Any], stand_in: Callable[[str], Any]) -> list[Any]:
+        return [*given, *(stand_in(f"eipalloc-{number:017}") for number in range(count))][:count]
+
+    annotations = body["metadata"].get("annotations", {})
+    for eips, subnets in ((nlb.EIPS, nlb.SUBNETS), (alb.FRONTEND_EIPS, alb.FRONTEND_SUBNETS)):
+        given = annotations.get(eips.key(), "").split(",")
+        if all(given) and len(given) != count and subnets.key() not in annotations:
+            text = ",".join(fitted(given, str))
+            return body | {"metadata": body["metadata"] | {"annotations": annotations | {eips.key(): text}}}
+    listed = body.get("spec", {}).get("loadBalancerSubnets", []) if body["kind"] == "LoadBalancerConfiguration" else []
+    if listed and len(listed) != count and all(entry.keys() == {"eipAllocation"} for entry in listed):
+        entries = fitted(listed, lambda name: {"eipAllocation": name})
+        return body | {"spec": body["spec"] | {"loadBalancerSubnets": entries}}
+    return None
+
+
+def merged_as_applied(stored: Json, given: Json) -> Json:
+    """What was applied before and is not given now goes. What others have set stays."""
+    metadata = stored["metadata"]
+    if text := metadata.get("annotations", {}).get(_LAST_APPLIED):
+        with contextlib.suppress(ValueError):
+            return dict(_three_way(stored, json.loads(text), given))
+    earlier: Json = {}
+    for entry in metadata.get("managedFields", ()):
+        if not entry.get("subresource") and (entry.get("operation") == "Apply" or entry.get("manager") == "helm"):
+            earlier = merged(earlier, _managed(entry.get("fieldsV1", {})))
+    return dict(_three_way(stored, earlier, given))
+
+
+def _managed(fields: Json) -> Json:
+    return {name.removeprefix("f:"): _managed(inner) for name, inner in fields.items() if name.startswith("f:")}
+
+
+def _three_way(stored: Any, earlier: Any, given: Any) -> Any:
+    """A list is replaced whole."""
+    if not (isinstance(stored, dict) and isinstance(given, dict)):
+        return given
+    earlier = earlier if isinstance(earlier, dict) else {}
+    result = {key: value for key, value in stored.items() if key not in earlier}
+    for key in earlier.keys() & stored.keys() - given.keys():
+        if earlier[key] and isinstance(stored[key], dict) and (rest := _three_way(stored[key], earlier[key], {})):
+            result[key] = rest
+    return result | {key: _three_way(stored.get(key), earlier.get(key), value) for key, value in given.items()}

@@ -6,21 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from controller.planning.manifests import Finding
-from controller.planning.naming import Namer
+from controller.planning.models import PodGuess
+from controller.planning.naming import Namer, stack_label
+from controller.planning.requests import request_rows
 from controller.planning.run import Results
-from pkg.deploy.change import Change, FieldChange, Verb
+from pkg.deploy.change import Change, EndStateRisk, FieldChange, Verb
 from pkg.k8s.meta import Json
-from pkg.model.accelerator import ACCELERATOR_PREFIX, AcceleratorListener
+from pkg.model.accelerator import AcceleratorListener
 from pkg.model.routing import Actions, targets_of
-from pkg.model.stack import Listener, Stack, StackId, TargetGroup, reference
+from pkg.model.stack import EndpointService, Listener, Stack, StackId, TargetGroup, reference
 
 VERSION = 1
 ACTIONS = ("create", "update", "replace", "delete")
-
-
-def stack_label(stack_id: StackId) -> str:
-    kind = "GlobalAccelerator" if stack_id.prefix == ACCELERATOR_PREFIX else stack_id.prefix.partition(".")[0].title()
-    return f"{kind} {stack_id.name}" if "/" in stack_id.name else f"{kind} group {stack_id.name}"
 
 
 def namer_for(results: Results, stack_id: StackId) -> Namer:
@@ -32,25 +29,38 @@ def namer_for(results: Results, stack_id: StackId) -> Namer:
     )
 
 
-def plan_document(results: Results) -> Json:
+def plan_document(results: Results, *, gated: bool = False) -> Json:
+    """Under a gate, what cannot be seen into is an error."""
+    pods = PodGuess(*results.backends) if results.backends else None
+    requests = request_rows(results, pods) if pods else []
+    with_outage = {row["stack"] for row in requests if row["destructive"]}
     changes: list[Json] = []
     stacks = []
     for stack_id, result in sorted(results.stacks.items()):
         namer = namer_for(results, stack_id)
-        changes += ({"stack": stack_label(stack_id)} | entry for entry in _changes(result.changes, namer))
+        for entry in _changes(result.changes, namer):
+            if isinstance(entry["risk"], EndStateRisk) and stack_label(stack_id) not in with_outage:
+                entry["risk"] = None
+            changes.append({"stack": stack_label(stack_id)} | entry)
         if result.build and result.build.stack and not result.build.stack.empty:
             stacks.append(_stack(result.build.stack, namer, results))
     changes += _target_changes(results)
     if results.mode == "create":  # a resource that takes several calls to make is still one change
         changes = [change for change in changes if change["action"] == "create"]
     counts = Counter(change["action"] for change in changes)
+    unmodelled = sum(bool(change["risk"]) and not isinstance(change["risk"], EndStateRisk) for change in changes)
+    verdicts = {
+        "destructive": sum(bool(row["destructive"]) for row in requests) + unmodelled,
+        "exposure": sum(bool(row["exposure"]) for row in requests),
+    }
+    unseen = [problem_entry(one) | {"severity": "error" if gated else "warning"} for one in results.unseen]
     return {
         "version": VERSION,
         "mode": results.mode,
-        "summary": {action: counts[action] for action in ACTIONS}
-        | {"destructive": sum(bool(c["risk"]) for c in changes)},
-        "problems": [problem_entry(finding) for finding in results.findings],
-        "assumptions": results.assumptions,
+        "summary": {action: counts[action] for action in ACTIONS} | verdicts,
+        "problems": [*unseen, *map(problem_entry, results.findings)],
+        "assumptions": sorted([*results.assumptions, *(pods.assumptions if pods else ())]),
+        "requests": requests,
         "changes": changes,
         "stacks": stacks,
         "nodeRules": [_named(rule, results) for rule in results.pipeline.node_rules.needed()],
@@ -154,6 +164,14 @@ def _accelerated(listener: AcceleratorListener, namer: Namer) -> Json:
     return {"protocol": listener.protocol, "ports": namer.value(listener.ports), "endpointGroups": groups}
 
 
+def _published(service: EndpointService) -> Json:
+    return {
+        "principals": list(service.principals),
+        "acceptanceRequired": service.acceptance_required,
+        "privateDnsName": service.private_dns_name or None,
+    }
+
+
 def _stack(stack: Stack, namer: Namer, results: Results) -> Json:
     def routed(actions: Actions) -> Json:
         backends = [{"name": namer.backend(target.group), "weight": target.weight} for target in targets_of(actions)]
@@ -196,6 +214,7 @@ def _stack(stack: Stack, namer: Namer, results: Results) -> Json:
         {"name": found.name, "type": found.type, "scheme": found.scheme, "ipAddressType": found.ip_address_type}
         | {"subnets": namer.value(found.subnets), "securityGroups": namer.value(found.security_groups)}
         | {"listeners": [listener(one) for one in found.listeners]}
+        | {"endpointServices": [_published(one) for one in found.endpoint_services or ()]}
         for found in stack.load_balancers
     ]
     return {

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from controller.planning.applying import applied, without_addresses
+from controller.planning.applying import applied, with_eips_for, without_addresses
 from controller.planning.manifests import Manifests
-from pkg.annotations import alb
+from pkg.annotations import alb, own
 from pkg.gateway.flavours import ALB, NLB
 from pkg.ingress.membership import CONTROLLER
 from pkg.k8s.bindings import BINDING
@@ -29,6 +29,12 @@ from pkg.sandbox.account import Sandbox
 from pkg.sandbox.pki import tls_data
 
 _MOST_REPLICAS = 100
+_ZONES = 3  # that the sandbox's subnets are in
+# With these, the controller would wait for something that files cannot show.
+_LEFT_OUT = {
+    own.PAUSED.key(): "is paused. This plan is of what happens once it no longer is",
+    own.ADOPT.key(): "adopts a load balancer, which is shown here as a new one",
+}
 Item = tuple[Kind[Any], Json]
 
 
@@ -38,6 +44,8 @@ class ImaginedCluster(MemoryApi):
         self._caches, self._sandbox, self._settings, self._assumptions = caches, sandbox, settings, assumptions
         self._loaded: set[tuple[Kind[Any], str]] = set()
         self._addresses: dict[tuple[str, bool], str] = {}
+        self._classes_named: dict[Ref, str] = {}  # by an Ingress or Gateway of an earlier load
+        self.secrets_read: set[str] = set()
         for node in sandbox.nodes:
             metadata = {"name": node.name, "labels": {"topology.kubernetes.io/zone": node.zone}}
             ready = {"conditions": [{"type": "Ready", "status": "True"}]}
@@ -47,6 +55,8 @@ class ImaginedCluster(MemoryApi):
 
     def get(self, kind: Kind[Any], name: ObjectName) -> Any:
         """Secrets are seldom kept with the manifests."""
+        if kind is SECRET:
+            self.secrets_read.add(str(name))
         if kind is SECRET and not self.body(kind, str(name)):
             self._assume(f"The Secret {name} exists, and holds what it is named for.")
             label, _, value = self._settings.required_secrets_label.partition("=")
@@ -77,8 +87,14 @@ class ImaginedCluster(MemoryApi):
             generated = kind is BINDING and kind.decode(msgspec.json.encode(body)).stack  # from `kubectl get`
             if bare := without_addresses(body):
                 self._assume(f"The addresses that {ref} asks for are in its subnets. They are left out here.")
+            if fitted := with_eips_for(_ZONES, bare or body):
+                self._assume(f"{ref} has as many subnets as Elastic IPs. Here it gets {_ZONES} of each.")
+            body = fitted or bare or body
+            for annotation, assumption in _LEFT_OUT.items():
+                if body["metadata"]["annotations"].pop(annotation, "false") != "false":
+                    self._assume(f"{ref} {assumption}.")
             if kind is not POD and kind not in WORKLOADS and not generated:
-                yield kind, bare or body
+                yield kind, body
 
     def _classes(self, manifests: Manifests) -> Iterator[Item]:
         for ingress in self._caches[INGRESS].all():
@@ -86,19 +102,28 @@ class ImaginedCluster(MemoryApi):
             meant = "alb" in (name or "") or any(
                 key.startswith(alb.FAMILY.prefix) for key in ingress.metadata.annotations
             )
-            if name and meant and Ref(INGRESS_CLASS.name, name) not in manifests.objects:
+            if name and meant and self._may_assume(ingress.ref, INGRESS_CLASS, name, manifests):
                 self._assume(f"The IngressClass {name} is this controller's, and has no parameters.")
                 if not self.body(INGRESS_CLASS, name):
                     yield INGRESS_CLASS, {"metadata": {"name": name}, "spec": {"controller": CONTROLLER}}
         for gateway in self._caches[GATEWAY].all() if GATEWAY in self._caches else ():
             name = gateway.spec.gateway_class_name
-            if (
-                any(hint in name for hint in ("alb", "nlb", "aws"))
-                and Ref(GATEWAY_CLASS.name, name) not in manifests.objects
-            ):
+            meant = any(hint in name for hint in ("alb", "nlb", "aws"))
+            if meant and self._may_assume(gateway.ref, GATEWAY_CLASS, name, manifests):
                 flavour = ALB if any(found.protocol in ALB.protocols for found in gateway.spec.listeners) else NLB
                 self._assume(f"The GatewayClass {name} has the controller {flavour.controller}, and no parameters.")
                 yield GATEWAY_CLASS, {"metadata": {"name": name}, "spec": {"controllerName": flavour.controller}}
+
+    def _may_assume(self, user: Ref, kind: Kind[Any], name: str, manifests: Manifests) -> bool:
+        if Ref(kind.name, name) in manifests.objects:
+            return False
+        if self._classes_named.setdefault(user, name) == name or self.body(kind, name):
+            return True
+        # To take a new name for ours as well would pass a typo, or a move to another controller.
+        self._assume(f"The {kind.name} {name}, which {user} changes to, is another controller's.")
+        owner = {"controller" if kind is INGRESS_CLASS else "controllerName": "example.com/another"}
+        self.put(kind, {"metadata": {"name": name}, "spec": owner})
+        return False
 
     def _namespaces(self, manifests: Manifests) -> Iterator[Item]:
         for name in sorted({found.body["metadata"]["namespace"] for found in manifests.objects.values()} - {""}):

@@ -3,8 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import click
 import msgspec
@@ -15,15 +14,18 @@ from controller.environment import Environment
 from controller.flag_parsing import BadFlag
 from controller.options import Options, options_of
 from controller.planning.admitting import admit
-from controller.planning.applying import applied
+from controller.planning.backends import Backends, after_applying, declared_pods, running_pods
 from controller.planning.manifests import Manifests
+from controller.planning.opaque import changed_from_cluster
+from controller.planning.overlay import Overlay
 from controller.planning.run import Results, Run
+from controller.planning.unused import Uses
 from controller.watching import watched_kinds
 from pkg.aws.client import Aws
 from pkg.aws.limiter import Limiter
 from pkg.aws.placement import find_vpc
 from pkg.aws.sessions import Connection, configured_region
-from pkg.k8s.api import ApiError
+from pkg.k8s.api import Api, ApiError
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.client import Client
 from pkg.k8s.core import NODE
@@ -118,19 +120,21 @@ def connect_aws(cluster: Cluster) -> Environment:
     return Environment(settings, cluster.caches, cluster.client, aws, clock, options.tuning, dry_run=True)
 
 
-def _overlay(cluster: Cluster, manifests: Manifests) -> None:
-    for ref, manifest in manifests.objects.items():
-        if manifest.kind in cluster.caches and manifest.kind is not POD:
-            cache = cluster.caches[manifest.kind]
-            stored = msgspec.json.decode(msgspec.json.encode(found)) if (found := cache.get(ref.key)) else None
-            cache.observe(
-                manifest.kind.decode(msgspec.json.encode(applied(manifest, stored, cluster.options.settings)))
-            )
-
-
 def plan_live(context: click.Context, manifests: Manifests, progress: Callable[[str], None]) -> Results:
     cluster = connect_cluster(context)
-    manifests = admit(manifests, cluster.caches, cluster.options.settings, partial(_overlay, cluster))
-    planned = Run(connect_aws(cluster), progress)
-    planned.finish()
-    return planned.results("live", manifests, cluster.assumptions)
+    return plan_in_cluster(cluster, connect_aws(cluster), manifests, progress)
+
+
+def plan_in_cluster(
+    cluster: Cluster, environment: Environment, manifests: Manifests, progress: Callable[[str], None]
+) -> Results:
+    caches, overlay = cluster.caches, Overlay(cluster.client, cluster.caches, environment.settings)
+    running = running_pods(caches[POD].all())
+    before = Backends(caches, running, complete=True)
+    manifests = admit(manifests, caches, environment.settings, overlay.load)
+    run = Run(dataclasses.replace(environment, api=cast(Api, overlay)), progress)
+    run.finish()
+    results = run.results("live", Uses(run.pipeline, overlay.secrets_read).excuse(manifests), cluster.assumptions)
+    after = Backends(caches, after_applying(running, declared_pods(manifests)), complete=True)
+    unseen = list(changed_from_cluster(manifests, overlay.would_change))
+    return dataclasses.replace(results, unseen=unseen, backends=(before, after))

@@ -1,34 +1,31 @@
 """From files to the objects that the pipeline reads, with every problem and the place that it is in."""
 
 import re
-import sys
 import unicodedata
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from controller.planning.sources import ChartOptions, Source, sources_under
 from pkg.gateway.flavours import ALB, NLB
 from pkg.k8s import validation
 from pkg.k8s.accelerators import GLOBAL_ACCELERATOR
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.core import NAMESPACE, SECRET, SERVICE
-from pkg.k8s.documents import MOST_BYTES, Unreadable, line_of, read_documents
+from pkg.k8s.documents import Unreadable, line_of, read_documents
 from pkg.k8s.gateway import LISTENER_SET
 from pkg.k8s.ingress import INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS
 from pkg.k8s.memory import key_of
 from pkg.k8s.meta import Json, Kind, Ref
 from pkg.k8s.pods import POD
-from pkg.k8s.validation import Refusal
+from pkg.k8s.schema import Path, Refusal
 from pkg.k8s.workloads import WORKLOADS
 from pkg.model.problems import Problem
 
 _OURS: list[Kind[Any]] = [INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS, BINDING, SERVICE, NAMESPACE, SECRET, POD]
 _KINDS = {kind.name: kind for kind in (*_OURS, *WORKLOADS, *ALB.needs, *NLB.needs, LISTENER_SET, GLOBAL_ACCELERATOR)}
-_SUFFIXES = (".yaml", ".yml", ".json")
 _SERVED_TOO = {
     "gateway.networking.k8s.io": ("v1", "v1beta1"),
     "gateway.k8s.aws": ("v1", "v1beta1"),
@@ -57,11 +54,21 @@ class Manifest:
         return Ref(self.kind.name, key_of(self.body))
 
 
+@dataclass(frozen=True)
+class Other:
+    """An object of a kind that the controller does not read."""
+
+    body: Json
+    file: str
+
+
 @dataclass
 class Manifests:
     objects: dict[Ref, Manifest] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
-    others: int = 0  # objects of kinds that have no bearing
+    refused: dict[Ref, Manifest] = field(default_factory=dict)  # by the API server's rules; each has its findings
+    others: dict[Ref, Other] = field(default_factory=dict)
+    has_chart: bool = False
 
     def of(self, kind: Kind[Any]) -> list[Manifest]:
         return [found for found in self.objects.values() if found.kind is kind]
@@ -72,56 +79,53 @@ class Manifests:
         manifest = self.objects.get(Ref(kind, key)) or self.objects.get(problem.object)
         if manifest is None:
             return Finding(problem)
-        path: validation.Path = ["metadata", "annotations", text.removeprefix("annotation ")]
+        path: Path = ["metadata", "annotations", text.removeprefix("annotation ")]
         if not text.startswith("annotation "):
             path = _path(text)
         return Finding(problem, manifest.file, line_of(manifest.source, path))
 
 
-def _path(text: str) -> validation.Path:
+def _path(text: str) -> Path:
     return [int(part) if part.isdecimal() else part for part in re.findall(r"\w+", text)]
 
 
-def _field(path: validation.Path) -> str:
+def field_name(path: Path) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
 
 
-def read_manifests(names: Sequence[str], namespace: str) -> Manifests:
+def read_manifests(
+    names: Sequence[str], namespace: str, charts: ChartOptions | None = None, *, may_be_empty: bool = False
+) -> Manifests:
     reader = _Reader(namespace)
     for name in names:
-        files = [name]
-        if name != "-" and Path(name).is_dir():
-            found = (
-                path for path in sorted(Path(name).rglob("*")) if path.suffix.lower() in _SUFFIXES and path.is_file()
-            )
-            files = [
-                str(path) for path in found if not any(part.startswith(".") for part in path.relative_to(name).parts)
-            ]
-            if not files:
-                reader.complain(name, 0, "it has no .yaml, .yml or .json file", "Name another folder")
-        for file in files:
-            reader.read(file, named=file == name)
+        sources = sources_under(name, namespace, charts or ChartOptions())
+        if not sources and not may_be_empty:
+            reader.complain(name, 0, "it has no .yaml, .yml or .json file", "Name another folder")
+        for source in sources:
+            reader.read(source)
     return reader.result
 
 
 class _Reader:
     def __init__(self, namespace: str) -> None:
-        self._namespace, self.result = namespace, Manifests()
+        self._namespace = namespace
+        self._rendered: set[str] = set()
+        self.result = Manifests()
 
     def complain(self, file: str, line: int, wrong: str, remedy: str, blocking: bool = True) -> None:
         self.result.findings.append(Finding(Problem(Ref("", ""), "", wrong, remedy, blocking), file, line))
 
-    def read(self, name: str, named: bool) -> None:
-        label, count = "<stdin>" if name == "-" else name, 0
+    def read(self, source: Source) -> None:
+        label = source.label
+        count = 0
+        self.result.has_chart |= source.tool == "helm"
+        if source.tool:
+            self._rendered.add(label)
         try:
-            with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as file:
-                data = file.read(MOST_BYTES + 1)
-            for document in read_documents(data):
+            for document in read_documents(source.read()):
                 for body in _objects(document):
                     count += 1
-                    self._take(body, label, named)
-        except OSError as error:
-            self.complain(label, 0, f"it cannot be read ({error.strerror})", "Correct the name or its permissions")
+                    self._take(body, label, source.only_manifests)
         except Unreadable as error:
             self.complain(label, error.line, error.wrong, error.remedy)
         else:
@@ -142,7 +146,10 @@ class _Reader:
             self.complain(file, line_of(source, ["kind"]), f"there is no kind {kind_name!r}", f"Write {meant_kind}")
             return
         if kind is None or group not in (our_group, "extensions"):
-            self.result.others += 1
+            name, namespace = (value_at(source, "metadata", key) for key in ("name", "namespace"))
+            self.result.others[Ref(kind_name, f"{namespace or self._namespace}/{name}")] = Other(source, file)
+            return
+        if kind is SECRET and "sops" in source:  # encrypted, and so as unknown as one that is kept elsewhere
             return
         body = validation.without_nulls(source)
         refusals = [*validation.metadata_refusals(body)]
@@ -151,7 +158,7 @@ class _Reader:
                 Refusal(["apiVersion"], f"{version} is not served", f"Use {kind.api_version}, and its fields")
             )
         else:
-            refusals += validation.unknown_fields(body)
+            refusals += validation.field_refusals(body)
         refusals += [] if refusals else [*_type_refusals(kind, body)] or [*validation.spec_refusals(body)]
         metadata = body["metadata"] if isinstance(body.get("metadata"), dict) else {}
         place = {
@@ -161,19 +168,30 @@ class _Reader:
         manifest = Manifest(kind, body | {"metadata": metadata | place}, file, source)
         for path, wrong, remedy in refusals:
             self.result.findings.append(
-                Finding(Problem(manifest.ref, _field(path), wrong, remedy), file, line_of(source, path))
+                Finding(Problem(manifest.ref, field_name(path), wrong, remedy), file, line_of(source, path))
             )
-        if not refusals:
+        if refusals:
+            self.result.refused[manifest.ref] = manifest
+        else:
             self._add(manifest, line)
 
     def _add(self, manifest: Manifest, line: int) -> None:
         earlier = self.result.objects.get(manifest.ref)
         if earlier and earlier.body != manifest.body:
             wrong = f"it replaces the one in {earlier.file}:{line_of(earlier.source, [])}"
-            self.result.findings.append(
-                Finding(Problem(manifest.ref, "metadata.name", wrong, "Keep one", False), manifest.file, line)
-            )
+            # Two overlays are for two clusters, and a plan of their mixture would be of neither.
+            mixes = earlier.file != manifest.file and {earlier.file, manifest.file} <= self._rendered
+            remedy = "Plan each overlay or chart by itself" if mixes else "Keep one"
+            problem = Problem(manifest.ref, "metadata.name", wrong, remedy, blocking=mixes)
+            self.result.findings.append(Finding(problem, manifest.file, line))
         self.result.objects[manifest.ref] = manifest
+
+
+def value_at(body: Any, *path: str) -> Any:
+    """In an object that has not been checked. None if it is not there."""
+    for name in path:
+        body = body.get(name) if isinstance(body, dict) else None
+    return body
 
 
 def _misspelt(name: str, version: str) -> str | None:

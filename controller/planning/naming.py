@@ -5,8 +5,10 @@ from typing import Any
 import msgspec
 
 from controller.pipeline import Pipeline
+from controller.planning.models import name_in
 from pkg.k8s.bindings import BINDING
-from pkg.model.accelerator import AcceleratorEndpoint, PortOverride, PortRange
+from pkg.k8s.meta import split_key
+from pkg.model.accelerator import ACCELERATOR_PREFIX, AcceleratorEndpoint, PortOverride, PortRange
 from pkg.model.routing import Action, Cognito, FixedResponse, Forward, Jwt, Oidc, Redirect, Transform
 from pkg.model.stack import (
     BACKEND_GROUP,
@@ -14,11 +16,22 @@ from pkg.model.stack import (
     Permission,
     SecurityGroup,
     Stack,
+    StackId,
     SubnetMapping,
     Target,
     TargetGroup,
     reference,
 )
+from pkg.service.membership import group_of
+
+
+def stack_label(stack_id: StackId) -> str:
+    kind = "GlobalAccelerator" if stack_id.prefix == ACCELERATOR_PREFIX else stack_id.prefix.partition(".")[0].title()
+    if stack_id.outside_balancer:
+        return f"Ingresses on {stack_id.outside_balancer}"
+    if kind == "Service" and (group := group_of(stack_id)):
+        return f"Service group {split_key(stack_id.name)[0]}/{group}"
+    return f"{kind} {stack_id.name}" if "/" in stack_id.name else f"{kind} group {stack_id.name}"
 
 
 class Namer:
@@ -49,7 +62,7 @@ class Namer:
         bindings = [known.binding] if known and known.binding else self._pipeline.caches[BINDING].find("arn", group)
         for binding in bindings:
             return f"{binding.namespace}/{binding.spec.service_ref.name}:{binding.spec.service_ref.port}"
-        return known.name if known else group.partition(":targetgroup/")[2].partition("/")[0] or group
+        return known.name if known else name_in(group)
 
     def action(self, action: Action) -> str:
         if isinstance(action, Forward):

@@ -1,13 +1,17 @@
 """Running a pipeline to its end on this thread, and collecting what it did or would do."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from controller.environment import Environment, Pass
 from controller.pipeline import Pipeline
+from controller.planning.backends import Backends
 from controller.planning.manifests import Finding, Manifests
+from controller.planning.naming import stack_label
+from pkg.annotations import own
 from pkg.building.context import Build, Standing
+from pkg.building.pausing import asks_for_pause
 from pkg.deploy.change import Change
 from pkg.gateway.build import DRY_RUN
 from pkg.k8s.accelerators import GLOBAL_ACCELERATOR
@@ -19,8 +23,10 @@ from pkg.model.overlap import shadowed
 from pkg.model.problems import Problem
 from pkg.model.stack import Stack, StackId, Target
 from pkg.runtime.clock import SkippingClock
+from pkg.runtime.failures import unexpected_errors
 from pkg.runtime.fence import Fence
 
+SHADOWED = "Shadowed"
 _PATIENCE = 4.0  # work that is due later waits for the user, or for AWS
 
 
@@ -29,6 +35,7 @@ class StackResult:
     build: Build | None = None
     changes: list[Change] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    concluded: bool = False
 
 
 @dataclass
@@ -41,6 +48,8 @@ class Results:
     node_rules: list[str]
     assumptions: list[str]
     findings: list[Finding]
+    unseen: list[Finding] = field(default_factory=list)  # changes to what makes objects out of our sight
+    backends: tuple[Backends, Backends] | None = None  # before and after, if anything was there before
 
     def wanted(self) -> list[Stack]:
         return [found.build.stack for _, found in sorted(self.stacks.items()) if found.build and found.build.stack]
@@ -53,13 +62,16 @@ class Run:
         self.stacks: dict[StackId, StackResult] = {}
         self._targets: dict[str, tuple[list[Target], list[Target]]] = {}
         self._faults: dict[Ref, list[Problem]] = {}
+        self._errors_before = unexpected_errors()
         tuning = dataclasses.replace(environment.tuning, audit_period=0)
         environment = dataclasses.replace(environment, tuning=tuning, observe=self._passed, observe_binding=self._bound)
         self.pipeline = Pipeline(environment, Fence(environment.clock))
 
     def _passed(self, found: Pass) -> None:
         result = self.stacks.setdefault(found.stack_id, StackResult())
-        result.build, result.problems = found.build or result.build, found.problems
+        result.build = found.build or result.build
+        result.problems = found.problems
+        result.concluded = found.concluded
         result.changes = found.changes if self._dry else result.changes + found.changes
         self._progress(f"{len(self.stacks)} planned: {found.stack_id.name}")
 
@@ -91,8 +103,9 @@ class Run:
 
     def results(self, mode: str, manifests: Manifests, assumptions: list[str]) -> Results:
         problems = [
-            problem for _, found in sorted(self.stacks.items()) for problem in (*found.problems, *_shadowed(found))
+            problem for _, found in sorted(self.stacks.items()) for problem in (*found.problems, *remarks_on(found))
         ]
+        problems += self._unplanned()
         users_own = (
             found
             for ref, found in self._faults.items()
@@ -104,6 +117,15 @@ class Run:
         targets = {key: found for key, found in sorted(self._targets.items()) if found[0] or found[1]}
         node_rules = self.pipeline.node_rules.preview()
         return Results(mode, self.pipeline, manifests, self.stacks, targets, node_rules, sorted(assumptions), findings)
+
+    def _unplanned(self) -> Iterator[Problem]:
+        """What could not be planned must not pass for unchanged."""
+        nobody = Ref("", "")
+        for stack_id, result in sorted(self.stacks.items()):
+            if not result.concluded and not any(problem.blocking for problem in result.problems):
+                yield Problem(nobody, "", f"the plan of {stack_label(stack_id)} did not come to an end", "Try again")
+        if unexpected_errors() > self._errors_before:
+            yield Problem(nobody, "", "part of the plan failed unexpectedly", "Report it, with what is logged above")
 
     def _ignored(self, manifests: Manifests) -> list[Problem]:
         builds = [found.build for found in self.stacks.values() if found.build]
@@ -140,6 +162,18 @@ class Run:
         ]
 
 
+def remarks_on(result: StackResult) -> list[Problem]:
+    """What a plan can tell, and a pass of the controller does not look for."""
+    wrong, remedy = "the controller makes none of its changes meanwhile", "Remove it to have them made"
+    objects = result.build.objects() if result.build else []
+    paused = [
+        Problem(obj.ref, f"annotation {own.PAUSED.key()}", wrong, remedy, False)
+        for obj in objects
+        if asks_for_pause(obj)
+    ]
+    return [*paused, *_shadowed(result)]
+
+
 def _shadowed(result: StackResult) -> list[Problem]:
     stack = result.build.stack if result.build else None
     return [
@@ -150,6 +184,7 @@ def _shadowed(result: StackResult) -> list[Problem]:
             f"the rule for {winner.describe()} of {winner.owner or 'the group'} comes first",
             "Change the order, or remove one",
             blocking=False,
+            reason=SHADOWED,
         )
         for listener in (stack.listeners() if stack else ())
         for rule, winner in shadowed(listener.rules)

@@ -5,14 +5,18 @@ from collections.abc import Callable
 
 from controller.environment import Environment
 from controller.planning.admitting import admit, in_view
+from controller.planning.backends import Backends, declared_pods
 from controller.planning.imagined_cluster import ImaginedCluster
-from controller.planning.manifests import Manifests
+from controller.planning.manifests import Finding, Manifests
+from controller.planning.opaque import changed_between
 from controller.planning.run import Results, Run
 from controller.planning.stand_ins import StandIns
+from controller.planning.unused import Uses
 from controller.watching import watched_kinds
 from pkg.aws.client import Aws
 from pkg.aws.limiter import Limiter
 from pkg.aws.sessions import Connection
+from pkg.model.problems import Problem
 from pkg.model.settings import Settings
 from pkg.runtime.cache import Caches
 from pkg.runtime.clock import SkippingClock
@@ -45,17 +49,31 @@ def plan_in_sandbox(
         cluster.load(manifests)
         stand_ins.outside_balancers(View(caches, cluster.get), settings)
 
+    unseen = list(changed_between(old or Manifests(), new))
+    before = None
     if old:
         load(in_view(old, settings))  # it is deployed, and so was admitted
         unguarded = dataclasses.replace(
             settings, disable_ingress_class_annotation=False, disable_ingress_group_name_annotation=False
         )
-        Run(dataclasses.replace(environment, settings=unguarded), progress).finish()
+        first = Run(dataclasses.replace(environment, settings=unguarded), progress)
+        first.finish()
+        before = Backends(caches, declared_pods(old), complete=False)
         environment = dataclasses.replace(environment, dry_run=True)
-        # What could not be read of the old set would look as if it were being created.
-        unread = [found for found in old.findings if found.problem.blocking]
+        unread = _undeployed(first, Uses(first.pipeline, cluster.secrets_read).excuse(old))
         new = dataclasses.replace(new, findings=unread + new.findings)
     new = admit(new, caches, settings, load)
     run = Run(environment, progress)
     run.finish()
-    return run.results("from" if old else "create", new, list(assumptions))
+    new = Uses(run.pipeline, cluster.secrets_read).excuse(new)
+    results = run.results("from" if old else "create", new, list(assumptions))
+    backends = (before, Backends(caches, declared_pods(new), complete=False)) if before else None
+    return dataclasses.replace(results, unseen=unseen, backends=backends)
+
+
+def _undeployed(run: Run, old: Manifests) -> list[Finding]:
+    """What is missing of the old set looks as if it were being created, so a reader must know of it."""
+    unread = [finding for finding in old.findings if finding.problem.blocking]
+    broken = {problem.object for result in run.stacks.values() for problem in result.problems if problem.blocking}
+    wrong, remedy = "it has an error in --from, so what it serves today is not known", "Compare with --live"
+    return unread + [old.locate(Problem(ref, "spec", wrong, remedy, blocking=False)) for ref in sorted(broken)]

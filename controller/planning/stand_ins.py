@@ -1,6 +1,8 @@
 """Whatever the manifests name in AWS is made in the sandbox when it is first asked for, and listed as an assumption."""
 
+import itertools
 import re
+import string
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -30,7 +32,9 @@ def _values(params: Any, key: str) -> Iterator[str]:
 class StandIns:
     def __init__(self, sandbox: Sandbox, caches: Caches, clock: SkippingClock, assumptions: dict[str, None]) -> None:
         self._sandbox, self._caches, self._clock, self._assumptions = sandbox, caches, clock, assumptions
-        self._zones: dict[str, str] = {}
+        # Any two subnets may be named together, so each has a zone of its own.
+        letters = ("".join(word) for size in (1, 2) for word in itertools.product(string.ascii_lowercase, repeat=size))
+        self._zones = (sandbox.region + suffix for suffix in letters)
         self._seen: set[tuple[str, str]] = set()
         sandbox.before_call.append(self._before_call)
 
@@ -99,11 +103,7 @@ class StandIns:
             names = tuple(f"{zone} with the tags {tags}" for zone in ("in one zone", "in another zone"))
         for name in names:
             if self.is_new("subnet", name):
-                taken = {self._zones.get(other) for other in names}
-                zones = (f"{self._sandbox.region}{letter}" for letter in "abcdefghijklmnopqrstuvwxyz")
-                zone = self._zones[name] = next(
-                    (zone for zone in zones if zone not in taken), f"{self._sandbox.region}a"
-                )
+                zone = next(self._zones)
                 by_id, by_name = (name, None) if name.startswith("subnet-") else (None, None if tags else name)
                 self._sandbox.add_subnet(by_id, by_name, zone, request.scheme != "internal", tags)
                 self._clock.skip(_FORGOTTEN_AFTER)

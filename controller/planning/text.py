@@ -11,6 +11,8 @@ import click
 from pkg.k8s.meta import Json
 
 MARKS = {"create": "+", "update": "~", "replace": "±", "delete": "-"}
+MOST_ROWS = 40  # of the table of requests
+_WIDEST_COLUMN = 60
 _COLOURS = {
     "create": "green",
     "update": "yellow",
@@ -59,12 +61,19 @@ def _listener(listener: Json) -> Node:
     return Node(_named("listener", f"{listener['protocol']} {listener['port']}"), children)
 
 
+def _endpoint_service(service: Json) -> Node:
+    detail = "each connection must be accepted" if service["acceptanceRequired"] else "connections need no acceptance"
+    principals = [Node(printable(f"for {principal}")) for principal in service["principals"]]
+    return Node(_named("endpoint service", service["privateDnsName"] or "by PrivateLink", detail), principals)
+
+
 def _tree(stack: Json) -> Node:
     children = []
     for found in stack["loadBalancers"]:
         detail = f"{found['scheme']}, {found['ipAddressType']}, {len(found['subnets'])} subnets"
         noun = "ALB" if found["type"] == "application" else "NLB"
-        children.append(Node(_named(noun, found["name"], detail), [_listener(one) for one in found["listeners"]]))
+        parts = [*map(_listener, found["listeners"]), *map(_endpoint_service, found["endpointServices"])]
+        children.append(Node(_named(noun, found["name"], detail), parts))
     for found in stack["targetGroups"]:
         detail = f"{found['backend']}, {found['targetType']} targets, checked by {found['healthCheck']}"
         targets = Node(printable(", ".join(found["targets"]) or "no targets"))
@@ -140,12 +149,42 @@ def problem_lines(problems: Sequence[Json]) -> Iterator[str]:
 def summary_line(document: Json) -> str:
     summary, errors = document["summary"], sum(found["severity"] == "error" for found in document["problems"])
     counts = ", ".join(f"{summary[action]} to {action}" for action in MARKS if summary[action])
-    sentences = [f"Plan: {counts}." if counts else "No changes."]
-    sentences += [f"{summary['destructive']} can drop traffic."] if summary["destructive"] else []
-    return " ".join(sentences + [f"{errors} error{'s' * (errors > 1)}: what is broken is left out."] * bool(errors))
+    sentences = [f"Plan: {counts}."] if counts else []
+    if summary["destructive"]:
+        sentences.append(f"{summary['destructive']} can drop traffic.")
+    if summary["exposure"]:
+        sentences.append(f"{summary['exposure']} can expose a backend.")
+    if errors:
+        sentences.append(f"{errors} error{'s' * (errors > 1)}: what is broken is left out.")
+    return " ".join(sentences) or ("Only the pods change." if document["requests"] else "No changes.")
+
+
+def verdict_of(row: Json) -> str:
+    return "; ".join(f"{name}: {row[name]}" for name in ("destructive", "exposure") if row[name])
+
+
+def request_lines(rows: Sequence[Json], most: int | None = MOST_ROWS) -> Iterator[str]:
+    shown = rows[:most]
+    cells = [[printable(row[column]) for column in ("request", "before", "after")] for row in shown]
+    heading = ["Request", "Before", "After"]
+    widths = [min(_WIDEST_COLUMN, max(map(len, column))) for column in zip(heading, *cells, strict=True)]
+
+    def aligned(line: list[str]) -> str:
+        return "  ".join(map(str.ljust, line, widths)).rstrip()
+
+    yield styled(aligned(heading), bold=True)
+    for row, line in zip(shown, cells, strict=True):
+        yield aligned(line)
+        if verdict := verdict_of(row):
+            yield styled(f"  ! {verdict}", "red")
+    if len(rows) > len(shown):
+        yield f"and {len(rows) - len(shown)} more, which -o json lists"
+    yield ""
 
 
 def text_lines(document: Json) -> Iterator[str]:
+    if document["requests"]:
+        yield from request_lines(document["requests"])
     if document["mode"] == "create":
         for stack in document["stacks"]:
             yield from (*_tree(stack).lines(), "")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from controller import metrics
 from controller.reconcilers.source import Source
 from pkg.aws.errors import AwsError
+from pkg.aws.operations import is_write
 from pkg.building.context import INVALID, WORKING, Build, Standing
 from pkg.building.limits import quota_usage
 from pkg.deploy.change import Change, Verb
@@ -106,7 +107,8 @@ class Reporter:
             for obj in owners:
                 self._events.warning(obj, self._failure_reason(obj), str(fault))
                 field = "spec" if failure.is_refusal else "deployment"
-                problems.append(Problem(obj.ref, field, fault.wrong, fault.remedy))
+                unread = isinstance(failure.error, AwsError) and not is_write(failure.error.operation)
+                problems.append(Problem(obj.ref, field, fault.wrong, fault.remedy, undetermined=unread))
         return problems
 
     def _failure_reason(self, obj: Object) -> str:

@@ -16,7 +16,7 @@ from pkg.deploy.failures import is_transient
 from pkg.k8s.api import ApiError
 from pkg.k8s.meta import Object, Ref
 from pkg.k8s.status_annotation import first_status, is_our_record
-from pkg.model.problems import ConfigError, Problem
+from pkg.model.problems import ConfigError, Problem, Undetermined
 from pkg.model.stack import Stack, StackId
 from pkg.runtime.failures import UNEXPECTED
 from pkg.runtime.fence import NotLeader
@@ -48,6 +48,7 @@ class _Progress:
     build: Build | None = None
     changes: list[Change] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    concluded: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class StackPass:
         try:
             with metrics.stage(self.source.name, "deploy_model"):
                 deployment = self.deployer.deploy(request)
+            progress.concluded = True
             return self._conclude(stack_id, memory, progress, deployment)
         except (AwsError, ApiError, ConfigError) as error:
             self._fail(stack_id, memory, progress, view, error)
@@ -86,7 +88,7 @@ class StackPass:
             self._fail(stack_id, memory, progress, view, UNEXPECTED)
             raise
         finally:
-            self.observe(Pass(stack_id, progress.build, progress.changes, progress.problems))
+            self.observe(Pass(stack_id, progress.build, progress.changes, progress.problems, progress.concluded))
 
     def forget(self, stack_id: StackId, memory: StackMemory) -> None:
         self.reporter.forget(stack_id, memory.objects)
@@ -147,7 +149,9 @@ class StackPass:
         self.reporter.failed(objects, error, inherited=not memory.history.is_ours)
         memory.objects |= {obj.ref for obj in objects}
         fault = error if isinstance(error, ConfigError) else ConfigError(str(error), "It is tried again")
-        progress.problems += [Problem(obj.ref, "deployment", fault.wrong, fault.remedy) for obj in objects]
+        unread = isinstance(error, Undetermined) or not isinstance(error, ConfigError)
+        for obj in objects:
+            progress.problems.append(Problem(obj.ref, "deployment", fault.wrong, fault.remedy, undetermined=unread))
 
     def _conclude(self, stack_id: StackId, memory: StackMemory, progress: _Progress, deployment: Deployment) -> Result:
         build = deployment.build

@@ -41,6 +41,10 @@ class Stage(Enum):
 Milestone = tuple[Stage, Hashable]
 
 
+class EndStateRisk(str):
+    """A risk that lies wholly in where the change ends, so that the traffic model can tell whether it comes true."""
+
+
 class FieldChange(NamedTuple):
     name: str
     old: Any

@@ -41,7 +41,7 @@ def order(changes: Sequence[Change]) -> Graph:
             change = changes[index]
         else:
             index = _cycle_breaker(changes, before, placed)
-            change = dataclasses.replace(changes[index], risk=changes[index].risk or _NO_ORDER)
+            change = dataclasses.replace(changes[index], risk="; ".join(filter(None, [_NO_ORDER, changes[index].risk])))
         graph.changes.append(change)
         graph.predecessors[change] = [placed[other] for other in sorted(before[index]) if other in placed]
         placed[index] = change

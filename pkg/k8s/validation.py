@@ -1,14 +1,12 @@
 """The refusals of the API server that manifests commonly meet. It is not the whole of its validation."""
 
-import difflib
 import ipaddress
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from pkg.k8s.meta import Json
 from pkg.k8s.names import is_dns_label, is_dns_subdomain
-
-Path = list[str | int]
+from pkg.k8s.schema import Path, Refusal, only_fields, schema_refusals, spec_schemas
 
 _PORT = {"name": None, "number": None}
 _BACKEND = {"service": {"name": None, "port": _PORT}, "resource": None}
@@ -21,7 +19,12 @@ _METADATA = dict.fromkeys(
     """name generateName namespace labels annotations uid resourceVersion generation creationTimestamp selfLink
     deletionTimestamp deletionGracePeriodSeconds finalizers ownerReferences managedFields""".split()  # noqa: SIM905
 )
+# Kubernetes' own kinds have no CRD to take a schema from.
 _SPECS: dict[str, Json] = {
+    "IngressClass": {
+        "controller": None,
+        "parameters": dict.fromkeys(("apiGroup", "kind", "name", "namespace", "scope")),
+    },
     "Ingress": {
         "ingressClassName": None,
         "defaultBackend": _BACKEND,
@@ -31,12 +34,6 @@ _SPECS: dict[str, Json] = {
     "Service": dict.fromkeys(_SERVICE_FIELDS.split())
     | {"ports": dict.fromkeys(("name", "port", "targetPort", "nodePort", "protocol", "appProtocol"))},
 }
-
-
-class Refusal(NamedTuple):
-    path: Path
-    wrong: str
-    remedy: str
 
 
 def without_nulls(value: Any) -> Any:
@@ -67,27 +64,12 @@ def metadata_refusals(body: Json) -> Iterator[Refusal]:
                 )
 
 
-def unknown_fields(body: Json) -> Iterator[Refusal]:
-    if spec := _SPECS.get(body["kind"]):
-        yield from _unknown(
-            body, {"apiVersion": None, "kind": None, "status": None, "metadata": _METADATA, "spec": spec}, []
-        )
-
-
-def _unknown(value: Any, known: Json | None, path: Path) -> Iterator[Refusal]:
-    if known and isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _unknown(item, known, [*path, index])
-    elif known and isinstance(value, dict):
-        for key, item in value.items():
-            if key in known:
-                yield from _unknown(item, known[key], [*path, key])
-            else:
-                yield Refusal(
-                    [*path, key],
-                    "there is no such field",
-                    f"The nearest is {difflib.get_close_matches(key, known, 1, 0)[0]}",
-                )
+def field_refusals(body: Json) -> Iterator[Refusal]:
+    kind = body["kind"]
+    spec = only_fields(_SPECS[kind]) if kind in _SPECS else spec_schemas().get(kind)
+    if spec:
+        fields = {"apiVersion": {}, "kind": {}, "status": {}, "metadata": only_fields(_METADATA), "spec": spec}
+        yield from schema_refusals({"spec": {}} | body, {"properties": fields})
 
 
 def spec_refusals(body: Json) -> Iterator[Refusal]:

@@ -1,6 +1,6 @@
 """The kinds that make pods. Only `lbc plan` reads them, to know what would be behind a Service."""
 
-from pkg.k8s.meta import Kind, Meta, Object, Struct
+from pkg.k8s.meta import Kind, LabelSelector, Meta, Object, Struct
 from pkg.k8s.pod_wire import ContainerPort
 
 
@@ -18,9 +18,15 @@ class Template(Struct, frozen=True):
     spec: PodSpec = PodSpec()
 
 
+class WorkloadRef(Struct, frozen=True):
+    name: str = ""
+
+
 class WorkloadSpec(Struct, frozen=True):
     replicas: int = 1
+    selector: LabelSelector | None = None
     template: Template = Template()
+    workload_ref: WorkloadRef | None = None  # a Rollout may take its template from a Deployment
 
 
 class Workload(Object, frozen=True):

@@ -3,6 +3,7 @@
 import dataclasses
 import ipaddress
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
@@ -52,9 +53,9 @@ def meets(request: Request, condition: Condition) -> bool:
     )
 
 
-def first_match(listener: Listener, request: Request) -> Rule | None:
+def first_match(rules: Iterable[Rule], request: Request) -> Rule | None:
     """None is the default action."""
-    return next((rule for rule in listener.rules if all(meets(request, found) for found in rule.conditions)), None)
+    return next((rule for rule in rules if all(meets(request, found) for found in rule.conditions)), None)
 
 
 def rewritten(request: Request, rule: Rule | None) -> Request:

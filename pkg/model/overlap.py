@@ -1,13 +1,17 @@
 """Whether two rules can meet the same request, and an index that finds such rules without trying every pair."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 from pkg.model.regexes import wildcard_match
 from pkg.model.routing import HOST, METHOD, PATH, Condition, Rule
 
 V = TypeVar("V")
+Stem = tuple[str, ...]
 _ANY = "*"
+_DEEPEST = 12  # segments of a path that the index tells apart
 
 
 def may_overlap(first: Rule, second: Rule) -> bool:
@@ -64,46 +68,83 @@ def _has_wildcard(pattern: str) -> bool:
     return "*" in pattern or "?" in pattern
 
 
-def _keys(rule: Rule, field: str) -> set[str]:
-    """The hosts, or the first segments of the paths, that the rule is limited to."""
-    condition = rule.condition(field)
-    if condition is None or condition.regex_values:
+def _hosts(rule: Rule) -> set[str]:
+    condition = rule.condition(HOST)
+    if condition is None or condition.regex_values or any(map(_has_wildcard, condition.values)):
         return {_ANY}
-    keys = {"/".join(pattern.split("/")[:2]) for pattern in _patterns(condition)}
-    return {_ANY} if any(map(_has_wildcard, keys)) else keys
+    return set(_patterns(condition))
+
+
+def _stems(rule: Rule) -> set[Stem]:
+    condition = rule.condition(PATH)
+    if condition is None or condition.regex_values:
+        return {()}
+    return {_stem(pattern) for pattern in condition.values}
+
+
+@lru_cache(maxsize=4096)
+def _stem(pattern: str) -> Stem:
+    """The segments that every matching path starts with."""
+    segments = pattern.split("/", _DEEPEST)[:_DEEPEST]
+    return tuple(itertools.takewhile(lambda segment: not _has_wildcard(segment), segments))
+
+
+class _PathTree:
+    """Two patterns can match the same path only if one's stem starts with the other's."""
+
+    __slots__ = ("branches", "here")
+
+    def __init__(self) -> None:
+        self.here: list[int] = []
+        self.branches: dict[str, _PathTree] = {}
+
+    def add(self, stem: Stem, position: int) -> None:
+        node = self
+        for segment in stem:
+            node = node.branches.get(segment) or node.branches.setdefault(segment, _PathTree())
+        node.here.append(position)
+
+    def along(self, stem: Sequence[str], *, and_below: bool) -> Iterator[int]:
+        yield from self.here
+        if stem and stem[0] in self.branches:
+            yield from self.branches[stem[0]].along(stem[1:], and_below=and_below)
+        elif and_below and not stem:
+            for branch in self.branches.values():
+                yield from branch.along((), and_below=True)
 
 
 class OverlapIndex(Generic[V]):
-    """Values filed under rules."""
+    """Values filed under rules. They come back in the order in which they were added."""
 
     def __init__(self, entries: Iterable[tuple[Rule, V]] = ()) -> None:
         self._entries: list[tuple[Rule, V]] = []
-        self._by_host: dict[str, dict[str, list[int]]] = {}
+        self._by_host: dict[str, _PathTree] = {}
         for rule, value in entries:
             self.add(rule, value)
 
     def add(self, rule: Rule, value: V) -> None:
-        for host in _keys(rule, HOST):
-            for segment in _keys(rule, PATH):
-                self._by_host.setdefault(host, {}).setdefault(segment, []).append(len(self._entries))
+        for host in _hosts(rule):
+            for stem in _stems(rule):
+                self._by_host.setdefault(host, _PathTree()).add(stem, len(self._entries))
         self._entries.append((rule, value))
 
     def overlapping(self, rule: Rule) -> Iterator[V]:
-        """In the order in which they were added."""
-        positions: set[int] = set()
-        segments = _keys(rule, PATH)
-        for by_segment in _under(self._by_host, _keys(rule, HOST)):
-            positions.update(*_under(by_segment, segments))
+        hosts, stems = _hosts(rule), _stems(rule)
+        trees = self._by_host.values() if _ANY in hosts else self._trees(hosts)
+        positions = {position for tree in trees for stem in stems for position in tree.along(stem, and_below=True)}
         for position in sorted(positions):
             other, value = self._entries[position]
             if may_overlap(rule, other):
                 yield value
 
+    def candidates(self, host: str, path: str) -> list[V]:
+        """Those whose rules one request may meet, and perhaps some more."""
+        segments = path.split("/", _DEEPEST)
+        positions = {one for tree in self._trees([host.lower()]) for one in tree.along(segments, and_below=False)}
+        return [self._entries[position][1] for position in sorted(positions)]
 
-def _under(table: dict[str, V], keys: set[str]) -> list[V]:
-    if _ANY in keys:
-        return list(table.values())
-    return [table[key] for key in (*keys, _ANY) if key in table]
+    def _trees(self, hosts: Iterable[str]) -> list[_PathTree]:
+        return [self._by_host[host] for host in (*hosts, _ANY) if host in self._by_host]
 
 
 def shadowed(rules: Sequence[Rule]) -> Iterator[tuple[Rule, Rule]]:

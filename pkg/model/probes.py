@@ -59,11 +59,14 @@ def differences(first: TrafficModel, second: TrafficModel) -> Iterator[tuple[Req
             yield request, before, after
 
 
-def describe_request(request: Request) -> str:
+def as_pattern(text: str) -> str:
     """For a user. What stands for any text is shown as `*`."""
-    host = "*" if request.host == _ANY_HOST else request.host
+    return text.replace(_ANY_HOST, "*").replace(_WORD, "*")
+
+
+def describe_request(request: Request) -> str:
     port = "" if DEFAULT_PORTS.get(request.scheme) == request.port else f":{request.port}"
-    text = f"{request.scheme}://{host}{port}"
+    text = f"{request.scheme}://{request.host}{port}"
     if request.scheme in DEFAULT_PORTS:
         method = "" if request.method in ("GET", _WORD.upper()) else f"{request.method} "
         query = f"?{request.query}" if request.query else ""
@@ -71,12 +74,12 @@ def describe_request(request: Request) -> str:
         text += "".join(f" with {name}: {value}" for name, value in request.headers)
     if request.source not in (None, "0.0.0.0", "::"):
         text += f" from {request.source}"
-    return text.replace(_WORD, "*")
+    return as_pattern(text)
 
 
 def _shared_conditions(first: Listener, second: Listener) -> Iterator[tuple[Condition, ...]]:
-    index = OverlapIndex((rule, rule) for rule in (*second.rules, _EVERY_REQUEST))
-    for rule in (*first.rules, _EVERY_REQUEST):
+    index = OverlapIndex((rule, rule) for rule in (*second.all_rules, _EVERY_REQUEST))
+    for rule in (*first.all_rules, _EVERY_REQUEST):
         for other in index.overlapping(rule):
             yield tuple(dict.fromkeys((*rule.conditions, *other.conditions)))
 
@@ -116,6 +119,7 @@ def _texts(conditions: Sequence[Condition], unconstrained: str) -> list[str]:
             values = [value.lower() for value in condition.values] if condition.field == HOST else condition.values
             patterns = [merged for pattern in patterns for value in values for merged in _merged(pattern, value)]
     samples = [sample_of(regex) for condition in conditions for regex in condition.regex_values]
+    samples += [pattern.replace("*", sample) for pattern in patterns for sample in samples]
     samples += [f"/{sample}" for sample in samples if conditions[0].field == PATH]
     return list(dict.fromkeys([*map(_filled, patterns), *samples]))
 
@@ -134,7 +138,7 @@ def _filled(pattern: str) -> str:
 
 
 def _unnamed_method(listeners: Sequence[Listener]) -> str:
-    conditions = (rule.condition(METHOD) for listener in listeners for rule in listener.rules)
+    conditions = (rule.condition(METHOD) for listener in listeners for rule in listener.all_rules)
     named = {value for condition in conditions if condition for value in condition.values}
     return "GET" if "GET" not in named else _WORD.upper()
 
@@ -142,7 +146,7 @@ def _unnamed_method(listeners: Sequence[Listener]) -> str:
 def _sources(listeners: Sequence[Listener], permissions: Sequence[Permission], port: int) -> list[str]:
     """For each range an address that is in no narrower one, and each prefix list. The widest come first."""
     named = {rule.source for rule in permissions if rule.protocol == "-1" or rule.from_port <= port <= rule.to_port}
-    for rule in (rule for listener in listeners for rule in listener.rules if not rule.is_warm_up):
+    for rule in (rule for listener in listeners for rule in listener.all_rules if not rule.is_warm_up):
         if condition := rule.condition(SOURCE_IP):
             named.update(condition.values)
     cidrs = {source for source in named if "/" in source}

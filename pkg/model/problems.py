@@ -18,6 +18,7 @@ class Problem(msgspec.Struct, frozen=True):
     remedy: str
     blocking: bool = True  # otherwise a warning: the object is deployed all the same
     reason: str = ""  # of its event, where upstream has a special one
+    undetermined: bool = False  # something could not be read, so the object may be in order
 
     @property
     def detail(self) -> str:
@@ -60,7 +61,8 @@ class Problems:
         self.add(Problem(obj, field, wrong, remedy, blocking=False))
 
     def errors(self, obj: Ref, field: str, faults: Iterable["ConfigError"]) -> None:
-        self.add(*(Problem(obj, field, fault.wrong, fault.remedy) for fault in faults))
+        for fault in faults:
+            self.add(Problem(obj, field, fault.wrong, fault.remedy, undetermined=isinstance(fault, Undetermined)))
 
     @contextlib.contextmanager
     def at(self, obj: Ref, field: str) -> Iterator[None]:

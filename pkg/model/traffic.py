@@ -5,6 +5,7 @@ both the requests of `probes.distinguishing_requests`.
 """
 
 import dataclasses
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from urllib.parse import urlsplit
 
 from pkg.model.evaluation import Request, first_match, location, rewritten
 from pkg.model.network import is_address, within
+from pkg.model.overlap import OverlapIndex
 from pkg.model.routing import HOST, Action, FixedResponse, Redirect, Rule, targets_of
 from pkg.model.stack import MAIN_BALANCER, Listener, LoadBalancer, Permission, Stack, reference
 
@@ -29,7 +31,7 @@ IsHealthy = Callable[[str], bool]  # by a target group's ARN or reference
 
 
 class Backend(NamedTuple):
-    group: str  # the id of one of the stack's target groups, or else an ARN
+    group: str  # as the model names it: by default the id of one of the stack's target groups, or else an ARN
     share: float
     healthy: bool
 
@@ -46,6 +48,7 @@ class Hop:
     sign_in: Action | None = None
     needs_client_certificate: bool = False
     rule: Rule | None = field(default=None, compare=False)
+    encrypted: bool = field(default=False, compare=False)
 
     @property
     def refused(self) -> bool:
@@ -91,13 +94,26 @@ class TrafficModel:
     """For one load balancer of a stack."""
 
     def __init__(
-        self, stack: Stack, is_healthy: IsHealthy = lambda group: True, balancer_id: str = MAIN_BALANCER
+        self,
+        stack: Stack,
+        is_healthy: IsHealthy = lambda group: True,
+        balancer_id: str = MAIN_BALANCER,
+        name_of: Callable[[str], str] | None = None,
     ) -> None:
+        """With `name_of`, target groups of one name count as the same backend."""
+        self.stack = stack
         self._is_healthy = is_healthy
-        balancer = stack.balancer(balancer_id)
+        self.balancer = balancer = stack.balancer(balancer_id)
         self.listeners = {listener.port: listener for listener in balancer.listeners} if balancer else {}
         self.permissions = _permissions(stack, balancer) if balancer else None
-        self._ids = {key: group.id for group in stack.target_groups for key in (group.arn, reference(group.id))}
+        ids = {key: group.id for group in stack.target_groups for key in (group.arn, reference(group.id))}
+        self.name_of = name_of or (lambda group: ids.get(group, group))
+        self._indexes: dict[int, OverlapIndex[Rule]] = {}
+
+    def rules_on(self, listener: Listener) -> OverlapIndex[Rule]:
+        if listener.port not in self._indexes:
+            self._indexes[listener.port] = OverlapIndex((rule, rule) for rule in listener.all_rules)
+        return self._indexes[listener.port]
 
     def answer(self, request: Request) -> Answer:
         hops = [self.hop(request)]
@@ -157,7 +173,11 @@ class TrafficModel:
 
     def routed(self, listener: Listener, request: Request) -> Hop:
         """The answer to a request that is admitted."""
-        rule = first_match(listener, request)
+        candidates = self.rules_on(listener).candidates(request.host, request.path)
+        return self.by_rule(listener, first_match(candidates, request), request)
+
+    def by_rule(self, listener: Listener, rule: Rule | None, request: Request) -> Hop:
+        """None is the default action."""
         *checks, last = rule.actions if rule else listener.default_actions
         sent = rewritten(request, rule)
         hop = Hop(
@@ -165,16 +185,17 @@ class TrafficModel:
             needs_client_certificate=listener.mutual_tls is not None and listener.mutual_tls.mode == "verify",
             sent_as=None if sent == request else (sent.host, sent.path, sent.query),
             rule=rule,
+            encrypted=listener.protocol in ("HTTPS", "TLS"),
         )
         if isinstance(last, Redirect):
             return dataclasses.replace(hop, status=int(last.status_code[-3:]), location=location(last, sent, listener))
         if isinstance(last, FixedResponse):
             return dataclasses.replace(hop, status=int(last.status_code), body=last.message_body or "")
-        targets = [target for target in targets_of((last,)) if target.weight]
-        total = sum(target.weight for target in targets)
+        weights: Counter[tuple[str, bool]] = Counter()
+        for target in targets_of((last,)):
+            weights[self.name_of(target.group), self._is_healthy(target.group)] += target.weight
         backends = sorted(
-            Backend(self._ids.get(target.group, target.group), target.weight / total, self._is_healthy(target.group))
-            for target in targets
+            Backend(name, weight / weights.total(), healthy) for (name, healthy), weight in weights.items() if weight
         )
         return dataclasses.replace(hop, status=None if backends else 503, backends=tuple(backends))
 

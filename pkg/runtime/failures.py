@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from prometheus_client import Counter
+from prometheus_client import REGISTRY, Counter
 
 from pkg.model.problems import Undetermined
 from pkg.runtime.log import Log
@@ -14,6 +14,11 @@ UNEXPECTED_ERRORS = Counter("awslbc_unexpected_errors_total", "Exceptions that n
 
 
 UNEXPECTED = Undetermined("the controller met an unexpected error", "Report it, with the controller's log")
+
+
+def unexpected_errors() -> float:
+    """How many there have been in this process."""
+    return REGISTRY.get_sample_value("awslbc_unexpected_errors_total") or 0
 
 
 def report_unexpected(component: str, subject: object = None) -> None:

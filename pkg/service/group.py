@@ -117,7 +117,11 @@ class Group:
     def _conflicting(self) -> set[str]:
         in_force = {owner: self._in_force(owner) for owner in (*self._roster.frozen, *self._working)}
         claimants = {owner: in_force[owner] for owner in self._roster.frozen}
-        claimants |= {owner: self._claims[owner] for owner in self._working}
+        # Where the records are lost, those that serve still come before a newcomer.
+        for owner in sorted(self._working, key=lambda owner: not in_force[owner]):
+            # Another scheme means a new DNS name for all, so a member that names none stands for the present one.
+            scheme = {key: value for key, value in in_force[owner].items() if key == nlb.SCHEME.key()}
+            claimants[owner] = scheme | self._claims[owner]
         losers = set()
         for owner, key, fault in conflicts(claimants, in_force, is_idle=lambda key: False):
             if owner in self._working:

@@ -9,7 +9,7 @@ from tests.harness.simulation import Simulation
 
 @pytest.fixture
 def world():
-    world = Simulation(audit_period=30)
+    world = Simulation(audit_period=30, default_target_type="ip")
     for name in ("red", "green"):
         world.add_backend(name)
     return world

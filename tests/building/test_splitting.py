@@ -11,6 +11,7 @@ from pkg.model.routing import HEADER, HOST, METHOD, PATH, QUERY, SOURCE_IP, Cond
 from pkg.model.stack import MAIN_BALANCER, Listener, LoadBalancer, Stack, StackId
 from pkg.model.traffic import TrafficModel
 from tests.harness.manifests import gateway, gateway_class, ingress, route
+from tests.harness.simulation import Simulation
 
 
 def some(*values):
@@ -75,7 +76,9 @@ def test_an_ingress_with_eight_hosts(world):
     assert len(world.aws.rules(world.aws.listeners()[80])) == 3
 
 
-def test_a_route_with_six_values(world):
+def test_a_route_with_six_values():
+    world = Simulation(default_target_type="ip")
+    world.add_backend("red")
     headers = [{"name": name, "value": "1"} for name in "abc"]
     rule = {"matches": [{"path": {"value": "/a"}, "headers": headers}], "backendRefs": [{"name": "red", "port": 80}]}
     world.deploy(gateway_class(), gateway(), route("r", {}, rules=[rule], hostnames=["a.example.com"]))

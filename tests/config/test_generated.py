@@ -11,6 +11,10 @@ def test_the_values_schema_is_fresh():
     assert not stale(generate.values_schema()), "run config/generate.py"
 
 
+def test_the_schemas_for_plans_are_fresh():
+    assert not stale(generate.spec_schemas()), "run config/generate.py"
+
+
 def test_the_iam_policies_are_fresh():
     assert not stale(generate.iam_policies()), "run config/generate.py"
 

@@ -6,7 +6,9 @@ from tests.harness.manifests import ALB, gateway, gateway_class, member, route
 from tests.harness.simulation import Simulation
 
 
-def test_a_dry_run_writes_its_plan_and_nothing_to_aws(world):
+def test_a_dry_run_writes_its_plan_and_nothing_to_aws():
+    world = Simulation(default_target_type="ip")
+    world.add_backend("red")
     draft = gateway()
     draft["metadata"]["annotations"]["gateway.k8s.aws/dry-run"] = "true"
     world.deploy(gateway_class(), draft, route("r", {"/": "red"}))

@@ -1,12 +1,10 @@
 """Our types accept all that a CRD's schema does. Each field is tried alone, with the extremes of its type."""
 
-from pathlib import Path
-
 import msgspec
 import pytest
-import yaml
 
 from controller.watching import watched_kinds
+from pkg.k8s.schema import spec_schemas
 from pkg.k8s.target_control import AGENT_CONFIGURATION
 from tests.harness import manifests
 from tests.harness.building import SETTINGS, build_all
@@ -14,17 +12,7 @@ from tests.harness.building import SETTINGS, build_all
 KINDS = {kind.name: kind for kind in (*watched_kinds(SETTINGS), AGENT_CONFIGURATION)}
 
 
-def _specs():
-    specs = yaml.safe_load((Path(__file__).parent / "gateway_api_specs.yaml").read_text())
-    for path in sorted((Path(__file__).parents[2] / "config" / "crds").glob("*.yaml")):
-        crd = yaml.safe_load(path.read_text())["spec"]
-        kind = KINDS[crd["names"]["kind"]]
-        (version,) = (one for one in crd["versions"] if kind.api_version.endswith(f"/{one['name']}"))
-        specs[kind.name] = version["schema"]["openAPIV3Schema"]["properties"]["spec"]
-    return specs
-
-
-SPECS = _specs()
+SPECS = {kind: schema for kind, schema in spec_schemas().items() if kind in KINDS}
 
 
 def values(schema):

@@ -15,6 +15,7 @@ from pkg.aws.rule_codec import decode_actions, encode_actions, fields_of
 from pkg.deploy.change import (
     Change,
     Description,
+    EndStateRisk,
     FieldChange,
     Fields,
     Milestone,
@@ -95,6 +96,7 @@ def _deletion(comparison: Comparison, pair: ListenerPair) -> Change:
     used = listener_usage([listener])
     used[Quota.ATTACHED_GROUPS] = len(groups - comparison.kept_groups)
     risk = f"{listener.protocol} connections to port {listener.port} are refused"
+    on_the_way = comparison.risk(listener, listener.default_rule)
     return Change(
         DESCRIPTION,
         Verb.DELETE,
@@ -102,7 +104,7 @@ def _deletion(comparison: Comparison, pair: ListenerPair) -> Change:
         _name(listener, balancer),
         partial(_delete, listener.arn),
         parent=balancer.arn,
-        risk="; ".join(filter(None, [risk, comparison.risk(listener, listener.default_rule)])),
+        risk=f"{risk}; {on_the_way}" if on_the_way else EndStateRisk(risk),
         owners=owned_by(*(rule.owner for rule in (*listener.rules, listener.default_rule))) or balancer.owners_of(),
         provides=[(Stage.VACATED, place), *milestones(Stage.RELEASED, groups)],
         follows=follows,
@@ -282,7 +284,9 @@ class _ListenerChanges:
         if going:
             follows = [added, (Stage.STEP, (arn, "certificates kept")), (Stage.STEP, (arn, "default certificate"))]
             follows.append((Stage.ROUTED, self._order.place))
-            yield self._certificate_change(listed, [], going, room, risk=_UNCOVERED, follows=follows)
+            # The names in a certificate are not known here. One that takes another's place is taken to have them.
+            risk = _UNCOVERED if len(wanted.certificates) < len(live.certificates) else EndStateRisk(_UNCOVERED)
+            yield self._certificate_change(listed, [], going, room, risk=risk, follows=follows)
 
     def _added(self, certificate: str, added: Milestone) -> Milestone:
         """A new default must wait only for the old one to be listed among the others."""

@@ -10,7 +10,18 @@ from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_dict, tag_list
 from pkg.aws.errors import AwsError
 from pkg.aws.rule_codec import fields_of
-from pkg.deploy.change import Change, Description, FieldChange, Fields, Milestone, Stage, Verb, differing, milestones
+from pkg.deploy.change import (
+    Change,
+    Description,
+    EndStateRisk,
+    FieldChange,
+    Fields,
+    Milestone,
+    Stage,
+    Verb,
+    differing,
+    milestones,
+)
 from pkg.deploy.comparison import Comparison, ResourceKind
 from pkg.deploy.resources.settings import attribute_change, tag_changes
 from pkg.deploy.session import ApplySession
@@ -96,7 +107,7 @@ def _deletion(comparison: Comparison, balancer: LoadBalancer) -> Change:
         balancer,
         balancer.name,
         partial(_delete, balancer),
-        risk=_REPLACED if comparison.wanted.balancer(balancer.id) else "all its traffic stops",
+        risk=EndStateRisk(_REPLACED if comparison.wanted.balancer(balancer.id) else "all its traffic stops"),
         owners=comparison.default_owners,
         provides=[(Stage.VACATED, balancer.id), *milestones(Stage.RELEASED, {*groups, *balancer.security_groups})],
         follows=[(Stage.RELEASED, balancer.arn)],
@@ -161,7 +172,7 @@ def _network_changes(comparison: Comparison, live: LoadBalancer, wanted: LoadBal
             "SetSecurityGroups",
             request,
             milestones(Stage.USABLE, wanted.security_groups),
-            risk="clients that only the dropped groups admit are shut out" if dropped else "",
+            risk=EndStateRisk("clients that only the dropped groups admit are shut out") if dropped else "",
             provides=[(Stage.GUARDED, wanted.arn), *milestones(Stage.RELEASED, dropped)],
         )
     address = differing(live, wanted, ["ip_address_type"])

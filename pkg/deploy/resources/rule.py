@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_list
 from pkg.aws.rule_codec import decode_rule, encode_actions, encode_conditions, encode_transforms
-from pkg.deploy.change import Change, Description, Fields, Milestone, Stage, Verb, owned_by
+from pkg.deploy.change import Change, Description, EndStateRisk, Fields, Milestone, Stage, Verb, owned_by
 from pkg.deploy.comparison import Comparison, ListenerPair, ResourceKind
 from pkg.deploy.matching import resolve_actions
 from pkg.deploy.quotas import Allowance, Quota
@@ -33,7 +33,7 @@ from pkg.model.stack import Listener, reference
 DESCRIPTION = Description("rule", essentials=("actions",), fixed=("actions", "transforms"), identity="identity")
 _ORDER = Description("listener", updated_as="rule order")
 _ALL_PRIORITIES = range(1, 50001)
-_FALLS_THROUGH = "its requests go to a later rule, or to the default action"
+_FALLS_THROUGH = EndStateRisk("its requests go to a later rule, or to the default action")
 _NO_ROOM = "AWS has no room for a second rule, so some requests meet its new actions before it has its new place"
 
 

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_list
 from pkg.aws.security_group_codec import encode_permissions
-from pkg.deploy.change import Change, Description, FieldChange, Stage, Verb
+from pkg.deploy.change import Change, Description, EndStateRisk, FieldChange, Stage, Verb
 from pkg.deploy.comparison import Comparison, ResourceKind
 from pkg.deploy.quotas import Allowance, Quota
 from pkg.deploy.resources.routing_order import has_held_redirect, redirects_that_end
@@ -27,7 +27,7 @@ from pkg.model.network import family_of
 from pkg.model.stack import CLUSTER_TAG, LEGACY_CLUSTER_TAG, LoadBalancer, Permission, SecurityGroup, StackId
 
 DESCRIPTION = Description("security group", essentials=("permissions",))
-_SHUT_OUT = "clients that only these rules admit are shut out"
+_SHUT_OUT = EndStateRisk("clients that only these rules admit are shut out")
 _NO_ROOM = "the security group is full, so some clients are shut out until their new rule has taken an old one's place"
 
 

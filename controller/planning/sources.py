@@ -1,0 +1,112 @@
+"""Finding the manifests under a path. A folder with a kustomization or a chart is rendered by its own tool."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pkg.k8s.documents import MOST_BYTES, Unreadable, read_documents
+
+SUFFIXES = ".yaml", ".yml", ".json"
+_KUSTOMIZATIONS = "kustomization.yaml", "kustomization.yml", "Kustomization"
+_CHART = "Chart.yaml"
+_RENDER_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Source:
+    label: str
+    read: Callable[[], bytes]  # raises Unreadable
+    only_manifests: bool = True  # false for a file that was merely found in a folder
+    tool: str = ""  # the program that renders it
+
+
+@dataclass(frozen=True)
+class ChartOptions:
+    values: Sequence[str] = ()
+    release: str = ""  # by default the chart's name
+
+
+def sources_under(name: str, namespace: str, charts: ChartOptions) -> list[Source]:
+    path = Path(name)
+    if path.name in (*_KUSTOMIZATIONS, _CHART):
+        return [_rendered(path.parent, namespace, charts)]
+    if name == "-" or not path.is_dir():
+        return [Source("<stdin>" if name == "-" else name, partial(read_file, name))]
+    found = list(_walk(path))
+    # A base is read through the overlays that use it.
+    used = {part for one in found for part in _parts_of(one)}
+    return [
+        _rendered(one, namespace, charts) if one.is_dir() else Source(str(one), partial(read_file, str(one)), False)
+        for one in found
+        if one.resolve() not in used
+    ]
+
+
+def read_file(name: str) -> bytes:
+    try:
+        with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as file:
+            return file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise Unreadable(0, f"it cannot be read ({error.strerror})", "Correct the name or its permissions") from None
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    """Files, and folders that are to be rendered."""
+    found = []
+    for folder, folders, files in os.walk(top):
+        is_rendered = not {*_KUSTOMIZATIONS, _CHART}.isdisjoint(files)
+        folders[:] = [] if is_rendered else [name for name in folders if not name.startswith(".")]
+        paths = (Path(folder, name) for name in files if not name.startswith("."))
+        found += [Path(folder)] if is_rendered else [p for p in paths if p.suffix.lower() in SUFFIXES and p.is_file()]
+    return iter(sorted(found))
+
+
+def _settings_in(folder: Path, *names: str) -> dict[str, Any]:
+    """Of the first of these files that exists. What is wrong with it is for its tool to say."""
+    for file in (folder / name for name in names if (folder / name).is_file()):
+        try:
+            return next((one for one in read_documents(read_file(str(file))) if isinstance(one, dict)), {})
+        except Unreadable:
+            break
+    return {}
+
+
+def _parts_of(folder: Path) -> Iterator[Path]:
+    kustomization = _settings_in(folder, *_KUSTOMIZATIONS)
+    for names in (kustomization.get(field) for field in ("resources", "bases", "components")):
+        for name in names if isinstance(names, list) else ():
+            if os.path.exists(part := folder / str(name)) and part.resolve() != folder.resolve():
+                yield part.resolve()
+
+
+def _rendered(folder: Path, namespace: str, charts: ChartOptions) -> Source:
+    # No absolute path can be taken for a flag.
+    if any((folder / name).is_file() for name in _KUSTOMIZATIONS):
+        command = ["kubectl", "kustomize", str(folder.absolute())]
+    else:
+        release = charts.release or str(_settings_in(folder, _CHART).get("name", "release"))
+        values = (f"--values={Path(name).absolute()}" for name in charts.values)
+        options = [f"--name-template={release}", f"--namespace={namespace}", "--skip-tests", *values]
+        command = ["helm", "template", str(folder.absolute()), *options]
+    return Source(f"{folder} (rendered)", partial(_run, command), tool=command[0])
+
+
+def _run(command: list[str]) -> bytes:
+    tool = " ".join(command[:2])
+    if shutil.which(command[0]) is None:
+        raise Unreadable(0, f"it needs `{tool}`, and {command[0]} is not on PATH", f"Install {command[0]}")
+    try:
+        done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=_RENDER_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise Unreadable(0, f"`{tool}` took more than {_RENDER_SECONDS} s", "Run it yourself, to see why") from None
+    if done.returncode:
+        said = " ".join(done.stderr.decode(errors="replace").split())[:1000]
+        raise Unreadable(0, f"`{tool}` failed: {said}", "Correct that")
+    return done.stdout
