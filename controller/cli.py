@@ -9,6 +9,8 @@ _COMMANDS = {
     "route": "Show where a request would go.",
     "explain": "Follow an object to its targets, and name the first broken link.",
     "doctor": "Check the cluster and the account.",
+    "adopt": "Plan to hand an existing load balancer to an Ingress or Service.",
+    "migrate": "Turn Ingresses into Gateway API objects, and list what would differ.",
     "run": "Run the controller.",
 }
 

@@ -12,6 +12,7 @@ from functools import partial
 
 from controller.audit import Audit
 from controller.environment import Environment
+from controller.health_watch import HealthWatch
 from controller.reconcilers.binding import BindingReconciler
 from controller.reconcilers.binding_pass import BindingServices
 from controller.reconcilers.conditions import ConditionStatuses
@@ -35,8 +36,8 @@ from pkg.deploy.observer import Observer
 from pkg.deploy.resources.kinds import KINDS, accelerator_kinds
 from pkg.deploy.state_store import StateStore
 from pkg.gateway.flavours import flavours
-from pkg.k8s.bindings import BINDING
-from pkg.k8s.meta import Object
+from pkg.k8s.bindings import BINDING, Binding
+from pkg.k8s.meta import Object, Ref
 from pkg.k8s.pods import POD
 from pkg.model.stack import StackId
 from pkg.networking.backend_group import BackendGroup
@@ -87,6 +88,10 @@ class Pipeline:
             parts = GatewayParts(self.settings, self.subscriptions, self.writer, self.events, self._gateway_statuses)
             self.workers.append(parts.workers)
         self.workers.append(self.audit.workers)
+        if environment.tuning.audit_period and not environment.dry_run:
+            watch = HealthWatch(environment, self.aws, self.targets, self.events, self._owner_of)
+            self.subscriptions.subscribe(BINDING, watch.binding_changed)
+            self.workers.append(watch.workers)
         if not environment.dry_run:
             self.workers += [self.statuses.workers, self.events.workers]
         for cache in self.caches:
@@ -203,6 +208,15 @@ class Pipeline:
             self._stack_has_drifted,
         )
         return BindingReconciler(services, self.subscriptions)
+
+    def _owner_of(self, binding: Binding) -> Object | None:
+        """The Ingress, Service or route that asks for its target group. A user's own binding answers for itself."""
+        if binding.stack is None:
+            return binding
+        prefix, _, name = binding.stack.partition(":")
+        reconcilers = (reconciler for reconciler in self.stacks if reconciler.source.prefix == prefix)
+        owners = (reconciler.owner_of_group(name, binding.spec.target_group_arn) for reconciler in reconcilers)
+        return self.caches.find(Ref.parse(next(owners, "")))
 
     def _stack_has_drifted(self, stack: str) -> None:
         prefix, _, name = stack.partition(":")

@@ -74,6 +74,8 @@ enableWafv2:
 externalManagedTags: []
 globalAcceleratorMaxConcurrentReconciles:
 globalAcceleratorMaxExponentialBackoffDelay:
+statusAnnotation: # ours; false for a GitOps tool that keeps removing lbc/status
+takeover: # ours; hold or apply
 importTLSSecrets: # ours; the controller must be allowed to read those Secrets
 ingressMaxConcurrentReconciles:
 lbStabilizationMonitorInterval:

@@ -25,6 +25,14 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.stack }} is left as another controller deployed it. Run lbc plan --live."}
+      - alert: LbcBackendUnhealthy
+        expr: awslbc_backend_unhealthy > 0
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.namespace }}/{{ $labels.service }} has no healthy target. Run lbc explain."}
+      - alert: LbcPaused
+        expr: awslbc_paused_seconds > 86400
+        labels: {severity: info}
+        annotations: {summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has been paused for a day."}
       - alert: LbcCertificateExpiring
         expr: awslbc_certificate_expiry_seconds < 7 * 86400
         for: 1h

@@ -7,7 +7,14 @@ from typing import Any
 import click
 
 from controller.commands.inputs import cluster_options, echo_lines, output_option, reaching_out
-from controller.diagnosis.steps import Step, broken, step_lines, steps_document
+from controller.diagnosis.steps import (
+    READ_ONLY_POLICY,
+    Step,
+    step_lines,
+    steps_document,
+    unchecked,
+    unless_refused,
+)
 from controller.flag_parsing import FlagCommand
 
 
@@ -21,17 +28,21 @@ def _checks(click_context: click.Context) -> Iterator[Step]:
 
     cluster = connect_cluster(click_context)
     yield from checks.crds(cluster)
-    yield from checks.unless_forbidden("The controller's permissions", checks.permissions(cluster))
-    yield from checks.unless_forbidden("The webhooks", checks.webhooks(cluster))
+    yield from unless_refused("the controller's permissions", checks.permissions(cluster), essential=False)
+    yield from unless_refused("the webhooks", checks.webhooks(cluster), essential=False)
     try:
         run = Run(connect_aws(cluster))
-        for check in (account.credentials, account.subnets, account.node_groups, account.orphans):
-            yield from check(run.pipeline)
-        yield from account.takeovers(run)
     except ConfigError as fault:
-        yield broken(f"AWS was not checked: {fault.wrong}", fault.remedy)
+        yield unchecked("AWS", fault.wrong, fault.remedy, fails=True)
     except AwsError as error:
-        yield broken(f"AWS cannot be read: {error}", "Give this command credentials that can describe EC2 and ELB")
+        yield unchecked("AWS", error, READ_ONLY_POLICY, fails=True)
+    else:
+        yield from unless_refused("the VPC", account.credentials(run.pipeline))
+        yield from unless_refused("the subnets", account.subnets(run.pipeline))
+        yield from unless_refused("the nodes' security groups", account.node_groups(run.pipeline))
+        yield from unless_refused("for resources without an owner", account.orphans(run.pipeline))
+        yield from unless_refused("the takeover guard", account.takeovers(run))
+        yield from account.beyond_upstream(run)
 
 
 @click.command("doctor", cls=FlagCommand)

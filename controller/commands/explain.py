@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from controller.commands.inputs import cluster_options, echo_lines, namespace_option, output_option, reaching_out
-from controller.diagnosis.steps import step_lines, steps_document
+from controller.diagnosis.steps import Step, step_lines, steps_document, succeeded
 from controller.flag_parsing import FlagCommand
 from controller.planning.text import printable, styled
 
@@ -35,11 +35,16 @@ def command(click_context: click.Context, /, kind: str, name: str, namespace: st
     with reaching_out():
         run = Run(connect_aws(connect_cluster(click_context)))
         steps = list(explain(run, KINDS[kind], name if "/" in name else f"{namespace}/{name}"))
-    first = next((step for step in steps if step.state == "broken"), None)
-    ending = (
-        [styled(f"First broken link: {first.text}.", "red"), printable(f"{first.remedy}.")]
-        if first
-        else ["Nothing is broken."]
-    )
-    echo_lines([json.dumps(steps_document(steps), indent=2)] if output == "json" else [*step_lines(steps), "", *ending])
-    click_context.exit(1 if first else 0)
+    lines = [*step_lines(steps), "", *_ending(steps)]
+    echo_lines([json.dumps(steps_document(steps), indent=2)] if output == "json" else lines)
+    click_context.exit(0 if succeeded(steps) else 1)
+
+
+def _ending(steps: list[Step]) -> list[str]:
+    if first := next((step for step in steps if step.state == "broken"), None):
+        is_surely_first = all(step.checked for step in steps[: steps.index(first)])
+        heading = "First broken link" if is_surely_first else "First broken link of those that could be checked"
+        return [styled(f"{heading}: {first.text}.", "red"), printable(f"{first.remedy}.")]
+    if count := sum(not step.checked for step in steps):
+        return [styled(f"Could not check {count} of the links. No other is broken.", "yellow")]
+    return ["Nothing is broken. DNS, and the way from clients to the load balancer, are not looked at."]

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 
-from controller.diagnosis.steps import Step, broken, ok, warning
+from controller.diagnosis.steps import Step, broken, ok, unchecked, warning
 from controller.pipeline import Pipeline
 from controller.planning.naming import stack_label
 from controller.planning.run import Run
+from pkg.annotations import own
 from pkg.aws import lookups
 from pkg.k8s.core import NODE
 from pkg.model.network import SubnetRequest
-from pkg.model.problems import ConfigError
+from pkg.model.problems import ConfigError, Undetermined
 from pkg.model.stack import StackId
 from pkg.networking.interfaces import Host
+
+_BEYOND_UPSTREAM = {one.key() for one in (own.LOAD_BALANCER, own.GROUP, own.ENDPOINT_SERVICE, own.PAUSED, own.ADOPT)}
 
 
 def credentials(pipeline: Pipeline) -> Iterator[Step]:
@@ -27,6 +30,8 @@ def subnets(pipeline: Pipeline) -> Iterator[Step]:
         try:
             found = pipeline.discovery.subnets(SubnetRequest("application", scheme, "ipv4"))
             yield ok(f"An {scheme} load balancer gets subnets in {', '.join(sorted(subnet.zone for subnet in found))}")
+        except Undetermined:
+            raise
         except ConfigError as fault:
             is_default = scheme == pipeline.settings.default_load_balancer_scheme
             yield (broken if is_default else warning)(f"For an {scheme} ALB, {fault.wrong}", fault.remedy)
@@ -73,5 +78,34 @@ def takeovers(run: Run) -> Iterator[Step]:
     }
     for stack_id, problem in held.items():
         yield warning(f"{stack_label(stack_id)}: {problem.wrong}", problem.remedy)
-    if not held:
+    unread = {
+        stack_id: problem
+        for stack_id, result in sorted(run.stacks.items())
+        for problem in result.problems
+        if problem.undetermined
+    }
+    for stack_id, problem in unread.items():
+        yield unchecked(stack_label(stack_id), problem.wrong, "Run this with the right to read that")
+    if not held and not unread:
         yield ok("The takeover guard holds nothing back")
+
+
+def beyond_upstream(run: Run) -> Iterator[Step]:
+    """After `takeovers`, which builds every stack."""
+    users: dict[str, set[str]] = {}
+    for obj in (obj for cache in run.pipeline.caches for obj in cache.all()):
+        for key in _BEYOND_UPSTREAM & obj.metadata.annotations.keys():
+            if obj.metadata.annotations[key] != "false":
+                users.setdefault(key, set()).add(str(obj.ref))
+    for stack_id, result in run.stacks.items():
+        stack = result.build.stack if result.build else None
+        if result.build and stack_id.outside_balancer:
+            users.setdefault(own.LOAD_BALANCER.key(), set()).update(map(str, result.build.standings))
+        for rule in (rule for listener in (stack.listeners() if stack else ()) for rule in listener.rules):
+            if rule.is_split:
+                users.setdefault("rules of more than five values", set()).add(rule.owner)
+    for feature, objects in sorted(users.items()):
+        text = f"Upstream has no {feature}, in use on {', '.join(sorted(objects))}"
+        yield warning(text, "Read docs/switching.md before a rollback")
+    if not users:
+        yield ok("No object is shared, published or paused in a way that upstream lacks")

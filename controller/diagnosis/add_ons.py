@@ -1,13 +1,13 @@
-"""The links of a chain that are certificates or accelerators."""
+"""The links of a chain that are certificates, endpoint services or accelerators."""
 
 from collections.abc import Iterator
 
-from controller.diagnosis.steps import Step, broken, ok, warning
+from controller.diagnosis.steps import Step, broken, ok, unchecked, warning
 from controller.pipeline import Pipeline
 from pkg.aws import lookups
 from pkg.k8s.meta import timestamp
 from pkg.model.certificate import ISSUED, counterpart
-from pkg.model.stack import Stack
+from pkg.model.stack import LoadBalancer, Stack
 
 _EXPIRING_SECONDS = 14 * 86400
 
@@ -30,6 +30,14 @@ def certificate_steps(pipeline: Pipeline, stack: Stack, owner: str, depth: int) 
             yield warning(f"{name} expires at {timestamp(live.expires_at)}", "See why it is not renewed", depth)
         else:
             yield ok(f"{name} is valid until {timestamp(live.expires_at)}", depth)
+
+
+def publication_steps(balancer: LoadBalancer, depth: int) -> Iterator[Step]:
+    for service in balancer.endpoint_services or ():
+        yield ok(f"It is published as {service.name}, and has {len(service.consumers)} consumer(s)", depth)
+        if record := service.dns_record:
+            why = f"that depends on the DNS record {' '.join(record.values())}"
+            yield unchecked(f"the private name {service.private_dns_name}", why, "See it in the AWS console", depth)
 
 
 def accelerator_steps(pipeline: Pipeline, live: Stack, depth: int) -> Iterator[Step]:

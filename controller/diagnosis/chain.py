@@ -3,18 +3,25 @@
 from collections.abc import Iterator
 from typing import Any
 
-from controller.diagnosis.add_ons import accelerator_steps, certificate_steps
-from controller.diagnosis.steps import Step, broken, ok, warning
+from controller.diagnosis.add_ons import accelerator_steps, certificate_steps, publication_steps
+from controller.diagnosis.entrance import entrance_steps, request_steps
+from controller.diagnosis.steps import Step, broken, ok, unchecked, unless_refused, warning
 from controller.diagnosis.targets import binding_steps
-from controller.planning.run import Run, StackResult
+from controller.pipeline import Pipeline
+from controller.planning.models import name_in
+from controller.planning.naming import stack_label
+from controller.planning.run import Run, StackResult, remarks_on
+from pkg.ingress.membership import classify
 from pkg.k8s.accelerators import GLOBAL_ACCELERATOR, GlobalAccelerator
 from pkg.k8s.bindings import BINDING
-from pkg.k8s.core import SERVICE
-from pkg.k8s.gateway import GATEWAY
-from pkg.k8s.ingress import INGRESS
+from pkg.k8s.core import SERVICE, Service
+from pkg.k8s.gateway import GATEWAY, ROUTES, Gateway
+from pkg.k8s.ingress import INGRESS, Ingress
 from pkg.k8s.meta import Kind, Object
 from pkg.k8s.pods import POD, Pod
-from pkg.model.stack import StackId
+from pkg.model.routing import groups_of
+from pkg.model.stack import Stack, StackId, is_reference
+from pkg.service.membership import group_of
 
 KINDS: dict[str, Kind[Any]] = {
     "ingress": INGRESS,
@@ -29,7 +36,10 @@ KINDS: dict[str, Kind[Any]] = {
 def explain(run: Run, kind: Kind[Any], key: str) -> Iterator[Step]:
     pipeline = run.pipeline
     obj = pipeline.caches[kind].get(key) if kind in pipeline.caches else None
-    if obj is None:
+    if kind in pipeline.caches and not pipeline.caches[kind].readable:
+        why = f"{kind.plural} have no CRD, or you may not list them"
+        yield unchecked(f"{kind.name} {key}", why, "Run `lbc doctor`", fails=True)
+    elif obj is None:
         yield broken(f"There is no {kind.name} {key}", "Check the name, and give the namespace with -n")
     elif isinstance(obj, Pod):
         yield from _pod(run, obj)
@@ -37,11 +47,13 @@ def explain(run: Run, kind: Kind[Any], key: str) -> Iterator[Step]:
         yield from binding_steps(pipeline, obj, 0)
     elif stacks := _judge(run, obj):
         for stack_id in stacks:
-            yield from _stack(run, obj, stack_id, run.stacks[stack_id])
+            yield from unless_refused("its load balancer", _stack(run, obj, stack_id, run.stacks[stack_id]), 1)
     elif kind is SERVICE and (bindings := pipeline.caches[BINDING].find("service", key)):
         yield ok(f"{obj.ref} has no load balancer of its own, and is behind {len(bindings)} target group(s)")
         for binding in bindings:
             yield from binding_steps(pipeline, binding, 1)
+    elif isinstance(obj, Ingress) and (fault := classify(obj, pipeline.view, pipeline.settings).fault):
+        yield broken(f"{obj.ref}: {fault.field}: {fault.wrong}", fault.remedy)
     else:
         yield broken(
             f"{obj.ref} is not this controller's, and is behind no target group",
@@ -59,14 +71,11 @@ def _judge(run: Run, obj: Object) -> list[StackId]:
 
 
 def _stack(run: Run, obj: Object, stack_id: StackId, result: StackResult) -> Iterator[Step]:
-    pipeline, shared = run.pipeline, INGRESS.name == obj.KIND
-    yield ok(
-        f"{obj.ref} is this controller's" + (f", in the group {stack_id.name}" if "/" not in stack_id.name else "")
-    )
-    for problem in (found for found in result.problems if found.object == obj.ref or not shared):
-        yield (broken if problem.blocking else warning)(
-            f"{problem.object}: {problem.field}: {problem.wrong}", problem.remedy, 1
-        )
+    pipeline = run.pipeline
+    shared = isinstance(obj, Ingress | Service)  # a Gateway answers for its routes too
+    is_group = "/" not in stack_id.name or bool(group_of(stack_id))
+    yield ok(f"{obj.ref} is this controller's" + (f", in {stack_label(stack_id)}" if is_group else ""))
+    yield from _problems(pipeline, obj, result, shared=shared)
     live = pipeline.inventory_of(stack_id).stack(stack_id).snapshot()
     if isinstance(obj, GlobalAccelerator):
         yield from accelerator_steps(pipeline, live, 1)
@@ -79,24 +88,64 @@ def _stack(run: Run, obj: Object, stack_id: StackId, result: StackResult) -> Ite
     for balancer in live.load_balancers:
         ports = ", ".join(f"{found.protocol} {found.port}" for found in balancer.listeners) or "nothing"
         text = f"{balancer.name} ({balancer.scheme}) is at {balancer.dns_name}, and listens on {ports}"
-        yield (
-            broken(f"{text}, but is not active yet", "Wait a few minutes", 1) if balancer.provisioning else ok(text, 1)
-        )
+        if balancer.provisioning:
+            yield broken(f"{text}, but is not active yet", "Wait a few minutes", 1)
+        elif balancer.failed:
+            yield broken(f"{text}, but AWS says that it has failed", "See the controller's log", 1)
+        else:
+            yield ok(text, 1)
+        yield from unless_refused("its security groups", entrance_steps(pipeline, balancer, 1), 1)
+        yield from publication_steps(balancer, 1)
+    if result.build and result.build.stack and live.load_balancers:
+        yield from request_steps(pipeline, result.build.stack, live, str(obj.ref) if shared else "", 1)
     if pending := [
         change for change in result.changes if str(obj.ref) in change.owners or not (shared and change.owners)
     ]:
         text = f"AWS is {len(pending)} change(s) behind the spec. The first: {pending[0]}"
         yield warning(text, "If it stays so, see the events of the object and the controller's log", 1)
-    ids = {group.arn for group in live.target_groups if group.id.startswith(f"{obj.key}-") or not shared}
-    if shared and result.build and result.build.stack:  # a name may be the start of another member's
+    ids = {
+        group.arn
+        for group in live.target_groups
+        if group.id.startswith((f"{obj.key}-", f"{obj.key}:")) or not (shared and is_group)
+    }
+    if shared and is_group and result.build and result.build.stack:  # a name may be the start of another member's
         others = {group.id for group in result.build.stack.target_groups if group.owner != str(obj.ref)}
         ids -= {group.arn for group in live.target_groups if group.id in others}
+    wanted = result.build.stack if result.build else None
+    for arn in _outside_groups(wanted, live, str(obj.ref) if shared else ""):
+        if not (bindings := pipeline.caches[BINDING].find("arn", arn)):
+            yield unchecked(f"the targets of {name_in(arn)}", "no binding fills it", "See it in the AWS console", 1)
+        for binding in bindings:
+            yield from binding_steps(pipeline, binding, 1)
     for group in (found for found in live.target_groups if found.arn in ids and found.target_type != "alb"):
         bindings = pipeline.caches[BINDING].find("arn", group.arn)
         if not bindings:
             yield broken(f"The target group {group.name} has no binding", "See the controller's log", 1)
         for binding in bindings:
             yield from binding_steps(pipeline, binding, 1)
+
+
+def _problems(pipeline: Pipeline, obj: Object, result: StackResult, *, shared: bool) -> Iterator[Step]:
+    for problem in (*result.problems, *remarks_on(result)):
+        text = f"{problem.object}: {problem.field}: {problem.wrong}"
+        if shared and problem.object != obj.ref:
+            continue
+        if problem.undetermined:
+            yield unchecked(str(problem.object), problem.wrong, "Run this with the right to read that", 1, fails=True)
+        else:
+            yield (broken if problem.blocking or problem.loses_requests else warning)(text, problem.remedy, 1)
+    for kind in ROUTES.values() if isinstance(obj, Gateway) else ():
+        if kind in pipeline.caches and not pipeline.caches[kind].readable and kind.name == "HTTPRoute":
+            yield unchecked("its routes", f"{kind.plural} cannot be listed", "Run `lbc doctor`", 1, fails=True)
+
+
+def _outside_groups(wanted: Stack | None, live: Stack, owner: str) -> list[str]:
+    """The target groups that its rules name, and that are not the stack's own."""
+    rules = (rule for one in (wanted.listeners() if wanted else ()) for rule in (*one.rules, one.default_rule))
+    named = {group for rule in rules if owner in ("", rule.owner) for group in groups_of(rule.actions)}
+    if wanted and wanted.id.outside_balancer:
+        named -= {group for one in wanted.listeners() for group in groups_of(one.default_actions)}
+    return sorted(group for group in named - {one.arn for one in live.target_groups} if not is_reference(group))
 
 
 def _pod(run: Run, pod: Pod) -> Iterator[Step]:

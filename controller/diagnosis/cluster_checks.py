@@ -5,16 +5,15 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from controller.diagnosis.steps import Step, broken, ok, warning
+from controller.diagnosis.steps import Step, broken, ok, unchecked, warning
 from controller.planning.live import Cluster
 from controller.webhooks.table import WEBHOOKS
 from pkg.annotations import own
 from pkg.gateway.flavours import flavours
-from pkg.k8s.api import ApiError
 from pkg.k8s.core import NAMESPACE
 from pkg.k8s.endpoints import endpoints_kind
 from pkg.k8s.gateway import GATEWAY
-from pkg.k8s.meta import Json
+from pkg.k8s.meta import Json, split_key
 
 _WRITES = (
     ("", "services", "patch"),
@@ -35,6 +34,10 @@ def crds(cluster: Cluster) -> Iterator[Step]:
         )
     else:
         yield ok("The CRDs of TargetGroupBinding and IngressClassParams are installed")
+    for cache in cluster.caches:
+        if not cache.readable and cache.kind.optional and cluster.client.serves(cache.kind):
+            yield unchecked(f"the {cache.kind.plural}", "you may not list them", "Run this as a user who may")
+            return
     for flavour in (
         flavours(cluster.options.settings) if GATEWAY in cluster.caches and cluster.caches[GATEWAY].readable else ()
     ):
@@ -48,7 +51,10 @@ def crds(cluster: Cluster) -> Iterator[Step]:
 
 def permissions(cluster: Cluster) -> Iterator[Step]:
     if cluster.deployment is None:
-        yield warning("No controller's Deployment was found, so its permissions are not checked", "Install the chart")
+        why = "no controller's Deployment was found"
+        yield unchecked(
+            "the controller's permissions", why, "Install the chart, or run this as a user who may list Deployments"
+        )
         return
     namespace, options = cluster.deployment["metadata"]["namespace"], cluster.options
     account = cluster.deployment["spec"]["template"]["spec"].get("serviceAccountName", "default")
@@ -105,8 +111,12 @@ def webhooks(cluster: Cluster) -> Iterator[Step]:
         if (found := hook["clientConfig"].get("service"))
     }
     endpoints = cluster.caches[endpoints_kind(cluster.options.settings.enable_endpoint_slices)]
-    for key in sorted(services) if not cluster.options.settings.watch_namespace else ():
-        if not any(
+    for key in sorted(services):
+        if cluster.options.settings.watch_namespace not in ("", split_key(key)[0]):
+            steps.append(
+                unchecked(f"the webhooks' Service {key}", "it is outside --watch-namespace", "See its endpoints")
+            )
+        elif not any(
             e.ready for found in endpoints.find("service", key) for subset in found.subsets for e in subset.endpoints
         ):
             steps.append(
@@ -118,10 +128,3 @@ def webhooks(cluster: Cluster) -> Iterator[Step]:
         if text := own.gateless_termination(namespace.name, namespace.metadata.labels):
             steps.append(warning(*text))
     yield from steps or [ok("The webhooks are registered")]
-
-
-def unless_forbidden(name: str, steps: Iterator[Step]) -> Iterator[Step]:
-    try:
-        yield from steps
-    except ApiError as error:
-        yield warning(f"{name} could not be checked: {error}", "Run this as a cluster administrator")

@@ -1,8 +1,9 @@
 """The last links of a chain: from a binding through its endpoints and the node rules to each target's health."""
 
+import ipaddress
 from collections.abc import Iterator
 
-from controller.diagnosis.steps import Step, broken, ok, warning
+from controller.diagnosis.steps import Step, broken, ok, unchecked, unless_refused
 from controller.pipeline import Pipeline
 from pkg.aws import lookups
 from pkg.aws.targets import Health, read_health
@@ -10,7 +11,7 @@ from pkg.backend.resolver import Backend, Resolution, resolve
 from pkg.k8s.bindings import Binding
 from pkg.k8s.meta import Json
 from pkg.k8s.pods import POD, Pod
-from pkg.model.problems import ConfigError
+from pkg.model.problems import ConfigError, Undetermined
 from pkg.model.stack import Target
 from pkg.networking.interfaces import Host
 
@@ -23,6 +24,10 @@ _REMEDIES = {
 
 
 def binding_steps(pipeline: Pipeline, binding: Binding, depth: int, only: Pod | None = None) -> Iterator[Step]:
+    return unless_refused(f"the targets of {binding.ref}", _binding_steps(pipeline, binding, depth, only), depth)
+
+
+def _binding_steps(pipeline: Pipeline, binding: Binding, depth: int, only: Pod | None) -> Iterator[Step]:
     spec = binding.spec
     groups = lookups.describe(
         aws := pipeline.aws.as_role(spec.iam_role_arn_to_assume, spec.assume_role_external_id),
@@ -38,6 +43,8 @@ def binding_steps(pipeline: Pipeline, binding: Binding, depth: int, only: Pod | 
     )
     try:
         resolution = resolve(binding, pipeline.view, pipeline.caches[POD], pipeline.settings)
+    except Undetermined:
+        raise
     except ConfigError as fault:
         yield broken(fault.wrong, fault.remedy, depth + 1)
         return
@@ -51,6 +58,10 @@ def binding_steps(pipeline: Pipeline, binding: Binding, depth: int, only: Pod | 
         read_health(aws, group["TargetGroupArn"]),
         {} if spec.iam_role_arn_to_assume else _closed(pipeline, group, targets),
     )
+    if spec.iam_role_arn_to_assume:
+        yield unchecked(
+            "the node rules", "the load balancer is in another account", "See them in the AWS console", depth + 1
+        )
     for target, backend in sorted(targets.items()):
         yield _target(binding, group, (target, backend), health.get(target), closed.get(target), depth + 1)
 
@@ -97,15 +108,21 @@ def _closed(pipeline: Pipeline, group: Json, targets: dict[Target, Backend]) -> 
     hosts = [Host(b.node, t.id, b.pod.has_own_interface) if b.pod else Host(b.node) for t, b in targets.items()]
     interfaces = pipeline.interfaces.groups_of(hosts) if balancers else [()] * len(hosts)
     rules = lookups.security_groups_by_id(pipeline.aws, {found for groups in interfaces for found in groups})
+    vpc = [ipaddress.ip_network(cidr) for family in ("ipv4", "ipv6") for cidr in pipeline.discovery.vpc_cidrs(family)]
+
+    def may_hold_balancer(source: str) -> bool:
+        """A prefix list is not looked into. Where it lacks the load balancer, the health checks tell."""
+        if "/" in source:
+            return any(ipaddress.ip_network(source, strict=False).overlaps(block) for block in vpc)
+        return source in sources or not source.startswith("sg-")
+
     closed = {}
     for target, groups in zip(targets, interfaces, strict=True):
         check = group["HealthCheckPort"]
         for port in {target.port, int(check) if check.isdecimal() else target.port} if groups else ():
             admitting = (rule for found in groups if found in rules for rule in rules[found].permissions)
-            # Whether a CIDR or a prefix list holds the load balancer's own addresses is not looked into.
             if not any(
-                (rule.protocol == "-1" or rule.from_port <= port <= rule.to_port)
-                and (rule.source in sources or rule.source[:3] != "sg-")
+                (rule.protocol == "-1" or rule.from_port <= port <= rule.to_port) and may_hold_balancer(rule.source)
                 for rule in admitting
             ):
                 closed[target] = f"port {port} of {' and '.join(groups)} is closed to the load balancer"
@@ -125,8 +142,10 @@ def _target(
         return broken(
             f"{name} is {health.state}: {closed}{shut}", "Add the rule, or let the controller manage node rules", depth
         )
+    if health.reason == "Target.HealthCheckDisabled":
+        return unchecked(f"the health of {name}", "its group has no health checks", "Switch them on", depth)
     if health.state == "initial":
-        return warning(f"{name} has its first health checks{shut}", "Wait for them", depth)
+        return unchecked(f"the health of {name}", f"it has its first health checks{shut}", "Wait for them", depth)
     if not health.healthy:
         check = " ".join(
             filter(None, (group["HealthCheckProtocol"], group.get("HealthCheckPath"), f"on {group['HealthCheckPort']}"))

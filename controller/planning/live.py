@@ -1,7 +1,7 @@
 """Connecting to the real cluster and account with clients that cannot write."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -13,6 +13,7 @@ from controller.commands import run
 from controller.environment import Environment
 from controller.flag_parsing import BadFlag
 from controller.options import Options, options_of
+from controller.pipeline import Pipeline
 from controller.planning.admitting import admit
 from controller.planning.backends import Backends, after_applying, declared_pods, running_pods
 from controller.planning.manifests import Manifests
@@ -58,7 +59,7 @@ class Cluster:
         ]
 
 
-def _find_deployment(client: Client) -> Json | None:
+def find_deployment(client: Client) -> Json | None:
     try:
         found = msgspec.json.decode(
             client.request("GET", "/apis/apps/v1/deployments", query={"labelSelector": _SELECTOR})
@@ -75,11 +76,9 @@ def _arguments(deployment: Json) -> list[str]:
     return list(deployment["spec"]["template"]["spec"]["containers"][0].get("args", ()))
 
 
-def connect_cluster(context: click.Context) -> Cluster:
+def flags_in_force(context: click.Context, deployment: Json | None) -> dict[str, Any]:
     """A plan made with other flags than the running controller's would show changes that nobody intends."""
     values = context.params
-    client = Client(values["kubeconfig"], values["context"], read_only=True)
-    deployment = _find_deployment(client)
     theirs = (
         [f"--leader-election-namespace={deployment['metadata']['namespace']}", *_arguments(deployment)]
         if deployment
@@ -90,7 +89,13 @@ def connect_cluster(context: click.Context) -> Cluster:
         for name, value in values.items()
         if context.get_parameter_source(name) is not ParameterSource.DEFAULT
     }
-    merged: Mapping[str, Any] = run.command.make_context("run", theirs).params | given
+    return run.command.make_context("run", theirs).params | given
+
+
+def connect_cluster(context: click.Context) -> Cluster:
+    client = Client(context.params["kubeconfig"], context.params["context"], read_only=True)
+    deployment = find_deployment(client)
+    merged = flags_in_force(context, deployment)
     if not merged["cluster_name"]:
         raise BadFlag("no controller's Deployment was found to take the flags from. Pass --cluster-name.")
     options = options_of(merged, set(), [])
@@ -126,13 +131,19 @@ def plan_live(context: click.Context, manifests: Manifests, progress: Callable[[
 
 
 def plan_in_cluster(
-    cluster: Cluster, environment: Environment, manifests: Manifests, progress: Callable[[str], None]
+    cluster: Cluster,
+    environment: Environment,
+    manifests: Manifests,
+    progress: Callable[[str], None] = lambda text: None,
+    prepare: Callable[[Pipeline], None] = lambda pipeline: None,
 ) -> Results:
+    """`prepare` is called when the manifests are in the caches, before any pass."""
     caches, overlay = cluster.caches, Overlay(cluster.client, cluster.caches, environment.settings)
     running = running_pods(caches[POD].all())
     before = Backends(caches, running, complete=True)
     manifests = admit(manifests, caches, environment.settings, overlay.load)
     run = Run(dataclasses.replace(environment, api=cast(Api, overlay)), progress)
+    prepare(run.pipeline)
     run.finish()
     results = run.results("live", Uses(run.pipeline, overlay.secrets_read).excuse(manifests), cluster.assumptions)
     after = Backends(caches, after_applying(running, declared_pods(manifests)), complete=True)

@@ -106,6 +106,12 @@ def read_manifests(
     return reader.result
 
 
+def manifests_of(label: str, data: bytes) -> Manifests:
+    reader = _Reader("default")
+    reader.read(Source(label, lambda: data))
+    return reader.result
+
+
 class _Reader:
     def __init__(self, namespace: str) -> None:
         self._namespace = namespace

@@ -39,12 +39,19 @@ class PodGuess:
 
 
 class StackModels:
-    def __init__(self, live: Stack, wanted: Stack, pods: PodGuess, backend_group: str | None) -> None:
+    def __init__(
+        self, live: Stack, wanted: Stack, pods: PodGuess, backend_group: str | None, *, in_place: bool = True
+    ) -> None:
+        """Unless the change is `in_place`, the wanted stack is new, and keeps nothing of the other."""
         self._live = live
-        self._wanted = replace(wanted, load_balancers=tuple(_in_effect(one, live) for one in wanted.load_balancers))
+        self._wanted = wanted
+        if in_place:
+            self._wanted = replace(wanted, load_balancers=tuple(_in_effect(one, live) for one in wanted.load_balancers))
         self._pods = pods
         self._backend_group = backend_group
-        templates = ((reference(group.id), group.binding) for group in wanted.target_groups if group.binding)
+        groups = *live.target_groups, *wanted.target_groups
+        templates = ((reference(group.id), group.binding) for group in groups if group.binding)
+        self._names = {reference(group.id): group.name for group in groups}
         self._templates = {group: (template.namespace, template.spec) for group, template in templates}
         self.balancer_ids = sorted({one.id for one in (*live.load_balancers, *wanted.load_balancers)})
 
@@ -75,7 +82,7 @@ class StackModels:
     def _name(self, group: str, *, after: bool) -> str:
         if binding := self._binding(group, after=after):
             return (self._pods.new if after else self._pods.old).name(ServiceBackend.of(*binding))
-        return next((one.name for one in self._wanted.target_groups if reference(one.id) == group), name_in(group))
+        return self._names.get(group) or name_in(group)
 
     def _with_every_source(self, stack: Stack, *, after: bool) -> Stack:
         """Gives each load balancer a security group for what admits its clients, if that is no group of the stack's."""

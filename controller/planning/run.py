@@ -26,7 +26,6 @@ from pkg.runtime.clock import SkippingClock
 from pkg.runtime.failures import unexpected_errors
 from pkg.runtime.fence import Fence
 
-SHADOWED = "Shadowed"
 _PATIENCE = 4.0  # work that is due later waits for the user, or for AWS
 
 
@@ -184,7 +183,7 @@ def _shadowed(result: StackResult) -> list[Problem]:
             f"the rule for {winner.describe()} of {winner.owner or 'the group'} comes first",
             "Change the order, or remove one",
             blocking=False,
-            reason=SHADOWED,
+            loses_requests=True,
         )
         for listener in (stack.listeners() if stack else ())
         for rule, winner in shadowed(listener.rules)

@@ -48,6 +48,19 @@ class StackReconciler:
     def owns(self, stack_id: StackId) -> bool:
         return stack_id.name in self._stacks
 
+    def owner_of_group(self, key: str, arn: str) -> str:
+        """Empty if nobody asks for it any more."""
+        memory = self._stacks.get(key)
+        entry = memory and self.inventory.peek(StackId(self.source.prefix, key)).entries.get(arn)
+        if not memory or not entry:
+            return ""
+        # An object that is broken or paused since this leader began has built nothing, but its id starts with its key.
+        group_id = entry.resource.id
+        named = (
+            ref for ref in sorted(memory.objects, reverse=True) if group_id.startswith((f"{ref.key}-", f"{ref.key}:"))
+        )
+        return memory.group_owners.get(group_id) or str(next(named, ""))
+
     def audit(self) -> None:
         for key, memory in list(self._stacks.items()):
             memory.audit_due = True

@@ -121,7 +121,7 @@ def _tell(found: Survey, problems: Problems) -> None:
         problems.errors(link.route.ref, "spec.parentRefs", filter(None, link.parents.values()))
         problems.errors(link.route.ref, "spec", filter(None, [link.refusal]))
         if fault := link.unresolved:
-            problems.warn(link.route.ref, "spec.rules[].backendRefs", fault.wrong, fault.remedy)
+            problems.warn(link.route.ref, "spec.rules[].backendRefs", fault.wrong, fault.remedy, loses_requests=True)
         for note in link.notes:
             problems.warn(link.route.ref, "spec", note, "Change the route")
 

@@ -106,7 +106,8 @@ class RouteBuilder:
                 if isinstance(last, Redirect):
                     action, transforms = filters.without_loop(last, transforms, listener)
                 whole = Rule(conditions, (*first, action), transforms, secret, tags, self._link.owner)
-                built += [(rank, replace(whole, conditions=piece)) for piece in split(conditions)]
+                pieces = split(conditions)
+                built += [(rank, replace(whole, conditions=piece, is_split=len(pieces) > 1)) for piece in pieces]
                 check_rule_count(len(built) + sum(map(len, self.part.rules.values())))
         return built
 

@@ -169,7 +169,9 @@ class _OutsideAssembly(Assembly):
                     f"somebody else's rule for {winner.describe()} has the priority {winner.priority}"
                 )
                 remedy = "Have that rule removed, or use an earlier range"
-                self.parts[rule.owner].problems.warn(Ref.parse(rule.owner), "spec.rules", wrong, remedy)
+                self.parts[rule.owner].problems.warn(
+                    Ref.parse(rule.owner), "spec.rules", wrong, remedy, loses_requests=True
+                )
 
 
 def _with_redirects(member: Member, part: Part) -> Part:

@@ -139,7 +139,10 @@ class _PartBuilder:
                 with self._problems.at(ref, f"{where}.backend"):
                     found, secret = self._actions(_service_of(path.backend), protocol, f"{where}.backend")
                     owner = self._member.owner
-                    listener.rules += [Rule(piece, found, transforms, secret, self._tags, owner) for piece in pieces]
+                    listener.rules += [
+                        Rule(piece, found, transforms, secret, self._tags, owner, is_split=len(pieces) > 1)
+                        for piece in pieces
+                    ]
                 check_rule_count(len(listener.rules) * list(self._member.ports.values()).count(protocol))
 
     def _matching(self, host: str, path: Path, where: str) -> tuple[list[Conditions], tuple[Transform, ...]]:
@@ -199,7 +202,9 @@ class _PartBuilder:
     def _tolerate(self, tolerated: bool, fault: ConfigError, where: str) -> None:
         if not tolerated:
             raise fault
-        self._problems.warn(self._ingress.ref, where, f"{fault.wrong}, so the path answers 503", fault.remedy)
+        self._problems.warn(
+            self._ingress.ref, where, f"{fault.wrong}, so the path answers 503", fault.remedy, loses_requests=True
+        )
 
     def _forward(self, config: ForwardConfig, where: str) -> tuple[Action, Service | None]:
         targets, service, alone = [], None, len(config.target_groups) == 1

@@ -18,6 +18,7 @@ class Problem(msgspec.Struct, frozen=True):
     remedy: str
     blocking: bool = True  # otherwise a warning: the object is deployed all the same
     reason: str = ""  # of its event, where upstream has a special one
+    loses_requests: bool = False  # though only a warning, some of the object's requests reach no backend
     undetermined: bool = False  # something could not be read, so the object may be in order
 
     @property
@@ -57,8 +58,8 @@ class Problems:
     def error(self, obj: Ref, field: str, wrong: str, remedy: str) -> None:
         self.add(Problem(obj, field, wrong, remedy))
 
-    def warn(self, obj: Ref, field: str, wrong: str, remedy: str) -> None:
-        self.add(Problem(obj, field, wrong, remedy, blocking=False))
+    def warn(self, obj: Ref, field: str, wrong: str, remedy: str, *, loses_requests: bool = False) -> None:
+        self.add(Problem(obj, field, wrong, remedy, blocking=False, loses_requests=loses_requests))
 
     def errors(self, obj: Ref, field: str, faults: Iterable["ConfigError"]) -> None:
         for fault in faults:

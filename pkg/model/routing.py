@@ -151,6 +151,7 @@ class Rule(Value, frozen=True):
     owner: str = ""  # the object that wrote it, as `Kind namespace/name`
     arn: str = ""  # set on what exists
     priority: int = 0
+    is_split: bool = False  # it is one of several that stand for a rule with too many values
 
     @property
     def identity(self) -> str:

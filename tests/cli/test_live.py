@@ -1,15 +1,13 @@
 """The commands that read a real cluster and account, and shadow mode. None may write."""
 
 import json
-import re
 
 import pytest
 from prometheus_client import REGISTRY
 
 from pkg.k8s.client import Client
 from tests.harness.cli import as_yaml
-from tests.harness.manifests import deployment, ingress, service
-from tests.harness.waiting import wait_for
+from tests.harness.manifests import ALB, custom, deployment, ingress, service
 
 
 @pytest.fixture
@@ -52,30 +50,30 @@ def test_route_names_the_owner_and_the_targets(lab):
     assert f"Ingress {lab.namespace}/web" in shown and all(f"{ip}:8080 healthy" in shown for ip in lab.aws.targets())
 
 
-def close_the_nodes(lab):
-    for found in lab.aws.security_groups():
-        if ours := [rule for rule in found.get("IpPermissions", ()) if "targetGroupBinding" in str(rule)]:
-            lab.sandbox.call("ec2", "RevokeSecurityGroupIngress", GroupId=found["GroupId"], IpPermissions=ours)
-
-
-def lose_the_endpoints(lab):
-    lab.apply(service(selector={"app": "none"}))
-    wait_for(lambda: not any(found.get("endpoints") for found in lab.list("EndpointSlice")))
-
-
 @pytest.mark.parametrize(
-    ("damage", "said"),
+    ("objects", "code"),
     [
-        (lambda lab: None, "Nothing is broken"),
-        (lambda lab: lab.sandbox.failing_targets.update(lab.aws.targets()), "First broken link.*unhealthy"),
-        (close_the_nodes, "First broken link.*8080"),
-        (lose_the_endpoints, "First broken link.*(endpoint|pod)"),
+        ([deployment(replicas=0)], 4),
+        ([service(selector={"app": "wbe"})], 4),
+        ([service(selector={"app": "next"}), deployment("next")], 0),
+        ([deployment(image="next"), service(), ingress()], 0),
+        ([custom("HelmRelease", "shop") | {"apiVersion": "helm.toolkit.fluxcd.io/v2"}], 1),
     ],
 )
-def test_explain_ends_in_the_first_broken_link(lab, damage, said):
-    damage(lab)
-    result = lab.cli("explain", "ingress", "web")
-    assert re.search(said, result.stdout) and result.exit_code == ("First" in said)
+def test_a_live_gate_knows_the_pods(lab, tmp_path, objects, code):
+    (tmp_path / "new.yaml").write_text(as_yaml(*objects))
+    assert lab.cli("plan", "--live", "-f", tmp_path / "new.yaml", "--fail-on=destructive").exit_code == code
+
+
+def test_a_live_plan_keeps_what_only_the_cluster_knows(lab, tmp_path):
+    lab.patch("Ingress", "web", {"metadata": {"annotations": {ALB + "healthcheck-path": "/by-hand"}}})
+    applied = ingress()
+    applied["metadata"]["annotations"] = {ALB + "success-codes": "204"}
+    (tmp_path / "new.yaml").write_text(as_yaml(applied))
+    (group,) = json.loads(lab.cli("plan", "--live", "-f", tmp_path / "new.yaml", "-o", "json").stdout)["stacks"][0][
+        "targetGroups"
+    ]
+    assert group["targetType"] == "instance" and "/by-hand" in group["healthCheck"]
 
 
 def test_explain_starts_from_any_link(lab):

@@ -278,3 +278,17 @@ def test_a_first_start_alters_no_route(edits, drifts, edit_meanwhile):
         world.run(25)
     assert world.writes() == []
     assert world.aws.everything() == before
+
+
+def test_without_the_status_annotation_the_state_is_our_record():
+    world = Simulation(status_annotation=False)
+    world.add_backend("red")
+    world.deploy(ingress(paths={"/": "red"}))
+    assert "lbc/status" not in world.cluster.stored("Ingress", "web")["metadata"]["annotations"]
+    world.aws.elb("DeleteRule", RuleArn=world.aws.rules(world.aws.listeners()[80])[0]["RuleArn"])
+    world.restart()
+    world.run(30)
+    assert world.aws.route() == "red"
+    world.cluster.remove("Ingress", "web")
+    world.run(30)
+    assert world.leftovers() == []

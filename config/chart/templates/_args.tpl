@@ -32,6 +32,8 @@
   "feature-gates" $v.controllerConfig.featureGates
   "globalaccelerator-max-concurrent-reconciles" $v.globalAcceleratorMaxConcurrentReconciles
   "globalaccelerator-max-exponential-backoff-delay" $v.globalAcceleratorMaxExponentialBackoffDelay
+  "status-annotation" $v.statusAnnotation
+  "takeover" $v.takeover
   "import-tls-secrets" $v.importTLSSecrets
   "ingress-class" $v.ingressClass
   "ingress-max-concurrent-reconciles" $v.ingressMaxConcurrentReconciles

@@ -1,0 +1,54 @@
+"""`lbc adopt`."""
+
+import json
+from typing import Any
+
+import click
+
+from controller.commands.inputs import PATHS, cluster_options, echo_lines, namespace_option, output_option, reaching_out
+from controller.flag_parsing import FlagCommand
+from controller.planning.text import printable, styled, text_lines
+from pkg.k8s.core import SERVICE
+from pkg.k8s.ingress import INGRESS
+
+
+@click.command("adopt", cls=FlagCommand)
+@click.argument("kind", type=click.Choice(["ingress", "service"], case_sensitive=False))
+@click.argument("name")
+@click.argument("load_balancer")
+@click.option("-f", "--filename", "files", type=PATHS, multiple=True, help="Manifests that are not applied yet.")
+@namespace_option
+@output_option("json")
+@cluster_options
+@click.pass_context
+def command(click_context: click.Context, /, kind: str, name: str, load_balancer: str, **values: Any) -> None:
+    """Plan to hand an existing ALB or NLB, with its DNS name, to an Ingress or Service. Nothing is written.
+
+    LOAD_BALANCER is its name or ARN. The commands that hand it over are printed after the plan.
+
+    \b
+    Examples:
+      lbc adopt ingress web legacy-alb -n shop -f web.yaml
+    """
+    from controller.planning.adoption import Adoption
+    from controller.planning.document import plan_document
+    from controller.planning.live import connect_cluster
+    from controller.planning.manifests import read_manifests
+
+    key = name if "/" in name else f"{values['namespace']}/{name}"
+    with reaching_out():
+        manifests = read_manifests(values["files"], values["namespace"])
+        cluster = connect_cluster(click_context)
+        adoption = Adoption(cluster, manifests, INGRESS if kind == "ingress" else SERVICE, key, load_balancer)
+        document = plan_document(adoption.results)
+    has_errors = any(problem["severity"] == "error" for problem in document["problems"])
+    steps = [] if has_errors else adoption.steps()
+    if values["output"] == "json":
+        document["steps"] = [{"text": text, "commands": commands} for text, commands in steps]
+        echo_lines([json.dumps(document, indent=2)])
+    else:
+        lines = list(text_lines(document))
+        for number, (text, commands) in enumerate(steps, 1):
+            lines += ["", styled(f"{number}. {text}.", bold=True), *(f"   {printable(one)}" for one in commands)]
+        echo_lines(lines)
+    click_context.exit(1 if has_errors else 0)

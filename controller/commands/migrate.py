@@ -1,0 +1,143 @@
+"""`lbc migrate`, which is also installed as `lbc-migrate`. Its flags are those of upstream's tool of that name."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from controller.commands.inputs import reaching_out
+from controller.flag_parsing import FlagCommand, settings_from, with_flags
+from controller.flag_syntax import BOOLEAN, LIST, PORT, TEXT, one_of
+from controller.flags import SETTINGS_FLAGS, Flag
+from controller.planning.text import printable, problem_lines
+from pkg.k8s.names import is_dns_label
+from pkg.model.settings import Settings
+
+if TYPE_CHECKING:
+    from controller.planning.manifests import Manifests
+
+_DIFFERENCES = 3
+_FLAGS = (
+    Flag("input-dir", TEXT, "", "A folder of manifests. Its subfolders are not read."),
+    Flag("from-cluster", BOOLEAN, "false", "Read the cluster, and take the flags of the controller that runs there."),
+    Flag("kubeconfig", TEXT, "", "With `--from-cluster`."),
+    Flag("namespaces", LIST, "", "With `--from-cluster`."),
+    Flag("all-namespaces", BOOLEAN, "false", "With `--from-cluster`."),
+    Flag("ingress-name", TEXT, "", "With one namespace: only this Ingress, and the rest of its group there."),
+    Flag("output-dir", TEXT, "./gateway-output", "Where the files go."),
+    Flag("output-format", one_of("yaml", "json"), "yaml", "Of the files."),
+    Flag("split", TEXT, "", "`namespace` gives each namespace a folder."),
+    Flag("dry-run", BOOLEAN, "true", "Mark the Gateways, so that the controller makes nothing for them yet."),
+    Flag("accept-differences", BOOLEAN, "false", "Exit with 0 even if a request or setting differs."),
+    Flag("console", BOOLEAN, "false", "There is no console: the report takes its place."),
+    Flag("port", PORT, "8080", "Of upstream's console. It has no use here."),
+)
+
+
+@click.command("migrate", cls=FlagCommand)
+@click.option("-f", "--file", "files", multiple=True, help="Files or folders, with commas between them.")
+@with_flags(_FLAGS)
+@with_flags(SETTINGS_FLAGS, hidden=True)
+@click.pass_context
+def command(context: click.Context, /, **values: Any) -> None:
+    """Turn Ingresses into Gateway API objects, and list every request and setting that would differ.
+
+    It exits with 3 if any does. AWS is not called. The controller's flags that shape what is built are taken too.
+
+    \b
+    Examples:
+      lbc migrate -f deploy/ --default-target-type=ip
+      lbc migrate --from-cluster --namespaces shop --split=namespace
+    """
+    _check(context)
+    from controller.migration.migration import Migration
+    from controller.migration.output import cut_over_lines, difference_lines, write_files
+    from controller.planning.document import problem_entry
+
+    manifests, settings = _from_cluster(context) if values["from_cluster"] else _from_files(values)
+    only = f"{values['namespaces'][0]}/{values['ingress_name']}" if values["ingress_name"] else ""
+    if only and all(str(ref) != f"Ingress {only}" for ref in manifests.objects):
+        raise click.ClickException(printable(f"there is no Ingress {only}."))
+    migration = Migration(manifests, settings, dry_run=values["dry_run"], only=only)
+    findings = [*manifests.findings, *map(manifests.locate, migration.problems)]
+    _say(problem_lines(list(map(problem_entry, findings))))
+    if any(finding.problem.blocking for finding in findings):
+        raise click.ClickException("nothing is written until those errors are mended.")
+    if not migration.stacks:
+        _say(["There is no Ingress of this controller's to migrate."])
+        return
+    folder = Path(values["output_dir"])
+    try:
+        files = write_files(migration.objects, folder, values["output_format"], by_namespace=bool(values["split"]))
+    except OSError as error:
+        raise click.ClickException(f"--output-dir: {error}.") from None
+    _say(line for stack in migration.stacks for line in difference_lines(stack))
+    _say(["", *(printable(f"Wrote {file}") for file in files), "", *cut_over_lines(folder, dry_run=values["dry_run"])])
+    if any(stack.differences for stack in migration.stacks) and not values["accept_differences"]:
+        _say(["", "Mend the differences above, or pass --accept-differences."])
+        context.exit(_DIFFERENCES)
+
+
+def _say(lines: Iterable[str]) -> None:
+    for line in lines:
+        click.echo(line, err=True)
+
+
+def _check(context: click.Context) -> None:
+    """As upstream's tool does, a wrong combination exits with 1."""
+    values = context.params
+    of_cluster = any(values[name] for name in ("kubeconfig", "namespaces", "all_namespaces", "ingress_name"))
+    wants_console = values["console"] or context.get_parameter_source("port") is not ParameterSource.DEFAULT
+    for is_wrong, message in (
+        (
+            wants_console,
+            "there is no console. Run this without --console and --port: its report lists all that differs",
+        ),
+        (
+            values["from_cluster"] == bool(values["files"] or values["input_dir"]),
+            "give -f or --input-dir, or else --from-cluster",
+        ),
+        (of_cluster and not values["from_cluster"], "the flags about a cluster need --from-cluster"),
+        (
+            values["from_cluster"] and bool(values["namespaces"]) == values["all_namespaces"],
+            "give --namespaces or --all-namespaces",
+        ),
+        (not all(map(is_dns_label, values["namespaces"])), "--namespaces has a name that no namespace can have"),
+        (values["ingress_name"] and len(values["namespaces"]) != 1, "--ingress-name needs exactly one namespace"),
+        (values["split"] not in ("", "namespace"), "--split can only be `namespace`"),
+    ):
+        if is_wrong:
+            raise click.ClickException(f"{message}.")
+
+
+def _settings(values: dict[str, Any]) -> Settings:
+    """Whatever the controller has now, it will need Gateways."""
+    gates = values["feature_gates"] | {"ALBGatewayAPI": True}
+    return settings_from(values | {"cluster_name": values["cluster_name"] or "demo", "feature_gates": gates})
+
+
+def _from_files(values: dict[str, Any]) -> tuple["Manifests", Settings]:
+    from controller.planning.manifests import read_manifests
+    from controller.planning.sources import SUFFIXES
+
+    names = [name for listed in values["files"] for name in listed.split(",")]
+    if folder := values["input_dir"]:
+        if not Path(folder).is_dir():
+            raise click.ClickException(printable(f"--input-dir: {folder} is no folder."))
+        names += sorted(
+            str(path) for path in Path(folder).iterdir() if path.suffix.lower() in SUFFIXES and path.is_file()
+        )
+    return read_manifests(names, "default"), _settings(values)
+
+
+def _from_cluster(context: click.Context) -> tuple["Manifests", Settings]:
+    from controller.migration.cluster import read_cluster
+    from controller.planning.live import find_deployment, flags_in_force
+    from pkg.k8s.client import Client
+
+    with reaching_out():
+        client = Client(context.params["kubeconfig"], read_only=True)
+        flags = flags_in_force(context, find_deployment(client))
+        return read_cluster(client, context.params["namespaces"]), _settings(flags)

@@ -1,0 +1,39 @@
+"""The objects that a migration writes, with the names that upstream's tool gives them."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+from pkg.k8s import gateway, gateway_settings
+from pkg.k8s.meta import Json
+
+CLASS_NAME = "aws-alb"
+ORIGIN_TAG = "gateway.k8s.aws/migrated-from"
+
+
+def name_for(namespace: str, name: str, suffix: str) -> str:
+    digest = hashlib.sha256(f"{namespace}/{name}/{suffix}".encode()).hexdigest()[:10]
+    return f"{name[:8].rstrip('-.')}-{suffix[:8].rstrip('-')}-{digest}"
+
+
+def compact(**fields: Any) -> Json:
+    """Without the fields that say nothing."""
+    return {name: value for name, value in fields.items() if value not in (None, "", [], (), {})}
+
+
+def new_object(kind: str, namespace: str, name: str, spec: Json) -> Json:
+    version = f"{gateway_settings.GROUP}/v1beta1" if kind.endswith("Configuration") else f"{gateway.GROUP}/v1"
+    return {"apiVersion": version, "kind": kind, "metadata": compact(name=name, namespace=namespace), "spec": spec}
+
+
+def reference_to(configuration: Json) -> Json:
+    return {"group": gateway_settings.GROUP, "kind": configuration["kind"], "name": configuration["metadata"]["name"]}
+
+
+def pairs(attributes: Mapping[str, str] | None) -> list[Json]:
+    return [{"key": key, "value": value} for key, value in sorted((attributes or {}).items())]
+
+
+def own_tags(tags: Mapping[str, str], defaults: Mapping[str, str]) -> dict[str, str]:
+    """The controller adds the default ones itself."""
+    return {key: value for key, value in tags.items() if defaults.get(key) != value}

@@ -1,0 +1,175 @@
+"""What teams keep in git: overlays, charts, objects of other tools, and mistakes."""
+
+import json
+import os
+
+import pytest
+import yaml
+
+from tests.harness.cli import as_yaml, change, lbc, plan
+from tests.harness.manifests import (
+    class_params,
+    custom,
+    deployment,
+    gateway,
+    gateway_class,
+    ingress,
+    nlb,
+    route,
+    service,
+)
+
+APP = [service(), deployment(), ingress()]
+
+
+@pytest.fixture
+def tools(bin_dir, helm, monkeypatch):
+    monkeypatch.setenv("PATH", os.pathsep.join([str(bin_dir), str(helm.parent), os.environ["PATH"]]))
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content if isinstance(content, str) else yaml.safe_dump(content))
+    return folder
+
+
+def overlays(folder, **by_name):
+    files = {"base/app.yaml": as_yaml(*APP), "base/kustomization.yaml": {"resources": ["app.yaml"]}}
+    return write(
+        folder,
+        files | {f"{name}/kustomization.yaml": {"resources": ["../base"]} | own for name, own in by_name.items()},
+    )
+
+
+def chart(folder, prefix):
+    return write(
+        folder,
+        {
+            "Chart.yaml": {"apiVersion": "v2", "name": "shop", "version": "1.0.0"},
+            "templates/app.yaml": as_yaml(
+                service(), deployment(), ingress("{{ .Release.Name }}", {"{{ .Values.prefix }}": "web"})
+            ),
+            "values.yaml": {"prefix": "/"},
+            "prod.yaml": {"prefix": prefix},
+        },
+    )
+
+
+def stacks(*arguments):
+    return [stack["name"] for stack in json.loads(lbc("plan", "-o", "json", *arguments).stdout)["stacks"]]
+
+
+@pytest.mark.parametrize("place", [".", "prod", "prod/kustomization.yaml"])
+def test_an_overlay_is_rendered_and_its_base_is_not_read_twice(tools, tmp_path, place):
+    assert stacks("-f", overlays(tmp_path, prod={"namespace": "prod"}) / place) == ["Ingress prod/web"]
+
+
+def test_two_overlays_of_one_object_are_not_mixed(tools, tmp_path):
+    overlays(tmp_path, prod={"commonAnnotations": {"a": "1"}}, test={})
+    result = lbc("plan", "-f", tmp_path)
+    assert result.exit_code == 1 and "Plan each overlay" in result.stdout
+
+
+def test_a_chart_gets_the_values_of_its_own_side(tools, tmp_path):
+    old, new = chart(tmp_path / "old", "/a"), chart(tmp_path / "new", "/b")
+    assert stacks("-f", new) == ["Ingress default/shop"] and stacks("-f", new, "--release-name=x") == [
+        "Ingress default/x"
+    ]
+    gate = "plan", "--from", old, "-f", new, "--fail-on=destructive"
+    assert lbc(*gate).exit_code == 0 and lbc(*gate, "--values", new / "prod.yaml").exit_code == 4
+    assert "--from-values" in lbc(*gate, "--values", old / "prod.yaml").output
+    assert lbc(*gate, "--values", old / "prod.yaml", "--from-values", old / "prod.yaml").exit_code == 0
+    assert lbc("plan", "-f", "-", "--values", old / "prod.yaml", input=as_yaml(*APP)).exit_code == 2
+
+
+def test_a_tool_that_fails_or_is_missing_is_an_error(tools, tmp_path):
+    overlays(tmp_path, prod={"resources": ["nowhere.yaml"]})
+    for variables, said in (({}, "nowhere.yaml"), ({"PATH": str(tmp_path)}, "kubectl is not on PATH")):
+        result = lbc("plan", "-f", tmp_path / "prod", env=variables)
+        assert result.exit_code == 1 and said in result.stdout and "No changes" not in result.stdout
+
+
+def release(**spec):
+    return custom("HelmRelease", "shop", **spec) | {"apiVersion": "helm.toolkit.fluxcd.io/v2"}
+
+
+def values(text):
+    named = release(valuesFrom=[{"kind": "ConfigMap", "name": "values"}])
+    return [named, {"kind": "ConfigMap", "metadata": {"name": "values"}, "data": {"values.yaml": text}}]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "code"),
+    [
+        ([release(a=1)], [release(a=1)], 0),
+        ([release(a=1)], [release(a=2)], 1),
+        ([release()], [], 1),
+        ([], [custom("Application", "shop") | {"apiVersion": "argoproj.io/v1alpha1"}], 1),
+        (values("a"), values("b"), 1),
+    ],
+)
+def test_what_cannot_be_seen_into_fails_only_a_gate(old, new, code):
+    assert change([*APP, *old], [*APP, *new], "--fail-on=exposure")["exit"] == code
+    ungated = change([*APP, *old], [*APP, *new])
+    assert ungated["exit"] == 0 and len(ungated["problems"]) == code
+
+
+def secret(name):
+    return {"kind": "Secret", "metadata": {"name": name}, "data": {"clientID": "${ID}"}}
+
+
+OIDC = dict.fromkeys(("issuer", "authorizationEndpoint", "tokenEndpoint", "userInfoEndpoint"), "https://id.test")
+SIGN_IN = {"certificate-arn": "arn:aws:acm:us-west-2:123456789012:certificate/1", "auth-type": "oidc"}
+SIGN_IN["auth-idp-oidc"] = OIDC | {"secretName": "login"}
+
+
+@pytest.mark.parametrize(
+    ("obj", "severities"),
+    [
+        (secret("other"), {"warning"}),
+        (secret("login"), {"error"}),
+        (secret("login") | {"sops": {}}, set()),
+        (deployment("other", "${N}"), {"warning"}),
+        (deployment("web", "${N}"), {"error"}),
+        (service("other", portz=[]), {"warning"}),
+        (nlb("other", portz=[]), {"error"}),
+        (custom("Ingress", "other", ingressClassName="nginx", rulez=[]), {"warning"}),
+        (ingress("other", rulez=[1]), {"error"}),
+        (class_params("unused", schema="internal"), {"error"}),
+    ],
+)
+def test_a_mistake_stops_a_plan_only_if_the_object_is_used(obj, severities):
+    assert {one["severity"] for one in plan(service(), ingress(annotations=SIGN_IN), obj)["problems"]} == severities
+
+
+@pytest.mark.parametrize(
+    ("obj", "field", "said"),
+    [
+        (gateway({"hostnames": ["a.test"]}), "spec.listeners[0].hostnames", "The nearest is hostname"),
+        (gateway({"port": 70000}), "spec.listeners[0].port", "65535"),
+        (route("r", {"/": "web"}, hostnames=["A" * 5000]), "spec.hostnames[0]", "it "),
+        (route("r", {"/": {"name": "web", "prot": 80}}), "spec.rules[0].backendRefs[0].prot", "The nearest is port"),
+        (custom("LoadBalancerConfiguration", "c", scheme="public"), "spec.scheme", "internet-facing"),
+        (custom("Gateway", "gw", gatewayClassName="alb"), "spec", "listeners"),
+    ],
+)
+def test_custom_resources_are_checked_against_their_schemas(obj, field, said):
+    problem = plan(gateway_class(), obj)["problems"][0]
+    assert problem["field"] == field and said in problem["problem"] + problem["remedy"] and len(str(problem)) < 600
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_the_sandboxs_zones_are_no_reason_to_refuse(count):
+    eips = {"scheme": "internet-facing", "eip-allocations": ",".join(f"eipalloc-{n}" for n in range(count))}
+    pairs = ("subnet-a,subnet-b", "subnet-c,subnet-d", "subnet-a,subnet-c")
+    others = [nlb(f"n{number}", annotations={"subnets": pair}) for number, pair in enumerate(pairs)]
+    assert plan(nlb(annotations=eips), *others)["problems"] == []
+
+
+def test_a_plan_shows_what_a_pause_holds_back():
+    paused = {"lbc/paused": "true"}
+    found = change(
+        [*APP[:2], ingress(annotations=paused)], [*APP[:2], ingress(paths={"/a": "web"}, annotations=paused)]
+    )
+    assert found["summary"]["destructive"] and any("is paused" in one for one in found["assumptions"])
