@@ -122,7 +122,7 @@ def _of_listener(listener: Listener, stack: Stack) -> Settings:
                 {str(one.sticky_seconds) for one in actions if isinstance(one, Forward) and one.sticky}
             ),
             "content_types": sorted(
-                {one.content_type or "" for one in actions if isinstance(one, FixedResponse)} - {"text/plain"}
+                {one.content_type or "text/plain" for one in actions if isinstance(one, FixedResponse)} - {"text/plain"}
             ),
             "rewrites": sorted(
                 {f"{r.regex} to {r.replace}" for rule in rules for t in rule.transforms for r in t.rewrites}

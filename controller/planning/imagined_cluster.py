@@ -45,6 +45,7 @@ class ImaginedCluster(MemoryApi):
         self._loaded: set[tuple[Kind[Any], str]] = set()
         self._addresses: dict[tuple[str, bool], str] = {}
         self._classes_named: dict[Ref, str] = {}  # by an Ingress or Gateway of an earlier load
+        self._foreign_classes: set[str] = set()
         self.secrets_read: set[str] = set()
         for node in sandbox.nodes:
             metadata = {"name": node.name, "labels": {"topology.kubernetes.io/zone": node.zone}}
@@ -102,23 +103,25 @@ class ImaginedCluster(MemoryApi):
             meant = "alb" in (name or "") or any(
                 key.startswith(alb.FAMILY.prefix) for key in ingress.metadata.annotations
             )
-            if name and meant and self._may_assume(ingress.ref, INGRESS_CLASS, name, manifests):
+            if name and self._may_assume(ingress.ref, INGRESS_CLASS, name, manifests) and meant:
                 self._assume(f"The IngressClass {name} is this controller's, and has no parameters.")
                 if not self.body(INGRESS_CLASS, name):
                     yield INGRESS_CLASS, {"metadata": {"name": name}, "spec": {"controller": CONTROLLER}}
         for gateway in self._caches[GATEWAY].all() if GATEWAY in self._caches else ():
             name = gateway.spec.gateway_class_name
             meant = any(hint in name for hint in ("alb", "nlb", "aws"))
-            if meant and self._may_assume(gateway.ref, GATEWAY_CLASS, name, manifests):
+            if self._may_assume(gateway.ref, GATEWAY_CLASS, name, manifests) and meant:
                 flavour = ALB if any(found.protocol in ALB.protocols for found in gateway.spec.listeners) else NLB
                 self._assume(f"The GatewayClass {name} has the controller {flavour.controller}, and no parameters.")
                 yield GATEWAY_CLASS, {"metadata": {"name": name}, "spec": {"controllerName": flavour.controller}}
 
     def _may_assume(self, user: Ref, kind: Kind[Any], name: str, manifests: Manifests) -> bool:
-        if Ref(kind.name, name) in manifests.objects:
+        has_changed = self._classes_named.setdefault(user, name) != name
+        if Ref(kind.name, name) in manifests.objects or name in self._foreign_classes:
             return False
-        if self._classes_named.setdefault(user, name) == name or self.body(kind, name):
+        if not has_changed or self.body(kind, name):
             return True
+        self._foreign_classes.add(name)
         # To take a new name for ours as well would pass a typo, or a move to another controller.
         self._assume(f"The {kind.name} {name}, which {user} changes to, is another controller's.")
         owner = {"controller" if kind is INGRESS_CLASS else "controllerName": "example.com/another"}

@@ -137,7 +137,8 @@ class _Comparison:
         if not is_address(source) or family_of(source) != "ipv6":
             return False
         stranger = dataclasses.replace(request, source="0.0.0.0")
-        return self._before.admits(stranger) is True
+        was_admitted = self._before.admits(stranger)
+        return was_admitted is True or (was_admitted is None and self._after.admits(request) is None)
 
     def _was_for_other_sources(self, listener: Listener, request: Request, before: Answer, after: Answer) -> bool:
         gained = backends_of(after) - backends_of(before)

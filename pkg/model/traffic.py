@@ -151,6 +151,8 @@ class TrafficModel:
 
     def admits(self, request: Request) -> bool | None:
         """None if that is unknown: for groups that are not ours, no source address, or one in a prefix list."""
+        if self.balancer and self.balancer.ip_address_type == "ipv4" and ":" in (request.source or ""):
+            return False
         if self.permissions is None:
             return None
         protocol = "udp" if request.scheme == "udp" else "tcp"

@@ -87,7 +87,7 @@ def member(name, paths, group="g", **annotations):
     return ingress(name, paths, annotations={"group.name": group} | named)
 
 
-def custom(kind, name, **spec):
+def custom(kind, name, /, **spec):
     """An object of any kind that has only a spec, such as a Gateway."""
     return _object(kind, name, spec)
 

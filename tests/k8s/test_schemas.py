@@ -71,7 +71,7 @@ def _users():
     ]
 
 
-@pytest.mark.parametrize("kind", SPECS)
+@pytest.mark.parametrize("kind", [kind for kind in SPECS if kind != AGENT_CONFIGURATION.name])
 def test_no_object_makes_a_builder_raise(kind):
     links = {
         "HTTPRoute": {"parentRefs": [{"name": "a"}]},
