@@ -69,7 +69,11 @@ class Roster:
                     claims.setdefault(identity, []).append((owner, is_pending))
         evident = [self._take_evident_claim(rule, claims.get(rule.identity, [])) for rule in rules]
         counts = Counter(rule.identity for rule, owner in zip(rules, evident, strict=True) if not owner)
-        claimants = {identity: self._likeliest(equal, counts[identity]) for identity, equal in claims.items()}
+        passed = _passed_members(rules, evident, members)
+        claimants = {
+            identity: self._likeliest(equal, counts[identity], members[: passed.get(identity, 0)])
+            for identity, equal in claims.items()
+        }
         owned = []
         for rule, owner in zip(rules, evident, strict=True):
             owners = claimants.get(rule.identity, [])
@@ -83,12 +87,16 @@ class Roster:
             del claims[owners.index(owner)]
         return owner
 
-    def _likeliest(self, claims: Sequence[tuple[str, bool]], count: int) -> list[str]:
+    def _likeliest(self, claims: Sequence[tuple[str, bool]], count: int, passed: Sequence[str]) -> list[str]:
         """Equal rules go to their members in order.
 
-        If there are too few, a pending one was perhaps never made, and a working member can make its own again.
+        If there are too few, a pending one was perhaps never made, and a `passed` member's has perhaps been deleted.
+        Among the rest, a working member can make its own again.
         """
-        ranked = sorted(range(len(claims)), key=lambda place: (claims[place][1], claims[place][0] not in self.frozen))
+        if count >= len(claims):
+            return [owner for owner, _ in claims]
+        doubts = [(is_pending, owner in passed, owner not in self.frozen) for owner, is_pending in claims]
+        ranked = sorted(range(len(claims)), key=doubts.__getitem__)
         return [claims[place][0] for place in sorted(ranked[:count])]
 
     def _is_taken_back(self, rule: Rule, port: int) -> bool:
@@ -110,6 +118,19 @@ class Roster:
             for owner, record in self.records.items()
             if all(live.get(port, set()).issuperset(listener.rules) for port, listener in record.listeners.items())
         }
+
+
+def _passed_members(rules: Sequence[Rule], evident: Sequence[str], members: Sequence[str]) -> dict[str, int]:
+    """By identity: how many members' rules have ended before the first such rule of no evident owner."""
+    places = {owner: place for place, owner in enumerate(members)}
+    passed: dict[str, int] = {}
+    reached = 0
+    for rule, owner in zip(rules, evident, strict=True):
+        if owner:
+            reached = max(reached, places.get(owner, 0))
+        else:
+            passed.setdefault(rule.identity, reached)
+    return passed
 
 
 class LiveRules:

@@ -93,6 +93,7 @@ class _Stager:
         self._room = Room(live, wanted, observed.limits)
         self._attached = {group for listener in live.listeners for group in listener.forwarded_groups()}
         self._kept = {group for listener in wanted.listeners for group in listener.forwarded_groups()}
+        self._wanted_ids = {group.id for group in staging.stack.target_groups}
         self._held: set[Edit] = set()
         self._without_room: list[Edit] = []
         self._stand_ins: dict[Edit, Rule] = {}
@@ -122,8 +123,14 @@ class _Stager:
             self._trade(waiting, uncreatable)
         held = [edit for edit in routing.edits if edit in self._held and edit not in self._live_warm_ups.values()]
         self._staging.held += held
-        self._staging.unguarded_ports |= {(self._live.arn, e.port) for e in held if e.new and e.new.is_guard}
+        self._staging.unguarded_ports |= {(self._live.arn, e.port) for e in held if self._shields(e)}
         return replace(self._wanted, listeners=tuple(self._with_warm_ups(routing.staged(self._held, self._stand_ins))))
+
+    def _shields(self, edit: Edit) -> bool:
+        """Whether newly admitted clients would, until the edit is made, reach a backend that is not meant for them."""
+        ids = {group.arn: group.id for group in self._observed.live.target_groups}
+        leaving = (ids.get(group, group) for group in edit.old_groups - self._kept)
+        return bool(edit.new and edit.new.is_guard) or not self._wanted_ids.issuperset(leaving)
 
     def _hold_for_room(self, edit: Edit) -> None:
         self._without_room.append(edit)

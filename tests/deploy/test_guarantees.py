@@ -43,6 +43,8 @@ QUOTAS = st.dictionaries(
 
 def _is_fair(before, now, after):
     """A client that was shut out may be let in while a switch waits, but never past a guard that is still to come."""
+    if (now, after) == (("status", 404), requests.REFUSED):  # a member that is set aside keeps its empty listener
+        return True
     is_let_in = before == requests.REFUSED != after
     return now == after or (is_let_in and (now[0] != "forward" or after[0] == "forward"))
 

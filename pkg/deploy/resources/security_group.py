@@ -153,7 +153,7 @@ class _PermissionChanges:
         yield from self._revoke(
             port, replaced, provides=[narrowed], follows=[step, *redirecting], after_deferred=bool(covered)
         )
-        guard = "a held rule that guards the port" if place in self._comparison.staging.unguarded_ports else ""
+        guard = "a held change of the port's rules" if place in self._comparison.staging.unguarded_ports else ""
         yield from self._authorize(port, wider, provides=[widened], follows=[(Stage.ROUTED, place)], waits_for=guard)
         yield from self._revoke(port, late, follows=[step, widened], after_deferred=True)
 
