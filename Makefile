@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format dev bench soak fuzz guarantees generate
+.PHONY: demo test e2e dist image wheels lint format dev bench soak fuzz guarantees generate
 
 .venv/plan: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -23,6 +23,25 @@ demo: .venv/plan
 test: .venv/dev
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
+e2e: .venv/dev
+	$(BIN)/pytest e2e $(ARGS)
+
+DIST ?= dist
+dist: .venv/dev
+	$(BIN)/python -m config.package $(DIST)
+
+# Nodes may have either architecture, whatever the machine that builds has.
+image:
+	docker buildx build --platform linux/amd64,linux/arm64 --push --tag $(or $(IMAGE),$(error set IMAGE=REPOSITORY:TAG)) .
+
+# The image compiles nothing, so each pin needs a wheel for both.
+wheels: .venv/plan
+	for machine in x86_64 aarch64; do \
+	  $(BIN)/pip download --quiet --no-deps --only-binary=:all: --python-version 3.13 --dest .tools/wheels \
+	    $$(for glibc in 2014 _2_26 _2_27 _2_28 _2_34; do echo --platform manylinux$${glibc}_$$machine; done) \
+	    --requirement requirements.txt || exit; \
+	done
+
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -34,7 +53,7 @@ format: .venv/dev
 	$(BIN)/ruff format .
 
 generate: .venv/dev
-	$(BIN)/python config/generate.py
+	$(BIN)/python -m config.generate
 	$(BIN)/python -m docs.generate
 
 dev: .venv/dev

@@ -5,17 +5,19 @@ import ssl
 import statistics
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import click
 import urllib3
 
 from benchmarks.measuring import member, own_lab, usage
-from pkg.sandbox.kubelet import MANUAL_LABEL
 from tests.harness.cli import as_yaml
-from tests.harness.manifests import binding, deployment, pod, service
+from tests.harness.kubelet import MANUAL_LABEL
+from tests.harness.manifests import binding, deployment, ingress, pod, service
 from tests.harness.waiting import wait_for
 
 
@@ -65,7 +67,7 @@ def registration(lab, name, app):
 @click.pass_context
 def main(context):
     """Without a command, runs them all."""
-    for command in () if context.invoked_subcommand else (fleet, pods, plan):
+    for command in () if context.invoked_subcommand else (fleet, weights, pods, plan):
         context.invoke(command)
 
 
@@ -115,6 +117,44 @@ def fleet(size, limits):
 
 
 @main.command()
+@click.option("--rollouts", default=20)
+def weights(rollouts):
+    """Ten changes of a canary's weight, under AWS's rate limits, while other Deployments roll out behind gates."""
+
+    def canary(weight):
+        groups = [{"serviceName": f"s{n}", "servicePort": 80, "weight": share} for n, share in enumerate((100, weight))]
+        action = {"actions.split": {"type": "forward", "forwardConfig": {"targetGroups": groups}}}
+        return ingress("canary", {"/": ("split", "use-annotation")}, annotations=action)
+
+    rolling = range(2, rollouts + 2)
+    with own_lab() as lab:
+        lab.add_namespace(lab.namespace, {"elbv2.k8s.aws/pod-readiness-gate-inject": "enabled"})
+        lab.spawn("--aws-rate-scale=1", webhooks=True)
+        lab.apply(*(service(f"s{n}") for n in range(rollouts + 2)), canary(1), *map(member, rolling))
+        lab.apply(*(deployment(f"s{n}", 8) for n in range(rollouts + 2)))
+        wait_for(lambda: all(one["status"].get("readyReplicas") == 8 for one in lab.list("Deployment")), 600)
+        Meter(lab).calls(15)
+        lab.sandbox.throttled, lab.sandbox.latency, lab.sandbox.seconds_to_healthy = True, 0.04, 5
+        lab.apply(
+            *(
+                deployment(f"s{n}", 8, image="next", strategy={"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}})
+                for n in rolling
+            )
+        )
+        seconds = []
+        for weight in range(2, 12):
+            time.sleep(3)  # the pace of the changes, not a wait for anything
+            meter = Meter(lab)
+            lab.apply(canary(weight))
+            seconds.append(meter.until("ModifyRule"))
+        show(
+            "rollouts still running", sum(one["status"].get("updatedReplicas", 0) < 8 for one in lab.list("Deployment"))
+        )
+        show("change of weights: median seconds", statistics.median(seconds))
+        show("change of weights: slowest seconds", max(seconds))
+
+
+@main.command()
 @click.option("--size", default=20000)
 def pods(size):
     """Pods of about 7 KB that no binding uses, and then 2,000 changes to them."""
@@ -155,6 +195,17 @@ def plan():
 
     timed("--help", "--help")
     timed("plan the samples", "plan", "-f", "config/samples")
+    for size in (300, 3000):
+        paths = [f"/api/p{number}" for number in range(59)]
+        apps = [obj for n in range(size // 60) for obj in (service(f"s{n}"), deployment(f"s{n}"))]
+        old, new = (
+            as_yaml(*apps, *(member(n, *some, group_size=1) for n in range(size // 60)))
+            for some in (paths, [*paths[1:], "/new"])
+        )
+        timed(f"plan {size} paths", "plan", "-f", "-", text=old)
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "old.yaml").write_text(old)
+            timed(f"plan a change to {size} paths", "plan", "--from", folder, "-f", "-", text=new)
     for size in (100, 1000):
         objects = [obj for n in range(size) for obj in (member(n), service(f"s{n}"), deployment(f"s{n}"))]
         timed(f"plan {size} Ingresses", "plan", "-f", "-", text=as_yaml(*objects))

@@ -6,9 +6,9 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from pkg.sandbox import binaries
-from pkg.sandbox.control_plane import ControlPlane
 from tests.conftest import ROOT, prepare
+from tests.harness import binaries
+from tests.harness.control_plane import ControlPlane
 from tests.harness.lab import Lab
 from tests.harness.manifests import ingress
 

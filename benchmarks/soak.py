@@ -10,9 +10,9 @@ import click
 
 from benchmarks.measuring import member, own_lab, usage
 from pkg.sandbox.account import AwsFault
-from pkg.sandbox.admin_api import ApiError
-from pkg.sandbox.relay import Relay
+from tests.harness.admin_api import ApiError
 from tests.harness.manifests import deployment, service
+from tests.harness.relay import Relay
 from tests.harness.waiting import wait_for
 
 

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from pkg.sandbox import binaries
-from pkg.sandbox.control_plane import ControlPlane
-from tests.harness import rbac
+from tests.harness import binaries, rbac
+from tests.harness.control_plane import ControlPlane
 
 ROOT = Path(__file__).parents[1]
 

@@ -13,6 +13,7 @@ shadow: false
 image:
   repository: lbc # none is published: build the Dockerfile and push it
   tag: # the chart's appVersion when empty
+  digest: # ours; as sha256:..., it pins the image
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -102,8 +103,7 @@ replicaCount: 2
 revisionHistoryLimit: 10
 updateStrategy: {}
 podDisruptionBudget: {} # maxUnavailable 1, unless you set that or minAvailable; none with one replica
-resources:
-  requests: {cpu: 100m, memory: 192Mi}
+resources: {} # what has neither a request nor a limit gets a request: 100m of CPU, 128Mi of memory
 priorityClassName: system-cluster-critical
 runtimeClassName:
 terminationGracePeriodSeconds: 10

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import itertools
 import logging
 import os
 import queue
@@ -11,9 +12,12 @@ from typing import Any
 
 import click
 
+from controller import allocator
 from controller.flag_parsing import FlagCommand, with_flags
 from controller.flags import RUN_FLAGS, SETTINGS_FLAGS
 from pkg.runtime.log import log_to_stderr
+
+_TICKS_BETWEEN_TRIMS = 25
 
 
 @click.command("run", cls=FlagCommand, context_settings={"allow_extra_args": True})
@@ -25,6 +29,7 @@ def command(context: click.Context, /, **_: Any) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: exit_codes.put(0))
 
+    allocator.use_one_arena()
     gc.disable()  # importing makes many objects and no garbage
     from controller.options import options_from
     from controller.watching import Watching
@@ -43,11 +48,13 @@ def command(context: click.Context, /, **_: Any) -> None:
     gc.freeze()
     gc.enable()
 
-    code = None
-    while code is None:
+    for tick in itertools.count():
+        if tick % _TICKS_BETWEEN_TRIMS == 0:
+            allocator.give_back()
         # A signal that lands on another thread does not wake this one, and only this one runs the handler.
         with contextlib.suppress(queue.Empty):
             code = exit_codes.get(timeout=0.2)
+            break
     app.stop()
     logging.shutdown()
     os._exit(code)  # a normal exit would wait for any thread that is still in a call to AWS

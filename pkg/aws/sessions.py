@@ -1,4 +1,4 @@
-"""boto3 sessions and clients: for the real account, for an assumed role, and for a sandbox."""
+"""botocore's sessions and clients: for the real account, for an assumed role, and for a sandbox."""
 
 import functools
 import os
@@ -8,12 +8,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import boto3
 import botocore.configprovider
 import botocore.loaders
 import botocore.session
 from botocore.config import Config
 from botocore.credentials import CredentialProvider, CredentialResolver, DeferredRefreshableCredentials
+
+from pkg.aws.models import TrimmingFileLoader
 
 # These have one endpoint for all regions of the standard partition.
 _ONLY_REGIONS = {"shield": "us-east-1", "globalaccelerator": "us-west-2"}
@@ -46,7 +47,9 @@ def _isolated_session() -> botocore.session.Session:
 @functools.cache
 def _shared_models(search_path: str | None) -> botocore.loaders.Loader:
     """Otherwise each assumed role would parse and keep its own copy of the services' models."""
-    return botocore.loaders.create_loader(search_path)
+    loader = botocore.loaders.create_loader(search_path)
+    loader.file_loader = TrimmingFileLoader()
+    return loader
 
 
 class _Refreshing(CredentialProvider):
@@ -70,7 +73,7 @@ class Clients:
         core = _isolated_session() if connection.transport and not credentials else botocore.session.Session()
         if credentials:
             core.register_component("credential_provider", CredentialResolver([_Refreshing(credentials)]))
-        self._session = boto3.Session(botocore_session=core)
+        self._session = core
         core.register_component("data_loader", _shared_models(core.get_config_variable("data_path")))
         # botocore would trust only its own bundle, and so not a proxy whose CA has been added to the system's.
         self._ca_bundle = core.get_config_variable("ca_bundle") or ssl.get_default_verify_paths().cafile
@@ -100,7 +103,7 @@ class Clients:
         if connection.transport:
             config = config.merge(Config(ignore_configured_endpoint_urls=True))  # type: ignore[call-arg]
         region = _ONLY_REGIONS.get(service, connection.region)
-        create: Any = self._session.client
+        create: Any = self._session.create_client
         endpoint = connection.endpoints.get(service)
         client = create(service, region_name=region, endpoint_url=endpoint, config=config, verify=self._ca_bundle)
         for event, hook in self._hooks.items():

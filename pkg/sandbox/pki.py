@@ -18,11 +18,11 @@ def write_key(path: Path) -> ec.EllipticCurvePrivateKey:
     return key
 
 
-def write_certificate(folder: Path) -> None:
+def write_certificate(folder: Path, names: Sequence[str] = ("localhost",)) -> None:
     """Writes `tls.key` and `tls.crt`. The certificate is self-signed, so it is also its own CA bundle."""
     folder.mkdir(parents=True, exist_ok=True)
     key = write_key(folder / "tls.key")
-    hosts = [x509.IPAddress(IPv4Address("127.0.0.1")), x509.DNSName("localhost")]
+    hosts = [x509.IPAddress(IPv4Address("127.0.0.1")), *map(x509.DNSName, names)]
     (folder / "tls.crt").write_bytes(_self_signed(key, hosts, datetime.now(UTC), 365))
 
 

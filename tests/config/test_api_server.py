@@ -6,8 +6,8 @@ import subprocess
 import pytest
 import yaml
 
-from pkg.sandbox.admin_api import ApiError
-from pkg.sandbox.control_plane import ControlPlane
+from tests.harness.admin_api import ApiError
+from tests.harness.control_plane import ControlPlane
 
 from .chart import NAME, Refused
 from .files import CONFIG

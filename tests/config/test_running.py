@@ -5,8 +5,8 @@ import ssl
 
 import pytest
 
-from pkg.sandbox.control_plane import ControlPlane
 from tests.conftest import prepare
+from tests.harness.control_plane import ControlPlane
 from tests.harness.lab import Lab
 from tests.harness.manifests import deployment, ingress, nlb, service
 from tests.harness.process import Process

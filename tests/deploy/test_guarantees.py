@@ -43,8 +43,6 @@ QUOTAS = st.dictionaries(
 
 def _is_fair(before, now, after):
     """A client that was shut out may be let in while a switch waits, but never past a guard that is still to come."""
-    if (now, after) == (("status", 404), requests.REFUSED):  # a member that is set aside keeps its empty listener
-        return True
     is_let_in = before == requests.REFUSED != after
     return now == after or (is_let_in and (now[0] != "forward" or after[0] == "forward"))
 
@@ -256,6 +254,8 @@ class Guarantees(Machine):
             for members in self._ends(group) if changed or lost else ():
                 asked = asked_answers(group, members)
                 changed = [index for index in changed if not _is_fair(before[index], now[index], asked[index][0])]
+                if self._is_cramped:  # a member that has never had room for a rule still has its listener
+                    changed = [i for i in changed if (now[i], asked[i][0]) != (("status", 404), requests.REFUSED)]
                 lost = [index for index in lost if asked[index][1]]
                 if not changed and not lost:
                     break

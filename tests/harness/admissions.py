@@ -1,7 +1,7 @@
 """Sends the API server's admission requests to a controller on loopback."""
 
 from controller.webhooks.table import WEBHOOKS
-from pkg.sandbox.admin_api import ApiError
+from tests.harness.admin_api import ApiError
 from tests.harness.waiting import wait_for
 
 KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")

@@ -1,15 +1,41 @@
-"""`make dev`: a local cluster, a sandboxed account and the controller, until interrupted."""
+"""`make dev`: a local cluster, a sandboxed account that serves HTTP, and the controller, until interrupted."""
 
 import contextlib
 import logging
+import shlex
 import shutil
 import signal
 import sys
 
-from pkg.sandbox import binaries
-from pkg.sandbox.control_plane import ControlPlane
+from pkg.sandbox.data_plane import DataPlane
 from tests.conftest import ROOT, prepare
+from tests.harness import binaries
+from tests.harness.control_plane import ControlPlane
 from tests.harness.lab import Lab
+
+
+@contextlib.contextmanager
+def running(folder, bin_dir, *flags):
+    """Yields the lab, and the variables that point kubectl, lbc, the AWS SDK and curl at it."""
+    with (
+        ControlPlane(folder, bin_dir) as plane,
+        Lab(prepare(plane), folder, wipe=False) as lab,
+        DataPlane(lab.sandbox, lab.kubelet.name_at) as data_plane,
+    ):
+        lab.spawn("--leader-election-namespace=kube-system", *flags, webhooks=True)
+        variables = {
+            "KUBECONFIG": str(plane.kubeconfig),
+            "AWS_ENDPOINT_URL": lab.sandbox.serve(),
+            "AWS_REGION": lab.sandbox.region,
+            "AWS_ACCESS_KEY_ID": "dummy",
+            "AWS_SECRET_ACCESS_KEY": "dummy",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "SANDBOX": data_plane.url,
+            "http_proxy": data_plane.url,
+            "https_proxy": data_plane.url,
+            "no_proxy": "127.0.0.1",
+        }
+        yield lab, variables
 
 
 def main():
@@ -17,22 +43,14 @@ def main():
     shutil.rmtree(folder, ignore_errors=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.disable()
-    with ControlPlane(folder, bin_dir) as plane, Lab(prepare(plane), folder) as lab:
-        process = lab.spawn(*sys.argv[1:], webhooks=True)
-        print(
-            f"""The controller runs. Its log is {process.log_file}. In another shell:
-
-  export KUBECONFIG={plane.kubeconfig} PATH={ROOT / ".venv/bin"}:{bin_dir}:$PATH
-  export AWS_ENDPOINT_URL={lab.sandbox.serve()} AWS_ACCESS_KEY_ID=dummy AWS_SECRET_ACCESS_KEY=dummy
-  export AWS_REGION={lab.sandbox.region} AWS_EC2_METADATA_DISABLED=true
-  kubectl apply -f config/samples/
-  lbc explain ingress shop --cluster-name={lab.sandbox.cluster_name} --leader-election-namespace={lab.namespace}
-
-Ctrl-C stops it all.""",
-            flush=True,
-        )
+    with running(folder, bin_dir, *sys.argv[1:]) as (lab, variables):
+        lines = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+        lines.append(f"export PATH={shlex.quote(str(ROOT / '.venv/bin'))}:{shlex.quote(str(bin_dir))}:$PATH")
+        (folder / "env").write_text("\n".join(lines) + "\n")
+        print(f"The controller runs, and logs to {lab.processes[0].log_file}. Ctrl-C stops it all.")
+        print("In another shell, which then reaches nothing else by HTTP:\n\n  . .dev/env\n", flush=True)
         with contextlib.suppress(KeyboardInterrupt):
-            process.wait()
+            lab.processes[0].wait()
 
 
 if __name__ == "__main__":

@@ -8,11 +8,11 @@ import time
 from controller.commands.run import command
 from pkg.runtime.clock import SkippingClock
 from pkg.sandbox.account import Sandbox
-from pkg.sandbox.admin_api import ApiError
-from pkg.sandbox.kubelet import Kubelet
 from tests.harness import admissions, manifests, quiet, rbac
 from tests.harness.account import Account
+from tests.harness.admin_api import ApiError
 from tests.harness.cli import lbc
+from tests.harness.kubelet import Kubelet
 from tests.harness.process import Process
 from tests.harness.waiting import wait_for
 

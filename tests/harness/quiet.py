@@ -1,6 +1,6 @@
 """Judges whether the cluster, and a controller's view of it, have come to rest."""
 
-from pkg.sandbox.kubelet import MANUAL_LABEL, READY_ANNOTATION
+from tests.harness.kubelet import MANUAL_LABEL, READY_ANNOTATION
 
 
 def versions(api, app):

@@ -7,7 +7,7 @@ from pkg.k8s.pod_wire import OWN_INTERFACE, QUIC_CONTAINERS
 from pkg.k8s.pods import GATE_PREFIX, POD, Pod
 from pkg.runtime.cache import Cache
 from pkg.runtime.informer import Informer
-from pkg.sandbox.kubelet import MANUAL_LABEL
+from tests.harness.kubelet import MANUAL_LABEL
 from tests.harness.manifests import pod
 
 SINCE = "2024-05-06T07:08:09Z"

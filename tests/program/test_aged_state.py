@@ -2,8 +2,8 @@
 
 import pytest
 
-from pkg.sandbox.kubelet import MANUAL_LABEL
 from tests.annotations.effects import OIDC
+from tests.harness.kubelet import MANUAL_LABEL
 from tests.harness.manifests import binding, class_params, deployment, ingress, ingress_class, nlb, pod, service
 from tests.harness.waiting import wait_for
 

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from pkg.sandbox.account import AwsFault
-from pkg.sandbox.kubelet import READY_ANNOTATION
+from tests.harness.kubelet import READY_ANNOTATION
 from tests.harness.manifests import GATE, binding, deployment, ingress, pod, service
 from tests.harness.waiting import wait_for
 

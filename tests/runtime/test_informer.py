@@ -4,8 +4,8 @@ from pkg.k8s.bindings import BINDING
 from pkg.k8s.client import Client
 from pkg.runtime.cache import Cache
 from pkg.runtime.informer import Informer
-from pkg.sandbox.relay import Relay
 from tests.harness.manifests import binding
+from tests.harness.relay import Relay
 from tests.harness.waiting import wait_for
 
 

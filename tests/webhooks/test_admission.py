@@ -1,6 +1,6 @@
 import pytest
 
-from pkg.sandbox.admin_api import ApiError
+from tests.harness.admin_api import ApiError
 from tests.harness.manifests import binding, class_params, ingress, nlb, pod, service
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pkg.sandbox.admin_api import ApiError
+from tests.harness.admin_api import ApiError
 from tests.harness.manifests import custom, pod
 
 AGENT = "elbv2.k8s.aws/alb-target-control-agent-"

@@ -45,7 +45,8 @@ spec:
       terminationGracePeriodSeconds: {{ $v.terminationGracePeriodSeconds }}
       containers:
         - name: aws-load-balancer-controller
-          image: {{ print $v.image.repository ":" ($v.image.tag | default .Chart.AppVersion | toString) | quote }}
+          image: {{ include "lbc.image" . | quote }}
+          resources: {{ include "lbc.resources" . }}
           imagePullPolicy: {{ $v.image.pullPolicy }}
           args: {{- include "lbc.args" . | nindent 12 }}
           ports:
@@ -54,7 +55,7 @@ spec:
             {{- end }}
             - {name: metrics-server, containerPort: {{ include "lbc.metricsPort" . }}, protocol: TCP}
           {{- include "lbc.fields" (merge
-            (pick $v "envFrom" "livenessProbe" "readinessProbe" "resources" "securityContext")
+            (pick $v "envFrom" "livenessProbe" "readinessProbe" "securityContext")
             (dict "env" $env "volumeMounts" $mounts)
           ) | nindent 10 }}
       {{- include "lbc.fields" (merge

@@ -14,8 +14,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-from pkg.sandbox import audit, pki
-from pkg.sandbox.admin_api import AdminApi, ApiError
+from pkg.sandbox import pki
+from tests.harness import audit_log as audit
+from tests.harness.admin_api import AdminApi, ApiError
 
 _ADMIN = "sandbox-admin"
 _CONTROLLERS = (

@@ -13,8 +13,8 @@ from typing import Protocol, Self
 
 import urllib3
 
-from pkg.sandbox.admin_api import ApiError, Json
-from pkg.sandbox.control_plane import ControlPlane
+from tests.harness.admin_api import ApiError, Json
+from tests.harness.control_plane import ControlPlane
 
 # A pod with this label set to "true" is left to the test.
 MANUAL_LABEL = "sandbox.lbc/manual"
@@ -62,7 +62,7 @@ class Kubelet:
         self.crashes: list[Exception] = []
         self._api = plane.api
         self._cloud = cloud
-        self._answering: set[str] = set()
+        self._names: dict[str, str] = {}  # of the pods that have run, by address
         self._pods: dict[str, Json] = {}
         self._addresses: dict[str, str] = {}
         self._exits: dict[str, float] = {}
@@ -101,7 +101,13 @@ class Kubelet:
 
     def is_alive(self, ip: str) -> bool:
         """Whether a pod would answer at this address now."""
-        return ip in self._answering and time.monotonic() < self.stopped_at.get(ip, math.inf)
+        return ip in self._names and time.monotonic() < self.stopped_at.get(ip, math.inf)
+
+    def name_at(self, target: str, port: int) -> str | None:
+        """For a `DataPlane`: the pod that answers at an address, or the node that has an instance id."""
+        if target.startswith("i-"):
+            return next((node.name for node in self._cloud.nodes if node.provider_id.endswith(target)), None)
+        return self._names[target] if self.is_alive(target) else None
 
     def register_nodes(self) -> None:
         """Creates a ready Node for each of the cloud's. Call it again after adding one."""
@@ -164,7 +170,7 @@ class Kubelet:
             return
         self._pods[uid] = pod
         if ip := pod["status"].get("podIP"):
-            self._answering.add(self._addresses.setdefault(uid, ip))
+            self._names[self._addresses.setdefault(uid, ip)] = metadata["name"]
         if "deletionTimestamp" in metadata and uid not in self._exits:
             answers_for, runs_for = _shutdown_seconds(pod)
             self._exits[uid] = time.monotonic() + runs_for * self.time_scale
@@ -215,7 +221,7 @@ class Kubelet:
             return
         if uid not in self._addresses:
             ip = self._addresses[uid] = node.ip if spec.get("hostNetwork") else self.assign_ip(node.name)
-            self._answering.add(ip)
+            self._names[ip] = metadata["name"]
             self.stopped_at.pop(ip, None)
         running = {"ready": probed, "restartCount": 0, "imageID": "", "state": {"running": {}}}
         status = {

@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 import urllib3
 
-from pkg.sandbox import binaries
 from pkg.sandbox.account import Sandbox
-from pkg.sandbox.admin_api import AdminApi, ApiError
-from pkg.sandbox.control_plane import ControlPlane, StartFailed
-from pkg.sandbox.kubelet import Kubelet
-from pkg.sandbox.relay import Relay
+from tests.harness import binaries
+from tests.harness.admin_api import AdminApi, ApiError
+from tests.harness.control_plane import ControlPlane, StartFailed
+from tests.harness.kubelet import Kubelet
+from tests.harness.relay import Relay
 
 ROOT = Path(__file__).parents[2]
 CRD = """
@@ -172,5 +172,5 @@ def test_without_programs_or_an_installer_the_reason_is_given(tmp_path, monkeypa
 
 
 def test_the_cluster_half_does_not_load_moto():
-    code = "import sys, pkg.sandbox.kubelet, pkg.sandbox.relay, pkg.sandbox.binaries; print('moto' in sys.modules)"
+    code = "import sys, tests.harness.kubelet, pkg.sandbox.relay, pkg.sandbox.binaries; print('moto' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "False\n"

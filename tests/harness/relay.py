@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 from typing import Self
 
-from pkg.sandbox.control_plane import ControlPlane
+from tests.harness.control_plane import ControlPlane
 
 
 class _Link:

@@ -1,0 +1,18 @@
+"""Keeps glibc from holding on to memory that we have freed. With another C library, this does nothing."""
+
+import ctypes
+import platform
+
+_LIBC = ctypes.CDLL(None) if platform.system() == "Linux" else None
+_M_ARENA_MAX = -8
+
+
+def use_one_arena() -> None:
+    """Each thread would get an arena of its own, though the interpreter lets only one run at a time."""
+    if _LIBC and hasattr(_LIBC, "malloc_trim"):
+        _LIBC.mallopt(_M_ARENA_MAX, 1)
+
+
+def give_back() -> None:
+    if _LIBC and hasattr(_LIBC, "malloc_trim"):
+        _LIBC.malloc_trim(0)

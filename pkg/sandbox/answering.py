@@ -1,0 +1,162 @@
+"""What a load balancer does with a request, read from what the sandbox stores.
+
+It shares no code with the controller's traffic model, so that each can be checked against the other.
+"""
+
+import random
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from ipaddress import ip_address, ip_network
+from urllib.parse import parse_qsl
+
+import re2
+
+from pkg.sandbox.services.elbv2.targets import receiving
+from pkg.sandbox.services.state import Account, Json, Listener, Rule
+
+# For a target's id and port: the name of what answers there, or None if nothing does.
+NameAt = Callable[[str, int], str | None]
+
+
+@dataclass(frozen=True)
+class Incoming:
+    method: str
+    host: str  # without a port
+    path: str
+    query: str
+    headers: list[tuple[str, str]]
+    source: str
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    body: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+class Answerer:
+    def __init__(self, name_at: NameAt) -> None:
+        self._name_at = name_at
+        self._chance = random.Random(0)
+
+    def reply(self, account: Account, listener: Listener, request: Incoming) -> Reply | None:
+        """None if the connection is dropped. No client shows a certificate, and none has signed in."""
+        verifies = listener.description.get("MutualAuthentication", {}).get("Mode") == "verify"
+        if verifies or not _admits(account, listener, request.source):
+            return None
+        ordered = sorted(listener.rules.values(), key=lambda rule: (rule.priority is None, rule.priority))
+        rule = next(rule for rule in ordered if all(_meets(request, condition) for condition in rule.conditions))
+        *checks, action = rule.actions
+        if denial := next(filter(None, map(_denial, checks)), None):
+            return denial
+        request = _transformed(request, rule)
+        if action["Type"] == "fixed-response":
+            return Reply(
+                int(action["FixedResponseConfig"]["StatusCode"]), action["FixedResponseConfig"].get("MessageBody", "")
+            )
+        if action["Type"] == "redirect":
+            return _redirect(action["RedirectConfig"], request, listener)
+        reply = self._forward(account, action["ForwardConfig"]["TargetGroups"], request)
+        is_own = reply and reply.status in (502, 503)
+        return None if is_own and not listener.load_balancer.is_application else reply
+
+    def _forward(self, account: Account, groups: list[Json], request: Incoming) -> Reply | None:
+        weights = [group.get("Weight", 1) for group in groups]
+        if not any(weights):
+            return Reply(503)
+        (chosen,) = self._chance.choices(groups, weights)
+        if not (targets := receiving(account, account.target_groups[chosen["TargetGroupArn"]])):
+            return Reply(503)
+        target, port = self._chance.choice(targets)
+        if target in account.load_balancers:
+            return self.reply(account, account.load_balancers[target].listeners[port], request)
+        name = None if target in account.knobs.failing_targets else self._name_at(target, port)
+        seen = {"X-Sandbox-Url": request.host + _with_query(request.path, request.query)}
+        return Reply(200, f"{name}\n", seen) if name else Reply(502)
+
+
+def _with_query(path: str, query: str) -> str:
+    return f"{path}?{query}" if query else path
+
+
+def _holds(cidr: str, address: str) -> bool:
+    return ip_address(address) in ip_network(cidr, strict=False)
+
+
+def _admits(account: Account, listener: Listener, source: str) -> bool:
+    groups, port = listener.load_balancer.description.get("SecurityGroups"), listener.description["Port"]
+    return not groups or any(
+        rule.protocol in ("tcp", "-1") and (rule.ports is None or rule.ports[0] <= port <= rule.ports[1])
+        for group in groups
+        for rule in account.security_groups[group].rules
+        if "/" in rule.source and _holds(rule.source, source)
+    )
+
+
+def _fits(pattern: str, text: str, *, any_case: bool) -> bool:
+    regex = "".join({"*": ".*", "?": "."}.get(character) or re2.escape(character) for character in pattern)
+    return bool(re2.fullmatch(f"(?i){regex}" if any_case else regex, text))
+
+
+def _meets(request: Incoming, condition: Json) -> bool:
+    name = condition["Field"]
+    config = next(value for key, value in condition.items() if key.endswith("Config"))
+    values = config.get("Values", [])
+    if name == "source-ip":
+        return any(_holds(cidr, request.source) for cidr in values)
+    if name == "http-request-method":
+        return request.method in values
+    if name == "query-string":
+        return any(
+            _fits(pair.get("Key") or "*", key, any_case=True) and _fits(pair["Value"], value, any_case=True)
+            for pair in values
+            for key, value in parse_qsl(request.query, keep_blank_values=True)
+        )
+    texts = [request.path if name == "path-pattern" else request.host]
+    if name == "http-header":
+        texts = [value for header, value in request.headers if header.lower() == config["HttpHeaderName"].lower()]
+    any_case = name != "path-pattern"
+    regexes = [f"(?i){regex}" if any_case else regex for regex in config.get("RegexValues", [])]
+    return any(
+        any(_fits(value, text, any_case=any_case) for value in values) or any(re2.search(one, text) for one in regexes)
+        for text in texts
+    )
+
+
+def _denial(check: Json) -> Reply | None:
+    config = next(value for key, value in check.items() if key.endswith("Config"))
+    on_stranger = config.get("OnUnauthenticatedRequest", "deny")
+    if on_stranger == "authenticate":
+        return Reply(302, "", {"Location": config.get("AuthorizationEndpoint") or config["UserPoolDomain"]})
+    return Reply(401) if on_stranger == "deny" else None
+
+
+def _transformed(request: Incoming, rule: Rule) -> Incoming:
+    for transform in rule.transforms:
+        config = next(value for key, value in transform.items() if key.endswith("Config"))
+        for rewrite in config["Rewrites"]:
+            template = re.sub(r"\$(\d)", r"\\g<\1>", rewrite["Replace"].replace("\\", "\\\\"))
+            if transform["Type"] == "url-rewrite":
+                url = re2.sub(rewrite["Regex"], template, _with_query(request.path, request.query), count=1)
+                request = replace(request, path=url.partition("?")[0], query=url.partition("?")[2])
+            else:
+                request = replace(request, host=re2.sub(rewrite["Regex"], template, request.host, count=1))
+    return request
+
+
+def _redirect(config: Json, request: Incoming, listener: Listener) -> Reply:
+    original = {
+        "#{protocol}": listener.description["Protocol"],
+        "#{host}": request.host,
+        "#{port}": str(listener.description["Port"]),
+        "#{path}": request.path.removeprefix("/"),
+        "#{query}": request.query,
+    }
+    filled = {
+        key: re.sub(r"#\{\w+\}", lambda word: original.get(word[0], word[0]), text) for key, text in config.items()
+    }
+    origin = f"{filled['Protocol'].lower()}://{filled['Host']}:{filled['Port']}"
+    url = origin + _with_query(filled["Path"], filled["Query"])
+    return Reply(int(config["StatusCode"].removeprefix("HTTP_")), "", {"Location": url})
