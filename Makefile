@@ -73,4 +73,4 @@ fuzz: .venv/fuzz
 STEPS ?= 200000
 SEED ?= 1
 guarantees: .venv/dev
-	$(BIN)/python -m tests.deploy.long_run $(STEPS) $(SEED)
+	$(BIN)/python -m tests.pkg.deploy.long_run $(STEPS) $(SEED)

@@ -18,7 +18,7 @@ This would create, in the account {account} and the cluster of the context {cont
   - a namespace {tag}-RANDOM with up to 20 small pods, and a GatewayClass of that name;
   - up to 5 internet-facing ALBs and 2 NLBs at a time, open only to {source_cidr}, which AWS bills by the hour;
   - their target groups and security groups, and rules in the nodes' security groups.
-All that AWS can tag gets the tag {tag}. It is all deleted at the end, also after Ctrl-C. It takes about an hour.
+Load balancers and groups get the tag {tag}. All is deleted at the end, also after Ctrl-C.
 """
 _NEEDED = "context", "subnets", "source_cidr"
 _outcomes = {}

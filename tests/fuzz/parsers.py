@@ -13,10 +13,10 @@ from controller.planning.manifests import read_manifests
 from pkg.k8s import pod_protobuf
 from pkg.k8s.api import PROTOBUF_MAGIC
 from pkg.k8s.pods import POD
-from tests.annotations.effects import INGRESS, SERVICE
 from tests.harness import manifests
 from tests.harness.building import build_all
 from tests.harness.lab import parse
+from tests.pkg.annotations.effects import INGRESS, SERVICE
 
 SAMPLES = Path(__file__).parents[2] / "config" / "samples"
 
