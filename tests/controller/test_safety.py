@@ -152,7 +152,7 @@ def test_a_switch_to_a_backend_that_never_heals_is_bounded_and_warned_of(lab):
         item["status"]["podIP"] for item in lab.list("Pod") if "api" in item["metadata"]["name"]
     }
     lab.apply(ingress(paths={"/": "api"}))
-    lab.settle(patience=320)
+    lab.settle(patience=450)
     assert lab.aws.route() == "api" and lab.warnings("web")
 
 

@@ -21,6 +21,13 @@ SPLICES = st.lists(
 
 
 @pytest.mark.parametrize("name", PARSERS)
+def test_the_seeds_and_what_the_fuzzer_has_found_raise_nothing(name):
+    findings = [path.read_bytes() for path in FINDINGS if path.name.startswith(f"{name}-")]
+    for text in (*PARSERS[name].seeds, *findings):
+        PARSERS[name].read(text)
+
+
+@pytest.mark.parametrize("name", PARSERS)
 @settings(max_examples=400, deadline=None, derandomize=True)
 @given(data=st.data(), splices=SPLICES)
 def test_a_damaged_input_raises_nothing(name, data, splices):
@@ -29,8 +36,3 @@ def test_a_damaged_input_raises_nothing(name, data, splices):
         start = int(share * len(text))
         text = text[:start] + piece + text[start + length :]
     PARSERS[name].read(text)
-
-
-@pytest.mark.parametrize("path", FINDINGS, ids=[path.name for path in FINDINGS])
-def test_what_the_fuzzer_has_found(path):
-    PARSERS[path.name.partition("-")[0]].read(path.read_bytes())

@@ -62,7 +62,7 @@ def test_invalid_listeners_say_why_and_the_others_serve(gw):
     unresolved = [reasons(found[name])["ResolvedRefs"] for name in ("kind", "kinds", "secret", "far")]
     assert unresolved == ["InvalidRouteKinds", "InvalidRouteKinds", "InvalidCertificateRef", "RefNotPermitted"]
     assert [found[name]["supportedKinds"] for name in ("kind", "kinds")] == [[], [http | {"group": API}]]
-    assert "not imported" in str(found["secret"]) and gw.goes("/") == "red"
+    assert "--import-tls-secrets" in str(found["secret"]) and gw.goes("/") == "red"
 
 
 def test_parameters_that_cannot_be_found(gw):
