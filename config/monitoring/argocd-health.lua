@@ -34,4 +34,5 @@ if tonumber(field("annotations")) ~= checksum or tonumber(field("generation") or
 elseif field("applied") == "true" then
   return { status = "Healthy" }
 end
-return { status = field("reason") == "Switching" and "Progressing" or "Degraded", message = text }
+local by_reason = { Switching = "Progressing", Paused = "Suspended" }
+return { status = by_reason[field("reason")] or "Degraded", message = text }

@@ -176,25 +176,29 @@ class Lab(logging.Handler):
         default, all of that time passes.
         """
         deadline, horizon, before = time.monotonic() + 40, self.clock.monotonic() - time.monotonic() + patience, None
+        writes_at_rest = None
         while True:
             app = wait_for(
                 lambda: next((app for app in self.apps if app.pipeline and app.pipeline.started.is_set()), None)
             )
             queues = {workers.name: workers.queue for workers in app.pipeline.workers}
             lag = next((f"the queue {name} is busy" for name, queue in queues.items() if not queue.idle), None)
-            if not lag:
-                due = min((due for queue in queues.values() if (due := queue.next_due()) is not None), default=None)
-                if due is not None and self.clock.monotonic() - time.monotonic() + due <= horizon:
-                    self.clock.skip(max(due, 0))
-                    lag = "work is due"
+            due = min((due for queue in queues.values() if (due := queue.next_due()) is not None), default=None)
+            is_due = due is not None and self.clock.monotonic() - time.monotonic() + due <= horizon
+            # After a write the cluster comes to rest first, or a slow watch would use up the skipped time.
+            if not lag and is_due and writes_at_rest == len(self.sandbox.writes()):
+                self.clock.skip(max(due, 0))
+                lag = "work is due"
             if not lag:
                 found, objects = quiet.versions(self.api, app)
                 lag = quiet.cluster_lag(self.api, objects, app.options.settings.watch_namespace)
                 lag = lag or (found != quiet.cached_versions(app) and "the caches are behind")
                 # Twice the same: a handler may not have run yet when its cache already shows the change.
                 if not lag and found == before and all(queue.idle for queue in queues.values()):
-                    self.clock.skip(max(0, horizon - self.clock.monotonic() + time.monotonic()) * (patience > 3))
-                    return
+                    writes_at_rest = len(self.sandbox.writes())
+                    if not is_due:
+                        self.clock.skip(max(0, horizon - self.clock.monotonic() + time.monotonic()) * (patience > 3))
+                        return
                 before = None if lag else found
             else:
                 before = None

@@ -172,5 +172,5 @@ def test_without_programs_or_an_installer_the_reason_is_given(tmp_path, monkeypa
 
 
 def test_the_cluster_half_does_not_load_moto():
-    code = "import sys, tests.harness.kubelet, pkg.sandbox.relay, pkg.sandbox.binaries; print('moto' in sys.modules)"
+    code = "import sys, tests.harness.kubelet, tests.harness.relay; print('moto' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "False\n"

@@ -13,11 +13,6 @@ SAMPLES = ROOT / "config" / "samples"
 WEB = as_yaml(deployment(), service(), ingress())
 
 
-def test_the_readme_shows_real_output():
-    shown = (ROOT / "README.md").read_text().split("$ lbc plan -f config/samples/ingress.yaml\n")[1].split("```")[0]
-    assert lbc("plan", "-f", SAMPLES / "ingress.yaml").stdout == shown
-
-
 def test_a_plan_opens_no_connection_whatever_the_environment(monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("it connected"))
     result = lbc("plan", "-f", SAMPLES, env={"AWS_ENDPOINT_URL": "http://127.0.0.1:1", "AWS_PROFILE": "missing"})

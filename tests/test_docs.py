@@ -1,0 +1,63 @@
+"""The docs' examples give what they show, and their links lead somewhere."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SAMPLE = (ROOT / "config/samples/ingress.yaml").read_text()
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+
+
+def shell(script, folder, variables=None):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path} | (variables or {})
+    return subprocess.run(["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def test_the_readme_shows_real_output(tmp_path):
+    shutil.copytree(ROOT / "config/samples", tmp_path / "config/samples")
+    lines = blocks("README.md", "console")[0].splitlines(keepends=True)
+    result = shell("".join(line[2:] for line in lines if line.startswith("$ ")), tmp_path)
+    assert (result.returncode, result.stdout) == (4, "".join(line for line in lines if not line.startswith("$ ")))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "exit_codes"),
+    [(None, SAMPLE, [0, 0]), (SAMPLE, SAMPLE.replace("host: shop.", "host: store."), [4, 1])],
+    ids=["a first deployment", "a renamed host"],
+)
+def test_the_workflow_plans_and_tests_the_routes(tmp_path, old, new, exit_codes):
+    workflow = yaml.safe_load((ROOT / "docs/workflow.yaml").read_text())
+    for checkout, text in {"main": old, "branch": new}.items():
+        if text:
+            (tmp_path / checkout / "deploy").mkdir(parents=True)
+            (tmp_path / checkout / "deploy/shop.yaml").write_text(text)
+    (tmp_path / "branch/routes.yaml").write_text(blocks("docs/pull-requests.md", "yaml")[0])
+    scripts = {step.get("name"): step.get("run") for step in workflow["jobs"]["plan"]["steps"]}
+    results = [shell(scripts[name], tmp_path, workflow["env"]) for name in ("Plan", "Test the routes")]
+    assert [result.returncode for result in results] == exit_codes
+    assert "shop.example.com" in (tmp_path / "plan.md").read_text()
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
