@@ -7,6 +7,7 @@ import msgspec
 from controller.pipeline import Pipeline
 from controller.planning.models import name_in
 from pkg.k8s.bindings import BINDING
+from pkg.k8s.core import SERVICE
 from pkg.k8s.meta import split_key
 from pkg.model.accelerator import ACCELERATOR_PREFIX, AcceleratorEndpoint, PortOverride, PortRange
 from pkg.model.routing import Action, Cognito, FixedResponse, Forward, Jwt, Oidc, Redirect, Transform
@@ -63,6 +64,13 @@ class Namer:
         for binding in bindings:
             return f"{binding.namespace}/{binding.spec.service_ref.name}:{binding.spec.service_ref.port}"
         return known.name if known else name_in(group)
+
+    def other_names(self, group: str) -> list[str]:
+        """A Service's port can be given by its name or by its number."""
+        key, _, given = self.backend(group).partition(":")
+        service = self._pipeline.caches[SERVICE].get(key)
+        ports = ((port.name, str(port.port)) for port in (service.spec.ports if service else ()))
+        return [f"{key}:{name}" for names in ports if given in names for name in names if name not in ("", given)]
 
     def action(self, action: Action) -> str:
         if isinstance(action, Forward):

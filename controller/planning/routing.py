@@ -76,7 +76,12 @@ class Router:
         owners = {one.identity: one.owner for found in planned for one in (*reversed(found.rules), found.default_rule)}
         host, path, query = hop.sent_as or ("", "", "")
         backends = [
-            {"name": namer.backend(one.group), "weight": one.weight, "targets": self._targets(namer.arn(one.group))}
+            {
+                "name": namer.backend(one.group),
+                "otherNames": namer.other_names(one.group),
+                "weight": one.weight,
+                "targets": self._targets(namer.arn(one.group)),
+            }
             for one in targets_of(actions)
         ]
         return {
@@ -117,7 +122,8 @@ def _is_expected(answer: Json, expected: str) -> bool:
         return expected == "refused"
     if expected.isdecimal() or "://" in expected:
         return expected in (str(answer["status"]), answer["location"])
-    names = (backend["name"] for backend in answer["backends"] if backend["weight"])
+    serving = (backend for backend in answer["backends"] if backend["weight"])
+    names = (name for backend in serving for name in (backend["name"], *backend["otherNames"]))
     spellings = {
         one for name in names for full in (name, name.partition("/")[2]) for one in (full, full.partition(":")[0])
     }

@@ -131,7 +131,7 @@ class Reporter:
         fault = hold.fault
         objects = deployment.build.objects(*WORKING, Standing.WAITING, Standing.LEAVING)
         for obj in objects:
-            self._events.warning(obj, "Inherited", f"{fault.remedy}: {fault.wrong}.")  # an event's end may be cut off
+            self._events.warning(obj, "Inherited", hold.message)
             self._annotate(obj, "Inherited", str(fault), inherited=True)
         return [Problem(obj.ref, "takeover", fault.wrong, fault.remedy, blocking=False) for obj in objects]
 

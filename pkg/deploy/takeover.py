@@ -32,6 +32,12 @@ class Hold:
     differences: str  # in words
 
     @property
+    def message(self) -> str:
+        """For an event, whose end may be cut off. So the differences come last."""
+        left = "Another controller deployed this, and lbc would build it otherwise, so it is left as it is"
+        return f"{left}. {REMEDY}. The differences: {self.differences}."
+
+    @property
     def fault(self) -> ConfigError:
         wrong = "another controller deployed this, and it is left as it is, because lbc would build it otherwise"
         return ConfigError(f"{wrong}: {self.differences}", REMEDY)
