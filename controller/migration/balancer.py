@@ -90,6 +90,16 @@ def gateway_object(ref: Ref, stack: Stack, configuration: Json, routes: Sequence
     return gateway
 
 
+def name_listeners(route: Json, gateway: Json) -> None:
+    """The standard CRD tells two references to one Gateway apart by their listeners' names, and not by their ports."""
+    parents, listeners = route["spec"]["parentRefs"], gateway["spec"]["listeners"]
+    if len(parents) > 1:
+        ports = {parent["port"] for parent in parents}
+        whole = {key: value for key, value in parents[0].items() if key != "port"}
+        named = [whole | {"sectionName": listener["name"]} for listener in listeners if listener["port"] in ports]
+        route["spec"]["parentRefs"] = named if len(named) < len(listeners) else [whole]
+
+
 def _listeners(listener: Listener, routes: Sequence[Json]) -> Iterator[Json]:
     """Certificates are discovered by hostname, so a host of `spec.tls` that no route names gets a listener."""
     entry = {

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from controller.migration.balancer import balancer_settings, gateway_object
+from controller.migration.balancer import balancer_settings, gateway_object, name_listeners
 from controller.migration.groups import group_configurations
 from controller.migration.objects import CLASS_NAME, ORIGIN_TAG, name_for, new_object
 from controller.migration.proof import Proof
@@ -104,6 +104,8 @@ class Migration:
         spec["tags"] = spec.get("tags", {}) | {ORIGIN_TAG: origin}
         configuration = new_object("LoadBalancerConfiguration", first.namespace, names[1], spec)
         gateway = gateway_object(ref, build.stack, configuration, routes.routes, dry_run=self._dry_run)
+        for route in routes.routes:
+            name_listeners(route, gateway)
         migrated = Migrated(stack_label(stack_id), build.stack, ref, routes, [gateway, configuration, *routes.objects])
         migrated.others = list(dict.fromkeys([*routes.dropped, *_outside_groups(build.stack, first)]))
         self.problems += routes.notes

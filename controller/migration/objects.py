@@ -22,8 +22,13 @@ def compact(**fields: Any) -> Json:
 
 
 def new_object(kind: str, namespace: str, name: str, spec: Json) -> Json:
-    version = f"{gateway_settings.GROUP}/v1beta1" if kind.endswith("Configuration") else f"{gateway.GROUP}/v1"
-    return {"apiVersion": version, "kind": kind, "metadata": compact(name=name, namespace=namespace), "spec": spec}
+    group = gateway_settings.GROUP if kind.endswith("Configuration") else gateway.GROUP
+    return {
+        "apiVersion": f"{group}/v1",
+        "kind": kind,
+        "metadata": compact(name=name, namespace=namespace),
+        "spec": spec,
+    }
 
 
 def reference_to(configuration: Json) -> Json:

@@ -45,6 +45,11 @@ SAME = {
     "wildcards": [ingress(rules=[rule("a.test", ("/img/*", "next"), ("/*", "web"))])],
     "default backend": [ingress(paths={"/a": "next"}, host="a.test", defaultBackend=backend())],
     "redirect to TLS": [ingress(annotations=BOTH | {"ssl-redirect": "443"})],
+    "two ports": [ingress(annotations=BOTH)],
+    "two ports of three": [
+        member("a", {"/a": "web"}, listen_ports=[{"HTTP": 80}, {"HTTP": 81}]),
+        member("b", {"/b": "web"}, listen_ports=[{"HTTP": 82}]),
+    ],
     "discovery by spec.tls": [ingress(annotations={"listen-ports": [{"HTTPS": 443}]}, tls=[{"hosts": ["a.test"]}])],
     "guards": [ingress(annotations=SIGN_IN | VERIFY | {"inbound-cidrs": "10.0.0.0/8", "wafv2-acl-arn": ACL})],
     "only a prefix list": [ingress(annotations={"security-group-prefix-lists": "pl-1"})],
@@ -78,6 +83,10 @@ DIFFERENT = {
 def test_these_migrate_with_no_difference(migrate, objects, tmp_path):
     result = migrate(*SERVICES, *objects, flags=["--dry-run=false"])
     assert result.exit_code == 0 and "every request and setting is the same" in result.stderr, result.stderr
+    for obj in yaml.safe_load_all((tmp_path / "out/gateway-resources.yaml").read_text()):
+        # The standard CRD refuses two references to one Gateway unless they name different listeners.
+        sections = [parent.get("sectionName") for parent in obj["spec"].get("parentRefs", ())]
+        assert len(sections) < 2 or len(set(filter(None, sections))) == len(sections)
     (tmp_path / "out" / "services.yaml").write_text(
         as_yaml(*SERVICES, *(one for one in objects if one["kind"] == "Service"))
     )
