@@ -93,7 +93,6 @@ class _Stager:
         self._room = Room(live, wanted, observed.limits)
         self._attached = {group for listener in live.listeners for group in listener.forwarded_groups()}
         self._kept = {group for listener in wanted.listeners for group in listener.forwarded_groups()}
-        self._wanted_ids = {group.id for group in staging.stack.target_groups}
         self._held: set[Edit] = set()
         self._without_room: list[Edit] = []
         self._stand_ins: dict[Edit, Rule] = {}
@@ -128,9 +127,14 @@ class _Stager:
 
     def _shields(self, edit: Edit) -> bool:
         """Whether newly admitted clients would, until the edit is made, reach a backend that is not meant for them."""
-        ids = {group.arn: group.id for group in self._observed.live.target_groups}
-        leaving = (ids.get(group, group) for group in edit.old_groups - self._kept)
-        return bool(edit.new and edit.new.is_guard) or not self._wanted_ids.issuperset(leaving)
+        old, new = ({self._backend_ids.get(arn, arn) for arn in side} for side in (edit.old_groups, edit.new_groups))
+        return bool(edit.new and edit.new.is_guard) or not old <= new
+
+    @cached_property
+    def _backend_ids(self) -> dict[str, str]:
+        """By target group. A group and the one that replaces it have the same id."""
+        stacks = self._observed.live, self._staging.stack
+        return {group.arn: group.id for stack in stacks for group in stack.target_groups}
 
     def _hold_for_room(self, edit: Edit) -> None:
         self._without_room.append(edit)

@@ -88,6 +88,15 @@ def test_a_client_that_is_admitted_on_one_side_only_never_meets_the_other(world,
     assert (old_client, new_client) == (["red", "refused"], ["refused", "green"])
 
 
+@pytest.mark.parametrize("after", [{"/": "blue", "/b": "green"}, {"/": "red", "/a": "blue", "/b": "green"}])
+def test_a_new_client_never_meets_a_backend_that_stays_only_for_other_paths(world, watch, after):
+    before = {"/": "red", "/a": "green", "/b": "green"}
+    world.deploy(ingress(paths=before, annotations={"inbound-cidrs": "10.0.0.0/8"}))
+    new_client = watch("/a", source="172.16.0.1")
+    world.deploy(ingress(paths=after, annotations={"inbound-cidrs": "172.16.0.0/12"}))
+    assert new_client == ["refused", "blue"]
+
+
 def test_a_narrower_range_is_there_before_the_wider_one_goes(world, watch):
     world.deploy(RED)
     inside, outside = watch(), watch(source="192.0.2.1")
