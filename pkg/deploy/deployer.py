@@ -49,6 +49,7 @@ class StackHistory:
     limits: dict[Allowance, Limit] = field(default_factory=dict)
     limits_learnt_at: float = 0
     waiting_since: float | None = None
+    awaited_certificate: bool = False  # one of its members did, and is not served yet
     # An earlier leader has worked on it, and our first reads may lack its last writes. That matters when we let go of
     # something, and when it may have been in the middle of a change.
     has_earlier_leader: bool = False
@@ -142,7 +143,6 @@ class _Pass:
             deployer.observer, request.stack_id, request.view, with_certificates=with_certificates
         )
         self._live = self._observation.live
-        self._options = PlanOptions(deployer.settings, whole=deployer.dry_run, fix_priority_tags=request.audit)
         self._made: list[Change] = []
         self._overdue: dict[tuple[str, str], None] = {}
         self._postponed: dict[str, RequeueAfter] = {}
@@ -159,6 +159,7 @@ class _Pass:
             return held
         asked = self._build({})
         self._failures.begin_pass(partial(_asked_by_each, asked), self._clock.monotonic())
+        options = self._options_for(asked)
         build: Build | None = None if self._failures.set_aside else asked
         has_finalizers = False
         for _ in range(_MOST_ROUNDS):
@@ -177,7 +178,7 @@ class _Pass:
                 state = self._observer.states.get(self._live.id)
                 self._store(state_while_unchanged(build, state), build)
                 return self._conclude(Deployment(build))
-            decision = self._decide(build, self._options)
+            decision = self._decide(build, options)
             if decision is None:
                 continue
             if self._record_over_quota(decision, build):
@@ -193,6 +194,15 @@ class _Pass:
             elif self._deployer.dry_run or not (outcomes.made or outcomes.plan_again or self._live.stale):
                 return self._conclude(self._summary(build, decision, outcomes))
         raise RequeueAfter(0, "a long change goes on after the other stacks have had their turn")
+
+    def _options_for(self, build: Build) -> PlanOptions:
+        """A member that waited for its certificate pushes down the rules that were made in the meantime.
+
+        That happens once, so their tags are corrected then, and the stack ends as if it had been made in one go.
+        """
+        self._history.awaited_certificate |= bool(build.objects(Standing.WAITING))
+        fix_priority_tags = self._request.audit or self._history.awaited_certificate
+        return PlanOptions(self._deployer.settings, whole=self._deployer.dry_run, fix_priority_tags=fix_priority_tags)
 
     def _altered_facts(self, outcomes: Outcomes) -> bool:
         return not self._deployer.dry_run and any(change.alters_facts for change in outcomes.made)
@@ -401,6 +411,8 @@ class _Pass:
         deployment.hold = self._hold
         if self._deployer.dry_run:
             return deployment
+        if deployment.finished and not deployment.build.objects(Standing.WAITING):
+            self._history.awaited_certificate = False
         leaving = deployment.build.objects(Standing.LEAVING)
         if self._history.has_earlier_leader and deployment.build.stack and leaving:
             self._doubt_first_reads()

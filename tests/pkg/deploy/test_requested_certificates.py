@@ -39,6 +39,18 @@ def test_a_pending_certificate_blocks_nobody_and_its_ingress_says_so(world):
     assert served_names(world) == ["shop.example.com"]
 
 
+@pytest.mark.parametrize("seconds_to_issue", [0, 100])
+@pytest.mark.parametrize("others", [1, 3])
+def test_a_group_that_waited_for_a_certificate_ends_as_one_that_did_not(world, seconds_to_issue, others):
+    world.sandbox.seconds_to_issue = seconds_to_issue
+    arn = world.sandbox.add_certificate("other.example.org")
+    served_first = [member(f"x{n}", {f"/x{n}": "red"}, certificate_arn=arn) for n in range(others)]
+    world.deploy(asking(**{"group.name": "g"}), *served_first, seconds=seconds_to_issue + 20)
+    rules = world.aws.rules(world.aws.listeners()[443])[:-1]
+    tags = [world.aws.tags(rule["RuleArn"])["ingress.k8s.aws/resource"] for rule in rules]
+    assert tags == [f"443:{priority}" for priority in range(1, others + 2)]
+
+
 def test_the_old_certificate_serves_until_the_new_one_is_issued(world):
     world.deploy(asking())
     world.sandbox.seconds_to_issue = 100
