@@ -8,7 +8,7 @@ from pkg.building.tls_secrets import listed_as
 from pkg.gateway.attachment import Slot
 from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.configuration import Fault, attributes
-from pkg.gateway.secrets import secret_certificates
+from pkg.gateway.secrets import placeholder_certificates, secret_certificates
 from pkg.k8s.gateway_settings import ListenerSettings
 from pkg.model.problems import ConfigError
 from pkg.model.routing import text_response
@@ -86,8 +86,10 @@ def import_secrets(setup: BalancerSetup, slot: Slot, live: Listener | None) -> N
         try:
             _discover(setup, [slot], live)
         except ConfigError:
-            slot.fault = faults[0]
-            return
+            slot.certificates = placeholder_certificates(setup.context, slot, str(setup.gateway.ref))
+            if not slot.certificates:
+                slot.fault = faults[0]
+                return
     for fault in faults:
         setup.problems.warn(slot.parent.ref, f"the listener {slot.spec.name}", fault.wrong, fault.remedy)
 

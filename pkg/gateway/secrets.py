@@ -10,11 +10,20 @@ from pkg.model.certificate import Certificate
 
 
 def secret_certificates(context: Context, slot: Slot, owner: str) -> tuple[list[Certificate], list[Fault]]:
-    certificates, faults = [], []
-    refs = slot.spec.tls.certificate_refs
     # Several certificates may divide a wildcard's hosts among them.
-    hosts = [slot.spec.hostname] if slot.spec.hostname and len(refs) == 1 else []
-    for ref in refs:
+    hosts = [slot.spec.hostname] if slot.spec.hostname and len(slot.spec.tls.certificate_refs) == 1 else []
+    return _covering(context, slot, hosts, owner)
+
+
+def placeholder_certificates(context: Context, slot: Slot, owner: str) -> list[Certificate]:
+    """Those that name no domain. The specification counts them as valid, and they can take no other host's clients."""
+    certificates, _ = _covering(context, slot, [], owner)
+    return [one for one in certificates if not any("." in name for name in one.names)]
+
+
+def _covering(context: Context, slot: Slot, hosts: list[str], owner: str) -> tuple[list[Certificate], list[Fault]]:
+    certificates, faults = [], []
+    for ref in slot.spec.tls.certificate_refs:
         namespace, kind = ref.namespace or slot.parent.namespace, ref.kind or "Secret"
         if not is_granted(slot.parent, ref.group, kind, namespace, ref.name, context.view):
             wrong = f"nothing lets it use the {kind} {namespace}/{ref.name}"

@@ -90,6 +90,18 @@ def test_a_bad_secret_draws_a_warning_and_the_last_good_certificate_stays(world,
     assert imports(world) == before and world.writes() == []
 
 
+@pytest.mark.parametrize(("names", "is_served"), [(["default"], True), (["default", "a.example.com"], False)])
+def test_a_listener_with_nothing_else_takes_a_certificate_that_names_no_domain(world, names, is_served):
+    listener = {"protocol": "HTTPS", "port": 443, "hostname": HOST, "tls": {"certificateRefs": [{"name": "tls"}]}}
+    world.deploy(tls_secret("tls", *names), gateway_class(), gateway(listener), route("r", {"/": "red"}))
+    assert len(imports(world)) == is_served
+    assert f"does not cover {HOST}" in " ".join(world.cluster.warnings("gw"))
+    world.sandbox.calls.clear()
+    world.restart()
+    world.run(30)
+    assert world.writes() == []
+
+
 def test_another_type_of_key_gets_a_new_certificate_before_the_old_one_goes(world):
     world.deploy(tls_secret("tls", HOST), using())
     (old,) = imports(world)
