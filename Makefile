@@ -1,12 +1,15 @@
 # Each target sets up what it needs, in .venv and .tools.
 PYTHON ?= python3
 BIN := .venv/bin
+# pip compiles what it installs, but not an editable project. Where Python may not write bytecode, each start would.
+COMPILE := $(BIN)/python -m compileall -q controller pkg
 
 .PHONY: demo test e2e dist image wheels lint format dev bench soak fuzz guarantees generate
 
 .venv/plan: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[plan]'
+	$(COMPILE)
 	touch $@
 
 .venv/dev: .venv/plan requirements-dev.txt
@@ -60,6 +63,7 @@ dev: .venv/dev
 	$(BIN)/python -m tests.harness.dev
 
 bench: .venv/dev
+	$(COMPILE)
 	$(BIN)/python -m benchmarks.bench $(ARGS)
 
 soak: .venv/dev

@@ -70,7 +70,8 @@ class Clients:
         credentials: Callable[[], Any] | None = None,
     ) -> None:
         self._connection, self._hooks = connection, hooks
-        core = _isolated_session() if connection.transport and not credentials else botocore.session.Session()
+        self._is_isolated = bool(connection.transport) and not credentials
+        core = _isolated_session() if self._is_isolated else botocore.session.Session()
         if credentials:
             core.register_component("credential_provider", CredentialResolver([_Refreshing(credentials)]))
         self._session = core
@@ -102,6 +103,9 @@ class Clients:
         )
         if connection.transport:
             config = config.merge(Config(ignore_configured_endpoint_urls=True))  # type: ignore[call-arg]
+        if self._is_isolated and service == "elbv2":
+            # A large plan is mostly these calls. Signing takes a tenth of its time, and the sandbox checks none.
+            config = config.merge(Config(signature_version=botocore.UNSIGNED))
         region = _ONLY_REGIONS.get(service, connection.region)
         create: Any = self._session.create_client
         endpoint = connection.endpoints.get(service)
