@@ -1,12 +1,12 @@
 """`make bench`: what a fleet of Ingresses and a crowd of pods cost a real controller process."""
 
 import json
+import multiprocessing
 import ssl
 import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -43,7 +43,9 @@ class Meter:
         return len(self._calls) - self._first
 
 
-def time_webhook(lab, process, stop, seconds):
+def time_webhook(lab, process, stop, results):
+    """In a process of its own, or it would also time its waits for the interpreter, which the sandbox keeps busy."""
+    seconds = []
     context = ssl.create_default_context(cafile=lab.plane.cert_dir / "tls.crt")
     pool = urllib3.HTTPSConnectionPool("127.0.0.1", process.ports["webhooks"], ssl_context=context)
     reviews = {"/mutate-v1-pod": pod(app="s1"), "/validate-networking-v1-ingress": member(1, "/more")}
@@ -55,6 +57,7 @@ def time_webhook(lab, process, stop, seconds):
             answer = pool.request("POST", path, json={"apiVersion": "admission.k8s.io/v1", "request": request})
             seconds.append(time.monotonic() - started)
             assert json.loads(answer.data)["response"]["allowed"]
+    results.put(seconds)
 
 
 def registration(lab, name, app):
@@ -83,11 +86,13 @@ def fleet(size, limits):
             lab.apply(service(f"s{number}", type="ClusterIP"), pod(f"s{number}", app=f"s{number}"), member(number))
         wait_for(lambda: time.sleep(1) or sum(bool(s.get("endpoints")) for s in lab.list("EndpointSlice")) == size, 900)
         meter, process = Meter(lab), lab.spawn(*flags)
-        stop, waits = threading.Event(), []
-        prober = threading.Thread(target=time_webhook, args=(lab, process, stop, waits))
+        forking = multiprocessing.get_context("fork")
+        stop, results = forking.Event(), forking.Queue()
+        prober = forking.Process(target=time_webhook, args=(lab, process, stop, results))
         prober.start()
         show("create: seconds", max(meter.until("RegisterTargets", size), meter.until("CreateRule", size)))
         stop.set()
+        waits = results.get(timeout=60)
         prober.join()
         show("create: AWS calls", meter.calls())
         show("create: CPU seconds", usage(process).cpu_seconds)
@@ -110,10 +115,12 @@ def fleet(size, limits):
         process.wait()
         lab.sandbox.throttled = False
         app = lab.start()
-        lab.settle(patience=0)
-        before = len(lab.sandbox.calls)
-        lab.settle(patience=app.options.tuning.audit_period * 1.2)
-        show("audit: AWS calls per pass", len(lab.sandbox.calls) - before)
+        lab.settle(patience=0, timeout=3000)
+        before, period = len(lab.sandbox.calls), app.options.tuning.audit_period
+        for _ in range(2):  # in two leaps, since the health watch comes twice in a period
+            lab.clock.skip(period / 2)
+            lab.settle(patience=0, timeout=3000)
+        show("audit and health watch: AWS calls per period", len(lab.sandbox.calls) - before)
 
 
 @main.command()

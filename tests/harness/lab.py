@@ -169,14 +169,14 @@ class Lab(logging.Handler):
         lease = self.get("Lease", "aws-load-balancer-controller-leader")
         return (lease and lease["spec"].get("holderIdentity")) or None
 
-    def settle(self, patience=3):
+    def settle(self, patience=3, timeout=40):
         """Waits until the cluster is at rest, the caches equal it, and the leader's queues are idle.
 
         Work that is due within `patience` seconds is done too, by skipping the clock ahead. With more than the
         default, all of that time passes.
         """
-        deadline, horizon, before = time.monotonic() + 40, self.clock.monotonic() - time.monotonic() + patience, None
-        writes_at_rest = None
+        deadline, horizon = time.monotonic() + timeout, self.clock.monotonic() - time.monotonic() + patience
+        before = writes_at_rest = None
         while True:
             app = wait_for(
                 lambda: next((app for app in self.apps if app.pipeline and app.pipeline.started.is_set()), None)
