@@ -23,6 +23,7 @@ from pkg.k8s.meta import Json, Struct
 from pkg.model.problems import Undetermined
 from pkg.runtime.failures import report_unexpected
 from pkg.runtime.metrics import GO_BUCKETS
+from pkg.runtime.right_of_way import RIGHT_OF_WAY
 
 _THREADS = 64
 _THREADS_PER_NAMESPACE = 4  # for each webhook
@@ -112,7 +113,7 @@ def _endpoint(
 
     async def answer(request: web.Request) -> web.Response:
         started = time.monotonic()
-        with _IN_FLIGHT.labels(hook.path).track_inprogress():
+        with _IN_FLIGHT.labels(hook.path).track_inprogress(), RIGHT_OF_WAY.take():
             try:
                 async with asyncio.timeout(_SECONDS):
                     response = await respond(request)

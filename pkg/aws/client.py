@@ -20,6 +20,7 @@ from pkg.aws.operations import OPERATIONS, SERVICE_IDS, is_write
 from pkg.aws.sessions import Clients, Connection
 from pkg.k8s.meta import Json
 from pkg.runtime.fence import Fence, NotLeader
+from pkg.runtime.right_of_way import RIGHT_OF_WAY
 
 V = TypeVar("V")
 _CURSORS = {"NextMarker": "Marker", "NextToken": "NextToken", "PaginationToken": "PaginationToken"}
@@ -90,6 +91,7 @@ class Aws:
             raise LookupError(f"{service} {operation} is not declared in pkg.aws.operations")
         if name := _unsendable(params):
             raise AwsError(service, operation, "ValidationError", f"{name} has a control character")
+        RIGHT_OF_WAY.give()
         call = _Call(service, operation, self._check_fence if is_write(operation) else lambda: None)
         outer, self._local.call = getattr(self._local, "call", None), call  # refreshing credentials nests a call
         started, error = time.monotonic(), None
@@ -147,6 +149,7 @@ class Aws:
         call.sent = 0
         if code in THROTTLING:
             self._limiter.throttled(call.service, call.operation)
+        RIGHT_OF_WAY.give()
 
 
 def _unsendable(value: object, name: str = "") -> str | None:

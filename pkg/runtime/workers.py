@@ -14,6 +14,7 @@ from pkg.runtime.failures import report_unexpected
 from pkg.runtime.fence import NotLeader
 from pkg.runtime.priority import Priority, RequeueAfter, Urgency, working_at
 from pkg.runtime.queue import Queue
+from pkg.runtime.right_of_way import RIGHT_OF_WAY
 
 MAX_BACKOFF = 20.0
 
@@ -57,6 +58,7 @@ class Workers:
 
     def _run(self) -> None:
         while item := self.queue.take():
+            RIGHT_OF_WAY.give()
             self._process(*item)
 
     def _process(self, key: str, urgency: Urgency, waited: float) -> None:
