@@ -148,3 +148,13 @@ def test_the_servers_name_chooses_the_certificate(world, plane, host, name):
     names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     tunnel.request("GET", "/")
     assert names.get_values_for_type(x509.DNSName) == [name] and tunnel.getresponse().read() == b"red\n"
+
+
+@pytest.mark.parametrize("wish", ["close", "keep-alive"])
+def test_a_response_says_when_its_connection_ends(plane, wish):
+    """Otherwise a client would send its next request into a connection that is being closed."""
+    connection = http.client.HTTPConnection(urlsplit(plane.url).netloc)
+    connection.request("GET", "/listeners", headers={"Connection": wish})
+    with connection.getresponse() as response:
+        assert response.will_close == (wish == "close")
+    connection.close()
