@@ -1,6 +1,7 @@
 """The `lbc` command. A subcommand is imported only when it is run, so `lbc --help` answers at once."""
 
 import importlib
+import os
 
 import click
 
@@ -42,3 +43,5 @@ def main() -> None:
       lbc run --cluster-name=prod
       eval "$(_LBC_COMPLETE=bash_source lbc)"   # or zsh_source, fish_source
     """
+    if os.environ.get("NO_COLOR"):
+        click.get_current_context().color = False

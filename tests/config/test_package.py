@@ -62,6 +62,10 @@ def test_no_default_request_can_exceed_a_limit(container, values, requests):
 
 
 def test_an_image_can_be_pinned_and_cannot_be_upstreams(container):
-    assert container("image.digest=sha256:abc")["image"] == f"lbc:{VERSION}@sha256:abc"
+    digest = "sha256:" + "a" * 64
+    assert container(f"image.digest={digest}")["image"] == f"lbc:{VERSION}@{digest}"
+    for malformed in ("a" * 64, digest[:-1], f"@{digest}"):
+        with pytest.raises(subprocess.CalledProcessError):
+            container(f"image.digest={malformed}")
     with pytest.raises(subprocess.CalledProcessError):
         container("shadow=true", "image.repository=example.com/eks/aws-load-balancer-controller")

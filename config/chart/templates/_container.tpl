@@ -3,6 +3,9 @@
 {{- if regexMatch "(^|/)(eks|amazon)/aws-load-balancer-controller$" $image.repository -}}
 {{- fail "image.repository is upstream's image, which this chart cannot run. Set image.repository and image.tag to lbc's." -}}
 {{- end -}}
+{{- if and $image.digest (not (regexMatch "^sha256:[0-9a-f]{64}$" (toString $image.digest))) -}}
+{{- fail "image.digest is not a digest. Give sha256: and 64 hexadecimal digits." -}}
+{{- end -}}
 {{- print $image.repository ":" ($image.tag | default .Chart.AppVersion | toString) -}}
 {{- with $image.digest }}@{{ . }}{{ end -}}
 {{- end -}}

@@ -101,6 +101,12 @@ def test_users_text_stays_text(output):
     assert output == "text" or ("<b>" not in MarkdownIt().render(shown) and "```mermaid" in shown)
 
 
+@pytest.mark.parametrize(("value", "has_colour"), [("", True), ("1", False)])
+def test_no_color_switches_colour_off(value, has_colour):
+    shown = lbc("plan", "-f", "-", input=as_yaml(service(), ingress()), color=True, env={"NO_COLOR": value}).stdout
+    assert ("\x1b[" in shown) == has_colour
+
+
 @pytest.mark.parametrize(("url", "expect", "code"), [("/api/x", "api", 0), ("/apis", "api", 1), (":81/", "refused", 0)])
 def test_route_is_a_routing_test(url, expect, code):
     assert lbc("route", f"http://shop.example.com{url}", "-f", SAMPLES, "--expect", expect).exit_code == code
