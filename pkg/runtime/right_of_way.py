@@ -1,7 +1,7 @@
 """Lets admission reviews go before reconciling.
 
-The interpreter runs one thread at a time and knows no priorities, so beside six busy workers a review takes seven times
-as long. Workers therefore pause between their steps while a review is in progress.
+The interpreter runs one thread at a time and knows no priorities, so busy workers slow a review down.
+They therefore pause between their steps while a review is in progress.
 """
 
 import contextlib

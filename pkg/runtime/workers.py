@@ -58,7 +58,6 @@ class Workers:
 
     def _run(self) -> None:
         while item := self.queue.take():
-            RIGHT_OF_WAY.give()
             self._process(*item)
 
     def _process(self, key: str, urgency: Urgency, waited: float) -> None:
@@ -82,6 +81,7 @@ class Workers:
     def _attempt(self, key: str, urgency: Urgency) -> Result:
         try:
             with working_at(urgency):
+                RIGHT_OF_WAY.give()
                 return self._reconcile(key)
         except RequeueAfter as later:
             return Result(requeue_after=later.seconds)
