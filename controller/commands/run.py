@@ -15,6 +15,7 @@ import click
 from controller import allocator
 from controller.flag_parsing import FlagCommand, with_flags
 from controller.flags import RUN_FLAGS, SETTINGS_FLAGS
+from controller.lean_imports import import_lean
 from pkg.runtime.log import log_to_stderr
 
 _TICKS_BETWEEN_TRIMS = 25
@@ -38,9 +39,11 @@ def command(context: click.Context, /, **_: Any) -> None:
     options = options_from(context)
     log_to_stderr(options.log_level)
     sys.setswitchinterval(0.001)  # a webhook queues for the interpreter at every socket call
+    import_lean("kubernetes")
     watching = Watching(options)
     with contextlib.suppress(ConfigurationError):  # the App meets it again, and reports it
         watching.start()
+    import_lean("aiohttp")
     from controller.app import App
 
     app = App(options, watching=watching, on_failure=lambda: exit_codes.put(1))

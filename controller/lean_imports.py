@@ -1,0 +1,53 @@
+"""Imports two libraries without the parts that `lbc run` seldom or never uses.
+
+Each loads all of itself when any of it is imported. The parts below would take a third of the time of all imports.
+A part that is left out is imported when something in it is called, as happens when an OIDC token is refreshed.
+"""
+
+import importlib
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+DEFERRED = {
+    # We use its credentials and its connection pool.
+    "kubernetes": (
+        "kubernetes.client.api_client",
+        "kubernetes.dynamic",
+        "kubernetes.informer",
+        "kubernetes.leaderelection",
+        "kubernetes.stream",
+        "kubernetes.watch",
+        "oauthlib.oauth2",
+        "requests_oauthlib",
+    ),
+    # We use its server. Its client reads the system's CA bundle twice while it is imported.
+    "aiohttp": (
+        "aiohttp.client",
+        "aiohttp.client_middleware_digest_auth",
+        "aiohttp.client_middlewares",
+        "aiohttp.connector",
+        "aiohttp.cookiejar",
+        "aiohttp.resolver",
+        "aiohttp.tracing",
+    ),
+}
+
+
+class _Placeholder(ModuleType):
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return lambda *args, **kwargs: getattr(importlib.import_module(self.__name__), name)(*args, **kwargs)
+
+
+def import_lean(library: str) -> None:
+    """No other thread may be importing the library."""
+    placeholders = {name: _Placeholder(name) for name in DEFERRED[library] if name not in sys.modules}
+    sys.modules.update(placeholders)
+    try:
+        importlib.import_module(library)
+    finally:
+        for name in placeholders:
+            del sys.modules[name]

@@ -1,0 +1,88 @@
+import base64
+import http.server
+import json
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from controller.lean_imports import DEFERRED
+
+PRELUDE = """
+import sys
+from controller.lean_imports import import_lean
+import_lean("kubernetes")
+import_lean("aiohttp")
+"""
+
+
+def printed_by(code):
+    """In a process of its own, since this one has imported everything."""
+    done = subprocess.run([sys.executable, "-c", PRELUDE + code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+def kubeconfig(tmp_path, user):
+    config = {
+        "current-context": "one",
+        "contexts": [{"name": "one", "context": {"cluster": "one", "user": "one"}}],
+        "clusters": [{"name": "one", "cluster": {"server": "https://127.0.0.1:1"}}],
+        "users": [{"name": "one", "user": user}],
+    }
+    (path := tmp_path / "kubeconfig").write_text(json.dumps(config))
+    return str(path)
+
+
+def token_from(path):
+    code = f"print(Client({path!r})._configuration.auth_settings()['BearerToken']['value'])"
+    return printed_by(f"from pkg.k8s.client import Client; {code}")[-1]
+
+
+def test_the_controller_loads_none_of_what_is_deferred(tmp_path):
+    path = kubeconfig(tmp_path, {"token": "plain"})
+    code = f"import controller.app, controller.webhooks.endpoint; controller.app.Client({path!r}); print(*sys.modules)"
+    loaded = set(printed_by(code))
+    assert {"kubernetes.config", "aiohttp.web"} <= loaded
+    assert not loaded & {"pydantic", "requests", *DEFERRED["kubernetes"], *DEFERRED["aiohttp"]}
+
+
+def test_each_deferred_module_exists_and_can_be_imported_later():
+    names = [name for parts in DEFERRED.values() for name in parts]
+    files = printed_by(f"import importlib; print(*(importlib.import_module(name).__file__ for name in {names}))")
+    assert sum(file.endswith(".py") for file in files) == len(names)
+
+
+def test_an_exec_plugin_gives_its_token(tmp_path):
+    version = "client.authentication.k8s.io/v1"
+    answer = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": {"token": "from-plugin"}})
+    plugin = {"apiVersion": version, "command": sys.executable, "args": ["-c", f"print({answer!r})"]}
+    assert token_from(kubeconfig(tmp_path, {"exec": plugin})) == "from-plugin"
+
+
+@pytest.fixture
+def issuer():
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            tokens = {"access_token": "a", "id_token": "refreshed", "refresh_token": "r", "token_type": "Bearer"}
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"token_endpoint": f"{url}/token"} | tokens).encode())
+
+        do_POST = do_GET
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield url
+        server.shutdown()
+
+
+def test_an_expired_oidc_token_is_refreshed_through_the_deferred_modules(tmp_path, issuer, monkeypatch):
+    monkeypatch.setenv("OAUTHLIB_INSECURE_TRANSPORT", "1")  # the issuer has no TLS
+    claims = base64.urlsafe_b64encode(b'{"exp": 1}').decode().rstrip("=")
+    settings = {"id-token": f"a.{claims}.b", "idp-issuer-url": issuer, "refresh-token": "r"}
+    provider = {"name": "oidc", "config": settings | {"client-id": "lbc", "client-secret": "s"}}
+    assert token_from(kubeconfig(tmp_path, {"auth-provider": provider})) == "refreshed"
