@@ -19,16 +19,16 @@ _Undecoded = dict[str, msgspec.Raw]
 class TrimmingFileLoader(botocore.loaders.JSONFileLoader):
     def load_file(self, file_path: str) -> Any:
         path = Path(file_path)
-        packed = path.with_name(f"{path.name}.json.gz")
+        plain, packed = path.with_name(f"{path.name}.json"), path.with_name(f"{path.name}.json.gz")
         if path.name == "service-2" and path.parents[1].name in _TRIMMED and packed.exists():
-            return _service(_undecoded(packed), OPERATIONS[path.parents[1].name])
-        if path.name == "endpoints" and packed.exists():
-            return _without_services(_undecoded(packed))
+            return _service(_undecoded(gzip.decompress(packed.read_bytes())), OPERATIONS[path.parents[1].name])
+        if path.name == "endpoints" and plain.exists():
+            return _without_services(_undecoded(plain.read_bytes()))
         return super().load_file(file_path)
 
 
-def _undecoded(file: Path) -> _Undecoded:
-    return msgspec.json.decode(gzip.decompress(file.read_bytes()), type=_Undecoded)
+def _undecoded(data: bytes) -> _Undecoded:
+    return msgspec.json.decode(data, type=_Undecoded)
 
 
 def _service(model: _Undecoded, called: frozenset[str]) -> Json:

@@ -1,6 +1,8 @@
+import botocore.loaders
 import botocore.session
 import pytest
 
+from pkg.aws.models import TrimmingFileLoader
 from pkg.aws.operations import OPERATIONS
 from pkg.aws.sessions import Clients, Connection
 
@@ -34,3 +36,9 @@ def test_endpoints_are_botocores_own(region):
             whole.partition,
             whole.region_name,
         )
+
+
+def test_the_endpoints_of_other_services_are_left_out():
+    loader = botocore.loaders.Loader(file_loader=TrimmingFileLoader())
+    services = loader.load_data("endpoints")["partitions"][0]["services"]
+    assert "elasticloadbalancing" in services and "s3" not in services
