@@ -15,6 +15,7 @@ from pkg.runtime.clock import Clock
 from pkg.runtime.priority import Priority, RequeueAfter, Urgency, current_urgency
 
 _LONGEST_WAIT = 2.0  # for a longer one, the work goes back to its queue
+_LONGEST_NAP = 0.25  # a waiter's urgency may rise meanwhile
 _RESERVE = 0.25
 _SLOWEST, _SLOWDOWN, _RECOVERY_PER_SECOND = 0.1, 0.7, 0.01
 
@@ -77,6 +78,8 @@ class _Waiter:
     order: int
     buckets: list[_Bucket]
     audit_buckets: list[_Bucket]
+    woken: threading.Condition
+    was_in_front: bool = True
 
     def needs(self) -> list[_Bucket]:
         return self.buckets + self.audit_buckets if self.urgency.priority == Priority.AUDIT else self.buckets
@@ -91,7 +94,7 @@ class Limiter:
             _Bucket(limit.rate * AUDIT_SHARE, 1 + limit.burst * AUDIT_SHARE, now) for limit in limits
         ]
         self._matches: dict[tuple[str, str], list[int]] = {}
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
         self._waiters: list[_Waiter] = []
         self._order = itertools.count()
 
@@ -116,43 +119,60 @@ class Limiter:
             next(self._order),
             [self._buckets[index] for index in indexes],
             [self._audit_buckets[index] for index in indexes],
+            threading.Condition(self._lock),
         )
-        with self._changed:
+        with self._lock:
             self._waiters.append(waiter)
             try:
-                while wait := self._turn(waiter, operation):
+                while (wait := self._turn(waiter, operation)) != 0:
                     check()
-                    self._changed.wait(min(wait, 0.25))  # its urgency may rise meanwhile
+                    waiter.woken.wait(wait and min(wait, _LONGEST_NAP))
                 check()
                 for bucket in waiter.needs():
                     bucket.tokens -= 1
             finally:
                 self._waiters.remove(waiter)
-                self._changed.notify_all()
+                self._front()
 
-    def _turn(self, waiter: _Waiter, operation: str) -> float:
-        """Seconds to wait before looking again; 0 to go."""
-        now = self._clock.monotonic()
-        for bucket in {bucket for other in self._waiters for bucket in other.needs()}:
+    def _front(self) -> list[_Waiter]:
+        """The waiters that may be next, most urgent first. One that has just become such is woken.
+
+        The rest need every bucket that somebody ahead needs, so they sleep: waking all for each token costs CPU.
+        """
+        front: list[_Waiter] = []
+        for waiter in sorted(self._waiters, key=lambda one: (one.urgency.priority, one.order)):
+            needs = set(waiter.needs())
+            is_in_front = not any(needs.issuperset(ahead.needs()) for ahead in front if ahead.buckets)
+            if is_in_front:
+                front.append(waiter)
+                if not waiter.was_in_front:
+                    waiter.woken.notify()
+            waiter.was_in_front = is_in_front
+        return front
+
+    def _turn(self, waiter: _Waiter, operation: str) -> float | None:
+        """Seconds to wait before looking again; 0 to go; None to wait until woken."""
+        now, front = self._clock.monotonic(), self._front()
+        for bucket in {bucket for other in (waiter, *front) for bucket in other.needs()}:
             bucket.refill(now)
         for bucket in waiter.buckets:
             if 1 / bucket.rate > _LONGEST_WAIT and (wait := bucket.wait(Priority.EDIT)) > _LONGEST_WAIT:
                 raise RequeueAfter(wait, f"waiting for AWS's rate limit on {operation}")
         spoken_for: set[_Bucket] = set()
-        for other in sorted(self._waiters, key=lambda w: (w.urgency.priority, w.order)):
+        for other in front:
             waits = {bucket: self._wait(bucket, other) for bucket in other.needs()}
             if other is waiter:
                 return max(waits.values(), default=0) or (0.05 if spoken_for & waits.keys() else 0)
             # Somebody ahead keeps the buckets that it lacks, or all of them if it is about to go.
             spoken_for |= {bucket for bucket, wait in waits.items() if wait} or waits.keys()
-        raise AssertionError("a waiter is always in the list")
+        return None
 
     def _wait(self, bucket: _Bucket, waiter: _Waiter) -> float:
         slow = 1 / bucket.rate >= _LONGEST_WAIT or bucket in waiter.audit_buckets  # these have no reserve to spare
         return bucket.wait(Priority.EDIT if slow else waiter.urgency.priority)
 
     def throttled(self, service: str, operation: str) -> None:
-        with self._changed:
+        with self._lock:
             for index in self._matching(service, operation):
                 bucket = self._buckets[index]
                 bucket.refill(self._clock.monotonic())

@@ -1,10 +1,12 @@
+import contextlib
 import threading
+from collections import Counter
 
 import pytest
 
 from pkg.aws.limiter import Limit, Limiter
 from pkg.runtime.clock import Clock
-from pkg.runtime.priority import Priority, RequeueAfter
+from pkg.runtime.priority import Priority, RequeueAfter, Urgency, working_at
 from pkg.runtime.workers import Result, Workers
 from tests.harness.waiting import wait_for
 
@@ -71,6 +73,70 @@ def test_an_endpoint_change_gets_the_next_token_before_an_older_edit():
         wait_for(lambda count=count: len(served) == count)
     workers.queue.close()
     assert served == ["ENDPOINTS", "EDIT"]
+
+
+class Line:
+    """Callers that wait for tokens, in the order in which they were added."""
+
+    def __init__(self, *limits):
+        self.clock, self.served, self.checks = StillClock(), [], Counter()
+        self.limiter = Limiter(limits, self.clock)
+        tokens_left(self.limiter)
+
+    def add(self, name, priority=Priority.EDIT, operation="DescribeRules", check=lambda: None):
+        urgency = Urgency(priority)
+
+        def call():
+            with working_at(urgency), contextlib.suppress(WouldWait):
+                self.limiter.acquire("elbv2", operation, lambda: self.checks.update([name]) or check())
+                self.served.append(name)
+
+        threading.Thread(target=call, daemon=True).start()
+        wait_for(lambda: self.checks[name])
+        return urgency
+
+    def serve(self, count):
+        for total in range(len(self.served) + 1, len(self.served) + count + 1):
+            self.clock.at += 0.011
+            wait_for(lambda total=total: len(self.served) == total)
+        return self.served
+
+
+def test_a_token_does_not_wake_those_far_back_in_the_line():
+    line = Line(Limit("elbv2", "", 100, 1))
+    for number in range(10):
+        line.add(number)
+    assert line.serve(8) == list(range(8))
+    assert line.checks[9] == 1
+    assert line.serve(2) == list(range(10))
+
+
+def test_a_waiter_whose_urgency_rises_goes_first():
+    line = Line(Limit("elbv2", "", 100, 1))
+    *_, last = [line.add(name, Priority.STARTUP) for name in "abc"]
+    last.priority = Priority.ENDPOINTS
+    assert line.serve(3) == ["c", "a", "b"]
+
+
+def test_a_waiter_that_gives_up_leaves_its_place_to_the_next():
+    line, lost = Line(Limit("elbv2", "", 100, 1)), threading.Event()
+
+    def check():
+        if lost.is_set():
+            raise WouldWait
+
+    line.add("deposed", check=check)
+    line.add("next")
+    lost.set()
+    assert line.serve(1) == ["next"]
+
+
+def test_a_read_passes_a_write_that_waits_for_a_bucket_of_its_own():
+    line = Line(Limit("elbv2", "", 100, 1), Limit("elbv2", "Create", 1, 1))
+    line.add("first write", operation="CreateRule")
+    line.add("second write", operation="CreateRule")
+    line.add("read")
+    assert line.serve(2) == ["first write", "read"]
 
 
 def test_a_long_wait_frees_the_worker():
