@@ -8,6 +8,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic
 
+from msgspec.structs import replace
+
 from pkg.k8s.meta import Kind, Object, Ref, T
 from pkg.runtime.failures import report_unexpected
 
@@ -17,6 +19,10 @@ Handler = Callable[[T | None, T | None, bool], None]
 
 def version_number(resource_version: str) -> int:
     return int(resource_version) if resource_version.isdigit() else 0
+
+
+def _only_version_differs(old: Object, new: Object) -> bool:
+    return new == replace(old, metadata=replace(old.metadata, resource_version=new.metadata.resource_version))
 
 
 class Cache(Generic[T]):
@@ -60,11 +66,16 @@ class Cache(Generic[T]):
         return cancel
 
     def observe(self, obj: T, *, deleted: bool = False) -> None:
-        """Take a watch event."""
+        """Take a watch event. Handlers do not hear of one that changes only fields that we do not read."""
+        key = obj.key
         with self._changing:
             self._position = version_number(obj.metadata.resource_version)
-            if self._caught_up(obj.key, self._position):
-                self._store(obj.key, None if deleted else obj)
+            if not self._caught_up(key, self._position):
+                return
+            if not deleted and (old := self._objects.get(key)) and _only_version_differs(old, obj):
+                self._objects[key] = obj
+            else:
+                self._store(key, None if deleted else obj)
 
     def replace(self, pages: Iterable[tuple[list[T], str]]) -> str:
         """Take a complete list, page by page, and return its version. What it lacks was deleted unseen."""
