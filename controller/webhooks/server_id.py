@@ -6,7 +6,7 @@ import secrets
 import time
 
 from controller.webhooks.review import Admission, Review, Verdict
-from pkg.k8s.pod_wire import QUIC_CONTAINERS
+from pkg.k8s.slim_pod import QUIC_CONTAINERS
 
 _EPOCH = 1_577_836_800  # the start of 2020, as in upstream's ids, so that ours come after all of those
 _TIME_BITS, _SERIAL_BITS = 39, 24

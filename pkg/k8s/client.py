@@ -95,12 +95,12 @@ class Client:
             self._pool.connection_pool_kw["ssl_context"] = tls
 
     def _open(
-        self, method: str, path: str, body: Json | None, content_type: str, seconds: float, accept: str = _JSON
+        self, method: str, path: str, body: Json | None, headers: dict[str, str], seconds: float
     ) -> urllib3.BaseHTTPResponse:
         # An access review is a question, though it is posted.
         if self._read_only and method != "GET" and not path.startswith("/apis/authorization.k8s.io/"):
             raise ApiError(405, f"this client can only read, and was asked to {method} {path}")
-        headers = {"Accept": accept, "Content-Type": content_type, "User-Agent": "lbc"}
+        headers = {"Accept": _JSON, "User-Agent": "lbc"} | headers
         # Asking each time is what refreshes a rotated token file or an exec plugin's token.
         headers |= {a["key"]: a["value"] for a in self._configuration.auth_settings().values() if a["value"]}
         try:
@@ -134,8 +134,11 @@ class Client:
     ) -> bytes:
         """With `protobuf`, the server may still choose JSON."""
         target = f"{path}?{urlencode(query)}" if query else path
-        accept = f"application/vnd.kubernetes.protobuf, {_JSON}" if protobuf else _JSON
-        response = self._open(method, target, body, content_type, seconds, accept)
+        # The server compresses only a long answer. To inflate it costs us less than to receive it whole.
+        headers = {"Content-Type": content_type, "Accept-Encoding": "gzip"}
+        if protobuf:
+            headers["Accept"] = f"application/vnd.kubernetes.protobuf, {_JSON}"
+        response = self._open(method, target, body, headers, seconds)
         try:
             return response.read()
         except (urllib3.exceptions.HTTPError, OSError) as error:
@@ -143,7 +146,7 @@ class Client:
 
     def watch(self, path: str, query: Mapping[str, str | int], silence: float) -> Stream:
         """Fails after `silence` seconds without a byte, which is the only way to notice a dead connection."""
-        return Stream(self._open("GET", f"{path}?{urlencode(query)}", None, _JSON, silence))
+        return Stream(self._open("GET", f"{path}?{urlencode(query)}", None, {}, silence))
 
     def serves(self, kind: Kind[Any]) -> bool:
         """Whether the kind's CRD is installed."""

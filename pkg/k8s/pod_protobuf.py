@@ -3,17 +3,30 @@
 The field numbers are those in the API's generated.proto files. The result equals what the JSON would give.
 """
 
+import re
 from functools import lru_cache
+from sys import intern
 from typing import Any
 
-import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
 
-from pkg.k8s import pod_wire as wire
 from pkg.k8s.api import PROTOBUF_MAGIC
-from pkg.k8s.meta import Condition, Page, timestamp
+from pkg.k8s.meta import Condition, Meta, Page, timestamp
+from pkg.k8s.slim_pod import (
+    CONTAINERS_READY,
+    GATE_PREFIX,
+    NO_ANNOTATIONS,
+    OWN_INTERFACE,
+    QUIC_CONTAINERS,
+    SIDECAR,
+    ContainerPort,
+    Pod,
+    QuicContainer,
+    Variable,
+)
 
-# By message: each field's number and type. Brackets mark one that repeats.
+# By message: each field's number and type. Brackets mark one that repeats. A message that replicas have in common is
+# taken as bytes, so that it is decoded once for all of them.
 _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
     "Envelope": {"list": (2, "List")},
     "List": {"metadata": (1, "ListMeta"), "items": (2, "[Pod]")},
@@ -26,18 +39,18 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
         "version": (6, "string"),
         "created": (8, "Time"),
         "deleted": (9, "Time"),
-        "labels": (11, "[Pair]"),
-        "annotations": (12, "[Pair]"),
+        "labels": (11, "[bytes]"),
+        "annotations": (12, "[bytes]"),
     },
     "Spec": {
         "containers": (2, "[Container]"),
         "node": (10, "string"),
         "init": (20, "[Container]"),
-        "gates": (28, "[Pair]"),
+        "gates": (28, "[bytes]"),
     },
-    "Container": {"ports": (6, "[Port]"), "env": (7, "[Pair]"), "restart_policy": (24, "string")},
+    "Container": {"ports": (6, "[bytes]"), "env": (7, "[bytes]"), "restart_policy": (24, "string")},
     "Port": {"name": (1, "string"), "number": (3, "int32")},
-    "Status": {"conditions": (2, "[Condition]"), "ip": (6, "string")},
+    "Status": {"conditions": (2, "[bytes]"), "ip": (6, "string")},
     "Condition": {
         "type": (1, "string"),
         "status": (2, "string"),
@@ -51,7 +64,7 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
 }
 
 
-def _envelope_type() -> Any:
+def _message_types() -> dict[str, Any]:
     field_type = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="pods.proto", syntax="proto3")  # proto3 checks that text is UTF-8
     for name, fields in _MESSAGES.items():
@@ -65,63 +78,110 @@ def _envelope_type() -> Any:
                 field.type = field_type.Type.Value(f"TYPE_{type_name.upper()}")
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Envelope"))
+    return {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in _MESSAGES}
 
 
-_ENVELOPE = _envelope_type()
+_TYPES = _message_types()
 _LAST_SECOND = 253402300799  # of the year 9999
+_KEPT = 1024  # a list is in the order of names, so replicas are neighbours
+# These pass over what need not be decoded. They may let more through.
+_MAY_BE_READINESS = re.compile(re.escape(CONTAINERS_READY).encode()).search
+_MAY_BE_OURS = re.compile(f"{re.escape(OWN_INTERFACE)}|{re.escape(QUIC_CONTAINERS)}".encode()).search
 
 
 def read_page(data: bytes) -> Page:
-    """Raises ValueError for a page that is damaged, or has text that is not UTF-8. The JSON of such a page is sound."""
-    try:
-        listed = _ENVELOPE.FromString(memoryview(data)[len(PROTOBUF_MAGIC) :]).list
-    except message.DecodeError as error:
-        raise ValueError(f"a list of pods cannot be read: {error}") from error
+    """Raises ValueError for a page that is damaged, or has text that is not UTF-8. So may the reading of its items.
+
+    The JSON of such a page is sound.
+    """
+    listed = _read("Envelope", memoryview(data)[len(PROTOBUF_MAGIC) :]).list
     return Page(map(_pod, listed.items), listed.metadata.version, listed.metadata.token)
 
 
-@lru_cache(maxsize=4096)
+def _read(name: str, data: bytes | memoryview) -> Any:
+    try:
+        return _TYPES[name].FromString(data)
+    except message.DecodeError as error:
+        raise ValueError(f"a list of pods cannot be read: {error}") from error
+
+
+def _pod(pod: Any) -> Pod:
+    """A start runs this for every pod of the cluster, so it calls few functions and reads no field twice.
+
+    A slice of a repeated field is a list that is made in one call. To iterate over the field itself is slower.
+    """
+    meta, spec, status = pod.metadata, pod.spec, pod.status
+    containers, conditions = spec.containers[:], status.conditions[:]
+    containers += [found for found in spec.init[:] if found.restart_policy == SIDECAR] if spec.init else ()
+    annotations = dict(map(_pair, filter(_MAY_BE_OURS, meta.annotations[:])))
+    ports: list[bytes] = []
+    for container in containers:
+        ports += container.ports[:]
+    ready, ready_since = False, None
+    for data in filter(_MAY_BE_READINESS, conditions):
+        if (condition := _read("Condition", data)).type == CONTAINERS_READY:
+            ready, ready_since = condition.status == "True", _time(condition.changed.seconds)
+    gates = spec.gates
+    return Pod(
+        Meta(
+            name=meta.name,
+            namespace=intern(meta.namespace),
+            uid=meta.uid,
+            resource_version=meta.version,
+            creation_timestamp=_time(meta.created.seconds),
+            deletion_timestamp=_time(meta.deleted.seconds),
+            labels=_labels(*meta.labels[:]),
+            annotations=NO_ANNOTATIONS,
+        ),
+        node_name=intern(spec.node),
+        ip=status.ip,
+        containers_ready=ready,
+        ports=_ports(*ports),
+        gates=_gates(*gates) if gates else (),
+        gate_conditions=_gate_conditions(conditions) if gates else (),
+        ready_since=ready_since,
+        has_own_interface=OWN_INTERFACE in annotations,
+        quic=tuple(map(_quic_container, containers)) if QUIC_CONTAINERS in annotations else (),
+    )
+
+
+def _pair(data: bytes) -> tuple[str, str]:
+    pair = _read("Pair", data)
+    return intern(pair.key), pair.value
+
+
+_label = lru_cache(_KEPT)(_pair)  # the pods of a StatefulSet or a Job differ in a label or two
+
+
+@lru_cache(_KEPT)
+def _labels(*pairs: bytes) -> dict[str, str]:
+    return dict(map(_label, pairs))
+
+
+@lru_cache(_KEPT)
+def _ports(*ports: bytes) -> tuple[ContainerPort, ...]:
+    return tuple(ContainerPort(port.number, port.name) for port in (_read("Port", data) for data in ports))
+
+
+@lru_cache(_KEPT)
+def _gates(*gates: bytes) -> tuple[str, ...]:
+    return tuple(name.removeprefix(GATE_PREFIX) for name, _ in map(_pair, gates) if name.startswith(GATE_PREFIX))
+
+
+def _gate_conditions(conditions: list[bytes]) -> tuple[Condition, ...]:
+    return tuple(
+        Condition(found.type, found.status, found.reason, found.message, found.generation, _time(found.changed.seconds))
+        for found in (_read("Condition", data) for data in conditions)
+        if found.type.startswith(GATE_PREFIX)
+    )
+
+
+def _quic_container(container: Any) -> QuicContainer:
+    return QuicContainer(_ports(*container.ports), tuple(Variable(*_pair(data)) for data in container.env))
+
+
+@lru_cache(_KEPT)
 def _time(seconds: int) -> str | None:
     if not seconds:
         return None
     return timestamp(min(max(seconds, 0), _LAST_SECOND))  # a pod's writer can set a time outside the calendar
-
-
-def _pod(pod: Any) -> wire.WirePod:
-    meta, spec, status = _meta(pod.metadata), pod.spec, pod.status
-    quic = meta.annotations.quic is not None
-    gates = tuple([wire.Gate(gate.key) for gate in spec.gates])
-    conditions = [
-        Condition(c.type, c.status, c.reason, c.message, c.generation, _time(c.changed.seconds))
-        for c in status.conditions
-        if gates or c.type == wire.CONTAINERS_READY
-    ]
-    containers = tuple([_container(found, quic) for found in spec.containers])
-    init_containers = tuple([_container(found, quic) for found in spec.init])
-    return wire.WirePod(
-        meta, wire.Spec(spec.node, containers, init_containers, gates), wire.Status(status.ip, tuple(conditions))
-    )
-
-
-def _meta(meta: Any) -> wire.PodMeta:
-    annotations = {pair.key: pair for pair in meta.annotations}
-    interface, quic = annotations.get(wire.OWN_INTERFACE), annotations.get(wire.QUIC_CONTAINERS)
-    return wire.PodMeta(
-        name=meta.name,
-        namespace=meta.namespace,
-        uid=meta.uid,
-        resource_version=meta.version,
-        creation_timestamp=_time(meta.created.seconds),
-        deletion_timestamp=_time(meta.deleted.seconds),
-        labels={pair.key: pair.value for pair in meta.labels},
-        annotations=wire.Annotations(interface and interface.value, quic and quic.value),
-    )
-
-
-def _container(container: Any, quic: bool) -> wire.Container:
-    ports = tuple([wire.ContainerPort(port.number, port.name) for port in container.ports])
-    if not quic:
-        return wire.Container(ports, container.restart_policy)
-    variables = msgspec.json.encode([wire.Variable(pair.key, pair.value) for pair in container.env])
-    return wire.Container(ports, container.restart_policy, msgspec.Raw(variables))

@@ -1,7 +1,7 @@
 """The kinds that make pods. Only `lbc plan` reads them, to know what would be behind a Service."""
 
 from pkg.k8s.meta import Kind, LabelSelector, Meta, Object, Struct
-from pkg.k8s.pod_wire import ContainerPort
+from pkg.k8s.slim_pod import ContainerPort
 
 
 class Container(Struct, frozen=True):

@@ -183,18 +183,24 @@ class Informer(Generic[T]):
             following: Future[bytes] | None = ahead.submit(self._fetch, token)
             while following:
                 page = self._read_page(following.result(), token)
+                following = ahead.submit(self._fetch, page.token) if page.token else None
+                try:
+                    objects = list(page.items)
+                except ValueError:
+                    objects = list(self._read_json(self._fetch(token, json=True)).items)
+                yield objects, page.version
                 token = page.token
-                following = ahead.submit(self._fetch, token) if token else None
-                yield list(page.items), page.version
                 del page  # it holds megabytes
 
     def _read_page(self, data: bytes, token: str) -> Page:
         if self.kind.protobuf and data.startswith(PROTOBUF_MAGIC):
             try:
-                listed = self.kind.protobuf(data)
-                return listed._replace(items=map(self.kind.slim, listed.items))
+                return self.kind.protobuf(data)
             except ValueError:
                 data = self._fetch(token, json=True)
+        return self._read_json(data)
+
+    def _read_json(self, data: bytes) -> Page:
         try:
             page = decode_json(self._pages, data)
             objects = [self.kind.slim(item) for item in page.items or ()]

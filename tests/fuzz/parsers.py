@@ -13,6 +13,7 @@ from controller.planning.manifests import read_manifests
 from pkg.k8s import pod_protobuf
 from pkg.k8s.api import PROTOBUF_MAGIC
 from pkg.k8s.pods import POD
+from pkg.k8s.slim_pod import QUIC_CONTAINERS
 from tests.harness import manifests
 from tests.harness.building import build_all
 from tests.harness.lab import parse
@@ -46,7 +47,7 @@ def manifest_files(data):
 def protobuf(data):
     """ValueError is its way to ask for the JSON instead."""
     with contextlib.suppress(ValueError):
-        for pod in map(POD.slim, POD.protobuf(PROTOBUF_MAGIC + data).items):
+        for pod in POD.protobuf(PROTOBUF_MAGIC + data).items:
             pod.quic_server_id(8080, "ID")
 
 
@@ -71,15 +72,20 @@ def _annotation_lines():
 
 
 def _page():
-    envelope = pod_protobuf._ENVELOPE()
+    def encoded(message, **fields):
+        return pod_protobuf._TYPES[message](**fields).SerializeToString()
+
+    envelope = pod_protobuf._TYPES["Envelope"]()
     pod = envelope.list.items.add()
     pod.metadata.name, pod.metadata.namespace, pod.metadata.created.seconds = "web", "shop", 1_700_000_000
-    pod.metadata.annotations.add(key="service.beta.kubernetes.io/aws-load-balancer-quic-enabled-containers", value="a")
-    pod.spec.gates.add(key=manifests.GATE + "web")
-    container = pod.spec.containers.add()
-    container.ports.add(name="http", number=8080)
-    container.env.add(key="ID", value="AQID")
-    pod.status.conditions.add(type="ContainersReady", status="True").changed.seconds = 1_700_000_001
+    pod.metadata.labels.append(encoded("Pair", key="app", value="web"))
+    pod.metadata.annotations.append(encoded("Pair", key=QUIC_CONTAINERS, value="a"))
+    pod.spec.gates.append(encoded("Pair", key=manifests.GATE + "web"))
+    pod.spec.containers.add(
+        ports=[encoded("Port", name="http", number=8080)], env=[encoded("Pair", key="ID", value="AQID")]
+    )
+    ready = encoded("Condition", type="ContainersReady", status="True", changed={"seconds": 1_700_000_001})
+    pod.status.conditions.append(ready)
     return envelope.SerializeToString()
 
 

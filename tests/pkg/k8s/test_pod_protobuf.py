@@ -3,8 +3,8 @@ import dataclasses
 import pytest
 
 from pkg.k8s.client import Client
-from pkg.k8s.pod_wire import OWN_INTERFACE, QUIC_CONTAINERS
 from pkg.k8s.pods import GATE_PREFIX, POD, Pod
+from pkg.k8s.slim_pod import OWN_INTERFACE, QUIC_CONTAINERS
 from pkg.runtime.cache import Cache
 from pkg.runtime.informer import Informer
 from tests.harness.kubelet import MANUAL_LABEL
@@ -49,3 +49,29 @@ def test_a_page_that_is_cut_short_is_an_error_and_not_fewer_pods(lab):
     data = Client(str(lab.plane.kubeconfig_for(lab.token))).request("GET", POD.path(lab.namespace), protobuf=True)
     with pytest.raises(ValueError, match="cannot be read"):
         POD.protobuf(data[: len(data) // 2])
+
+
+@pytest.mark.parametrize("text", [b"node-text", b"label-text", b"message-text"])
+def test_a_page_with_text_that_is_not_utf8_is_read_as_json(lab, text):
+    labels = {MANUAL_LABEL: "true", "note": "label-text"}
+    lab.apply(*(pod(f"p{number}", gates=["web"], labels=labels, nodeName="node-text") for number in range(5)))
+    gate = {"type": GATE_PREFIX + "web", "status": "False", "message": "message-text"}
+    lab.patch("Pod", "p2", {"status": {"conditions": [gate]}}, "status")
+    spoiled = []
+
+    def read(data):
+        spoiled.append(text in data)
+        return POD.protobuf(data.replace(text, b"\xff" * len(text)))
+
+    found = listed(lab, dataclasses.replace(POD, protobuf=read))
+
+    assert any(spoiled) and len(found) == 5
+    assert found == listed(lab, dataclasses.replace(POD, protobuf=None))
+
+
+def test_what_only_mentions_our_names_is_not_taken_for_them(lab):
+    lab.apply(pod(labels={MANUAL_LABEL: "true"}, annotations={"note": f"{OWN_INTERFACE} {QUIC_CONTAINERS}"}))
+    conditions = [{"type": "NotContainersReady", "status": "True", "message": "ContainersReady"}]
+    lab.patch("Pod", lab.list("Pod")[0]["metadata"]["name"], {"status": {"conditions": conditions}}, "status")
+    [found] = listed(lab, POD)
+    assert not (found.has_own_interface or found.quic or found.containers_ready)
