@@ -1,6 +1,8 @@
 """The HTTP server: one thread for the probes, the metrics and the webhooks."""
 
 import asyncio
+import contextlib
+import selectors
 import socket
 import ssl
 import threading
@@ -12,6 +14,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from controller.options import Address
 from pkg.k8s.client import ConfigurationError
+from pkg.runtime.right_of_way import RIGHT_OF_WAY
 
 # An update's review holds two objects, and the API server accepts 3 MiB for one.
 MAX_BODY = 7 << 20
@@ -21,10 +24,30 @@ _DRAIN_SECONDS = 0.5
 Check = Callable[[], list[str]]  # returns what is wrong
 
 
+class _Selector(selectors.DefaultSelector):
+    """Takes the right of way whenever the thread is awake, to cover reading a review and sending the answer."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._awake = contextlib.ExitStack()
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if timeout == 0:
+            return super().select(0)
+        self._awake.close()
+        ready = super().select(timeout)
+        self._awake.enter_context(RIGHT_OF_WAY.take())
+        return ready
+
+    def close(self) -> None:
+        self._awake.close()
+        super().close()
+
+
 class Server:
     def __init__(self) -> None:
         self.ports: dict[str, int] = {}  # by purpose
-        self._loop = asyncio.new_event_loop()
+        self._loop = asyncio.SelectorEventLoop(_Selector())
         self.thread = threading.Thread(target=self._loop.run_forever, name="server", daemon=True)
         self._sockets: list[socket.socket] = []
         self._runners: list[web.AppRunner] = []

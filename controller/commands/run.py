@@ -19,6 +19,7 @@ from controller.lean_imports import import_lean
 from pkg.runtime.log import log_to_stderr
 
 _TICKS_BETWEEN_TRIMS = 25
+_GC_THRESHOLDS = 5000, 4, 50  # a full collection holds up the webhooks for a tenth of a second, so make it rare
 
 
 @click.command("run", cls=FlagCommand, context_settings={"allow_extra_args": True})
@@ -49,6 +50,7 @@ def command(context: click.Context, /, **_: Any) -> None:
     app = App(options, watching=watching, on_failure=lambda: exit_codes.put(1))
     app.start()
     gc.freeze()
+    gc.set_threshold(*_GC_THRESHOLDS)
     gc.enable()
 
     for tick in itertools.count():

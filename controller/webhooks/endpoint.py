@@ -1,7 +1,7 @@
 """AdmissionReviews over HTTP.
 
-The server's thread also answers the probes, so it only moves bytes. Each review is decoded and judged in a thread of a
-pool, and one namespace can occupy only a few of those threads.
+The server's thread also answers the probes, so it does nothing that may take long. Each review is judged in a thread of
+a pool, and one namespace can occupy only a few of those threads.
 """
 
 import asyncio
@@ -28,6 +28,7 @@ from pkg.runtime.right_of_way import RIGHT_OF_WAY
 _THREADS = 64
 _THREADS_PER_NAMESPACE = 4  # for each webhook
 _SECONDS = 8  # the API server gives up after 10
+_SMALL_BODY = 32 << 10  # it takes less time to decode than to hand to another thread
 _LONGEST_WARNING = 1000
 _REQUESTS = Counter("controller_runtime_webhook_requests_total", "Admission requests", ["webhook", "code"])
 _IN_FLIGHT = Gauge("controller_runtime_webhook_requests_in_flight", "Admission requests in progress", ["webhook"])
@@ -57,10 +58,12 @@ _envelopes = msgspec.json.Decoder(_Envelope)
 
 class _ReviewPool:
     def __init__(self) -> None:
-        self._pool = ThreadPoolExecutor(_THREADS, thread_name_prefix="webhook")
+        self._pool = ThreadPoolExecutor(_THREADS, "webhook", initializer=RIGHT_OF_WAY.exempt_this_thread)
         self._shares: WeakValueDictionary[tuple[str, str], asyncio.Semaphore] = WeakValueDictionary()
 
     async def decode(self, body: bytes) -> _Envelope:
+        if len(body) <= _SMALL_BODY:
+            return decode_json(_envelopes, body)
         return await asyncio.wrap_future(self._pool.submit(decode_json, _envelopes, body))
 
     async def judge(self, path: str, namespace: str, work: Callable[[], Verdict]) -> Verdict:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from pkg.annotations.syntax import Syntax
@@ -35,7 +36,7 @@ class Annotation(Generic[V]):
     merge: Merge
     secret: bool  # a malformed value may hold one, and so is never shown
 
-    @property
+    @cached_property
     def stem(self) -> str:
         return self.prefix + self.name.partition("<")[0]
 
@@ -46,6 +47,10 @@ class Annotation(Generic[V]):
         return key.startswith(self.stem) if "<" in self.name else key == self.stem
 
     def default_value(self) -> V:
+        return copy.copy(self._parsed_default)
+
+    @cached_property
+    def _parsed_default(self) -> V:
         assert self.default is not None, f"{self.name} has no default"
         return self.syntax.parse(self.default)
 
@@ -129,19 +134,24 @@ class Reader:
         self._is_lenient = False
         self._readings: dict[tuple[Annotation[Any], str], Reading[Any]] = {}
 
+    def _copy(self) -> "Reader":
+        reader = Reader(self.owner, self.problems, self._sources)
+        reader._is_lenient, reader._readings = self._is_lenient, self._readings
+        return reader
+
     def under(self, *sources: Object) -> "Reader":
-        reader = copy.copy(self)
+        reader = self._copy()
         reader._sources = sources or (self.owner,)
         return reader
 
     def reporting_to(self, problems: Problems) -> "Reader":
-        reader = copy.copy(self)
+        reader = self._copy()
         reader.problems = problems
         return reader
 
     def lenient(self, is_lenient: bool = True) -> "Reader":
         """For a setting that has no effect here: a malformed value is then only a warning."""
-        reader = copy.copy(self)
+        reader = self._copy()
         reader._is_lenient = is_lenient
         return reader
 
@@ -152,7 +162,10 @@ class Reader:
                 self.warn(annotation, f"it has no effect, since {why_idle}", "Change that, or remove it")
 
     def _source(self, key: str) -> Object | None:
-        return next((source for source in self._sources if key in source.metadata.annotations), None)
+        for source in self._sources:
+            if key in source.metadata.annotations:
+                return source
+        return None
 
     def has(self, annotation: Annotation[Any], parameter: str = "") -> bool:
         return self._source(annotation.key(parameter)) is not None

@@ -33,6 +33,7 @@ from pkg.model.settings import Settings
 from pkg.model.stack import ADOPTED_TAG, BACKEND_GROUP, Listener, LoadBalancer, Stack, StackId
 from pkg.model.state import Inheritance, State
 from pkg.runtime.priority import RequeueAfter
+from pkg.runtime.right_of_way import RIGHT_OF_WAY
 from pkg.runtime.view import View
 from pkg.runtime.workers import MAX_BACKOFF, soonest
 from pkg.runtime.writer import Writer
@@ -290,6 +291,7 @@ class _Pass:
         """None if the stack has to be read and built again first."""
         assert build.stack
         while not self._live.stale:
+            RIGHT_OF_WAY.give()
             observed = self._observation.observed(build.stack, self._history.limits)
             self._certificates = observed.live.certificates
             decision = plan(build, observed, options)

@@ -17,6 +17,7 @@ from pkg.k8s.meta import Kind, Object, Ref, T
 from pkg.k8s.names import ObjectName
 from pkg.model.problems import Undetermined
 from pkg.runtime.cache import Caches, intent_changed
+from pkg.runtime.right_of_way import RIGHT_OF_WAY
 
 Read = tuple[Kind[Any], str, str]  # kind, index ("" for the key itself, "*" for everything), value
 Fetch = Callable[[Kind[Any], ObjectName], Any]
@@ -107,6 +108,7 @@ class Dependencies:
         made: set[Read] = set()
 
         def record(read: Read) -> None:
+            RIGHT_OF_WAY.give()  # a build makes no call to AWS for a long while
             if read not in made:
                 made.add(read)
                 with self._lock:

@@ -6,6 +6,7 @@ from pkg.k8s.names import ObjectName
 from pkg.runtime.cache import Caches
 from pkg.runtime.fence import Fence
 from pkg.runtime.priority import RequeueAfter
+from pkg.runtime.right_of_way import RIGHT_OF_WAY
 
 
 class Writer:
@@ -21,13 +22,17 @@ class Writer:
         """Read past the caches."""
         return self._api.get(kind, name)
 
-    def create(self, kind: Kind[T], body: Json) -> T:
+    def _before_write(self) -> None:
+        RIGHT_OF_WAY.give()
         self._fence.check()
+
+    def create(self, kind: Kind[T], body: Json) -> T:
+        self._before_write()
         return self._written(kind, self._api.create(kind, body))
 
     def put(self, kind: Kind[T], body: Json) -> T:
         """Replace or create a whole object of our own."""
-        self._fence.check()
+        self._before_write()
         try:
             return self._api.update(kind, ObjectName(body["metadata"]["namespace"], body["metadata"]["name"]), body)
         except ApiError as error:
@@ -37,7 +42,7 @@ class Writer:
 
     def patch(self, kind: Kind[T], obj: T, body: Json, *, status: bool = False, strategic: bool = False) -> T | None:
         """None if the object has gone. The UID keeps the patch off a namesake."""
-        self._fence.check()
+        self._before_write()
         body = body | {"metadata": body.get("metadata", {}) | {"uid": obj.metadata.uid}}
         try:
             return self._written(kind, self._api.patch(kind, obj.object_name, body, status=status, strategic=strategic))
@@ -47,7 +52,7 @@ class Writer:
             raise
 
     def delete(self, kind: Kind[T], name: ObjectName, uid: str | None = None) -> None:
-        self._fence.check()
+        self._before_write()
         if remaining := self._api.delete(kind, name, uid):
             self._written(kind, remaining)
 
