@@ -44,7 +44,11 @@ class Aws:
 
     def __init__(self, connection: Connection, limiter: Limiter, credentials: Callable[[], Json] | None = None) -> None:
         self._connection, self._limiter = connection, limiter
-        hooks: dict[str, Callable[..., Any]] = {"before-send": self._before_send, "response-received": self._received}
+        hooks: dict[str, Callable[..., Any]] = {
+            "before-send": self._before_send,
+            "before-parse": lambda **_: RIGHT_OF_WAY.give(),
+            "response-received": self._received,
+        }
         self._clients = Clients(connection, hooks, credentials)
         self._local = threading.local()
         self._fence: Fence | None = None
@@ -133,6 +137,7 @@ class Aws:
 
     def _before_send(self, request: Any, **_: Any) -> Any:
         call: _Call = self._local.call
+        RIGHT_OF_WAY.give()
         self._limiter.acquire(call.service, call.operation, call.check)
         call.requests, call.sent = call.requests + 1, time.monotonic()
         return self._connection.transport(request) if self._connection.transport else None

@@ -14,6 +14,7 @@ class Writer:
         self._api, self._caches, self._fence = api, caches, fence
 
     def _written(self, kind: Kind[T], obj: T) -> T:
+        RIGHT_OF_WAY.give()
         if kind in self._caches:
             self._caches[kind].assume(obj)
         return obj
