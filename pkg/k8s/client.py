@@ -39,8 +39,7 @@ def own_namespace() -> str | None:
 
 
 def _configuration(kubeconfig: str | None, context: str | None) -> Any:
-    import yaml
-    from kubernetes import client, config  # half a second, which `--help` and `plan` need not pay
+    from kubernetes import client, config  # slow, and `--help` and `plan` do not need it
 
     found = client.Configuration()
     kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
@@ -49,7 +48,7 @@ def _configuration(kubeconfig: str | None, context: str | None) -> Any:
             config.load_incluster_config(client_configuration=found)
         else:
             config.load_kube_config(kubeconfig, context, client_configuration=found, persist_config=False)
-    except (config.ConfigException, OSError, yaml.YAMLError, TypeError) as error:
+    except Exception as error:  # the library passes on whatever a parser, a plugin or an identity provider raises
         raise ConfigurationError(
             f"no usable Kubernetes credentials ({error}). Run in a pod, or pass --kubeconfig."
         ) from error
@@ -101,9 +100,9 @@ class Client:
         if self._read_only and method != "GET" and not path.startswith("/apis/authorization.k8s.io/"):
             raise ApiError(405, f"this client can only read, and was asked to {method} {path}")
         headers = {"Accept": _JSON, "User-Agent": "lbc"} | headers
-        # Asking each time is what refreshes a rotated token file or an exec plugin's token.
-        headers |= {a["key"]: a["value"] for a in self._configuration.auth_settings().values() if a["value"]}
         try:
+            # Asking each time is what refreshes a rotated token file or an exec plugin's token.
+            headers |= {a["key"]: a["value"] for a in self._configuration.auth_settings().values() if a["value"]}
             response = self._pool.urlopen(
                 method,
                 self._configuration.host + path,

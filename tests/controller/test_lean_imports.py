@@ -1,4 +1,3 @@
-import base64
 import http.server
 import json
 import subprocess
@@ -8,6 +7,7 @@ import threading
 import pytest
 
 from controller.lean_imports import DEFERRED
+from tests.harness.kubeconfigs import expired_oidc_user, write_kubeconfig
 
 PRELUDE = """
 import sys
@@ -24,24 +24,13 @@ def printed_by(code):
     return done.stdout.split()
 
 
-def kubeconfig(tmp_path, user):
-    config = {
-        "current-context": "one",
-        "contexts": [{"name": "one", "context": {"cluster": "one", "user": "one"}}],
-        "clusters": [{"name": "one", "cluster": {"server": "https://127.0.0.1:1"}}],
-        "users": [{"name": "one", "user": user}],
-    }
-    (path := tmp_path / "kubeconfig").write_text(json.dumps(config))
-    return str(path)
-
-
 def token_from(path):
     code = f"print(Client({path!r})._configuration.auth_settings()['BearerToken']['value'])"
     return printed_by(f"from pkg.k8s.client import Client; {code}")[-1]
 
 
 def test_the_controller_loads_none_of_what_is_deferred(tmp_path):
-    path = kubeconfig(tmp_path, {"token": "plain"})
+    path = write_kubeconfig(tmp_path, {"token": "plain"})
     code = f"import controller.app, controller.webhooks.endpoint; controller.app.Client({path!r}); print(*sys.modules)"
     loaded = set(printed_by(code))
     assert {"kubernetes.config", "aiohttp.web"} <= loaded
@@ -58,7 +47,7 @@ def test_an_exec_plugin_gives_its_token(tmp_path):
     version = "client.authentication.k8s.io/v1"
     answer = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": {"token": "from-plugin"}})
     plugin = {"apiVersion": version, "command": sys.executable, "args": ["-c", f"print({answer!r})"]}
-    assert token_from(kubeconfig(tmp_path, {"exec": plugin})) == "from-plugin"
+    assert token_from(write_kubeconfig(tmp_path, {"exec": plugin})) == "from-plugin"
 
 
 @pytest.fixture
@@ -82,7 +71,4 @@ def issuer():
 
 def test_an_expired_oidc_token_is_refreshed_through_the_deferred_modules(tmp_path, issuer, monkeypatch):
     monkeypatch.setenv("OAUTHLIB_INSECURE_TRANSPORT", "1")  # the issuer has no TLS
-    claims = base64.urlsafe_b64encode(b'{"exp": 1}').decode().rstrip("=")
-    settings = {"id-token": f"a.{claims}.b", "idp-issuer-url": issuer, "refresh-token": "r"}
-    provider = {"name": "oidc", "config": settings | {"client-id": "lbc", "client-secret": "s"}}
-    assert token_from(kubeconfig(tmp_path, {"auth-provider": provider})) == "refreshed"
+    assert token_from(write_kubeconfig(tmp_path, expired_oidc_user(issuer))) == "refreshed"
