@@ -18,6 +18,7 @@ from pkg.k8s.slim_pod import (
     Pod,
     QuicContainer,
     Variable,
+    our_gates,
 )
 
 V = TypeVar("V")
@@ -89,8 +90,7 @@ def slim(wire: WirePod) -> Pod:
     gates: tuple[str, ...] = ()
     gate_conditions: tuple[Condition, ...] = ()
     if spec.readiness_gates:
-        types = [gate.condition_type for gate in spec.readiness_gates]
-        gates = _shared(tuple(t.removeprefix(GATE_PREFIX) for t in types if t.startswith(GATE_PREFIX)))
+        gates = _shared(our_gates(gate.condition_type for gate in spec.readiness_gates))
         gate_conditions = tuple(c for c in wire.status.conditions if c.type.startswith(GATE_PREFIX))
     quic: tuple[QuicContainer, ...] = ()
     if meta.annotations.quic is not None:

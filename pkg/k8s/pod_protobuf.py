@@ -23,6 +23,7 @@ from pkg.k8s.slim_pod import (
     Pod,
     QuicContainer,
     Variable,
+    our_gates,
 )
 
 # By message: each field's number and type. Brackets mark one that repeats. A message that replicas have in common is
@@ -165,7 +166,7 @@ def _ports(*ports: bytes) -> tuple[ContainerPort, ...]:
 
 @lru_cache(_KEPT)
 def _gates(*gates: bytes) -> tuple[str, ...]:
-    return tuple(name.removeprefix(GATE_PREFIX) for name, _ in map(_pair, gates) if name.startswith(GATE_PREFIX))
+    return our_gates(condition_type for condition_type, _ in map(_pair, gates))
 
 
 def _gate_conditions(conditions: list[bytes]) -> tuple[Condition, ...]:

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+from collections.abc import Iterable
 
 from pkg.k8s.meta import Condition, Object, Struct
 
@@ -11,6 +12,11 @@ CONTAINERS_READY = "ContainersReady"
 OWN_INTERFACE = "vpc.amazonaws.com/pod-eni"
 SIDECAR = "Always"  # the restart policy of an init container that runs beside the others
 NO_ANNOTATIONS: dict[str, str] = {}
+
+
+def our_gates(condition_types: Iterable[str]) -> tuple[str, ...]:
+    """The names of those of a pod's readiness gates that are ours."""
+    return tuple(found.removeprefix(GATE_PREFIX) for found in condition_types if found.startswith(GATE_PREFIX))
 
 
 class ContainerPort(Struct, frozen=True):

@@ -187,7 +187,7 @@ class Informer(Generic[T]):
                 try:
                     objects = list(page.items)
                 except ValueError:
-                    objects = list(self._read_json(self._fetch(token, json=True)).items)
+                    objects = list(self._read_again_as_json(token).items)
                 yield objects, page.version
                 token = page.token
                 del page  # it holds megabytes
@@ -197,8 +197,12 @@ class Informer(Generic[T]):
             try:
                 return self.kind.protobuf(data)
             except ValueError:
-                data = self._fetch(token, json=True)
+                return self._read_again_as_json(token)
         return self._read_json(data)
+
+    def _read_again_as_json(self, token: str) -> Page:
+        """For a page whose protobuf cannot be read, which may show at once or only among its items."""
+        return self._read_json(self._fetch(token, json=True))
 
     def _read_json(self, data: bytes) -> Page:
         try:
