@@ -72,13 +72,17 @@ def resolve(binding: Binding, view: View, pods: Cache[Pod], settings: Settings) 
 
 def selection(
     binding: Binding, *, view: View, pods: Cache[Pod], settings: Settings
-) -> tuple[Service | None, dict[Target, Pod | None]]:
-    """The targets that the binding's Service selects now. Just after a change of selector, endpoints list others."""
+) -> tuple[Service | None, dict[Target, Pod | None], bool]:
+    """The binding's Service, the targets that it selects now, and whether the caches may yet show more.
+
+    Just after a change of selector, endpoints list others.
+    """
     try:
         resolution = resolve(binding, view, pods, settings)
     except ConfigError:
-        return None, {}
-    return resolution.service, {target: resolution.targets[target].pod for target in resolution.selected()}
+        return None, {}, False
+    selected = {target: resolution.targets[target].pod for target in resolution.selected()}
+    return resolution.service, selected, bool(resolution.kept)
 
 
 def _endpoints(

@@ -26,8 +26,8 @@ from pkg.runtime.cache import Cache
 from pkg.runtime.clock import Clock
 from pkg.runtime.view import View
 
-# A binding's Service, and the targets that it selects now, each with its pod if it has one.
-Selection = tuple[Service | None, Mapping[Target, Pod | None]]
+# A binding's Service; the targets that it selects now, each with its pod if it has one; and whether there may be more.
+Selection = tuple[Service | None, Mapping[Target, Pod | None], bool]
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Observer:
                 raise
             health = {}  # what AWS has against a user's ARN is told when a rule names it
         binding = next((binding for binding in self.bindings.find("arn", arn) if not binding.deleting), None)
-        service, selected = self.select(binding) if binding else (None, {})
+        service, selected, may_be_more = self.select(binding) if binding else (None, {}, False)
         # Other clusters, or whoever fills a group that has no binding, decide for themselves what belongs in it.
         any_is_own = binding is None or binding.spec.multi_cluster_target_group
         own = [state for target, state in health.items() if state.registered and (any_is_own or target in selected)]
@@ -63,7 +63,7 @@ class Observer:
             registered=bool(own),
             registering=bool(own) and all(state.registering for state in own),
             unused=bool(own) and all(state.state == "unused" for state in own),
-            expects_targets=bool(selected or own) or (binding is None and arn in live),
+            expects_targets=bool(selected or own) or may_be_more or (binding is None and arn in live),
             draining=any(state.draining for state in health.values()),
             service=service,
             serving_pods=tuple(pod for t, pod in selected.items() if pod and t in health and health[t].healthy),

@@ -3,7 +3,7 @@
 import queue
 import random
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
@@ -23,6 +23,7 @@ log = Log("informer")
 W = TypeVar("W")
 _GONE = 410
 _MOST_CRASHES = 5
+Query = Mapping[str, str | int]
 
 
 class _ListMeta(Struct, frozen=True):
@@ -177,32 +178,40 @@ class Informer(Generic[T]):
         self._pause(backoff(self._failures, 0.1, 10) * random.uniform(0.5, 1))
 
     def _list(self) -> Iterator[tuple[list[T], str]]:
+        return self._list_at(self._path, self._selector)
+
+    def _list_at(self, path: str, query: Query) -> Iterator[tuple[list[T], str]]:
         """The server encodes the next page while we store this one."""
         with ThreadPoolExecutor(1) as ahead:
-            token = ""
-            following: Future[bytes] | None = ahead.submit(self._fetch, token)
+            following: Future[bytes] | None = ahead.submit(self._fetch, path, query)
             while following:
-                page = self._read_page(following.result(), token)
-                following = ahead.submit(self._fetch, page.token) if page.token else None
-                try:
-                    objects = list(page.items)
-                except ValueError:
-                    objects = list(self._read_again_as_json(token).items)
-                yield objects, page.version
-                token = page.token
+                page, asked = self._read_page(following.result(), path, query), query
+                query = self._after(page, query)
+                following = ahead.submit(self._fetch, path, query) if page.token else None
+                yield self._items_of(page, path, asked), page.version
                 del page  # it holds megabytes
 
-    def _read_page(self, data: bytes, token: str) -> Page:
+    def _after(self, page: Page, query: Query) -> Query:
+        """The query for the next page. The token carries the version, and the server refuses to hear it twice."""
+        return {key: value for key, value in query.items() if key == "fieldSelector"} | {"continue": page.token}
+
+    def _read_page(self, data: bytes, path: str, query: Query) -> Page:
         if self.kind.protobuf and data.startswith(PROTOBUF_MAGIC):
             try:
                 return self.kind.protobuf(data)
             except ValueError:
-                return self._read_again_as_json(token)
+                return self._read_again_as_json(path, query)
         return self._read_json(data)
 
-    def _read_again_as_json(self, token: str) -> Page:
+    def _items_of(self, page: Page, path: str, query: Query) -> list[T]:
+        try:
+            return list(page.items)
+        except ValueError:
+            return list(self._read_again_as_json(path, query).items)
+
+    def _read_again_as_json(self, path: str, query: Query) -> Page:
         """For a page whose protobuf cannot be read, which may show at once or only among its items."""
-        return self._read_json(self._fetch(token, json=True))
+        return self._read_json(self._fetch(path, query, json=True))
 
     def _read_json(self, data: bytes) -> Page:
         try:
@@ -213,11 +222,10 @@ class Informer(Generic[T]):
             objects = [read_object(self.kind, item) for item in page.items or ()]
         return Page(objects, page.metadata.resource_version, page.metadata.token)
 
-    def _fetch(self, token: str, json: bool = False) -> bytes:
-        query: dict[str, str | int] = {"limit": self._page_size, **self._selector}
-        query |= {"continue": token} if token else {}
+    def _fetch(self, path: str, query: Query, json: bool = False) -> bytes:
+        query = {"limit": self._page_size, **query}
         seconds, protobuf = max(self._silence, 5), self.kind.protobuf is not None and not json
-        return self._client.request("GET", self._path, query=query, seconds=seconds, protobuf=protobuf)
+        return self._client.request("GET", path, query=query, seconds=seconds, protobuf=protobuf)
 
     def _watch(self) -> None:
         query: dict[str, str | int] = {
@@ -235,10 +243,13 @@ class Informer(Generic[T]):
             happened, obj = self._read_event(line)
             if obj:
                 self._version = obj.metadata.resource_version
-                self._cache.observe(obj, deleted=happened == "DELETED")
+                self._observe(obj, deleted=happened == "DELETED")
             self._failures = 0
             self._crashes = 0
         self._pause(0.05)  # a proxy that ends every watch at once must not make us spin
+
+    def _observe(self, obj: T, *, deleted: bool) -> None:
+        self._cache.observe(obj, deleted=deleted)
 
     def _read_event(self, line: bytes) -> tuple[str, T | None]:
         try:
