@@ -47,7 +47,8 @@ class Annotation(Generic[V]):
         return key.startswith(self.stem) if "<" in self.name else key == self.stem
 
     def default_value(self) -> V:
-        return copy.copy(self._parsed_default)
+        value = self._parsed_default
+        return value if isinstance(value, str | int) else copy.copy(value)
 
     @cached_property
     def _parsed_default(self) -> V:
@@ -168,7 +169,7 @@ class Reader:
         return None
 
     def has(self, annotation: Annotation[Any], parameter: str = "") -> bool:
-        return self._source(annotation.key(parameter)) is not None
+        return self._source(annotation.stem + parameter) is not None
 
     def field(self, annotation: Annotation[Any], parameter: str = "") -> str:
         source = self._source(key := annotation.key(parameter))
@@ -189,7 +190,7 @@ class Reader:
 
     def get(self, annotation: Annotation[V], parameter: str = "") -> V | None:
         """None if it is absent, or malformed."""
-        source = self._source(key := annotation.key(parameter))
+        source = self._source(key := annotation.stem + parameter)
         if source is None:
             return None
         text = source.metadata.annotations[key]

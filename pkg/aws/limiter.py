@@ -17,6 +17,7 @@ from pkg.runtime.priority import Priority, RequeueAfter, Urgency, current_urgenc
 _LONGEST_WAIT = 2.0  # for a longer one, the work goes back to its queue
 _LONGEST_NAP = 0.25  # a waiter's urgency may rise meanwhile
 _RESERVE = 0.25
+_BATCH_SECONDS = 1.5  # calls in a batch take a fifth less CPU than calls spread evenly, and end no later
 _SLOWEST, _SLOWDOWN, _RECOVERY_PER_SECOND = 0.1, 0.7, 0.01
 
 
@@ -61,6 +62,7 @@ def _selects(limit: Limit, operation: str) -> bool:
 class _Bucket:
     def __init__(self, rate: float, burst: float, now: float) -> None:
         self.rate, self.burst, self.tokens, self.pace, self._at = rate, burst, burst, 1.0, now
+        self._filling = False  # background work has reached the reserve, and waits for a batch of tokens
 
     def refill(self, now: float) -> None:
         elapsed, self._at = now - self._at, now
@@ -68,7 +70,12 @@ class _Bucket:
         self.pace = min(1.0, self.pace + elapsed * _RECOVERY_PER_SECOND)
 
     def wait(self, priority: Priority) -> float:
-        needed = 1 + (self.burst - 1) * _RESERVE * priority.background
+        needed = 1.0
+        if priority.background:
+            reserve = 1 + (self.burst - 1) * _RESERVE
+            batch = min(self.burst, reserve + self.rate * _BATCH_SECONDS)
+            self._filling = self.tokens < (batch if self._filling else reserve)
+            needed = batch if self._filling else reserve
         return max(0.0, (needed - self.tokens) / (self.rate * self.pace))
 
 

@@ -22,13 +22,17 @@ class Gates:
         self._put(pod, name, "False", reason, message, None)
 
     def _put(self, pod: Pod, name: str, status: str, reason: str, message: str, healthy_after: float | None) -> None:
+        is_counted = False  # the patch may be asked for many times
+
         def patch_for(current: Pod) -> Json | None:
+            nonlocal is_counted
             old, now = current.gate_condition(name), self._clock.now()
             if not current.waits_for(name) or (
                 old and (old.status, old.reason, old.message) == (status, reason, message)
             ):
                 return None
-            if status == "True" and not reason:
+            if status == "True" and not reason and not is_counted:
+                is_counted = True
                 shut_for = now - seconds_of(old.last_transition_time) if old and old.last_transition_time else None
                 metrics.gate_opened(current.namespace, name, shut_for, healthy_after and now - healthy_after)
             since = old.last_transition_time if old and old.status == status else timestamp(now)

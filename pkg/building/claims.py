@@ -40,7 +40,7 @@ def _comparable(value: Any) -> Any:
 
 def same(one: Any, other: Any) -> bool:
     """Either may be a recorded digest."""
-    return bool(one == other or _comparable(one) == _comparable(other))
+    return bool(one == other or (one is not None and other is not None and _comparable(one) == _comparable(other)))
 
 
 def recordable(claims: Mapping[str, Any]) -> dict[str, Any]:

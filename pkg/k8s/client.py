@@ -53,6 +53,7 @@ def _configuration(kubeconfig: str | None, context: str | None) -> Any:
             f"no usable Kubernetes credentials ({error}). Run in a pod, or pass --kubeconfig."
         ) from error
     found.retries, found.keep_alive, found.connection_pool_maxsize = False, True, 32
+    found.proxy = found.proxy  # once set, it is no longer looked up in the environment for every request
     return found
 
 

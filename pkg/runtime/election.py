@@ -51,6 +51,7 @@ class Election:
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self._seen: Json | None = None
         self._seen_at = 0.0
+        self._written: Json | None = None  # the Lease as our last claim left it, if that succeeded
         self._last_error = ""
         self._stopped = threading.Event()
         self.thread = threading.Thread(target=self._run, name="election", daemon=True)
@@ -107,8 +108,10 @@ class Election:
 
     def _claim(self) -> bool | None:
         """Take or renew the Lease. False if another holds it; None if we could not find out."""
+        # A renewal needs no read first: the server refuses it if anybody has written since.
+        written, self._written = self._written, None
         try:
-            lease = self._read()
+            lease = written or self._read()
             spec: Json = (lease or {}).get("spec", {})
             if spec != self._seen:
                 # Expiry is judged by our own clock, from when we saw the change: clocks of nodes differ.
@@ -126,10 +129,12 @@ class Election:
             if holder != self.identity:
                 ours |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
             if lease:
-                self._request("PUT", lease | {"spec": spec | ours})
+                self._written = self._request("PUT", lease | {"spec": spec | ours})
             else:
-                self._request("POST", {"metadata": {"name": self._name}, "spec": ours})
+                self._written = self._request("POST", {"metadata": {"name": self._name}, "spec": ours})
         except ApiError as error:
+            if written and error.status in (404, 409):
+                return self._claim()
             if error.status != 409 and str(error) != self._last_error:
                 log.warning("cannot reach the lease", error=error)
             self._last_error = str(error)

@@ -49,6 +49,11 @@ class WorkerMetrics:
         self._passes = collections.Counter[str]()
         self.added: Callable[[], None] = _ADDS.labels(name, name).inc
         self.crashed: Callable[[], None] = _PANICS.labels(name).inc
+        # To look a series up by its labels takes longer than most passes do.
+        self._results = {result: _RECONCILES.labels(name, result) for result in ("error", "requeue_after", "success")}
+        self._errors, self._retries = _ERRORS.labels(name), _RETRIES.labels(name, name)
+        self._seconds, self._worked = _SECONDS.labels(name), _WORKED.labels(name, name)
+        self._waited = _WAITED.labels(name, name)
         _WORKERS.labels(name).set(workers)
         _DEPTH.labels(name, name, "0").set_function(depth)
         _ACTIVE.labels(name).set_function(lambda: len(running()))
@@ -57,12 +62,14 @@ class WorkerMetrics:
 
     def finished(self, key: str, failed: bool, requeued: bool, waited: float, took: float) -> None:
         name = self._name
-        _RECONCILES.labels(name, "error" if failed else "requeue_after" if requeued else "success").inc()
-        _ERRORS.labels(name).inc(failed)
-        _RETRIES.labels(name, name).inc(failed or requeued)
-        _SECONDS.labels(name).observe(took)
-        _WAITED.labels(name, name).observe(waited)
-        _WORKED.labels(name, name).observe(took)
+        self._results["error" if failed else "requeue_after" if requeued else "success"].inc()
+        if failed:
+            self._errors.inc()
+        if failed or requeued:
+            self._retries.inc()
+        self._seconds.observe(took)
+        self._worked.observe(took)
+        self._waited.observe(waited)
         with self._lock:
             self._passes[key] += 1
             if time.monotonic() - self._since >= _TALKER_SECONDS:

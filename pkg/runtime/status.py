@@ -53,8 +53,12 @@ class Statuses:
         with self._lock:
             if self._caches[kind].get(obj.key) is None:
                 return
-            self._wishes.setdefault(key, {})[part] = _Wish(obj.metadata.uid, patch_for, strategic)
-        self.workers.queue.add(key, priority)
+            wishes = self._wishes.setdefault(key, {})
+            is_first = part not in wishes
+            wishes[part] = wish = _Wish(obj.metadata.uid, patch_for, strategic)
+        # After a start nearly every first wish is met already. A later one may have to undo a write in flight.
+        if not is_first or self._patch_for(wish, self._caches[kind].get(obj.key)):
+            self.workers.queue.add(key, priority)
 
     def write_now(self, obj: Object) -> bool:
         """Returns whether that succeeded. If not, the background writer tries again."""
@@ -79,6 +83,12 @@ class Statuses:
         else:
             self.workers.queue.add_after(key, Priority.EDIT, 1)  # the delay bounds a fight with another writer
 
+    def _patch_for(self, wish: _Wish, obj: Object | None) -> Json | None:
+        if obj and obj.metadata.uid == wish.uid:
+            with contained("status", obj.ref):
+                return wish.patch_for(obj)
+        return None
+
     def _write(self, key: str) -> Result:
         kind_name, _, object_key = key.partition(":")
         kind = self._kinds[kind_name]
@@ -87,11 +97,7 @@ class Statuses:
         failed = False
         for wish in wishes:
             obj = self._caches[kind].get(object_key)
-            patch = None
-            if obj and obj.metadata.uid == wish.uid:
-                with contained("status", obj.ref):
-                    patch = wish.patch_for(obj)
-            if obj and patch:
+            if obj and (patch := self._patch_for(wish, obj)):
                 try:
                     self._writer.patch(kind, obj, patch, status="status" in patch, strategic=wish.strategic)
                 except ApiError as error:
