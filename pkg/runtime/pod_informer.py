@@ -5,7 +5,9 @@ comes into use is listed at the very version that the watch has reached, so no e
 its pods are missing from the cache, which the resolver allows for.
 """
 
+import contextlib
 import queue
+import re
 import threading
 from collections.abc import Collection, Iterable, Iterator
 
@@ -15,7 +17,7 @@ from pkg.k8s.api import ApiError
 from pkg.k8s.client import Client
 from pkg.k8s.core import SERVICE, Service
 from pkg.k8s.endpoints import EndpointSet, pod_keys
-from pkg.k8s.meta import Kind, split_key
+from pkg.k8s.meta import Kind, Struct, split_key
 from pkg.k8s.names import is_dns_label
 from pkg.k8s.pods import GATE_PREFIX, POD, Pod
 from pkg.runtime.cache import Caches
@@ -27,6 +29,25 @@ from pkg.runtime.log import Log
 log = Log("informer")
 MOST_NAMESPACES = 100  # each costs a request, so with more in use one list of everything is quicker
 _ONE: Query = {"limit": 1}
+_GATE = GATE_PREFIX.encode()
+_FIRST_NAMESPACE = re.compile(rb'"namespace":"([a-z0-9-]+)"')
+
+
+class _Place(Struct, frozen=True):
+    namespace: str
+    resource_version: str
+
+
+class _PlacedPod(Struct, frozen=True):
+    metadata: _Place
+
+
+class _PlacedEvent(Struct, frozen=True):
+    type: str
+    object: _PlacedPod
+
+
+_placed_events = msgspec.json.Decoder(_PlacedEvent)
 
 
 class PodInformer(Informer[Pod]):
@@ -106,6 +127,17 @@ class PodInformer(Informer[Pod]):
             self._version = version
         super()._watch()
 
+    def _read_event(self, line: bytes) -> tuple[str, Pod | None]:
+        """Of a pod that looks as if it is of no use, only enough is decoded to make sure."""
+        held = self._held
+        if held is not None and (likely := _FIRST_NAMESPACE.search(line)) and likely[1].decode() not in held:
+            with contextlib.suppress(ValueError):
+                event = _placed_events.decode(line)
+                if event.object.metadata.namespace not in held and _GATE not in line:
+                    self._version = event.object.metadata.resource_version
+                    return event.type, None
+        return super()._read_event(line)
+
     def _observe(self, obj: Pod, *, deleted: bool) -> None:
         if self._held is None or obj.namespace in self._held:
             super()._observe(obj, deleted=deleted)
@@ -132,7 +164,7 @@ class PodInformer(Informer[Pod]):
         while not self._stopped.is_set():
             data = self._fetch(self._path, query)
             page = self._read_page(data, self._path, query)
-            if GATE_PREFIX.encode() in data:
+            if _GATE in data:
                 yield from {pod.namespace for pod in self._items_of(page, self._path, query) if pod.gates}
             if not page.token:
                 return

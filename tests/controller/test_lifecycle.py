@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from pkg.runtime.election import LeaseTiming
 from tests.harness.manifests import binding, deployment, ingress, nlb, pod, service
 from tests.harness.process import http_get
 from tests.harness.waiting import wait_for
@@ -103,6 +104,25 @@ def test_a_process_serves_its_probes_and_hands_over_its_lease_on_sigterm(lab, th
     os.kill(thread(int(task.name) for task in tasks.iterdir()) if tasks.exists() else process.pid, signal.SIGTERM)
     assert process.wait(10) == 0 and lab.leader() is None
     assert process.logs()
+
+
+@pytest.mark.parametrize("meddling", ["none", "annotate", "delete"])
+def test_a_leader_reads_its_lease_again_only_if_somebody_has_touched_it(lab, meddling):
+    def requests(verb):
+        return [one for one in lab.plane.requests_by(lab.user) if (one.resource, one.verb) == ("leases", verb)]
+
+    name = "aws-load-balancer-controller-leader"
+    app = lab.start(lease_timing=LeaseTiming(renew=0.05))
+    pipeline = app.pipeline
+    if meddling == "annotate":
+        lab.patch("Lease", name, {"metadata": {"annotations": {"note": "kept"}}})
+    elif meddling == "delete":
+        lab.delete("Lease", name)
+    before = len(requests("update"))
+    wait_for(lambda: len(requests("update")) > before + 5)
+    assert app.pipeline is pipeline and lab.leader() == app.election.identity
+    assert len(requests("get")) == 1 + (meddling != "none")
+    assert ("kept" in str(lab.get("Lease", name))) is (meddling == "annotate")
 
 
 def test_a_watched_namespace_leaves_the_rest_alone(lab):

@@ -151,6 +151,28 @@ def test_an_endpoint_that_is_ahead_of_the_pod_cache_is_registered_by_either_mech
     assert lab.aws.targets() == ({lab.get("Pod", "web-0")["status"]["podIP"]} if requeue or watcher else set())
 
 
+def test_a_switch_waits_for_a_group_whose_pods_the_cache_lacks(lab):
+    arn = lab.sandbox.add_target_group(name="next")
+    lab.apply(deployment(), service(), ingress(), service("next"), binding(arn, "next", service="next"))
+    app = lab.start()
+    lab.settle()
+    stall = Stall(app.caches[POD], lambda name: name == "decoy")
+    lab.apply(pod("decoy", app="other"))
+    wait_for(stall.reached.is_set)
+    lab.apply(pod("next-0", app="next"))
+    slices, key = app.caches[endpoints_kind(True)], f"{lab.namespace}/next-0"
+    wait_for(lambda: any(e.ready for found in slices.find("pod", key) for s in found.subsets for e in s.endpoints))
+    lab.sandbox.calls.clear()
+    action = {"actions.next": {"type": "forward", "targetGroupARN": arn}}
+    lab.apply(ingress(paths={"/": ("next", "use-annotation")}, annotations=action))
+    queue = app.pipeline.stacks[0].workers.queue
+    wait_for(lambda: lab.sandbox.writes() and queue.idle)
+    route_meanwhile = lab.aws.route()
+    stall.released.set()
+    lab.settle(patience=60)
+    assert (route_meanwhile, lab.aws.action()["ForwardConfig"]["TargetGroups"][0]["TargetGroupArn"]) == ("web", arn)
+
+
 def test_a_pod_change_wakes_only_its_bindings(lab):
     for name in ("web", "api"):
         lab.apply(

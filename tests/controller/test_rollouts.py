@@ -2,6 +2,7 @@ import random
 import threading
 
 import pytest
+from prometheus_client import REGISTRY
 
 from pkg.sandbox.account import AwsFault
 from tests.harness.kubelet import READY_ANNOTATION
@@ -62,6 +63,21 @@ def test_a_pod_that_is_older_than_its_binding_is_gated_and_told_why_it_waits(lab
     assert gate(lab)["status"] == "False" and gate(lab)["reason"].startswith("Elb.")
     lab.settle(patience=70)
     assert gate(lab)["status"] == "True"
+
+
+def test_a_gate_is_counted_once_when_it_opens(lab):
+    lab.apply(service(), ingress())
+    lab.start()
+    lab.settle()
+    name = lab.list("TargetGroupBinding")[0]["metadata"]["name"]
+    lab.sandbox.seconds_to_healthy = 20
+    lab.apply(pod(gates=[name]))
+    lab.settle()
+    lab.restart()
+    lab.clock.skip(30)
+    lab.settle(patience=30)
+    labels = {"namespace": lab.namespace, "name": name}
+    assert REGISTRY.get_sample_value("awslbc_readiness_gate_ready_seconds_count", labels) == 1
 
 
 def test_a_gate_whose_binding_never_comes_is_released(lab):

@@ -52,6 +52,18 @@ def test_being_throttled_slows_the_rate_down_for_a_while():
     assert tokens_left(limiter) == 10
 
 
+def test_background_work_goes_in_batches_at_the_full_rate_and_leaves_a_reserve():
+    clock, taken = StillClock(), []
+    limiter = Limiter([Limit("elbv2", "", 10, 41)], clock)
+    for _ in range(300):
+        with working_at(Urgency(Priority.STARTUP)):
+            taken.append(tokens_left(limiter))
+        clock.at += 0.1
+    assert min(filter(None, taken)) >= 15
+    assert tokens_left(limiter) + sum(taken) in (340, 341)
+    assert sum(taken) <= 330
+
+
 def test_an_endpoint_change_gets_the_next_token_before_an_older_edit():
     clock, served = StillClock(), []
     limiter = Limiter([Limit("elbv2", "", 10, 1)], clock)
