@@ -1,7 +1,8 @@
 """Where objects come from and where changes go: all that differs between `lbc run` and `lbc plan`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+import msgspec
 
 from controller.options import Tuning
 from pkg.aws.client import Aws
@@ -17,8 +18,7 @@ from pkg.runtime.cache import Caches
 from pkg.runtime.clock import Clock
 
 
-@dataclass(frozen=True)
-class Pass:
+class Pass(msgspec.Struct, frozen=True):
     """What one pass over a stack did, or in a dry run would do."""
 
     stack_id: StackId
@@ -32,14 +32,13 @@ class Pass:
 ObserveBinding = Callable[[Binding, list[Target], list[Target], list[Problem]], None]
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(msgspec.Struct, frozen=True):
     settings: Settings
     caches: Caches
     api: Api
     aws: Aws
     clock: Clock
-    tuning: Tuning = field(default_factory=Tuning)
+    tuning: Tuning = msgspec.field(default_factory=Tuning)
     watch_client: Client | None = None  # with it, the Secrets that are read are watched too
     dry_run: bool = False  # the clients refuse every write
     observe: Callable[[Pass], None] = lambda found: None

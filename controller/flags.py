@@ -1,6 +1,6 @@
 """Every flag, declared once. The commands' options and docs/flags.md are made from these lists."""
 
-from dataclasses import dataclass
+import msgspec
 
 from controller.flag_syntax import (
     ADDRESS,
@@ -22,8 +22,7 @@ from controller.flag_syntax import (
 )
 
 
-@dataclass(frozen=True)
-class Flag:
+class Flag(msgspec.Struct, frozen=True):
     name: str
     syntax: Syntax
     default: str  # as it would be written; empty for none

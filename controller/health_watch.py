@@ -5,7 +5,8 @@ target is read more often, until it has one.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+
+import msgspec
 
 from controller import metrics
 from controller.environment import Environment
@@ -26,8 +27,7 @@ PATIENCE = 300.0
 _RECHECK = 60.0
 
 
-@dataclass
-class _Outage:
+class _Outage(msgspec.Struct):
     since: float
     series: tuple[str, str, str]
     is_reported: bool = False

@@ -1,7 +1,8 @@
 """A check, and how a list of them is shown."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from controller.planning.text import printable, styled
 from pkg.aws.errors import AwsError
@@ -14,8 +15,7 @@ _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "unchecked": ("?",
 READ_ONLY_POLICY = "Give this command AWS credentials with the policy config/iam/read-only.json"
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(msgspec.Struct, frozen=True):
     state: str  # ok, warning or broken
     text: str
     remedy: str = ""

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+import msgspec
 
 from controller.migration.balancer import balancer_settings, gateway_object, name_listeners
 from controller.migration.groups import group_configurations
@@ -31,8 +32,7 @@ from pkg.model.stack import Stack, StackId, is_reference
 _RECORDS = "kubectl.kubernetes.io/", "meta.helm.sh/", alb.CLASS_KEY, own.STATUS.key(), own.ACCEPT_TAKEOVER.key()
 
 
-@dataclass
-class Migrated:
+class Migrated(msgspec.Struct):
     """One Ingress or group."""
 
     label: str
@@ -40,9 +40,9 @@ class Migrated:
     gateway: Ref
     routes: Routes
     objects: list[Json]
-    requests: list[Json] = field(default_factory=list)
-    settings: list[Json] = field(default_factory=list)
-    others: list[Problem] = field(default_factory=list)  # differences that are neither
+    requests: list[Json] = msgspec.field(default_factory=list)
+    settings: list[Json] = msgspec.field(default_factory=list)
+    others: list[Problem] = msgspec.field(default_factory=list)  # differences that are neither
 
     @property
     def differences(self) -> int:

@@ -1,7 +1,8 @@
 """Leaves out of a plan what the controller would never see: what is outside its namespace, or refused on admission."""
 
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from controller.planning.manifests import Manifest, Manifests
 from controller.preview import context_for

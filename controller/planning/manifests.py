@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -33,8 +32,7 @@ _SERVED_TOO = {
 }
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(msgspec.Struct, frozen=True):
     """A problem with its place. One of a whole file has no object."""
 
     problem: Problem
@@ -42,8 +40,7 @@ class Finding:
     line: int = 0
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(msgspec.Struct, frozen=True):
     kind: Kind[Any]
     body: Json
     file: str
@@ -54,20 +51,20 @@ class Manifest:
         return Ref(self.kind.name, key_of(self.body))
 
 
-@dataclass(frozen=True)
-class Other:
+class Other(msgspec.Struct, frozen=True):
     """An object of a kind that the controller does not read."""
 
     body: Json
     file: str
 
 
-@dataclass
-class Manifests:
-    objects: dict[Ref, Manifest] = field(default_factory=dict)
-    findings: list[Finding] = field(default_factory=list)
-    refused: dict[Ref, Manifest] = field(default_factory=dict)  # by the API server's rules; each has its findings
-    others: dict[Ref, Other] = field(default_factory=dict)
+class Manifests(msgspec.Struct):
+    objects: dict[Ref, Manifest] = msgspec.field(default_factory=dict)
+    findings: list[Finding] = msgspec.field(default_factory=list)
+    refused: dict[Ref, Manifest] = msgspec.field(
+        default_factory=dict
+    )  # by the API server's rules; each has its findings
+    others: dict[Ref, Other] = msgspec.field(default_factory=dict)
     has_chart: bool = False
 
     def of(self, kind: Kind[Any]) -> list[Manifest]:

@@ -1,9 +1,10 @@
 """`lbc route --tests`: a file of requests with their expected answers, and the reports on it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 from xml.etree import ElementTree
+
+import msgspec
 
 from controller.planning.manifests import field_name
 from controller.planning.routing import Router, is_met, outcome_of, parse_request
@@ -32,8 +33,7 @@ _TEST = {
 }
 
 
-@dataclass(frozen=True)
-class RouteTest:
+class RouteTest(msgspec.Struct, frozen=True):
     name: str
     line: int
     request: Request

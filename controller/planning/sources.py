@@ -6,10 +6,11 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from pkg.k8s.documents import MOST_BYTES, Unreadable, read_documents
 
@@ -19,16 +20,14 @@ _CHART = "Chart.yaml"
 _RENDER_SECONDS = 300
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(msgspec.Struct, frozen=True):
     label: str
     read: Callable[[], bytes]  # raises Unreadable
     only_manifests: bool = True  # false for a file that was merely found in a folder
     tool: str = ""  # the program that renders it
 
 
-@dataclass(frozen=True)
-class ChartOptions:
+class ChartOptions(msgspec.Struct, frozen=True):
     values: Sequence[str] = ()
     release: str = ""  # by default the chart's name
 

@@ -1,8 +1,9 @@
 """Statuses that are made of conditions, as those of the Gateway API's objects and of GlobalAccelerators are."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from pkg.gateway import statuses
 from pkg.k8s.meta import Json, Kind, Object, timestamp
@@ -10,8 +11,7 @@ from pkg.runtime.clock import Clock
 from pkg.runtime.status import Statuses
 
 
-@dataclass(frozen=True)
-class ConditionStatuses:
+class ConditionStatuses(msgspec.Struct, frozen=True):
     store: Statuses
     clock: Clock
 

@@ -1,7 +1,6 @@
 """The annotations that show what is built for a Gateway in a dry run, or for a group of Ingresses."""
 
 import json
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -14,8 +13,7 @@ from pkg.runtime.status import Statuses
 _MOST_ANNOTATION_BYTES = 256 * 1024 - 2048  # the API server's limit, less room for `lbc/status`
 
 
-@dataclass(frozen=True)
-class PlanAnnotations:
+class PlanAnnotations(msgspec.Struct, frozen=True):
     statuses: Statuses
     events: Events
 

@@ -1,7 +1,6 @@
 """What a kind of object must supply to get load balancers. All else is the StackReconciler's work."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import msgspec
@@ -16,8 +15,7 @@ from pkg.runtime.view import View
 from pkg.runtime.writer import Writer
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(msgspec.Struct, frozen=True):
     """How one pass over a stack ended."""
 
     stack_id: StackId

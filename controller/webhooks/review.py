@@ -1,7 +1,6 @@
 """What a webhook's handler is given, and what it answers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 import msgspec
 from msgspec.structs import replace
@@ -15,8 +14,7 @@ from pkg.model.settings import Settings
 from pkg.runtime.cache import Caches
 
 
-@dataclass(frozen=True)
-class Review:
+class Review(msgspec.Struct, frozen=True):
     operation: str  # CREATE or UPDATE
     namespace: str
     object: Json
@@ -44,16 +42,14 @@ class Review:
         return old is not None and judged(old) == judged(self.decode(kind))
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(msgspec.Struct, frozen=True):
     denied: str | None = None
-    patch: list[Json] = field(default_factory=list)  # a JSON patch
-    warnings: list[str] = field(default_factory=list)
+    patch: list[Json] = msgspec.field(default_factory=list)  # a JSON patch
+    warnings: list[str] = msgspec.field(default_factory=list)
     check: str = ""  # which check refused, for the metrics
 
 
-@dataclass(frozen=True)
-class Admission:
+class Admission(msgspec.Struct, frozen=True):
     """What handlers may consult. The caches are synced, and the AWS client can only read."""
 
     settings: Settings

@@ -4,10 +4,11 @@ import copy
 import difflib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from typing import Any, Generic, TypeVar
+
+import msgspec
 
 from pkg.annotations.syntax import Syntax
 from pkg.k8s.meta import Object, Ref
@@ -26,8 +27,7 @@ class Merge(Enum):
     BACKEND = "backend"
 
 
-@dataclass(frozen=True, eq=False)
-class Annotation(Generic[V]):
+class Annotation(msgspec.Struct, Generic[V], frozen=True, eq=False, dict=True):
     prefix: str
     name: str  # may end in a parameter, such as `actions.<name>`
     syntax: Syntax[V]
@@ -65,8 +65,7 @@ class Annotation(Generic[V]):
             return Reading(None, wrong=f"{shown} is not valid{detail}")
 
 
-@dataclass(frozen=True)
-class Reading(Generic[V]):
+class Reading(msgspec.Struct, Generic[V], frozen=True):
     """What one annotation's text came to."""
 
     value: V | None

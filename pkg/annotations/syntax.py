@@ -3,8 +3,9 @@
 import ipaddress
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+import msgspec
 
 from pkg.model.routing import canonical_cidr
 
@@ -19,8 +20,7 @@ _TRUTHS = dict.fromkeys(("1", "t", "T", "true", "TRUE", "True"), True) | dict.fr
 )
 
 
-@dataclass(frozen=True)
-class Syntax(Generic[V]):
+class Syntax(msgspec.Struct, Generic[V], frozen=True):
     accepts: str
     read: Callable[[str, list[str]], V]  # appends the parts of the text that it ignores to the list
 

@@ -5,10 +5,10 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import botocore.exceptions
+import msgspec
 import tenacity
 from botocore import xform_name
 from botocore.parsers import ResponseParserError
@@ -29,8 +29,7 @@ MOST_FILTER_VALUES = 199  # EC2 takes 200 over all the filters of a call, and on
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-@dataclass
-class _Call:
+class _Call(msgspec.Struct):
     service: str
     operation: str
     check: Callable[[], None]

@@ -8,7 +8,8 @@ import itertools
 import re
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from pkg.model import regexes
 from pkg.runtime.clock import Clock
@@ -21,8 +22,7 @@ _BATCH_SECONDS = 1.5  # calls in a batch take a fifth less CPU than calls spread
 _SLOWEST, _SLOWDOWN, _RECOVERY_PER_SECOND = 0.1, 0.7, 0.01
 
 
-@dataclass(frozen=True)
-class Limit:
+class Limit(msgspec.Struct, frozen=True):
     service: str
     operations: str  # a regular expression
     rate: float
@@ -79,8 +79,7 @@ class _Bucket:
         return max(0.0, (needed - self.tokens) / (self.rate * self.pace))
 
 
-@dataclass
-class _Waiter:
+class _Waiter(msgspec.Struct):
     urgency: Urgency
     order: int
     buckets: list[_Bucket]

@@ -2,9 +2,10 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
+
+import msgspec
 
 from pkg.aws import lookups
 from pkg.aws.client import Aws, batches
@@ -112,8 +113,7 @@ def role_of(aws: Aws, arn: str) -> Role:
     return Role.SPLIT if any(len(targets_of(forward)) > 1 for forward in receiving) else Role.SOLE
 
 
-@dataclass
-class _Group:
+class _Group(msgspec.Struct):
     recent: RecentWrites[Target, Placement]
     departures: RecentWrites[Target, Placement]
     registered: dict[Target, Placement] | None = None

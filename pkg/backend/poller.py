@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+import msgspec
 
 from pkg.aws.client import Aws
 from pkg.aws.errors import AwsError
@@ -24,8 +25,7 @@ _STUCK, _STUCK_INTERVAL = 600.0, 5.0
 _ATTACHMENT_CHECK = 10.0
 
 
-@dataclass
-class _Watch:
+class _Watch(msgspec.Struct):
     binding: Binding
     aws: Aws
     pods: dict[Target, Pod]
@@ -33,7 +33,7 @@ class _Watch:
     polled: float | None = None
     unattached_since: float | None = None
     attachment_checked: float = 0
-    opened: set[str] = field(default_factory=set)  # pods' UIDs, until the cache shows their gates open
+    opened: set[str] = msgspec.field(default_factory=set)  # pods' UIDs, until the cache shows their gates open
 
 
 class GatePoller:

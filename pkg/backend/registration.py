@@ -1,7 +1,8 @@
 """Registering and deregistering targets, in batched calls in which one bad target fails alone."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+
+import msgspec
 
 from pkg.aws.client import Aws, batches
 from pkg.aws.errors import AwsError
@@ -35,8 +36,7 @@ def _isolating(write: Callable[[Targets], None], targets: Targets) -> dict[Targe
     return {}
 
 
-@dataclass(frozen=True)
-class Registrar:
+class Registrar(msgspec.Struct, frozen=True):
     aws: Aws
     inventory: TargetInventory
     arn: str

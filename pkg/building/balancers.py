@@ -2,7 +2,8 @@
 
 import ipaddress
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from pkg.annotations import own
 from pkg.annotations.declaration import Reader
@@ -77,8 +78,7 @@ def open_to(
     return dict.fromkeys(permissions, "")
 
 
-@dataclass(frozen=True)
-class SecurityGroupChoice:
+class SecurityGroupChoice(msgspec.Struct, frozen=True):
     """A load balancer's security groups."""
 
     groups: tuple[str, ...] = ()

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
+
+import msgspec
 
 from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Reader
@@ -34,8 +35,7 @@ class ListenerPair(NamedTuple):
     wanted: Listener | None
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(msgspec.Struct, frozen=True, dict=True):
     staging: Staging
     final: Stack  # where the rounds end
     live: Stack  # its rules have the owners that the records give them

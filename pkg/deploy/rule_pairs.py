@@ -2,14 +2,14 @@
 
 import bisect
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from pkg.deploy.change import FieldChange, Fields
 from pkg.model.routing import Action, Actions, FixedResponse, Forward, Rule
 
 
-@dataclass(frozen=True)
-class Pairs:
+class Pairs(msgspec.Struct, frozen=True):
     """All by index."""
 
     live_of: dict[int, int]  # wanted -> live

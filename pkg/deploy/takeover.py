@@ -6,7 +6,8 @@ empty, we write nothing and show the plan. Everything here is pure; the deployer
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from pkg.annotations import own
 from pkg.annotations.declaration import Reader
@@ -26,8 +27,7 @@ _MOST_SHOWN = 3  # of the requests, and of the changes
 REMEDY = f'Edit it, or accept this with the annotation {own.ACCEPT_TAKEOVER.key()}: "true"'
 
 
-@dataclass(frozen=True)
-class Hold:
+class Hold(msgspec.Struct, frozen=True):
     changes: Sequence[Change]
     differences: str  # in words
 

@@ -1,7 +1,8 @@
 """Which of a Gateway's listeners are valid, and which routes attach to each. Nothing here depends on AWS."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+import msgspec
 
 from pkg.gateway.configuration import Fault
 from pkg.gateway.flavours import Flavour
@@ -23,16 +24,17 @@ from pkg.model.settings import Settings
 from pkg.runtime.view import View, why_unreadable
 
 
-@dataclass(eq=False)
-class Slot:
+class Slot(msgspec.Struct, eq=False):
     """One listener of the Gateway or of a ListenerSet."""
 
     parent: Gateway | ListenerSet
     spec: ListenerSpec
     kinds: tuple[str, ...]
     fault: Fault | None = None
-    routes: dict[str, set[str]] = field(default_factory=dict)  # by route: the hostnames that it serves here; "" is any
-    certificates: list[Certificate] = field(default_factory=list)  # from its Secrets
+    routes: dict[str, set[str]] = msgspec.field(
+        default_factory=dict
+    )  # by route: the hostnames that it serves here; "" is any
+    certificates: list[Certificate] = msgspec.field(default_factory=list)  # from its Secrets
 
     @property
     def protocol(self) -> str:
@@ -40,28 +42,26 @@ class Slot:
         return "TCP" if (self.spec.protocol, self.spec.tls.mode) == ("TLS", "Passthrough") else self.spec.protocol
 
 
-@dataclass(eq=False)
-class Link:
+class Link(msgspec.Struct, eq=False):
     """A route that names the Gateway or one of its ListenerSets, and what is to be said of it."""
 
     route: Route
-    parents: dict[ParentRef, Fault | None] = field(default_factory=dict)
+    parents: dict[ParentRef, Fault | None] = msgspec.field(default_factory=dict)
     refusal: Fault | None = None  # it is not accepted, by any parent
     pending: Fault | None = None  # its Gateway is broken, so that cannot be said
     unresolved: Fault | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = msgspec.field(default_factory=list)
 
     @property
     def owner(self) -> str:
         return str(self.route.ref)
 
 
-@dataclass
-class Survey:
-    slots: list[Slot] = field(default_factory=list)
-    links: dict[str, Link] = field(default_factory=dict)  # oldest first
-    sets: list[ListenerSet] = field(default_factory=list)
-    rejected_sets: list[ListenerSet] = field(default_factory=list)
+class Survey(msgspec.Struct):
+    slots: list[Slot] = msgspec.field(default_factory=list)
+    links: dict[str, Link] = msgspec.field(default_factory=dict)  # oldest first
+    sets: list[ListenerSet] = msgspec.field(default_factory=list)
+    rejected_sets: list[ListenerSet] = msgspec.field(default_factory=list)
 
 
 def age(obj: Object) -> tuple[str, str]:

@@ -1,7 +1,8 @@
 """Which Gateways are ours, and what becomes of one that is broken or going."""
 
 import contextlib
-from dataclasses import dataclass, field
+
+import msgspec
 
 from pkg.annotations import own
 from pkg.building.balancers import is_retained
@@ -23,11 +24,10 @@ from pkg.runtime.view import View, require_readable
 DRY_RUN = "gateway.k8s.aws/dry-run"
 
 
-@dataclass
 class GatewayBuild(Build):
     """With what the statuses need."""
 
-    survey: Survey = field(default_factory=Survey)
+    survey: Survey = msgspec.field(default_factory=Survey)
     reason: str = "Invalid"  # why the Gateway is not accepted, if it is broken
     draft: Stack | None = None  # what a Gateway that asks for a dry run would get
 

@@ -1,7 +1,8 @@
 """The two controllers that we are: one for ALBs, one for NLBs."""
 
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from pkg.k8s.gateway import GATEWAY, GATEWAY_CLASS, L4_ROUTES, L7_ROUTES, LISTENER_SET, REFERENCE_GRANT, Route
 from pkg.k8s.gateway_settings import CONFIGURATIONS
@@ -9,8 +10,7 @@ from pkg.k8s.meta import Kind
 from pkg.model.settings import Settings
 
 
-@dataclass(frozen=True, eq=False)
-class Flavour:
+class Flavour(msgspec.Struct, frozen=True, eq=False):
     name: str
     gate: str
     balancer_type: str

@@ -1,7 +1,6 @@
 """The target group for one port of one Service behind an Ingress."""
 
-from dataclasses import dataclass
-
+import msgspec
 from msgspec.structs import replace
 
 from pkg.annotations import alb
@@ -16,8 +15,7 @@ from pkg.k8s.core import Service
 from pkg.model.stack import HealthCheck, StackId, TargetGroup
 
 
-@dataclass(frozen=True)
-class Frame:
+class Frame(msgspec.Struct, frozen=True):
     """What a member's rules and target groups depend on in its group."""
 
     context: Context

@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
+
+import msgspec
 
 LONGEST_LABEL = 63
 LONGEST_NAME = 253
@@ -30,8 +31,7 @@ def checked_namespace(namespace: str) -> str:
     return namespace
 
 
-@dataclass(frozen=True)
-class ObjectName:
+class ObjectName(msgspec.Struct, frozen=True):
     """A reference to one object. The API client accepts nothing else, so `../other/secret` never reaches a URL."""
 
     namespace: str

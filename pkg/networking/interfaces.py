@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from pkg.aws import lookups
 from pkg.aws.client import MOST_FILTER_VALUES, Aws, batches, filters
@@ -17,8 +18,7 @@ from pkg.runtime.priority import Priority, at_least
 _ADDRESS_FILTERS = {"ipv4": "addresses.private-ip-address", "ipv6": "ipv6-addresses.ipv6-address"}
 
 
-@dataclass(frozen=True)
-class Interface:
+class Interface(msgspec.Struct, frozen=True):
     id: str
     subnet: str
     groups: tuple[str, ...]
@@ -48,8 +48,7 @@ def _decode(found: Json) -> Interface:
     )
 
 
-@dataclass(frozen=True)
-class Host:
+class Host(msgspec.Struct, frozen=True):
     """Where a target runs. Without an address, the target is the node itself."""
 
     node: Node | None

@@ -3,7 +3,8 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+
+import msgspec
 
 from pkg.k8s.bindings import BINDING_FINALIZER, Binding
 from pkg.model.routing import canonical_cidr
@@ -30,8 +31,7 @@ def sources_of(binding: Binding) -> set[str]:
     return sources
 
 
-@dataclass
-class _Report:
+class _Report(msgspec.Struct):
     spec: object
     needs: frozenset[Need]
     transitional: frozenset[Need]  # needed now, and not kept once they are not
@@ -43,8 +43,7 @@ class _Report:
         return {(need, False) for need in self.needs | self.transitional} | {(need, True) for need in self.lingering}
 
 
-@dataclass(frozen=True)
-class AllNeeds:
+class AllNeeds(msgspec.Struct, frozen=True):
     version: int  # changes whenever the rules may have to
     needed: list[Need]
     lingering: list[Need]

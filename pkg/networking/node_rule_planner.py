@@ -5,7 +5,8 @@ can be narrowed or revoked only once every binding that names its source has sai
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+
+import msgspec
 
 from pkg.model.stack import Permission
 
@@ -26,8 +27,7 @@ def spanning(needs: Iterable[Permission]) -> set[Permission]:
     return rules | set(spans.values())
 
 
-@dataclass(frozen=True)
-class ObservedGroup:
+class ObservedGroup(msgspec.Struct, frozen=True):
     live: Mapping[Permission, str]  # with each rule's description
     needs: set[Permission]
     lingering: set[Permission]  # no longer needed, and kept for a while unless there is no room
@@ -36,8 +36,7 @@ class ObservedGroup:
     is_full: bool = False
 
 
-@dataclass(frozen=True)
-class RulePlan:
+class RulePlan(msgspec.Struct, frozen=True):
     """In this order. A rule of `revoke` goes only once all of its source's in `authorize` are there."""
 
     revoke_first: frozenset[Permission]  # they serve nothing

@@ -4,7 +4,6 @@ import socket
 import threading
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Protocol
 
@@ -22,8 +21,7 @@ from pkg.runtime.metrics import LEADER
 log = Log("election")
 
 
-@dataclass(frozen=True)
-class LeaseTiming:
+class LeaseTiming(msgspec.Struct, frozen=True):
     duration: int = 15  # others wait this long after the last renewal that they saw
     writable: float = 10  # we start writes for this long after sending a renewal; the rest is for those in flight
     renew: float = 2

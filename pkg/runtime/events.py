@@ -2,7 +2,8 @@
 
 import itertools
 import threading
-from dataclasses import dataclass
+
+import msgspec
 
 from pkg.k8s.api import ApiError
 from pkg.k8s.core import EVENT
@@ -21,8 +22,7 @@ _BACKLOG = 2000
 _MESSAGE_LIMIT = 1024
 
 
-@dataclass
-class _Unsent:
+class _Unsent(msgspec.Struct):
     body: Json
     attempts: int = 0
 

@@ -3,8 +3,9 @@
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
 from enum import IntEnum
+
+import msgspec
 
 
 class Priority(IntEnum):
@@ -19,8 +20,7 @@ class Priority(IntEnum):
         return self >= Priority.STARTUP
 
 
-@dataclass
-class Urgency:
+class Urgency(msgspec.Struct):
     """The priority of work in progress. It rises when something more urgent has to wait for that work."""
 
     priority: Priority

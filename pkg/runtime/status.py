@@ -7,8 +7,9 @@ predecessor never wrote is written although no object has changed.
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from pkg.k8s.api import ApiError
 from pkg.k8s.meta import Json, Kind, Object, T
@@ -23,8 +24,7 @@ from pkg.runtime.writer import Writer
 log = Log("status")
 
 
-@dataclass(frozen=True)
-class _Wish:
+class _Wish(msgspec.Struct, frozen=True):
     uid: str
     patch_for: Callable[[Any], Json | None]
     strategic: bool

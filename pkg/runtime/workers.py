@@ -6,7 +6,8 @@ A reconciler takes a key and returns a Result. It is level-based: it never sees 
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+
+import msgspec
 
 from pkg.runtime import metrics
 from pkg.runtime.clock import Clock, backoff
@@ -19,8 +20,7 @@ from pkg.runtime.right_of_way import RIGHT_OF_WAY
 MAX_BACKOFF = 20.0
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(msgspec.Struct, frozen=True):
     requeue_after: float | None = None
     failed: bool = False  # come back with a growing delay; the reconciler has reported why
     debounce: float = 0

@@ -1,7 +1,8 @@
 """A Service's NLB: scheme, subnets, addresses, attributes and security groups."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from pkg.annotations import nlb
 from pkg.annotations.declaration import Reader
@@ -21,8 +22,7 @@ from pkg.service.membership import group_of
 _RANGES_FIELD = "spec.loadBalancerSourceRanges"
 
 
-@dataclass(frozen=True)
-class BalancerSetup:
+class BalancerSetup(msgspec.Struct, frozen=True):
     """An NLB without its listeners, and all that they depend on."""
 
     context: Context
