@@ -1,5 +1,7 @@
 """Metrics of AWS calls, under upstream's names. A call is one operation; a request is one HTTP attempt at it."""
 
+from functools import cache
+
 from prometheus_client import Counter, Histogram
 
 from pkg.aws.errors import AwsError
@@ -22,19 +24,23 @@ _OVER_QUOTA = Counter("aws_api_call_service_limit_exceeded_errors_total", "Calls
 _THROTTLED = Counter("aws_api_call_throttled_errors_total", "Calls that ended throttled", _OUTCOME)
 _INVALID = Counter("aws_api_call_validation_errors_total", "Calls that AWS found invalid", _OUTCOME)
 
+# Every call needs these, and to look a series up by its labels takes longer than to update it.
+_calls, _call_seconds, _retries = cache(_CALLS.labels), cache(_CALL_SECONDS.labels), cache(_RETRIES.labels)
+_requests, _request_seconds = cache(_REQUESTS.labels), cache(_REQUEST_SECONDS.labels)
+
 
 def request_ended(service_id: str, operation: str, status: int, code: str, seconds: float) -> None:
-    _REQUESTS.labels(service_id, operation, status, code).inc()
-    _REQUEST_SECONDS.labels(service_id, operation).observe(seconds)
+    _requests(service_id, operation, status, code).inc()
+    _request_seconds(service_id, operation).observe(seconds)
 
 
 def call_ended(
     service_id: str, operation: str, status: int, error: AwsError | None, retries: int, seconds: float
 ) -> None:
     labels = service_id, operation, status, error.code if error else ""
-    _CALLS.labels(*labels).inc()
-    _CALL_SECONDS.labels(service_id, operation).observe(seconds)
-    _RETRIES.labels(service_id, operation).observe(retries)
+    _calls(*labels).inc()
+    _call_seconds(service_id, operation).observe(seconds)
+    _retries(service_id, operation).observe(retries)
     if error is None:
         return
     if error.denied:

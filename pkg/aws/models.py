@@ -1,6 +1,7 @@
 """botocore's data, cut down to what we call. Whole, EC2's model alone takes 16 MiB and a tenth of a second to load."""
 
 import gzip
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,17 @@ _TRIMMED = OPERATIONS.keys() - {"sts"}
 _Undecoded = dict[str, msgspec.Raw]
 
 
-class TrimmingFileLoader(botocore.loaders.JSONFileLoader):
+class LeanLoader(botocore.loaders.Loader):
+    def __init__(self, search_path: str | None = None) -> None:
+        paths = botocore.loaders.create_loader(search_path).search_paths
+        super().__init__(paths, _TrimmingFileLoader(), include_default_search_paths=False)
+
+    def list_available_services(self, type_name: str) -> list[str]:
+        """botocore would look into each of some 400 folders, only to check the name of one."""
+        return os.listdir(self.BUILTIN_DATA_PATH)
+
+
+class _TrimmingFileLoader(botocore.loaders.JSONFileLoader):
     def load_file(self, file_path: str) -> Any:
         path = Path(file_path)
         plain, packed = path.with_name(f"{path.name}.json"), path.with_name(f"{path.name}.json.gz")

@@ -8,13 +8,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import botocore.configprovider
-import botocore.loaders
 import botocore.session
 import msgspec
 from botocore.config import Config
 from botocore.credentials import CredentialProvider, CredentialResolver, DeferredRefreshableCredentials
 
-from pkg.aws.models import TrimmingFileLoader
+from pkg.aws.models import LeanLoader
 
 # These have one endpoint for all regions of the standard partition.
 _ONLY_REGIONS = {"shield": "us-east-1", "globalaccelerator": "us-west-2"}
@@ -44,11 +43,9 @@ def _isolated_session() -> botocore.session.Session:
 
 
 @functools.cache
-def _shared_models(search_path: str | None) -> botocore.loaders.Loader:
+def _shared_models(search_path: str | None) -> LeanLoader:
     """Otherwise each assumed role would parse and keep its own copy of the services' models."""
-    loader = botocore.loaders.create_loader(search_path)
-    loader.file_loader = TrimmingFileLoader()
-    return loader
+    return LeanLoader(search_path)
 
 
 class _Refreshing(CredentialProvider):

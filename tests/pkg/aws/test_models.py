@@ -2,7 +2,7 @@ import botocore.loaders
 import botocore.session
 import pytest
 
-from pkg.aws.models import TrimmingFileLoader
+from pkg.aws.models import LeanLoader
 from pkg.aws.operations import OPERATIONS
 from pkg.aws.sessions import Clients, Connection
 
@@ -39,6 +39,6 @@ def test_endpoints_are_botocores_own(region):
 
 
 def test_the_endpoints_of_other_services_are_left_out():
-    loader = botocore.loaders.Loader(file_loader=TrimmingFileLoader())
+    loader = LeanLoader()
     services = loader.load_data("endpoints")["partitions"][0]["services"]
     assert "elasticloadbalancing" in services and "s3" not in services
