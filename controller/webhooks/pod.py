@@ -8,7 +8,7 @@ from controller.webhooks.review import Admission, Review, Verdict
 from controller.webhooks.termination import safe_termination
 from pkg.annotations import own
 from pkg.k8s.bindings import BINDING, gate_name
-from pkg.k8s.core import NAMESPACE, SERVICE, Service
+from pkg.k8s.core import NAMESPACE, SERVICE, Service, label_keys
 from pkg.k8s.meta import Json
 from pkg.k8s.pods import GATE_PREFIX
 
@@ -54,7 +54,9 @@ def mutate_pod(review: Review, admission: Admission) -> Verdict:
     )
     gates: list[str] = []
     protocols: set[str | None] = set()
-    for service in caches[SERVICE].find("namespace", review.namespace):
+    keys = label_keys(review.namespace, labels)
+    candidates = {service.key: service for key in keys for service in caches[SERVICE].find("selector", key)}
+    for _, service in sorted(candidates.items()):
         if _selects_any_version(service, labels):
             groups = list(_ip_groups(service, admission))
             gates += [group.binding for group in groups if service.selects(labels)]

@@ -149,8 +149,20 @@ def _named_groups(service: Service) -> list[str]:
     return [f"{service.namespace}/{name}" for name in names if name]
 
 
+def label_keys(namespace: str, labels: Mapping[str, str]) -> list[str]:
+    """For the index "selector", which finds the Services that ask for one of these labels."""
+    return [f"{namespace}/{key}={value}" for key, value in labels.items()]
+
+
 SERVICE = Kind(
-    Service, "v1", "services", indexes={"namespace": lambda service: [service.namespace], "group": _named_groups}
+    Service,
+    "v1",
+    "services",
+    indexes={
+        "namespace": lambda service: [service.namespace],
+        "selector": lambda service: label_keys(service.namespace, service.spec.selector),
+        "group": _named_groups,
+    },
 )
 NODE = Kind(Node, "v1", "nodes", namespaced=False)
 NAMESPACE = Kind(Namespace, "v1", "namespaces", namespaced=False)
