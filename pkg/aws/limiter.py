@@ -18,7 +18,7 @@ from pkg.runtime.priority import Priority, RequeueAfter, Urgency, current_urgenc
 _LONGEST_WAIT = 2.0  # for a longer one, the work goes back to its queue
 _LONGEST_NAP = 0.25  # a waiter's urgency may rise meanwhile
 _RESERVE = 0.25
-_BATCH_SECONDS = 1.5  # calls in a batch take a fifth less CPU than calls spread evenly, and end no later
+_BATCH_SECONDS = 1.5  # calls in a batch take less CPU than calls spread evenly, and end no later
 _SLOWEST, _SLOWDOWN, _RECOVERY_PER_SECOND = 0.1, 0.7, 0.01
 
 

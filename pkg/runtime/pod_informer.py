@@ -65,6 +65,7 @@ class PodInformer(Informer[Pod]):
         self._most_namespaces = most_namespaces
         self._held: set[str] | None = None  # the namespaces whose pods the cache has; None for all
         self._wanted: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._unlisted: set[str] = set()  # taken from `_wanted`; a new list must not forget them
         self._services.subscribe(self._service_changed, replay=False)
         self._endpoints.subscribe(self._endpoints_changed, replay=False)
 
@@ -110,21 +111,22 @@ class PodInformer(Informer[Pod]):
             if self._stopped.is_set():
                 return None
         self._held = set()  # from here on, `_want` notes whatever `_in_use` comes too early to see
-        in_use = self._in_use()
+        in_use = self._in_use() | self._unlisted
         return in_use if len(in_use) <= self._most_namespaces else None
 
     def _watch(self) -> None:
         """To leave with no version, as an error here does too, means that all is listed afresh."""
-        wanted = {self._wanted.get() for _ in range(self._wanted.qsize())}
+        self._unlisted |= {self._wanted.get() for _ in range(self._wanted.qsize())}
         if self._held is not None:
             version, self._version = self._version, ""
-            if len(self._held | wanted) > 2 * self._most_namespaces:
+            if len(self._held | self._unlisted) > 2 * self._most_namespaces:
                 return
-            for namespace in sorted(wanted - self._held):
+            for namespace in sorted(self._unlisted - self._held):
                 for pods, _ in self._list_at(POD.path(namespace), _exactly_at(version)):
                     self._cache.add(pods)
                 self._held.add(namespace)
             self._version = version
+        self._unlisted.clear()
         super()._watch()
 
     def _read_event(self, line: bytes) -> tuple[str, Pod | None]:

@@ -162,6 +162,17 @@ def test_endpoints_that_name_many_namespaces_cost_one_list_and_no_bad_request(la
     assert {request.namespace for request in watched.lists()} <= {None, "default", lab.namespace}
 
 
+def test_more_namespaces_with_gates_than_can_be_held_end_in_one_list_of_all(lab, watched, monkeypatch):
+    namespaces = [lab.add_namespace(f"{lab.namespace}-{number}") for number in range(5)]
+    for namespace in namespaces:
+        lab.apply(*placed(namespace, still_pod("g", gates=["web"])))
+    monkeypatch.setattr(PodInformer, "_interrupt", lambda self: None)  # so that all are asked for at once
+    watched.start(most_namespaces=2)
+    wait_for(lambda: watched.informer._wanted.qsize() >= len(namespaces))
+    watched.relay.drop_connections()
+    wait_for(lambda: all(watched.names(namespace) == "g" for namespace in namespaces), 10)
+
+
 def test_a_namespace_that_is_no_longer_in_use_goes_with_the_next_list(lab, watched):
     lab.apply(*placed(watched.idle, service(selector=None)))
     watched.start()
