@@ -164,7 +164,7 @@ def weights(rollouts):
 @main.command()
 @click.option("--size", default=20000)
 def pods(size):
-    """Pods of about 7 KB that no binding uses, and then 2,000 changes to them."""
+    """Pods of about 7 KB that no binding uses, in a namespace that has one, and then 2,000 changes to them."""
     variables = [{"name": f"SETTING_{number}", "value": "x" * 80} for number in range(40)]
 
     def create(number):
