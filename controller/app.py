@@ -3,13 +3,11 @@
 A follower has warm caches and answers webhooks. It has no Pipeline, and so nothing that could write.
 """
 
+import dataclasses
 import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
-
-import msgspec
-from msgspec.structs import replace
 
 from controller import metrics
 from controller.environment import Environment
@@ -149,7 +147,7 @@ class App:
         aws = Aws(connection, Limiter(options.limits, self._clock))
         aws.warm_up()
         vpc_id = find_vpc(aws, options.settings.aws_vpc_id, options.vpc_tags)
-        settings = replace(options.settings, aws_vpc_id=vpc_id)
+        settings = dataclasses.replace(options.settings, aws_vpc_id=vpc_id)
         log.info("starting", cluster=settings.cluster_name, region=connection.region, vpc=vpc_id)
         return Environment(settings, self.caches, client, aws, self._clock, options.tuning, client, options.dry_run)
 
@@ -189,7 +187,8 @@ class App:
         return _Term(self, pipeline)
 
 
-class _Term(msgspec.Struct):
+@dataclasses.dataclass
+class _Term:
     app: App
     pipeline: Pipeline
 

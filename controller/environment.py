@@ -1,8 +1,7 @@
 """Where objects come from and where changes go: all that differs between `lbc run` and `lbc plan`."""
 
 from collections.abc import Callable
-
-import msgspec
+from dataclasses import dataclass, field
 
 from controller.options import Tuning
 from pkg.aws.client import Aws
@@ -18,7 +17,8 @@ from pkg.runtime.cache import Caches
 from pkg.runtime.clock import Clock
 
 
-class Pass(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Pass:
     """What one pass over a stack did, or in a dry run would do."""
 
     stack_id: StackId
@@ -32,13 +32,14 @@ class Pass(msgspec.Struct, frozen=True):
 ObserveBinding = Callable[[Binding, list[Target], list[Target], list[Problem]], None]
 
 
-class Environment(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Environment:
     settings: Settings
     caches: Caches
     api: Api
     aws: Aws
     clock: Clock
-    tuning: Tuning = msgspec.field(default_factory=Tuning)
+    tuning: Tuning = field(default_factory=Tuning)
     watch_client: Client | None = None  # with it, the Secrets that are read are watched too
     dry_run: bool = False  # the clients refuse every write
     observe: Callable[[Pass], None] = lambda found: None

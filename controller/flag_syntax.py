@@ -4,9 +4,8 @@ import csv
 import math
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
-
-import msgspec
 
 from pkg.annotations import syntax
 from pkg.k8s.names import is_dns_label, is_dns_subdomain
@@ -16,7 +15,8 @@ from pkg.model.settings import GATES
 Rates = dict[str, list[tuple[str, float, int]]]  # service -> (pattern of operations, calls a second, burst)
 
 
-class Syntax(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Syntax:
     name: str
     parse: Callable[[str], Any]  # raises ValueError with what it expects
     merge: Callable[[Any, Any], Any] = lambda earlier, later: later  # for a flag that is repeated

@@ -1,6 +1,6 @@
 """Every flag, declared once. The commands' options and docs/flags.md are made from these lists."""
 
-import msgspec
+from dataclasses import dataclass
 
 from controller.flag_syntax import (
     ADDRESS,
@@ -22,7 +22,8 @@ from controller.flag_syntax import (
 )
 
 
-class Flag(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Flag:
     name: str
     syntax: Syntax
     default: str  # as it would be written; empty for none

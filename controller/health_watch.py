@@ -5,8 +5,7 @@ target is read more often, until it has one.
 """
 
 from collections.abc import Callable, Mapping
-
-import msgspec
+from dataclasses import dataclass
 
 from controller import metrics
 from controller.environment import Environment
@@ -27,7 +26,8 @@ PATIENCE = 300.0
 _RECHECK = 60.0
 
 
-class _Outage(msgspec.Struct):
+@dataclass
+class _Outage:
     since: float
     series: tuple[str, str, str]
     is_reported: bool = False

@@ -1,12 +1,12 @@
 """The flags of `lbc run`, checked and put into the forms that the program uses."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import click
-import msgspec
 from click.core import ParameterSource
-from msgspec.structs import replace
 
 from controller.flag_parsing import BadFlag, settings_from
 from controller.flag_syntax import Rates
@@ -22,7 +22,8 @@ _SERVICES = {name.lower(): service for service, service_id in SERVICE_IDS.items(
 _LOG_LEVELS = ("debug", "info", "warning", "error")
 
 
-class WebhookOptions(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class WebhookOptions:
     address: Address
     cert_dir: str
     cert_file: str
@@ -33,7 +34,8 @@ class WebhookOptions(msgspec.Struct, frozen=True):
     configuration: str
 
 
-class Tuning(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Tuning:
     """The flags that say how the work is done, as opposed to what is built."""
 
     state_namespace: str = "kube-system"
@@ -41,14 +43,15 @@ class Tuning(msgspec.Struct, frozen=True):
     ingress_workers: int = 3
     service_workers: int = 3
     binding_workers: int = 3
-    gateway_workers: Mapping[str, int] = msgspec.field(default_factory=lambda: {"alb": 3, "nlb": 3})
+    gateway_workers: Mapping[str, int] = field(default_factory=lambda: {"alb": 3, "nlb": 3})
     accelerator_workers: int = 1
     accelerator_max_backoff: float = MAX_BACKOFF
     binding_max_backoff: float = MAX_BACKOFF
     missing_pod_delay: float = 0.25  # the first requeue of a binding whose endpoints name a pod that the cache lacks
 
 
-class Options(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Options:
     settings: Settings
     tuning: Tuning
     dry_run: bool
@@ -126,7 +129,7 @@ def _limits(scale: float, rates: Rates) -> tuple[Limit, ...]:
     replaced = _by_service(rates)
     kept = [limit for limit in PUBLISHED_LIMITS if scale and limit.service not in replaced]
     return (
-        *(replace(limit, rate=limit.rate * scale, burst=max(1, limit.burst * scale)) for limit in kept),
+        *(dataclasses.replace(limit, rate=limit.rate * scale, burst=max(1, limit.burst * scale)) for limit in kept),
         *(
             Limit(service, operations, rate, burst, from_user=True)
             for service, given in replaced.items()

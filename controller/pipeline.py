@@ -4,12 +4,11 @@ Constructing it subscribes every handler, and a subscription returns only when t
 object. Workers are started after that, and only once every first list has ended.
 """
 
+import dataclasses
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
-
-from msgspec.structs import replace
 
 from controller.audit import Audit
 from controller.environment import Environment
@@ -158,7 +157,9 @@ class Pipeline:
 
         clock, tuning = self._environment.clock, self._environment.tuning
         inventory = self.discovery.accelerators = Inventory(self.aws, self.settings, clock, accelerator_kinds())
-        deployer = replace(self._deployer, observer=replace(self._deployer.observer, inventory=inventory))
+        deployer = dataclasses.replace(
+            self._deployer, observer=dataclasses.replace(self._deployer.observer, inventory=inventory)
+        )
         source = AcceleratorSource(self.caches, ConditionStatuses(self.statuses, clock))
         self.stacks.append(
             self._stack_reconciler(source, deployer, tuning.accelerator_workers, tuning.accelerator_max_backoff)

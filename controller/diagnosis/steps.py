@@ -1,8 +1,7 @@
 """A check, and how a list of them is shown."""
 
 from collections.abc import Iterator, Sequence
-
-import msgspec
+from dataclasses import dataclass
 
 from controller.planning.text import printable, styled
 from pkg.aws.errors import AwsError
@@ -15,7 +14,8 @@ _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "unchecked": ("?",
 READ_ONLY_POLICY = "Give this command AWS credentials with the policy config/iam/read-only.json"
 
 
-class Step(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Step:
     state: str  # ok, warning or broken
     text: str
     remedy: str = ""

@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Iterator
-
-import msgspec
+from dataclasses import dataclass, field
 
 from controller.migration.balancer import balancer_settings, gateway_object, name_listeners
 from controller.migration.groups import group_configurations
@@ -32,7 +31,8 @@ from pkg.model.stack import Stack, StackId, is_reference
 _RECORDS = "kubectl.kubernetes.io/", "meta.helm.sh/", alb.CLASS_KEY, own.STATUS.key(), own.ACCEPT_TAKEOVER.key()
 
 
-class Migrated(msgspec.Struct):
+@dataclass
+class Migrated:
     """One Ingress or group."""
 
     label: str
@@ -40,9 +40,9 @@ class Migrated(msgspec.Struct):
     gateway: Ref
     routes: Routes
     objects: list[Json]
-    requests: list[Json] = msgspec.field(default_factory=list)
-    settings: list[Json] = msgspec.field(default_factory=list)
-    others: list[Problem] = msgspec.field(default_factory=list)  # differences that are neither
+    requests: list[Json] = field(default_factory=list)
+    settings: list[Json] = field(default_factory=list)
+    others: list[Problem] = field(default_factory=list)  # differences that are neither
 
     @property
     def differences(self) -> int:

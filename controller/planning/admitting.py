@@ -1,8 +1,7 @@
 """Leaves out of a plan what the controller would never see: what is outside its namespace, or refused on admission."""
 
 from collections.abc import Callable
-
-from msgspec.structs import replace
+from dataclasses import replace
 
 from controller.planning.manifests import Manifest, Manifests
 from controller.preview import context_for

@@ -1,10 +1,9 @@
 """What would follow if an existing load balancer had an object's tags, and the commands that give it those."""
 
+import dataclasses
 import json
 import shlex
 from typing import Any
-
-from msgspec.structs import replace
 
 from controller.pipeline import Pipeline
 from controller.planning.live import Cluster, connect_aws, plan_in_cluster
@@ -85,7 +84,7 @@ class Adoption:
         findings = [one for one in results.findings if one.file or one.problem.object in objects]
         findings = [one for one in findings if one.problem.field != "takeover"]  # the steps tell of that
         stacks = {self._stack_id: result}
-        return replace(results, stacks=stacks, findings=findings, targets={}, node_rules=[])
+        return dataclasses.replace(results, stacks=stacks, findings=findings, targets={}, node_rules=[])
 
     def _check_what_is_fixed(self) -> None:
         result, live = self.results.stacks[self._stack_id], self.results.pipeline.inventory.peek(self._stack_id)

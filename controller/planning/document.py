@@ -1,10 +1,9 @@
 """A plan as JSON. Every output format is made from this, and docs/cli.md describes it."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
-
-from msgspec.structs import replace
 
 from controller.planning.manifests import Finding
 from controller.planning.models import PodGuess
@@ -130,7 +129,7 @@ def _merged(plan: Sequence[Change]) -> Iterable[Change]:
                     fields[field.name] = FieldChange(field.name, field.old | first.old, first.new | field.new)
                 else:
                     fields[field.name] = first._replace(new=field.new)
-            change = replace(earlier, fields=tuple(fields.values()))
+            change = dataclasses.replace(earlier, fields=tuple(fields.values()))
         merged[key] = change
     return merged.values()
 

@@ -1,12 +1,13 @@
 """Connecting to the real cluster and account with clients that cannot write."""
 
+import dataclasses
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, cast
 
 import click
 import msgspec
 from click.core import ParameterSource
-from msgspec.structs import replace
 
 from controller.commands import run
 from controller.environment import Environment
@@ -39,7 +40,8 @@ from pkg.runtime.informer import Informer
 _SELECTOR = "app.kubernetes.io/name=aws-load-balancer-controller"
 
 
-class Cluster(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Cluster:
     client: Client
     options: Options
     caches: Caches
@@ -119,7 +121,7 @@ def connect_aws(cluster: Cluster) -> Environment:
         vpc_id = next(aws.list("ec2", "DescribeInstances", "Reservations", InstanceIds=ids))["Instances"][0]["VpcId"]
     if not vpc_id:
         raise ConfigError("the cluster does not show its VPC", "Pass --aws-vpc-id")
-    settings = replace(options.settings, aws_vpc_id=vpc_id)
+    settings = dataclasses.replace(options.settings, aws_vpc_id=vpc_id)
     return Environment(settings, cluster.caches, cluster.client, aws, clock, options.tuning, dry_run=True)
 
 
@@ -140,10 +142,10 @@ def plan_in_cluster(
     running = running_pods(caches[POD].all())
     before = Backends(caches, running, complete=True)
     manifests = admit(manifests, caches, environment.settings, overlay.load)
-    run = Run(replace(environment, api=cast(Api, overlay)), progress)
+    run = Run(dataclasses.replace(environment, api=cast(Api, overlay)), progress)
     prepare(run.pipeline)
     run.finish()
     results = run.results("live", Uses(run.pipeline, overlay.secrets_read).excuse(manifests), cluster.assumptions)
     after = Backends(caches, after_applying(running, declared_pods(manifests)), complete=True)
     unseen = list(changed_from_cluster(manifests, overlay.would_change))
-    return replace(results, unseen=unseen, backends=(before, after))
+    return dataclasses.replace(results, unseen=unseen, backends=(before, after))

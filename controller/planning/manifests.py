@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -32,7 +33,8 @@ _SERVED_TOO = {
 }
 
 
-class Finding(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Finding:
     """A problem with its place. One of a whole file has no object."""
 
     problem: Problem
@@ -40,7 +42,8 @@ class Finding(msgspec.Struct, frozen=True):
     line: int = 0
 
 
-class Manifest(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Manifest:
     kind: Kind[Any]
     body: Json
     file: str
@@ -51,20 +54,20 @@ class Manifest(msgspec.Struct, frozen=True):
         return Ref(self.kind.name, key_of(self.body))
 
 
-class Other(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Other:
     """An object of a kind that the controller does not read."""
 
     body: Json
     file: str
 
 
-class Manifests(msgspec.Struct):
-    objects: dict[Ref, Manifest] = msgspec.field(default_factory=dict)
-    findings: list[Finding] = msgspec.field(default_factory=list)
-    refused: dict[Ref, Manifest] = msgspec.field(
-        default_factory=dict
-    )  # by the API server's rules; each has its findings
-    others: dict[Ref, Other] = msgspec.field(default_factory=dict)
+@dataclass
+class Manifests:
+    objects: dict[Ref, Manifest] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    refused: dict[Ref, Manifest] = field(default_factory=dict)  # by the API server's rules; each has its findings
+    others: dict[Ref, Other] = field(default_factory=dict)
     has_chart: bool = False
 
     def of(self, kind: Kind[Any]) -> list[Manifest]:

@@ -1,10 +1,10 @@
 """A real cluster as it would be with some manifests applied. Nothing is written to it."""
 
 import contextlib
+from dataclasses import replace
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from controller.planning.applying import applied, merged_as_applied
 from controller.planning.manifests import Manifest, Manifests

@@ -5,9 +5,6 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-import msgspec
-from msgspec.structs import replace
-
 from controller.planning.backends import ServiceBackend
 from controller.planning.models import PodGuess, StackModels, name_in
 from controller.planning.naming import stack_label
@@ -22,7 +19,8 @@ from pkg.model.verdicts import backends_of
 _MOVED = "it moves to another load balancer, which has another DNS name"
 
 
-class _Balancer(msgspec.Struct, eq=False):
+@dataclasses.dataclass(eq=False)
+class _Balancer:
     stack_id: StackId
     before: TrafficModel
     after: TrafficModel
@@ -82,11 +80,11 @@ def _follow_moves(balancers: list[_Balancer]) -> None:
                 if losers.get(route, gainer) is not gainer:
                     moved.add(route)
                     reason = impact.exposure or exposures(losers[route], gainer).get(route, "")
-                    impact = gainer.impacts[place] = replace(impact, exposure=reason)
+                    impact = gainer.impacts[place] = dataclasses.replace(impact, exposure=reason)
     for one in balancers:
         for place, impact in enumerate(one.impacts):
             if impact.outage and not moved.isdisjoint(_routes(impact, impact.before)):
-                one.impacts[place] = replace(impact, outage=_MOVED)
+                one.impacts[place] = dataclasses.replace(impact, outage=_MOVED)
 
 
 def rows_of(stack: str, found: list[Impact]) -> list[Json]:

@@ -1,10 +1,9 @@
 """`lbc route --tests`: a file of requests with their expected answers, and the reports on it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 from xml.etree import ElementTree
-
-import msgspec
 
 from controller.planning.manifests import field_name
 from controller.planning.routing import Router, is_met, outcome_of, parse_request
@@ -33,7 +32,8 @@ _TEST = {
 }
 
 
-class RouteTest(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class RouteTest:
     name: str
     line: int
     request: Request

@@ -1,9 +1,8 @@
 """Running a pipeline to its end on this thread, and collecting what it did or would do."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
-
-import msgspec
-from msgspec.structs import replace
+from dataclasses import dataclass, field
 
 from controller.environment import Environment, Pass
 from controller.pipeline import Pipeline
@@ -30,14 +29,16 @@ from pkg.runtime.fence import Fence
 _PATIENCE = 4.0  # work that is due later waits for the user, or for AWS
 
 
-class StackResult(msgspec.Struct):
+@dataclass
+class StackResult:
     build: Build | None = None
-    changes: list[Change] = msgspec.field(default_factory=list)
-    problems: list[Problem] = msgspec.field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
     concluded: bool = False
 
 
-class Results(msgspec.Struct):
+@dataclass
+class Results:
     mode: str  # create, from or live
     pipeline: Pipeline
     manifests: Manifests
@@ -46,7 +47,7 @@ class Results(msgspec.Struct):
     node_rules: list[str]
     assumptions: list[str]
     findings: list[Finding]
-    unseen: list[Finding] = msgspec.field(default_factory=list)  # changes to what makes objects out of our sight
+    unseen: list[Finding] = field(default_factory=list)  # changes to what makes objects out of our sight
     backends: tuple[Backends, Backends] | None = None  # before and after, if anything was there before
 
     def wanted(self) -> list[Stack]:
@@ -61,8 +62,8 @@ class Run:
         self._targets: dict[str, tuple[list[Target], list[Target]]] = {}
         self._faults: dict[Ref, list[Problem]] = {}
         self._errors_before = unexpected_errors()
-        tuning = replace(environment.tuning, audit_period=0)
-        environment = replace(environment, tuning=tuning, observe=self._passed, observe_binding=self._bound)
+        tuning = dataclasses.replace(environment.tuning, audit_period=0)
+        environment = dataclasses.replace(environment, tuning=tuning, observe=self._passed, observe_binding=self._bound)
         self.pipeline = Pipeline(environment, Fence(environment.clock))
 
     def _passed(self, found: Pass) -> None:

@@ -1,8 +1,7 @@
 """Planning with no cluster and no account. AWS calls are answered in this process, whatever the environment holds."""
 
+import dataclasses
 from collections.abc import Callable
-
-from msgspec.structs import replace
 
 from controller.environment import Environment
 from controller.planning.admitting import admit, in_view
@@ -35,7 +34,7 @@ def plan_in_sandbox(
     """With `old`, that is deployed first, and the result is the change from it."""
     clock = SkippingClock()
     sandbox = sandbox or Sandbox(cluster_name=settings.cluster_name, clock=clock.monotonic, quotas=False)
-    settings = replace(settings, aws_vpc_id=sandbox.vpc_id, enable_endpoint_slices=True)
+    settings = dataclasses.replace(settings, aws_vpc_id=sandbox.vpc_id, enable_endpoint_slices=True)
     caches, assumptions = Caches(watched_kinds(settings)), dict[str, None]()
     cluster, stand_ins = (
         ImaginedCluster(caches, sandbox, settings, assumptions),
@@ -54,22 +53,22 @@ def plan_in_sandbox(
     before = None
     if old:
         load(in_view(old, settings))  # it is deployed, and so was admitted
-        unguarded = replace(
+        unguarded = dataclasses.replace(
             settings, disable_ingress_class_annotation=False, disable_ingress_group_name_annotation=False
         )
-        first = Run(replace(environment, settings=unguarded), progress)
+        first = Run(dataclasses.replace(environment, settings=unguarded), progress)
         first.finish()
         before = Backends(caches, declared_pods(old), complete=False)
-        environment = replace(environment, dry_run=True)
+        environment = dataclasses.replace(environment, dry_run=True)
         unread = _undeployed(first, Uses(first.pipeline, cluster.secrets_read).excuse(old))
-        new = replace(new, findings=unread + new.findings)
+        new = dataclasses.replace(new, findings=unread + new.findings)
     new = admit(new, caches, settings, load)
     run = Run(environment, progress)
     run.finish()
     new = Uses(run.pipeline, cluster.secrets_read).excuse(new)
     results = run.results("from" if old else "create", new, list(assumptions))
     backends = (before, Backends(caches, declared_pods(new), complete=False)) if before else None
-    return replace(results, unseen=unseen, backends=backends)
+    return dataclasses.replace(results, unseen=unseen, backends=backends)
 
 
 def _undeployed(run: Run, old: Manifests) -> list[Finding]:

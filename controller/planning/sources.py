@@ -6,11 +6,10 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from pkg.k8s.documents import MOST_BYTES, Unreadable, read_documents
 
@@ -20,14 +19,16 @@ _CHART = "Chart.yaml"
 _RENDER_SECONDS = 300
 
 
-class Source(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Source:
     label: str
     read: Callable[[], bytes]  # raises Unreadable
     only_manifests: bool = True  # false for a file that was merely found in a folder
     tool: str = ""  # the program that renders it
 
 
-class ChartOptions(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class ChartOptions:
     values: Sequence[str] = ()
     release: str = ""  # by default the chart's name
 

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
 import click
-import msgspec
 
 from pkg.k8s.meta import Json
 
@@ -32,9 +32,10 @@ def styled(text: object, colour: str | None = None, **style: Any) -> str:
     return click.style(printable(text), fg=_COLOURS.get(colour or "", colour), **style)
 
 
-class Node(msgspec.Struct):
+@dataclass
+class Node:
     label: str
-    children: Sequence["Node"] = msgspec.field(default_factory=list)
+    children: Sequence["Node"] = field(default_factory=list)
 
     def lines(self, first: str = "", rest: str = "") -> Iterator[str]:
         yield first + self.label

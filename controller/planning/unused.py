@@ -1,10 +1,10 @@
 """A mistake in an object that no load balancer depends on is somebody else's business, and stops no plan."""
 
 from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from controller.pipeline import Pipeline
 from controller.planning.manifests import Finding, Manifest, Manifests, value_at
@@ -20,7 +20,8 @@ from pkg.k8s.status_annotation import has_finalizer
 from pkg.k8s.workloads import WORKLOADS
 
 
-class Uses(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Uses:
     pipeline: Pipeline
     secrets: Collection[str]  # those that a builder has asked for
 

@@ -1,9 +1,10 @@
 """One pass over one binding: observe its targets, plan, execute, report."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
-import msgspec
 from msgspec.structs import replace
 
 from controller import metrics
@@ -64,7 +65,8 @@ _HOLD_POLL = 1.0
 _MOST_REJECTIONS_TOLD = 10
 
 
-class BindingServices(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class BindingServices:
     environment: Environment
     aws: Aws
     writer: Writer
@@ -79,18 +81,19 @@ class BindingServices(msgspec.Struct, frozen=True):
     stack_has_drifted: Callable[[str], None]
 
 
-class BindingMemory(msgspec.Struct):
+@dataclass
+class BindingMemory:
     uid: str
     arn: str = ""
     looked_up: BindingSpec | None = None
     audit_due: bool = False
     settled: frozenset[Target] | None = None  # what was wanted, if AWS then had just that
     misses: int = 0  # passes in a row whose endpoints were ahead of the pod cache
-    rejected: dict[Target, AwsError] = msgspec.field(default_factory=dict)
+    rejected: dict[Target, AwsError] = field(default_factory=dict)
     needs_zone: bool = False
     last_write: float = 0
     debounce: float = 0
-    seen: SeenTargets = msgspec.field(default_factory=SeenTargets)
+    seen: SeenTargets = field(default_factory=SeenTargets)
     holding_since: float | None = None
     hold_began_at: float = 0  # unlike `holding_since`, it does not move while AWS registers the new targets
     ledger: Ledger | None = None
@@ -246,9 +249,9 @@ class BindingPass:
         now = self._clock.monotonic()
         if memory.holding_since and is_registering(observed) and now < memory.hold_began_at + LONGEST_REGISTRATION:
             memory.holding_since = now
-            observed = replace(observed, held_for=0)
+            observed = dataclasses.replace(observed, held_for=0)
         if needs_role(observed):
-            observed = replace(observed, role=role_of(self._aws, memory.arn))
+            observed = dataclasses.replace(observed, role=role_of(self._aws, memory.arn))
         return observed, superseded
 
     def _would(self, plan: TargetPlan) -> None:

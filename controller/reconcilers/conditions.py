@@ -1,9 +1,8 @@
 """Statuses that are made of conditions, as those of the Gateway API's objects and of GlobalAccelerators are."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
-
-import msgspec
 
 from pkg.gateway import statuses
 from pkg.k8s.meta import Json, Kind, Object, timestamp
@@ -11,7 +10,8 @@ from pkg.runtime.clock import Clock
 from pkg.runtime.status import Statuses
 
 
-class ConditionStatuses(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class ConditionStatuses:
     store: Statuses
     clock: Clock
 

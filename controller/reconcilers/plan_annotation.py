@@ -1,6 +1,7 @@
 """The annotations that show what is built for a Gateway in a dry run, or for a group of Ingresses."""
 
 import json
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -13,7 +14,8 @@ from pkg.runtime.status import Statuses
 _MOST_ANNOTATION_BYTES = 256 * 1024 - 2048  # the API server's limit, less room for `lbc/status`
 
 
-class PlanAnnotations(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class PlanAnnotations:
     statuses: Statuses
     events: Events
 

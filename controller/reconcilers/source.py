@@ -1,6 +1,7 @@
 """What a kind of object must supply to get load balancers. All else is the StackReconciler's work."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import msgspec
@@ -15,7 +16,8 @@ from pkg.runtime.view import View
 from pkg.runtime.writer import Writer
 
 
-class Outcome(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Outcome:
     """How one pass over a stack ended."""
 
     stack_id: StackId

@@ -1,9 +1,8 @@
 """One pass over one stack: take the finalizers, deploy, report, let go."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
-
-import msgspec
 
 from controller import metrics
 from controller.environment import Pass
@@ -30,27 +29,30 @@ from pkg.runtime.writer import Writer
 log = Log("deploy")
 
 
-class StackMemory(msgspec.Struct):
+@dataclass
+class StackMemory:
     """Lost with the leadership. Nothing depends on it but how soon something is tried, and what is said."""
 
     history: StackHistory
     audit_due: bool = False
     drifted: bool = False
-    objects: set[Ref] = msgspec.field(default_factory=set)
-    group_owners: dict[str, str] = msgspec.field(default_factory=dict)  # by a target group's id
+    objects: set[Ref] = field(default_factory=set)
+    group_owners: dict[str, str] = field(default_factory=dict)  # by a target group's id
     settled: Stack | None = None  # as last built, if AWS then held all of it
 
 
-class _Progress(msgspec.Struct):
+@dataclass
+class _Progress:
     """What is known of a pass that may end early."""
 
     build: Build | None = None
-    changes: list[Change] = msgspec.field(default_factory=list)
-    problems: list[Problem] = msgspec.field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
     concluded: bool = False
 
 
-class StackPass(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class StackPass:
     source: Source
     deployer: Deployer
     writer: Writer

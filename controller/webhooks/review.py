@@ -1,6 +1,7 @@
 """What a webhook's handler is given, and what it answers."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import msgspec
 from msgspec.structs import replace
@@ -14,7 +15,8 @@ from pkg.model.settings import Settings
 from pkg.runtime.cache import Caches
 
 
-class Review(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Review:
     operation: str  # CREATE or UPDATE
     namespace: str
     object: Json
@@ -42,14 +44,16 @@ class Review(msgspec.Struct, frozen=True):
         return old is not None and judged(old) == judged(self.decode(kind))
 
 
-class Verdict(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Verdict:
     denied: str | None = None
-    patch: list[Json] = msgspec.field(default_factory=list)  # a JSON patch
-    warnings: list[str] = msgspec.field(default_factory=list)
+    patch: list[Json] = field(default_factory=list)  # a JSON patch
+    warnings: list[str] = field(default_factory=list)
     check: str = ""  # which check refused, for the metrics
 
 
-class Admission(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Admission:
     """What handlers may consult. The caches are synced, and the AWS client can only read."""
 
     settings: Settings

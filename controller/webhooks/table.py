@@ -1,9 +1,8 @@
 """Every webhook, declared once. The paths are upstream's, so its webhook configurations work with this controller."""
 
 import importlib
+from dataclasses import dataclass
 from typing import Any
-
-import msgspec
 
 from pkg.k8s.meta import Json
 
@@ -11,7 +10,8 @@ _WRITES = ("CREATE", "UPDATE")
 _ELBV2 = "elbv2.k8s.aws/v1beta1"
 
 
-class Webhook(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Webhook:
     path: str
     handler: str  # `module:function`, under controller.webhooks
     api_version: str

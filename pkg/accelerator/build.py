@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from dataclasses import dataclass
 
 from pkg.accelerator.checks import overlapping_ports, override_faults, repeated_endpoints, size_faults
 from pkg.accelerator.endpoints import Endpoints
@@ -33,6 +34,7 @@ _ENDPOINTS = "spec.listeners[].endpointGroups[].endpoints"
 _MISSING_ENDPOINT_POLL = 20.0
 
 
+@dataclass
 class AcceleratorBuild(Build):
     reason: str = "ModelBuildFailed"  # why it is not ready, if it is broken
 

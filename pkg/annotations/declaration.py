@@ -4,11 +4,10 @@ import copy
 import difflib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from typing import Any, Generic, TypeVar
-
-import msgspec
 
 from pkg.annotations.syntax import Syntax
 from pkg.k8s.meta import Object, Ref
@@ -27,7 +26,8 @@ class Merge(Enum):
     BACKEND = "backend"
 
 
-class Annotation(msgspec.Struct, Generic[V], frozen=True, eq=False, dict=True):
+@dataclass(frozen=True, eq=False)
+class Annotation(Generic[V]):
     prefix: str
     name: str  # may end in a parameter, such as `actions.<name>`
     syntax: Syntax[V]
@@ -65,7 +65,8 @@ class Annotation(msgspec.Struct, Generic[V], frozen=True, eq=False, dict=True):
             return Reading(None, wrong=f"{shown} is not valid{detail}")
 
 
-class Reading(msgspec.Struct, Generic[V], frozen=True):
+@dataclass(frozen=True)
+class Reading(Generic[V]):
     """What one annotation's text came to."""
 
     value: V | None
@@ -168,7 +169,7 @@ class Reader:
         return None
 
     def has(self, annotation: Annotation[Any], parameter: str = "") -> bool:
-        return self._source(annotation.stem + parameter) is not None
+        return self._source(annotation.key(parameter)) is not None
 
     def field(self, annotation: Annotation[Any], parameter: str = "") -> str:
         source = self._source(key := annotation.key(parameter))
@@ -189,7 +190,7 @@ class Reader:
 
     def get(self, annotation: Annotation[V], parameter: str = "") -> V | None:
         """None if it is absent, or malformed."""
-        source = self._source(key := annotation.stem + parameter)
+        source = self._source(key := annotation.key(parameter))
         if source is None:
             return None
         text = source.metadata.annotations[key]

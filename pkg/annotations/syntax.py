@@ -3,9 +3,8 @@
 import ipaddress
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Generic, TypeVar
-
-import msgspec
 
 from pkg.model.routing import canonical_cidr
 
@@ -20,7 +19,8 @@ _TRUTHS = dict.fromkeys(("1", "t", "T", "true", "TRUE", "True"), True) | dict.fr
 )
 
 
-class Syntax(msgspec.Struct, Generic[V], frozen=True):
+@dataclass(frozen=True)
+class Syntax(Generic[V]):
     accepts: str
     read: Callable[[str, list[str]], V]  # appends the parts of the text that it ignores to the list
 

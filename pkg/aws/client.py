@@ -5,10 +5,10 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import botocore.exceptions
-import msgspec
 import tenacity
 from botocore import xform_name
 from botocore.parsers import ResponseParserError
@@ -29,7 +29,8 @@ MOST_FILTER_VALUES = 199  # EC2 takes 200 over all the filters of a call, and on
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-class _Call(msgspec.Struct):
+@dataclass
+class _Call:
     service: str
     operation: str
     check: Callable[[], None]

@@ -8,9 +8,9 @@ The inventory names no kind of resource: each kind brings a Reader.
 import itertools
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-import msgspec
 from msgspec.structs import replace
 
 from pkg.aws import lookups
@@ -50,10 +50,11 @@ class Reader:
         return ()
 
 
-class _Survey(msgspec.Struct):
+@dataclass
+class _Survey:
     begun: float
-    stacks: dict[StackId, LiveStack] = msgspec.field(default_factory=dict)
-    other_names: set[tuple[type, str]] = msgspec.field(default_factory=set)
+    stacks: dict[StackId, LiveStack] = field(default_factory=dict)
+    other_names: set[tuple[type, str]] = field(default_factory=set)
 
 
 class Inventory:

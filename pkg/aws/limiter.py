@@ -8,8 +8,7 @@ import itertools
 import re
 import threading
 from collections.abc import Callable, Sequence
-
-import msgspec
+from dataclasses import dataclass
 
 from pkg.model import regexes
 from pkg.runtime.clock import Clock
@@ -22,7 +21,8 @@ _BATCH_SECONDS = 1.5  # calls in a batch take less CPU than calls spread evenly,
 _SLOWEST, _SLOWDOWN, _RECOVERY_PER_SECOND = 0.1, 0.7, 0.01
 
 
-class Limit(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Limit:
     service: str
     operations: str  # a regular expression
     rate: float
@@ -79,7 +79,8 @@ class _Bucket:
         return max(0.0, (needed - self.tokens) / (self.rate * self.pace))
 
 
-class _Waiter(msgspec.Struct):
+@dataclass
+class _Waiter:
     urgency: Urgency
     order: int
     buckets: list[_Bucket]

@@ -5,11 +5,11 @@ import os
 import ssl
 import threading
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import botocore.configprovider
 import botocore.session
-import msgspec
 from botocore.config import Config
 from botocore.credentials import CredentialProvider, CredentialResolver, DeferredRefreshableCredentials
 
@@ -19,9 +19,10 @@ from pkg.aws.models import LeanLoader
 _ONLY_REGIONS = {"shield": "us-east-1", "globalaccelerator": "us-west-2"}
 
 
-class Connection(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Connection:
     region: str
-    endpoints: Mapping[str, str] = msgspec.field(default_factory=dict)
+    endpoints: Mapping[str, str] = field(default_factory=dict)
     retries: int = 2  # botocore waits up to 1 s and then up to 2 s; longer waits belong to the queue
     # Answers every request in this process. The session then takes nothing from the environment.
     transport: Callable[..., Any] | None = None

@@ -2,10 +2,9 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
-
-import msgspec
 
 from pkg.aws import lookups
 from pkg.aws.client import Aws, batches
@@ -113,7 +112,8 @@ def role_of(aws: Aws, arn: str) -> Role:
     return Role.SPLIT if any(len(targets_of(forward)) > 1 for forward in receiving) else Role.SOLE
 
 
-class _Group(msgspec.Struct):
+@dataclass
+class _Group:
     recent: RecentWrites[Target, Placement]
     departures: RecentWrites[Target, Placement]
     registered: dict[Target, Placement] | None = None

@@ -1,8 +1,8 @@
 """What a binding needs of the node rules: its `networking`, worked out for the targets that it has."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
-import msgspec
 from msgspec.structs import replace
 
 from pkg.backend.resolver import Backend
@@ -15,10 +15,11 @@ from pkg.networking.interfaces import Host, Interfaces
 from pkg.networking.node_needs import Need
 
 
-class Needs(msgspec.Struct):
-    rules: set[Need] = msgspec.field(default_factory=set)
-    transitional: set[Need] = msgspec.field(default_factory=set)  # for targets on a port that the binding does not name
-    faults: dict[str, ConfigError] = msgspec.field(default_factory=dict)  # by message; with any, `rules` is incomplete
+@dataclass
+class Needs:
+    rules: set[Need] = field(default_factory=set)
+    transitional: set[Need] = field(default_factory=set)  # for targets on a port that the binding does not name
+    faults: dict[str, ConfigError] = field(default_factory=dict)  # by message; with any, `rules` is incomplete
 
 
 def needs_of(binding: Binding, targets: Mapping[Target, Backend], interfaces: Interfaces) -> Needs:

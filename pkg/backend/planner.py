@@ -6,8 +6,7 @@ would hide a failing canary from the controller that judges it. A group that get
 """
 
 from collections.abc import Collection, Mapping
-
-import msgspec
+from dataclasses import dataclass, field
 
 from pkg.aws.targets import Health, Placement, Role
 from pkg.backend.resolver import Resolution
@@ -18,22 +17,24 @@ LONGEST_HOLD = 30.0
 Targets = dict[Target, Placement]
 
 
-class ObservedTargets(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class ObservedTargets:
     resolution: Resolution
     registered: Targets
     ours: Collection[Target] | None = None  # those that we may deregister; None is all
-    server_ids: Mapping[Target, str] = msgspec.field(default_factory=dict)
+    server_ids: Mapping[Target, str] = field(default_factory=dict)
     unplaceable: Collection[Target] = ()
     limit: int = 0  # the most targets that the group may have; 0 is no limit
     is_full: bool = False  # AWS has refused the last registration for a quota
     superseded: Collection[Target] = ()  # old targets that may be kept; with any, `health` is read
-    health: Mapping[Target, Health] = msgspec.field(default_factory=dict)
+    health: Mapping[Target, Health] = field(default_factory=dict)
     health_may_be_old: bool = False  # a new target that is shown as healthy may not be
     role: Role | None = None  # read only if `needs_role` says so
     held_for: float | None = None  # seconds since a hold began
 
 
-class TargetPlan(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class TargetPlan:
     leave_first: Targets  # terminating, in the way, or to be registered again with another QUIC server id
     join: list[Target]
     leave: Targets

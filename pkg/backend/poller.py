@@ -2,8 +2,7 @@
 
 import threading
 from collections.abc import Mapping
-
-import msgspec
+from dataclasses import dataclass, field
 
 from pkg.aws.client import Aws
 from pkg.aws.errors import AwsError
@@ -25,7 +24,8 @@ _STUCK, _STUCK_INTERVAL = 600.0, 5.0
 _ATTACHMENT_CHECK = 10.0
 
 
-class _Watch(msgspec.Struct):
+@dataclass
+class _Watch:
     binding: Binding
     aws: Aws
     pods: dict[Target, Pod]
@@ -33,7 +33,7 @@ class _Watch(msgspec.Struct):
     polled: float | None = None
     unattached_since: float | None = None
     attachment_checked: float = 0
-    opened: set[str] = msgspec.field(default_factory=set)  # pods' UIDs, until the cache shows their gates open
+    opened: set[str] = field(default_factory=set)  # pods' UIDs, until the cache shows their gates open
 
 
 class GatePoller:

@@ -1,8 +1,7 @@
 """Registering and deregistering targets, in batched calls in which one bad target fails alone."""
 
 from collections.abc import Callable, Collection
-
-import msgspec
+from dataclasses import dataclass
 
 from pkg.aws.client import Aws, batches
 from pkg.aws.errors import AwsError
@@ -36,7 +35,8 @@ def _isolating(write: Callable[[Targets], None], targets: Targets) -> dict[Targe
     return {}
 
 
-class Registrar(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Registrar:
     aws: Aws
     inventory: TargetInventory
     arn: str

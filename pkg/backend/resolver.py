@@ -5,9 +5,8 @@ a target nor known not to be one: the result is marked, the caller comes back, a
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
-
-import msgspec
 
 from pkg.k8s.bindings import Binding
 from pkg.k8s.core import NODE, SERVICE, Node, Service, ServicePort
@@ -38,16 +37,15 @@ class Backend(NamedTuple):
     pod: Pod | None = None
 
 
-class Resolution(msgspec.Struct):
+@dataclass
+class Resolution:
     service: Service | None = None
-    targets: dict[Target, Backend] = msgspec.field(default_factory=dict)
+    targets: dict[Target, Backend] = field(default_factory=dict)
     potentially_ready: bool = False  # an endpoint names a pod that the cache lacks, or has under another UID
-    kept: set[Target] = msgspec.field(default_factory=set)  # not to be registered, nor deregistered
-    terminating: set[Target] = msgspec.field(default_factory=set)
-    listed: set[Target] = msgspec.field(default_factory=set)  # all that the endpoints name, ready or not
-    without_pod: set[Target] = msgspec.field(
-        default_factory=set
-    )  # ready endpoints that name no pod, and so are no targets
+    kept: set[Target] = field(default_factory=set)  # not to be registered, nor deregistered
+    terminating: set[Target] = field(default_factory=set)
+    listed: set[Target] = field(default_factory=set)  # all that the endpoints name, ready or not
+    without_pod: set[Target] = field(default_factory=set)  # ready endpoints that name no pod, and so are no targets
 
     def selected(self) -> set[Target]:
         service = self.service

@@ -1,8 +1,7 @@
 """Old targets that still run. After a change of a Service's selector or target port they can serve a while longer."""
 
 from collections.abc import Collection
-
-import msgspec
+from dataclasses import dataclass, field
 
 from pkg.backend.resolver import Backend, Resolution
 from pkg.k8s.pods import Pod
@@ -10,15 +9,17 @@ from pkg.model.stack import Target
 from pkg.runtime.cache import Cache
 
 
-class _Seen(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class _Seen:
     backend: Backend
     selector: dict[str, str]  # that selected it
 
 
-class SeenTargets(msgspec.Struct):
+@dataclass
+class SeenTargets:
     """For one binding. A new leader has not seen the old selector, and knows only of a pod's old port."""
 
-    _seen: dict[Target, _Seen] = msgspec.field(default_factory=dict)
+    _seen: dict[Target, _Seen] = field(default_factory=dict)
 
     def note(self, resolution: Resolution, registered: Collection[Target]) -> None:
         self._seen = {target: seen for target, seen in self._seen.items() if target in registered}

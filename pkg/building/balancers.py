@@ -2,8 +2,7 @@
 
 import ipaddress
 from collections.abc import Iterable, Sequence
-
-import msgspec
+from dataclasses import dataclass
 
 from pkg.annotations import own
 from pkg.annotations.declaration import Reader
@@ -78,7 +77,8 @@ def open_to(
     return dict.fromkeys(permissions, "")
 
 
-class SecurityGroupChoice(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class SecurityGroupChoice:
     """A load balancer's security groups."""
 
     groups: tuple[str, ...] = ()

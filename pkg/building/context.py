@@ -1,10 +1,9 @@
 """What a builder is given, and what it gives back."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Protocol, Self
-
-import msgspec
 
 from pkg.k8s.meta import Object, Ref
 from pkg.model.certificate import Certificate
@@ -106,7 +105,8 @@ class AssumedFacts:
         return True
 
 
-class Context(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Context:
     settings: Settings
     view: View
     facts: Facts
@@ -114,7 +114,7 @@ class Context(msgspec.Struct, frozen=True):
     now: float = 0
     waits: bool = True  # false for a plan, which shows where a change ends
     # Members whose changes fail and would hold up the others, and whether to take back what those changes have added.
-    set_aside: Mapping[str, bool] = msgspec.field(default_factory=dict)
+    set_aside: Mapping[str, bool] = field(default_factory=dict)
     reads_secrets: bool = True  # false for a webhook, which takes every TLS Secret to be in order
 
 
@@ -138,16 +138,15 @@ STAYING = *WORKING, Standing.SET_ASIDE, Standing.WAITING, Standing.BROKEN, Stand
 INVALID = Standing.BROKEN, Standing.REJECTED
 
 
-class Build(msgspec.Struct):
+@dataclass
+class Build:
     stack: Stack | None = None  # None: change nothing in AWS
-    members: dict[str, MemberRecord] = msgspec.field(
-        default_factory=dict
-    )  # to be stored as each one's part is in place
-    departed: dict[str, float] = msgspec.field(default_factory=dict)
-    paused: dict[str, float] = msgspec.field(default_factory=dict)  # by object: since when
-    standings: dict[Ref, tuple[Object, Standing]] = msgspec.field(default_factory=dict)
+    members: dict[str, MemberRecord] = field(default_factory=dict)  # to be stored as each one's part is in place
+    departed: dict[str, float] = field(default_factory=dict)
+    paused: dict[str, float] = field(default_factory=dict)  # by object: since when
+    standings: dict[Ref, tuple[Object, Standing]] = field(default_factory=dict)
     separable: tuple[str, ...] = ()  # the working members that it can be built without, oldest first
-    problems: list[Problem] = msgspec.field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
     requeue_after: float | None = None
     only_certificates: bool = False  # of `stack`, only those are to be made; all else stays as it is
 

@@ -5,10 +5,9 @@ module of one kind of resource needs to know nothing of the others. `graph` turn
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, StrEnum, auto
 from typing import Any, NamedTuple
-
-import msgspec
 
 from pkg.deploy.quotas import Allowance
 from pkg.deploy.session import ApplySession
@@ -55,7 +54,8 @@ class FieldChange(NamedTuple):
 Fields = tuple[FieldChange, ...]
 
 
-class Description(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Description:
     """How a plan shows a kind of resource."""
 
     noun: str
@@ -65,7 +65,8 @@ class Description(msgspec.Struct, frozen=True):
     updated_as: str = ""  # another noun, for a change to a part of it
 
 
-class Change(msgspec.Struct, frozen=True, eq=False):
+@dataclass(frozen=True, eq=False)
+class Change:
     """A resource that does not exist yet has a reference for its ARN, by which later changes name it."""
 
     kind: Description
@@ -73,6 +74,7 @@ class Change(msgspec.Struct, frozen=True, eq=False):
     resource: Any
     name: str
     apply: Callable[[ApplySession], None]
+    _: KW_ONLY
     parent: str = ""  # a listener's load balancer, or a rule's listener
     fields: Fields = ()
     part: str = ""  # tells it from other changes to the same fields
@@ -81,8 +83,8 @@ class Change(msgspec.Struct, frozen=True, eq=False):
     suspects: tuple[tuple[str, ...], ...] = ()  # for one that has several owners' settings: who asks for each
     provides: Sequence[Milestone] = ()
     follows: Sequence[Milestone] = ()
-    takes: Mapping[Allowance, int] = msgspec.field(default_factory=dict)
-    frees: Mapping[Allowance, int] = msgspec.field(default_factory=dict)
+    takes: Mapping[Allowance, int] = field(default_factory=dict)
+    frees: Mapping[Allowance, int] = field(default_factory=dict)
     takes_away: bool = False  # as a deletion does; such a change is made only after a fresh read
     optional: bool = False  # requests are served without it
     cleanup: bool = False  # it removes what nothing routes to, so its owner counts as applied without it

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
-
-import msgspec
 
 from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Reader
@@ -35,7 +34,8 @@ class ListenerPair(NamedTuple):
     wanted: Listener | None
 
 
-class Comparison(msgspec.Struct, frozen=True, dict=True):
+@dataclass(frozen=True)
+class Comparison:
     staging: Staging
     final: Stack  # where the rounds end
     live: Stack  # its rules have the owners that the records give them

@@ -3,11 +3,12 @@
 It never waits. What is left over, it says when to come back for.
 """
 
+import dataclasses
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
-import msgspec
 from msgspec.structs import replace
 
 from pkg.aws.errors import AwsError
@@ -41,11 +42,12 @@ _MOST_ROUNDS = 40  # then the key goes to the back of its queue
 _LIMITS_KEPT = 20.0  # a quota may be raised at any time, and nothing tells us
 
 
-class StackHistory(msgspec.Struct):
+@dataclass
+class StackHistory:
     """What is remembered between the passes over one stack. Only how soon something is tried depends on it."""
 
-    failures: Failures = msgspec.field(default_factory=Failures)
-    limits: dict[Allowance, Limit] = msgspec.field(default_factory=dict)
+    failures: Failures = field(default_factory=Failures)
+    limits: dict[Allowance, Limit] = field(default_factory=dict)
     limits_learnt_at: float = 0
     waiting_since: float | None = None
     awaited_certificate: bool = False  # one of its members did, and is not served yet
@@ -56,7 +58,8 @@ class StackHistory(msgspec.Struct):
     is_ours: bool = False  # there is a record that we deployed it, or nothing speaks against our doing so
 
 
-class DeployRequest(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class DeployRequest:
     stack_id: StackId
     view: View
     build: Callable[[Context], Build]
@@ -71,24 +74,21 @@ class DeployRequest(msgspec.Struct, frozen=True):
     has_our_status: bool = False  # one of its objects says that we have deployed it
 
 
-class Deployment(msgspec.Struct):
+@dataclass
+class Deployment:
     """How a pass ended."""
 
     build: Build
     live: Stack | None = None  # what exists now
     certificates: Sequence[Certificate] | None = None  # those of ours that it answers for, if they were looked at
-    made: list[Change] = msgspec.field(default_factory=list)
-    failures: list[Failure] = msgspec.field(default_factory=list)
+    made: list[Change] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
     # By owner: why AWS does not have all that it asks for. Under "" is what no known owner asks for.
-    waiting: dict[str, str] = msgspec.field(default_factory=dict)
-    unserved: set[str] = msgspec.field(
-        default_factory=set
-    )  # those of them for whom more than something optional is missing
-    blocked: set[str] = msgspec.field(
-        default_factory=set
-    )  # those of them that wait for a write, and not for health or room
-    not_arrived: set[str] = msgspec.field(default_factory=set)
-    overdue: list[tuple[str, str]] = msgspec.field(default_factory=list)
+    waiting: dict[str, str] = field(default_factory=dict)
+    unserved: set[str] = field(default_factory=set)  # those of them for whom more than something optional is missing
+    blocked: set[str] = field(default_factory=set)  # those of them that wait for a write, and not for health or room
+    not_arrived: set[str] = field(default_factory=set)
+    overdue: list[tuple[str, str]] = field(default_factory=list)
     has_leftovers: bool = False  # what nothing routes to is still to be deleted, or may yet come to light
     hold: Hold | None = None  # by the takeover guard; in a dry run, the changes are shown all the same
     requeue_after: float | None = None
@@ -111,7 +111,8 @@ class Deployment(msgspec.Struct):
         return self.unserved.isdisjoint((owner, ""))
 
 
-class Deployer(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Deployer:
     observer: Observer
     writer: Writer
     settings: Settings
@@ -170,7 +171,7 @@ class _Pass:
             if not has_finalizers and self._refuse_without_finalizer(build):
                 if not build.separable:
                     unserved = {str(ref) for ref in build.standings}
-                    return self._conclude(Deployment(replace(build, stack=None), unserved=unserved))
+                    return self._conclude(Deployment(dataclasses.replace(build, stack=None), unserved=unserved))
                 build = None
                 continue
             has_finalizers = True

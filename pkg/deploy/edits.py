@@ -13,10 +13,10 @@ A default action counts as a last rule that every request meets. A change of wei
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 
-import msgspec
 from msgspec.structs import replace
 
 from pkg.annotations.syntax import whole_number
@@ -48,7 +48,8 @@ class EditType(Enum):
     CLOSE = auto()
 
 
-class Edit(msgspec.Struct, frozen=True, eq=False):
+@dataclass(frozen=True, eq=False)
+class Edit:
     type: EditType
     port: int
     old: Rule | None = None

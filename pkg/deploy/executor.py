@@ -1,8 +1,7 @@
 """Makes each change whose predecessors have been made, so a failure stops only what depends on it."""
 
 from collections.abc import Callable
-
-import msgspec
+from dataclasses import dataclass, field
 
 from pkg.aws.errors import AwsError
 from pkg.deploy.change import Change
@@ -18,17 +17,19 @@ from pkg.runtime.workers import soonest
 Error = AwsError | ApiError | ConfigError
 
 
-class Outcomes(msgspec.Struct):
-    made: list[Change] = msgspec.field(default_factory=list)
-    failed: dict[Change, Exception] = msgspec.field(default_factory=dict)
-    blocked: dict[Change, Change] = msgspec.field(default_factory=dict)  # and the failed change that is in its way
-    waiting: dict[Change, str] = msgspec.field(default_factory=dict)  # and what for
-    limits: dict[Allowance, Limit] = msgspec.field(default_factory=dict)  # that AWS has shown to be lower than we knew
+@dataclass
+class Outcomes:
+    made: list[Change] = field(default_factory=list)
+    failed: dict[Change, Exception] = field(default_factory=dict)
+    blocked: dict[Change, Change] = field(default_factory=dict)  # and the failed change that is in its way
+    waiting: dict[Change, str] = field(default_factory=dict)  # and what for
+    limits: dict[Allowance, Limit] = field(default_factory=dict)  # that AWS has shown to be lower than we knew
     plan_again: bool = False
     requeue_after: float | None = None
 
 
-class Executor(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Executor:
     session: ApplySession
     dry_run: bool
     limits: Limits

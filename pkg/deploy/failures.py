@@ -7,8 +7,7 @@ set aside: it keeps what it has, as a broken member does, and the others' plan n
 
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-
-import msgspec
+from dataclasses import dataclass, field
 
 from pkg.aws.errors import AwsError
 from pkg.deploy.change import Change, Verb, owned_by
@@ -28,7 +27,8 @@ def is_transient(error: Exception) -> bool:
     return isinstance(error, AwsError | ApiError) and error.transient
 
 
-class Failure(msgspec.Struct):
+@dataclass
+class Failure:
     attempt: str  # such as "create rule host example.com on 443"
     error: Exception
     owners: tuple[str, ...]
@@ -38,7 +38,7 @@ class Failure(msgspec.Struct):
     tries: int = 0
     retry_at: float = 0
     set_aside: tuple[str, ...] = ()
-    untried: list[tuple[str, ...]] = msgspec.field(default_factory=list)  # other suspects, should these prove innocent
+    untried: list[tuple[str, ...]] = field(default_factory=list)  # other suspects, should these prove innocent
     guilty: tuple[str, ...] = ()  # set aside for an earlier failure of the same change
     seen: bool = True  # in this pass
     all_cleared: bool = False  # it has failed without each of the suspects, so until the retry nobody is set aside

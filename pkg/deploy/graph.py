@@ -1,19 +1,19 @@
 """Putting changes in an order in which each comes after all that it must follow."""
 
+import dataclasses
 import heapq
 from collections.abc import Mapping, Sequence
-
-import msgspec
-from msgspec.structs import replace
+from dataclasses import dataclass, field
 
 from pkg.deploy.change import Change, Milestone, Verb
 
 _NO_ORDER = "no order of writes keeps every request routed as before or as after"
 
 
-class Graph(msgspec.Struct, frozen=True):
-    changes: list[Change] = msgspec.field(default_factory=list)
-    predecessors: dict[Change, list[Change]] = msgspec.field(default_factory=dict)
+@dataclass(frozen=True)
+class Graph:
+    changes: list[Change] = field(default_factory=list)
+    predecessors: dict[Change, list[Change]] = field(default_factory=dict)
 
 
 def order(changes: Sequence[Change]) -> Graph:
@@ -41,7 +41,7 @@ def order(changes: Sequence[Change]) -> Graph:
             change = changes[index]
         else:
             index = _cycle_breaker(changes, before, placed)
-            change = replace(changes[index], risk="; ".join(filter(None, [_NO_ORDER, changes[index].risk])))
+            change = dataclasses.replace(changes[index], risk="; ".join(filter(None, [_NO_ORDER, changes[index].risk])))
         graph.changes.append(change)
         graph.predecessors[change] = [placed[other] for other in sorted(before[index]) if other in placed]
         placed[index] = change

@@ -1,9 +1,8 @@
 """All that the planner knows of the world, and its way to ask for more."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
-
-import msgspec
 
 from pkg.aws.errors import AwsError
 from pkg.deploy.quotas import Limits
@@ -14,7 +13,8 @@ from pkg.model.stack import Stack, is_reference
 from pkg.model.state import DnsRecord, State
 
 
-class GroupHealth(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class GroupHealth:
     """A target is a group's own if its Service selects it now. Old ones may still be registered."""
 
     healthy: bool = False  # some target is, of its own or not
@@ -36,29 +36,29 @@ class Detail(NamedTuple):
     name: str
 
 
-class Observed(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Observed:
     live: Stack
     bindings: Sequence[Binding]
     state: State
     now: float
     fresh: bool = True  # the stack has been read in this pass
     backend_group: str | None = None
-    health: Mapping[str, GroupHealth] = msgspec.field(default_factory=dict)
-    details: Mapping[Detail, AwsError | None] = msgspec.field(
-        default_factory=dict
-    )  # read in this pass, and how that ended
-    limits: Limits = msgspec.field(default_factory=dict)
+    health: Mapping[str, GroupHealth] = field(default_factory=dict)
+    details: Mapping[Detail, AwsError | None] = field(default_factory=dict)  # read in this pass, and how that ended
+    limits: Limits = field(default_factory=dict)
     foreign_names: Collection[str] = ()
-    dns_records: Mapping[str, DnsRecord] = msgspec.field(default_factory=dict)
+    dns_records: Mapping[str, DnsRecord] = field(default_factory=dict)
     certificate_fault: AwsError | None = None  # why `live` has no certificates
 
 
-class Reads(msgspec.Struct):
+@dataclass
+class Reads:
     """What the planner lacked. A decision with any is void: it is made again once they are read."""
 
     fresh: bool = False
-    health: set[str] = msgspec.field(default_factory=set)
-    details: set[Detail] = msgspec.field(default_factory=set)
+    health: set[str] = field(default_factory=set)
+    details: set[Detail] = field(default_factory=set)
 
     def __bool__(self) -> bool:
         return bool(self.fresh or self.health or self.details)

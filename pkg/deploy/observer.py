@@ -1,8 +1,9 @@
 """Every read that a decision needs: resources, health, bindings, stored state, the time."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
-import msgspec
 from msgspec.structs import replace
 
 from pkg.aws.certificates import CertificateInventory
@@ -29,7 +30,8 @@ from pkg.runtime.view import View
 Selection = tuple[Service | None, Mapping[Target, Pod | None], bool]
 
 
-class Observer(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Observer:
     aws: Aws
     inventory: Inventory
     targets: TargetInventory
@@ -110,12 +112,14 @@ class Observation:
         except AwsError as error:
             if wanted.certificates:
                 raise
-            return replace(observed, certificate_fault=error)
+            return dataclasses.replace(observed, certificate_fault=error)
         records = {}
         if any(certificate.status == PENDING for certificate in certificates):
             with observer.certificates.writing:
                 records = observer.states.get(SHARED_STATE).dns_records
-        return replace(observed, live=replace(observed.live, certificates=certificates), dns_records=records)
+        return dataclasses.replace(
+            observed, live=replace(observed.live, certificates=certificates), dns_records=records
+        )
 
     def refresh(self) -> None:
         """Read the stack again if it is stale."""

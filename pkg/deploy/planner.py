@@ -15,10 +15,11 @@ For example, a rule moves from the Service `web` to `next`:
     4       the targets of `web` have drained delete its target group
 """
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-import msgspec
 from msgspec.structs import replace
 
 from pkg.building.context import Build, Standing
@@ -43,28 +44,22 @@ from pkg.model.state import EMPTY_STATE, STATE_VERSION, MemberRecord, State
 _ROUTING_QUOTAS = Quota.RULES, Quota.ATTACHED_GROUPS, Quota.TARGET_GROUPS
 
 
-class PlanOptions(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class PlanOptions:
     settings: Settings
     whole: bool = False  # show where the change ends, as if nothing had to wait
     fix_priority_tags: bool = False  # also correct the tag that repeats a rule's priority
 
 
-class Decision(msgspec.Struct):
+@dataclass
+class Decision:
     reads: Reads
-    graph: Graph = msgspec.field(default_factory=Graph)
+    graph: Graph = field(default_factory=Graph)
     state: State = EMPTY_STATE  # to be stored first
-    held: dict[str, str] = msgspec.field(
-        default_factory=dict
-    )  # by owner: what its held routes wait for; "" if none is known
-    not_arrived: set[str] = msgspec.field(
-        default_factory=set
-    )  # members from another group that this one cannot serve yet
-    overdue: list[tuple[str, str]] = msgspec.field(
-        default_factory=list
-    )  # an owner, and what is done without waiting longer
-    over_quota: list[Change] = msgspec.field(
-        default_factory=list
-    )  # stand-ins for what can never fit, each with its fault
+    held: dict[str, str] = field(default_factory=dict)  # by owner: what its held routes wait for; "" if none is known
+    not_arrived: set[str] = field(default_factory=set)  # members from another group that this one cannot serve yet
+    overdue: list[tuple[str, str]] = field(default_factory=list)  # an owner, and what is done without waiting longer
+    over_quota: list[Change] = field(default_factory=list)  # stand-ins for what can never fit, each with its fault
     short_of_room: bool = False
 
 
@@ -74,12 +69,12 @@ def plan(build: Build, observed: Observed, options: PlanOptions) -> Decision:
     objects = tuple(str(ref) for ref in build.standings)
     sole_owner = objects[0] if len(objects) == 1 and not (build.members or observed.state.members) else ""
     live = with_owners(observed.live, observed.state.members, sole_owner)
-    observed = replace(observed, live=live)
+    observed = dataclasses.replace(observed, live=live)
     wanted = bind(build.stack, observed)
     if build.only_certificates:
         return _plan_certificates(build, wanted, observed, options)
     if options.whole:
-        assumed = replace(observed, limits=default_limits(live))
+        assumed = dataclasses.replace(observed, limits=default_limits(live))
         staging = Staging(wanted, risks=foresee_risks(wanted, assumed, decision.reads, options.settings))
     else:
         staging = stage(wanted, observed, decision.reads, options.settings, waits=True)
@@ -236,7 +231,7 @@ def _with_foreseen_trades(changes: list[Change], comparison: Comparison) -> list
         if used <= limit.at_most < peak:
             risk = f"at AWS's default quota of {limit.at_most}, some of the old go before all the new are there"
             marked = [
-                replace(change, risk=f"{change.risk}; {risk}") if allowance in change.frees else change
+                dataclasses.replace(change, risk=f"{change.risk}; {risk}") if allowance in change.frees else change
                 for change in marked
             ]
     return marked

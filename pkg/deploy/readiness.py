@@ -8,9 +8,8 @@ starts its clock when it writes the weight. So a rising share waits in two cases
     A rise from 0. Up to 30 s, or until one of its own targets is unhealthy.
 """
 
+from dataclasses import dataclass, field
 from enum import Enum, auto
-
-import msgspec
 
 from pkg.deploy.edits import Edit, EditType
 from pkg.deploy.observed import GroupHealth, Observed, Reads
@@ -30,7 +29,8 @@ class Attachment(Enum):
     NONE = auto()  # there is no way, so having a registered target must do
 
 
-class Wait(msgspec.Struct):
+@dataclass
+class Wait:
     """For one target group that is not ready."""
 
     group: str
@@ -38,7 +38,7 @@ class Wait(msgspec.Struct):
     is_shift: bool  # a change of weights, and not a switch
     since: float  # 0 until the group exists and can be checked
     overdue: bool
-    edits: list[Edit] = msgspec.field(default_factory=list)
+    edits: list[Edit] = field(default_factory=list)
 
 
 def group_name(arn: str) -> str:

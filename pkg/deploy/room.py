@@ -3,8 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
-import msgspec
 from msgspec.structs import replace
 
 from pkg.deploy.edits import Edit, EditType, RoutingEdits
@@ -84,12 +84,13 @@ class Room:
         return self._used[quota] >= self.limits.get(quota, math.inf)
 
 
-class Trade(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Trade:
     """Held edits that are made all the same."""
 
     released: Collection[Edit] = ()
-    stand_ins: Mapping[Edit, Rule] = msgspec.field(default_factory=dict)
-    risks: Mapping[Edit, str] = msgspec.field(default_factory=dict)
+    stand_ins: Mapping[Edit, Rule] = field(default_factory=dict)
+    risks: Mapping[Edit, str] = field(default_factory=dict)
 
 
 class Trader:

@@ -2,14 +2,14 @@
 
 import bisect
 from collections.abc import Sequence
-
-import msgspec
+from dataclasses import dataclass
 
 from pkg.deploy.change import FieldChange, Fields
 from pkg.model.routing import Action, Actions, FixedResponse, Forward, Rule
 
 
-class Pairs(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Pairs:
     """All by index."""
 
     live_of: dict[int, int]  # wanted -> live

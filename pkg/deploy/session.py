@@ -2,9 +2,9 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from pkg.aws import lookups
@@ -29,7 +29,8 @@ class PlanAgain(Exception):
     """A write has shown something that the planner must know. It is nobody's failure."""
 
 
-class ApplySession(msgspec.Struct):
+@dataclass
+class ApplySession:
     """Each write is entered in `live` at once, so a pass that ends early loses nothing."""
 
     aws: Aws
@@ -42,12 +43,10 @@ class ApplySession(msgspec.Struct):
     states: StateStore
     backend_group: BackendGroup
     live: LiveStack
-    arns: dict[str, str] = msgspec.field(default_factory=dict)  # by reference
-    unverified: dict[str, Any] = msgspec.field(
-        default_factory=dict
-    )  # by reference: answers to creations, before `adopt`
-    in_use: set[str] = msgspec.field(default_factory=set)  # of those answers, the ARNs that were evidently there before
-    _tags: dict[str, dict[str, str]] = msgspec.field(default_factory=dict)
+    arns: dict[str, str] = field(default_factory=dict)  # by reference
+    unverified: dict[str, Any] = field(default_factory=dict)  # by reference: answers to creations, before `adopt`
+    in_use: set[str] = field(default_factory=set)  # of those answers, the ARNs that were evidently there before
+    _tags: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def arn(self, value: str) -> str:
         return self.arns.get(value, value)

@@ -4,11 +4,12 @@ The planner compares the live stack with this one, and plans again once it is de
 steps keeps no list of them: each round finds its place from what exists.
 """
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 
-import msgspec
 from msgspec.structs import replace
 
 from pkg.deploy.edits import Edit, RoutingEdits
@@ -27,14 +28,15 @@ _NO_KEEPER = "a target group that it lets go of has no rule for a moment, and st
 RuleKey = tuple[str, str]  # a listener's ARN, and the identity of a live or wanted rule
 
 
-class Staging(msgspec.Struct):
+@dataclass
+class Staging:
     stack: Stack
-    waits: list[Wait] = msgspec.field(default_factory=list)
-    held: list[Edit] = msgspec.field(default_factory=list)
+    waits: list[Wait] = field(default_factory=list)
+    held: list[Edit] = field(default_factory=list)
     short_of_room: bool = False
-    risks: dict[RuleKey, str] = msgspec.field(default_factory=dict)
+    risks: dict[RuleKey, str] = field(default_factory=dict)
     # By load balancer: the ports on which a new guard is held back. They must not admit new clients yet.
-    unguarded_ports: set[tuple[str, int]] = msgspec.field(default_factory=set)
+    unguarded_ports: set[tuple[str, int]] = field(default_factory=set)
 
 
 def stage(wanted: Stack, observed: Observed, reads: Reads, settings: Settings, *, waits: bool) -> Staging:
@@ -340,7 +342,7 @@ def foresee_risks(wanted: Stack, observed: Observed, reads: Reads, settings: Set
         balancers = tuple(map(_as_deployed, staging.stack.load_balancers))
         if not staging.held or balancers == observed.live.load_balancers:
             return risks
-        observed = replace(observed, live=replace(observed.live, load_balancers=balancers))
+        observed = dataclasses.replace(observed, live=replace(observed.live, load_balancers=balancers))
 
 
 def _as_deployed(balancer: LoadBalancer) -> LoadBalancer:

@@ -6,8 +6,7 @@ empty, we write nothing and show the plan. Everything here is pure; the deployer
 
 import hashlib
 from collections.abc import Mapping, Sequence
-
-import msgspec
+from dataclasses import dataclass
 
 from pkg.annotations import own
 from pkg.annotations.declaration import Reader
@@ -27,7 +26,8 @@ _MOST_SHOWN = 3  # of the requests, and of the changes
 REMEDY = f'Edit it, or accept this with the annotation {own.ACCEPT_TAKEOVER.key()}: "true"'
 
 
-class Hold(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Hold:
     changes: Sequence[Change]
     differences: str  # in words
 

@@ -1,8 +1,7 @@
 """Which of a Gateway's listeners are valid, and which routes attach to each. Nothing here depends on AWS."""
 
 from collections.abc import Iterator
-
-import msgspec
+from dataclasses import dataclass, field
 
 from pkg.gateway.configuration import Fault
 from pkg.gateway.flavours import Flavour
@@ -24,17 +23,16 @@ from pkg.model.settings import Settings
 from pkg.runtime.view import View, why_unreadable
 
 
-class Slot(msgspec.Struct, eq=False):
+@dataclass(eq=False)
+class Slot:
     """One listener of the Gateway or of a ListenerSet."""
 
     parent: Gateway | ListenerSet
     spec: ListenerSpec
     kinds: tuple[str, ...]
     fault: Fault | None = None
-    routes: dict[str, set[str]] = msgspec.field(
-        default_factory=dict
-    )  # by route: the hostnames that it serves here; "" is any
-    certificates: list[Certificate] = msgspec.field(default_factory=list)  # from its Secrets
+    routes: dict[str, set[str]] = field(default_factory=dict)  # by route: the hostnames that it serves here; "" is any
+    certificates: list[Certificate] = field(default_factory=list)  # from its Secrets
 
     @property
     def protocol(self) -> str:
@@ -42,26 +40,28 @@ class Slot(msgspec.Struct, eq=False):
         return "TCP" if (self.spec.protocol, self.spec.tls.mode) == ("TLS", "Passthrough") else self.spec.protocol
 
 
-class Link(msgspec.Struct, eq=False):
+@dataclass(eq=False)
+class Link:
     """A route that names the Gateway or one of its ListenerSets, and what is to be said of it."""
 
     route: Route
-    parents: dict[ParentRef, Fault | None] = msgspec.field(default_factory=dict)
+    parents: dict[ParentRef, Fault | None] = field(default_factory=dict)
     refusal: Fault | None = None  # it is not accepted, by any parent
     pending: Fault | None = None  # its Gateway is broken, so that cannot be said
     unresolved: Fault | None = None
-    notes: list[str] = msgspec.field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     @property
     def owner(self) -> str:
         return str(self.route.ref)
 
 
-class Survey(msgspec.Struct):
-    slots: list[Slot] = msgspec.field(default_factory=list)
-    links: dict[str, Link] = msgspec.field(default_factory=dict)  # oldest first
-    sets: list[ListenerSet] = msgspec.field(default_factory=list)
-    rejected_sets: list[ListenerSet] = msgspec.field(default_factory=list)
+@dataclass
+class Survey:
+    slots: list[Slot] = field(default_factory=list)
+    links: dict[str, Link] = field(default_factory=dict)  # oldest first
+    sets: list[ListenerSet] = field(default_factory=list)
+    rejected_sets: list[ListenerSet] = field(default_factory=list)
 
 
 def age(obj: Object) -> tuple[str, str]:

@@ -1,9 +1,8 @@
 """A Gateway's load balancer, from its merged configuration."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
-
-import msgspec
 
 from pkg.annotations.syntax import parse_cidr
 from pkg.building import balancers
@@ -29,7 +28,8 @@ ADD_ONS = {
 _REMOVED: dict[str, Any] = {"wafv2_acl": "", "shield": False, "capacity": 0}
 
 
-class BalancerSetup(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class BalancerSetup:
     """A load balancer without its listeners, and all that they depend on."""
 
     context: Context

@@ -1,8 +1,7 @@
 """Which Gateways are ours, and what becomes of one that is broken or going."""
 
 import contextlib
-
-import msgspec
+from dataclasses import dataclass, field
 
 from pkg.annotations import own
 from pkg.building.balancers import is_retained
@@ -24,10 +23,11 @@ from pkg.runtime.view import View, require_readable
 DRY_RUN = "gateway.k8s.aws/dry-run"
 
 
+@dataclass
 class GatewayBuild(Build):
     """With what the statuses need."""
 
-    survey: Survey = msgspec.field(default_factory=Survey)
+    survey: Survey = field(default_factory=Survey)
     reason: str = "Invalid"  # why the Gateway is not accepted, if it is broken
     draft: Stack | None = None  # what a Gateway that asks for a dry run would get
 

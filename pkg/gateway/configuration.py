@@ -1,8 +1,8 @@
 """Finding and merging the configurations of a Gateway, its class, and its backends."""
 
+import dataclasses
+from dataclasses import dataclass
 from typing import Any, TypeVar
-
-import msgspec
 
 from pkg.annotations.syntax import normal_attributes
 from pkg.k8s.gateway import Gateway, GatewayClass, Reference, Route
@@ -56,9 +56,10 @@ def overlay(high: S, low: S) -> S:
     return type(high)(**merged)
 
 
-class Configuration(msgspec.Struct, frozen=True):
-    balancer: BalancerSpec = msgspec.field(default_factory=BalancerSpec)
-    groups: GroupSpec = msgspec.field(default_factory=GroupSpec)  # the defaults of every target group
+@dataclass(frozen=True)
+class Configuration:
+    balancer: BalancerSpec = dataclasses.field(default_factory=BalancerSpec)
+    groups: GroupSpec = dataclasses.field(default_factory=GroupSpec)  # the defaults of every target group
     source: str = "spec"  # where to send a user who must change it
 
     def field(self, name: str) -> str:

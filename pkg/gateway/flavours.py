@@ -1,8 +1,7 @@
 """The two controllers that we are: one for ALBs, one for NLBs."""
 
+from dataclasses import dataclass
 from typing import Any
-
-import msgspec
 
 from pkg.k8s.gateway import GATEWAY, GATEWAY_CLASS, L4_ROUTES, L7_ROUTES, LISTENER_SET, REFERENCE_GRANT, Route
 from pkg.k8s.gateway_settings import CONFIGURATIONS
@@ -10,7 +9,8 @@ from pkg.k8s.meta import Kind
 from pkg.model.settings import Settings
 
 
-class Flavour(msgspec.Struct, frozen=True, eq=False):
+@dataclass(frozen=True, eq=False)
+class Flavour:
     name: str
     gate: str
     balancer_type: str

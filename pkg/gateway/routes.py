@@ -1,6 +1,7 @@
 """What one route adds to its Gateway: rules on an ALB, or a listener's action on an NLB."""
 
-import msgspec
+from dataclasses import dataclass, field
+
 from msgspec.structs import replace
 
 from pkg.annotations.syntax import parse_cidr
@@ -30,10 +31,11 @@ from pkg.model.routing import (
 from pkg.model.stack import Listener, TargetGroup
 
 
-class Part(msgspec.Struct):
-    rules: dict[int, list[tuple[Rank, Rule]]] = msgspec.field(default_factory=dict)  # by port, in the route's own order
-    forwards: dict[int, Forward | None] = msgspec.field(default_factory=dict)
-    groups: dict[str, TargetGroup] = msgspec.field(default_factory=dict)
+@dataclass
+class Part:
+    rules: dict[int, list[tuple[Rank, Rule]]] = field(default_factory=dict)  # by port, in the route's own order
+    forwards: dict[int, Forward | None] = field(default_factory=dict)
+    groups: dict[str, TargetGroup] = field(default_factory=dict)
 
 
 class RouteBuilder:

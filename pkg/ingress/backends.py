@@ -1,6 +1,7 @@
 """The target group for one port of one Service behind an Ingress."""
 
-import msgspec
+from dataclasses import dataclass
+
 from msgspec.structs import replace
 
 from pkg.annotations import alb
@@ -15,7 +16,8 @@ from pkg.k8s.core import Service
 from pkg.model.stack import HealthCheck, StackId, TargetGroup
 
 
-class Frame(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Frame:
     """What a member's rules and target groups depend on in its group."""
 
     context: Context

@@ -4,6 +4,7 @@ Claims are flat JSON, so that they can be compared one by one and stored in a me
 name; `PORT/name` is for one listener, `name:KEY` for one tag or attribute, and `class:…` for a class's own value.
 """
 
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -48,12 +49,11 @@ def _by_key(pairs: tuple[Pair, ...]) -> dict[str, str]:
     return {pair.key: pair.value for pair in pairs}
 
 
-class ManagedCertificates(msgspec.Struct):
-    certificates: list[Certificate] = msgspec.field(default_factory=list)
-    listed: list[str] = msgspec.field(
-        default_factory=list
-    )  # what its listeners get: their ARNs or references, or older ones
-    hosts: set[str] = msgspec.field(default_factory=set)  # those that need no discovery
+@dataclass
+class ManagedCertificates:
+    certificates: list[Certificate] = field(default_factory=list)
+    listed: list[str] = field(default_factory=list)  # what its listeners get: their ARNs or references, or older ones
+    hosts: set[str] = field(default_factory=set)  # those that need no discovery
     is_pending: bool = False
 
 

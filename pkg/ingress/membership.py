@@ -1,9 +1,8 @@
 """Which Ingresses are ours, and which group each belongs to."""
 
 import itertools
+from dataclasses import dataclass
 from typing import Any, NamedTuple
-
-import msgspec
 
 from pkg.annotations import alb, own
 from pkg.annotations.declaration import Annotation, Reader
@@ -52,7 +51,8 @@ class OutsideBalancer(NamedTuple):
     priorities: range
 
 
-class Membership(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Membership:
     """With a fault, we cannot tell where the Ingress belongs, and so it stays where it is."""
 
     ours: bool = False

@@ -1,8 +1,7 @@
 """What one Ingress adds to its group: rules, a default action and certificates for each listener, and target groups."""
 
+from dataclasses import dataclass, field
 from functools import cached_property
-
-import msgspec
 
 from pkg.annotations import alb
 from pkg.annotations.documents import ActionDocument, Destination, ForwardConfig
@@ -43,20 +42,23 @@ from pkg.model.stack import TargetGroup, reference
 _BY_ANNOTATION = "use-annotation"
 
 
-class ListenerPart(msgspec.Struct):
-    rules: list[Rule] = msgspec.field(default_factory=list)
+@dataclass
+class ListenerPart:
+    rules: list[Rule] = field(default_factory=list)
     certificates: tuple[str, ...] = ()
     default_actions: Actions | None = None
     client_secret: ClientSecret | None = None
 
 
-class Part(msgspec.Struct):
-    listeners: dict[int, ListenerPart] = msgspec.field(default_factory=dict)
-    groups: dict[str, TargetGroup] = msgspec.field(default_factory=dict)
-    problems: Problems = msgspec.field(default_factory=Problems)
+@dataclass
+class Part:
+    listeners: dict[int, ListenerPart] = field(default_factory=dict)
+    groups: dict[str, TargetGroup] = field(default_factory=dict)
+    problems: Problems = field(default_factory=Problems)
 
 
-class _Annotated(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class _Annotated:
     """What the annotations add to each path of one backend."""
 
     conditions: tuple[Condition, ...]

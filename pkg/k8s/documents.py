@@ -7,9 +7,9 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import yaml
 
 MOST_BYTES = 32 << 20
@@ -129,7 +129,8 @@ def _scalar(event: yaml.ScalarEvent) -> Any:
     return float(text) if len(text) < 40 and _FLOAT.fullmatch(text) else text
 
 
-class _Open(msgspec.Struct):
+@dataclass
+class _Open:
     value: Any
     anchor: str | None
     size: int = 1

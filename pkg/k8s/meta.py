@@ -1,6 +1,7 @@
 """What every object has: metadata, a key, and a description of its kind."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
@@ -104,12 +105,13 @@ class Page(NamedTuple):
     token: str  # asks for the next part
 
 
-class Kind(msgspec.Struct, Generic[T], frozen=True, eq=False, dict=True):
+@dataclass(frozen=True, eq=False)
+class Kind(Generic[T]):
     type: type[T]
     api_version: str
     plural: str
     namespaced: bool = True
-    indexes: Mapping[str, Callable[[T], Iterable[str]]] = msgspec.field(default_factory=dict)
+    indexes: Mapping[str, Callable[[T], Iterable[str]]] = field(default_factory=dict)
     # A kind that is kept in another shape than it arrives in names the wire type, and what converts it.
     wire: Any = None
     slim: Callable[[Any], T] = lambda decoded: decoded

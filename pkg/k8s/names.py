@@ -2,8 +2,7 @@
 
 import hashlib
 import re
-
-import msgspec
+from dataclasses import dataclass
 
 LONGEST_LABEL = 63
 LONGEST_NAME = 253
@@ -31,7 +30,8 @@ def checked_namespace(namespace: str) -> str:
     return namespace
 
 
-class ObjectName(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class ObjectName:
     """A reference to one object. The API client accepts nothing else, so `../other/secret` never reaches a URL."""
 
     namespace: str

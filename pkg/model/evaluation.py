@@ -1,12 +1,11 @@
 """What an ALB does with a request, worked out from its rules."""
 
+import dataclasses
 import ipaddress
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from urllib.parse import parse_qsl
-
-import msgspec
-from msgspec.structs import replace
 
 from pkg.model.network import is_address
 from pkg.model.regexes import search, wildcard_match
@@ -14,7 +13,8 @@ from pkg.model.routing import HEADER, HOST, METHOD, PATH, QUERY, SOURCE_IP, Cond
 from pkg.model.stack import Listener
 
 
-class Request(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Request:
     host: str
     path: str = "/"
     query: str = ""
@@ -67,7 +67,7 @@ def rewritten(request: Request, rule: Rule | None) -> Request:
                 text = text[: found.start()] + _filled(rewrite.replace, found) + text[found.end() :]
             host, target = (host, text) if transform.type == "url-rewrite" else (text, target)
     path, _, query = target.partition("?")
-    return replace(request, host=host, path=path, query=query)
+    return dataclasses.replace(request, host=host, path=path, query=query)
 
 
 def location(redirect: Redirect, request: Request, listener: Listener) -> str:

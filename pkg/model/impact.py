@@ -4,12 +4,11 @@ The two traffic models name backends by their Services, and call one healthy if 
 requests that tell them apart, and each pair of answers is judged.
 """
 
+import dataclasses
 import ipaddress
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
-
-import msgspec
-from msgspec.structs import replace
 
 from pkg.model.evaluation import Request
 from pkg.model.network import family_of, is_address
@@ -25,7 +24,8 @@ _ENCRYPTED = "HTTPS", "TLS"
 _WIDER = "its source was not admitted"
 
 
-class Impact(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Impact:
     subject: str  # the requests, in words
     request: Request  # one of them
     before: Answer
@@ -50,8 +50,10 @@ class _Comparison:
         requests = distinguishing_requests(self._before, self._after)
         entrances = {*_entrances(self._before), *_entrances(self._after)}
         by_http = (request for request in requests if (request.scheme, request.port) in entrances)
-        kinds = dict.fromkeys(replace(request, scheme="", port=0) for request in by_http)
-        moved = (replace(one, scheme=scheme, port=port) for scheme, port in sorted(entrances) for one in kinds)
+        kinds = dict.fromkeys(dataclasses.replace(request, scheme="", port=0) for request in by_http)
+        moved = (
+            dataclasses.replace(one, scheme=scheme, port=port) for scheme, port in sorted(entrances) for one in kinds
+        )
         return list(dict.fromkeys([*requests, *moved]))
 
     def _both_answers(self, request: Request) -> tuple[Answer, Answer]:
@@ -134,7 +136,7 @@ class _Comparison:
         source = request.source or ""
         if not is_address(source) or family_of(source) != "ipv6":
             return False
-        stranger = replace(request, source="0.0.0.0")
+        stranger = dataclasses.replace(request, source="0.0.0.0")
         was_admitted = self._before.admits(stranger)
         return was_admitted is True or (was_admitted is None and self._after.admits(request) is None)
 
@@ -143,7 +145,7 @@ class _Comparison:
         for rule in self._before.rules_on(listener).candidates(request.host, request.path) if gained else ():
             condition = rule.condition(SOURCE_IP)
             for cidr in condition.values if condition else ():
-                insider = replace(request, source=str(ipaddress.ip_network(cidr, strict=False)[0]))
+                insider = dataclasses.replace(request, source=str(ipaddress.ip_network(cidr, strict=False)[0]))
                 hop = self._before.routed(listener, insider)
                 if hop.rule is rule and gained & backends_of(Answer((hop,))):
                     return True
@@ -153,7 +155,7 @@ class _Comparison:
         """A host and path that is new on this port exposes nothing if another port served it as freely."""
         reasons = []
         for scheme, port in _entrances(self._before):
-            twin = replace(request, scheme=scheme, port=port)
+            twin = dataclasses.replace(request, scheme=scheme, port=port)
             before = Answer((self._before.routed(self._before.listeners[port], twin),))
             if backends_of(before) & backends_of(after):
                 is_shut_out = self._before.admits(twin) is False and not self._is_only_a_new_family(twin)

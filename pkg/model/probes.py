@@ -7,12 +7,11 @@ earlier rule takes the request only if it takes all of that kind. Of a regular e
 """
 
 import bisect
+import dataclasses
 import ipaddress
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import urlencode
-
-from msgspec.structs import replace
 
 from pkg.model.evaluation import Request, meets
 from pkg.model.overlap import OverlapIndex
@@ -44,7 +43,7 @@ def distinguishing_requests(first: TrafficModel, second: TrafficModel) -> list[R
         for scheme in sorted(schemes):
             base = Request(_ANY_HOST, f"/{_WORD}", method=_unnamed_method(listeners), scheme=scheme, port=port)
             admission = {
-                source: tuple(model.admits(replace(base, source=source)) for model in (first, second))
+                source: tuple(model.admits(dataclasses.replace(base, source=source)) for model in (first, second))
                 for source in sources
             }
             for conditions in _shared_conditions(listeners[0], listeners[-1]):
@@ -93,7 +92,7 @@ def _meeting(conditions: Sequence[Condition], base: Request, admission: Mapping[
     sources = {
         (source if of(SOURCE_IP) else treatment): source
         for source, treatment in reversed(list(admission.items()))
-        if all(meets(replace(base, source=source), condition) for condition in of(SOURCE_IP))
+        if all(meets(dataclasses.replace(base, source=source), condition) for condition in of(SOURCE_IP))
     }
     headers = [[(c.header_name, text) for text in _texts([c], "")] for c in of(HEADER)]
     queries = [[urlencode({_filled(p.key or "*"): _filled(p.value)}) for p in c.pairs] for c in of(QUERY)]

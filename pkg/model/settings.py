@@ -1,9 +1,10 @@
 """The flags and feature gates that shape what is built and how it is deployed."""
 
-import msgspec
+from dataclasses import dataclass, field
 
 
-class Gate(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Gate:
     default: bool
     help: str
 
@@ -35,19 +36,20 @@ GATES = {
 }
 
 
-class Settings(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Settings:
     """Each field is the flag of the same name. The flags' declarations hold the help."""
 
     cluster_name: str
     aws_vpc_id: str = ""
     watch_namespace: str = ""
-    feature_gates: dict[str, bool] = msgspec.field(default_factory=dict)
+    feature_gates: dict[str, bool] = field(default_factory=dict)
     ingress_class: str = "alb"
     load_balancer_class: str = "service.k8s.aws/nlb"
     default_target_type: str = "instance"
     default_load_balancer_scheme: str = "internal"
     default_ssl_policy: str = "ELBSecurityPolicy-2016-08"
-    default_tags: dict[str, str] = msgspec.field(default_factory=dict)
+    default_tags: dict[str, str] = field(default_factory=dict)
     external_managed_tags: tuple[str, ...] = ()
     allowed_certificate_authority_arns: tuple[str, ...] = ()
     required_secrets_label: str = ""
@@ -59,7 +61,7 @@ class Settings(msgspec.Struct, frozen=True):
     enable_manage_backend_security_group_rules: bool = False
     backend_security_group: str = ""
     disable_restricted_sg_rules: bool = False
-    service_target_eni_security_group_tags: dict[str, str] = msgspec.field(default_factory=dict)
+    service_target_eni_security_group_tags: dict[str, str] = field(default_factory=dict)
     enable_waf: bool = True
     enable_wafv2: bool = True
     enable_shield: bool = True

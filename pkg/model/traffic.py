@@ -7,11 +7,9 @@ both the requests of `probes.distinguishing_requests`.
 import dataclasses
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import urlsplit
-
-import msgspec
-from msgspec.structs import replace
 
 from pkg.model.evaluation import Request, first_match, location, rewritten
 from pkg.model.network import is_address, within
@@ -38,7 +36,7 @@ class Backend(NamedTuple):
     healthy: bool
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class Hop:
     """One answer. With no status and no backend, the connection is refused."""
 
@@ -49,8 +47,8 @@ class Hop:
     sent_as: tuple[str, str, str] | None = None  # the host, path and query after a rewrite
     sign_in: Action | None = None
     needs_client_certificate: bool = False
-    rule: Rule | None = dataclasses.field(default=None, compare=False)
-    encrypted: bool = dataclasses.field(default=False, compare=False)
+    rule: Rule | None = field(default=None, compare=False)
+    encrypted: bool = field(default=False, compare=False)
 
     @property
     def refused(self) -> bool:
@@ -73,7 +71,8 @@ class Hop:
         return text
 
 
-class Answer(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Answer:
     """What a client that follows redirects meets."""
 
     hops: tuple[Hop, ...]
@@ -132,7 +131,7 @@ class TrafficModel:
             return None
         if not url.hostname or not port:
             return None
-        following = replace(
+        following = dataclasses.replace(
             request, scheme=url.scheme, host=url.hostname, port=port, path=url.path or "/", query=url.query
         )
         if url.hostname == request.host.lower():

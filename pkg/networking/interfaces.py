@@ -2,8 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Sequence
-
-import msgspec
+from dataclasses import dataclass
 
 from pkg.aws import lookups
 from pkg.aws.client import MOST_FILTER_VALUES, Aws, batches, filters
@@ -18,7 +17,8 @@ from pkg.runtime.priority import Priority, at_least
 _ADDRESS_FILTERS = {"ipv4": "addresses.private-ip-address", "ipv6": "ipv6-addresses.ipv6-address"}
 
 
-class Interface(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Interface:
     id: str
     subnet: str
     groups: tuple[str, ...]
@@ -48,7 +48,8 @@ def _decode(found: Json) -> Interface:
     )
 
 
-class Host(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Host:
     """Where a target runs. Without an address, the target is the node itself."""
 
     node: Node | None

@@ -3,8 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
-
-import msgspec
+from dataclasses import dataclass
 
 from pkg.k8s.bindings import BINDING_FINALIZER, Binding
 from pkg.model.routing import canonical_cidr
@@ -31,7 +30,8 @@ def sources_of(binding: Binding) -> set[str]:
     return sources
 
 
-class _Report(msgspec.Struct):
+@dataclass
+class _Report:
     spec: object
     needs: frozenset[Need]
     transitional: frozenset[Need]  # needed now, and not kept once they are not
@@ -43,7 +43,8 @@ class _Report(msgspec.Struct):
         return {(need, False) for need in self.needs | self.transitional} | {(need, True) for need in self.lingering}
 
 
-class AllNeeds(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class AllNeeds:
     version: int  # changes whenever the rules may have to
     needed: list[Need]
     lingering: list[Need]

@@ -5,8 +5,7 @@ can be narrowed or revoked only once every binding that names its source has sai
 """
 
 from collections.abc import Callable, Iterable, Mapping
-
-import msgspec
+from dataclasses import dataclass
 
 from pkg.model.stack import Permission
 
@@ -27,7 +26,8 @@ def spanning(needs: Iterable[Permission]) -> set[Permission]:
     return rules | set(spans.values())
 
 
-class ObservedGroup(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class ObservedGroup:
     live: Mapping[Permission, str]  # with each rule's description
     needs: set[Permission]
     lingering: set[Permission]  # no longer needed, and kept for a while unless there is no room
@@ -36,7 +36,8 @@ class ObservedGroup(msgspec.Struct, frozen=True):
     is_full: bool = False
 
 
-class RulePlan(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class RulePlan:
     """In this order. A rule of `revoke` goes only once all of its source's in `authorize` are there."""
 
     revoke_first: frozenset[Permission]  # they serve nothing

@@ -4,6 +4,7 @@ import socket
 import threading
 import uuid
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Protocol
 
@@ -21,7 +22,8 @@ from pkg.runtime.metrics import LEADER
 log = Log("election")
 
 
-class LeaseTiming(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class LeaseTiming:
     duration: int = 15  # others wait this long after the last renewal that they saw
     writable: float = 10  # we start writes for this long after sending a renewal; the rest is for those in flight
     renew: float = 2

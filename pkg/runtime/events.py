@@ -2,8 +2,7 @@
 
 import itertools
 import threading
-
-import msgspec
+from dataclasses import dataclass
 
 from pkg.k8s.api import ApiError
 from pkg.k8s.core import EVENT
@@ -22,7 +21,8 @@ _BACKLOG = 2000
 _MESSAGE_LIMIT = 1024
 
 
-class _Unsent(msgspec.Struct):
+@dataclass
+class _Unsent:
     body: Json
     attempts: int = 0
 

@@ -3,9 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
+from dataclasses import dataclass
 from enum import IntEnum
-
-import msgspec
 
 
 class Priority(IntEnum):
@@ -20,7 +19,8 @@ class Priority(IntEnum):
         return self >= Priority.STARTUP
 
 
-class Urgency(msgspec.Struct):
+@dataclass
+class Urgency:
     """The priority of work in progress. It rises when something more urgent has to wait for that work."""
 
     priority: Priority

@@ -7,9 +7,8 @@ predecessor never wrote is written although no object has changed.
 
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
-
-import msgspec
 
 from pkg.k8s.api import ApiError
 from pkg.k8s.meta import Json, Kind, Object, T
@@ -24,7 +23,8 @@ from pkg.runtime.writer import Writer
 log = Log("status")
 
 
-class _Wish(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class _Wish:
     uid: str
     patch_for: Callable[[Any], Json | None]
     strategic: bool

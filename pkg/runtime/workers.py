@@ -6,8 +6,7 @@ A reconciler takes a key and returns a Result. It is level-based: it never sees 
 import threading
 import time
 from collections.abc import Callable
-
-import msgspec
+from dataclasses import dataclass
 
 from pkg.runtime import metrics
 from pkg.runtime.clock import Clock, backoff
@@ -20,7 +19,8 @@ from pkg.runtime.right_of_way import RIGHT_OF_WAY
 MAX_BACKOFF = 20.0
 
 
-class Result(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Result:
     requeue_after: float | None = None
     failed: bool = False  # come back with a growing delay; the reconciler has reported why
     debounce: float = 0

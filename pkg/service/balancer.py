@@ -1,8 +1,7 @@
 """A Service's NLB: scheme, subnets, addresses, attributes and security groups."""
 
 from collections.abc import Sequence
-
-import msgspec
+from dataclasses import dataclass
 
 from pkg.annotations import nlb
 from pkg.annotations.declaration import Reader
@@ -22,7 +21,8 @@ from pkg.service.membership import group_of
 _RANGES_FIELD = "spec.loadBalancerSourceRanges"
 
 
-class BalancerSetup(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class BalancerSetup:
     """An NLB without its listeners, and all that they depend on."""
 
     context: Context

@@ -5,8 +5,6 @@ import itertools
 import logging
 import time
 
-from msgspec.structs import replace
-
 from controller.commands.run import command
 from pkg.runtime.clock import SkippingClock
 from pkg.sandbox.account import Sandbox
@@ -115,6 +113,8 @@ class Lab(logging.Handler):
 
     def build(self, *flags, webhooks=False, tuning=None, **arguments):
         """An App that is not started yet. `tuning` replaces fields of its Tuning; `arguments` go to App."""
+        from dataclasses import replace
+
         from controller.app import App
 
         options = parse(*self.flags(webhooks), *flags)

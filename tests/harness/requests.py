@@ -1,10 +1,9 @@
 """How a sandbox's load balancer answers a request, worked out from what is stored and with none of our own code."""
 
+import dataclasses
 from fnmatch import fnmatchcase
 from functools import cache
 from ipaddress import ip_address, ip_network
-
-from msgspec.structs import replace
 
 from pkg.sandbox.services.elbv2.targets import receiving
 
@@ -29,7 +28,7 @@ def is_served(account, balancer, request, redirects=3):
     """Whether every share of such requests reaches a healthy target through an open node rule."""
     action = _action(account, balancer, request)
     if action and action["Type"] == "redirect" and redirects:
-        onward = replace(request, scheme="https", port=int(action["RedirectConfig"]["Port"]))
+        onward = dataclasses.replace(request, scheme="https", port=int(action["RedirectConfig"]["Port"]))
         return is_served(account, balancer, onward, redirects - 1)
     if action is None or action["Type"] != "forward":
         return False

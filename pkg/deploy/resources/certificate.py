@@ -1,8 +1,7 @@
 """What requested and imported certificates have in common."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
-
-from msgspec.structs import replace
 
 from pkg.aws.errors import AwsError
 from pkg.deploy.change import Change, Description, Verb
@@ -61,4 +60,4 @@ def unread_certificates(comparison: Comparison) -> Iterator[Change]:
         for certificate_id in comparison.observed.state.certificates:
             certificate = Certificate(certificate_id, (certificate_id,))
             deletion = certificate_deletion(comparison, certificate, lambda session: None)
-            yield replace(deletion, fault=fault, hidden=True)
+            yield dataclasses.replace(deletion, fault=fault, hidden=True)

@@ -5,7 +5,6 @@ import dataclasses
 import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 from prometheus_client import REGISTRY
 
 from pkg.k8s.core import CONFIG_MAP
@@ -114,7 +113,7 @@ def test_what_is_no_edit_of_the_stack_ends_no_hold(world):
 
 def test_the_flag_ends_every_hold(world):
     inherit(world)
-    world.settings = replace(world.settings, takeover="apply")
+    world.settings = dataclasses.replace(world.settings, takeover="apply")
     world.restart()
     world.run(15)
     assert world.aws.route("/a") == "red"
@@ -136,7 +135,7 @@ def test_a_load_balancer_whose_class_we_do_not_take_for_ours_is_not_deleted(worl
     legacy = {"kubernetes.io/ingress.class": "alb"}
     world.deploy(ingress(paths={"/": "red"}, annotations=legacy, ingressClassName=None))
     disown(world)
-    world.settings = replace(world.settings, ingress_class="other")
+    world.settings = dataclasses.replace(world.settings, ingress_class="other")
     world.restart()
     world.run(30)
     assert world.writes() == []

@@ -1,5 +1,6 @@
+import dataclasses
+
 import pytest
-from msgspec.structs import replace
 
 from pkg.k8s.client import Client
 from pkg.k8s.pods import GATE_PREFIX, POD, Pod
@@ -34,10 +35,10 @@ def test_a_list_in_protobuf_gives_the_pods_that_json_gives(lab):
     lab.delete("Pod", "full")  # it stays, since no kubelet ends it
 
     pages = []
-    found = listed(lab, replace(POD, protobuf=lambda data: pages.append(data) or POD.protobuf(data)))
+    found = listed(lab, dataclasses.replace(POD, protobuf=lambda data: pages.append(data) or POD.protobuf(data)))
 
     assert len(pages) == 2 and len(found) == 4
-    assert found == listed(lab, replace(POD, protobuf=None))
+    assert found == listed(lab, dataclasses.replace(POD, protobuf=None))
     assert found[0].deleting and found[0].quic_server_id(8080, "ID") == "0x010203"
     # So a field that is added to Pod must be added to this example, and then to both readers.
     assert all(getattr(found[0], name) for name in Pod.__struct_fields__)
@@ -62,10 +63,10 @@ def test_a_page_with_text_that_is_not_utf8_is_read_as_json(lab, text):
         spoiled.append(text in data)
         return POD.protobuf(data.replace(text, b"\xff" * len(text)))
 
-    found = listed(lab, replace(POD, protobuf=read))
+    found = listed(lab, dataclasses.replace(POD, protobuf=read))
 
     assert any(spoiled) and len(found) == 5
-    assert found == listed(lab, replace(POD, protobuf=None))
+    assert found == listed(lab, dataclasses.replace(POD, protobuf=None))
 
 
 def test_what_only_mentions_our_names_is_not_taken_for_them(lab):

@@ -1,5 +1,4 @@
 import pytest
-from msgspec.structs import asdict
 
 from pkg.model.stack import Permission
 from pkg.networking.node_rule_planner import DESCRIPTION, ObservedGroup, plan_rules
@@ -12,7 +11,7 @@ def rules(*ranges, source="sg-1"):
 def planned(live, needs, *, lingering=(), settled=True, span=True, is_full=False, description=DESCRIPTION):
     group = ObservedGroup(dict.fromkeys(live, description), needs, set(lingering), lambda _: settled, span, is_full)
     plan = plan_rules(group)
-    return {name: value for name, value in asdict(plan).items() if value}
+    return {name: value for name, value in vars(plan).items() if value}
 
 
 WEB, BOTH, BOTH_APART = rules((80, 80)), rules((80, 90)), rules((80, 80), (90, 90))
