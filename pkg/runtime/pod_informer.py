@@ -79,10 +79,11 @@ class PodInformer(Informer[Pod]):
 
     def _want(self, namespaces: Iterable[str]) -> None:
         held = self._held
-        for namespace in namespaces:
-            if held is not None and namespace not in held:
-                self._wanted.put(namespace)
-                self._interrupt()
+        missing = [] if held is None else [namespace for namespace in namespaces if namespace not in held]
+        for namespace in missing:
+            self._wanted.put(namespace)
+        if missing:  # only now, so that the informer sees how many there are
+            self._interrupt()
 
     def _in_use(self) -> set[str]:
         found = {service.namespace for service in self._services.all()}
