@@ -14,6 +14,7 @@ from pkg.k8s.endpoints import Endpoint, endpoints_kind
 from pkg.k8s.pods import Pod
 from pkg.model.network import family_of, is_address
 from pkg.model.problems import ConfigError
+from pkg.model.selection import NO_SELECTION, Selection
 from pkg.model.settings import Settings
 from pkg.model.stack import Target
 from pkg.runtime.cache import Cache
@@ -70,19 +71,14 @@ def resolve(binding: Binding, view: View, pods: Cache[Pod], settings: Settings) 
     return _resolve_pods(binding, service, port, view, pods, settings)
 
 
-def selection(
-    binding: Binding, *, view: View, pods: Cache[Pod], settings: Settings
-) -> tuple[Service | None, dict[Target, Pod | None], bool]:
-    """The binding's Service, the targets that it selects now, and whether the caches may yet show more.
-
-    Just after a change of selector, endpoints list others.
-    """
+def selection(binding: Binding, *, view: View, pods: Cache[Pod], settings: Settings) -> Selection:
+    """Only the targets that the Service selects now: just after a change of selector, endpoints list others."""
     try:
         resolution = resolve(binding, view, pods, settings)
     except ConfigError:
-        return None, {}, False
+        return NO_SELECTION
     selected = {target: resolution.targets[target].pod for target in resolution.selected()}
-    return resolution.service, selected, bool(resolution.kept)
+    return Selection(resolution.service, selected, may_be_more=bool(resolution.kept))
 
 
 def _endpoints(

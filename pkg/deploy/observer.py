@@ -1,7 +1,7 @@
 """Every read that a decision needs: resources, health, bindings, stored state, the time."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -17,17 +17,13 @@ from pkg.deploy.observed import Detail, GroupHealth, Observed, Reads
 from pkg.deploy.quotas import Limits
 from pkg.deploy.state_store import SHARED_STATE, StateStore
 from pkg.k8s.bindings import BINDING, Binding
-from pkg.k8s.core import Service
-from pkg.k8s.pods import Pod
 from pkg.model.certificate import PENDING
-from pkg.model.stack import BACKEND_GROUP, Stack, StackId, Target
+from pkg.model.selection import NO_SELECTION, Selection
+from pkg.model.stack import BACKEND_GROUP, Stack, StackId
 from pkg.networking.backend_group import BackendGroup
 from pkg.runtime.cache import Cache
 from pkg.runtime.clock import Clock
 from pkg.runtime.view import View
-
-# A binding's Service; the targets that it selects now, each with its pod if it has one; and whether there may be more.
-Selection = tuple[Service | None, Mapping[Target, Pod | None], bool]
 
 
 @dataclass(frozen=True)
@@ -52,7 +48,7 @@ class Observer:
                 raise
             health = {}  # what AWS has against a user's ARN is told when a rule names it
         binding = next((binding for binding in self.bindings.find("arn", arn) if not binding.deleting), None)
-        service, selected, may_be_more = self.select(binding) if binding else (None, {}, False)
+        service, selected, may_be_more = self.select(binding) if binding else NO_SELECTION
         # Other clusters, or whoever fills a group that has no binding, decide for themselves what belongs in it.
         any_is_own = binding is None or binding.spec.multi_cluster_target_group
         own = [state for target, state in health.items() if state.registered and (any_is_own or target in selected)]

@@ -28,6 +28,7 @@ class _Wish:
     uid: str
     patch_for: Callable[[Any], Json | None]
     strategic: bool
+    on_written: Callable[[Any], None] | None
 
 
 class Statuses:
@@ -47,15 +48,20 @@ class Statuses:
         *,
         strategic: bool = False,
         priority: Priority = Priority.EDIT,
+        on_written: Callable[[T], None] | None = None,
     ) -> None:
-        """Replace the wish for one part of an object. `patch_for` returns None when the object already agrees."""
+        """Replace the wish for one part of an object.
+
+        `patch_for` returns None when the object already agrees, and may be called many times. `on_written` is called
+        after each write that succeeds, with the object as it was before.
+        """
         key = f"{kind.name}:{obj.key}"
         with self._lock:
             if self._caches[kind].get(obj.key) is None:
                 return
             wishes = self._wishes.setdefault(key, {})
             is_first = part not in wishes
-            wishes[part] = wish = _Wish(obj.metadata.uid, patch_for, strategic)
+            wishes[part] = wish = _Wish(obj.metadata.uid, patch_for, strategic, on_written)
         # After a start nearly every first wish is met already. A later one may have to undo a write in flight.
         if not is_first or self._patch_for(wish, self._caches[kind].get(obj.key)):
             self.workers.queue.add(key, priority)
@@ -99,7 +105,9 @@ class Statuses:
             obj = self._caches[kind].get(object_key)
             if obj and (patch := self._patch_for(wish, obj)):
                 try:
-                    self._writer.patch(kind, obj, patch, status="status" in patch, strategic=wish.strategic)
+                    written = self._writer.patch(kind, obj, patch, status="status" in patch, strategic=wish.strategic)
+                    if written and wish.on_written:
+                        wish.on_written(obj)
                 except ApiError as error:
                     failed = True
                     if error.status != 409:
