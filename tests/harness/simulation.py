@@ -251,8 +251,10 @@ class Simulation(logging.Handler):
         logger.addHandler(self)
         for client in _aws()[1].values():
             client.answer = self._answer
+        # Only the retries' sleep is replaced, or any thread that sleeps would move our clock.
+        skipping = mock.Mock(sleep=self.clock.skip)
         try:
-            with mock.patch("tenacity.nap.time.sleep", self.clock.skip), mock.patch.object(logger, "propagate", False):
+            with mock.patch("tenacity.nap.time", skipping), mock.patch.object(logger, "propagate", False):
                 yield
         finally:
             logger.removeHandler(self)
