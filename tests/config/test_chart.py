@@ -279,3 +279,17 @@ def test_the_chart_registers_the_webhooks_that_the_code_declares(chart):
         (hook["clientConfig"]["service"]["path"], *hook["rules"][0]["resources"]) for hook in rendered.webhooks.values()
     }
     assert shipped == {(hook.path, hook.resource) for hook in WEBHOOKS}
+
+
+@pytest.mark.parametrize("number", [42, 1000000, 20261229, 123456789012])
+def test_a_number_in_a_values_file_keeps_its_digits(chart, number):
+    container = chart.render(image={"tag": number}, env={"ACCOUNT": number}, maxTargetsPerTargetGroup=number).container
+    assert container["image"] == f"lbc:{number}"
+    assert container["env"] == [{"name": "ACCOUNT", "value": str(number)}]
+    assert f"--max-targets-per-target-group={number}" in container["args"]
+
+
+def test_a_number_in_an_aws_tag_is_written_as_upstreams_chart_writes_it(chart):
+    """Otherwise a swap would retag every resource."""
+    arguments = chart.render(defaultTags={"bare": 20261229, "quoted": "20261229"}).container["args"]
+    assert "--default-tags=bare=2.0261229e+07,quoted=20261229" in arguments

@@ -79,9 +79,10 @@
 {{- $value := first . }}
 {{- if kindIs "map" $value }}
 {{- $pairs := list }}
+{{- /* Not lbc.text: a number in an AWS tag must come out as it does from upstream's chart. */}}
 {{- range $key, $item := $value }}{{ $pairs = append $pairs (print $key "=" (toString $item)) }}{{ end }}
 {{- join "," $pairs }}
 {{- else if kindIs "slice" $value }}{{ join "," $value }}
-{{- else if not (kindIs "invalid" $value) }}{{ $value }}
+{{- else if not (kindIs "invalid" $value) }}{{ include "lbc.text" $value }}
 {{- end }}
 {{- end }}

@@ -6,7 +6,7 @@
 {{- if and $image.digest (not (regexMatch "^sha256:[0-9a-f]{64}$" (toString $image.digest))) -}}
 {{- fail "image.digest is not a digest. Give sha256: and 64 hexadecimal digits." -}}
 {{- end -}}
-{{- print $image.repository ":" ($image.tag | default .Chart.AppVersion | toString) -}}
+{{- print $image.repository ":" ($image.tag | default .Chart.AppVersion | include "lbc.text") -}}
 {{- with $image.digest }}@{{ . }}{{ end -}}
 {{- end -}}
 

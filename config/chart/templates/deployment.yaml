@@ -8,7 +8,7 @@
 {{- end }}
 {{- $env := list }}
 {{- range $name, $value := $v.env }}
-{{- $env = append $env (merge (dict "name" $name) (kindIs "map" $value | ternary $value (dict "value" (toString $value)))) }}
+{{- $env = append $env (merge (dict "name" $name) (kindIs "map" $value | ternary $value (dict "value" (include "lbc.text" $value)))) }}
 {{- end }}
 {{- if $v.envSecretName }}
 {{- range $name, $key := dict "AWS_ACCESS_KEY_ID" "key_id" "AWS_SECRET_ACCESS_KEY" "access_key" }}
