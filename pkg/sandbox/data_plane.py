@@ -8,13 +8,17 @@ import socket
 import ssl
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from ipaddress import ip_address
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self, cast
 from urllib.parse import unquote, urlsplit
 
+from werkzeug.serving import DechunkedInput
+
+from pkg.k8s.names import is_dns_subdomain
 from pkg.sandbox import pki
 from pkg.sandbox.account import Call, Sandbox
 from pkg.sandbox.answering import Answerer, Incoming, NameAt, Reply
@@ -92,12 +96,27 @@ class DataPlane:
                 200, "".join(f"{host}:{port} 127.0.0.1:{local}\n" for (host, port), local in self.ports().items())
             )
         if (method, noun) == ("PUT", "certificates") and name:
-            return Reply(200, self._sandbox.add_certificate(*name.split(",")) + "\n")
-        if noun == "failing" and name and method in ("PUT", "DELETE"):
-            failing = self._sandbox.failing_targets
-            (failing.add if method == "PUT" else failing.discard)(name)
+            return self._add_certificate(name.split(","))
+        if (method, noun) == ("PUT", "failing") and name:
+            return self._fail(name)
+        if (method, noun) == ("DELETE", "failing") and name:
+            self._sandbox.failing_targets.discard(name)
             return Reply(200)
         return Reply(404, "Try GET /listeners, PUT /certificates/DOMAIN, or PUT or DELETE /failing/ADDRESS.\n")
+
+    def _add_certificate(self, domains: Sequence[str]) -> Reply:
+        for domain in domains:
+            if not is_dns_subdomain(domain.removeprefix("*.")):
+                return Reply(400, f"{domain!r} is not a domain name. Write it in lower-case ASCII.\n")
+        return Reply(200, self._sandbox.add_certificate(*domains) + "\n")
+
+    def _fail(self, target: str) -> Reply:
+        with self._sandbox.locked() as account:
+            known = {id for group in account.target_groups.values() for id, _ in group.targets}
+        if target not in known:
+            return Reply(400, f"{target!r} is not a registered target. These are: {', '.join(sorted(known))}\n")
+        self._sandbox.failing_targets.add(target)
+        return Reply(200)
 
 
 def _best(certificates: Sequence[tuple[str, ...]], host: str) -> tuple[str, ...]:
@@ -151,24 +170,60 @@ class _Handler(BaseHTTPRequestHandler):
         self._place = place
         super().__init__(connection, ("127.0.0.1", 0), server)
 
-    def do_CONNECT(self) -> None:
+    def __getattr__(self, name: str) -> Callable[[], None]:
+        """The base class looks for `do_METHOD`, and a load balancer takes any method."""
+        if name.startswith("do_"):
+            return self._serve
+        raise AttributeError(name)
+
+    def _serve(self) -> None:
+        try:
+            if self.command == "CONNECT":
+                self._tunnel()
+            else:
+                self._answer()
+        except ValueError as error:
+            self.close_connection = True
+            self._send(Reply(400, f"{error}\n"))
+
+    def _tunnel(self) -> None:
         url = urlsplit(f"//{self.path}")
+        place = url.hostname or "", url.port or 0
         self.close_connection = True
         self.wfile.write(b"HTTP/1.1 200 Connected\r\n\r\n")
-        self.server.converse(self.connection, (url.hostname or "", url.port or 0))
+        self.server.converse(self.connection, place)
+
+    def _skip_body(self) -> None:
+        length = self.headers.get("Content-Length", "0")
+        if self.headers.get("Transfer-Encoding", "").lower() == "chunked":
+            DechunkedInput(cast(IO[bytes], self.rfile)).read()
+        elif length.isdecimal():
+            self.rfile.read(int(length))
+        else:
+            raise ValueError(f"Content-Length must be a number of bytes, not {length!r}.")
+
+    def _source(self) -> str:
+        source = self.headers.get(SOURCE_HEADER, _USUAL_SOURCE)
+        try:
+            return str(ip_address(source))
+        except ValueError:
+            raise ValueError(f"{SOURCE_HEADER} must be an IP address, not {source!r}.") from None
 
     def _answer(self) -> None:
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self._skip_body()
         url, place = urlsplit(self.path), self._place
         path, _, query = self.path.partition("?")
         if place is None and url.hostname:
             place, path, query = (url.hostname, url.port or 80), url.path or "/", url.query
-        host, source = self.headers.get("Host", "").partition(":")[0], self.headers.get(SOURCE_HEADER, _USUAL_SOURCE)
-        request = Incoming(self.command, host, path, query, self.headers.items(), source)
+        host = self.headers.get("Host", "").partition(":")[0]
+        request = Incoming(self.command, host, path, query, self.headers.items(), self._source())
         reply = self.server.plane.reply(place, request) if place else self.server.plane.control(self.command, path)
         if reply is None:
             self.close_connection = True
-            return
+        else:
+            self._send(reply)
+
+    def _send(self, reply: Reply) -> None:
         body = reply.body.encode()
         self.send_response(reply.status)
         for name, value in {**reply.headers, "Content-Length": str(len(body))}.items():
@@ -177,8 +232,6 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(b"" if self.command == "HEAD" else body)
-
-    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = _answer
 
     def log_message(self, format: str, *args: Any) -> None:
         """Stays quiet."""

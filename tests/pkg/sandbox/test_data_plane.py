@@ -1,5 +1,6 @@
 """Real requests through the sandbox's load balancers."""
 
+import contextlib
 import http.client
 import random
 import ssl
@@ -158,3 +159,38 @@ def test_a_response_says_when_its_connection_ends(plane, wish):
     with connection.getresponse() as response:
         assert response.will_close == (wish == "close")
     connection.close()
+
+
+@pytest.fixture
+def front(plane):
+    with contextlib.closing(http.client.HTTPConnection(urlsplit(plane.url).netloc, timeout=30)) as connection:
+        yield connection
+
+
+@pytest.mark.parametrize("method", ["POST", "PROPFIND", "MY-OWN"])
+@pytest.mark.parametrize("body", [None, b"whole", [b"in ", b"chunks"]])
+def test_any_method_and_body_is_served_and_leaves_the_connection_fit_for_use(world, front, method, body):
+    world.deploy(ingress(paths={"/": "red"}))
+    for _ in range(2):
+        front.request(method, f"http://{world.aws.balancer()['DNSName']}/", body)
+        assert front.getresponse().read() == b"red\n"
+
+
+@pytest.mark.parametrize(
+    ("method", "url", "headers", "named"),
+    [
+        ("GET", "http://a.test/", {SOURCE_HEADER: "me"}, SOURCE_HEADER),
+        ("POST", "http://a.test/", {"Content-Length": "many"}, "Content-Length"),
+        ("POST", "http://a.test/", {"Content-Length": "-1"}, "Content-Length"),
+        ("GET", "http://a.test:http/", {}, "Port"),
+        ("CONNECT", "a.test:70000", {}, "Port"),
+        ("PUT", "/certificates/b%C3%BCcher.test", {}, "bücher.test"),
+        ("PUT", "/certificates/a.test,", {}, "domain"),
+        ("PUT", "/certificates/a%20b.test", {}, "a b.test"),
+        ("PUT", "/failing/10.0.0.256", {}, "10.0.0.256"),
+    ],
+)
+def test_a_malformed_request_is_told_what_is_wrong(front, method, url, headers, named):
+    front.request(method, url, headers=headers)
+    response = front.getresponse()
+    assert response.status == 400 and named in response.read().decode()
