@@ -6,7 +6,6 @@ eighty times the memory of ours.
 
 import contextlib
 import os
-import ssl
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from pkg.k8s.api import ApiError
 from pkg.k8s.decoding import read_object
 from pkg.k8s.meta import Json, Kind, T
 from pkg.k8s.names import ObjectName
+from pkg.k8s.tls import relax_strict_checks
 
 _NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _REQUESTS = Counter("rest_client_requests_total", "Requests to the API server", ["code", "host", "method"])
@@ -89,10 +89,7 @@ class Client:
         self._host = self._configuration.host.partition("://")[2]
         self._pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
         if self._configuration.verify_ssl and self._configuration.ssl_ca_cert:
-            # Strict checks refuse the CA of a cluster first made at Kubernetes 1.16, which has no key identifiers.
-            tls = urllib3.util.create_urllib3_context()
-            tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
-            self._pool.connection_pool_kw["ssl_context"] = tls
+            relax_strict_checks(self._pool)
 
     def _open(
         self, method: str, path: str, body: Json | None, headers: dict[str, str], seconds: float
