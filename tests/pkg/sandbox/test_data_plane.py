@@ -47,6 +47,12 @@ def plane(world):
         yield plane
 
 
+@pytest.fixture
+def front(plane):
+    with contextlib.closing(http.client.HTTPConnection(urlsplit(plane.url).netloc, timeout=30)) as connection:
+        yield connection
+
+
 def send(plane, request):
     """The response with its `text`, or None."""
     (port,) = (local for (_, port), local in plane.ports().items() if port == request.port)
@@ -117,10 +123,9 @@ def test_weights_health_and_dead_pods_decide_who_answers(world, plane):
     assert {status for status, _ in answers()} <= {502, 503}
 
 
-def test_an_nlb_is_reached_through_the_proxy_and_fails_on_command(world, plane):
+def test_an_nlb_is_reached_through_the_proxy_and_fails_on_command(world, front):
     world.add_backend("red", service=nlb("red"))
     world.run(15)
-    front = http.client.HTTPConnection(urlsplit(plane.url).netloc)
 
     def ask(method, url):
         front.request(method, url)
@@ -136,35 +141,26 @@ def test_an_nlb_is_reached_through_the_proxy_and_fails_on_command(world, plane):
 
 
 @pytest.mark.parametrize(("host", "name"), [("a.test", "a.test"), ("x.b.test", "*.b.test"), ("c.test", "a.test")])
-def test_the_servers_name_chooses_the_certificate(world, plane, host, name):
+def test_the_servers_name_chooses_the_certificate(world, plane, front, host, name):
     arns = [plane.control("PUT", f"/certificates/{domain}").body.strip() for domain in ("a.test", "*.b.test")]
     world.deploy(ingress(paths={"/": "red"}, annotations={"certificate-arn": ",".join(arns)}))
     context = ssl.create_default_context()
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    tunnel = http.client.HTTPConnection(urlsplit(plane.url).netloc)
-    tunnel.set_tunnel(world.aws.balancer()["DNSName"], 443)
-    tunnel.connect()
-    tunnel.sock = context.wrap_socket(tunnel.sock, server_hostname=host)
-    certificate = x509.load_der_x509_certificate(tunnel.sock.getpeercert(binary_form=True))
+    front.set_tunnel(world.aws.balancer()["DNSName"], 443)
+    front.connect()
+    front.sock = context.wrap_socket(front.sock, server_hostname=host)
+    certificate = x509.load_der_x509_certificate(front.sock.getpeercert(binary_form=True))
     names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    tunnel.request("GET", "/")
-    assert names.get_values_for_type(x509.DNSName) == [name] and tunnel.getresponse().read() == b"red\n"
+    front.request("GET", "/")
+    assert names.get_values_for_type(x509.DNSName) == [name] and front.getresponse().read() == b"red\n"
 
 
 @pytest.mark.parametrize("wish", ["close", "keep-alive"])
-def test_a_response_says_when_its_connection_ends(plane, wish):
+def test_a_response_says_when_its_connection_ends(front, wish):
     """Otherwise a client would send its next request into a connection that is being closed."""
-    connection = http.client.HTTPConnection(urlsplit(plane.url).netloc)
-    connection.request("GET", "/listeners", headers={"Connection": wish})
-    with connection.getresponse() as response:
+    front.request("GET", "/listeners", headers={"Connection": wish})
+    with front.getresponse() as response:
         assert response.will_close == (wish == "close")
-    connection.close()
-
-
-@pytest.fixture
-def front(plane):
-    with contextlib.closing(http.client.HTTPConnection(urlsplit(plane.url).netloc, timeout=30)) as connection:
-        yield connection
 
 
 @pytest.mark.parametrize("method", ["POST", "PROPFIND", "MY-OWN"])
