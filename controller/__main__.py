@@ -1,3 +1,3 @@
-from controller.cli import main
+from controller.commands.cli import main
 
 main(prog_name="lbc")

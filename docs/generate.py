@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from controller.flags import RUN_FLAGS, SETTINGS_FLAGS, Flag
+from controller.commands.flags import RUN_FLAGS, SETTINGS_FLAGS, Flag
 from pkg.annotations import agent, alb, nlb, own
 from pkg.annotations.declaration import Family
 from pkg.model.settings import GATES

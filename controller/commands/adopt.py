@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
+from controller.commands.flag_parsing import FlagCommand
 from controller.commands.inputs import PATHS, cluster_options, echo_lines, namespace_option, output_option, reaching_out
-from controller.flag_parsing import FlagCommand
-from controller.planning.text import printable, styled, text_lines
 from pkg.k8s.core import SERVICE
 from pkg.k8s.ingress import INGRESS
+from pkg.tools.plan.text import printable, styled, text_lines
 
 
 @click.command("adopt", cls=FlagCommand)
@@ -30,10 +30,10 @@ def command(click_context: click.Context, /, kind: str, name: str, load_balancer
     Examples:
       lbc adopt ingress web legacy-alb -n shop -f web.yaml
     """
-    from controller.planning.adoption import Adoption
-    from controller.planning.document import plan_document
-    from controller.planning.live import connect_cluster
-    from controller.planning.manifests import read_manifests
+    from pkg.tools.plan.adoption import Adoption
+    from pkg.tools.plan.document import plan_document
+    from pkg.tools.plan.live import connect_cluster
+    from pkg.tools.plan.manifests import read_manifests
 
     key = name if "/" in name else f"{values['namespace']}/{name}"
     with reaching_out():

@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
+from controller.commands.flag_parsing import FlagCommand
 from controller.commands.inputs import cluster_options, echo_lines, output_option, reaching_out
-from controller.diagnosis.steps import (
+from pkg.tools.diagnose.steps import (
     READ_ONLY_POLICY,
     Step,
     step_lines,
@@ -15,16 +16,15 @@ from controller.diagnosis.steps import (
     unchecked,
     unless_refused,
 )
-from controller.flag_parsing import FlagCommand
 
 
 def _checks(click_context: click.Context) -> Iterator[Step]:
-    from controller.diagnosis import account_checks as account
-    from controller.diagnosis import cluster_checks as checks
-    from controller.planning.live import connect_aws, connect_cluster
-    from controller.planning.run import Run
     from pkg.aws.errors import AwsError
     from pkg.model.problems import ConfigError
+    from pkg.tools.diagnose import account_checks as account
+    from pkg.tools.diagnose import cluster_checks as checks
+    from pkg.tools.plan.live import connect_aws, connect_cluster
+    from pkg.tools.plan.run import Run
 
     cluster = connect_cluster(click_context)
     yield from checks.crds(cluster)

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
+from controller.commands.flag_parsing import FlagCommand
 from controller.commands.inputs import cluster_options, echo_lines, namespace_option, output_option, reaching_out
-from controller.diagnosis.steps import Step, step_lines, steps_document, succeeded
-from controller.flag_parsing import FlagCommand
-from controller.planning.text import printable, styled
+from pkg.tools.diagnose.steps import Step, step_lines, steps_document, succeeded
+from pkg.tools.plan.text import printable, styled
 
 
 @click.command("explain", cls=FlagCommand)
@@ -28,9 +28,9 @@ def command(click_context: click.Context, /, kind: str, name: str, namespace: st
       lbc explain ingress web -n shop
       lbc explain pod shop/web-5d4f7-x2x9q
     """
-    from controller.diagnosis.chain import KINDS, explain
-    from controller.planning.live import connect_aws, connect_cluster
-    from controller.planning.run import Run
+    from pkg.tools.diagnose.chain import KINDS, explain
+    from pkg.tools.plan.live import connect_aws, connect_cluster
+    from pkg.tools.plan.run import Run
 
     with reaching_out():
         run = Run(connect_aws(connect_cluster(click_context)))

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from controller.flag_parsing import BadFlag, Callback, settings_from, with_flags
-from controller.flags import RUN_FLAGS, SETTINGS_FLAGS
+from controller.commands.flag_parsing import BadFlag, Callback, settings_from, with_flags
+from controller.commands.flags import RUN_FLAGS, SETTINGS_FLAGS
 
 if TYPE_CHECKING:
-    from controller.planning.manifests import Manifests
-    from controller.planning.run import Results
+    from pkg.tools.plan.manifests import Manifests
+    from pkg.tools.plan.run import Results
 
 _CONNECTION = ("kubeconfig", "aws-region", "aws-api-endpoints", "aws-rate-scale", "leader-election-namespace")
 PATHS = click.Path(allow_dash=True, exists=True)
@@ -100,8 +100,8 @@ def _old_values(values: dict[str, Any]) -> Iterator[str]:
 
 def _read(values: dict[str, Any]) -> tuple["Manifests", "Manifests | None"]:
     """The manifests of -f and of --from."""
-    from controller.planning.manifests import read_manifests
-    from controller.planning.sources import ChartOptions
+    from pkg.tools.plan.manifests import read_manifests
+    from pkg.tools.plan.sources import ChartOptions
 
     namespace, release = values["namespace"], values["release_name"]
     new = read_manifests(values["files"], namespace, ChartOptions(values["values"], release))
@@ -129,11 +129,11 @@ def get_results(context: click.Context) -> "Results":
     with _progress() as progress, reaching_out():
         manifests, old_manifests = _read(values)
         if values["live"]:
-            from controller.planning.live import plan_live
+            from pkg.tools.plan.live import plan_live
 
             return plan_live(context, manifests, progress)
         try:
-            from controller.planning.sandboxed import plan_in_sandbox
+            from pkg.tools.plan.sandboxed import plan_in_sandbox
         except ModuleNotFoundError as error:
             if not (error.name or "").startswith("moto"):
                 raise

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
+from controller.commands.flag_parsing import FlagCommand, settings_from, with_flags
+from controller.commands.flag_syntax import BOOLEAN, LIST, PORT, TEXT, one_of
+from controller.commands.flags import SETTINGS_FLAGS, Flag
 from controller.commands.inputs import reaching_out
-from controller.flag_parsing import FlagCommand, settings_from, with_flags
-from controller.flag_syntax import BOOLEAN, LIST, PORT, TEXT, one_of
-from controller.flags import SETTINGS_FLAGS, Flag
-from controller.planning.text import printable, problem_lines
 from pkg.k8s.names import is_dns_label
 from pkg.model.settings import Settings
+from pkg.tools.plan.text import printable, problem_lines
 
 if TYPE_CHECKING:
-    from controller.planning.manifests import Manifests
+    from pkg.tools.plan.manifests import Manifests
 
 _DIFFERENCES = 3
 _FLAGS = (
@@ -52,9 +52,9 @@ def command(context: click.Context, /, **values: Any) -> None:
       lbc migrate --from-cluster --namespaces shop --split=namespace
     """
     _check(context)
-    from controller.migration.migration import Migration
-    from controller.migration.output import cut_over_lines, difference_lines, write_files
-    from controller.planning.document import problem_entry
+    from pkg.tools.migrate.migration import Migration
+    from pkg.tools.migrate.output import cut_over_lines, difference_lines, write_files
+    from pkg.tools.plan.document import problem_entry
 
     manifests, settings = _from_cluster(context) if values["from_cluster"] else _from_files(values)
     only = f"{values['namespaces'][0]}/{values['ingress_name']}" if values["ingress_name"] else ""
@@ -119,8 +119,8 @@ def _settings(values: dict[str, Any]) -> Settings:
 
 
 def _from_files(values: dict[str, Any]) -> tuple["Manifests", Settings]:
-    from controller.planning.manifests import read_manifests
-    from controller.planning.sources import SUFFIXES
+    from pkg.tools.plan.manifests import read_manifests
+    from pkg.tools.plan.sources import SUFFIXES
 
     names = [name for listed in values["files"] for name in listed.split(",")]
     if folder := values["input_dir"]:
@@ -133,9 +133,9 @@ def _from_files(values: dict[str, Any]) -> tuple["Manifests", Settings]:
 
 
 def _from_cluster(context: click.Context) -> tuple["Manifests", Settings]:
-    from controller.migration.cluster import read_cluster
-    from controller.planning.live import find_deployment, flags_in_force
     from pkg.k8s.client import Client
+    from pkg.tools.migrate.cluster import read_cluster
+    from pkg.tools.plan.live import find_deployment, flags_in_force
 
     with reaching_out():
         client = Client(context.params["kubeconfig"], read_only=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from controller.commands.flag_parsing import FlagCommand
 from controller.commands.inputs import (
     FILE,
     PATHS,
@@ -14,7 +15,6 @@ from controller.commands.inputs import (
     output_option,
     source_options,
 )
-from controller.flag_parsing import FlagCommand
 
 _CHANGES = 3
 _DESTRUCTIVE = 4
@@ -47,9 +47,9 @@ def command(click_context: click.Context, /, output: str, fail_on: tuple[str, ..
       lbc plan --live
     """
     results = get_results(click_context)
-    from controller.planning.document import plan_document
-    from controller.planning.markdown import markdown_lines
-    from controller.planning.text import text_lines
+    from pkg.tools.plan.document import plan_document
+    from pkg.tools.plan.markdown import markdown_lines
+    from pkg.tools.plan.text import text_lines
 
     document = plan_document(results, gated=bool(fail_on))
     echo_lines(

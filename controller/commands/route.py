@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from controller.commands.flag_parsing import BadFlag, FlagCommand
 from controller.commands.inputs import (
     FILE,
     cluster_options,
@@ -15,18 +16,17 @@ from controller.commands.inputs import (
     reaching_out,
     source_options,
 )
-from controller.flag_parsing import BadFlag, FlagCommand
-from controller.planning.text import Node, printable, problem_lines, styled
 from pkg.k8s.meta import Json
+from pkg.tools.plan.text import Node, printable, problem_lines, styled
 
 if TYPE_CHECKING:
-    from controller.planning.routing import Router
+    from pkg.tools.plan.routing import Router
 
 _FOR_ONE_REQUEST = "url", "headers", "source_ip", "via", "expect"
 
 
 def _lines(answer: Json) -> Iterator[str]:
-    from controller.planning.routing import outcome_of
+    from pkg.tools.plan.routing import outcome_of
 
     rule, steps = answer["rule"], [f"listener {answer['listener']} of {answer['loadBalancer']}"]
     steps += ["the security group does not admit this source"] * (answer["admitted"] is False)
@@ -79,8 +79,8 @@ def command(click_context: click.Context, /, **values: Any) -> None:
 def _router(click_context: click.Context) -> tuple["Router", list[Json]]:
     """With the errors in the files. Somebody else's broken object in the cluster has no bearing on what is deployed."""
     results = get_results(click_context)
-    from controller.planning.document import problem_entry
-    from controller.planning.routing import Router
+    from pkg.tools.plan.document import problem_entry
+    from pkg.tools.plan.routing import Router
 
     errors = [one for one in results.findings if one.problem.blocking and (one.file or not one.problem.object.kind)]
     with reaching_out():
@@ -88,8 +88,8 @@ def _router(click_context: click.Context) -> tuple["Router", list[Json]]:
 
 
 def _follow_one(click_context: click.Context) -> bool:
-    from controller.planning.document import VERSION
-    from controller.planning.routing import is_met, parse_request
+    from pkg.tools.plan.document import VERSION
+    from pkg.tools.plan.routing import is_met, parse_request
 
     values, expect = click_context.params, click_context.params["expect"]
     if wrong := next((header for header in values["headers"] if ":" not in header), None):
@@ -116,9 +116,9 @@ def _follow_one(click_context: click.Context) -> bool:
 
 
 def _run_tests(click_context: click.Context) -> bool:
-    from controller.planning.document import VERSION
-    from controller.planning.route_tests import junit_report, read_tests, result_lines, run_test
     from pkg.k8s.documents import Unreadable
+    from pkg.tools.plan.document import VERSION
+    from pkg.tools.plan.route_tests import junit_report, read_tests, result_lines, run_test
 
     file, output = click_context.params["tests"], click_context.params["output"]
     try:

@@ -12,10 +12,10 @@ from typing import Any
 
 import click
 
-from controller import allocator
-from controller.flag_parsing import FlagCommand, with_flags
-from controller.flags import RUN_FLAGS, SETTINGS_FLAGS
-from controller.lean_imports import import_lean
+from controller.commands.flag_parsing import FlagCommand, with_flags
+from controller.commands.flags import RUN_FLAGS, SETTINGS_FLAGS
+from controller.daemon import allocator
+from controller.daemon.lean_imports import import_lean
 from pkg.runtime.log import log_to_stderr
 
 _TICKS_BETWEEN_TRIMS = 25
@@ -33,8 +33,8 @@ def command(context: click.Context, /, **_: Any) -> None:
 
     allocator.use_one_arena()
     gc.disable()  # importing makes many objects and no garbage
-    from controller.options import options_from
-    from controller.watching import Watching
+    from controller.daemon.options import options_from
+    from controller.daemon.watching import Watching
     from pkg.k8s.client import ConfigurationError
 
     options = options_from(context)
@@ -45,7 +45,7 @@ def command(context: click.Context, /, **_: Any) -> None:
     with contextlib.suppress(ConfigurationError):  # the App meets it again, and reports it
         watching.start()
     import_lean("aiohttp")
-    from controller.app import App
+    from controller.daemon.app import App
 
     app = App(options, watching=watching, on_failure=lambda: exit_codes.put(1))
     app.start()

@@ -1,6 +1,6 @@
 """The reconciler of TargetGroupBindings: what wakes one, and what becomes of gates whose binding does not exist."""
 
-from controller import metrics
+from controller.reconcilers import metrics
 from controller.reconcilers.binding_pass import NAME, BindingMemory, BindingPass, BindingServices
 from pkg.annotations import own
 from pkg.aws.errors import AwsError

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from controller import metrics
-from controller.environment import Environment
+from controller.reconcilers import metrics
 from controller.reconcilers.binding_gates import waiting_for_health, why_shut
 from controller.reconcilers.binding_status import put_ready
 from pkg.annotations import own
@@ -36,6 +35,7 @@ from pkg.backend.poller import GatePoller
 from pkg.backend.registration import Registrar
 from pkg.backend.resolver import Backend, BackendMissing, Resolution, resolve
 from pkg.backend.superseded import SeenTargets
+from pkg.deploy.environment import Environment
 from pkg.k8s.api import ApiError
 from pkg.k8s.bindings import BINDING, BINDING_FINALIZER, Binding, BindingSpec
 from pkg.k8s.core import NODE

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-from controller import metrics
+from controller.reconcilers import metrics
 from controller.reconcilers.source import Source
 from pkg.aws.errors import AwsError
 from pkg.aws.operations import is_write
 from pkg.building.context import INVALID, WORKING, Build, Standing
 from pkg.building.limits import quota_usage
-from pkg.deploy.change import Change, Verb
-from pkg.deploy.deployer import Deployment
+from pkg.deploy.loop import Deployment
+from pkg.deploy.plan.change import Change, Verb
 from pkg.k8s.accelerators import GlobalAccelerator
 from pkg.k8s.meta import STATUS_ANNOTATION, Json, Object, Ref
 from pkg.k8s.status_annotation import (

@@ -4,7 +4,7 @@ import threading
 
 from controller.reconcilers.source import Source
 from controller.reconcilers.stack_pass import StackMemory, StackPass
-from pkg.deploy.deployer import StackHistory
+from pkg.deploy.loop import StackHistory
 from pkg.k8s.meta import Object, Ref
 from pkg.k8s.status_annotation import judged_already, was_interrupted
 from pkg.model.stack import StackId

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from controller import metrics
-from controller.environment import Pass
+from controller.reconcilers import metrics
 from controller.reconcilers.reporting import Reporter
 from controller.reconcilers.source import Outcome, Source
 from pkg.aws.errors import AwsError
 from pkg.building.context import STAYING, WORKING, Build, Context, Standing
-from pkg.deploy.change import Change
-from pkg.deploy.deployer import Deployer, Deployment, DeployRequest, StackHistory
+from pkg.deploy.environment import Pass
 from pkg.deploy.failures import is_transient
+from pkg.deploy.loop import Deployer, Deployment, DeployRequest, StackHistory
+from pkg.deploy.plan.change import Change
 from pkg.k8s.api import ApiError
 from pkg.k8s.meta import Object, Ref
 from pkg.k8s.status_annotation import first_status, is_our_record

@@ -4,7 +4,7 @@ import hashlib
 import ssl
 from pathlib import Path
 
-from controller.options import WebhookOptions
+from controller.daemon.options import WebhookOptions
 
 
 class CertificateFiles:

@@ -9,7 +9,7 @@ import ssl
 
 import msgspec
 
-from controller.options import WebhookOptions
+from controller.daemon.options import WebhookOptions
 from controller.webhooks import authority
 from pkg.k8s.api import ApiError
 from pkg.k8s.client import Client

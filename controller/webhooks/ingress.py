@@ -1,6 +1,6 @@
 """Refuses the Ingresses that upstream refuses. What it admits and cannot be deployed comes back as a warning."""
 
-from controller.preview import context_for, ingress_problems
+from controller.webhooks.preview import context_for, ingress_problems
 from controller.webhooks.review import Admission, Review, Verdict, warnings_from
 from pkg.annotations import alb
 from pkg.annotations.declaration import Reader

@@ -6,8 +6,8 @@ from typing import Protocol
 
 from prometheus_client import Counter
 
-from controller.options import WebhookOptions
-from controller.server import Server
+from controller.daemon.options import WebhookOptions
+from controller.daemon.server import Server
 from controller.webhooks.certificate_files import CertificateFiles
 from controller.webhooks.review import Admission
 from pkg.k8s.api import ApiError

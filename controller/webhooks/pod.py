@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from controller.preview import planned_groups
+from controller.webhooks.preview import planned_groups
 from controller.webhooks.review import Admission, Review, Verdict
 from controller.webhooks.termination import safe_termination
 from pkg.annotations import own

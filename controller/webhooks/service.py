@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from controller.preview import service_problems
+from controller.webhooks.preview import service_problems
 from controller.webhooks.review import Admission, Review, Verdict, warnings_from
 from pkg.k8s.core import SERVICE
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from pkg.aws.certificates import CertificateInventory
 from pkg.aws.inventory import Inventory
-from pkg.deploy.observed import Observed
+from pkg.deploy.observe.observed import Observed
 from pkg.k8s.names import shortened
 from pkg.model.certificate import IMPORTER_TAG, Certificate
 from pkg.model.stack import Listener, Stack, StackId

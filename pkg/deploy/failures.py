@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pkg.aws.errors import AwsError
-from pkg.deploy.change import Change, Verb, owned_by
+from pkg.deploy.plan.change import Change, Verb, owned_by
 from pkg.k8s.api import ApiError
 from pkg.model.problems import ConfigError
 from pkg.runtime.clock import backoff

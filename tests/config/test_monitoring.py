@@ -10,7 +10,7 @@ from .files import CONFIG
 
 
 def test_alerts_and_dashboard_ask_only_for_metrics_that_exist():
-    import controller.app  # noqa: F401
+    import controller.daemon.app  # noqa: F401
 
     rules = yaml.safe_load((CONFIG / "monitoring" / "alerts.yaml").read_text())["groups"][0]["rules"]
     panels = json.loads((CONFIG / "monitoring" / "dashboard.json").read_text())["panels"]

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from controller import watching
+from controller.daemon import watching
 from pkg.k8s.pods import POD
 from tests.harness.manifests import binding, placed, pod, service
 from tests.harness.waiting import wait_for

@@ -1,7 +1,7 @@
 import pytest
 from prometheus_client import REGISTRY
 
-from controller import metrics
+from controller.reconcilers import metrics
 from tests.harness.manifests import binding, gateway, gateway_class, ingress, member, nlb, route
 from tests.harness.simulation import Simulation
 

@@ -6,12 +6,12 @@ import threading
 
 import pytest
 
-from controller.lean_imports import DEFERRED
+from controller.daemon.lean_imports import DEFERRED
 from tests.harness.kubeconfigs import expired_oidc_user, write_kubeconfig
 
 PRELUDE = """
 import sys
-from controller.lean_imports import import_lean
+from controller.daemon.lean_imports import import_lean
 import_lean("kubernetes")
 import_lean("aiohttp")
 """
@@ -31,7 +31,7 @@ def token_from(path):
 
 def test_the_controller_loads_none_of_what_is_deferred(tmp_path):
     path = write_kubeconfig(tmp_path, {"token": "plain"})
-    code = f"import controller.app, controller.webhooks.endpoint; controller.app.Client({path!r}); print(*sys.modules)"
+    code = f"import controller.daemon.app, controller.webhooks.endpoint; controller.daemon.app.Client({path!r}); print(*sys.modules)"
     loaded = set(printed_by(code))
     assert {"kubernetes.config", "aiohttp.web"} <= loaded
     assert not loaded & {"pydantic", "requests", *DEFERRED["kubernetes"], *DEFERRED["aiohttp"]}

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from controller.pipeline import Pipeline
+from controller.daemon.pipeline import Pipeline
 from controller.reconcilers import stack
 from pkg.backend.watcher import PodWatcher
 from pkg.k8s.bindings import BINDING

@@ -1,6 +1,6 @@
 import urllib3
 
-from controller.server import Server
+from controller.daemon.server import Server
 from pkg.runtime.right_of_way import RIGHT_OF_WAY
 from tests.harness.waiting import wait_for
 

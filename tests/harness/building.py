@@ -2,11 +2,11 @@
 
 import msgspec
 
-from controller.preview import context_for
+from controller.webhooks.preview import context_for
 from pkg.accelerator.build import build_accelerator
 from pkg.aws.rule_codec import encode_actions, encode_conditions, encode_transforms
-from pkg.deploy.observed import Observed
-from pkg.deploy.planner import PlanOptions, plan
+from pkg.deploy.observe.observed import Observed
+from pkg.deploy.plan.planner import PlanOptions, plan
 from pkg.gateway.build import build_gateway
 from pkg.gateway.flavours import flavours
 from pkg.ingress.build import build_group

@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 from click.testing import CliRunner
 
-from controller.cli import main
+from controller.commands.cli import main
 
 _VERSIONS = {
     "networking.k8s.io/v1": ("Ingress", "IngressClass"),

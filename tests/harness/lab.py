@@ -27,7 +27,7 @@ _NAMESPACED += ("ListenerRuleConfiguration", "ALBTargetControlConfig", "GlobalAc
 
 def parse(*flags):
     """The Options that `lbc run` would make of these flags."""
-    from controller.options import options_from
+    from controller.daemon.options import options_from
 
     return options_from(command.make_context("run", list(flags)))
 
@@ -115,7 +115,7 @@ class Lab(logging.Handler):
         """An App that is not started yet. `tuning` replaces fields of its Tuning; `arguments` go to App."""
         from dataclasses import replace
 
-        from controller.app import App
+        from controller.daemon.app import App
 
         options = parse(*self.flags(webhooks), *flags)
         options = replace(options, tuning=replace(options.tuning, **tuning or {}))

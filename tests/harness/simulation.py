@@ -15,14 +15,14 @@ from unittest import mock
 
 import botocore.exceptions
 
-from controller.environment import Environment
-from controller.options import Tuning
-from controller.pipeline import Pipeline
-from controller.watching import watched_kinds
+from controller.daemon.options import Tuning
+from controller.daemon.pipeline import Pipeline
+from controller.daemon.watching import watched_kinds
 from pkg.aws.client import Aws
 from pkg.aws.limiter import Limiter
 from pkg.aws.operations import OPERATIONS, is_write
 from pkg.aws.sessions import Connection
+from pkg.deploy.environment import Environment
 from pkg.k8s.core import CONFIG_MAP, EVENT, SECRET
 from pkg.k8s.memory import MemoryApi
 from pkg.k8s.names import ObjectName

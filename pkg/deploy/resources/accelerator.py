@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from pkg.aws.client import Aws, tag_dict, tag_list
 from pkg.aws.errors import AwsError
-from pkg.deploy.change import Change, Description, FieldChange, Stage, Verb, differing, waiting_for
-from pkg.deploy.comparison import Comparison, ResourceKind
-from pkg.deploy.session import ApplySession
+from pkg.deploy.execute.session import ApplySession
+from pkg.deploy.plan.change import Change, Description, FieldChange, Stage, Verb, differing, waiting_for
+from pkg.deploy.plan.comparison import Comparison, ResourceKind
 from pkg.k8s.meta import Json
 from pkg.model.accelerator import DEPLOYED, REGION_TAG, Accelerator
 from pkg.model.stack import StackId

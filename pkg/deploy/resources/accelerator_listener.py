@@ -14,10 +14,10 @@ import msgspec
 from msgspec.structs import replace
 
 from pkg.aws.client import Aws
-from pkg.deploy.change import Change, Description, Milestone, Stage, Verb, differing
-from pkg.deploy.comparison import Comparison, ResourceKind
+from pkg.deploy.execute.session import ApplySession
+from pkg.deploy.plan.change import Change, Description, Milestone, Stage, Verb, differing
+from pkg.deploy.plan.comparison import Comparison, ResourceKind
 from pkg.deploy.resources.accelerator import SERVICE
-from pkg.deploy.session import ApplySession
 from pkg.k8s.meta import Json
 from pkg.model.accelerator import (
     IN_PROGRESS,

@@ -6,10 +6,10 @@ from typing import Any
 
 from pkg.aws.client import Aws
 from pkg.aws.errors import AwsError
-from pkg.deploy.change import Change, FieldChange, Milestone, Stage, Verb
-from pkg.deploy.comparison import Comparison, ResourceKind
+from pkg.deploy.execute.session import ApplySession
+from pkg.deploy.plan.change import Change, FieldChange, Milestone, Stage, Verb
+from pkg.deploy.plan.comparison import Comparison, ResourceKind
 from pkg.deploy.resources.load_balancer import DESCRIPTION
-from pkg.deploy.session import ApplySession
 from pkg.k8s.meta import Json
 from pkg.model.stack import LoadBalancer
 

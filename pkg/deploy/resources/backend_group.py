@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from pkg.deploy.change import Change, Description, Stage, Verb
-from pkg.deploy.comparison import Comparison, ResourceKind
-from pkg.deploy.session import ApplySession
+from pkg.deploy.execute.session import ApplySession
+from pkg.deploy.plan.change import Change, Description, Stage, Verb
+from pkg.deploy.plan.comparison import Comparison, ResourceKind
 from pkg.model.stack import BACKEND_GROUP, SecurityGroup
 
 _DESCRIPTION = Description("security group", essentials=("permissions",))

@@ -6,10 +6,20 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from pkg.deploy.change import Change, Description, FieldChange, Fields, Milestone, Stage, Verb, milestones, owned_by
-from pkg.deploy.comparison import Comparison, ResourceKind
-from pkg.deploy.matching import free_name, resolve_spec
-from pkg.deploy.session import ApplySession, PlanAgain
+from pkg.deploy.execute.session import ApplySession, PlanAgain
+from pkg.deploy.plan.change import (
+    Change,
+    Description,
+    FieldChange,
+    Fields,
+    Milestone,
+    Stage,
+    Verb,
+    milestones,
+    owned_by,
+)
+from pkg.deploy.plan.comparison import Comparison, ResourceKind
+from pkg.deploy.plan.matching import free_name, resolve_spec
 from pkg.k8s.api import ApiError, merge_patch
 from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.meta import Json

@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Callable, Iterator
 
 from pkg.aws.errors import AwsError
-from pkg.deploy.change import Change, Description, Verb
-from pkg.deploy.comparison import Comparison
-from pkg.deploy.session import ApplySession
+from pkg.deploy.execute.session import ApplySession
+from pkg.deploy.plan.change import Change, Description, Verb
+from pkg.deploy.plan.comparison import Comparison
 from pkg.model.certificate import Certificate
 
 DESCRIPTION = Description("certificate", essentials=("names", "authority", "zones"))

@@ -13,10 +13,10 @@ from pkg.aws import lookups
 from pkg.aws.client import Aws, filters, tag_dict, tag_list
 from pkg.aws.errors import AwsError
 from pkg.aws.recent import LONGEST_LAG
-from pkg.deploy.change import Change, Description, Stage, Verb, differing, waiting_for
-from pkg.deploy.comparison import Comparison, ResourceKind
+from pkg.deploy.execute.session import ApplySession
+from pkg.deploy.plan.change import Change, Description, Stage, Verb, differing, waiting_for
+from pkg.deploy.plan.comparison import Comparison, ResourceKind
 from pkg.deploy.resources.load_balancer import why_it_must_stay
-from pkg.deploy.session import ApplySession
 from pkg.k8s.meta import Json
 from pkg.model.problems import ConfigError
 from pkg.model.stack import EndpointService, LoadBalancer

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from pkg.aws.client import tag_list
 from pkg.deploy.certificates import importer_tag
-from pkg.deploy.change import Change, Stage, Verb, differing, owned_by
-from pkg.deploy.comparison import Comparison, ResourceKind
+from pkg.deploy.execute.session import ApplySession
+from pkg.deploy.plan.change import Change, Stage, Verb, differing, owned_by
+from pkg.deploy.plan.comparison import Comparison, ResourceKind
 from pkg.deploy.resources.certificate import (
     DESCRIPTION,
     certificate_deletion,
@@ -16,7 +17,6 @@ from pkg.deploy.resources.certificate import (
     delete_certificate,
     unwanted_certificates,
 )
-from pkg.deploy.session import ApplySession
 from pkg.model.certificate import IMPORTER_TAG, SECRET_TAG, Certificate, counterpart
 from pkg.model.stack import CLUSTER_TAG
 

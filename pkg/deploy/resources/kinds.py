@@ -3,7 +3,7 @@
 The module of a feature that is switched off is never loaded.
 """
 
-from pkg.deploy.comparison import ResourceKind
+from pkg.deploy.plan.comparison import ResourceKind
 from pkg.deploy.resources.add_ons import AddOns
 from pkg.deploy.resources.backend_group import BackendGroups
 from pkg.deploy.resources.binding import Bindings

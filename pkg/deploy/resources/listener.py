@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_dict, tag_list
 from pkg.aws.rule_codec import decode_actions, encode_actions, fields_of
-from pkg.deploy.change import (
+from pkg.deploy.execute.session import ApplySession
+from pkg.deploy.plan.change import (
     Change,
     Description,
     EndStateRisk,
@@ -25,9 +26,11 @@ from pkg.deploy.change import (
     milestones,
     owned_by,
 )
-from pkg.deploy.comparison import Comparison, ListenerPair, ResourceKind
-from pkg.deploy.edits import placeholder
-from pkg.deploy.matching import resolve_actions
+from pkg.deploy.plan.comparison import Comparison, ListenerPair, ResourceKind
+from pkg.deploy.plan.edits import placeholder
+from pkg.deploy.plan.matching import resolve_actions
+from pkg.deploy.plan.rule_pairs import same_actions
+from pkg.deploy.plan.secrets import rotated_secrets
 from pkg.deploy.quotas import Allowance, Quota, listener_usage, usage
 from pkg.deploy.resources.routing_order import (
     RoutingOrder,
@@ -37,9 +40,6 @@ from pkg.deploy.resources.routing_order import (
     rules_ordered,
 )
 from pkg.deploy.resources.settings import attribute_change, tag_changes
-from pkg.deploy.rule_pairs import same_actions
-from pkg.deploy.secrets import rotated_secrets
-from pkg.deploy.session import ApplySession
 from pkg.k8s.meta import Json
 from pkg.model.stack import Listener, LoadBalancer, MutualTls
 

@@ -10,7 +10,8 @@ from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_dict, tag_list
 from pkg.aws.errors import AwsError
 from pkg.aws.rule_codec import fields_of
-from pkg.deploy.change import (
+from pkg.deploy.execute.session import ApplySession
+from pkg.deploy.plan.change import (
     Change,
     Description,
     EndStateRisk,
@@ -22,9 +23,8 @@ from pkg.deploy.change import (
     differing,
     milestones,
 )
-from pkg.deploy.comparison import Comparison, ResourceKind
+from pkg.deploy.plan.comparison import Comparison, ResourceKind
 from pkg.deploy.resources.settings import attribute_change, tag_changes
-from pkg.deploy.session import ApplySession
 from pkg.k8s.meta import Json
 from pkg.model.problems import ConfigError
 from pkg.model.stack import (

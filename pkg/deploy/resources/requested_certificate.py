@@ -14,8 +14,10 @@ from msgspec.structs import replace
 from pkg.aws.certificates import describe_certificate, list_certificates, validation_records
 from pkg.aws.client import tag_list
 from pkg.aws.errors import AwsError
-from pkg.deploy.change import Change, Description, FieldChange, Stage, Verb, owned_by, waiting_for
-from pkg.deploy.comparison import Comparison, ResourceKind
+from pkg.deploy.execute.session import ApplySession
+from pkg.deploy.observe.state_store import SHARED_STATE
+from pkg.deploy.plan.change import Change, Description, FieldChange, Stage, Verb, owned_by, waiting_for
+from pkg.deploy.plan.comparison import Comparison, ResourceKind
 from pkg.deploy.resources.certificate import (
     DESCRIPTION,
     certificate_deletion,
@@ -24,8 +26,6 @@ from pkg.deploy.resources.certificate import (
     unread_certificates,
     unwanted_certificates,
 )
-from pkg.deploy.session import ApplySession
-from pkg.deploy.state_store import SHARED_STATE
 from pkg.model.certificate import ISSUED, PENDING, Certificate, ValidationRecord
 from pkg.model.problems import ConfigError
 from pkg.model.state import STATE_VERSION, DnsRecord, State

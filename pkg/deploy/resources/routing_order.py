@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from pkg.deploy.change import Milestone, Stage, milestones
-from pkg.deploy.comparison import Comparison, ListenerPair
-from pkg.deploy.edits import redirect_port
+from pkg.deploy.plan.change import Milestone, Stage, milestones
+from pkg.deploy.plan.comparison import Comparison, ListenerPair
+from pkg.deploy.plan.edits import redirect_port
 from pkg.deploy.quotas import Allowance, Quota
 from pkg.model.routing import Rule, groups_of
 from pkg.model.stack import Listener, LoadBalancer

@@ -16,15 +16,15 @@ from msgspec.structs import replace
 from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_list
 from pkg.aws.rule_codec import decode_rule, encode_actions, encode_conditions, encode_transforms
-from pkg.deploy.change import Change, Description, EndStateRisk, Fields, Milestone, Stage, Verb, owned_by
-from pkg.deploy.comparison import Comparison, ListenerPair, ResourceKind
-from pkg.deploy.matching import resolve_actions
+from pkg.deploy.execute.session import ApplySession
+from pkg.deploy.plan.change import Change, Description, EndStateRisk, Fields, Milestone, Stage, Verb, owned_by
+from pkg.deploy.plan.comparison import Comparison, ListenerPair, ResourceKind
+from pkg.deploy.plan.matching import resolve_actions
+from pkg.deploy.plan.rule_pairs import pair_rules, rule_fields
+from pkg.deploy.plan.secrets import rotated_secrets
 from pkg.deploy.quotas import Allowance, Quota
 from pkg.deploy.resources.routing_order import RoutingOrder, default_action_set, rules_created, rules_ordered
 from pkg.deploy.resources.settings import tag_changes
-from pkg.deploy.rule_pairs import pair_rules, rule_fields
-from pkg.deploy.secrets import rotated_secrets
-from pkg.deploy.session import ApplySession
 from pkg.k8s.meta import Json
 from pkg.model.overlap import OverlapIndex
 from pkg.model.routing import Rule

@@ -16,12 +16,12 @@ from msgspec.structs import replace
 from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_list
 from pkg.aws.security_group_codec import encode_permissions
-from pkg.deploy.change import Change, Description, EndStateRisk, FieldChange, Stage, Verb
-from pkg.deploy.comparison import Comparison, ResourceKind
+from pkg.deploy.execute.session import ApplySession
+from pkg.deploy.plan.change import Change, Description, EndStateRisk, FieldChange, Stage, Verb
+from pkg.deploy.plan.comparison import Comparison, ResourceKind
 from pkg.deploy.quotas import Allowance, Quota
 from pkg.deploy.resources.routing_order import has_held_redirect, redirects_that_end
 from pkg.deploy.resources.settings import tag_changes
-from pkg.deploy.session import ApplySession
 from pkg.k8s.bindings import peer_groups
 from pkg.model.network import family_of
 from pkg.model.stack import CLUSTER_TAG, LEGACY_CLUSTER_TAG, LoadBalancer, Permission, SecurityGroup, StackId

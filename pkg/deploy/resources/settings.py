@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from pkg.aws.client import batches, tag_list
-from pkg.deploy.change import Change, Description, FieldChange, Stage, Verb
-from pkg.deploy.session import ApplySession
+from pkg.deploy.execute.session import ApplySession
+from pkg.deploy.plan.change import Change, Description, FieldChange, Stage, Verb
 from pkg.k8s.meta import Json
 
 _MOST_TAGS = 50

@@ -10,12 +10,12 @@ from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_dict, tag_list
 from pkg.aws.errors import AwsError
 from pkg.aws.targets import Placement, encode_targets, read_health
-from pkg.deploy.change import Change, Description, FieldChange, Stage, Verb, differing, milestones, owned_by
-from pkg.deploy.comparison import Comparison, ResourceKind
-from pkg.deploy.matching import resolve_targets
+from pkg.deploy.execute.session import ApplySession
+from pkg.deploy.plan.change import Change, Description, FieldChange, Stage, Verb, differing, milestones, owned_by
+from pkg.deploy.plan.comparison import Comparison, ResourceKind
+from pkg.deploy.plan.matching import resolve_targets
 from pkg.deploy.quotas import Allowance, Quota
 from pkg.deploy.resources.settings import attribute_change, tag_changes
-from pkg.deploy.session import ApplySession
 from pkg.k8s.meta import Json
 from pkg.model.stack import PROXY_PROTOCOL, HealthCheck, StackId, Target, TargetGroup, is_reference
 

@@ -7,7 +7,7 @@ import time
 import pytest
 import urllib3
 
-from controller.server import MAX_BODY
+from controller.daemon.server import MAX_BODY
 from controller.webhooks import authority
 from controller.webhooks.table import WEBHOOKS
 from tests.harness.manifests import pod

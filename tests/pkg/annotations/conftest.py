@@ -1,11 +1,11 @@
 import msgspec
 import pytest
 
-from controller.planning.manifests import read_manifests
-from controller.planning.sandboxed import plan_in_sandbox
 from pkg.k8s.bindings import BINDING
 from pkg.model.settings import Settings
 from pkg.sandbox.account import Sandbox
+from pkg.tools.plan.manifests import read_manifests
+from pkg.tools.plan.sandboxed import plan_in_sandbox
 from tests.harness.cli import as_yaml
 
 

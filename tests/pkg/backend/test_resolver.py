@@ -1,6 +1,6 @@
 import pytest
 
-from controller.preview import context_for
+from controller.webhooks.preview import context_for
 from pkg.backend.resolver import resolve
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.pods import POD

@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from controller.watching import watched_kinds
+from controller.daemon.watching import watched_kinds
 from pkg.k8s.schema import spec_schemas
 from pkg.k8s.target_control import AGENT_CONFIGURATION
 from tests.harness import manifests

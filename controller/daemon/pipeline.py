@@ -1,0 +1,253 @@
+"""The reconcilers of one leadership, and their workers.
+
+Constructing it subscribes every handler, and a subscription returns only when the handler has processed every cached
+object. Workers are started after that, and only once every first list has ended.
+"""
+
+import dataclasses
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from controller.daemon.audit import Audit
+from controller.daemon.health_watch import HealthWatch
+from controller.reconcilers.binding import BindingReconciler
+from controller.reconcilers.binding_pass import BindingServices
+from controller.reconcilers.conditions import ConditionStatuses
+from controller.reconcilers.gateway import GatewaySource
+from controller.reconcilers.gateway_parts import GatewayParts
+from controller.reconcilers.ingress import IngressSource
+from controller.reconcilers.plan_annotation import PlanAnnotations
+from controller.reconcilers.reporting import Reporter
+from controller.reconcilers.service import ServiceSource
+from controller.reconcilers.source import Source
+from controller.reconcilers.stack import StackReconciler
+from controller.reconcilers.stack_pass import StackPass
+from pkg.aws.certificates import CertificateInventory
+from pkg.aws.inventory import Inventory
+from pkg.aws.targets import TargetInventory
+from pkg.backend.gates import Gates
+from pkg.backend.poller import GatePoller
+from pkg.backend.resolver import selection
+from pkg.deploy.environment import Environment
+from pkg.deploy.loop import Deployer
+from pkg.deploy.observe.observer import Observer
+from pkg.deploy.observe.state_store import StateStore
+from pkg.deploy.resources.kinds import KINDS, accelerator_kinds
+from pkg.gateway.flavours import flavours
+from pkg.k8s.bindings import BINDING, Binding
+from pkg.k8s.meta import Object, Ref
+from pkg.k8s.pods import POD
+from pkg.model.stack import StackId
+from pkg.networking.backend_group import BackendGroup
+from pkg.networking.discovery import Discovery
+from pkg.networking.interfaces import Interfaces
+from pkg.networking.node_needs import NodeNeeds
+from pkg.networking.node_rules import NodeRules
+from pkg.networking.scope import Scope
+from pkg.runtime.events import Events
+from pkg.runtime.fence import Fence
+from pkg.runtime.log import Log
+from pkg.runtime.status import Statuses
+from pkg.runtime.subscriptions import Subscriptions
+from pkg.runtime.view import View, why_unreadable
+from pkg.runtime.workers import MAX_BACKOFF
+from pkg.runtime.writer import Writer
+
+log = Log("pipeline")
+_STOP_SECONDS = 5.0
+_WITHOUT_ACCELERATORS = ("cn-", "us-gov-", "us-iso", "eu-isoe-")  # the starts of Regions' names
+
+
+class Pipeline:
+    """A new leadership gets a new one, and so trusts nothing old."""
+
+    def __init__(self, environment: Environment, fence: Fence) -> None:
+        self._environment = environment
+        self._fence = fence
+        if environment.dry_run:
+            fence.close()
+        self._make_cluster_services()
+        self._make_aws_services()
+        self.stacks = [self._stack_reconciler(source, self._deployer, workers) for source, workers in self._sources()]
+        self._balancer_stacks = list(self.stacks)
+        self._add_accelerators()
+        self.bindings = self._binding_reconciler()
+        self.audit = Audit(
+            environment,
+            self.stacks,
+            self.bindings,
+            self.backend_group,
+            self.node_rules,
+            self.scope,
+            before_audit=(self.subscriptions.drop_unread_watches, self.interfaces.forget, self.certificates.forget),
+        )
+        self.workers = [*self.bindings.workers, *(reconciler.workers for reconciler in self.stacks)]
+        if flavours(self.settings) and not environment.dry_run:
+            parts = GatewayParts(self.settings, self.subscriptions, self.writer, self.events, self._gateway_statuses)
+            self.workers.append(parts.workers)
+        self.workers.append(self.audit.workers)
+        if environment.tuning.audit_period and not environment.dry_run:
+            watch = HealthWatch(environment, self.aws, self.targets, self.events, self._owner_of)
+            self.subscriptions.subscribe(BINDING, watch.binding_changed)
+            self.workers.append(watch.workers)
+        if not environment.dry_run:
+            self.workers += [self.statuses.workers, self.events.workers]
+        for cache in self.caches:
+            self.subscriptions.subscribe(cache.kind, self._warn_if_unreadable)
+        self._stopped = threading.Event()
+        self.started = threading.Event()
+
+    def _make_cluster_services(self) -> None:
+        environment = self._environment
+        self.settings = environment.settings
+        self.caches = environment.caches
+        self.writer = Writer(environment.api, self.caches, self._fence)
+        self.view = View(self.caches, self.writer.get)  # for reads that are to wake nobody
+        self.statuses = Statuses(self.caches, self.writer, environment.clock)
+        self.events = Events(self.caches, self.writer, environment.clock)
+        self.subscriptions = Subscriptions(self.caches, self.writer.get, environment.watch_client)
+        self._gateway_statuses = ConditionStatuses(self.statuses, environment.clock)
+        for cache in self.caches:
+            self.subscriptions.subscribe(cache.kind, partial(self.statuses.changed, cache.kind), replay=False)
+
+    def _make_aws_services(self) -> None:
+        environment, settings, clock = self._environment, self.settings, self._environment.clock
+        self.aws = environment.aws.writing(self._fence)
+        self.inventory = Inventory(self.aws, settings, clock, KINDS)
+        self.targets = TargetInventory(clock)
+        self.backend_group = BackendGroup(
+            self.aws, self.inventory, self.caches, settings, clock, self._initial_sync_done
+        )
+        self.certificates = CertificateInventory(self.aws, settings, clock)
+        self.discovery = Discovery(self.aws, self.inventory, self.certificates, self.backend_group, settings, clock)
+        self.interfaces = Interfaces(self.aws, settings, self.discovery.vpc_subnets)
+        self.scope = Scope(self.inventory, self.backend_group, settings)
+        needs = NodeNeeds(self.caches[BINDING], clock, self.scope.sees_all_users_of)
+        self.subscriptions.subscribe(BINDING, needs.binding_changed)
+        self.node_rules = NodeRules(self.aws, needs, settings, clock)
+        states = StateStore(self.writer, environment.tuning.state_namespace, settings.cluster_name)
+        select = partial(selection, view=self.view, pods=self.caches[POD], settings=settings)
+        observer = Observer(
+            self.aws,
+            self.inventory,
+            self.targets,
+            self.certificates,
+            self.backend_group,
+            states,
+            self.caches[BINDING],
+            select,
+            clock,
+        )
+        self._deployer = Deployer(
+            observer, self.writer, settings, environment.wrap_facts(self.discovery), environment.dry_run
+        )
+
+    def _add_accelerators(self) -> None:
+        """They have an inventory of their own, so that neither API's failure stops the other's stacks."""
+        if not self.settings.enabled("GlobalAcceleratorController"):
+            return
+        if self.aws.region.startswith(_WITHOUT_ACCELERATORS):
+            log.warning(
+                "GlobalAcceleratorController has no effect: AWS has no accelerators here", region=self.aws.region
+            )
+            return
+        from controller.reconcilers.accelerator import AcceleratorSource
+
+        clock, tuning = self._environment.clock, self._environment.tuning
+        inventory = self.discovery.accelerators = Inventory(self.aws, self.settings, clock, accelerator_kinds())
+        deployer = dataclasses.replace(
+            self._deployer, observer=dataclasses.replace(self._deployer.observer, inventory=inventory)
+        )
+        source = AcceleratorSource(self.caches, ConditionStatuses(self.statuses, clock))
+        self.stacks.append(
+            self._stack_reconciler(source, deployer, tuning.accelerator_workers, tuning.accelerator_max_backoff)
+        )
+
+    def inventory_of(self, stack_id: StackId) -> Inventory:
+        return self.discovery.inventory_of(stack_id)
+
+    def _initial_sync_done(self) -> bool:
+        return all(reconciler.initial_sync_done for reconciler in self._balancer_stacks)
+
+    def _sources(self) -> Iterator[tuple[Source, int]]:
+        settings, tuning = self.settings, self._environment.tuning
+        plans = PlanAnnotations(self.statuses, self.events)
+        yield IngressSource(settings, self.statuses, plans), tuning.ingress_workers
+        if settings.enabled("EnableServiceController"):
+            yield ServiceSource(settings, self.statuses), tuning.service_workers
+        for flavour in flavours(settings):
+            source = GatewaySource(flavour, self.caches, self._gateway_statuses, plans, self.inventory)
+            yield source, tuning.gateway_workers[flavour.name]
+
+    def _stack_reconciler(
+        self, source: Source, deployer: Deployer, workers: int, max_backoff: float = MAX_BACKOFF
+    ) -> StackReconciler:
+        clock = self._environment.clock
+        annotates = self.settings.status_annotation
+        reporter = Reporter(source, self.caches, self.statuses, self.events, clock, annotates=annotates)
+        stack_pass = StackPass(source, deployer, self.writer, reporter, self._environment.observe)
+        return StackReconciler(source, stack_pass, self.subscriptions, clock, workers, max_backoff)
+
+    def _binding_reconciler(self) -> BindingReconciler:
+        environment = self._environment
+        gates = Gates(self.statuses, environment.clock)
+        services = BindingServices(
+            environment,
+            self.aws,
+            self.writer,
+            self.statuses,
+            self.events,
+            self.targets,
+            self.discovery,
+            self.interfaces,
+            self.node_rules,
+            gates,
+            GatePoller(self.caches[POD], self.targets, gates, environment.clock),
+            self._stack_has_drifted,
+        )
+        return BindingReconciler(services, self.subscriptions)
+
+    def _owner_of(self, binding: Binding) -> Object | None:
+        """The Ingress, Service or route that asks for its target group. A user's own binding answers for itself."""
+        if binding.stack is None:
+            return binding
+        prefix, _, name = binding.stack.partition(":")
+        reconcilers = (reconciler for reconciler in self.stacks if reconciler.source.prefix == prefix)
+        owners = (reconciler.owner_of_group(name, binding.spec.target_group_arn) for reconciler in reconcilers)
+        return self.caches.find(Ref.parse(next(owners, "")))
+
+    def _stack_has_drifted(self, stack: str) -> None:
+        prefix, _, name = stack.partition(":")
+        for reconciler in self.stacks:
+            if reconciler.source.prefix == prefix:
+                reconciler.read_afresh(name)
+
+    def start(self, relisted: Sequence[threading.Event] = ()) -> None:
+        threading.Thread(target=self._start_when_synced, args=(relisted,), name="pipeline", daemon=True).start()
+
+    def _warn_if_unreadable(self, old: Object | None, new: Object | None, initial: bool) -> None:
+        if new and new.unreadable:
+            self.events.warning(new, "Unreadable", str(why_unreadable(new)))
+
+    def _start_when_synced(self, relisted: Sequence[threading.Event]) -> None:
+        while not (self.caches.synced and all(event.is_set() for event in relisted)):
+            if self._stopped.wait(0.02):
+                return
+        for workers in self.workers:
+            workers.start()
+        self.started.set()
+
+    def stop(self) -> bool:
+        """Returns whether every pass has ended. The fence keeps one that has not from writing again."""
+        self._stopped.set()
+        self._fence.close()
+        self.subscriptions.close()
+        for workers in self.workers:
+            workers.queue.close()
+        deadline = time.monotonic() + _STOP_SECONDS
+        threads = [thread for workers in self.workers for thread in workers.threads if thread.is_alive()]
+        for thread in threads:
+            thread.join(max(0, deadline - time.monotonic()))
+        return not any(thread.is_alive() for thread in threads)

@@ -1,0 +1,60 @@
+"""The caches and their informers. It imports little, so the first lists can start before the rest loads."""
+
+from typing import Any
+
+from controller.daemon.options import Options
+from pkg.gateway.flavours import gateway_kinds
+from pkg.k8s.accelerators import GLOBAL_ACCELERATOR
+from pkg.k8s.bindings import BINDING
+from pkg.k8s.client import Client
+from pkg.k8s.core import NAMESPACE, NODE, SERVICE
+from pkg.k8s.endpoints import endpoints_kind
+from pkg.k8s.gateway import GATEWAY, REFERENCE_GRANT
+from pkg.k8s.ingress import INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS
+from pkg.k8s.meta import Kind
+from pkg.k8s.pods import POD
+from pkg.model.settings import Settings
+from pkg.runtime.cache import Cache, Caches
+from pkg.runtime.informer import Informer
+from pkg.runtime.pod_informer import PodInformer
+
+
+def watched_kinds(settings: Settings) -> list[Kind[Any]]:
+    for_accelerators: list[Kind[Any]] = []
+    if settings.enabled("GlobalAcceleratorController"):
+        for_accelerators = [GLOBAL_ACCELERATOR, GATEWAY, REFERENCE_GRANT]
+    return [
+        POD,
+        endpoints_kind(settings.enable_endpoint_slices),
+        SERVICE,
+        NODE,
+        NAMESPACE,
+        INGRESS,
+        INGRESS_CLASS,
+        INGRESS_CLASS_PARAMS,
+        BINDING,
+        *dict.fromkeys([*gateway_kinds(settings), *for_accelerators]),
+    ]
+
+
+class Watching:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._client: Client | None = None
+        self.caches = Caches(watched_kinds(options.settings))
+        self.informers: list[Informer[Any]] = []
+
+    def start(self) -> Client:
+        """Does nothing the second time."""
+        if self._client is None:
+            self._client = Client(self._options.kubeconfig, read_only=self._options.dry_run)
+            for cache in self.caches:
+                self.informers.append(self._informer(self._client, cache))
+                self.informers[-1].start()
+        return self._client
+
+    def _informer(self, client: Client, cache: Cache[Any]) -> Informer[Any]:
+        settings = self._options.settings
+        if cache.kind is POD and not settings.watch_namespace:
+            return PodInformer(client, self.caches, endpoints_kind(settings.enable_endpoint_slices))
+        return Informer(client, cache, settings.watch_namespace)

@@ -1,0 +1,1 @@
+"""Making the changes of a decision, or in a dry run recording them."""

@@ -1,0 +1,1 @@
+"""Every read that a decision needs. Nothing here writes to AWS."""

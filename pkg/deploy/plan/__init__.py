@@ -1,0 +1,1 @@
+"""Every policy before the writes, as pure functions. Start with `planner`."""

@@ -1,0 +1,116 @@
+"""What the module of a kind of resource is given, and what it must supply."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pkg.aws.errors import AwsError
+from pkg.aws.inventory import Reader
+from pkg.deploy.observe.observed import Observed, Reads
+from pkg.deploy.plan.change import Change
+from pkg.deploy.plan.staging import Staging
+from pkg.deploy.quotas import Allowance, usage
+from pkg.k8s.meta import Ref
+from pkg.model.routing import Rule
+from pkg.model.settings import Settings
+from pkg.model.stack import LEGACY_CLUSTER_TAG, Listener, LoadBalancer, Stack
+
+_LEGACY_TAGS = ("cluster-name", "namespace", "ingress-name", "service-name", "service-port")
+
+
+class ResourceKind(Reader):
+    def compare(self, comparison: "Comparison") -> Iterable[Change]:
+        """The changes that make this kind's live resources the wanted ones. It does no I/O."""
+        raise NotImplementedError
+
+
+class ListenerPair(NamedTuple):
+    """One of the two may be missing. A listener that is replaced makes two pairs."""
+
+    balancer: LoadBalancer
+    live: Listener | None
+    wanted: Listener | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    staging: Staging
+    final: Stack  # where the rounds end
+    live: Stack  # its rules have the owners that the records give them
+    observed: Observed
+    reads: Reads
+    settings: Settings
+    objects: tuple[str, ...]  # all that the stack is built from, or that leave it
+    fix_priority_tags: bool
+
+    @property
+    def wanted(self) -> Stack:
+        """For this round."""
+        return self.staging.stack
+
+    @cached_property
+    def live_balancers(self) -> dict[str, LoadBalancer]:
+        return {balancer.arn: balancer for balancer in self.live.load_balancers}
+
+    @cached_property
+    def listener_pairs(self) -> list[ListenerPair]:
+        """Those of a load balancer that is to go are left out: they go with it."""
+        pairs = []
+        for balancer in self.wanted.load_balancers:
+            live = self.live_balancers.get(balancer.arn)
+            existing = {listener.arn: listener for listener in live.listeners} if live else {}
+            pairs += [ListenerPair(balancer, existing.pop(wanted.arn, None), wanted) for wanted in balancer.listeners]
+            pairs += [ListenerPair(balancer, listener, None) for listener in existing.values()]
+        return pairs
+
+    @cached_property
+    def attached_groups(self) -> set[str]:
+        return self.live.forwarded_groups()
+
+    @cached_property
+    def kept_groups(self) -> set[str]:
+        """A frozen or held rule names its groups by ARN, and they stay with it."""
+        return {group.arn for group in self.final.target_groups} | self.wanted.forwarded_groups()
+
+    @property
+    def is_teardown(self) -> bool:
+        return self.final.empty if self.live.id.outside_balancer else not self.final.load_balancers
+
+    @property
+    def default_owners(self) -> tuple[str, ...]:
+        main = self.final.balancer()
+        return (main and main.owners_of()) or self.objects
+
+    def owners_of_leftover(self, group_id: str) -> tuple[str, ...]:
+        """No rule says whose a target group was. In a group of Ingresses its id does."""
+        if len(self.objects) == 1 or self.is_teardown:
+            return self.objects
+        named = [one for one in self.objects if group_id.startswith(tuple(Ref.parse(one).key + end for end in "-:"))]
+        return tuple(sorted(named, key=len)[-1:])
+
+    def need_detail(self, resource: Any, name: str, *, afresh: bool = False) -> AwsError | None:
+        return self.reads.need_detail(self.observed, resource, name, afresh=afresh)
+
+    def room(self, allowance: Allowance) -> float:
+        """How many more AWS may take. It is infinite until AWS has refused one."""
+        limit = self.observed.limits.get(allowance)
+        return limit.at_most - usage(self.live, allowance) if limit else math.inf
+
+    def risk(self, listener: Listener, rule: Rule) -> str:
+        return self.staging.risks.get((listener.arn, rule.identity), "")
+
+    @cached_property
+    def _foreign_tags(self) -> set[str]:
+        legacy = {LEGACY_CLUSTER_TAG, f"kubernetes.io/cluster/{self.settings.cluster_name}"}
+        return {*self.settings.external_managed_tags, *legacy, *(f"kubernetes.io/{name}" for name in _LEGACY_TAGS)}
+
+    def tags(self, wanted: dict[str, str], resource_id: str, live: dict[str, str]) -> dict[str, str]:
+        """The tags that a resource should have: the wanted ones, ours, and those that are not ours to remove."""
+        kept = {key: value for key, value in live.items() if key in self._foreign_tags or key.startswith("aws:")}
+        return kept | wanted | self.live.id.tags(self.settings.cluster_name, resource_id)
+
+    def routing_tags(self, wanted: dict[str, str], resource_id: str, live: dict[str, str]) -> dict[str, str]:
+        is_tagged = self.settings.enabled("ListenerRulesTagging") or self.live.id.outside_balancer
+        return self.tags(wanted, resource_id, live) if is_tagged else live

@@ -1,0 +1,159 @@
+"""Binding a built stack to what exists: each resource gets the ARN of its live counterpart, or else a reference."""
+
+import hashlib
+import re
+from collections.abc import Collection, Mapping
+
+from msgspec.structs import replace
+
+from pkg.deploy.observe.observed import Observed
+from pkg.k8s.bindings import BindingSpec, GroupPeer, Networking, Peer
+from pkg.model.certificate import counterpart
+from pkg.model.routing import Actions, Forward, Redirect, Weighted, targets_of
+from pkg.model.stack import BACKEND_GROUP, Listener, LoadBalancer, Stack, Target, TargetGroup, reference
+
+Arns = Mapping[str, str]  # by reference
+
+
+def bind(wanted: Stack, observed: Observed) -> Stack:
+    live = observed.live
+    groups = _live_groups(wanted, observed)
+    balancers = {
+        balancer.id: next((b for b in live.load_balancers if (b.id, b.scheme) == (balancer.id, balancer.scheme)), None)
+        for balancer in wanted.load_balancers
+    }
+    certificates = (counterpart(certificate, live.certificates) for certificate in wanted.certificates)
+    usable = (certificate for certificate in certificates if certificate and not certificate.failed)
+    existing = (*live.security_groups, *groups.values(), *balancers.values(), *usable, *live.accelerators[:1])
+    arns = {reference(resource.id): resource.arn for resource in existing if resource}
+    if observed.backend_group:
+        arns[BACKEND_GROUP] = observed.backend_group
+    taken = {*observed.foreign_names, *(group.name for group in live.target_groups)}
+    versions = {group.arn: group.protocol_version for group in live.target_groups}
+    versions |= {_arn(group.id, arns): group.protocol_version for group in wanted.target_groups}
+    return replace(
+        wanted,
+        security_groups=tuple(replace(group, arn=_arn(group.id, arns)) for group in wanted.security_groups),
+        certificates=tuple(replace(one, arn=_arn(one.id, arns)) for one in wanted.certificates),
+        accelerators=tuple(replace(one, arn=_arn(one.id, arns)) for one in wanted.accelerators),
+        target_groups=tuple(_bind_group(group, groups[group.id], arns, taken) for group in wanted.target_groups),
+        load_balancers=tuple(
+            _bind_balancer(balancer, balancers[balancer.id], arns, observed.foreign_names, versions)
+            for balancer in wanted.load_balancers
+        ),
+    )
+
+
+def _live_groups(wanted: Stack, observed: Observed) -> dict[str, TargetGroup | None]:
+    """Of several live groups with one id, the one that has the right Service's pods, and then the one in use."""
+    in_use = observed.live.forwarded_groups()
+    services = {binding.spec.target_group_arn: binding.service_key for binding in observed.bindings}
+    by_id: dict[str, list[TargetGroup]] = {}
+    for group in observed.live.target_groups:
+        by_id.setdefault(group.id, []).append(group)
+
+    def best(group: TargetGroup) -> TargetGroup | None:
+        service = group.binding and f"{group.binding.namespace}/{group.binding.spec.service_ref.name}"
+        candidates = [live for live in by_id.get(group.id, ()) if live.can_be(group)]
+        return max(candidates, key=lambda live: (services.get(live.arn) == service, live.arn in in_use), default=None)
+
+    return {group.id: best(group) for group in wanted.target_groups}
+
+
+def _arn(resource_id: str, arns: Arns) -> str:
+    return arns.get(reference(resource_id), reference(resource_id))
+
+
+def free_name(name: str, taken: Collection[str]) -> str:
+    """A generated name's hash leaves out some of what cannot change, and anybody can ask for such a name."""
+    while name in taken:
+        stem = name[:-10] if re.search("-[0-9a-f]{10}$", name) else f"{name[:21].rstrip('-')}-"
+        name = stem + hashlib.sha256(name.encode()).hexdigest()[:10]
+    return name
+
+
+def _bind_group(group: TargetGroup, live: TargetGroup | None, arns: Arns, taken: set[str]) -> TargetGroup:
+    """Readiness gates may already name the binding as built, so it keeps that name unless another group has it."""
+    name = free_name(group.name, taken - {live.name} if live and group.name in taken else taken)
+    taken.add(name)
+    arn, template = _arn(group.id, arns), group.binding
+    if template:
+        spec = resolve_spec(replace(template.spec, target_group_arn=arn), arns)
+        template = replace(template, name=name.lower(), spec=spec)
+    targets = group.balancer_targets and resolve_targets(group.balancer_targets, arns)
+    return replace(group, name=live.name if live else name, arn=arn, binding=template, balancer_targets=targets)
+
+
+def _bind_balancer(
+    balancer: LoadBalancer,
+    live: LoadBalancer | None,
+    arns: Arns,
+    foreign_names: Collection[str],
+    versions: Mapping[str, str | None],
+) -> LoadBalancer:
+    existing = {listener.port: listener for listener in live.listeners} if live else {}
+
+    def bound(listener: Listener) -> Listener:
+        listener = replace(
+            listener,
+            arn=reference(f"{balancer.id}/{listener.port}"),
+            certificate=listener.certificate and arns.get(listener.certificate, listener.certificate),
+            extra_certificates=tuple(arns.get(one, one) for one in listener.extra_certificates),
+            owners={arns.get(part, part): owner for part, owner in listener.owners.items()},
+            default_actions=resolve_actions(listener.default_actions, arns),
+            rules=tuple(replace(rule, actions=resolve_actions(rule.actions, arns)) for rule in listener.rules),
+        )
+        old = existing.get(listener.port)
+        if old and balancer.type == "network":
+            listener = _with_weight_as_shown(listener, old)
+        if old and (
+            old.protocol == listener.protocol or all(_suits_any_protocol(one, versions) for one in (old, listener))
+        ):
+            return replace(listener, arn=old.arn)
+        return listener
+
+    return replace(
+        balancer,
+        name=live.name if live else free_name(balancer.name, foreign_names),
+        arn=_arn(balancer.id, arns),
+        security_groups=tuple(sorted({arns.get(group, group) for group in balancer.security_groups})),
+        listeners=tuple(map(bound, balancer.listeners)),
+    )
+
+
+def _with_weight_as_shown(wanted: Listener, live: Listener) -> Listener:
+    """An NLB does not show the weight of a forward's only group, so that weight is no difference."""
+    forward, shown = wanted.default_actions[-1], targets_of(live.default_actions)
+    if isinstance(forward, Forward) and len(forward.targets) == 1 and shown == (Weighted(forward.targets[0].group),):
+        return replace(wanted, default_actions=(replace(forward, targets=shown),))
+    return wanted
+
+
+def _suits_any_protocol(listener: Listener, versions: Mapping[str, str | None]) -> bool:
+    """Sign-in, redirects and HTTP/2 backends depend on an ALB listener's protocol. With them it has to be replaced."""
+    if any(len(actions) > 1 or isinstance(actions[-1], Redirect) for actions in listener.all_actions()):
+        return False
+    return all(versions.get(group) in (None, "HTTP1") for group in listener.forwarded_groups())
+
+
+def resolve_actions(actions: Actions, arns: Arns) -> Actions:
+    last = actions[-1]
+    if not isinstance(last, Forward):
+        return actions
+    return *actions[:-1], replace(
+        last, targets=tuple(Weighted(arns.get(t.group, t.group), t.weight) for t in last.targets)
+    )
+
+
+def resolve_targets(targets: tuple[Target, ...], arns: Arns) -> tuple[Target, ...]:
+    return tuple(Target(arns.get(target.id, target.id), target.port) for target in targets)
+
+
+def resolve_spec(spec: BindingSpec, arns: Arns) -> BindingSpec:
+    def resolved(peer: Peer) -> Peer:
+        group = peer.security_group
+        return Peer(security_group=GroupPeer(arns.get(group.group_id, group.group_id))) if group else peer
+
+    rules = spec.networking.ingress if spec.networking else ()
+    networking = spec.networking and Networking(tuple(replace(r, peers=tuple(map(resolved, r.peers))) for r in rules))
+    return replace(spec, target_group_arn=arns.get(spec.target_group_arn, spec.target_group_arn), networking=networking)

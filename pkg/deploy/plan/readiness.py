@@ -1,0 +1,124 @@
+"""Make before break: requests that reach a healthy target do not move to a group that is not ready for them.
+
+A group is ready when a target that its Service selects now is healthy. Nothing waits if the groups that lose the
+requests have no healthy target either. A change of weights among attached groups is a canary's step, whose controller
+starts its clock when it writes the weight. So a rising share waits in two cases only:
+
+    A promotion: its Service selects the very pods that serve in the groups that lose. Up to --switch-timeout.
+    A rise from 0. Up to 30 s, or until one of its own targets is unhealthy.
+"""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from pkg.deploy.observe.observed import GroupHealth, Observed, Reads
+from pkg.deploy.plan.edits import Edit, EditType
+from pkg.model.routing import Actions, receiving_groups, targets_of
+from pkg.model.stack import Stack, is_reference
+
+RISE_FROM_ZERO_SECONDS = 30.0
+_UNCHECKED_SECONDS = 20.0  # AWS may not check an NLB's group that has weight 0; its targets then stay `unused`
+
+
+class Attachment(Enum):
+    """How a group gets its health checks while it waits. AWS checks only a group that a listener uses."""
+
+    PRESENT = auto()
+    RULE = auto()  # a last rule that no request can meet
+    WEIGHT_ZERO = auto()
+    NONE = auto()  # there is no way, so having a registered target must do
+
+
+@dataclass
+class Wait:
+    """For one target group that is not ready."""
+
+    group: str
+    name: str
+    is_shift: bool  # a change of weights, and not a switch
+    since: float  # 0 until the group exists and can be checked
+    overdue: bool
+    edits: list[Edit] = field(default_factory=list)
+
+
+def group_name(arn: str) -> str:
+    return arn.partition(":targetgroup/")[2].partition("/")[0] or "outside"
+
+
+def _shares(actions: Actions) -> dict[str, float]:
+    total = sum(target.weight for target in targets_of(actions))
+    return {target.group: target.weight / total if total else 0 for target in targets_of(actions)}
+
+
+class Readiness:
+    def __init__(self, wanted: Stack, observed: Observed, reads: Reads, switch_timeout: float) -> None:
+        self._observed = observed
+        self._reads = reads
+        self._timeout = switch_timeout
+        self.groups = {group.arn: group for group in (*observed.live.target_groups, *wanted.target_groups)}
+        self._attached = observed.live.forwarded_groups()
+        self._bound = {binding.spec.target_group_arn for binding in observed.bindings}
+
+    def name_of(self, group: str) -> str:
+        return self.groups[group].name if group in self.groups else group_name(group)
+
+    def is_shift(self, edit: Edit, group: str) -> bool:
+        """The weight 0 by which we attach a group ourselves does not count."""
+        if edit.type is not EditType.MODIFY or group not in edit.old_groups or not edit.old:
+            return False
+        return group in receiving_groups(edit.old.actions) or self.name_of(group) not in self._observed.state.warming
+
+    def wait_for_switch(self, group: str, sources: set[str], attachment: Attachment, on_nlb: bool) -> Wait | None:
+        known = self.groups.get(group)
+        if known and known.target_type == "alb":  # its target can be registered only once the listeners exist
+            return None
+        health = self._reads.health_of(self._observed, group)
+        if health is None or health.ready or (known is None and not health.expects_targets):
+            return None
+        if attachment is Attachment.NONE and health.registered:
+            return None
+        if not self._any_healthy(sources):
+            return None
+        can_be_checked = group in self._attached or (attachment is Attachment.NONE and not is_reference(group))
+        since = 0.0
+        if can_be_checked and (known is None or group in self._bound) and not health.registering:
+            since = self._observed.state.warming.get(self.name_of(group)) or self._observed.now
+        waited = self._observed.now - since if since else 0
+        if on_nlb and health.unused and waited >= _UNCHECKED_SECONDS:
+            return None
+        return Wait(group, self.name_of(group), False, since, waited >= self._timeout)
+
+    def wait_for_shift(self, edit: Edit, group: str) -> Wait | None:
+        assert edit.old and edit.new
+        before, after = _shares(edit.old.actions), _shares(edit.new.actions)
+        if after.get(group, 0) <= before[group]:
+            return None
+        health = self._reads.health_of(self._observed, group)
+        losers = {other for other, share in before.items() if after.get(other, 0) < share}
+        if health is None or health.ready or (not health.expects_targets and group not in self.groups):
+            return None
+        if not self._any_healthy(losers):
+            return None
+        since = self._observed.state.shifting.get(self.name_of(group)) or self._observed.now
+        waited = self._observed.now - since
+        if self._is_promotion(health, losers):
+            return Wait(group, self.name_of(group), True, since, waited >= self._timeout)
+        if before[group] or health.failing:
+            return None
+        return Wait(group, self.name_of(group), True, since, waited >= min(RISE_FROM_ZERO_SECONDS, self._timeout))
+
+    def _any_healthy(self, groups: set[str]) -> bool:
+        """Reads no further than the first that is healthy, or is not read yet."""
+        for group in sorted(groups):
+            health = self._reads.health_of(self._observed, group)
+            if health is None or health.healthy:
+                return True
+        return False
+
+    def _is_promotion(self, health: GroupHealth, losers: set[str]) -> bool:
+        of_losers = (self._reads.health_of(self._observed, group) for group in losers)
+        pods = [pod for loser in of_losers if loser for pod in loser.serving_pods]
+        service = health.service
+        if not pods or service is None:
+            return False
+        return all(pod.namespace == service.namespace and service.selects(pod.metadata.labels) for pod in pods)

@@ -1,0 +1,1 @@
+"""What only the commands use. The running controller imports none of it."""

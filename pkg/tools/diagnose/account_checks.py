@@ -1,0 +1,111 @@
+"""`lbc doctor`'s checks of AWS: subnets, the nodes' security groups, and resources that have lost their owner."""
+
+from collections.abc import Iterator
+
+from controller.daemon.pipeline import Pipeline
+from pkg.annotations import own
+from pkg.aws import lookups
+from pkg.k8s.core import NODE
+from pkg.model.network import SubnetRequest
+from pkg.model.problems import ConfigError, Undetermined
+from pkg.model.stack import StackId
+from pkg.networking.interfaces import Host
+from pkg.tools.diagnose.steps import Step, broken, ok, unchecked, warning
+from pkg.tools.plan.naming import stack_label
+from pkg.tools.plan.run import Run
+
+_BEYOND_UPSTREAM = {one.key() for one in (own.LOAD_BALANCER, own.GROUP, own.ENDPOINT_SERVICE, own.PAUSED, own.ADOPT)}
+
+
+def credentials(pipeline: Pipeline) -> Iterator[Step]:
+    vpc_id = pipeline.settings.aws_vpc_id
+    if pipeline.discovery.vpc_cidrs("ipv4"):
+        yield ok(f"These AWS credentials can read {vpc_id}. The controller's own may differ")
+    else:
+        yield broken(f"These AWS credentials do not see {vpc_id}", "Use the cluster's account and region")
+
+
+def subnets(pipeline: Pipeline) -> Iterator[Step]:
+    for scheme in ("internal", "internet-facing"):
+        try:
+            found = pipeline.discovery.subnets(SubnetRequest("application", scheme, "ipv4"))
+            yield ok(f"An {scheme} load balancer gets subnets in {', '.join(sorted(subnet.zone for subnet in found))}")
+        except Undetermined:
+            raise
+        except ConfigError as fault:
+            is_default = scheme == pipeline.settings.default_load_balancer_scheme
+            yield (broken if is_default else warning)(f"For an {scheme} ALB, {fault.wrong}", fault.remedy)
+
+
+def node_groups(pipeline: Pipeline) -> Iterator[Step]:
+    nodes = [node for node in pipeline.caches[NODE].all() if node.instance_id]
+    groups = pipeline.interfaces.groups_for_rules([Host(node) for node in nodes])
+    faults = {found.remedy: found for found in groups if isinstance(found, ConfigError)}
+    yield from (broken(f"Node rules have no place: {fault.wrong}", fault.remedy) for fault in faults.values())
+    if not faults:
+        named = ", ".join(sorted({str(found) for found in groups if found}))
+        yield ok(f"Node rules go to {named or 'no group: there is no EC2 node'}")
+
+
+def orphans(pipeline: Pipeline) -> Iterator[Step]:
+    names: dict[StackId, set[str]] = {}
+    for inventory in dict.fromkeys(reconciler.inventory for reconciler in pipeline.stacks):
+        for live in filter(pipeline.scope.sees, inventory.stacks()):
+            names[live.id] = {entry.resource.name for entry in live.entries.values() if not entry.parent}
+    for certificate in pipeline.certificates.all() if pipeline.settings.manages_certificates else ():
+        if (stack_id := lookups.stack_of(certificate.tags)) and pipeline.scope.sees(pipeline.inventory.peek(stack_id)):
+            names.setdefault(stack_id, set()).add(f"the certificate {certificate.name}")
+    sources = {reconciler.source.prefix: reconciler.source for reconciler in pipeline.stacks}
+    steps = [
+        warning(
+            f"{stack_label(stack_id)} has gone, and left {', '.join(sorted(left))}",
+            "Create it again and delete it, unless it was retained on purpose",
+        )
+        for stack_id, left in sorted(names.items())
+        if left and stack_id.prefix in sources
+        if stack_id not in sources[stack_id.prefix].stacks(stack_id, pipeline.view)
+    ]
+    yield from steps or [ok("Every resource with this cluster's tag has its owner")]
+
+
+def takeovers(run: Run) -> Iterator[Step]:
+    run.finish(stacks_only=True)
+    held = {
+        stack_id: problem
+        for stack_id, result in sorted(run.stacks.items())
+        for problem in result.problems
+        if problem.field == "takeover"
+    }
+    for stack_id, problem in held.items():
+        yield warning(f"{stack_label(stack_id)}: {problem.wrong}", problem.remedy)
+    unread = {
+        stack_id: problem
+        for stack_id, result in sorted(run.stacks.items())
+        for problem in result.problems
+        if problem.undetermined
+    }
+    for stack_id, problem in unread.items():
+        yield unchecked(stack_label(stack_id), problem.wrong, "Run this with the right to read that")
+    if not held and not unread:
+        yield ok("The takeover guard holds nothing back")
+
+
+def beyond_upstream(run: Run) -> Iterator[Step]:
+    """After `takeovers`, which builds every stack."""
+    users: dict[str, set[str]] = {}
+    for obj in (obj for cache in run.pipeline.caches for obj in cache.all()):
+        for key in _BEYOND_UPSTREAM & obj.metadata.annotations.keys():
+            if obj.metadata.annotations[key] != "false":
+                users.setdefault(key, set()).add(str(obj.ref))
+    for stack_id, result in run.stacks.items():
+        stack = result.build.stack if result.build else None
+        if result.build and stack_id.outside_balancer:
+            users.setdefault(own.LOAD_BALANCER.key(), set()).update(map(str, result.build.standings))
+        for rule in (rule for listener in (stack.listeners() if stack else ()) for rule in listener.rules):
+            if rule.is_split:
+                users.setdefault("rules of more than five values", set()).add(rule.owner)
+    for feature, objects in sorted(users.items()):
+        text = f"Upstream has no {feature}, in use on {', '.join(sorted(objects))}"
+        yield warning(text, "Read docs/switching.md before a rollback")
+    if not users:
+        yield ok("No object is shared, published or paused in a way that upstream lacks")

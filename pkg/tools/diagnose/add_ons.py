@@ -1,0 +1,53 @@
+"""The links of a chain that are certificates, endpoint services or accelerators."""
+
+from collections.abc import Iterator
+
+from controller.daemon.pipeline import Pipeline
+from pkg.aws import lookups
+from pkg.k8s.meta import timestamp
+from pkg.model.certificate import ISSUED, counterpart
+from pkg.model.stack import LoadBalancer, Stack
+from pkg.tools.diagnose.steps import Step, broken, ok, unchecked, warning
+
+_EXPIRING_SECONDS = 14 * 86400
+
+
+def certificate_steps(pipeline: Pipeline, stack: Stack, owner: str, depth: int) -> Iterator[Step]:
+    for wanted in stack.certificates:
+        if wanted.owner != owner:
+            continue
+        live = counterpart(
+            wanted, (one for one in pipeline.certificates.all() if one.secret or lookups.stack_of(one.tags) == stack.id)
+        )
+        name = f"The certificate {wanted.name}"
+        if live is None:
+            yield broken(f"{name} is not in ACM", "See the object's events, and that a controller leads", depth)
+        elif live.status != ISSUED:
+            records = ", ".join(f"{one.name} CNAME {one.value}" for one in live.records if not one.proven)
+            remedy = f"See that these resolve in public DNS: {records}" if records else "See it in the ACM console"
+            yield broken(f"{name} is {live.status} {live.failure}".rstrip(), remedy, depth)
+        elif live.expires_at < pipeline.discovery.clock.now() + _EXPIRING_SECONDS:
+            yield warning(f"{name} expires at {timestamp(live.expires_at)}", "See why it is not renewed", depth)
+        else:
+            yield ok(f"{name} is valid until {timestamp(live.expires_at)}", depth)
+
+
+def publication_steps(balancer: LoadBalancer, depth: int) -> Iterator[Step]:
+    for service in balancer.endpoint_services or ():
+        yield ok(f"It is published as {service.name}, and has {len(service.consumers)} consumer(s)", depth)
+        if record := service.dns_record:
+            why = f"that depends on the DNS record {' '.join(record.values())}"
+            yield unchecked(f"the private name {service.private_dns_name}", why, "See it in the AWS console", depth)
+
+
+def accelerator_steps(pipeline: Pipeline, live: Stack, depth: int) -> Iterator[Step]:
+    if not live.accelerators:
+        yield broken("It has no accelerator", "Mend what is shown above, or see the controller's log", depth)
+    for accelerator in live.accelerators:
+        yield ok(f"{accelerator.name} is {accelerator.status}, at {accelerator.dns_name}", depth)
+        for listener in accelerator.listeners:
+            endpoints = [endpoint.endpoint_id for group in listener.groups for endpoint in group.endpoints]
+            if endpoints:
+                yield ok(f"{listener.name} leads to {', '.join(endpoints)}", depth + 1)
+            else:
+                yield broken(f"{listener.name} has no endpoint", "Name one that has a load balancer", depth + 1)

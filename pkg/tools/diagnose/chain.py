@@ -1,0 +1,173 @@
+"""The chain from an object to the health of each of its targets."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from controller.daemon.pipeline import Pipeline
+from pkg.ingress.membership import classify
+from pkg.k8s.accelerators import GLOBAL_ACCELERATOR, GlobalAccelerator
+from pkg.k8s.bindings import BINDING
+from pkg.k8s.core import SERVICE, Service
+from pkg.k8s.gateway import GATEWAY, ROUTES, Gateway
+from pkg.k8s.ingress import INGRESS, Ingress
+from pkg.k8s.meta import Kind, Object
+from pkg.k8s.pods import POD, Pod
+from pkg.model.routing import groups_of
+from pkg.model.stack import Stack, StackId, is_reference
+from pkg.service.membership import group_of
+from pkg.tools.diagnose.add_ons import accelerator_steps, certificate_steps, publication_steps
+from pkg.tools.diagnose.entrance import entrance_steps, request_steps
+from pkg.tools.diagnose.steps import Step, broken, ok, unchecked, unless_refused, warning
+from pkg.tools.diagnose.targets import binding_steps
+from pkg.tools.plan.models import name_in
+from pkg.tools.plan.naming import stack_label
+from pkg.tools.plan.run import Run, StackResult, remarks_on
+
+KINDS: dict[str, Kind[Any]] = {
+    "ingress": INGRESS,
+    "service": SERVICE,
+    "gateway": GATEWAY,
+    "binding": BINDING,
+    "pod": POD,
+    "accelerator": GLOBAL_ACCELERATOR,
+}
+
+
+def explain(run: Run, kind: Kind[Any], key: str) -> Iterator[Step]:
+    pipeline = run.pipeline
+    obj = pipeline.caches[kind].get(key) if kind in pipeline.caches else None
+    if kind in pipeline.caches and not pipeline.caches[kind].readable:
+        why = f"{kind.plural} have no CRD, or you may not list them"
+        yield unchecked(f"{kind.name} {key}", why, "Run `lbc doctor`", fails=True)
+    elif obj is None:
+        yield broken(f"There is no {kind.name} {key}", "Check the name, and give the namespace with -n")
+    elif isinstance(obj, Pod):
+        yield from _pod(run, obj)
+    elif kind is BINDING:
+        yield from binding_steps(pipeline, obj, 0)
+    elif stacks := _judge(run, obj):
+        for stack_id in stacks:
+            yield from unless_refused("its load balancer", _stack(run, obj, stack_id, run.stacks[stack_id]), 1)
+    elif kind is SERVICE and (bindings := pipeline.caches[BINDING].find("service", key)):
+        yield ok(f"{obj.ref} has no load balancer of its own, and is behind {len(bindings)} target group(s)")
+        for binding in bindings:
+            yield from binding_steps(pipeline, binding, 1)
+    elif isinstance(obj, Ingress) and (fault := classify(obj, pipeline.view, pipeline.settings).fault):
+        yield broken(f"{obj.ref}: {fault.field}: {fault.wrong}", fault.remedy)
+    else:
+        yield broken(
+            f"{obj.ref} is not this controller's, and is behind no target group",
+            "Check its class, or name it in an Ingress or route",
+        )
+
+
+def _judge(run: Run, obj: Object) -> list[StackId]:
+    view, stacks = run.pipeline.view, []
+    for reconciler in (found for found in run.pipeline.stacks if found.source.kind.name == obj.KIND):
+        for stack_id in sorted(reconciler.source.stacks(StackId(reconciler.source.prefix, obj.key), view)):
+            reconciler.reconcile(stack_id.name)
+            stacks.append(stack_id)
+    return stacks
+
+
+def _stack(run: Run, obj: Object, stack_id: StackId, result: StackResult) -> Iterator[Step]:
+    pipeline = run.pipeline
+    shared = isinstance(obj, Ingress | Service)  # a Gateway answers for its routes too
+    is_group = "/" not in stack_id.name or bool(group_of(stack_id))
+    yield ok(f"{obj.ref} is this controller's" + (f", in {stack_label(stack_id)}" if is_group else ""))
+    yield from _problems(pipeline, obj, result, shared=shared)
+    live = pipeline.inventory_of(stack_id).stack(stack_id).snapshot()
+    if isinstance(obj, GlobalAccelerator):
+        yield from accelerator_steps(pipeline, live, 1)
+    elif result.build and result.build.stack:
+        yield from certificate_steps(pipeline, result.build.stack, str(obj.ref), 1)
+    if not live.load_balancers and not isinstance(obj, GlobalAccelerator):
+        yield broken(
+            "It has no load balancer", "Mend what is shown above, or see the controller's log and `lbc doctor`", 1
+        )
+    for balancer in live.load_balancers:
+        ports = ", ".join(f"{found.protocol} {found.port}" for found in balancer.listeners) or "nothing"
+        text = f"{balancer.name} ({balancer.scheme}) is at {balancer.dns_name}, and listens on {ports}"
+        if balancer.provisioning:
+            yield broken(f"{text}, but is not active yet", "Wait a few minutes", 1)
+        elif balancer.failed:
+            yield broken(f"{text}, but AWS says that it has failed", "See the controller's log", 1)
+        else:
+            yield ok(text, 1)
+        yield from unless_refused("its security groups", entrance_steps(pipeline, balancer, 1), 1)
+        yield from publication_steps(balancer, 1)
+    if result.build and result.build.stack and live.load_balancers:
+        yield from request_steps(pipeline, result.build.stack, live, str(obj.ref) if shared else "", 1)
+    if pending := [
+        change for change in result.changes if str(obj.ref) in change.owners or not (shared and change.owners)
+    ]:
+        text = f"AWS is {len(pending)} change(s) behind the spec. The first: {pending[0]}"
+        yield warning(text, "If it stays so, see the events of the object and the controller's log", 1)
+    ids = {
+        group.arn
+        for group in live.target_groups
+        if group.id.startswith((f"{obj.key}-", f"{obj.key}:")) or not (shared and is_group)
+    }
+    if shared and is_group and result.build and result.build.stack:  # a name may be the start of another member's
+        others = {group.id for group in result.build.stack.target_groups if group.owner != str(obj.ref)}
+        ids -= {group.arn for group in live.target_groups if group.id in others}
+    wanted = result.build.stack if result.build else None
+    for arn in _outside_groups(wanted, live, str(obj.ref) if shared else ""):
+        if not (bindings := pipeline.caches[BINDING].find("arn", arn)):
+            yield unchecked(f"the targets of {name_in(arn)}", "no binding fills it", "See it in the AWS console", 1)
+        for binding in bindings:
+            yield from binding_steps(pipeline, binding, 1)
+    for group in (found for found in live.target_groups if found.arn in ids and found.target_type != "alb"):
+        bindings = pipeline.caches[BINDING].find("arn", group.arn)
+        if not bindings:
+            yield broken(f"The target group {group.name} has no binding", "See the controller's log", 1)
+        for binding in bindings:
+            yield from binding_steps(pipeline, binding, 1)
+
+
+def _problems(pipeline: Pipeline, obj: Object, result: StackResult, *, shared: bool) -> Iterator[Step]:
+    for problem in (*result.problems, *remarks_on(result)):
+        text = f"{problem.object}: {problem.field}: {problem.wrong}"
+        if shared and problem.object != obj.ref:
+            continue
+        if problem.undetermined:
+            yield unchecked(str(problem.object), problem.wrong, "Run this with the right to read that", 1, fails=True)
+        else:
+            yield (broken if problem.blocking or problem.loses_requests else warning)(text, problem.remedy, 1)
+    for kind in ROUTES.values() if isinstance(obj, Gateway) else ():
+        if kind in pipeline.caches and not pipeline.caches[kind].readable and kind.name == "HTTPRoute":
+            yield unchecked("its routes", f"{kind.plural} cannot be listed", "Run `lbc doctor`", 1, fails=True)
+
+
+def _outside_groups(wanted: Stack | None, live: Stack, owner: str) -> list[str]:
+    """The target groups that its rules name, and that are not the stack's own."""
+    rules = (rule for one in (wanted.listeners() if wanted else ()) for rule in (*one.rules, one.default_rule))
+    named = {group for rule in rules if owner in ("", rule.owner) for group in groups_of(rule.actions)}
+    if wanted and wanted.id.outside_balancer:
+        named -= {group for one in wanted.listeners() for group in groups_of(one.default_actions)}
+    return sorted(group for group in named - {one.arn for one in live.target_groups} if not is_reference(group))
+
+
+def _pod(run: Run, pod: Pod) -> Iterator[Step]:
+    caches = run.pipeline.caches
+    services = [
+        found for found in caches[SERVICE].find("namespace", pod.namespace) if found.selects(pod.metadata.labels)
+    ]
+    bindings = {found.gate: found for service in services for found in caches[BINDING].find("service", service.key)}
+    if not services:
+        yield broken(f"No Service selects {pod.ref}", "Compare its labels with the Service's selector")
+    elif not bindings:
+        yield broken(
+            f"{pod.ref} is behind {services[0].ref}, which is behind no target group",
+            "Name that Service in an Ingress or route",
+        )
+    else:
+        yield ok(f"{pod.ref} is selected by {', '.join(str(found.ref) for found in services)}")
+    for binding in bindings.values():
+        yield from binding_steps(run.pipeline, binding, 1, pod)
+    for name in (name for name in pod.gates if name not in bindings and pod.waits_for(name)):
+        yield broken(
+            f"Its gate for {name} is shut, and no such binding has it as a target",
+            "Replace the pod, or see that the binding is made",
+            1,
+        )

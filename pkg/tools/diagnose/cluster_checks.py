@@ -1,0 +1,130 @@
+"""`lbc doctor`'s checks of the cluster: CRDs, permissions and webhooks."""
+
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+import msgspec
+
+from controller.webhooks.table import WEBHOOKS
+from pkg.annotations import own
+from pkg.gateway.flavours import flavours
+from pkg.k8s.core import NAMESPACE
+from pkg.k8s.endpoints import endpoints_kind
+from pkg.k8s.gateway import GATEWAY
+from pkg.k8s.meta import Json, split_key
+from pkg.tools.diagnose.steps import Step, broken, ok, unchecked, warning
+from pkg.tools.plan.live import Cluster
+
+_WRITES = (
+    ("", "services", "patch"),
+    ("", "services/status", "patch"),
+    ("", "pods/status", "patch"),
+    ("", "events", "create"),
+    ("networking.k8s.io", "ingresses", "patch"),
+    ("networking.k8s.io", "ingresses/status", "patch"),
+    ("elbv2.k8s.aws", "targetgroupbindings", "create patch delete"),
+    ("elbv2.k8s.aws", "targetgroupbindings/status", "patch"),
+)
+
+
+def crds(cluster: Cluster) -> Iterator[Step]:
+    if cluster.missing:
+        yield broken(
+            f"The CRDs of {' and '.join(cluster.missing)} are missing", "kubectl apply --server-side -f config/crds"
+        )
+    else:
+        yield ok("The CRDs of TargetGroupBinding and IngressClassParams are installed")
+    for cache in cluster.caches:
+        if not cache.readable and cache.kind.optional and cluster.client.serves(cache.kind):
+            yield unchecked(f"the {cache.kind.plural}", "you may not list them", "Run this as a user who may")
+            return
+    for flavour in (
+        flavours(cluster.options.settings) if GATEWAY in cluster.caches and cluster.caches[GATEWAY].readable else ()
+    ):
+        if missing := [kind.name for kind in flavour.needs if not cluster.caches[kind].readable]:
+            yield warning(
+                f"{flavour.controller} cannot read {', '.join(missing)}", "Install Gateway API v1.6 and config/crds"
+            )
+        else:
+            yield ok(f"The CRDs that {flavour.controller} needs are installed")
+
+
+def permissions(cluster: Cluster) -> Iterator[Step]:
+    if cluster.deployment is None:
+        why = "no controller's Deployment was found"
+        yield unchecked(
+            "the controller's permissions", why, "Install the chart, or run this as a user who may list Deployments"
+        )
+        return
+    namespace, options = cluster.deployment["metadata"]["namespace"], cluster.options
+    account = cluster.deployment["spec"]["template"]["spec"].get("serviceAccountName", "default")
+    user = f"system:serviceaccount:{namespace}:{account}"
+    watched, state = {"namespace": options.settings.watch_namespace}, {"namespace": options.tuning.state_namespace}
+    reads = [
+        (cache.kind.api_version.rpartition("/")[0], cache.kind.plural, "list watch")
+        for cache in cluster.caches
+        if cache.readable
+    ]
+    needs = [(*need, watched) for need in (*reads, *_WRITES)] + [("", "configmaps", "get create update delete", state)]
+    needs += [("coordination.k8s.io", "leases", "get update", state | {"name": options.lease})] if options.lease else []
+    denied = []
+    for group, resource, verbs, scope in needs:
+        name, _, subresource = resource.partition("/")
+        for verb in verbs.split():
+            asked = {"group": group, "resource": name, "subresource": subresource, "verb": verb} | scope
+            groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}"]
+            review = {"spec": {"user": user, "groups": groups, "resourceAttributes": asked}}
+            answer = cluster.client.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)
+            denied += [] if msgspec.json.decode(answer)["status"]["allowed"] else [f"{verb} {resource}"]
+    yield (
+        broken(f"{user} may not {', '.join(denied)}", "Apply the chart's roles")
+        if denied
+        else ok(f"{user} has its permissions")
+    )
+
+
+def _entries(cluster: Cluster) -> dict[str, Json]:
+    """By path."""
+    entries = {}
+    for kind in ("mutating", "validating"):
+        listed = cluster.client.request("GET", f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations")
+        for hook in (hook for found in msgspec.json.decode(listed)["items"] for hook in found.get("webhooks") or ()):
+            config = hook["clientConfig"]
+            if hook["name"].endswith("elbv2.k8s.aws"):
+                entries[config.get("service", {}).get("path") or urlsplit(config.get("url", "")).path] = hook
+    return entries
+
+
+def webhooks(cluster: Cluster) -> Iterator[Step]:
+    entries, steps = _entries(cluster), []
+    if missing := [hook.path for hook in WEBHOOKS if hook.path not in entries and not hook.optional]:
+        steps.append(
+            warning(f"No webhook is registered for {', '.join(missing)}", "Apply the chart's webhook configurations")
+        )
+    if bare := [path for path, hook in entries.items() if not hook["clientConfig"].get("caBundle")]:
+        steps.append(
+            broken(f"The webhooks {', '.join(bare)} have no CA bundle", "See the controller's log, or cert-manager's")
+        )
+    services = {
+        "{namespace}/{name}".format(**found)
+        for hook in entries.values()
+        if (found := hook["clientConfig"].get("service"))
+    }
+    endpoints = cluster.caches[endpoints_kind(cluster.options.settings.enable_endpoint_slices)]
+    for key in sorted(services):
+        if cluster.options.settings.watch_namespace not in ("", split_key(key)[0]):
+            steps.append(
+                unchecked(f"the webhooks' Service {key}", "it is outside --watch-namespace", "See its endpoints")
+            )
+        elif not any(
+            e.ready for found in endpoints.find("service", key) for subset in found.subsets for e in subset.endpoints
+        ):
+            steps.append(
+                broken(
+                    f"The webhooks' Service {key} has no ready endpoint", "See why the controller's pods are not ready"
+                )
+            )
+    for namespace in cluster.caches[NAMESPACE].all():
+        if text := own.gateless_termination(namespace.name, namespace.metadata.labels):
+            steps.append(warning(*text))
+    yield from steps or [ok("The webhooks are registered")]

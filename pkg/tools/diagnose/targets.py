@@ -1,0 +1,159 @@
+"""The last links of a chain: from a binding through its endpoints and the node rules to each target's health."""
+
+import ipaddress
+from collections.abc import Iterator
+
+from controller.daemon.pipeline import Pipeline
+from pkg.aws import lookups
+from pkg.aws.targets import Health, read_health
+from pkg.backend.resolver import Backend, Resolution, resolve
+from pkg.k8s.bindings import Binding
+from pkg.k8s.meta import Json
+from pkg.k8s.pods import POD, Pod
+from pkg.model.problems import ConfigError, Undetermined
+from pkg.model.stack import Target
+from pkg.networking.interfaces import Host
+from pkg.tools.diagnose.steps import Step, broken, ok, unchecked, unless_refused
+
+_REMEDIES = {
+    "Target.ResponseCodeMismatch": "Make {check} answer with a success code, or change the check's path or codes",
+    "Target.Timeout": "See that the pod listens on all addresses, and no NetworkPolicy or ACL blocks {check}",
+    "Target.FailedHealthChecks": "See that the pod answers {check}",
+    "Target.NotInUse": "Attach the group to a listener, and give the load balancer a subnet in the target's zone",
+}
+
+
+def binding_steps(pipeline: Pipeline, binding: Binding, depth: int, only: Pod | None = None) -> Iterator[Step]:
+    return unless_refused(f"the targets of {binding.ref}", _binding_steps(pipeline, binding, depth, only), depth)
+
+
+def _binding_steps(pipeline: Pipeline, binding: Binding, depth: int, only: Pod | None) -> Iterator[Step]:
+    spec = binding.spec
+    groups = lookups.describe(
+        aws := pipeline.aws.as_role(spec.iam_role_arn_to_assume, spec.assume_role_external_id),
+        lookups.GROUP,
+        [spec.target_group_arn or spec.target_group_name],
+    )
+    if not groups:
+        yield broken(f"The target group of {binding.ref} does not exist", "Correct the binding, or delete it", depth)
+        return
+    group = groups[0]
+    yield ok(
+        f"{binding.ref} fills {group['TargetGroupName']} from {binding.service_key}:{spec.service_ref.port}", depth
+    )
+    try:
+        resolution = resolve(binding, pipeline.view, pipeline.caches[POD], pipeline.settings)
+    except Undetermined:
+        raise
+    except ConfigError as fault:
+        yield broken(fault.wrong, fault.remedy, depth + 1)
+        return
+    targets = {
+        t: found for t, found in resolution.targets.items() if not (only and found.pod) or found.pod.key == only.key
+    }
+    if not targets:
+        yield _without_targets(pipeline, binding, resolution, only, depth + 1)
+        return
+    health, closed = (
+        read_health(aws, group["TargetGroupArn"]),
+        {} if spec.iam_role_arn_to_assume else _closed(pipeline, group, targets),
+    )
+    if spec.iam_role_arn_to_assume:
+        yield unchecked(
+            "the node rules", "the load balancer is in another account", "See them in the AWS console", depth + 1
+        )
+    for target, backend in sorted(targets.items()):
+        yield _target(binding, group, (target, backend), health.get(target), closed.get(target), depth + 1)
+
+
+def _without_targets(
+    pipeline: Pipeline, binding: Binding, resolution: Resolution, only: Pod | None, depth: int
+) -> Step:
+    service = resolution.service
+    assert service
+    if binding.spec.target_type == "instance":
+        return broken(
+            "No node can be a target", "Check the nodes' readiness, taints and labels, and the node selector", depth
+        )
+    selected = [
+        pod
+        for pod in pipeline.caches[POD].all()
+        if pod.namespace == service.namespace and service.selects(pod.metadata.labels)
+    ]
+    pods = [only] if only else selected
+    if not pods:
+        selector = ",".join(f"{key}={value}" for key, value in service.spec.selector.items()) or "(none)"
+        return broken(
+            f"{service.ref} has no endpoints: no pod matches its selector {selector}",
+            "Start the pods, or correct it",
+            depth,
+        )
+    if ready := [pod for pod in pods if pod.containers_ready and not pod.deleting]:
+        return broken(
+            f"{ready[0].ref} is ready, but is no endpoint of this port",
+            "Compare targetPort with the pod's ports",
+            depth,
+        )
+    return broken(
+        f"{pods[0].ref} is terminating, or its containers are not ready",
+        "See `kubectl describe pod` for its probes",
+        depth,
+    )
+
+
+def _closed(pipeline: Pipeline, group: Json, targets: dict[Target, Backend]) -> dict[Target, str]:
+    """For each target that the load balancer cannot reach, why."""
+    balancers = lookups.describe(pipeline.aws, lookups.BALANCER, group.get("LoadBalancerArns", ()))
+    sources = {found for balancer in balancers for found in balancer.get("SecurityGroups", ())}
+    hosts = [Host(b.node, t.id, b.pod.has_own_interface) if b.pod else Host(b.node) for t, b in targets.items()]
+    interfaces = pipeline.interfaces.groups_of(hosts) if balancers else [()] * len(hosts)
+    rules = lookups.security_groups_by_id(pipeline.aws, {found for groups in interfaces for found in groups})
+    vpc = [ipaddress.ip_network(cidr) for family in ("ipv4", "ipv6") for cidr in pipeline.discovery.vpc_cidrs(family)]
+
+    def may_hold_balancer(source: str) -> bool:
+        """A prefix list is not looked into. Where it lacks the load balancer, the health checks tell."""
+        if "/" in source:
+            return any(ipaddress.ip_network(source, strict=False).overlaps(block) for block in vpc)
+        return source in sources or not source.startswith("sg-")
+
+    closed = {}
+    for target, groups in zip(targets, interfaces, strict=True):
+        check = group["HealthCheckPort"]
+        for port in {target.port, int(check) if check.isdecimal() else target.port} if groups else ():
+            admitting = (rule for found in groups if found in rules for rule in rules[found].permissions)
+            if not any(
+                (rule.protocol == "-1" or rule.from_port <= port <= rule.to_port) and may_hold_balancer(rule.source)
+                for rule in admitting
+            ):
+                closed[target] = f"port {port} of {' and '.join(groups)} is closed to the load balancer"
+    return closed
+
+
+def _target(
+    binding: Binding, group: Json, found: tuple[Target, Backend], health: Health | None, closed: str | None, depth: int
+) -> Step:
+    target, (node, pod) = found
+    name = f"{target} ({pod.ref if pod else node and node.ref})"
+    gate = pod.gate_condition(binding.gate) if pod else None
+    shut = f". Its gate is shut{f' ({gate.reason})' if gate else ''}" if pod and pod.waits_for(binding.gate) else ""
+    if health is None or not health.registered:
+        return broken(f"{name} is not registered{shut}", "See the binding's events, and that a controller leads", depth)
+    if closed:
+        return broken(
+            f"{name} is {health.state}: {closed}{shut}", "Add the rule, or let the controller manage node rules", depth
+        )
+    if health.reason == "Target.HealthCheckDisabled":
+        return unchecked(f"the health of {name}", "its group has no health checks", "Switch them on", depth)
+    if health.state == "initial":
+        return unchecked(f"the health of {name}", f"it has its first health checks{shut}", "Wait for them", depth)
+    if not health.healthy:
+        check = " ".join(
+            filter(None, (group["HealthCheckProtocol"], group.get("HealthCheckPath"), f"on {group['HealthCheckPort']}"))
+        )
+        remedy = _REMEDIES.get(health.reason, "See the target group in the AWS console").format(check=check)
+        return broken(f"{name} is {health.state}: {health.description or health.reason}{shut}", remedy, depth)
+    if shut:
+        return broken(f"{name} is healthy{shut}", "See that a controller leads, and may patch pods/status", depth)
+    return ok(
+        f"{name} is healthy" + (", and has no readiness gate" if pod and binding.gate not in pod.gates else ""), depth
+    )

@@ -1,0 +1,114 @@
+"""Building stacks with no AWS account. What AWS would resolve keeps its name, so that both sides can be compared."""
+
+import base64
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from controller.daemon.watching import watched_kinds
+from pkg.annotations import alb
+from pkg.annotations.declaration import Reader
+from pkg.building.context import AssumedFacts, Context
+from pkg.ingress.membership import CONTROLLER, classify
+from pkg.k8s.core import NAMESPACE, SECRET, SERVICE
+from pkg.k8s.ingress import INGRESS, INGRESS_CLASS, Ingress
+from pkg.k8s.memory import MemoryApi
+from pkg.k8s.meta import Json, Kind, Ref
+from pkg.k8s.names import ObjectName
+from pkg.model.network import Subnet, SubnetRequest
+from pkg.model.problems import Problem, Problems
+from pkg.model.settings import Settings
+from pkg.runtime.cache import Caches
+from pkg.runtime.view import View
+from pkg.tools.plan.applying import applied
+from pkg.tools.plan.manifests import Manifest, Manifests
+
+DISCOVERED = "discovered for "  # starts what stands for a host's certificate
+TAGGED = "tagged "  # starts what stands for the subnets that some tags select
+
+
+class _NamedFacts(AssumedFacts):
+    def subnets(self, request: SubnetRequest) -> tuple[Subnet, ...]:
+        names = request.names or ([TAGGED + json.dumps(request.tags, sort_keys=True)] if request.tags else [])
+        return tuple(Subnet(name, name) for name in names)
+
+    def certificates(self, hosts: Sequence[str], *, requested_too: bool = False) -> tuple[str, ...]:
+        return tuple(DISCOVERED + host for host in hosts)
+
+
+class World:
+    def __init__(self, settings: Settings, manifests: Manifests) -> None:
+        self.settings = settings
+        self.caches = caches = Caches(watched_kinds(settings))
+        self.notes: list[Problem] = []
+        self._api = MemoryApi(lambda kind, obj, gone: caches[kind].observe(obj) if kind in caches else None)
+        self.context = Context(settings, View(caches, self._secret), _NamedFacts(), waits=False, reads_secrets=False)
+        self.add(manifests)
+        for ingress in caches[INGRESS].all():
+            self._assume_what_is_missing(ingress)
+
+    def add(self, manifests: Manifests) -> None:
+        for manifest in manifests.objects.values():
+            if manifest.kind in self.caches:
+                self._api.put(manifest.kind, applied(manifest, None, self.settings))
+
+    def mentions(self, ingresses: Sequence[Ingress]) -> str:
+        """The names of their annotations and class parameters, in lower case and without hyphens."""
+        names = [key for ingress in ingresses for key in ingress.metadata.annotations]
+        for params in filter(None, (classify(one, self.context.view, self.settings).params for one in ingresses)):
+            names += msgspec.to_builtins(params.spec)
+        return " ".join(names).lower().replace("-", "")
+
+    def _secret(self, kind: Kind[Any], name: ObjectName) -> Any:
+        """Its client's id is its name, so that a built action tells which Secret it came from."""
+        label, _, value = self.settings.required_secrets_label.partition("=")
+        metadata = {"namespace": name.namespace, "name": name.name, "labels": {label: value}}
+        data = dict.fromkeys(("clientID", "clientSecret"), base64.b64encode(name.name.encode()).decode())
+        return SECRET.decode(msgspec.json.encode({"metadata": metadata, "data": data})) if kind is SECRET else None
+
+    def _assume_what_is_missing(self, ingress: Ingress) -> None:
+        namespace, name = ingress.namespace, ingress.spec.ingress_class_name
+        labels = {"kubernetes.io/metadata.name": namespace}
+        stored = self.caches[NAMESPACE].get(namespace)
+        labels |= stored.metadata.labels if stored else {}
+        self._api.put(NAMESPACE, {"metadata": {"name": namespace, "labels": labels}})
+        is_meant = "alb" in (name or "") or any(
+            key.startswith(alb.FAMILY.prefix) for key in ingress.metadata.annotations
+        )
+        if name and not self.caches[INGRESS_CLASS].get(name):
+            owner = CONTROLLER if is_meant else "example.com/another"
+            self._api.put(INGRESS_CLASS, {"metadata": {"name": name}, "spec": {"controller": owner}})
+            if is_meant:
+                self._note(Ref(INGRESS_CLASS.name, name), "it is taken to have no parameters")
+        for service, port in _backends(ingress):
+            self._assume_service(namespace, service, port)
+
+    def _assume_service(self, namespace: str, name: str, port: int | str) -> None:
+        ref = Ref(SERVICE.name, f"{namespace}/{name}")
+        stored = self._api.body(SERVICE, ref.key)
+        if stored and all(note.object != ref for note in self.notes):
+            return
+        if isinstance(port, str):
+            wrong = f"it is not in the input, and a route needs the number of its port {port}"
+            self.notes.append(Problem(ref, "spec", wrong, "Add it to the input"))
+            return
+        ports = [*(stored["spec"]["ports"] if stored else ()), {"port": port, "name": str(port)}]
+        body: Json = {"metadata": {"namespace": namespace, "name": name}, "spec": {"type": "NodePort", "ports": ports}}
+        self._api.put(SERVICE, applied(Manifest(SERVICE, body, "", body), None, self.settings))
+        if not stored:
+            self._note(ref, "it is taken to have no annotations")
+
+    def _note(self, ref: Ref, assumption: str) -> None:
+        self.notes.append(Problem(ref, "spec", f"it is not in the input, so {assumption}", "Add it to be sure", False))
+
+
+def _backends(ingress: Ingress) -> Iterator[tuple[str, int | str]]:
+    reader, spec = Reader(ingress, Problems()), ingress.spec
+    backends = [*(path.backend for rule in spec.rules for path in rule.http.paths), spec.default_backend]
+    for service in dict.fromkeys(backend.service for backend in backends if backend and backend.service):
+        if service.port.name != "use-annotation":
+            yield service.name, service.port.name or service.port.number
+        elif (action := reader.get(alb.ACTION, service.name)) and action.type == "forward":
+            yield from ((one.service_name, one.port) for one in action.forward.target_groups if one.service_name)

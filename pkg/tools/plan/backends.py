@@ -1,0 +1,121 @@
+"""What is behind the target groups at one moment: their Services, and whether those have pods."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from pkg.k8s.bindings import BINDING, Binding, BindingSpec
+from pkg.k8s.core import SERVICE
+from pkg.k8s.meta import LabelSelector
+from pkg.k8s.pods import POD, Pod
+from pkg.k8s.workloads import WORKLOADS, Template, WorkloadSpec
+from pkg.runtime.cache import Caches
+from pkg.tools.plan.manifests import Manifests
+
+# Labels with these words are put on a pod by its controller, and so are in no template.
+_GENERATED = "hash", "pod-name", "pod-index"
+
+
+class Pods(NamedTuple):
+    """One pod, or all those of a workload."""
+
+    namespace: str
+    labels: dict[str, str]
+    port_names: frozenset[str]
+    ready: bool
+    selector: LabelSelector | None = None  # a workload's
+
+
+class ServiceBackend(NamedTuple):
+    key: str
+    port: int | str
+
+    @classmethod
+    def of(cls, namespace: str, spec: BindingSpec) -> "ServiceBackend":
+        return cls(f"{namespace}/{spec.service_ref.name}", spec.service_ref.port)
+
+
+def declared_pods(manifests: Manifests) -> list[Pods]:
+    specs: dict[tuple[str, str, str], WorkloadSpec] = {}
+    for manifest in manifests.objects.values():
+        metadata = manifest.body["metadata"]
+        place = manifest.kind.name, metadata["namespace"], metadata["name"]
+        if manifest.kind in WORKLOADS:
+            specs[place] = msgspec.convert(manifest.body.get("spec", {}), WorkloadSpec)
+        elif manifest.kind is POD and not metadata.get("ownerReferences"):
+            specs[place] = WorkloadSpec(template=msgspec.convert(manifest.body, Template))
+    pods = []
+    for (_, namespace, _), spec in specs.items():
+        template = (
+            specs.get(("Deployment", namespace, spec.workload_ref.name), spec).template
+            if spec.workload_ref
+            else spec.template
+        )
+        containers = *template.spec.containers, *template.spec.init_containers
+        names = frozenset(port.name for container in containers for port in container.ports)
+        pods.append(Pods(namespace, template.metadata.labels, names, spec.replicas > 0, spec.selector))
+    return pods
+
+
+def running_pods(pods: Iterable[Pod]) -> list[Pods]:
+    return [
+        Pods(pod.namespace, pod.metadata.labels, frozenset(port.name for port in pod.ports), pod.containers_ready)
+        for pod in pods
+        if not pod.deleting
+    ]
+
+
+def after_applying(running: list[Pods], declared: list[Pods]) -> Iterator[Pods]:
+    """A workload's pods are replaced by those of its new template."""
+    workloads: dict[str, list[Pods]] = {}
+    for workload in declared:
+        workloads.setdefault(workload.namespace, []).append(workload)
+    yield from declared
+    for pod in running:
+        owners = [one for one in workloads.get(pod.namespace, ()) if one.selector and one.selector.matches(pod.labels)]
+        generated = {key: value for key, value in pod.labels.items() if any(word in key for word in _GENERATED)}
+        yield from (owner._replace(labels=generated | owner.labels) for owner in owners) if owners else [pod]
+
+
+class Backends:
+    def __init__(self, caches: Caches, pods: Iterable[Pods], *, complete: bool) -> None:
+        """`complete` says that there are no other pods. Files may leave workloads to another repository."""
+        self.services = {service.key: service for service in caches[SERVICE].all()}
+        self.bindings: dict[str, Binding] = {
+            binding.spec.target_group_arn or binding.spec.target_group_name: binding
+            for binding in caches[BINDING].all()
+            if not binding.deleting
+        }
+        self.used = {binding.service_key for binding in self.bindings.values()}
+        self._complete = complete
+        self._by_label: dict[tuple[str, str, str], list[Pods]] = {}
+        for pod in pods:
+            for label in pod.labels.items():
+                self._by_label.setdefault((pod.namespace, *label), []).append(pod)
+
+    @property
+    def knows_no_pod(self) -> bool:
+        return not self._by_label
+
+    def name(self, backend: ServiceBackend) -> str:
+        """A port has one name here, whether it is given by its name or by its number."""
+        service = self.services.get(backend.key)
+        port = service and service.port(backend.port)
+        return f"{backend.key}:{port.port if port else backend.port}"
+
+    def has_pods(self, backend: ServiceBackend) -> bool | None:
+        """None if no pod is known to have its labels, and some may be unknown."""
+        service = self.services.get(backend.key)
+        port = service and service.port(backend.port)
+        if not service or not port:
+            return False
+        if not service.spec.selector:  # somebody else keeps its endpoints
+            return True
+        labelled = (self._by_label.get((service.namespace, *label), []) for label in service.spec.selector.items())
+        selected = [pod for pod in min(labelled, key=len) if service.selects(pod.labels)]
+        if not selected and not self._complete:
+            return None
+        return any(
+            pod.ready and (isinstance(port.target_port, int) or port.target_port in pod.port_names) for pod in selected
+        )

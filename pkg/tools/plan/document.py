@@ -1,0 +1,239 @@
+"""A plan as JSON. Every output format is made from this, and docs/cli.md describes it."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from pkg.deploy.plan.change import Change, EndStateRisk, FieldChange, Verb
+from pkg.k8s.meta import Json
+from pkg.model.accelerator import AcceleratorListener
+from pkg.model.routing import Actions, targets_of
+from pkg.model.stack import EndpointService, Listener, Stack, StackId, TargetGroup, reference
+from pkg.tools.plan.manifests import Finding
+from pkg.tools.plan.models import PodGuess
+from pkg.tools.plan.naming import Namer, stack_label
+from pkg.tools.plan.requests import request_rows
+from pkg.tools.plan.run import Results
+
+VERSION = 1
+ACTIONS = ("create", "update", "replace", "delete")
+
+
+def namer_for(results: Results, stack_id: StackId) -> Namer:
+    build = results.stacks[stack_id].build
+    return Namer(
+        results.pipeline,
+        build.stack if build else None,
+        results.pipeline.inventory_of(stack_id).peek(stack_id).snapshot(),
+    )
+
+
+def plan_document(results: Results, *, gated: bool = False) -> Json:
+    """Under a gate, what cannot be seen into is an error."""
+    pods = PodGuess(*results.backends) if results.backends else None
+    requests = request_rows(results, pods) if pods else []
+    with_outage = {row["stack"] for row in requests if row["destructive"]}
+    changes: list[Json] = []
+    stacks = []
+    for stack_id, result in sorted(results.stacks.items()):
+        namer = namer_for(results, stack_id)
+        for entry in _changes(result.changes, namer):
+            if isinstance(entry["risk"], EndStateRisk) and stack_label(stack_id) not in with_outage:
+                entry["risk"] = None
+            changes.append({"stack": stack_label(stack_id)} | entry)
+        if result.build and result.build.stack and not result.build.stack.empty:
+            stacks.append(_stack(result.build.stack, namer, results))
+    changes += _target_changes(results)
+    if results.mode == "create":  # a resource that takes several calls to make is still one change
+        changes = [change for change in changes if change["action"] == "create"]
+    counts = Counter(change["action"] for change in changes)
+    unmodelled = sum(bool(change["risk"]) and not isinstance(change["risk"], EndStateRisk) for change in changes)
+    verdicts = {
+        "destructive": sum(bool(row["destructive"]) for row in requests) + unmodelled,
+        "exposure": sum(bool(row["exposure"]) for row in requests),
+    }
+    unseen = [problem_entry(one) | {"severity": "error" if gated else "warning"} for one in results.unseen]
+    return {
+        "version": VERSION,
+        "mode": results.mode,
+        "summary": {action: counts[action] for action in ACTIONS} | verdicts,
+        "problems": [*unseen, *map(problem_entry, results.findings)],
+        "assumptions": sorted([*results.assumptions, *(pods.assumptions if pods else ())]),
+        "requests": requests,
+        "changes": changes,
+        "stacks": stacks,
+        "nodeRules": [_named(rule, results) for rule in results.pipeline.node_rules.needed()],
+    }
+
+
+def _named(text: str, results: Results) -> str:
+    return text.replace(results.pipeline.backend_group.id() or "\0", "the shared backend group")
+
+
+def problem_entry(finding: Finding) -> Json:
+    problem = finding.problem
+    return {
+        "severity": "error" if problem.blocking else "warning",
+        "file": finding.file or None,
+        "line": finding.line or None,
+        "object": str(problem.object).strip() or None,
+        "field": problem.field or None,
+        "problem": problem.wrong,
+        "remedy": problem.remedy,
+    }
+
+
+def _entry(action: str, resource: str, name: str, fields: list[Json], risk: str) -> Json:
+    return {"action": action, "resource": resource, "name": name, "fields": fields, "risk": risk or None}
+
+
+def _fields(name: str, old: Any, new: Any) -> Iterator[Json]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in sorted(old | new):
+            yield from _fields(f"{name}.{key}", old.get(key), new.get(key))
+    elif old != new or name == "client_secret":
+        yield {"name": name, "old": old, "new": new}
+
+
+def _identity(change: Change) -> tuple[str, str, str] | None:
+    return (change.noun, change.parent, getattr(change.resource, change.kind.identity)) if change.kind.fixed else None
+
+
+def _changes(plan: Sequence[Change], namer: Namer) -> Iterator[Json]:
+    created = {_identity(change) for change in plan if change.verb is Verb.CREATE} - {None}
+    deletions = (change for change in plan if change.verb is Verb.DELETE)
+    replaced = {_identity(change): change for change in deletions if _identity(change) in created}
+    for change in _merged(plan):
+        old, kind = replaced.get(_identity(change)), change.kind
+        if old and change.verb is Verb.CREATE:
+            pairs = ((name, getattr(old.resource, name), getattr(change.resource, name)) for name in kind.fixed)
+            yield _entry("replace", kind.noun, change.name, _shown(pairs, namer), old.risk or change.risk)
+        elif kind.updated_as:
+            yield _entry("update", kind.updated_as, change.name, [], "")
+        elif change is not old:
+            fields = _shown(change.fields or _essentials(change), namer)
+            yield _entry(change.verb.value, kind.noun, change.name, fields, change.risk)
+
+
+def _merged(plan: Sequence[Change]) -> Iterable[Change]:
+    """The writes that update one resource are one change to its reader. Those that can drop traffic stay apart."""
+    merged: dict[object, Change] = {}
+    for change in plan:
+        key = (change.noun, change.name, change.parent, change.risk) if change.verb is Verb.UPDATE else change
+        if earlier := merged.get(key):
+            fields = {field.name: field for field in earlier.fields}
+            for field in change.fields:
+                first = fields.setdefault(field.name, field)
+                if isinstance(field.new, dict):
+                    fields[field.name] = FieldChange(field.name, field.old | first.old, first.new | field.new)
+                else:
+                    fields[field.name] = first._replace(new=field.new)
+            change = dataclasses.replace(earlier, fields=tuple(fields.values()))
+        merged[key] = change
+    return merged.values()
+
+
+def _shown(fields: Iterable[tuple[str, Any, Any]], namer: Namer) -> list[Json]:
+    return [entry for name, old, new in fields for entry in _fields(name, namer.value(old), namer.value(new))]
+
+
+def _essentials(change: Change) -> Iterator[tuple[str, Any, Any]]:
+    """What a reader needs to know of something that comes or goes whole."""
+    for name in change.kind.essentials:
+        value = getattr(change.resource, name)
+        value = (sorted(value) if isinstance(value, dict) else value) or None
+        yield (name, value, None) if change.verb is Verb.DELETE else (name, None, value)
+
+
+def _target_changes(results: Results) -> Iterator[Json]:
+    for key, (joining, leaving) in results.targets.items():
+        fields = [{"name": "targets", "old": sorted(map(str, leaving)), "new": sorted(map(str, joining))}]
+        yield {"stack": "Targets"} | _entry("update", "binding", key, fields, "")
+    for change in results.node_rules:
+        verb, _, name = _named(change, results).partition(" ")
+        yield {"stack": "Node rules"} | _entry("create" if verb == "authorize" else "delete", "node rule", name, [], "")
+
+
+def _accelerated(listener: AcceleratorListener, namer: Namer) -> Json:
+    groups = [
+        {"region": group.region, "trafficDial": group.traffic_dial}
+        | {"endpoints": namer.value(group.endpoints), "portOverrides": namer.value(group.overrides)}
+        for group in listener.groups
+    ]
+    return {"protocol": listener.protocol, "ports": namer.value(listener.ports), "endpointGroups": groups}
+
+
+def _published(service: EndpointService) -> Json:
+    return {
+        "principals": list(service.principals),
+        "acceptanceRequired": service.acceptance_required,
+        "privateDnsName": service.private_dns_name or None,
+    }
+
+
+def _stack(stack: Stack, namer: Namer, results: Results) -> Json:
+    def routed(actions: Actions) -> Json:
+        backends = [{"name": namer.backend(target.group), "weight": target.weight} for target in targets_of(actions)]
+        return {"action": namer.actions(actions), "backends": backends}
+
+    def listener(found: Listener) -> Json:
+        rules = [
+            {
+                "conditions": rule.describe(),
+                "hosts": [*host.values, *host.regex_values] if (host := rule.condition("host-header")) else [],
+                "transforms": namer.value(rule.transforms),
+                "owner": rule.owner or None,
+            }
+            | routed(rule.actions)
+            for rule in found.rules
+        ]
+        return {
+            "protocol": found.protocol,
+            "port": found.port,
+            "certificates": namer.value(found.certificates),
+            "rules": rules,
+            "default": routed(found.default_actions),
+        }
+
+    def group(found: TargetGroup) -> Json:
+        registered = (
+            results.pipeline.targets.known(namer.arn(reference(found.id)) or "") or found.balancer_targets or ()
+        )
+        check = found.health_check
+        return {
+            "name": found.name,
+            "backend": namer.backend(reference(found.id)),
+            "targetType": found.target_type,
+            "protocol": found.protocol,
+            "healthCheck": " ".join(filter(None, (check.protocol, check.path, f"on {check.port}"))),
+            "targets": namer.value(sorted(registered)),
+        }
+
+    balancers = [
+        {"name": found.name, "type": found.type, "scheme": found.scheme, "ipAddressType": found.ip_address_type}
+        | {"subnets": namer.value(found.subnets), "securityGroups": namer.value(found.security_groups)}
+        | {"listeners": [listener(one) for one in found.listeners]}
+        | {"endpointServices": [_published(one) for one in found.endpoint_services or ()]}
+        for found in stack.load_balancers
+    ]
+    return {
+        "name": stack_label(stack.id),
+        "loadBalancers": balancers,
+        "targetGroups": [group(found) for found in stack.target_groups],
+        "securityGroups": [
+            {"name": found.name, "rules": namer.value(sorted(found.permissions))} for found in stack.security_groups
+        ],
+        "certificates": [
+            {"name": found.name, "names": list(found.names), "authority": found.authority or None}
+            for found in stack.certificates
+        ],
+        "accelerators": [
+            {
+                "name": found.name,
+                "ipAddressType": found.ip_address_type,
+                "listeners": [_accelerated(one, namer) for one in found.listeners],
+            }
+            for found in stack.accelerators
+        ],
+    }

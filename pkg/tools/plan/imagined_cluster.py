@@ -1,0 +1,207 @@
+"""The cluster that a set of manifests implies: its objects, the classes they assume, nodes, pods and endpoints."""
+
+import base64
+import json
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from pkg.annotations import alb, own
+from pkg.gateway.flavours import ALB, NLB
+from pkg.ingress.membership import CONTROLLER
+from pkg.k8s.bindings import BINDING
+from pkg.k8s.core import NAMESPACE, NODE, SECRET, SERVICE
+from pkg.k8s.endpoints import ENDPOINT_SLICE
+from pkg.k8s.gateway import GATEWAY, GATEWAY_CLASS
+from pkg.k8s.ingress import INGRESS, INGRESS_CLASS
+from pkg.k8s.memory import MemoryApi, key_of
+from pkg.k8s.meta import Json, Kind, Ref, split_key
+from pkg.k8s.names import ObjectName
+from pkg.k8s.pods import POD
+from pkg.k8s.workloads import WORKLOADS, Template
+from pkg.model.settings import Settings
+from pkg.runtime.cache import Caches
+from pkg.sandbox.account import Sandbox
+from pkg.sandbox.pki import tls_data
+from pkg.tools.plan.applying import applied, with_eips_for, without_addresses
+from pkg.tools.plan.manifests import Manifests
+
+_MOST_REPLICAS = 100
+_ZONES = 3  # that the sandbox's subnets are in
+# With these, the controller would wait for something that files cannot show.
+_LEFT_OUT = {
+    own.PAUSED.key(): "is paused. This plan is of what happens once it no longer is",
+    own.ADOPT.key(): "adopts a load balancer, which is shown here as a new one",
+}
+Item = tuple[Kind[Any], Json]
+
+
+class ImaginedCluster(MemoryApi):
+    def __init__(self, caches: Caches, sandbox: Sandbox, settings: Settings, assumptions: dict[str, None]) -> None:
+        super().__init__(lambda kind, obj, gone: caches[kind].observe(obj, deleted=gone) if kind in caches else None)
+        self._caches, self._sandbox, self._settings, self._assumptions = caches, sandbox, settings, assumptions
+        self._loaded: set[tuple[Kind[Any], str]] = set()
+        self._addresses: dict[tuple[str, bool], str] = {}
+        self._classes_named: dict[Ref, str] = {}  # by an Ingress or Gateway of an earlier load
+        self._foreign_classes: set[str] = set()
+        self.secrets_read: set[str] = set()
+        for node in sandbox.nodes:
+            metadata = {"name": node.name, "labels": {"topology.kubernetes.io/zone": node.zone}}
+            ready = {"conditions": [{"type": "Ready", "status": "True"}]}
+            self.put(NODE, {"metadata": metadata, "spec": {"providerID": node.provider_id}, "status": ready})
+        for cache in caches:
+            cache.synced.set()
+
+    def get(self, kind: Kind[Any], name: ObjectName) -> Any:
+        """Secrets are seldom kept with the manifests."""
+        if kind is SECRET:
+            self.secrets_read.add(str(name))
+        if kind is SECRET and not self.body(kind, str(name)):
+            self._assume(f"The Secret {name} exists, and holds what it is named for.")
+            label, _, value = self._settings.required_secrets_label.partition("=")
+            metadata = {"namespace": name.namespace, "name": name.name, "labels": {label: value}}
+            data = dict.fromkeys(("clientID", "clientSecret"), base64.b64encode(b"stand-in").decode())
+            if self._settings.import_tls_secrets:
+                data |= tls_data("*", now=time.time())
+            self.put(kind, {"metadata": metadata, "data": data})
+        return super().get(kind, name)
+
+    def _assume(self, assumption: str) -> None:
+        self._assumptions[assumption] = None
+
+    def load(self, manifests: Manifests) -> None:
+        """Apply these, and delete what only an earlier load had."""
+        before, self._loaded = self._loaded, set()
+        for source in (self._given, self._classes, self._namespaces, self._workloads):
+            for kind, body in source(manifests):
+                self._loaded.add((kind, key_of(body)))
+                self.put(kind, body)
+        for kind, key in sorted(before - self._loaded, key=lambda item: item[1]):
+            if kind not in (INGRESS_CLASS, GATEWAY_CLASS):
+                self.delete(kind, ObjectName(*split_key(key)))
+
+    def _given(self, manifests: Manifests) -> Iterator[Item]:
+        for ref, manifest in manifests.objects.items():
+            kind, body = manifest.kind, applied(manifest, self.body(manifest.kind, ref.key), self._settings)
+            generated = kind is BINDING and kind.decode(msgspec.json.encode(body)).stack  # from `kubectl get`
+            if bare := without_addresses(body):
+                self._assume(f"The addresses that {ref} asks for are in its subnets. They are left out here.")
+            if fitted := with_eips_for(_ZONES, bare or body):
+                self._assume(f"{ref} has as many subnets as Elastic IPs. Here it gets {_ZONES} of each.")
+            body = fitted or bare or body
+            for annotation, assumption in _LEFT_OUT.items():
+                if body["metadata"]["annotations"].pop(annotation, "false") != "false":
+                    self._assume(f"{ref} {assumption}.")
+            if kind is not POD and kind not in WORKLOADS and not generated:
+                yield kind, body
+
+    def _classes(self, manifests: Manifests) -> Iterator[Item]:
+        for ingress in self._caches[INGRESS].all():
+            name = ingress.spec.ingress_class_name
+            meant = "alb" in (name or "") or any(
+                key.startswith(alb.FAMILY.prefix) for key in ingress.metadata.annotations
+            )
+            if name and self._may_assume(ingress.ref, INGRESS_CLASS, name, manifests) and meant:
+                self._assume(f"The IngressClass {name} is this controller's, and has no parameters.")
+                if not self.body(INGRESS_CLASS, name):
+                    yield INGRESS_CLASS, {"metadata": {"name": name}, "spec": {"controller": CONTROLLER}}
+        for gateway in self._caches[GATEWAY].all() if GATEWAY in self._caches else ():
+            name = gateway.spec.gateway_class_name
+            meant = any(hint in name for hint in ("alb", "nlb", "aws"))
+            if self._may_assume(gateway.ref, GATEWAY_CLASS, name, manifests) and meant:
+                flavour = ALB if any(found.protocol in ALB.protocols for found in gateway.spec.listeners) else NLB
+                self._assume(f"The GatewayClass {name} has the controller {flavour.controller}, and no parameters.")
+                yield GATEWAY_CLASS, {"metadata": {"name": name}, "spec": {"controllerName": flavour.controller}}
+
+    def _may_assume(self, user: Ref, kind: Kind[Any], name: str, manifests: Manifests) -> bool:
+        has_changed = self._classes_named.setdefault(user, name) != name
+        if Ref(kind.name, name) in manifests.objects or name in self._foreign_classes:
+            return False
+        if not has_changed or self.body(kind, name):
+            return True
+        self._foreign_classes.add(name)
+        # To take a new name for ours as well would pass a typo, or a move to another controller.
+        self._assume(f"The {kind.name} {name}, which {user} changes to, is another controller's.")
+        owner = {"controller" if kind is INGRESS_CLASS else "controllerName": "example.com/another"}
+        self.put(kind, {"metadata": {"name": name}, "spec": owner})
+        return False
+
+    def _namespaces(self, manifests: Manifests) -> Iterator[Item]:
+        for name in sorted({found.body["metadata"]["namespace"] for found in manifests.objects.values()} - {""}):
+            given = manifests.objects.get(Ref(NAMESPACE.name, name))
+            labels = given.body["metadata"].get("labels", {}) if given else {}
+            yield NAMESPACE, {"metadata": {"name": name, "labels": labels | {"kubernetes.io/metadata.name": name}}}
+
+    def _templates(self, manifests: Manifests) -> Iterator[tuple[str, str, Template]]:
+        """Each pod's namespace, name and template."""
+        for manifest in manifests.objects.values():
+            metadata, body = manifest.body["metadata"], {k: v for k, v in manifest.body.items() if k != "status"}
+            if manifest.kind is POD and not metadata.get("ownerReferences"):
+                yield metadata["namespace"], metadata["name"], msgspec.json.decode(json.dumps(body), type=Template)
+            elif manifest.kind in WORKLOADS:
+                spec = manifest.kind.decode(msgspec.json.encode(body)).spec
+                count = len(self._caches[NODE]) if manifest.kind.name == "DaemonSet" else spec.replicas
+                if count > _MOST_REPLICAS:
+                    self._assume(f"{manifest.ref} has {_MOST_REPLICAS} pods, not {count}.")
+                yield from (
+                    (metadata["namespace"], f"{metadata['name']}-{n}", spec.template)
+                    for n in range(min(count, _MOST_REPLICAS))
+                )
+
+    def _workloads(self, manifests: Manifests) -> Iterator[Item]:
+        nodes = sorted(node.name for node in self._caches[NODE].all())
+        by_label: dict[tuple[str, ...], list[tuple[str, str, Template]]] = {}
+        for index, (namespace, name, template) in enumerate(self._templates(manifests)):
+            node = (
+                (self.body(POD, f"{namespace}/{name}") or {}).get("spec", {}).get("nodeName", nodes[index % len(nodes)])
+            )
+            for label in template.metadata.labels.items():
+                by_label.setdefault((namespace, *label), []).append((name, node, template))
+            containers = msgspec.to_builtins((*template.spec.containers, *template.spec.init_containers))
+            yield (
+                POD,
+                {
+                    "metadata": {"namespace": namespace, "name": name, "labels": template.metadata.labels},
+                    "spec": {"nodeName": node, "containers": containers},
+                    "status": {"conditions": [{"type": "ContainersReady", "status": "True"}]},
+                },
+            )
+        for service in (self._caches[SERVICE].get(found.ref.key) for found in manifests.of(SERVICE)):
+            if service and service.spec.selector:
+                candidates = min(
+                    (by_label.get((service.namespace, *label), []) for label in service.spec.selector.items()), key=len
+                )
+                for name, node, template in (
+                    found for found in candidates if service.selects(found[2].metadata.labels)
+                ):
+                    numbers = {p.name: p.container_port for c in template.spec.containers for p in c.ports}
+                    ports = [
+                        {
+                            "name": port.name,
+                            "port": numbers.get(port.target_port)
+                            if isinstance(port.target_port, str)
+                            else port.target_port,
+                        }
+                        for port in service.spec.ports
+                    ]
+                    address = self._address(f"{service.namespace}/{name}", node, "IPv6" in service.spec.ip_families)
+                    labels = {"kubernetes.io/service-name": service.name}
+                    yield (
+                        ENDPOINT_SLICE,
+                        {
+                            "metadata": {
+                                "namespace": service.namespace,
+                                "name": f"{service.name}.{name}",
+                                "labels": labels,
+                            },
+                            "ports": ports,
+                            "endpoints": [{"addresses": [address], "targetRef": {"kind": "Pod", "name": name}}],
+                        },
+                    )
+
+    def _address(self, pod: str, node: str, ipv6: bool) -> str:
+        if (pod, ipv6) not in self._addresses:
+            self._addresses[pod, ipv6] = self._sandbox.assign_pod_ip(node, ipv6=ipv6)
+        return self._addresses[pod, ipv6]

@@ -1,0 +1,134 @@
+"""Following requests through planned or live load balancers."""
+
+import ipaddress
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from pkg.aws.errors import AwsError
+from pkg.aws.targets import read_health
+from pkg.k8s.meta import Json
+from pkg.model.evaluation import Request
+from pkg.model.routing import Rule, targets_of
+from pkg.model.stack import Listener, Stack, StackId
+from pkg.model.traffic import Hop, TrafficModel
+from pkg.tools.plan.document import namer_for
+from pkg.tools.plan.naming import stack_label
+from pkg.tools.plan.run import Results
+
+_PORTS = {"http": 80, "https": 443, "tcp": None, "udp": None}
+
+
+def parse_request(url: str, method: str, headers: Sequence[tuple[str, str]], source: str | None) -> Request:
+    """Raises ValueError."""
+    parts = urlsplit(url if "://" in url else f"http://{url}")
+    port = parts.port or _PORTS.get(parts.scheme)
+    if parts.scheme not in _PORTS or not parts.hostname or not port:
+        raise ValueError(f"{url} is no URL such as https://shop.example.com/cart or tcp://cache:11211")
+    host = next((value.partition(":")[0] for name, value in headers if name.lower() == "host"), parts.hostname)
+    source = source and str(ipaddress.ip_address(source))
+    return Request(host, parts.path or "/", parts.query, method.upper(), tuple(headers), source, parts.scheme, port)
+
+
+class _Meeting(NamedTuple):
+    """Of a request and one load balancer."""
+
+    stack_id: StackId
+    model: TrafficModel
+    listener: Listener
+    hop: Hop
+
+
+class Router:
+    def __init__(self, results: Results, *, as_deployed: bool) -> None:
+        self._results = results
+        self._models: list[tuple[StackId, TrafficModel]] = []
+        for stack_id in sorted(results.stacks):
+            inventory = results.pipeline.inventory_of(stack_id)
+            stack = inventory.stack(stack_id).snapshot() if as_deployed else self._wanted(stack_id)
+            self._models += [(stack_id, TrafficModel(stack, balancer_id=one.id)) for one in stack.load_balancers]
+        self._namer = cache(lambda stack_id: namer_for(results, stack_id))
+        self._targets = cache(lambda arn: list(self._read_targets(arn)))
+
+    def _wanted(self, stack_id: StackId) -> Stack:
+        build = self._results.stacks[stack_id].build
+        return (build and build.stack) or Stack(stack_id)
+
+    def answers(self, request: Request, via: str | None) -> list[Json]:
+        """DNS is not asked. The load balancers that have a rule for it answer; failing that, all on its port."""
+        meetings = []
+        for stack_id, model in self._models:
+            assert model.balancer
+            names = stack_id.name, stack_id.name.rpartition("/")[2].removeprefix("group_"), model.balancer.name
+            if via in (None, *names) and (listener := model.listener_for(request)):
+                meetings.append(_Meeting(stack_id, model, listener, model.routed(listener, request)))
+        by_rule = [one for one in meetings if one.hop.rule]
+        by_default = [one for one in meetings if one.hop.status != 404]
+        return [self._answer(one, request) for one in by_rule or by_default or meetings]
+
+    def _answer(self, meeting: _Meeting, request: Request) -> Json:
+        stack_id, model, listener, hop = meeting
+        assert model.balancer
+        namer, rule = self._namer(stack_id), hop.rule
+        actions = rule.actions if rule else listener.default_actions
+        planned = [found for found in self._wanted(stack_id).listeners() if found.port == listener.port]
+        owners = {one.identity: one.owner for found in planned for one in (*reversed(found.rules), found.default_rule)}
+        host, path, query = hop.sent_as or ("", "", "")
+        backends = [
+            {
+                "name": namer.backend(one.group),
+                "otherNames": namer.other_names(one.group),
+                "weight": one.weight,
+                "targets": self._targets(namer.arn(one.group)),
+            }
+            for one in targets_of(actions)
+        ]
+        return {
+            "stack": stack_label(stack_id),
+            "loadBalancer": model.balancer.name,
+            "listener": f"{listener.protocol} {listener.port}",
+            "rule": rule and {"priority": _priority(stack_id, listener, rule), "conditions": rule.describe()},
+            "owner": owners.get((rule or listener.default_rule).identity) or None,
+            "action": namer.actions(actions),
+            "status": None if targets_of(actions) else hop.status,
+            "location": hop.location,
+            "rewritten": f"{host}{path}{'?' * bool(query)}{query}" if hop.sent_as else None,
+            "backends": backends,
+            "admitted": model.admits(request) if request.source else None,
+        }
+
+    def _read_targets(self, arn: str | None) -> Iterator[str]:
+        try:
+            health = read_health(self._results.pipeline.aws, arn) if arn else {}
+        except AwsError as error:
+            yield f"(unknown: {error})"
+            return
+        for target, state in sorted(health.items()):
+            yield f"{target} {state.state}" if self._results.mode == "live" else str(target)
+
+
+def _priority(stack_id: StackId, listener: Listener, rule: Rule) -> int:
+    return rule.priority if stack_id.outside_balancer else listener.rules.index(rule) + 1
+
+
+def is_met(answers: Sequence[Json], expected: str) -> bool:
+    return all(_is_expected(answer, expected) for answer in answers) if answers else expected == "refused"
+
+
+def _is_expected(answer: Json, expected: str) -> bool:
+    """`expected` is a status, a redirect's URL, or a Service as `[namespace/]name[:port]`."""
+    if answer["admitted"] is False:
+        return expected == "refused"
+    if expected.isdecimal() or "://" in expected:
+        return expected in (str(answer["status"]), answer["location"])
+    serving = (backend for backend in answer["backends"] if backend["weight"])
+    names = (name for backend in serving for name in (backend["name"], *backend["otherNames"]))
+    spellings = {
+        one for name in names for full in (name, name.partition("/")[2]) for one in (full, full.partition(":")[0])
+    }
+    return expected in spellings
+
+
+def outcome_of(answer: Json) -> str:
+    return f"redirect {answer['status']} to {answer['location']}" if answer["location"] else str(answer["action"])
