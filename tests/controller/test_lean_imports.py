@@ -31,7 +31,8 @@ def token_from(path):
 
 def test_the_controller_loads_none_of_what_is_deferred(tmp_path):
     path = write_kubeconfig(tmp_path, {"token": "plain"})
-    code = f"import controller.daemon.app, controller.webhooks.endpoint; controller.daemon.app.Client({path!r}); print(*sys.modules)"
+    imports = "import controller.daemon.app, controller.webhooks.endpoint"
+    code = f"{imports}; controller.daemon.app.Client({path!r}); print(*sys.modules)"
     loaded = set(printed_by(code))
     assert {"kubernetes.config", "aiohttp.web"} <= loaded
     assert not loaded & {"pydantic", "requests", *DEFERRED["kubernetes"], *DEFERRED["aiohttp"]}
