@@ -37,8 +37,9 @@ from pkg.deploy.observe.state_store import StateStore
 from pkg.deploy.resources.kinds import KINDS, accelerator_kinds
 from pkg.gateway.flavours import flavours
 from pkg.k8s.bindings import BINDING, Binding
-from pkg.k8s.meta import Object, Ref
+from pkg.k8s.meta import Object
 from pkg.k8s.pods import POD
+from pkg.model.owner import UNKNOWN_OWNER
 from pkg.model.stack import StackId
 from pkg.networking.backend_group import BackendGroup
 from pkg.networking.discovery import Discovery
@@ -216,7 +217,7 @@ class Pipeline:
         prefix, _, name = binding.stack.partition(":")
         reconcilers = (reconciler for reconciler in self.stacks if reconciler.source.prefix == prefix)
         owners = (reconciler.owner_of_group(name, binding.spec.target_group_arn) for reconciler in reconcilers)
-        return self.caches.find(Ref.parse(next(owners, "")))
+        return self.caches.find(next(owners, UNKNOWN_OWNER))
 
     def _stack_has_drifted(self, stack: str) -> None:
         prefix, _, name = stack.partition(":")

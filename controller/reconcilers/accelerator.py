@@ -56,7 +56,7 @@ class AcceleratorSource(Source):
         return FINALIZER
 
     def report(self, outcome: Outcome) -> float | None:
-        build, live = outcome.build, next(iter(outcome.live.accelerators), None)
+        build, live = outcome.build, next(iter(outcome.live.of(Accelerator)), None)
         assert isinstance(build, AcceleratorBuild)
         for obj in build.objects():
             if obj in outcome.released:

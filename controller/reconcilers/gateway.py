@@ -88,7 +88,7 @@ class GatewaySource(Source):
         if build.stack is None:
             trouble = " ".join(p.detail for p in outcome.problems if p.blocking and p.object == gateway.ref)
         else:
-            trouble = str(outcome.unserved.get(str(gateway.ref), ""))
+            trouble = str(outcome.unserved.get(gateway.ref, ""))
         status = statuses.gateway_status(gateway, build, balancer, trouble, LISTENER_SET in self._caches)
         if outcome.held:
             status["conditions"][0] = statuses.condition(gateway, "Accepted", True, "Inherited", outcome.held)

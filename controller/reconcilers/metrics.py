@@ -55,10 +55,9 @@ def certificate_expiries(stack: str, expiries: Mapping[str, float], clock: Clock
         _EXPIRIES.labels(stack, certificate).set_function(partial(lambda at: at - clock.now(), expires_at))
 
 
-def paused(stack: str, since_by_owner: Mapping[str, float], clock: Clock) -> None:
+def paused(stack: str, since_by_owner: Mapping[Ref, float], clock: Clock) -> None:
     _PAUSED.remove_by_labels({"stack": stack})
-    for owner, since in since_by_owner.items():
-        ref = Ref.parse(owner)
+    for ref, since in since_by_owner.items():
         _PAUSED.labels(stack, ref.kind, *split_key(ref.key)).set_function(partial(lambda at: clock.now() - at, since))
 
 

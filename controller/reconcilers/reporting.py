@@ -20,6 +20,7 @@ from pkg.k8s.status_annotation import (
     status_text,
 )
 from pkg.model.certificate import Certificate
+from pkg.model.endpoint_service import endpoint_services_of
 from pkg.model.problems import Problem
 from pkg.model.routing import Rule
 from pkg.model.stack import Stack, StackId
@@ -99,7 +100,7 @@ class Reporter:
             if not failure.is_worth_a_warning(self._clock.monotonic()):
                 continue
             fault = failure.explained()
-            owners = [obj for owner in failure.told if (obj := self._caches.find(Ref.parse(owner)))]
+            owners = [obj for owner in failure.told if (obj := self._caches.find(owner))]
             if not owners and not failure.cleanup:
                 owners = deployment.build.objects(*WORKING)
             if not owners:
@@ -143,7 +144,7 @@ class Reporter:
         changed = {owner for change in deployment.made for owner in change.owners}
         more = _publication(deployment)
         for obj in deployment.build.objects(*WORKING, Standing.SET_ASIDE, Standing.WAITING, Standing.LEAVING):
-            owner = str(obj.ref)
+            owner = obj.ref
             is_leaving = deployment.build.standings[obj.ref][1] is Standing.LEAVING
             failures = [one for one in deployment.failures if owner in one.told or not one.told]
             if failures := [one for one in failures if not one.cleanup]:
@@ -156,7 +157,7 @@ class Reporter:
             elif not is_leaving:
                 self._applied(obj, more, changed=owner in changed)
         for owner, wrong in deployment.overdue:
-            if found := self._caches.find(Ref.parse(owner)):
+            if found := self._caches.find(owner):
                 message = f"After the longest wait, {wrong}. Run `lbc explain` on this object."
                 self._events.warning(found, "SwitchTimedOut", message)
 
@@ -185,7 +186,7 @@ class Reporter:
             return  # its last other user has gone
         metrics.REPAIRS.labels(change.noun).inc()
         working = build.objects(*WORKING)
-        for obj in [obj for obj in working if str(obj.ref) in change.owners] or working:
+        for obj in [obj for obj in working if obj.ref in change.owners] or working:
             self._events.warning(
                 obj, "DriftRepaired", f"Something else had changed AWS or the cluster. Had to {change}."
             )
@@ -217,6 +218,6 @@ class Reporter:
 def _publication(deployment: Deployment) -> Json:
     """What the consumers of an endpoint service need to know, and the record that verifies its private name."""
     balancer = deployment.live and deployment.live.balancer()
-    for service in (balancer and balancer.endpoint_services) or ():
+    for service in endpoint_services_of(balancer) if balancer else ():
         return {"endpointService": {"name": service.name, "dnsRecord": service.dns_record or None}}
     return {}

@@ -9,6 +9,7 @@ import msgspec
 from pkg.building.context import Build, Context
 from pkg.k8s.core import Address
 from pkg.k8s.meta import STATUS_ANNOTATION, Json, Kind, Object
+from pkg.model.owner import Owner
 from pkg.model.problems import ConfigError, Problem
 from pkg.model.stack import Stack, StackId
 from pkg.runtime.status import Statuses
@@ -27,7 +28,7 @@ class Outcome:
     problems: list[Problem]  # the builder's, and those that deploying met
     released: list[Object]  # the leaving objects that are about to lose the finalizer
     applied: bool  # AWS holds all of `build.stack`
-    unserved: Mapping[str, ConfigError]  # by owner: the failure that keeps its routes from being deployed
+    unserved: Mapping[Owner, ConfigError]  # by owner: the failure that keeps its routes from being deployed
     held: ConfigError | None  # why the takeover guard leaves it as it is
 
 

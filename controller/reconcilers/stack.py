@@ -7,6 +7,7 @@ from controller.reconcilers.stack_pass import StackMemory, StackPass
 from pkg.deploy.loop import StackHistory
 from pkg.k8s.meta import Object, Ref
 from pkg.k8s.status_annotation import judged_already, was_interrupted
+from pkg.model.owner import UNKNOWN_OWNER, Owner, owner_of_groups
 from pkg.model.stack import StackId
 from pkg.runtime.cache import intent_changed
 from pkg.runtime.clock import Clock
@@ -48,18 +49,14 @@ class StackReconciler:
     def owns(self, stack_id: StackId) -> bool:
         return stack_id.name in self._stacks
 
-    def owner_of_group(self, key: str, arn: str) -> str:
-        """Empty if nobody asks for it any more."""
+    def owner_of_group(self, key: str, arn: str) -> Owner:
+        """Returns the object that asks for a stack's target group. It is unknown if none does any more."""
         memory = self._stacks.get(key)
         entry = memory and self.inventory.peek(StackId(self.source.prefix, key)).entries.get(arn)
         if not memory or not entry:
-            return ""
-        # An object that is broken or paused since this leader began has built nothing, but its id starts with its key.
-        group_id = entry.resource.id
-        named = (
-            ref for ref in sorted(memory.objects, reverse=True) if group_id.startswith((f"{ref.key}-", f"{ref.key}:"))
-        )
-        return memory.group_owners.get(group_id) or str(next(named, ""))
+            return UNKNOWN_OWNER
+        # An object that is broken or paused since this leader began has built nothing.
+        return memory.group_owners.get(entry.resource.id) or owner_of_groups([entry.resource], memory.objects)
 
     def audit(self) -> None:
         for key, memory in list(self._stacks.items()):

@@ -16,6 +16,7 @@ from pkg.deploy.plan.change import Change
 from pkg.k8s.api import ApiError
 from pkg.k8s.meta import Object, Ref
 from pkg.k8s.status_annotation import first_status, is_our_record
+from pkg.model.owner import Owner
 from pkg.model.problems import ConfigError, Problem, Undetermined
 from pkg.model.stack import Stack, StackId
 from pkg.runtime.failures import UNEXPECTED
@@ -37,7 +38,7 @@ class StackMemory:
     audit_due: bool = False
     drifted: bool = False
     objects: set[Ref] = field(default_factory=set)
-    group_owners: dict[str, str] = field(default_factory=dict)  # by a target group's id
+    group_owners: dict[str, Owner] = field(default_factory=dict)  # by a target group's id
     settled: Stack | None = None  # as last built, if AWS then held all of it
 
 
@@ -103,12 +104,12 @@ class StackPass:
         self.reporter.judged(stack_id, build, memory.objects, inherited=not memory.history.is_ours)
         memory.objects = set(build.standings)
         if build.stack:
-            staying = {*build.members, *map(str, build.standings)} - {g.owner for g in build.stack.target_groups}
+            staying = {*build.members, *build.standings} - {g.owner for g in build.stack.target_groups}
             kept = {group: owner for group, owner in memory.group_owners.items() if owner in staying}
             memory.group_owners = kept | {group.id: group.owner for group in build.stack.target_groups}
         return build
 
-    def _take_finalizers(self, stack_id: StackId, memory: StackMemory, build: Build) -> dict[str, ApiError]:
+    def _take_finalizers(self, stack_id: StackId, memory: StackMemory, build: Build) -> dict[Owner, ApiError]:
         refused = {}
         for obj, standing in build.standings.values():
             if standing in STAYING and standing is not Standing.SET_ASIDE and not self.source.holds(obj, stack_id):
@@ -121,7 +122,7 @@ class StackPass:
                     if error.transient and len(build.standings) == 1:
                         raise
                     if standing not in (Standing.BROKEN, Standing.PAUSED):
-                        refused[str(obj.ref)] = error
+                        refused[obj.ref] = error
         return refused
 
     @property
@@ -164,7 +165,7 @@ class StackPass:
         if deployment.certificates is not None:
             self.reporter.certificates(stack_id, deployment.certificates)
         memory.settled = build.stack if deployment.finished else None
-        released = [obj for obj in build.objects(Standing.LEAVING) if deployment.may_release(str(obj.ref))]
+        released = [obj for obj in build.objects(Standing.LEAVING) if deployment.may_release(obj.ref)]
         again = soonest(again, self.source.report(_outcome(stack_id, deployment, progress.problems, released)))
         if memory.history.is_ours:
             self.reporter.deployed(deployment)
@@ -185,7 +186,7 @@ def _outcome(stack_id: StackId, deployment: Deployment, problems: list[Problem],
     unserved = {owner: failure.explained() for failure in essential for owner in failure.told}
     # An object whose switch is held is served meanwhile. One that has nothing in place yet shows no address.
     hidden = deployment.not_arrived | deployment.blocked | unserved.keys()
-    addressed = [obj for obj in deployment.build.objects(*WORKING) if str(obj.ref) not in hidden]
+    addressed = [obj for obj in deployment.build.objects(*WORKING) if obj.ref not in hidden]
     live = deployment.live or Stack(stack_id)
     held = deployment.hold.fault if deployment.hold else None
     return Outcome(stack_id, deployment.build, live, addressed, problems, released, deployment.finished, unserved, held)

@@ -71,7 +71,7 @@ def build_accelerator(obj: GlobalAccelerator, context: Context) -> AcceleratorBu
         listeners=tuple(listeners),
         tags=with_defaults(context.settings, tags) | {REGION_TAG: context.facts.region()},
     )
-    for live in context.facts.existing(stack_id).accelerators:
+    for live in context.facts.existing(stack_id).of(Accelerator):
         if not set(accelerator.own_addresses) <= set(live.addresses.get("IPv4", ())):
             problems.warn(obj.ref, "spec.ipAddresses", "it counts only at creation", "Change it back, or remove it")
     build.problems = list(problems)
@@ -79,7 +79,7 @@ def build_accelerator(obj: GlobalAccelerator, context: Context) -> AcceleratorBu
         build.requeue_after = _MISSING_ENDPOINT_POLL
     if problems.blocking:
         return build.set_standing(obj, Standing.BROKEN)
-    build.stack = Stack(stack_id, accelerators=(accelerator,))
+    build.stack = Stack(stack_id, others=(accelerator,))
     return build.set_standing(obj, Standing.SERVING)
 
 

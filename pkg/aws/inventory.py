@@ -19,7 +19,7 @@ from pkg.aws.errors import AwsError
 from pkg.aws.live import Entry, LiveStack
 from pkg.aws.recent import LONGEST_LAG, overlaid
 from pkg.model.settings import Settings
-from pkg.model.stack import StackId
+from pkg.model.stack import StackId, detail_of
 from pkg.runtime.clock import Clock
 from pkg.runtime.priority import Priority, at_least
 
@@ -100,10 +100,10 @@ class Inventory:
 
     def detail(self, live: LiveStack, arn: str, name: str, *, afresh: bool = False) -> Any:
         resource = live.get(arn)
-        if afresh or getattr(resource, name) is None:
+        if afresh or detail_of(resource, name) is None:
             reader = next(one for one in self._readers if isinstance(resource, one.type) and name in one.details)
             live.learn(arn, **{name: reader.details[name](self._aws, arn)})
-        return getattr(live.get(arn), name)
+        return detail_of(live.get(arn), name)
 
     def look_for(self, stack_id: StackId, resource_type: type, arn: str) -> bool:
         """Whether a resource has been given the stack's tags since the survey. The stack's next read then has it."""

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pkg.aws.recent import LONGEST_LAG, RecentWrites
 from pkg.model.accelerator import Accelerator
 from pkg.model.routing import Rule
-from pkg.model.stack import Listener, LoadBalancer, SecurityGroup, Stack, StackId, TargetGroup
+from pkg.model.stack import Listener, LoadBalancer, SecurityGroup, Stack, StackId, TargetGroup, with_details
 from pkg.runtime.clock import Clock
 
 R = TypeVar("R")
@@ -58,7 +58,7 @@ class LiveStack:
     def learn(self, arn: str, **fields: Any) -> None:
         """Enter what a read has shown."""
         entry = self.entries[arn]
-        self.entries[arn] = entry._replace(resource=replace(entry.resource, **fields))
+        self.entries[arn] = entry._replace(resource=with_details(entry.resource, **fields))
 
     def put(self, resource: Any, parent: str = "") -> None:
         """Enter a write of our own. So do `update` and `remove`."""
@@ -66,7 +66,7 @@ class LiveStack:
         self.recent.note(resource.arn, self.entries[resource.arn])
 
     def update(self, arn: str, **fields: Any) -> None:
-        self.put(replace(self.get(arn), **fields), self.entries[arn].parent)
+        self.put(with_details(self.get(arn), **fields), self.entries[arn].parent)
 
     def remove(self, arn: str) -> None:
         for child in [child for child, entry in self.entries.items() if entry.parent == arn]:
@@ -92,7 +92,7 @@ class LiveStack:
             tuple(balancers),
             tuple(self.of(TargetGroup)),
             tuple(self.of(SecurityGroup)),
-            accelerators=tuple(map(self._whole_accelerator, self.of(Accelerator))),
+            others=tuple(map(self._whole_accelerator, self.of(Accelerator))),
         )
 
     def _whole_accelerator(self, accelerator: Accelerator) -> Accelerator:

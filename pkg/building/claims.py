@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from pkg.annotations.declaration import Annotation
+from pkg.model.owner import Owner
 from pkg.model.problems import ConfigError
 
 V = TypeVar("V")
@@ -84,15 +85,15 @@ class Claims:
 
 
 def conflicts(
-    claimants: Mapping[str, Mapping[str, Any]],
-    in_force: Mapping[str, Mapping[str, Any]],
+    claimants: Mapping[Owner, Mapping[str, Any]],
+    in_force: Mapping[Owner, Mapping[str, Any]],
     is_idle: Callable[[str], object],
-) -> Iterator[tuple[str, str, ConfigError]]:
+) -> Iterator[tuple[Owner, str, ConfigError]]:
     """Yields the owner, the key and the fault. A value that is in force wins; after it, the first claimant's."""
     overridden = {
         key.removeprefix(BY_CLASS) for found in claimants.values() for key in found if key.startswith(BY_CLASS)
     }
-    winners: dict[str, tuple[str, Any]] = {}
+    winners: dict[str, tuple[Owner, Any]] = {}
     for owner, claims in claimants.items():
         for key, value in claims.items():
             if same(in_force.get(owner, {}).get(key), value):
@@ -107,7 +108,7 @@ def conflicts(
             winners |= {key: (owner, claims[key]) for key in contested if key not in winners}
 
 
-def _conflict(key: str, value: Any, winner: str, winning: Any) -> ConfigError:
+def _conflict(key: str, value: Any, winner: Owner, winning: Any) -> ConfigError:
     if key.endswith("/default-backend"):
         return ConfigError(f"{winner} already has the default backend of this listener", "Remove it from one of them")
     if key.endswith("/service"):

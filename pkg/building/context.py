@@ -3,14 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 from pkg.k8s.meta import Object, Ref
 from pkg.model.certificate import Certificate
 from pkg.model.network import Subnet, SubnetRequest
+from pkg.model.owner import Owner, Owners
 from pkg.model.problems import Problem
 from pkg.model.settings import Settings
-from pkg.model.stack import EndpointService, Stack, StackId
+from pkg.model.stack import Stack, StackId
 from pkg.model.state import EMPTY_STATE, MemberRecord, State
 from pkg.runtime.view import View
 
@@ -19,8 +20,7 @@ class Facts(Protocol):
     """What AWS knows. A look-up that finds nothing raises ConfigError, and one that fails raises Undetermined."""
 
     def existing(self, stack_id: StackId) -> Stack: ...
-    def attributes(self, stack_id: StackId, arn: str) -> dict[str, str]: ...
-    def endpoint_services(self, stack_id: StackId) -> tuple[EndpointService, ...]: ...
+    def detail(self, stack_id: StackId, arn: str, name: str) -> Any: ...
     def is_tagged_for(self, stack_id: StackId, arn: str) -> bool: ...
     def subnets(self, request: SubnetRequest) -> tuple[Subnet, ...]: ...
     def subnets_by_id(self, ids: Sequence[str]) -> tuple[Subnet, ...]: ...
@@ -48,11 +48,8 @@ class AssumedFacts:
     def existing(self, stack_id: StackId) -> Stack:
         return Stack(stack_id)
 
-    def attributes(self, stack_id: StackId, arn: str) -> dict[str, str]:
-        return {}
-
-    def endpoint_services(self, stack_id: StackId) -> tuple[EndpointService, ...]:
-        return ()
+    def detail(self, stack_id: StackId, arn: str, name: str) -> Any:
+        return None
 
     def is_tagged_for(self, stack_id: StackId, arn: str) -> bool:
         return True
@@ -106,6 +103,18 @@ class AssumedFacts:
 
 
 @dataclass(frozen=True)
+class Exclusions:
+    """The members whose specs the builder is to leave out. The planner and `conclude` choose them."""
+
+    # Their changes fail and would delay the others'. The value says whether to take back what those changes have added.
+    set_aside: Mapping[Owner, bool] = field(default_factory=dict)
+    # What they ask for may not be deployed. Each is frozen as BROKEN, and told these problems.
+    refused: Mapping[Owner, Sequence[Problem]] = field(default_factory=dict)
+    # They have moved to another stack, and this one need not serve them any longer.
+    moved_on: frozenset[Owner] = frozenset()
+
+
+@dataclass(frozen=True)
 class Context:
     settings: Settings
     view: View
@@ -113,8 +122,7 @@ class Context:
     state: State = EMPTY_STATE
     now: float = 0
     waits: bool = True  # false for a plan, which shows where a change ends
-    # Members whose changes fail and would hold up the others, and whether to take back what those changes have added.
-    set_aside: Mapping[str, bool] = field(default_factory=dict)
+    exclusions: Exclusions = field(default_factory=Exclusions)
     reads_secrets: bool = True  # false for a webhook, which takes every TLS Secret to be in order
 
 
@@ -141,11 +149,11 @@ INVALID = Standing.BROKEN, Standing.REJECTED
 @dataclass
 class Build:
     stack: Stack | None = None  # None: change nothing in AWS
-    members: dict[str, MemberRecord] = field(default_factory=dict)  # to be stored as each one's part is in place
-    departed: dict[str, float] = field(default_factory=dict)
-    paused: dict[str, float] = field(default_factory=dict)  # by object: since when
+    members: dict[Owner, MemberRecord] = field(default_factory=dict)  # to be stored as each one's part is in place
+    departed: dict[Owner, float] = field(default_factory=dict)
+    paused: dict[Owner, float] = field(default_factory=dict)  # by object: since when
     standings: dict[Ref, tuple[Object, Standing]] = field(default_factory=dict)
-    separable: tuple[str, ...] = ()  # the working members that it can be built without, oldest first
+    separable: Owners = ()  # the working members that it can be built without, oldest first
     problems: list[Problem] = field(default_factory=list)
     requeue_after: float | None = None
     only_certificates: bool = False  # of `stack`, only those are to be made; all else stays as it is

@@ -5,31 +5,17 @@ Ingress `shop-api` with Service `web`. Whoever has that id in AWS keeps it. The 
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.meta import Ref
 from pkg.k8s.names import shortened
-from pkg.model.routing import Rule, groups_of
+from pkg.model.owner import Owner
 from pkg.model.stack import Stack, TargetGroup
 from pkg.runtime.view import View
 
 _LONGEST_TAG_VALUE = 256
-
-
-def evident_owner(rule: Rule, owners: Sequence[str], group_ids: Mapping[str, str]) -> str:
-    """Of several members with such a rule, the one that its target groups are named after. The ids are by ARN."""
-    if len(owners) < 2:
-        return ""
-    ids = [group_ids.get(arn, "") for arn in groups_of(rule.actions)]
-    named = (owner for owner in owners if any(_names(group_id, Ref.parse(owner)) for group_id in ids))
-    return max(named, key=len, default="")
-
-
-def _names(group_id: str, member: Ref) -> bool:
-    return group_id.startswith(f"{member.key}-") or f":{member.key.replace('/', '-')}:{member.kind}-" in group_id
 
 
 class GroupIds:
@@ -63,10 +49,10 @@ class GroupIds:
         first = self._by_chosen_name.setdefault(group.name, replace(group, id=shared_id))
         return replace(group, id=first.id) if replace(group, id=first.id, owner=first.owner) == first else group
 
-    def assign(self, usual_id: str, owner: str, backend: Ref, variant: str = "") -> str:
+    def assign(self, usual_id: str, owner: Owner, backend: Ref, variant: str = "") -> str:
         """`variant` tells apart groups of one owner and backend that cannot be one, as for two protocols."""
         usual_id = shortened(usual_id, _LONGEST_TAG_VALUE - 11) if len(usual_id) > _LONGEST_TAG_VALUE else usual_id
-        user = owner, str(backend), variant
+        user = str(owner), str(backend), variant
         digest = hashlib.sha256("\n".join(user).encode()).hexdigest()[:10]
         own_id = f"{usual_id[: _LONGEST_TAG_VALUE - 11]}@{digest}"
         if own_id in self._live_ids or backend.key not in self._services.get(usual_id, {backend.key}):

@@ -33,10 +33,10 @@ def is_still_needed(
     else:
         has_arrived = has_joined and (is_applied(obj) or not context.settings.status_annotation)
     if has_arrived:
-        since = context.state.departed.get(str(obj.ref), context.now)
+        since = context.state.departed.get(obj.ref, context.now)
         wait = since + Reader(obj, Problems()).value(own.KEEP_OLD_RULES) - context.now
         if wait <= 0:
             return False
-        build.departed[str(obj.ref)] = since
+        build.departed[obj.ref] = since
     build.requeue_after = soonest(build.requeue_after, wait)
     return True

@@ -23,7 +23,7 @@ def is_paused(obj: Object, context: Context) -> bool:
 
 def note_pause(build: Build, obj: Object, context: Context) -> list[Problem]:
     """Returns what its user should be told."""
-    build.paused[str(obj.ref)] = context.state.paused.get(str(obj.ref), context.now)
+    build.paused[obj.ref] = context.state.paused.get(obj.ref, context.now)
     problems = Problems()
     reader = Reader(obj, problems).lenient()
     reader.get(own.PAUSED)

@@ -13,10 +13,10 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from pkg.building.context import Context
-from pkg.building.group_ids import evident_owner
 from pkg.k8s.meta import Ref
+from pkg.model.owner import UNKNOWN_OWNER, Owner, owner_of_groups
 from pkg.model.problems import ConfigError, Undetermined
-from pkg.model.routing import Rule
+from pkg.model.routing import Rule, groups_of
 from pkg.model.stack import Stack
 from pkg.model.state import ListenerRecord, MemberRecord
 from pkg.runtime.failures import UNEXPECTED, report_unexpected
@@ -26,21 +26,21 @@ from pkg.runtime.priority import RequeueAfter
 class Roster:
     def __init__(self, context: Context, live: Stack) -> None:
         self.records = context.state.members
-        self._set_aside = context.set_aside
+        self._set_aside = context.exclusions.set_aside
         balancer = live.balancer()
         self.live_listeners = {listener.port: listener for listener in balancer.listeners} if balancer else {}
-        self._group_ids = {group.arn: group.id for group in live.target_groups}
-        self.frozen: dict[str, MemberRecord] = {}
-        self.unrecorded: set[str] = set()  # frozen members that have deployed something, and we do not know what
+        self._groups = {group.arn: group for group in live.target_groups}
+        self.frozen: dict[Owner, MemberRecord] = {}
+        self.unrecorded: set[Owner] = set()  # frozen members that have deployed something, and we do not know what
 
-    def freeze(self, owner: str, *, may_have_deployed: bool, retained: bool = False) -> None:
+    def freeze(self, owner: Owner, *, may_have_deployed: bool, retained: bool = False) -> None:
         """`may_have_deployed` counts only for a member that has no record."""
         if owner not in self.records and may_have_deployed:
             self.unrecorded.add(owner)
         else:
             self.frozen[owner] = replace(self.records.get(owner, MemberRecord()), retained=retained)
 
-    def recorded(self, owner: str, port: int) -> ListenerRecord:
+    def recorded(self, owner: Owner, port: int) -> ListenerRecord:
         return self.records.get(owner, MemberRecord()).listeners.get(port, ListenerRecord())
 
     def accounted_for(self, port: int) -> set[str]:
@@ -57,11 +57,11 @@ class Roster:
     def has_deployed_frozen_member(self) -> bool:
         return bool(self.unrecorded) or any(record.listeners for record in self.frozen.values())
 
-    def live_rules(self, port: int, members: Sequence[str]) -> "LiveRules":
+    def live_rules(self, port: int, members: Sequence[Owner]) -> "LiveRules":
         """`members` are in the order of their rules."""
         listener = self.live_listeners.get(port)
         rules = [rule for rule in listener.rules if not rule.is_warm_up] if listener else []
-        claims: dict[str, list[tuple[str, bool]]] = {}  # by identity: each owner, and whether its rule is only pending
+        claims: dict[str, list[tuple[Owner, bool]]] = {}  # by identity: each owner, and whether it is only pending
         for owner in dict.fromkeys([*members, *self.records]):
             record = self.recorded(owner, port)
             for identities, is_pending in ((record.rules, False), (record.pending, True)):
@@ -77,17 +77,19 @@ class Roster:
         owned = []
         for rule, owner in zip(rules, evident, strict=True):
             owners = claimants.get(rule.identity, [])
-            owned.append(replace(rule, owner=owner or (owners.pop(0) if owners else "")))
+            owned.append(replace(rule, owner=owner or (owners.pop(0) if owners else UNKNOWN_OWNER)))
         return LiveRules([rule for rule in owned if not self._is_taken_back(rule, port)])
 
-    def _take_evident_claim(self, rule: Rule, claims: list[tuple[str, bool]]) -> str:
+    def _take_evident_claim(self, rule: Rule, claims: list[tuple[Owner, bool]]) -> Owner:
         """An interrupted change leaves equal rules out of order, so their order alone does not say whose they are."""
         owners = [owner for owner, _ in claims]
-        if owner := evident_owner(rule, owners, self._group_ids):
+        groups = [self._groups[arn] for arn in groups_of(rule.actions) if arn in self._groups]
+        owner = owner_of_groups(groups, owners) if len(owners) > 1 else UNKNOWN_OWNER
+        if owner:
             del claims[owners.index(owner)]
         return owner
 
-    def _likeliest(self, claims: Sequence[tuple[str, bool]], count: int, passed: Sequence[str]) -> list[str]:
+    def _likeliest(self, claims: Sequence[tuple[Owner, bool]], count: int, passed: Sequence[Owner]) -> list[Owner]:
         """Equal rules go to their members in order.
 
         If there are too few, a pending one was perhaps never made, and a `passed` member's has perhaps been deleted.
@@ -102,16 +104,16 @@ class Roster:
     def _is_taken_back(self, rule: Rule, port: int) -> bool:
         return self.takes_back(rule.owner) and rule.identity not in self.recorded(rule.owner, port).rules
 
-    def takes_back(self, owner: str) -> bool:
+    def takes_back(self, owner: Owner) -> bool:
         """A member that is over a quota gives back the room that it took, unless an old rule has gone for it."""
         return self._set_aside.get(owner, False) and owner in self._intact
 
-    def kept_parts(self, owner: str, port: int) -> tuple[str, ...]:
+    def kept_parts(self, owner: Owner, port: int) -> tuple[str, ...]:
         record = self.recorded(owner, port)
         return replace(record, pending=()).parts if self.takes_back(owner) else record.parts
 
     @cached_property
-    def _intact(self) -> set[str]:
+    def _intact(self) -> set[Owner]:
         live = {port: {rule.identity for rule in listener.rules} for port, listener in self.live_listeners.items()}
         return {
             owner
@@ -120,7 +122,7 @@ class Roster:
         }
 
 
-def _passed_members(rules: Sequence[Rule], evident: Sequence[str], members: Sequence[str]) -> dict[str, int]:
+def _passed_members(rules: Sequence[Rule], evident: Sequence[Owner], members: Sequence[Owner]) -> dict[str, int]:
     """By identity: how many members' rules have ended before the first such rule of no evident owner."""
     places = {owner: place for place, owner in enumerate(members)}
     passed: dict[str, int] = {}
@@ -138,11 +140,11 @@ class LiveRules:
 
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
-        self._by_owner: dict[str, list[Rule]] = {}
+        self._by_owner: dict[Owner, list[Rule]] = {}
         for rule in rules:
             self._by_owner.setdefault(rule.owner, []).append(rule)
 
-    def of(self, owner: str) -> list[Rule]:
+    def of(self, owner: Owner) -> list[Rule]:
         return self._by_owner.get(owner, [])
 
     def with_unclaimed(self, rules: Sequence[Rule], keep: Callable[[Rule], bool] = lambda rule: True) -> list[Rule]:
@@ -151,7 +153,7 @@ class LiveRules:
         wanted.subtract(rule.identity for rule in self._rules if rule.owner)
         places = {rule.identity: place for place, rule in reversed(list(enumerate(rules)))}
         unclaimed = set()
-        for rule in self.of(""):
+        for rule in self.of(UNKNOWN_OWNER):
             if wanted[rule.identity] > 0:  # a working member has it now
                 wanted[rule.identity] -= 1
             elif keep(rule):

@@ -142,7 +142,7 @@ def _preserves_clients(context: Context, live: Stack, group: TargetGroup) -> boo
     """An attribute that no annotation names keeps its live value, so what depends on it must follow that."""
     value = (group.attributes or {}).get(PRESERVE_CLIENT_IP)
     if value is None and (existing := next((found for found in live.target_groups if found.can_be(group)), None)):
-        value = context.facts.attributes(live.id, existing.arn).get(PRESERVE_CLIENT_IP)
+        value = (context.facts.detail(live.id, existing.arn, "attributes") or {}).get(PRESERVE_CLIENT_IP)
     return group.target_type == "instance" if value is None else value.lower() in ("true", "1", "t")
 
 

@@ -8,6 +8,7 @@ from pkg.building.context import Context
 from pkg.building.secrets import read_secret
 from pkg.k8s.names import shortened
 from pkg.model.certificate import Certificate, counterpart, covers_host, imported_id
+from pkg.model.owner import Owner
 from pkg.model.problems import ConfigError
 from pkg.model.stack import reference
 
@@ -15,7 +16,7 @@ _LONGEST_TAG_VALUE = 256
 
 
 def secret_certificate(
-    context: Context, namespace: str, name: str, hosts: Sequence[str], owner: str
+    context: Context, namespace: str, name: str, hosts: Sequence[str], owner: Owner
 ) -> tuple[Certificate | None, ConfigError | None]:
     """The certificate to serve, with its ARN if it is imported already, and what is wrong with the Secret."""
     key = shortened(f"{namespace}/{name}", _LONGEST_TAG_VALUE)

@@ -6,7 +6,7 @@ from pkg.aws.certificates import CertificateInventory
 from pkg.aws.inventory import Inventory
 from pkg.deploy.observe.observed import Observed
 from pkg.k8s.names import shortened
-from pkg.model.certificate import IMPORTER_TAG, Certificate
+from pkg.model.certificate import CERTIFICATE_IDS, IMPORTER_TAG, Certificate
 from pkg.model.stack import Listener, Stack, StackId
 from pkg.model.state import State
 
@@ -19,8 +19,8 @@ def certificates_of(
     wanted: Stack, live: Stack, state: State, certificates: CertificateInventory, inventory: Inventory
 ) -> tuple[Certificate, ...]:
     """Those requested for it, and the imports that it wants, has made or has used. Also claims what it wants."""
-    certificates.claims[live.id] = {certificate.arn or certificate.id for certificate in wanted.certificates}
-    ids = {*state.certificates, *(certificate.id for certificate in wanted.certificates)}
+    certificates.claims[live.id] = {certificate.arn or certificate.id for certificate in wanted.of(Certificate)}
+    ids = {*CERTIFICATE_IDS.get(state), *(certificate.id for certificate in wanted.of(Certificate))}
     listed = live.listener_certificates()
     imports = [
         one
@@ -52,7 +52,7 @@ def _is_used_elsewhere(
 def certificates_to_remember(wanted: Stack, observed: Observed) -> tuple[str, ...]:
     """They are stored before a listener lets go of one, so that a later leader still deletes it."""
     if observed.certificate_fault:
-        return observed.state.certificates
+        return CERTIFICATE_IDS.get(observed.state)
     listed = observed.live.listener_certificates()
-    live = (one for one in observed.live.certificates if one.arn in listed or not one.used_elsewhere)
-    return tuple(sorted({certificate.id for certificate in (*wanted.certificates, *live)}))
+    live = (one for one in observed.live.of(Certificate) if one.arn in listed or not one.used_elsewhere)
+    return tuple(sorted({certificate.id for certificate in (*wanted.of(Certificate), *live)}))

@@ -10,8 +10,9 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pkg.aws.errors import AwsError
-from pkg.deploy.plan.change import Change, Verb, owned_by
+from pkg.deploy.plan.change import Change, Verb
 from pkg.k8s.api import ApiError
+from pkg.model.owner import Owner, Owners, owned_by
 from pkg.model.problems import ConfigError
 from pkg.runtime.clock import backoff
 
@@ -31,20 +32,20 @@ def is_transient(error: Exception) -> bool:
 class Failure:
     attempt: str  # such as "create rule host example.com on 443"
     error: Exception
-    owners: tuple[str, ...]
+    owners: Owners
     since: float
     optional: bool = False
     cleanup: bool = False
     tries: int = 0
     retry_at: float = 0
-    set_aside: tuple[str, ...] = ()
-    untried: list[tuple[str, ...]] = field(default_factory=list)  # other suspects, should these prove innocent
-    guilty: tuple[str, ...] = ()  # set aside for an earlier failure of the same change
+    set_aside: Owners = ()
+    untried: list[Owners] = field(default_factory=list)  # other suspects, should these prove innocent
+    guilty: Owners = ()  # set aside for an earlier failure of the same change
     seen: bool = True  # in this pass
     all_cleared: bool = False  # it has failed without each of the suspects, so until the retry nobody is set aside
 
     @property
-    def told(self) -> tuple[str, ...]:
+    def told(self) -> Owners:
         return owned_by(*self.guilty, *(self.set_aside or self.owners))
 
     def is_worth_a_warning(self, now: float) -> bool:
@@ -81,14 +82,14 @@ class Failures:
 
     def __init__(self) -> None:
         self._failures: dict[Hashable, Failure] = {}
-        self._asked: Mapping[str, object] = {}
-        self._what_is_asked: Callable[[], Mapping[str, object]] = dict
+        self._asked: Mapping[Owner, object] = {}
+        self._what_is_asked: Callable[[], Mapping[Owner, object]] = dict
         self._now = 0.0
 
     def __iter__(self) -> Iterator[Failure]:
         return iter(self._failures.values())
 
-    def begin_pass(self, asked: Callable[[], Mapping[str, object]], now: float) -> None:
+    def begin_pass(self, asked: Callable[[], Mapping[Owner, object]], now: float) -> None:
         """`asked` gives what each object asks for. Only an owner's own edit ends the wait for a retry."""
         self._now = now
         before, self._asked = self._asked, asked() if self._failures else {}
@@ -108,9 +109,9 @@ class Failures:
         self._what_is_asked = dict
 
     @property
-    def set_aside(self) -> dict[str, bool]:
+    def set_aside(self) -> dict[Owner, bool]:
         """As `Context.set_aside` takes it."""
-        owners: dict[str, bool] = {}
+        owners: dict[Owner, bool] = {}
         for failure in self:
             for owner in (*failure.guilty, *failure.set_aside):
                 owners[owner] = owners.get(owner, False) or failure.over_quota
@@ -140,7 +141,7 @@ class Failures:
             return failure.error if failure.owners == change.owners else None
         return None
 
-    def record(self, change: Change, error: Exception, *, is_in_the_way: bool, separable: Sequence[str]) -> bool:
+    def record(self, change: Change, error: Exception, *, is_in_the_way: bool, separable: Sequence[Owner]) -> bool:
         """Returns whether other members are now set aside than before."""
         failure = self._note(_key(change), str(change), error, change.owners)
         failure.optional = change.optional
@@ -165,11 +166,11 @@ class Failures:
             failure.retry_at = self._now + _FIRST_RETRY
         return before != {*failure.guilty, *failure.set_aside}
 
-    def refuse(self, owner: str, attempt: str, error: Exception) -> None:
+    def refuse(self, owner: Owner, attempt: str, error: Exception) -> None:
         """For a member that cannot be deployed at all."""
         self._note((attempt, owner), attempt, error, (owner,)).set_aside = (owner,)
 
-    def _note(self, key: Hashable, attempt: str, error: Exception, owners: tuple[str, ...]) -> Failure:
+    def _note(self, key: Hashable, attempt: str, error: Exception, owners: Owners) -> Failure:
         failure = self._failures.get(key)
         if failure is None:
             failure = self._failures[key] = Failure(attempt, error, owners, self._now, seen=False)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from pkg.aws.errors import AwsError
 from pkg.aws.recent import LONGEST_LAG
-from pkg.building.context import STAYING, Build, Context, Facts, Standing
+from pkg.building.context import STAYING, Build, Context, Exclusions, Facts, Standing
 from pkg.deploy.execute.executor import Executor, Outcomes
 from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.failures import Failure, Failures
@@ -26,8 +26,9 @@ from pkg.deploy.quotas import Allowance, Limit
 from pkg.k8s.api import ApiError
 from pkg.k8s.core import Secret
 from pkg.k8s.meta import Object, Ref
-from pkg.model.accelerator import ACCELERATOR_PREFIX, AcceleratorListener
+from pkg.model.accelerator import ACCELERATOR_PREFIX, Accelerator, AcceleratorListener
 from pkg.model.certificate import Certificate
+from pkg.model.owner import UNKNOWN_OWNER, Owner
 from pkg.model.problems import ConfigError
 from pkg.model.settings import Settings
 from pkg.model.stack import ADOPTED_TAG, BACKEND_GROUP, Listener, LoadBalancer, Stack, StackId
@@ -65,7 +66,7 @@ class DeployRequest:
     build: Callable[[Context], Build]
     history: StackHistory
     # Called before any write. Returns the objects that the API server would not give the finalizer.
-    take_finalizers: Callable[[Build], Mapping[str, ApiError]]
+    take_finalizers: Callable[[Build], Mapping[Owner, ApiError]]
     # Called before the first AWS write, so that the next leader does not take the stack for another controller's.
     leave_record: Callable[[Build], None]
     on_made: Callable[[Change], None]
@@ -84,23 +85,23 @@ class Deployment:
     made: list[Change] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     # By owner: why AWS does not have all that it asks for. Under "" is what no known owner asks for.
-    waiting: dict[str, str] = field(default_factory=dict)
-    unserved: set[str] = field(default_factory=set)  # those of them for whom more than something optional is missing
-    blocked: set[str] = field(default_factory=set)  # those of them that wait for a write, and not for health or room
-    not_arrived: set[str] = field(default_factory=set)
-    overdue: list[tuple[str, str]] = field(default_factory=list)
+    waiting: dict[Owner, str] = field(default_factory=dict)
+    unserved: set[Owner] = field(default_factory=set)  # those of them for whom more than something optional is missing
+    blocked: set[Owner] = field(default_factory=set)  # those of them that wait for a write, and not for health or room
+    not_arrived: set[Owner] = field(default_factory=set)
+    overdue: list[tuple[Owner, str]] = field(default_factory=list)
     has_leftovers: bool = False  # what nothing routes to is still to be deleted, or may yet come to light
     hold: Hold | None = None  # by the takeover guard; in a dry run, the changes are shown all the same
     requeue_after: float | None = None
 
-    def failures_of(self, owner: str) -> list[Failure]:
+    def failures_of(self, owner: Owner) -> list[Failure]:
         return [failure for failure in self.failures if owner in failure.told]
 
     @property
     def finished(self) -> bool:
         return not (self.waiting or self.failures or self.has_leftovers or self.hold)
 
-    def may_release(self, owner: str) -> bool:
+    def may_release(self, owner: Owner) -> bool:
         """While others hold the finalizer, they see the last deletions through."""
         if self.build.stack is None:
             return True
@@ -108,7 +109,7 @@ class Deployment:
             return False
         if not self.build.objects(*STAYING):
             return self.finished
-        return self.unserved.isdisjoint((owner, ""))
+        return self.unserved.isdisjoint((owner, UNKNOWN_OWNER))
 
 
 @dataclass(frozen=True)
@@ -145,7 +146,7 @@ class _Pass:
         )
         self._live = self._observation.live
         self._made: list[Change] = []
-        self._overdue: dict[tuple[str, str], None] = {}
+        self._overdue: dict[tuple[Owner, str], None] = {}
         self._postponed: dict[str, RequeueAfter] = {}
         self._updates: Counter[tuple[str, str]] = Counter()
         self._hold: Hold | None = None
@@ -170,7 +171,7 @@ class _Pass:
                 has_finalizers = False
             if not has_finalizers and self._refuse_without_finalizer(build):
                 if not build.separable:
-                    unserved = {str(ref) for ref in build.standings}
+                    unserved = set(build.standings)
                     return self._conclude(Deployment(dataclasses.replace(build, stack=None), unserved=unserved))
                 build = None
                 continue
@@ -230,7 +231,7 @@ class _Pass:
             return None
         self._store(replace(state, inherited=inheritance), build)
         self._request.take_finalizers(build)
-        owners = {str(ref) for ref in build.standings}
+        owners = set(build.standings)
         deployment = Deployment(build, self._live.snapshot(), blocked=owners, hold=self._hold)
         if self._hold and any(change.fault for change in self._hold.changes):
             deployment.requeue_after = MAX_BACKOFF  # what could not be read may prove to be no difference
@@ -255,11 +256,11 @@ class _Pass:
         live = self._live.snapshot()
         return takeover.hold_for(decision.graph.changes, live, live if build.only_certificates else build.stack)
 
-    def _build(self, set_aside: Mapping[str, bool], view: View | None = None) -> Build:
+    def _build(self, set_aside: Mapping[Owner, bool], view: View | None = None) -> Build:
         deployer, state = self._deployer, self._observer.states.get(self._live.id)
         view, now = view or self._request.view, self._clock.now()
         return self._request.build(
-            Context(deployer.settings, view, deployer.facts, state, now, not deployer.dry_run, set_aside)
+            Context(deployer.settings, view, deployer.facts, state, now, not deployer.dry_run, Exclusions(set_aside))
         )
 
     def _prepare(self) -> None:
@@ -293,7 +294,7 @@ class _Pass:
         while not self._live.stale:
             RIGHT_OF_WAY.give()
             observed = self._observation.observed(build.stack, self._history.limits)
-            self._certificates = observed.live.certificates
+            self._certificates = observed.live.of(Certificate)
             decision = plan(build, observed, options)
             if not decision.reads:
                 return decision
@@ -383,7 +384,7 @@ class _Pass:
         deployment.unserved = set(decision.held)
         unmade = outcomes.waiting | {change: f"another try to {cause}" for change, cause in outcomes.blocked.items()}
         for change in (*unmade, *outcomes.failed):
-            owners = change.owners or ("",)
+            owners = change.owners or (UNKNOWN_OWNER,)
             if change.cleanup:
                 deployment.has_leftovers = True
                 continue
@@ -450,19 +451,19 @@ def _signature(change: Change) -> tuple[str, str]:
     return str(change), repr(change.fields)
 
 
-def _separable(build: Build) -> Sequence[str]:
+def _separable(build: Build) -> Sequence[Owner]:
     """With one name more if the stack has other objects, so that even its last working member can be set aside."""
-    has_others = any(str(ref) not in build.separable for ref in build.standings)
-    return (*build.separable, "") if has_others else build.separable
+    has_others = any(ref not in build.separable for ref in build.standings)
+    return (*build.separable, UNKNOWN_OWNER) if has_others else build.separable
 
 
-def _asked_by_each(build: Build) -> dict[str, object]:
+def _asked_by_each(build: Build) -> dict[Owner, object]:
     """What each object asks for, in a form that does not change with its neighbours."""
     stack = build.stack
     if stack is None:
         return {}
-    routes: dict[str, list[object]] = {owner: [build.members.get(owner)] for owner in build.separable}
-    rest: list[object] = [stack.security_groups, stack.unprotected, stack.accelerators]
+    routes: dict[Owner, list[object]] = {owner: [build.members.get(owner)] for owner in build.separable}
+    rest: list[object] = [stack.security_groups, stack.unprotected, stack.of(Accelerator)]
     for balancer in stack.load_balancers:
         rest.append(replace(balancer, listeners=tuple(replace(one, rules=()) for one in balancer.listeners)))
     for listener in stack.listeners():
@@ -470,6 +471,6 @@ def _asked_by_each(build: Build) -> dict[str, object]:
             routes.get(rule.owner, rest).append(replace(rule, priority=0))
     for group in stack.target_groups:
         routes.get(group.owner, rest).append(group)
-    for certificate in stack.certificates:
+    for certificate in stack.of(Certificate):
         routes.get(certificate.owner, rest).append(replace(certificate, arn=""))
-    return {str(ref): rest for ref in build.standings} | dict(routes)
+    return dict.fromkeys(build.standings, rest) | dict(routes)

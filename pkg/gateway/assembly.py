@@ -22,6 +22,7 @@ from pkg.gateway.listeners import (
 from pkg.gateway.matches import Rank, hostname_of, rank_of
 from pkg.gateway.routes import Part, RouteBuilder
 from pkg.k8s.bindings import BINDING
+from pkg.model.owner import Owner
 from pkg.model.problems import ConfigError, Undetermined
 from pkg.model.routing import Actions, Rule, groups_of, text_response
 from pkg.model.stack import DELETION_PROTECTION, Listener, Stack, TargetGroup
@@ -48,14 +49,14 @@ class Assembly:
         for port, slots in sorted(self._slots.items()):
             with setup.problems.at(setup.gateway.ref, setup.configuration.field("listenerConfigurations")):
                 self._add_listener(port, slots)
-        self._routes_on: dict[int, list[str]] = {port: [] for port in self._listeners}  # oldest first
-        self._ports_of: dict[str, list[int]] = {owner: [] for owner in survey.links}
+        self._routes_on: dict[int, list[Owner]] = {port: [] for port in self._listeners}  # oldest first
+        self._ports_of: dict[Owner, list[int]] = {owner: [] for owner in survey.links}
         ages = {owner: age for age, owner in enumerate(survey.links)}
         for port, owners in self._routes_on.items():
             owners += sorted({owner for slot in self._slots[port] for owner in slot.routes}, key=ages.__getitem__)
             for owner in owners:
                 self._ports_of[owner].append(port)
-        self.parts: dict[str, Part] = {}
+        self.parts: dict[Owner, Part] = {}
         for link in survey.links.values():
             self._add_route(link)
         self._guards: dict[int, list[Rule]] = {}
@@ -80,7 +81,7 @@ class Assembly:
         owner, roster = link.owner, self._roster
         if is_paused(link.route, self._setup.context):
             link.notes.append("it is paused by the annotation lbc/paused, so its edits wait")
-        elif owner not in self._setup.context.set_aside:
+        elif owner not in self._setup.context.exclusions.set_aside:
             try:
                 with building_member(link.route.ref):
                     require_readable(link.route)
@@ -90,7 +91,7 @@ class Assembly:
                 link.refusal = Fault("UnsupportedValue", fault.wrong, fault.remedy)
         if self._ports_of[owner]:
             # The Gateway's own record says that the routes' records were complete when it was written.
-            known = str(self._setup.gateway.ref) in roster.records and not roster.has_unrecorded_rules
+            known = self._setup.gateway.ref in roster.records and not roster.has_unrecorded_rules
             roster.freeze(owner, may_have_deployed=bool(roster.live_listeners) and not known)
 
     def _part(self, link: Link) -> Part:
@@ -164,7 +165,7 @@ class Assembly:
                     f"port {port} gets no new rule: {NO_CLIENT_VALIDATION.wrong}"
                 )
             ranked = [(rank, rule) for rank, rule in ranked if rule.identity in serving]
-        gateway = str(self._setup.gateway.ref)
+        gateway = self._setup.gateway.ref
         guards = self._isolation[port].guards([rule for _, rule in ranked], listener.tags, gateway)
         self._guards[port] = [rule for _, rule in guards]
         rules = [rule for _, rule in sorted([*ranked, *guards], key=lambda entry: entry[0])]
@@ -173,12 +174,12 @@ class Assembly:
             rules = live_rules.with_unclaimed(rules, lambda rule: any(self._may_keep(o, port, rule) for o in frozen))
         return replace(listener, rules=tuple(rules))
 
-    def _may_keep(self, owner: str, port: int, rule: Rule) -> bool:
+    def _may_keep(self, owner: Owner, port: int, rule: Rule) -> bool:
         """A route cannot hold on to a host by being broken when the Gateway takes it away."""
         slots = (slot for slot in self._slots[port] if owner in slot.routes)
         return any(self._isolation[port].may_serve(slot, hostname_of(rule)) for slot in slots)
 
-    def _has_lost_a_grant(self, owner: str, actions: Actions) -> bool:
+    def _has_lost_a_grant(self, owner: Owner, actions: Actions) -> bool:
         view, route = self._setup.context.view, self._survey.links[owner].route
         bindings = (binding for arn in groups_of(actions) for binding in view.find(BINDING, "arn", arn, partial=True))
         try:
@@ -190,7 +191,7 @@ class Assembly:
         except Undetermined:
             return False
 
-    def _without_revoked(self, owner: str, rule: Rule) -> Rule:
+    def _without_revoked(self, owner: Owner, rule: Rule) -> Rule:
         if self._has_lost_a_grant(owner, rule.actions):
             return replace(rule, actions=(text_response("500"),), client_secret=None)
         return rule
@@ -207,7 +208,7 @@ class Assembly:
             return None
         return replace(live, owners={"default": owner})
 
-    def records(self) -> dict[str, MemberRecord]:
+    def records(self) -> dict[Owner, MemberRecord]:
         records = {owner: record for owner, record in self._roster.frozen.items() if record.listeners}
         for owner, part in self.parts.items():
             listeners = {
@@ -222,5 +223,5 @@ class Assembly:
                 for port, rules in self._guards.items()
                 if rules
             }
-            records[str(self._setup.gateway.ref)] = MemberRecord(listeners=guards)
+            records[self._setup.gateway.ref] = MemberRecord(listeners=guards)
         return records

@@ -19,6 +19,7 @@ from pkg.k8s.gateway import (
 )
 from pkg.k8s.meta import Object, Ref
 from pkg.model.certificate import Certificate
+from pkg.model.owner import Owner
 from pkg.model.settings import Settings
 from pkg.runtime.view import View, why_unreadable
 
@@ -31,7 +32,9 @@ class Slot:
     spec: ListenerSpec
     kinds: tuple[str, ...]
     fault: Fault | None = None
-    routes: dict[str, set[str]] = field(default_factory=dict)  # by route: the hostnames that it serves here; "" is any
+    routes: dict[Owner, set[str]] = field(
+        default_factory=dict
+    )  # by route: the hostnames that it serves here; "" is any
     certificates: list[Certificate] = field(default_factory=list)  # from its Secrets
 
     @property
@@ -52,14 +55,14 @@ class Link:
     notes: list[str] = field(default_factory=list)
 
     @property
-    def owner(self) -> str:
-        return str(self.route.ref)
+    def owner(self) -> Owner:
+        return self.route.ref
 
 
 @dataclass
 class Survey:
     slots: list[Slot] = field(default_factory=list)
-    links: dict[str, Link] = field(default_factory=dict)  # oldest first
+    links: dict[Owner, Link] = field(default_factory=dict)  # oldest first
     sets: list[ListenerSet] = field(default_factory=list)
     rejected_sets: list[ListenerSet] = field(default_factory=list)
 
@@ -92,7 +95,7 @@ def survey(gateway: Gateway, flavour: Flavour, view: View, settings: Settings) -
         for route in view.find(kind, "parent", str(parent_ref), partial=True)
     }
     for route in sorted((route for route in routes.values() if not route.deleting), key=age):
-        link = found.links[str(route.ref)] = Link(route)
+        link = found.links[route.ref] = Link(route)
         for ref in route.spec.parent_refs:
             if (target := ref.target(route.namespace)) in slots_of:
                 link.parents[ref] = _attach(route, ref, slots_of[target], view)
@@ -164,7 +167,7 @@ def _attach(route: Route, ref: ParentRef, slots: list[Slot], view: View) -> Faul
                 )
             )
         else:
-            slot.routes.setdefault(str(route.ref), set()).update(hostnames)
+            slot.routes.setdefault(route.ref, set()).update(hostnames)
             faults.append(None)
     if not faults:
         return Fault("NoMatchingParent", f"{ref.name} has no such listener in force", "Correct sectionName and port")

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from pkg.building import target_groups as shared
 from pkg.building.grants import is_granted
-from pkg.building.names import resource_name
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.building.target_groups import outside_group
 from pkg.gateway.attachment import Link
@@ -18,6 +17,7 @@ from pkg.k8s.core import SERVICE, Service, ServicePort
 from pkg.k8s.gateway import GATEWAY, GROUP, BackendRef, names_group
 from pkg.k8s.gateway_settings import CheckSettings, GroupSettings, GroupSpec
 from pkg.k8s.meta import Ref
+from pkg.model.names import resource_name
 from pkg.model.problems import ConfigError, Problems, Undetermined
 from pkg.model.routing import Weighted
 from pkg.model.stack import HealthCheck, Target, TargetGroup, reference

@@ -9,13 +9,13 @@ from pkg.building import balancers
 from pkg.building.balancers import EVERYBODY, SecurityGroupChoice
 from pkg.building.context import Context
 from pkg.building.group_ids import GroupIds
-from pkg.building.names import resource_name
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.gateway.attachment import Slot
 from pkg.gateway.configuration import Configuration, attributes
 from pkg.gateway.flavours import NLB, Flavour
 from pkg.k8s.gateway import Gateway
 from pkg.k8s.gateway_settings import SubnetSettings
+from pkg.model.names import resource_name
 from pkg.model.network import Subnet, SubnetRequest
 from pkg.model.problems import ConfigError, Problems
 from pkg.model.stack import MAIN_BALANCER, LoadBalancer, Permission, SecurityGroup, Stack, SubnetMapping
@@ -99,7 +99,7 @@ def build_setup(
         id=MAIN_BALANCER,
         name=spec.load_balancer_name or resource_name(gateway.key, settings.cluster_name, gateway.metadata.uid, scheme),
         name_is_chosen=bool(spec.load_balancer_name),
-        owners={"": (str(ref),)},
+        owners={"": (ref,)},
         type=flavour.balancer_type,
         scheme=scheme,
         ip_address_type=address_type,

@@ -15,7 +15,6 @@ from pkg.gateway.configuration import Fault, attributes, configuration_at, merge
 from pkg.gateway.flavours import Flavour
 from pkg.k8s.bindings import without_reserved_keys
 from pkg.k8s.gateway import GATEWAY_CLASS, ROUTES, Gateway, GatewayClass
-from pkg.k8s.meta import Ref
 from pkg.model.problems import ConfigError, Problems
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
 from pkg.runtime.view import View, require_readable
@@ -81,8 +80,7 @@ def build_gateway(gateway: Gateway, flavour: Flavour, context: Context) -> Gatew
 
 def _require_recorded_routes_readable(gateway: Gateway, context: Context) -> None:
     """A deployed route whose very parents cannot be read would otherwise seem to have left."""
-    for owner in context.state.members:
-        ref = Ref.parse(owner)
+    for ref in context.state.members:
         route = context.view.get(ROUTES[ref.kind], ref.key, partial=True) if ref.kind in ROUTES else None
         if route and not route.spec.parent_refs:
             require_readable(route)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from pkg.gateway.attachment import Slot
 from pkg.gateway.matches import Rank, hostname_of, last_rank_for
+from pkg.model.owner import Owner
 from pkg.model.routing import HOST, PATH, Condition, Rule, text_response
 
 # A listener with one of these faults has no claim to its hostname. With any other, its hosts are served by nobody.
@@ -26,7 +27,7 @@ class Isolation:
         listener_hostname = next((wider for wider in _widening(hostname) if wider in self._hostnames), None)
         return listener_hostname == slot.spec.hostname
 
-    def guards(self, rules: Sequence[Rule], tags: dict[str, str], owner: str) -> list[tuple[Rank, Rule]]:
+    def guards(self, rules: Sequence[Rule], tags: dict[str, str], owner: Owner) -> list[tuple[Rank, Rule]]:
         """A 404 for each listener whose unmatched requests would otherwise meet a wider rule."""
         routed = {hostname_of(rule) for rule in rules}
         everything = Condition(PATH, ("/*",))

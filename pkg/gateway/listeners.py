@@ -81,12 +81,12 @@ def import_secrets(setup: BalancerSetup, slot: Slot, live: Listener | None) -> N
     is_named = _named(settings_for(setup, [slot])[1])
     if is_named or slot.protocol not in ("HTTPS", "TLS") or not setup.context.settings.import_tls_secrets:
         return
-    slot.certificates, faults = secret_certificates(setup.context, slot, str(setup.gateway.ref))
+    slot.certificates, faults = secret_certificates(setup.context, slot, setup.gateway.ref)
     if faults and not slot.certificates:
         try:
             _discover(setup, [slot], live)
         except ConfigError:
-            slot.certificates = placeholder_certificates(setup.context, slot, str(setup.gateway.ref))
+            slot.certificates = placeholder_certificates(setup.context, slot, setup.gateway.ref)
             if not slot.certificates:
                 slot.fault = faults[0]
                 return
@@ -130,7 +130,7 @@ def _discover(setup: BalancerSetup, slots: Sequence[Slot], live: Listener | None
 
 
 def _without_certificate(setup: BalancerSetup, slot: Slot, missing: ConfigError) -> Fault:
-    for fault in secret_certificates(setup.context, slot, str(setup.gateway.ref))[1]:
+    for fault in secret_certificates(setup.context, slot, setup.gateway.ref)[1]:
         return Fault(fault.reason, f"{fault.wrong}, and {missing.wrong}", fault.remedy)
     return Fault("InvalidCertificateRef", missing.wrong, "Put one in ACM, or name it in a LoadBalancerConfiguration")
 

@@ -7,21 +7,22 @@ from pkg.gateway.attachment import Slot
 from pkg.gateway.configuration import Fault
 from pkg.k8s.gateway import names_group
 from pkg.model.certificate import Certificate
+from pkg.model.owner import Owner
 
 
-def secret_certificates(context: Context, slot: Slot, owner: str) -> tuple[list[Certificate], list[Fault]]:
+def secret_certificates(context: Context, slot: Slot, owner: Owner) -> tuple[list[Certificate], list[Fault]]:
     # Several certificates may divide a wildcard's hosts among them.
     hosts = [slot.spec.hostname] if slot.spec.hostname and len(slot.spec.tls.certificate_refs) == 1 else []
     return _covering(context, slot, hosts, owner)
 
 
-def placeholder_certificates(context: Context, slot: Slot, owner: str) -> list[Certificate]:
+def placeholder_certificates(context: Context, slot: Slot, owner: Owner) -> list[Certificate]:
     """Those that name no domain. The specification counts them as valid, and they can take no other host's clients."""
     certificates, _ = _covering(context, slot, [], owner)
     return [one for one in certificates if not any("." in name for name in one.names)]
 
 
-def _covering(context: Context, slot: Slot, hosts: list[str], owner: str) -> tuple[list[Certificate], list[Fault]]:
+def _covering(context: Context, slot: Slot, hosts: list[str], owner: Owner) -> tuple[list[Certificate], list[Fault]]:
     certificates, faults = [], []
     for ref in slot.spec.tls.certificate_refs:
         namespace, kind = ref.namespace or slot.parent.namespace, ref.kind or "Secret"

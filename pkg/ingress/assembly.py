@@ -9,7 +9,6 @@ from pkg.building.balancers import MANAGED_GROUP, SecurityGroupChoice, check_rep
 from pkg.building.claims import Blame, Claims, blaming, each, is_applied_while_frozen, recordable
 from pkg.building.context import Context
 from pkg.building.group_ids import GroupIds
-from pkg.building.names import resource_name
 from pkg.building.roster import LiveRules, Roster
 from pkg.ingress.backends import Frame
 from pkg.ingress.balancer import build_balancer, build_listener, check_redirect, permissions_for
@@ -19,7 +18,8 @@ from pkg.ingress.member import Member
 from pkg.ingress.owners import owners_of_settings
 from pkg.ingress.redirects import loops, without_useless
 from pkg.ingress.rules import ListenerPart, Part, build_part
-from pkg.k8s.meta import Ref
+from pkg.model.names import resource_name
+from pkg.model.owner import Owner
 from pkg.model.problems import ConfigError
 from pkg.model.routing import Rule
 from pkg.model.stack import DELETION_PROTECTION, Listener, LoadBalancer, Permission, Stack, TargetGroup, reference
@@ -55,7 +55,7 @@ class Assembly:
         )
         self._asked = Claims([*(member.claims for member in self._members), *of_frozen])
         self.claims = Claims([self._asked.values, kept.claims()])
-        self.parts: dict[str, Part] = {}
+        self.parts: dict[Owner, Part] = {}
 
     def build_parts(self) -> None:
         """The first step. The second, `stack`, is for when no part has a problem."""
@@ -147,7 +147,7 @@ class Assembly:
         listener = replace(listener, rules=tuple(live_rules.with_unclaimed(rules) if self._kept.cautious else rules))
         return listener if protocol == "HTTP" else self._with_certificates(listener, live, parts)
 
-    def _listener_part(self, owner: str, port: int, live_rules: LiveRules) -> ListenerPart:
+    def _listener_part(self, owner: Owner, port: int, live_rules: LiveRules) -> ListenerPart:
         if owner in self.parts:
             return self.parts[owner].listeners.get(port, ListenerPart())
         live = self._roster.live_listeners.get(port)
@@ -159,7 +159,7 @@ class Assembly:
         return ListenerPart(live_rules.of(owner), certificates, default)
 
     def _with_default_action(
-        self, listener: Listener, live: Listener | None, parts: dict[str, ListenerPart]
+        self, listener: Listener, live: Listener | None, parts: dict[Owner, ListenerPart]
     ) -> Listener:
         for owner in sorted(parts, key=lambda owner: owner not in self.parts):
             if actions := parts[owner].default_actions:
@@ -169,7 +169,9 @@ class Assembly:
             return replace(listener, default_actions=live.default_actions)
         return listener
 
-    def _with_certificates(self, listener: Listener, live: Listener | None, parts: dict[str, ListenerPart]) -> Listener:
+    def _with_certificates(
+        self, listener: Listener, live: Listener | None, parts: dict[Owner, ListenerPart]
+    ) -> Listener:
         certificates = [arn for part in parts.values() for arn in part.certificates]
         if live and live.certificate and (self._kept.cautious or not certificates):
             certificates = [live.certificate, *live.extra_certificates, *certificates]
@@ -192,7 +194,7 @@ class Assembly:
                 service = group.binding.spec.service_ref.name
                 wrong = f"the {group.protocol_version} backend {service} needs an HTTPS listener"
                 remedy = "Listen on HTTPS alone, or add ssl-redirect"
-                self.parts[group.owner].problems.error(Ref.parse(group.owner), "spec.rules", wrong, remedy)
+                self.parts[group.owner].problems.error(group.owner, "spec.rules", wrong, remedy)
 
     def _warn_of_dropped_rules(self, main: LoadBalancer) -> None:
         """A rule that is useless on one listener is meant for another. One that is on none is a mistake."""
@@ -211,9 +213,9 @@ class Assembly:
                         wrong = f"an earlier redirect takes all requests for {rule.describe()}, so that is left out"
                         part.problems.warn(ref, "spec.rules", wrong, "Change the order, or narrow the redirect")
 
-    def records(self, stack: Stack) -> dict[str, MemberRecord]:
+    def records(self, stack: Stack) -> dict[Owner, MemberRecord]:
         main = stack.balancer()
-        deployed: dict[tuple[str, int], list[str]] = {}
+        deployed: dict[tuple[Owner, int], list[str]] = {}
         for listener in main.listeners if main else ():
             for rule in listener.rules:
                 deployed.setdefault((rule.owner, listener.port), []).append(rule.identity)

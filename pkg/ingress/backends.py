@@ -9,10 +9,10 @@ from pkg.annotations.declaration import Reader
 from pkg.building import target_groups as shared
 from pkg.building.context import Context
 from pkg.building.group_ids import GroupIds
-from pkg.building.names import resource_name
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.ingress.member import Member
 from pkg.k8s.core import Service
+from pkg.model.names import resource_name
 from pkg.model.stack import HealthCheck, StackId, TargetGroup
 
 

@@ -9,9 +9,9 @@ from pkg.building import balancers
 from pkg.building.balancers import EVERYBODY, SecurityGroupChoice
 from pkg.building.claims import Claims, blaming, each
 from pkg.building.context import Context
-from pkg.building.names import resource_name
 from pkg.building.tags import with_defaults
 from pkg.ingress.member import LISTENER_ATTRIBUTES
+from pkg.model.names import resource_name
 from pkg.model.network import SubnetRequest
 from pkg.model.problems import ConfigError
 from pkg.model.routing import Redirect, text_response

@@ -7,9 +7,9 @@ from pkg.annotations import alb
 from pkg.building import balancers
 from pkg.building.claims import Claims, blaming
 from pkg.building.context import Context
-from pkg.building.names import resource_name
 from pkg.ingress.member import FRONTEND_CHECKS
 from pkg.k8s.meta import Object
+from pkg.model.names import resource_name
 from pkg.model.network import SubnetRequest
 from pkg.model.problems import ConfigError
 from pkg.model.routing import forward_to

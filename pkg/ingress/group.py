@@ -35,6 +35,7 @@ from pkg.ingress.membership import (
 )
 from pkg.ingress.rules import build_part
 from pkg.k8s.ingress import Ingress, IngressClassParams
+from pkg.model.owner import Owner, could_own
 from pkg.model.problems import ConfigError, Problems
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
 from pkg.model.state import MemberRecord
@@ -56,9 +57,9 @@ class Group:
         self._roster = Roster(context, self._live)
         self._problems = Problems()
         self._build = Build()
-        self._working: dict[str, Member] = {}  # oldest first
+        self._working: dict[Owner, Member] = {}  # oldest first
         self._waiting: list[Member] = []  # for their first certificate
-        self._named_by_broken: dict[str, set[str]] = {}
+        self._named_by_broken: dict[Owner, set[str]] = {}
         self._lifts_protection = False
 
     def build(self) -> Build:
@@ -68,7 +69,7 @@ class Group:
         for ingress in sorted(ingresses, key=lambda found: (found.metadata.creation_timestamp or "", found.key)):
             membership = classify(ingress, context.view, context.settings)
             if self._id in stacks_of(ingress, membership):
-                self._roster.frozen.pop(str(ingress.ref), None)
+                self._roster.frozen.pop(ingress.ref, None)
                 self._enrol(ingress, membership)
         stack, records = self._assemble()
         working = [member.ingress for member in self._working.values()]
@@ -87,7 +88,7 @@ class Group:
         by_id = {certificate.id: certificate for member in members for certificate in member.managed.certificates}
         if by_id:
             self._build.only_certificates = self._build.stack is None
-            self._build.stack = replace(self._build.stack or Stack(self._id), certificates=tuple(by_id.values()))
+            self._build.stack = replace(self._build.stack or Stack(self._id), others=tuple(by_id.values()))
 
     def _enrol(self, ingress: Ingress, membership: Membership) -> None:
         if is_paused(ingress, self._context):
@@ -103,7 +104,7 @@ class Group:
             self._freeze(ingress, Standing.REJECTED)
         elif membership.stack != self._id:
             if self._still_needed_by(ingress, membership):
-                self._roster.freeze(str(ingress.ref), may_have_deployed=self._has_deployed(ingress))
+                self._roster.freeze(ingress.ref, may_have_deployed=self._has_deployed(ingress))
             else:
                 self._remove(ingress, membership)
         elif (uses := switched_off_uses(ingress, membership, self._context.settings)) and not self._is_established(
@@ -144,7 +145,7 @@ class Group:
             self._problems.add(*(replace(one, blocking=False) for one in itertools.chain(*member.doubtful.values())))
             self._problems.add(*build_part(frame_alone(self._id, self._context, member), member).problems)
             self._break(member)
-        elif member.owner in self._context.set_aside:
+        elif member.owner in self._context.exclusions.set_aside:
             self._break(member, standing=Standing.SET_ASIDE)
         elif member.managed.is_pending and self._context.waits:
             self._await_certificate(member)
@@ -186,7 +187,7 @@ class Group:
         return admitted.issuperset(values)
 
     def _is_established(self, ingress: Ingress) -> bool:
-        record = self._roster.records.get(str(ingress.ref))
+        record = self._roster.records.get(ingress.ref)
         return bool(record.listeners) if record else self._has_deployed(ingress)
 
     def _has_deployed(self, ingress: Ingress) -> bool:
@@ -195,7 +196,7 @@ class Group:
             return False
         if not self._roster.records:
             return True
-        has_group = any(group.id.startswith(f"{ingress.key}-") for group in self._live.target_groups)
+        has_group = any(could_own(ingress.ref, group) for group in self._live.target_groups)
         shows_address = bool(shown_addresses(ingress) & addresses_of(self._live))
         return (has_group or shows_address) and has_unrecorded_parts(self._roster)
 
@@ -208,7 +209,7 @@ class Group:
 
     def _freeze(self, ingress: Ingress, standing: Standing, *, retained: bool = False) -> None:
         self._build.set_standing(ingress, standing)
-        owner = str(ingress.ref)
+        owner = ingress.ref
         has_deployed = owner not in self._roster.records and self._has_deployed(ingress)
         if has_deployed or owner in self._roster.records or standing in STAYING:
             self._roster.freeze(owner, may_have_deployed=has_deployed, retained=retained)
@@ -234,12 +235,12 @@ class Group:
             has_joined=membership.stack in held_stacks(ingress),
         )
 
-    def _assemble(self) -> tuple[Stack | None, dict[str, MemberRecord]]:
+    def _assemble(self) -> tuple[Stack | None, dict[Owner, MemberRecord]]:
         """Each round that fails has one working member fewer."""
         roster = self._roster
         removed = [obj for obj in self._build.objects(Standing.LEAVING) if not is_retained(obj)]
         scheme = None
-        while self._working or removed or any(self._context.set_aside.values()):
+        while self._working or removed or any(self._context.exclusions.set_aside.values()):
             if not self._working and not roster.has_deployed_frozen_member:
                 return self._emptied(), roster.frozen
             if self._break_conflicting():

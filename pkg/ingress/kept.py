@@ -9,13 +9,14 @@ from typing import Any
 
 from pkg.annotations import alb
 from pkg.building.roster import Roster
+from pkg.model.owner import Owner
 from pkg.model.routing import Forward, Redirect
 from pkg.model.stack import TRACKING_TAGS, Stack
 from pkg.model.state import DEFAULT_ACTION
 
 
 class KeptSettings:
-    def __init__(self, roster: Roster, live: Stack, named_now: Mapping[str, set[str]]) -> None:
+    def __init__(self, roster: Roster, live: Stack, named_now: Mapping[Owner, set[str]]) -> None:
         """`named_now` has the settings that each broken member names at present."""
         self._roster = roster
         self._balancer = live.balancer()

@@ -59,7 +59,7 @@ class ManagedCertificates:
 
 class Member:
     def __init__(self, ingress: Ingress, params: IngressClassParams | None, context: Context) -> None:
-        self.ingress, self.owner, self.problems = ingress, str(ingress.ref), Problems()
+        self.ingress, self.owner, self.problems = ingress, ingress.ref, Problems()
         self.params = params.spec if params else ParamsSpec()
         self._params_ref = params.ref if params else None
         self.reader = reader = Reader(ingress, self.problems)

@@ -16,8 +16,8 @@ from pkg.ingress.membership import Membership, OutsideBalancer
 from pkg.ingress.redirects import without_useless
 from pkg.ingress.rules import ListenerPart, Part, build_part
 from pkg.k8s.ingress import Ingress
-from pkg.k8s.meta import Ref
 from pkg.model.overlap import shadowed
+from pkg.model.owner import UNKNOWN_OWNER
 from pkg.model.routing import Redirect, Rule
 from pkg.model.stack import Listener, LoadBalancer, Stack
 from pkg.runtime.workers import MAX_BACKOFF
@@ -149,13 +149,15 @@ class _OutsideAssembly(Assembly):
         growth = Counter(rule.owner for rule in listener.rules if rule.owner in self.parts)
         for owner in growth:
             growth[owner] -= len(self._roster.recorded(owner, listener.port).rules)
-        if owner := max((one for one in reversed(self.parts) if one in growth), key=growth.__getitem__, default=""):
+        if owner := max(
+            (one for one in reversed(self.parts) if one in growth), key=growth.__getitem__, default=UNKNOWN_OWNER
+        ):
             span = f"{self.priorities[0]}-{self.priorities[-1]}"
             wrong = (
                 f"the range {span} is full: port {listener.port} needs {len(listener.rules)} priorities, and has {room}"
             )
             self.parts[owner].problems.error(
-                Ref.parse(owner),
+                owner,
                 "spec.rules",
                 wrong,
                 "Use fewer paths, or have the class's lbc/rule-priorities widened",
@@ -169,9 +171,7 @@ class _OutsideAssembly(Assembly):
                     f"somebody else's rule for {winner.describe()} has the priority {winner.priority}"
                 )
                 remedy = "Have that rule removed, or use an earlier range"
-                self.parts[rule.owner].problems.warn(
-                    Ref.parse(rule.owner), "spec.rules", wrong, remedy, loses_requests=True
-                )
+                self.parts[rule.owner].problems.warn(rule.owner, "spec.rules", wrong, remedy, loses_requests=True)
 
 
 def _with_redirects(member: Member, part: Part) -> Part:

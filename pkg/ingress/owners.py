@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pkg.annotations import alb
 from pkg.building.claims import BY_CLASS
 from pkg.ingress.member import LISTENER_ATTRIBUTES, Member
+from pkg.model.owner import Owner, Owners
 
 _FIELDS = {
     alb.NAME.name: "name",
@@ -34,9 +35,9 @@ _FOR_A_PORT = {
 }
 
 
-def owners_of_settings(members: Sequence[Member]) -> dict[str, tuple[str, ...]]:
+def owners_of_settings(members: Sequence[Member]) -> dict[str, Owners]:
     """In the form of `LoadBalancer.owners`."""
-    owners: dict[str, dict[str, None]] = {"": dict.fromkeys(member.owner for member in members)}
+    owners: dict[str, dict[Owner, None]] = {"": dict.fromkeys(member.owner for member in members)}
     for member in members:
         for setting in filter(None, map(_setting_of, member.claims)):
             owners.setdefault(setting, {})[member.owner] = None

@@ -38,17 +38,28 @@ class Meta(Struct, frozen=True):
 
 
 class Ref(Struct, frozen=True, order=True):
-    """Names an object in a message."""
+    """Names an object."""
 
     kind: str
     key: str
+
+    @property
+    def namespace(self) -> str:
+        return split_key(self.key)[0]
+
+    @property
+    def name(self) -> str:
+        return split_key(self.key)[1]
+
+    def __bool__(self) -> bool:
+        return bool(self.kind)
 
     def __str__(self) -> str:
         return f"{self.kind} {self.key}"
 
     @classmethod
     def parse(cls, text: str) -> "Ref":
-        """For an owner as a stack and its stored state name it."""
+        """Reads what `str` has written, as the stored state has it."""
         kind, _, key = text.partition(" ")
         return cls(kind, key)
 

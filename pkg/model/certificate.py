@@ -4,12 +4,29 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from pkg.model.owner import UNKNOWN_OWNER, Owner
 from pkg.model.routing import Value
+from pkg.model.state import StateKey, Stored
 
 ISSUED = "ISSUED"
 PENDING = "PENDING_VALIDATION"
 SECRET_TAG = "lbc/secret"
 IMPORTER_TAG = "lbc/imported-by"
+
+
+class DnsRecord(Stored, frozen=True):
+    """A validation record that we have asked Route 53 for."""
+
+    zone: str
+    value: str
+    made: bool  # false if it was there already
+    checked_for: tuple[str, ...] = ()  # the certificates for whose sake we have seen to it
+
+
+# The ids of the certificates that a stack may have to delete.
+CERTIFICATE_IDS: StateKey[tuple[str, ...]] = StateKey("certificates", tuple[str, ...], ())
+# By name. They are in the one state that all stacks share, since certificates for one name share their record.
+DNS_RECORDS: StateKey[dict[str, DnsRecord]] = StateKey("dnsRecords", dict[str, DnsRecord], {})
 
 
 @dataclass(frozen=True)
@@ -40,7 +57,7 @@ class Certificate(Value, frozen=True):
     key_algorithm: str = ""
     material: KeyMaterial | None = None  # None keeps what is imported
     tags: dict[str, str] = {}
-    owner: str = ""
+    owner: Owner = UNKNOWN_OWNER
     # The rest is what AWS says of one that exists.
     arn: str = ""
     status: str = ISSUED

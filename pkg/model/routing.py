@@ -7,6 +7,8 @@ from functools import lru_cache
 
 import msgspec
 
+from pkg.model.owner import UNKNOWN_OWNER, Owner
+
 
 class Value(msgspec.Struct, frozen=True, rename="pascal"):
     """Where a value mirrors a structure of AWS's API, its fields have AWS's names."""
@@ -148,7 +150,7 @@ class Rule(Value, frozen=True):
     transforms: tuple[Transform, ...] = ()
     client_secret: ClientSecret | None = None
     tags: dict[str, str] = {}
-    owner: str = ""  # the object that wrote it, as `Kind namespace/name`
+    owner: Owner = UNKNOWN_OWNER
     arn: str = ""  # set on what exists
     priority: int = 0
     is_split: bool = False  # it is one of several that stand for a rule with too many values

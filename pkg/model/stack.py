@@ -6,14 +6,16 @@ throughout. A setting that is None is not managed in the first, and has not been
 
 import hashlib
 from collections.abc import Iterator
+from typing import Any, TypeVar
 
 import msgspec
 
 from pkg.k8s.bindings import STACK_ANNOTATION, STACK_PREFIXES, BindingSpec, stack_labels
 from pkg.k8s.names import LONGEST_LABEL
-from pkg.model.accelerator import Accelerator
-from pkg.model.certificate import Certificate
+from pkg.model.owner import UNKNOWN_OWNER, Owner, Owners
 from pkg.model.routing import Actions, ClientSecret, Rule, Value, targets_of
+
+R = TypeVar("R")
 
 CLUSTER_TAG = "elbv2.k8s.aws/cluster"
 LEGACY_CLUSTER_TAG = "ingress.k8s.aws/cluster"
@@ -144,7 +146,7 @@ class TargetGroup(Value, frozen=True):
     tags: dict[str, str] = {}
     binding: BindingTemplate | None = None
     balancer_targets: tuple[Target, ...] | None = None  # for a group of type alb
-    owner: str = ""
+    owner: Owner = UNKNOWN_OWNER
     name_is_chosen: bool = False  # by the user; a name of ours can give way to another
     arn: str = ""
 
@@ -180,13 +182,14 @@ class Listener(Value, frozen=True):
     foreign_rules: tuple[Rule, ...] = ()
     priorities: tuple[int, ...] | None = None
     # Who asked for the listener's parts: by certificate ARN, and under "default" and "listener".
-    owners: dict[str, str] = {}
+    owners: dict[str, Owner] = {}
     arn: str = ""
 
     @property
     def default_rule(self) -> Rule:
         """The default action is a last rule that every request meets."""
-        return Rule((), self.default_actions, client_secret=self.client_secret, owner=self.owners.get("default", ""))
+        owner = self.owners.get("default", UNKNOWN_OWNER)
+        return Rule((), self.default_actions, client_secret=self.client_secret, owner=owner)
 
     @property
     def all_rules(self) -> tuple[Rule, ...]:
@@ -216,21 +219,6 @@ class SubnetMapping(Value, frozen=True):
     source_nat_ipv6_prefix: str | None = None
 
 
-class EndpointService(Value, frozen=True):
-    """An NLB as PrivateLink publishes it."""
-
-    id: str = "EndpointService"
-    acceptance_required: bool = True
-    principals: tuple[str, ...] = ()
-    private_dns_name: str = ""
-    tags: dict[str, str] = {}
-    # The rest is what AWS says of one that exists.
-    arn: str = ""  # the service's id
-    name: str = ""
-    dns_record: dict[str, str] = {}  # by which AWS verifies the private name
-    consumers: tuple[str, ...] = ()  # the endpoints that are connected, or ask to be
-
-
 class LoadBalancer(Value, frozen=True):
     id: str
     name: str
@@ -250,11 +238,11 @@ class LoadBalancer(Value, frozen=True):
     wafv2_acl: str | None = None  # "" for none
     waf_acl: str | None = None
     shield: bool | None = None
-    endpoint_services: tuple[EndpointService, ...] | None = None  # AWS allows one
+    extras: dict[str, Any] | None = None  # what optional features attach to it; see `detail_of`
     name_is_chosen: bool = False  # by the user; a name of ours can give way to another
     # Who asks for each setting: by field, and under `attributes:KEY`, `port:N`, `sources:N`, `tls:N` and
     # `listener-attributes:N`. Those under "" answer for everything else.
-    owners: dict[str, tuple[str, ...]] = {}
+    owners: dict[str, Owners] = {}
     arn: str = ""
     dns_name: str = ""
     state: str = "active"  # as of the last read
@@ -267,7 +255,7 @@ class LoadBalancer(Value, frozen=True):
     def failed(self) -> bool:
         return self.state == "failed"
 
-    def owners_of(self, *settings: str) -> tuple[str, ...]:
+    def owners_of(self, *settings: str) -> Owners:
         asking = dict.fromkeys(owner for setting in settings for owner in self.owners.get(setting, ()))
         return tuple(asking) or self.owners.get("", ())
 
@@ -279,8 +267,11 @@ class Stack(Value, frozen=True):
     security_groups: tuple[SecurityGroup, ...] = ()
     # The spec says that deletion protection is off, so it may be lifted from a load balancer that has to go.
     unprotected: bool = False
-    certificates: tuple[Certificate, ...] = ()
-    accelerators: tuple[Accelerator, ...] = ()
+    others: tuple[Any, ...] = ()  # the resources of every other kind, such as certificates; each has an id and an ARN
+
+    def of(self, resource_type: type[R]) -> list[R]:
+        """Returns those of `others` that have this type."""
+        return [resource for resource in self.others if isinstance(resource, resource_type)]
 
     def balancer(self, resource_id: str = MAIN_BALANCER) -> LoadBalancer | None:
         return next((balancer for balancer in self.load_balancers if balancer.id == resource_id), None)
@@ -298,5 +289,22 @@ class Stack(Value, frozen=True):
     def empty(self) -> bool:
         if self.id.outside_balancer:
             return not self.target_groups and not any(listener.rules for listener in self.listeners())
-        resources = self.load_balancers, self.target_groups, self.security_groups, self.certificates, self.accelerators
-        return not any(resources)
+        return not (self.load_balancers or self.target_groups or self.security_groups or self.others)
+
+
+def detail_of(resource: Any, name: str) -> Any:
+    """Returns a field of a resource, or else one of its `extras`. It is None if it is not managed, or not read."""
+    if name in resource.__struct_fields__:
+        return getattr(resource, name)
+    return (resource.extras or {}).get(name)
+
+
+def with_details(resource: R, **details: Any) -> R:
+    """Returns the resource with other values for what `detail_of` reads."""
+    original: Any = resource
+    fields = {name: value for name, value in details.items() if name in original.__struct_fields__}
+    if extras := {name: value for name, value in details.items() if name not in fields}:
+        merged = (original.extras or {}) | extras
+        fields["extras"] = {name: value for name, value in merged.items() if value is not None} or None
+    changed: R = msgspec.structs.replace(original, **fields)
+    return changed

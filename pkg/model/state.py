@@ -1,8 +1,14 @@
 """What we remember about a stack because AWS cannot tell us. docs/state.md describes the stored format."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 import msgspec
+from msgspec.structs import replace
+
+from pkg.model.owner import Owner
+
+T = TypeVar("T")
 
 STATE_VERSION = 1
 DEFAULT_ACTION = "default"
@@ -42,29 +48,65 @@ class Inheritance(Stored, frozen=True):
     inputs: dict[str, str] = {}  # by object: a digest of what its user wrote
 
 
-class DnsRecord(Stored, frozen=True):
-    """A validation record that we have asked Route 53 for."""
-
-    zone: str
-    value: str
-    made: bool  # false if it was there already
-    checked_for: tuple[str, ...] = ()  # the certificates for whose sake we have seen to it
-
-
 class State(Stored, frozen=True):
     version: int
-    members: dict[str, MemberRecord] = {}
+    members: dict[Owner, MemberRecord] = {}
     secrets: dict[str, str] = {}  # a rule's place -> the digest of the OIDC secret that it was given
     warming: dict[str, float] = {}  # a target group -> since when it waits for a healthy target; 0 until it can get one
     shifting: dict[str, float] = {}  # a target group -> since when a rise of its weight waits
-    arriving: dict[str, float] = {}  # a member from another group -> since when it waits for a healthy target
-    departed: dict[str, float] = {}  # a member that moved on -> since when it shows its new address
-    paused: dict[str, float] = {}  # an object -> since when it is paused
-    published: float = 0  # while there may be an endpoint service: when we last set out to create one, or first saw it
+    arriving: dict[Owner, float] = {}  # a member from another group -> since when it waits for a healthy target
+    departed: dict[Owner, float] = {}  # a member that moved on -> since when it shows its new address
+    paused: dict[Owner, float] = {}  # an object -> since when it is paused
     deployed: bool = False  # with no `lbc/status`, this is the record that the stack is ours
     inherited: Inheritance | None = None  # while the takeover guard holds the stack
-    certificates: tuple[str, ...] = ()  # the ids of those that it may have to delete
-    dns_records: dict[str, DnsRecord] = {}  # by name; only in the one state that all stacks share
+    of_kinds: dict[str, Any] = {}  # what the kinds of resource remember, each under a StateKey
 
 
 EMPTY_STATE = State(STATE_VERSION)
+_KEYED_BY_OWNER = "members", "arriving", "departed", "paused"
+
+
+@dataclass(frozen=True)
+class StateKey(Generic[T]):
+    """A field of the stored state that one kind of resource declares for itself."""
+
+    name: str
+    type: type[T]
+    default: T
+
+    def get(self, state: State) -> T:
+        """Returns the stored value. One that cannot be read counts as lost."""
+        if self.name not in state.of_kinds:
+            return self.default
+        try:
+            return msgspec.convert(state.of_kinds[self.name], self.type)
+        except msgspec.ValidationError:
+            return self.default
+
+    def set(self, state: State, value: T) -> State:
+        """Returns the state with this value, in the form that reading it back would give."""
+        of_kinds = {name: stored for name, stored in state.of_kinds.items() if name != self.name}
+        if value != self.default:
+            of_kinds[self.name] = msgspec.json.decode(msgspec.json.encode(value))
+        return replace(state, of_kinds=of_kinds)
+
+
+def encode_state(state: State) -> str:
+    """Returns the stored form: owners are text, and the kinds' fields stand beside the others."""
+    by_text: dict[str, Any] = {
+        name: {str(owner): value for owner, value in getattr(state, name).items()} for name in _KEYED_BY_OWNER
+    }
+    fields = msgspec.to_builtins(replace(state, of_kinds={}, **by_text))
+    return msgspec.json.encode(fields | state.of_kinds).decode()
+
+
+def decode_state(text: str) -> State:
+    """Reads the stored form. Raises ValueError if it is damaged, or has another version."""
+    fields = msgspec.json.decode(text, type=dict[str, Any])
+    if fields.get("version") != STATE_VERSION:
+        raise ValueError(f"its version is {fields.get('version')}")
+    for name in _KEYED_BY_OWNER:
+        by_text = msgspec.convert(fields.get(name, {}), dict[str, Any])
+        fields[name] = {Owner.parse(owner): value for owner, value in by_text.items()}
+    of_kinds = {name: value for name, value in fields.items() if name not in State.__struct_encode_fields__}
+    return replace(msgspec.convert(fields, State, str_keys=True), of_kinds=of_kinds)

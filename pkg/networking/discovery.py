@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from pkg.aws import lookups
 from pkg.aws.certificates import CertificateInventory
@@ -16,7 +16,7 @@ from pkg.model.network import Subnet, SubnetRequest, family_of, within
 from pkg.model.problems import ConfigError, Undetermined
 from pkg.model.regexes import wildcard_match
 from pkg.model.settings import Settings
-from pkg.model.stack import CLUSTER_TAG, EndpointService, LoadBalancer, Stack, StackId
+from pkg.model.stack import CLUSTER_TAG, LoadBalancer, Stack, StackId
 from pkg.networking.backend_group import BackendGroup
 from pkg.networking.certificates import Certificates
 from pkg.networking.memo import Memo
@@ -80,15 +80,9 @@ class Discovery:
         return next((live.id for live in self._inventory.stacks() if arn in live), None)
 
     @_look_up
-    def attributes(self, stack_id: StackId, arn: str) -> dict[str, str]:
-        found: dict[str, str] = self._inventory.detail(self._inventory.stack(stack_id), arn, "attributes")
-        return found
-
-    @_look_up
-    def endpoint_services(self, stack_id: StackId) -> tuple[EndpointService, ...]:
-        live = self._inventory.stack(stack_id)
-        published = (self._inventory.detail(live, one.arn, "endpoint_services") for one in live.of(LoadBalancer))
-        return tuple(service for services in published for service in services)
+    def detail(self, stack_id: StackId, arn: str, name: str) -> Any:
+        """Returns a field of a live resource that costs a call of its own."""
+        return self._inventory.detail(self._inventory.stack(stack_id), arn, name)
 
     @_look_up
     def is_tagged_for(self, stack_id: StackId, arn: str) -> bool:

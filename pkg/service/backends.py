@@ -6,9 +6,9 @@ from pkg.annotations import nlb
 from pkg.annotations.declaration import Reader
 from pkg.annotations.syntax import BOOLEAN
 from pkg.building import target_groups as shared
-from pkg.building.names import resource_name
 from pkg.k8s.bindings import Networking
 from pkg.k8s.core import Service, ServicePort
+from pkg.model.names import resource_name
 from pkg.model.stack import PROXY_PROTOCOL, HealthCheck, TargetGroup
 from pkg.service.balancer import BalancerSetup
 from pkg.service.membership import group_of
@@ -36,7 +36,7 @@ def build_target_group(
         ip_address_type=shared.address_family(service, setup.balancer.ip_address_type),
         attributes=_attributes(reader, port.port),
         tags=setup.balancer.tags,
-        owner=str(setup.service.ref),
+        owner=setup.service.ref,
     )
     networking = _networking(setup, group, shared.target_port(port, target_type))
     if target_type == "ip":

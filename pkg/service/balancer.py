@@ -9,10 +9,10 @@ from pkg.annotations.syntax import parse_cidr
 from pkg.building import balancers
 from pkg.building.balancers import EVERYBODY, SecurityGroupChoice
 from pkg.building.context import Context
-from pkg.building.names import resource_name
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.k8s.core import Service
 from pkg.k8s.meta import split_key
+from pkg.model.names import resource_name
 from pkg.model.network import Subnet, SubnetRequest, family_of
 from pkg.model.problems import ConfigError
 from pkg.model.stack import MAIN_BALANCER, LoadBalancer, Permission, SecurityGroup, Stack, SubnetMapping
@@ -56,7 +56,7 @@ def build_balancer(context: Context, live: Stack, service: Service, reader: Read
         id=MAIN_BALANCER,
         name=chosen_name or resource_name(key, settings.cluster_name, uid, scheme),
         name_is_chosen=bool(chosen_name),
-        owners={"": (str(service.ref),)},
+        owners={"": (service.ref,)},
         type="network",
         scheme=scheme,
         ip_address_type=address_type,

@@ -13,8 +13,10 @@ from pkg.building.pausing import is_paused, note_pause
 from pkg.building.review import review
 from pkg.building.roster import Roster, building_member
 from pkg.k8s.core import Service
+from pkg.model.endpoint_service import DETAIL, PUBLISHED, EndpointService, with_endpoint_services
+from pkg.model.owner import Owner, Owners, owner_of_groups
 from pkg.model.problems import ConfigError, Problems
-from pkg.model.stack import TRACKING_TAGS, EndpointService, Listener, LoadBalancer, SecurityGroup, Stack, StackId
+from pkg.model.stack import TRACKING_TAGS, Listener, LoadBalancer, SecurityGroup, Stack, StackId
 from pkg.model.state import ListenerRecord, MemberRecord
 from pkg.runtime.view import require_readable
 from pkg.service.claims import claims_of, field_of, with_shared_settings
@@ -30,15 +32,16 @@ class Group:
         self._roster = Roster(context, self._live)
         self._problems = Problems()
         self._build = Build()
-        self._working: dict[str, Service] = {}  # oldest first
-        self._claims: dict[str, dict[str, Any]] = {}
+        self._working: dict[Owner, Service] = {}  # oldest first
+        self._claims: dict[Owner, dict[str, Any]] = {}
         # A listener forwards to a target group that is named after its Service and port, so no record need say whose.
-        ids = {group.arn: group.id for group in self._live.target_groups}
-        self._live_listeners: dict[str, list[Listener]] = {}
+        groups = {group.arn: group for group in self._live.target_groups}
+        self._live_listeners: dict[Owner, list[Listener]] = {}
+        members = {*self._roster.records, *(service.ref for service in candidates(stack_id, context.view))}
         for port, listener in self._roster.live_listeners.items():
-            for key, _, number in (ids.get(arn, "").rpartition(":") for arn in listener.forwarded_groups()):
-                if number == str(port):
-                    self._live_listeners.setdefault(f"{Service.KIND} {key}", []).append(listener)
+            of_port = [groups[arn] for arn in listener.forwarded_groups() & groups.keys()]
+            if owner := owner_of_groups((group for group in of_port if group.id.endswith(f":{port}")), members):
+                self._live_listeners.setdefault(owner, []).append(listener)
 
     def build(self) -> Build:
         context, build = self._context, self._build
@@ -46,12 +49,12 @@ class Group:
         services = candidates(self._id, context.view)
         for service in sorted(services, key=lambda one: (one.metadata.creation_timestamp or "", one.key)):
             if self._id in stacks_of(service, context.settings):
-                self._roster.frozen.pop(str(service.ref), None)
+                self._roster.frozen.pop(service.ref, None)
                 self._enrol(service)
         parts = self._parts()
         removed = [obj for obj in build.objects(Standing.LEAVING) if not is_retained(obj)]
         build.members = self._roster.records | self._roster.frozen
-        if parts or removed or any(context.set_aside.values()):
+        if parts or removed or any(context.exclusions.set_aside.values()):
             stack = self._stack(parts, unprotected=any(isinstance(s, Service) and lifts_protection(s) for s in removed))
             build.stack = review(context, stack, list(self._working.values()), self._problems)
             build.members = self._roster.frozen | {owner: self._record(owner) for owner in parts}
@@ -62,7 +65,7 @@ class Group:
         return build
 
     def _enrol(self, service: Service) -> None:
-        owner, context = str(service.ref), self._context
+        owner, context = service.ref, self._context
         if is_paused(service, context):
             if self._id in (held_stacks(service) or {self._id}):  # else it has yet to move here
                 self._problems.add(*note_pause(self._build, service, context))
@@ -74,33 +77,32 @@ class Group:
                 self._roster.freeze(owner, may_have_deployed=False)
             else:
                 self._build.set_standing(service, Standing.LEAVING)
-        elif owner in context.set_aside:
+        elif owner in context.exclusions.set_aside:
             self._freeze(service, Standing.SET_ASIDE)
         else:
             self._working[owner] = service
             self._claims[owner] = claims_of(service)
 
     def _freeze(self, service: Service, standing: Standing, *, retained: bool = False) -> None:
-        self._working.pop(str(service.ref), None)
+        self._working.pop(service.ref, None)
         self._build.set_standing(service, standing)
-        self._roster.freeze(str(service.ref), may_have_deployed=False, retained=retained)
+        self._roster.freeze(service.ref, may_have_deployed=False, retained=retained)
 
-    def _record(self, owner: str) -> MemberRecord:
+    def _record(self, owner: Owner) -> MemberRecord:
         ports = (port.port for port in self._working[owner].spec.ports)
         listeners = dict.fromkeys(ports, ListenerRecord(owns_default=True))
         return MemberRecord(settings=recordable(self._claims[owner]), listeners=listeners)
 
-    def _in_force(self, owner: str) -> dict[str, Any]:
+    def _in_force(self, owner: Owner) -> dict[str, Any]:
         """Its recorded settings, and what AWS itself can say: the scheme, and whose each port is."""
         if owner not in self._live_listeners:
             return {}
         recorded = self._roster.records.get(owner, MemberRecord()).settings
         settings = {key: value for key, value in recorded.items() if not key.endswith("/service")}
-        name = owner.rpartition("/")[2]
-        settings |= {f"{listener.port}/service": name for listener in self._live_listeners[owner]}
+        settings |= {f"{listener.port}/service": owner.name for listener in self._live_listeners[owner]}
         return settings | {nlb.SCHEME.key(): balancer.scheme for balancer in self._live.load_balancers}
 
-    def _parts(self) -> dict[str, Stack]:
+    def _parts(self) -> dict[Owner, Stack]:
         """Each working member's NLB as if it were alone. Each round that fails has one working member fewer."""
         while True:
             # A member is first built without the others' settings, so that nobody is blamed for another's.
@@ -114,7 +116,7 @@ class Group:
             for owner in broken:
                 self._freeze(self._working[owner], Standing.BROKEN)
 
-    def _conflicting(self) -> set[str]:
+    def _conflicting(self) -> set[Owner]:
         in_force = {owner: self._in_force(owner) for owner in (*self._roster.frozen, *self._working)}
         claimants = {owner: in_force[owner] for owner in self._roster.frozen}
         # Where the records are lost, those that serve still come before a newcomer.
@@ -142,7 +144,7 @@ class Group:
             self._problems.add(*problems)
         return None if problems.blocking else stack
 
-    def _stack(self, parts: dict[str, Stack], *, unprotected: bool) -> Stack:
+    def _stack(self, parts: dict[Owner, Stack], *, unprotected: bool) -> Stack:
         kept = [
             replace(listener, owners={"default": owner})
             for owner in self._roster.frozen
@@ -153,7 +155,7 @@ class Group:
         listeners = [*kept]
         for owner, part in parts.items():
             listeners += [replace(listener, owners={"default": owner}) for listener in part.listeners()]
-        owners: dict[str, tuple[str, ...]] = {"": tuple(parts)}
+        owners: dict[str, Owners] = {"": tuple(parts)}
         for listener in listeners:
             names = "port", "sources", "tls", "listener-attributes"
             owners |= {f"{name}:{listener.port}": (listener.owners["default"],) for name in names}
@@ -169,14 +171,15 @@ class Group:
         unprotected = any(part.unprotected for part in parts.values())
         return Stack(self._id, (balancer,), groups, security_groups, unprotected)
 
-    def _balancer(self, parts: dict[str, Stack]) -> LoadBalancer:
+    def _balancer(self, parts: dict[Owner, Stack]) -> LoadBalancer:
         """The members agree on all but tags and attributes, which are combined."""
         live = self._live.balancer()
         live_tags = {key: value for key, value in live.tags.items() if key not in TRACKING_TAGS} if live else {}
         if not parts:
             assert live
             groups = SecurityGroupChoice.keeping(self._context, self._live, live).groups
-            return replace(live, security_groups=groups, tags=live_tags, endpoint_services=self._kept_publication())
+            kept = replace(live, security_groups=groups, tags=live_tags)
+            return with_endpoint_services(kept, self._kept_publication(live))
         balancers = [part.load_balancers[0] for part in parts.values()]
         of_frozen = {key for record in self._roster.frozen.values() for key in record.settings}
         tags = {key: value for key, value in live_tags.items() if f"{nlb.TAGS.key()}:{key}" in of_frozen}
@@ -186,11 +189,11 @@ class Group:
             attributes={key: value for balancer in balancers for key, value in (balancer.attributes or {}).items()},
         )
 
-    def _kept_publication(self) -> tuple[EndpointService, ...] | None:
-        return self._context.facts.endpoint_services(self._id) if self._context.state.published else None
+    def _kept_publication(self, live: LoadBalancer) -> tuple[EndpointService, ...] | None:
+        return self._context.facts.detail(self._id, live.arn, DETAIL) if PUBLISHED.get(self._context.state) else None
 
     def _security_groups(
-        self, parts: dict[str, Stack], kept_ports: set[int], balancer: LoadBalancer
+        self, parts: dict[Owner, Stack], kept_ports: set[int], balancer: LoadBalancer
     ) -> tuple[SecurityGroup, ...]:
         """Each port admits only its own member's sources."""
         permissions = {

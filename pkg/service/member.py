@@ -9,8 +9,9 @@ from pkg.building.adoption import check_adoption
 from pkg.building.context import Build, Context, Standing
 from pkg.building.moves import addresses_of, is_still_needed, shown_addresses
 from pkg.k8s.core import Service
+from pkg.model.endpoint_service import EndpointService, with_endpoint_services
 from pkg.model.problems import Problems
-from pkg.model.stack import DELETION_PROTECTION, EndpointService, Stack
+from pkg.model.stack import DELETION_PROTECTION, Stack
 from pkg.service.balancer import build_balancer
 from pkg.service.listeners import build_listeners
 from pkg.service.membership import held_stacks, wanted_stack
@@ -30,7 +31,7 @@ def build_alone(context: Context, live: Stack, service: Service, reader: Reader)
     published = _endpoint_services(reader, setup.balancer.tags)
     if problems.blocking:
         return None
-    balancer = replace(setup.balancer, listeners=listeners, endpoint_services=published)
+    balancer = with_endpoint_services(replace(setup.balancer, listeners=listeners), published)
     unprotected = (balancer.attributes or {}).get(DELETION_PROTECTION) == "false"
     return Stack(live.id, (balancer,), groups, setup.security_groups, unprotected)
 

@@ -9,8 +9,9 @@ from pkg.deploy.quotas import Limits
 from pkg.k8s.bindings import Binding
 from pkg.k8s.core import Service
 from pkg.k8s.pods import Pod
-from pkg.model.stack import Stack, is_reference
-from pkg.model.state import DnsRecord, State
+from pkg.model.certificate import DnsRecord
+from pkg.model.stack import Stack, detail_of, is_reference
+from pkg.model.state import State
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Reads:
     def need_detail(self, observed: Observed, resource: Any, name: str, *, afresh: bool = False) -> AwsError | None:
         """Returns the error, if it could not be read."""
         detail = Detail(resource.arn, name)
-        if is_reference(resource.arn) or not (afresh or getattr(resource, name) is None):
+        if is_reference(resource.arn) or not (afresh or detail_of(resource, name) is None):
             return None
         if detail not in observed.details:
             self.details.add(detail)

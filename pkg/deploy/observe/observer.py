@@ -17,7 +17,7 @@ from pkg.deploy.observe.observed import Detail, GroupHealth, Observed, Reads
 from pkg.deploy.observe.state_store import SHARED_STATE, StateStore
 from pkg.deploy.quotas import Limits
 from pkg.k8s.bindings import BINDING, Binding
-from pkg.model.certificate import PENDING
+from pkg.model.certificate import DNS_RECORDS, PENDING, Certificate
 from pkg.model.selection import NO_SELECTION, Selection
 from pkg.model.stack import BACKEND_GROUP, Stack, StackId
 from pkg.networking.backend_group import BackendGroup
@@ -106,16 +106,14 @@ class Observation:
                 wanted, observed.live, observed.state, observer.certificates, observer.inventory
             )
         except AwsError as error:
-            if wanted.certificates:
+            if wanted.of(Certificate):
                 raise
             return dataclasses.replace(observed, certificate_fault=error)
         records = {}
         if any(certificate.status == PENDING for certificate in certificates):
             with observer.certificates.writing:
-                records = observer.states.get(SHARED_STATE).dns_records
-        return dataclasses.replace(
-            observed, live=replace(observed.live, certificates=certificates), dns_records=records
-        )
+                records = DNS_RECORDS.get(observer.states.get(SHARED_STATE))
+        return dataclasses.replace(observed, live=replace(observed.live, others=certificates), dns_records=records)
 
     def refresh(self) -> None:
         """Read the stack again if it is stale."""

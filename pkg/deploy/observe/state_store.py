@@ -11,7 +11,7 @@ from pkg.k8s.bindings import STACK_ANNOTATION
 from pkg.k8s.core import CONFIG_MAP
 from pkg.k8s.names import ObjectName
 from pkg.model.stack import StackId
-from pkg.model.state import EMPTY_STATE, STATE_VERSION, State
+from pkg.model.state import EMPTY_STATE, State, decode_state, encode_state
 from pkg.runtime.log import Log
 from pkg.runtime.writer import Writer
 
@@ -28,7 +28,7 @@ def config_map_name(cluster: str, stack_id: StackId) -> str:
 
 def _within_size(state: State) -> State:
     """Without its largest records, if need be. A member with none is treated with more caution, and no less."""
-    size = len(msgspec.json.encode(state))
+    size = len(encode_state(state).encode())
     if size <= _MOST_BYTES:
         return state
     sizes = {owner: len(msgspec.json.encode(record)) for owner, record in state.members.items()}
@@ -64,9 +64,7 @@ class StateStore:
         if found is None:
             return EMPTY_STATE
         try:
-            state = msgspec.json.decode(found.data.get(DATA_KEY, ""), type=State)
-            if state.version != STATE_VERSION:
-                raise ValueError(f"its version is {state.version}")
+            state = decode_state(found.data.get(DATA_KEY, ""))
         except (msgspec.DecodeError, ValueError) as error:
             log.warning("cannot read a state ConfigMap, and go on as if it were lost", name=found.key, error=error)
             self._unreadable.add(stack_id)
@@ -96,7 +94,7 @@ class StateStore:
             "labels": {"app.kubernetes.io/managed-by": "lbc"},
             "annotations": {STACK_ANNOTATION: str(stack_id)},
         }
-        self._writer.put(CONFIG_MAP, {"metadata": metadata, "data": {DATA_KEY: msgspec.json.encode(state).decode()}})
+        self._writer.put(CONFIG_MAP, {"metadata": metadata, "data": {DATA_KEY: encode_state(state)}})
 
     def restore(self, stack_id: StackId) -> None:
         """Write it again if somebody has deleted or changed it."""

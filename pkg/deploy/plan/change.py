@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.quotas import Allowance
+from pkg.model.owner import Owners
 
 
 class Verb(StrEnum):
@@ -79,8 +80,8 @@ class Change:
     fields: Fields = ()
     part: str = ""  # tells it from other changes to the same fields
     risk: str = ""  # how it can drop traffic
-    owners: tuple[str, ...] = ()  # the objects that ask for it, and are told if it fails
-    suspects: tuple[tuple[str, ...], ...] = ()  # for one that has several owners' settings: who asks for each
+    owners: Owners = ()  # the objects that ask for it, and are told if it fails
+    suspects: tuple[Owners, ...] = ()  # for one that has several owners' settings: who asks for each
     provides: Sequence[Milestone] = ()
     follows: Sequence[Milestone] = ()
     takes: Mapping[Allowance, int] = field(default_factory=dict)
@@ -106,7 +107,7 @@ class Change:
         return f"{self.verb} {self.noun} {self.name}{fields}"
 
 
-def waiting_for(reason: str, kind: Description, resource: Any, owners: tuple[str, ...], **options: Any) -> Change:
+def waiting_for(reason: str, kind: Description, resource: Any, owners: Owners, **options: Any) -> Change:
     """No write, but something that AWS has yet to finish. Its owners are not applied until then."""
     return Change(
         kind,
@@ -130,7 +131,3 @@ def differing(live: Any, wanted: Any, names: Iterable[str]) -> Fields:
 
 def milestones(stage: Stage, subjects: Iterable[Hashable]) -> list[Milestone]:
     return [(stage, subject) for subject in subjects]
-
-
-def owned_by(*owners: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(filter(None, owners)))

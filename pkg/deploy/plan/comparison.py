@@ -12,10 +12,10 @@ from pkg.deploy.observe.observed import Observed, Reads
 from pkg.deploy.plan.change import Change
 from pkg.deploy.plan.staging import Staging
 from pkg.deploy.quotas import Allowance, usage
-from pkg.k8s.meta import Ref
+from pkg.model.owner import Owners, owned_by, owner_of_groups
 from pkg.model.routing import Rule
 from pkg.model.settings import Settings
-from pkg.model.stack import LEGACY_CLUSTER_TAG, Listener, LoadBalancer, Stack
+from pkg.model.stack import LEGACY_CLUSTER_TAG, Listener, LoadBalancer, Stack, TargetGroup
 
 _LEGACY_TAGS = ("cluster-name", "namespace", "ingress-name", "service-name", "service-port")
 
@@ -42,7 +42,7 @@ class Comparison:
     observed: Observed
     reads: Reads
     settings: Settings
-    objects: tuple[str, ...]  # all that the stack is built from, or that leave it
+    objects: Owners  # all that the stack is built from, or that leave it
     fix_priority_tags: bool
 
     @property
@@ -79,16 +79,15 @@ class Comparison:
         return self.final.empty if self.live.id.outside_balancer else not self.final.load_balancers
 
     @property
-    def default_owners(self) -> tuple[str, ...]:
+    def default_owners(self) -> Owners:
         main = self.final.balancer()
         return (main and main.owners_of()) or self.objects
 
-    def owners_of_leftover(self, group_id: str) -> tuple[str, ...]:
-        """No rule says whose a target group was. In a group of Ingresses its id does."""
+    def owners_of_leftover(self, group: TargetGroup | None = None) -> Owners:
+        """Returns whom to tell about something that no rule uses any more: this target group, or a part of it."""
         if len(self.objects) == 1 or self.is_teardown:
             return self.objects
-        named = [one for one in self.objects if group_id.startswith(tuple(Ref.parse(one).key + end for end in "-:"))]
-        return tuple(sorted(named, key=len)[-1:])
+        return owned_by(owner_of_groups([group] if group else [], self.objects))
 
     def need_detail(self, resource: Any, name: str, *, afresh: bool = False) -> AwsError | None:
         return self.reads.need_detail(self.observed, resource, name, afresh=afresh)

@@ -22,6 +22,7 @@ from msgspec.structs import replace
 from pkg.annotations.syntax import whole_number
 from pkg.deploy.plan.rule_pairs import pair_rules, rule_fields
 from pkg.model.overlap import OverlapIndex, covers, may_overlap
+from pkg.model.owner import Owner
 from pkg.model.routing import (
     HOST,
     PATH,
@@ -58,7 +59,7 @@ class Edit:
     new_place: int = -1
 
     @property
-    def owners(self) -> set[str]:
+    def owners(self) -> set[Owner]:
         return {rule.owner for rule in (self.old, self.new) if rule}
 
     @property

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from pkg.deploy.observe.observed import Observed
 from pkg.k8s.bindings import BindingSpec, GroupPeer, Networking, Peer
-from pkg.model.certificate import counterpart
+from pkg.model.accelerator import Accelerator
+from pkg.model.certificate import Certificate, counterpart
 from pkg.model.routing import Actions, Forward, Redirect, Weighted, targets_of
 from pkg.model.stack import BACKEND_GROUP, Listener, LoadBalancer, Stack, Target, TargetGroup, reference
 
@@ -22,9 +23,9 @@ def bind(wanted: Stack, observed: Observed) -> Stack:
         balancer.id: next((b for b in live.load_balancers if (b.id, b.scheme) == (balancer.id, balancer.scheme)), None)
         for balancer in wanted.load_balancers
     }
-    certificates = (counterpart(certificate, live.certificates) for certificate in wanted.certificates)
+    certificates = (counterpart(certificate, live.of(Certificate)) for certificate in wanted.of(Certificate))
     usable = (certificate for certificate in certificates if certificate and not certificate.failed)
-    existing = (*live.security_groups, *groups.values(), *balancers.values(), *usable, *live.accelerators[:1])
+    existing = (*live.security_groups, *groups.values(), *balancers.values(), *usable, *live.of(Accelerator)[:1])
     arns = {reference(resource.id): resource.arn for resource in existing if resource}
     if observed.backend_group:
         arns[BACKEND_GROUP] = observed.backend_group
@@ -34,8 +35,7 @@ def bind(wanted: Stack, observed: Observed) -> Stack:
     return replace(
         wanted,
         security_groups=tuple(replace(group, arn=_arn(group.id, arns)) for group in wanted.security_groups),
-        certificates=tuple(replace(one, arn=_arn(one.id, arns)) for one in wanted.certificates),
-        accelerators=tuple(replace(one, arn=_arn(one.id, arns)) for one in wanted.accelerators),
+        others=tuple(replace(one, arn=_arn(one.id, arns)) for one in wanted.others),
         target_groups=tuple(_bind_group(group, groups[group.id], arns, taken) for group in wanted.target_groups),
         load_balancers=tuple(
             _bind_balancer(balancer, balancers[balancer.id], arns, observed.foreign_names, versions)

@@ -26,7 +26,7 @@ from pkg.building.context import Build, Standing
 from pkg.deploy.certificates import certificates_to_remember
 from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.observe.observed import Observed, Reads
-from pkg.deploy.plan.change import Change, Description, Verb, owned_by
+from pkg.deploy.plan.change import Change, Description, Verb
 from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.plan.graph import Graph, order
 from pkg.deploy.plan.matching import bind
@@ -36,6 +36,9 @@ from pkg.deploy.plan.staging import Staging, foresee_risks, own_groups, stage
 from pkg.deploy.quotas import Quota, default_limits, usage
 from pkg.deploy.resources.endpoint_service import published_since
 from pkg.deploy.resources.kinds import certificate_kinds, kinds_for
+from pkg.model.certificate import CERTIFICATE_IDS
+from pkg.model.endpoint_service import PUBLISHED
+from pkg.model.owner import UNKNOWN_OWNER, Owner, owned_by
 from pkg.model.routing import groups_of
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack
@@ -56,9 +59,9 @@ class Decision:
     reads: Reads
     graph: Graph = field(default_factory=Graph)
     state: State = EMPTY_STATE  # to be stored first
-    held: dict[str, str] = field(default_factory=dict)  # by owner: what its held routes wait for; "" if none is known
-    not_arrived: set[str] = field(default_factory=set)  # members from another group that this one cannot serve yet
-    overdue: list[tuple[str, str]] = field(default_factory=list)  # an owner, and what is done without waiting longer
+    held: dict[Owner, str] = field(default_factory=dict)  # by owner: what its held routes wait for; "" if none is known
+    not_arrived: set[Owner] = field(default_factory=set)  # members from another group that this one cannot serve yet
+    overdue: list[tuple[Owner, str]] = field(default_factory=list)  # an owner, and what is done without waiting longer
     over_quota: list[Change] = field(default_factory=list)  # stand-ins for what can never fit, each with its fault
     short_of_room: bool = False
 
@@ -66,8 +69,8 @@ class Decision:
 def plan(build: Build, observed: Observed, options: PlanOptions) -> Decision:
     assert build.stack is not None
     decision = Decision(Reads())
-    objects = tuple(str(ref) for ref in build.standings)
-    sole_owner = objects[0] if len(objects) == 1 and not (build.members or observed.state.members) else ""
+    objects = tuple(ref for ref in build.standings)
+    sole_owner = objects[0] if len(objects) == 1 and not (build.members or observed.state.members) else UNKNOWN_OWNER
     live = with_owners(observed.live, observed.state.members, sole_owner)
     observed = dataclasses.replace(observed, live=live)
     wanted = bind(build.stack, observed)
@@ -90,7 +93,7 @@ def plan(build: Build, observed: Observed, options: PlanOptions) -> Decision:
     unfinished = set(decision.held)
     for change in changes:
         if not change.optional and not change.cleanup:
-            unfinished.update(change.owners or [""] * (change.verb is Verb.DELETE))
+            unfinished.update(change.owners or [UNKNOWN_OWNER] * (change.verb is Verb.DELETE))
     arriving = {} if options.whole else _arrivals(decision, build, comparison, unfinished)
     decision.state = State(
         STATE_VERSION,
@@ -101,17 +104,17 @@ def plan(build: Build, observed: Observed, options: PlanOptions) -> Decision:
         arriving=arriving,
         departed=build.departed,
         paused=build.paused,
-        published=published_since(comparison, changes),
-        certificates=certificates_to_remember(wanted, observed),
     )
+    decision.state = PUBLISHED.set(decision.state, published_since(comparison, changes))
+    decision.state = CERTIFICATE_IDS.set(decision.state, certificates_to_remember(wanted, observed))
     return decision
 
 
 def _plan_certificates(build: Build, wanted: Stack, observed: Observed, options: PlanOptions) -> Decision:
     """For a stack that stays as it is until its first certificate is issued."""
     decision = Decision(Reads())
-    wanted = replace(observed.live, certificates=wanted.certificates)
-    objects = tuple(str(ref) for ref in build.standings)
+    wanted = replace(observed.live, others=wanted.others)
+    objects = tuple(ref for ref in build.standings)
     comparison = Comparison(
         Staging(wanted), wanted, observed.live, observed, decision.reads, options.settings, objects, False
     )
@@ -120,7 +123,7 @@ def _plan_certificates(build: Build, wanted: Stack, observed: Observed, options:
     )
     decision.reads.fresh = not observed.fresh and any(change.needs_fresh_read for change in decision.graph.changes)
     certificates = certificates_to_remember(wanted, observed)
-    decision.state = replace(state_while_unchanged(build, observed.state), certificates=certificates)
+    decision.state = CERTIFICATE_IDS.set(state_while_unchanged(build, observed.state), certificates)
     return decision
 
 
@@ -142,11 +145,11 @@ def _note_waits(decision: Decision, staging: Staging) -> None:
     decision.short_of_room = staging.short_of_room
 
 
-def _arrivals(decision: Decision, build: Build, comparison: Comparison, unfinished: set[str]) -> dict[str, float]:
+def _arrivals(decision: Decision, build: Build, comparison: Comparison, unfinished: set[Owner]) -> dict[Owner, float]:
     """A member from another group shows this one's address only once this one can serve it."""
     observed = comparison.observed
-    since: dict[str, float] = {}
-    for owner in (str(obj.ref) for obj in build.objects(Standing.ARRIVING)):
+    since: dict[Owner, float] = {}
+    for owner in (obj.ref for obj in build.objects(Standing.ARRIVING)):
         if owner in unfinished or not observed.live.load_balancers:
             decision.not_arrived.add(owner)
             continue
@@ -179,7 +182,7 @@ def _over_quota(build: Build, wanted: Stack, observed: Observed) -> Iterator[Cha
         most = max(growth, key=lambda owner: (growth[owner], ages.get(owner, -1)), default=None)
         noun = allowance.quota.name.lower().replace("_", " ").replace("attached", "target")
         name = f"{main.name} to have {needed} {noun}"
-        owners = owned_by(most or "") or main.owners_of()
+        owners = owned_by(most or UNKNOWN_OWNER) or main.owners_of()
         yield Change(
             Description("load balancer"), Verb.UPDATE, main, name, _never, owners=owners, fault=limit.error, part=noun
         )
@@ -189,9 +192,9 @@ def _never(session: ApplySession) -> None:
     raise AssertionError("a change with a fault is not applied")
 
 
-def _growth(quota: Quota, build: Build, wanted: Stack, observed: Observed) -> Counter[str]:
+def _growth(quota: Quota, build: Build, wanted: Stack, observed: Observed) -> Counter[Owner]:
     """By working member: how much more it asks for than it had before its present change."""
-    growth: Counter[str] = Counter()
+    growth: Counter[Owner] = Counter()
     records = observed.state.members
     settled = {
         (owner, port, identity)

@@ -5,25 +5,27 @@ from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
-from pkg.building.group_ids import evident_owner
-from pkg.model.routing import Rule, text_response
+from pkg.model.owner import UNKNOWN_OWNER, Owner, owner_of_groups
+from pkg.model.routing import Rule, groups_of, text_response
 from pkg.model.stack import Listener, Stack
 from pkg.model.state import DEFAULT_ACTION, ListenerRecord, MemberRecord
 
 
-def with_owners(live: Stack, records: Mapping[str, MemberRecord], sole_owner: str) -> Stack:
+def with_owners(live: Stack, records: Mapping[Owner, MemberRecord], sole_owner: Owner) -> Stack:
     """A stack of one object keeps no records: all of it is that object's."""
-    claimants: dict[tuple[int, str], list[str]] = {}
+    claimants: dict[tuple[int, str], list[Owner]] = {}
     for with_pending in (False, True):
         for owner, record in records.items():
             for port, listener in record.listeners.items():
                 for part in listener.pending if with_pending else replace(listener, pending=()).parts:
                     claimants.setdefault((port, part), []).append(owner)
-    group_ids = {group.arn: group.id for group in live.target_groups}
+    groups = {group.arn: group for group in live.target_groups}
 
-    def owner_of(rule: Rule, port: int) -> str:
+    def owner_of(rule: Rule, port: int) -> Owner:
         owners = claimants.get((port, rule.identity), [sole_owner])
-        return evident_owner(rule, owners, group_ids) or owners[0]
+        if len(owners) == 1:
+            return owners[0]
+        return owner_of_groups((groups[arn] for arn in groups_of(rule.actions) if arn in groups), owners) or owners[0]
 
     def owned(listener: Listener) -> Listener:
         rules = (replace(rule, owner=owner_of(rule, listener.port)) for rule in listener.rules)
@@ -35,8 +37,8 @@ def with_owners(live: Stack, records: Mapping[str, MemberRecord], sole_owner: st
 
 
 def next_records(
-    old: Mapping[str, MemberRecord], new: Mapping[str, MemberRecord], live: Stack, unfinished: Collection[str]
-) -> dict[str, MemberRecord]:
+    old: Mapping[Owner, MemberRecord], new: Mapping[Owner, MemberRecord], live: Stack, unfinished: Collection[Owner]
+) -> dict[Owner, MemberRecord]:
     """A member whose change is unfinished keeps its old record, and all that it may add is entered beforehand.
 
     So whenever we are interrupted, every rule that we have made has an owner.
@@ -45,7 +47,7 @@ def next_records(
     present = {listener.port: _parts(listener) for listener in main.listeners} if main else {}
     records = {}
     for owner in dict.fromkeys([*new, *old]):
-        if owner not in unfinished and "" not in unfinished:
+        if owner not in unfinished and UNKNOWN_OWNER not in unfinished:
             if owner in new:
                 records[owner] = _with_pending(new[owner], MemberRecord(), present)
         else:

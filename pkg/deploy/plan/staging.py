@@ -17,6 +17,7 @@ from pkg.deploy.plan.edits import Edit, RoutingEdits
 from pkg.deploy.plan.readiness import Attachment, Readiness, Wait
 from pkg.deploy.plan.room import Room, Trader
 from pkg.deploy.quotas import Allowance, Quota
+from pkg.model.owner import Owner
 from pkg.model.routing import HOST, SOURCE_IP, WARM_UP_DOMAIN, Condition, Forward, Rule, Weighted, forward_to, groups_of
 from pkg.model.settings import Settings
 from pkg.model.stack import Listener, LoadBalancer, Stack, is_reference
@@ -63,7 +64,7 @@ def _uncreatable(wanted: Stack, observed: Observed) -> set[str]:
     return set(new[max(0, limit.at_most - len(observed.live.target_groups)) :]) if limit else set()
 
 
-def warm_up_rule(name: str, group: str, listener: Listener, owner: str) -> Rule:
+def warm_up_rule(name: str, group: str, listener: Listener, owner: Owner) -> Rule:
     """It attaches a group, and no request can meet it: the domain and the source range are reserved."""
     conditions = Condition(HOST, (name.lower() + WARM_UP_DOMAIN,)), Condition(SOURCE_IP, ("192.0.2.1/32",))
     return Rule(conditions, (forward_to(group),), tags=listener.tags, owner=owner)
@@ -318,7 +319,7 @@ class _Stager:
             ]
             yield replace(listener, rules=(*listener.rules, *rules))
 
-    def _owner_of(self, group: str) -> str:
+    def _owner_of(self, group: str) -> Owner:
         rules = (rule for listener in self._wanted.listeners for rule in (*listener.rules, listener.default_rule))
         return next(rule.owner for rule in rules if group in groups_of(rule.actions))
 

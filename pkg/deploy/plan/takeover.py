@@ -88,7 +88,7 @@ def was_edited(before: Inheritance, now: Inheritance, build: Build, inputs: Mapp
                 return True
         elif obj and name in now.inputs:
             # A build that ends early reads fewer objects, so one that is new to us may have been there all along.
-            has_joined = ref in build.standings or (name in build.members and bool(before.stack))
+            has_joined = ref in build.standings or (ref in build.members and bool(before.stack))
             if has_joined or seconds_of(obj.metadata.creation_timestamp) >= int(before.since):
                 return True
     return False

@@ -42,11 +42,11 @@ class Accelerators(ResourceKind):
                     raise
 
     def compare(self, comparison: Comparison) -> Iterator[Change]:
-        live = {accelerator.arn: accelerator for accelerator in comparison.live.accelerators}
+        live = {accelerator.arn: accelerator for accelerator in comparison.live.of(Accelerator)}
         for accelerator in live.values():
             if accelerator.status != DEPLOYED:
                 comparison.need_detail(accelerator, "status", afresh=True)
-        for wanted in comparison.wanted.accelerators:
+        for wanted in comparison.wanted.of(Accelerator):
             old = live.pop(wanted.arn, None)
             wanted = replace(wanted, tags=comparison.tags(wanted.tags, wanted.id, old.tags if old else {}))
             if old:

@@ -28,6 +28,7 @@ from pkg.model.accelerator import (
     PortOverride,
     PortRange,
 )
+from pkg.model.owner import Owners
 from pkg.model.stack import reference
 
 _LISTENER = Description("accelerator listener", essentials=("affinity",))
@@ -44,8 +45,8 @@ class AcceleratorListeners(ResourceKind):
         return map(_decode_listener, aws.list(SERVICE, "ListListeners", "Listeners", AcceleratorArn=parent.arn))
 
     def compare(self, comparison: Comparison) -> Iterator[Change]:
-        live = {accelerator.arn: accelerator.listeners for accelerator in comparison.live.accelerators}
-        wanted = {accelerator.arn: accelerator.listeners for accelerator in comparison.wanted.accelerators}
+        live = {accelerator.arn: accelerator.listeners for accelerator in comparison.live.of(Accelerator)}
+        wanted = {accelerator.arn: accelerator.listeners for accelerator in comparison.wanted.of(Accelerator)}
         for arn in wanted | live:
             yield from _ListenerChanges(arn, live.get(arn, ()), wanted.get(arn, ()), comparison.objects).changes()
 
@@ -83,7 +84,7 @@ class _ListenerChanges:
         accelerator: str,
         live: Sequence[AcceleratorListener],
         wanted: Sequence[AcceleratorListener],
-        owners: tuple[str, ...],
+        owners: Owners,
     ) -> None:
         self._accelerator = accelerator
         self._live = {listener.arn: listener for listener in live}

@@ -16,7 +16,6 @@ from pkg.deploy.plan.change import (
     Stage,
     Verb,
     milestones,
-    owned_by,
 )
 from pkg.deploy.plan.comparison import Comparison, ResourceKind
 from pkg.deploy.plan.matching import free_name, resolve_spec
@@ -24,6 +23,7 @@ from pkg.k8s.api import ApiError, merge_patch
 from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.meta import Json
 from pkg.k8s.names import ObjectName
+from pkg.model.owner import owned_by
 from pkg.model.stack import BindingTemplate, TargetGroup
 from pkg.runtime.priority import RequeueAfter
 
@@ -58,7 +58,7 @@ class Bindings(ResourceKind):
                     owners=owned_by(group.owner),
                     follows=_needs(template),
                 )
-        ids = {group.arn: group.id for group in comparison.live.target_groups}
+        groups = {group.arn: group for group in comparison.live.target_groups}
         for binding in by_group.values():
             arn = binding.spec.target_group_arn
             if arn not in comparison.kept_groups and (arn or not binding.unreadable):
@@ -68,7 +68,7 @@ class Bindings(ResourceKind):
                     binding,
                     binding.key,
                     partial(_delete, binding),
-                    owners=comparison.owners_of_leftover(ids.get(arn, "")),
+                    owners=comparison.owners_of_leftover(groups.get(arn)),
                     follows=[(Stage.RELEASED, arn)],
                     cleanup=True,
                 )

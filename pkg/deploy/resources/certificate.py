@@ -7,15 +7,17 @@ from pkg.aws.errors import AwsError
 from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.plan.change import Change, Description, Verb
 from pkg.deploy.plan.comparison import Comparison
-from pkg.model.certificate import Certificate
+from pkg.model.certificate import CERTIFICATE_IDS, Certificate
 
 DESCRIPTION = Description("certificate", essentials=("names", "authority", "zones"))
 
 
 def unwanted_certificates(comparison: Comparison) -> list[Certificate]:
     """A frozen member's listeners name its certificates by ARN, and so do those that wait for a successor."""
-    kept = {certificate.arn for certificate in comparison.final.certificates} | comparison.final.listener_certificates()
-    return [one for one in comparison.live.certificates if one.arn not in kept and not one.used_elsewhere]
+    kept = {
+        certificate.arn for certificate in comparison.final.of(Certificate)
+    } | comparison.final.listener_certificates()
+    return [one for one in comparison.live.of(Certificate) if one.arn not in kept and not one.used_elsewhere]
 
 
 def certificate_deletion(
@@ -29,7 +31,7 @@ def certificate_deletion(
         certificate.name,
         apply,
         part=certificate.arn,
-        owners=comparison.owners_of_leftover(""),
+        owners=comparison.owners_of_leftover(),
         waits_for="its listeners to let go of a certificate" if is_listed else "",
         optional=True,
         cleanup=True,
@@ -57,7 +59,7 @@ def create_certificate(operation: str, session: ApplySession, **request: object)
 def unread_certificates(comparison: Comparison) -> Iterator[Change]:
     """A stack that has had certificates is not let go of while we cannot see whether they are gone."""
     if fault := comparison.observed.certificate_fault:
-        for certificate_id in comparison.observed.state.certificates:
+        for certificate_id in CERTIFICATE_IDS.get(comparison.observed.state):
             certificate = Certificate(certificate_id, (certificate_id,))
             deletion = certificate_deletion(comparison, certificate, lambda session: None)
             yield dataclasses.replace(deletion, fault=fault, hidden=True)

@@ -18,8 +18,9 @@ from pkg.deploy.plan.change import Change, Description, Stage, Verb, differing, 
 from pkg.deploy.plan.comparison import Comparison, ResourceKind
 from pkg.deploy.resources.load_balancer import why_it_must_stay
 from pkg.k8s.meta import Json
+from pkg.model.endpoint_service import PUBLISHED, EndpointService, endpoint_services_of
 from pkg.model.problems import ConfigError
-from pkg.model.stack import EndpointService, LoadBalancer
+from pkg.model.stack import LoadBalancer
 
 DESCRIPTION = Description("endpoint service", essentials=("acceptance_required", "principals", "private_dns_name"))
 _DETAIL = "endpoint_services"
@@ -66,10 +67,10 @@ class EndpointServices(ResourceKind):
     def compare(self, comparison: Comparison) -> Iterator[Change]:
         published = set()
         for balancer in comparison.wanted.load_balancers:
-            for service in balancer.endpoint_services or ():
+            for service in endpoint_services_of(balancer):
                 published.add(balancer.arn)
                 yield from _publication(comparison, balancer, service)
-        for balancer in comparison.live.load_balancers if comparison.observed.state.published else ():
+        for balancer in comparison.live.load_balancers if PUBLISHED.get(comparison.observed.state) else ():
             if balancer.arn not in published:
                 yield from _withdrawal(comparison, balancer)
 
@@ -80,8 +81,8 @@ def published_since(comparison: Comparison, changes: list[Change]) -> float:
     own = [change for change in changes if change.kind is DESCRIPTION]
     if any(change.verb is Verb.CREATE and not change.fault and not change.waits_for for change in own):
         return observed.now
-    if own or any(balancer.endpoint_services for balancer in comparison.wanted.load_balancers):
-        return observed.state.published or observed.now
+    if own or any(endpoint_services_of(balancer) for balancer in comparison.wanted.load_balancers):
+        return PUBLISHED.get(observed.state) or observed.now
     return 0
 
 
@@ -93,7 +94,7 @@ def _is_ours(comparison: Comparison, service: EndpointService) -> bool:
 def _publication(comparison: Comparison, balancer: LoadBalancer, wanted: EndpointService) -> Iterator[Change]:
     live_balancer = comparison.live_balancers.get(balancer.arn)
     fault: Exception | None = comparison.need_detail(live_balancer, _DETAIL) if live_balancer else None
-    live = next(iter(live_balancer.endpoint_services or ()), None) if live_balancer else None
+    live = next(iter(endpoint_services_of(live_balancer)), None) if live_balancer else None
     if live and not _is_ours(comparison, live):
         wrong = f"somebody else's endpoint service {live.arn} publishes the NLB"
         live, fault = None, ConfigError(wrong, "Delete that, or remove the annotation lbc/endpoint-service")
@@ -118,8 +119,8 @@ def _withdrawal(comparison: Comparison, balancer: LoadBalancer) -> Iterator[Chan
     options: dict[str, Any] = {"optional": not goes, "provides": [(Stage.RELEASED, balancer.arn)]}
     owners = comparison.default_owners
     fault: Exception | None = comparison.need_detail(balancer, _DETAIL, afresh=True)
-    services = [service for service in balancer.endpoint_services or () if _is_ours(comparison, service)]
-    if not services and not fault and comparison.observed.now < comparison.observed.state.published + LONGEST_LAG:
+    services = [service for service in endpoint_services_of(balancer) if _is_ours(comparison, service)]
+    if not services and not fault and comparison.observed.now < PUBLISHED.get(comparison.observed.state) + LONGEST_LAG:
         yield waiting_for("AWS to show whether there is an endpoint service", DESCRIPTION, balancer, owners, **options)
     for service in [EndpointService()] if fault else services:
         if service.consumers:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pkg.aws.client import tag_list
 from pkg.deploy.certificates import importer_tag
 from pkg.deploy.execute.session import ApplySession
-from pkg.deploy.plan.change import Change, Stage, Verb, differing, owned_by
+from pkg.deploy.plan.change import Change, Stage, Verb, differing
 from pkg.deploy.plan.comparison import Comparison, ResourceKind
 from pkg.deploy.resources.certificate import (
     DESCRIPTION,
@@ -18,13 +18,14 @@ from pkg.deploy.resources.certificate import (
     unwanted_certificates,
 )
 from pkg.model.certificate import IMPORTER_TAG, SECRET_TAG, Certificate, counterpart
+from pkg.model.owner import UNKNOWN_OWNER, owned_by
 from pkg.model.stack import CLUSTER_TAG
 
 
 class ImportedCertificates(ResourceKind):
     def compare(self, comparison: Comparison) -> Iterator[Change]:
-        live = {certificate.arn: certificate for certificate in comparison.live.certificates}
-        for wanted in comparison.wanted.certificates:
+        live = {certificate.arn: certificate for certificate in comparison.live.of(Certificate)}
+        for wanted in comparison.wanted.of(Certificate):
             old = live.get(wanted.arn)
             if wanted.material and (old is None or old.digest != wanted.digest):
                 yield Change(
@@ -60,7 +61,7 @@ def _import(wanted: Certificate, session: ApplySession) -> None:
                 IMPORTER_TAG: importer_tag(session.live.id),
             }
             arn = create_certificate("ImportCertificate", session, Tags=tag_list(tags), **request)
-            session.certificates.put(replace(wanted, arn=arn, tags=tags, owner=""))
+            session.certificates.put(replace(wanted, arn=arn, tags=tags, owner=UNKNOWN_OWNER))
         else:
             arn = live.arn
             if live.digest != wanted.digest:

@@ -24,7 +24,6 @@ from pkg.deploy.plan.change import (
     Verb,
     differing,
     milestones,
-    owned_by,
 )
 from pkg.deploy.plan.comparison import Comparison, ListenerPair, ResourceKind
 from pkg.deploy.plan.edits import placeholder
@@ -41,6 +40,7 @@ from pkg.deploy.resources.routing_order import (
 )
 from pkg.deploy.resources.settings import attribute_change, tag_changes
 from pkg.k8s.meta import Json
+from pkg.model.owner import UNKNOWN_OWNER, owned_by
 from pkg.model.stack import Listener, LoadBalancer, MutualTls
 
 DESCRIPTION = Description("listener", essentials=("default_actions", "certificate"), fixed=("protocol",))
@@ -166,7 +166,7 @@ class _ListenerChanges:
     def _owners(self, *, certificate: bool, tls: bool, default: bool, tags: bool = False) -> dict[str, Any]:
         wanted, asking = self._wanted, self._balancer.owners
         suspects = [
-            owned_by(wanted.owners.get(wanted.certificate or "", "")) if certificate else (),
+            owned_by(wanted.owners.get(wanted.certificate or "", UNKNOWN_OWNER)) if certificate else (),
             asking.get(f"tls:{wanted.port}", ()) if tls else (),
             owned_by(wanted.default_rule.owner) if default else (),
             asking.get("tags", ()) if tags else (),
@@ -265,7 +265,7 @@ class _ListenerChanges:
         new_default = [wanted.certificate] if is_new and not room.is_limited else []
         for certificate in dict.fromkeys((*new_default, *wanted.extra_certificates)):
             if certificate not in listed:
-                owner = wanted.owners.get(certificate, "")
+                owner = wanted.owners.get(certificate, UNKNOWN_OWNER)
                 room.free -= 1
                 is_spare = certificate == wanted.certificate
                 yield self._certificate_change(

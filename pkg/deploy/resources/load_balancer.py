@@ -26,6 +26,7 @@ from pkg.deploy.plan.change import (
 from pkg.deploy.plan.comparison import Comparison, ResourceKind
 from pkg.deploy.resources.settings import attribute_change, tag_changes
 from pkg.k8s.meta import Json
+from pkg.model.owner import Owners
 from pkg.model.problems import ConfigError
 from pkg.model.stack import (
     DELETION_PROTECTION,
@@ -35,6 +36,7 @@ from pkg.model.stack import (
     StackId,
     SubnetMapping,
     is_reference,
+    with_details,
 )
 
 DESCRIPTION = Description("load balancer", essentials=("type", "scheme"), fixed=("scheme",))
@@ -211,7 +213,7 @@ def _attribute_changes(comparison: Comparison, live: LoadBalancer | None, wanted
     features: dict[str, dict[str, str]] = {}
     for key, value in wanted.attributes.items():
         features.setdefault(key.partition(".")[0] if "_logs." in key else key, {})[key] = value
-    by_owners: dict[tuple[str, ...], dict[str, str]] = {}
+    by_owners: dict[Owners, dict[str, str]] = {}
     for feature in features.values():
         by_owners.setdefault(wanted.owners_of(*(f"attributes:{key}" for key in feature)), {}).update(feature)
     for owners, attributes in by_owners.items():
@@ -277,7 +279,7 @@ def _create(balancer: LoadBalancer, session: ApplySession) -> None:
             session.check_name(DESCRIPTION.noun, lookups.BALANCER, balancer)
         raise
     created = _decode(answer["LoadBalancers"][0])
-    session.unverified[balancer.arn] = replace(
+    session.unverified[balancer.arn] = with_details(
         created, capacity=0, wafv2_acl="", waf_acl="", shield=False, endpoint_services=()
     )
     session.adopt(DESCRIPTION.noun, balancer)

@@ -16,7 +16,7 @@ from pkg.aws.client import tag_list
 from pkg.aws.errors import AwsError
 from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.observe.state_store import SHARED_STATE
-from pkg.deploy.plan.change import Change, Description, FieldChange, Stage, Verb, owned_by, waiting_for
+from pkg.deploy.plan.change import Change, Description, FieldChange, Stage, Verb, waiting_for
 from pkg.deploy.plan.comparison import Comparison, ResourceKind
 from pkg.deploy.resources.certificate import (
     DESCRIPTION,
@@ -26,9 +26,10 @@ from pkg.deploy.resources.certificate import (
     unread_certificates,
     unwanted_certificates,
 )
-from pkg.model.certificate import ISSUED, PENDING, Certificate, ValidationRecord
+from pkg.model.certificate import DNS_RECORDS, ISSUED, PENDING, Certificate, DnsRecord, ValidationRecord
+from pkg.model.owner import UNKNOWN_OWNER, owned_by
 from pkg.model.problems import ConfigError
-from pkg.model.state import STATE_VERSION, DnsRecord, State
+from pkg.model.state import EMPTY_STATE
 
 _RECORD = Description("validation record")
 _SECONDS_BEFORE_ANOTHER_REQUEST = 300.0
@@ -37,14 +38,14 @@ _TTL = 60
 
 class RequestedCertificates(ResourceKind):
     def compare(self, comparison: Comparison) -> Iterator[Change]:
-        live = {certificate.arn: certificate for certificate in comparison.live.certificates}
-        for wanted in comparison.wanted.certificates:
+        live = {certificate.arn: certificate for certificate in comparison.live.of(Certificate)}
+        for wanted in comparison.wanted.of(Certificate):
             if not wanted.secret:
                 old = live.get(wanted.arn)
                 wanted = replace(wanted, tags=comparison.tags(wanted.tags, wanted.id, {}))
                 yield from _progress(comparison, old, wanted) if old else _request(comparison, wanted)
         yield from unread_certificates(comparison)
-        wanted_ids = {certificate.id for certificate in comparison.wanted.certificates}
+        wanted_ids = {certificate.id for certificate in comparison.wanted.of(Certificate)}
         for certificate in unwanted_certificates(comparison):
             if not certificate.secret and not (
                 certificate.id in wanted_ids and _has_just_failed(comparison, certificate)
@@ -62,7 +63,7 @@ def _has_just_failed(comparison: Comparison, certificate: Certificate) -> bool:
 
 def _request(comparison: Comparison, wanted: Certificate) -> Iterator[Change]:
     fault = None
-    for failed in comparison.live.certificates:
+    for failed in comparison.live.of(Certificate):
         if failed.can_be(wanted) and _has_just_failed(comparison, failed):
             wrong = f"ACM shows the certificate {failed.name} as {failed.status} {failed.failure}".rstrip()
             fault = ConfigError(wrong, "Mend the cause. It is requested again every five minutes")
@@ -103,7 +104,7 @@ def _create(wanted: Certificate, session: ApplySession) -> None:
         IdempotencyToken=uuid.uuid4().hex,  # for botocore's retries; a lasting one would bring a failed one back
         Tags=tag_list(wanted.tags),
     )
-    session.certificates.put(replace(wanted, arn=arn, status=PENDING, zones={}, owner=""))
+    session.certificates.put(replace(wanted, arn=arn, status=PENDING, zones={}, owner=UNKNOWN_OWNER))
 
 
 def _add_tags(live: Certificate, tags: dict[str, str], session: ApplySession) -> None:
@@ -112,9 +113,9 @@ def _add_tags(live: Certificate, tags: dict[str, str], session: ApplySession) ->
 
 
 def _store_record(name: str, record: DnsRecord | None, session: ApplySession) -> None:
-    records = session.states.get(SHARED_STATE).dns_records | {name: record}
+    records = DNS_RECORDS.get(session.states.get(SHARED_STATE)) | {name: record}
     kept = {name: record for name, record in records.items() if record}
-    session.states.put(SHARED_STATE, State(STATE_VERSION, dns_records=kept))
+    session.states.put(SHARED_STATE, DNS_RECORDS.set(EMPTY_STATE, kept))
 
 
 def _change_record(action: str, name: str, record: DnsRecord, session: ApplySession) -> None:
@@ -125,7 +126,7 @@ def _change_record(action: str, name: str, record: DnsRecord, session: ApplySess
 
 def _create_record(certificate: str, zone: str, wanted: ValidationRecord, session: ApplySession) -> None:
     with session.certificates.writing:
-        known = session.states.get(SHARED_STATE).dns_records.get(wanted.name)
+        known = DNS_RECORDS.get(session.states.get(SHARED_STATE)).get(wanted.name)
         record = DnsRecord(zone, wanted.value, made=True, checked_for=known.checked_for if known else ())
         if known is None:
             _store_record(wanted.name, record, session)  # first, so that a record is never made and unknown to be ours
@@ -148,7 +149,7 @@ def _delete(certificate: Certificate, session: ApplySession) -> None:
         if users := description.get("InUseBy"):
             raise AwsError("acm", "DeleteCertificate", "ResourceInUseException", f"it is in use by {users[0]}")
         for validation in validation_records(description):
-            record = session.states.get(SHARED_STATE).dns_records.get(validation.name)
+            record = DNS_RECORDS.get(session.states.get(SHARED_STATE)).get(validation.name)
             if record and not _is_needed(validation, certificate.arn, session):
                 _delete_record(validation.name, record, session)
         delete_certificate(certificate.arn, session)

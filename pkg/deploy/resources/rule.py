@@ -17,7 +17,7 @@ from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_list
 from pkg.aws.rule_codec import decode_rule, encode_actions, encode_conditions, encode_transforms
 from pkg.deploy.execute.session import ApplySession
-from pkg.deploy.plan.change import Change, Description, EndStateRisk, Fields, Milestone, Stage, Verb, owned_by
+from pkg.deploy.plan.change import Change, Description, EndStateRisk, Fields, Milestone, Stage, Verb
 from pkg.deploy.plan.comparison import Comparison, ListenerPair, ResourceKind
 from pkg.deploy.plan.matching import resolve_actions
 from pkg.deploy.plan.rule_pairs import pair_rules, rule_fields
@@ -27,6 +27,7 @@ from pkg.deploy.resources.routing_order import RoutingOrder, default_action_set,
 from pkg.deploy.resources.settings import tag_changes
 from pkg.k8s.meta import Json
 from pkg.model.overlap import OverlapIndex
+from pkg.model.owner import Owners, owned_by
 from pkg.model.routing import Rule
 from pkg.model.stack import Listener, reference
 
@@ -177,7 +178,7 @@ class _RuleChanges:
         rules: list[Rule],
         provides: list[Milestone],
         follows: Sequence[Milestone] = (),
-        owners: tuple[str, ...] = (),
+        owners: Owners = (),
     ) -> Change:
         listener = replace(self._listener, rules=tuple(rules))
         name = f"{listener.protocol} {listener.port}"

@@ -8,6 +8,7 @@ from pkg.aws.client import batches, tag_list
 from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.plan.change import Change, Description, FieldChange, Stage, Verb
 from pkg.k8s.meta import Json
+from pkg.model.owner import Owners
 
 _MOST_TAGS = 50
 _MOST_ATTRIBUTES = 20  # in one call
@@ -15,7 +16,7 @@ _MOST_ATTRIBUTES = 20  # in one call
 WriteAttributes = Callable[[ApplySession, str, list[Json] | None], object]
 
 
-def tag_changes(kind: Description, live: Any, wanted: Any, name: str, owners: tuple[str, ...]) -> list[Change]:
+def tag_changes(kind: Description, live: Any, wanted: Any, name: str, owners: Owners) -> list[Change]:
     if live.tags == wanted.tags:
         return []
     fields = (FieldChange("tags", live.tags, wanted.tags),)

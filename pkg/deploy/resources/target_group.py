@@ -11,12 +11,13 @@ from pkg.aws.client import Aws, tag_dict, tag_list
 from pkg.aws.errors import AwsError
 from pkg.aws.targets import Placement, encode_targets, read_health
 from pkg.deploy.execute.session import ApplySession
-from pkg.deploy.plan.change import Change, Description, FieldChange, Stage, Verb, differing, milestones, owned_by
+from pkg.deploy.plan.change import Change, Description, FieldChange, Stage, Verb, differing, milestones
 from pkg.deploy.plan.comparison import Comparison, ResourceKind
 from pkg.deploy.plan.matching import resolve_targets
 from pkg.deploy.quotas import Allowance, Quota
 from pkg.deploy.resources.settings import attribute_change, tag_changes
 from pkg.k8s.meta import Json
+from pkg.model.owner import owned_by
 from pkg.model.stack import PROXY_PROTOCOL, HealthCheck, StackId, Target, TargetGroup, is_reference
 
 DESCRIPTION = Description(
@@ -158,7 +159,7 @@ def _deletion(comparison: Comparison, group: TargetGroup) -> Change:
         Verb.DELETE,
         group,
         partial(_delete, group.arn),
-        owners=comparison.owners_of_leftover(group.id),
+        owners=comparison.owners_of_leftover(group),
         follows=[(Stage.RELEASED, group.arn), (Stage.STEP, (group.arn, "empty"))],
         frees={_ACCOUNT: 1},
         cleanup=True,

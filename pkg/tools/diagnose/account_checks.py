@@ -103,7 +103,7 @@ def beyond_upstream(run: Run) -> Iterator[Step]:
             users.setdefault(own.LOAD_BALANCER.key(), set()).update(map(str, result.build.standings))
         for rule in (rule for listener in (stack.listeners() if stack else ()) for rule in listener.rules):
             if rule.is_split:
-                users.setdefault("rules of more than five values", set()).add(rule.owner)
+                users.setdefault("rules of more than five values", set()).add(str(rule.owner))
     for feature, objects in sorted(users.items()):
         text = f"Upstream has no {feature}, in use on {', '.join(sorted(objects))}"
         yield warning(text, "Read docs/switching.md before a rollback")

@@ -5,15 +5,18 @@ from collections.abc import Iterator
 from controller.daemon.pipeline import Pipeline
 from pkg.aws import lookups
 from pkg.k8s.meta import timestamp
-from pkg.model.certificate import ISSUED, counterpart
+from pkg.model.accelerator import Accelerator
+from pkg.model.certificate import ISSUED, Certificate, counterpart
+from pkg.model.endpoint_service import endpoint_services_of
+from pkg.model.owner import Owner
 from pkg.model.stack import LoadBalancer, Stack
 from pkg.tools.diagnose.steps import Step, broken, ok, unchecked, warning
 
 _EXPIRING_SECONDS = 14 * 86400
 
 
-def certificate_steps(pipeline: Pipeline, stack: Stack, owner: str, depth: int) -> Iterator[Step]:
-    for wanted in stack.certificates:
+def certificate_steps(pipeline: Pipeline, stack: Stack, owner: Owner, depth: int) -> Iterator[Step]:
+    for wanted in stack.of(Certificate):
         if wanted.owner != owner:
             continue
         live = counterpart(
@@ -33,7 +36,7 @@ def certificate_steps(pipeline: Pipeline, stack: Stack, owner: str, depth: int) 
 
 
 def publication_steps(balancer: LoadBalancer, depth: int) -> Iterator[Step]:
-    for service in balancer.endpoint_services or ():
+    for service in endpoint_services_of(balancer):
         yield ok(f"It is published as {service.name}, and has {len(service.consumers)} consumer(s)", depth)
         if record := service.dns_record:
             why = f"that depends on the DNS record {' '.join(record.values())}"
@@ -41,9 +44,9 @@ def publication_steps(balancer: LoadBalancer, depth: int) -> Iterator[Step]:
 
 
 def accelerator_steps(pipeline: Pipeline, live: Stack, depth: int) -> Iterator[Step]:
-    if not live.accelerators:
+    if not live.of(Accelerator):
         yield broken("It has no accelerator", "Mend what is shown above, or see the controller's log", depth)
-    for accelerator in live.accelerators:
+    for accelerator in live.of(Accelerator):
         yield ok(f"{accelerator.name} is {accelerator.status}, at {accelerator.dns_name}", depth)
         for listener in accelerator.listeners:
             endpoints = [endpoint.endpoint_id for group in listener.groups for endpoint in group.endpoints]

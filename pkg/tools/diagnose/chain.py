@@ -12,6 +12,7 @@ from pkg.k8s.gateway import GATEWAY, ROUTES, Gateway
 from pkg.k8s.ingress import INGRESS, Ingress
 from pkg.k8s.meta import Kind, Object
 from pkg.k8s.pods import POD, Pod
+from pkg.model.owner import UNKNOWN_OWNER, Owner
 from pkg.model.routing import groups_of
 from pkg.model.stack import Stack, StackId, is_reference
 from pkg.service.membership import group_of
@@ -80,7 +81,7 @@ def _stack(run: Run, obj: Object, stack_id: StackId, result: StackResult) -> Ite
     if isinstance(obj, GlobalAccelerator):
         yield from accelerator_steps(pipeline, live, 1)
     elif result.build and result.build.stack:
-        yield from certificate_steps(pipeline, result.build.stack, str(obj.ref), 1)
+        yield from certificate_steps(pipeline, result.build.stack, obj.ref, 1)
     if not live.load_balancers and not isinstance(obj, GlobalAccelerator):
         yield broken(
             "It has no load balancer", "Mend what is shown above, or see the controller's log and `lbc doctor`", 1
@@ -97,10 +98,8 @@ def _stack(run: Run, obj: Object, stack_id: StackId, result: StackResult) -> Ite
         yield from unless_refused("its security groups", entrance_steps(pipeline, balancer, 1), 1)
         yield from publication_steps(balancer, 1)
     if result.build and result.build.stack and live.load_balancers:
-        yield from request_steps(pipeline, result.build.stack, live, str(obj.ref) if shared else "", 1)
-    if pending := [
-        change for change in result.changes if str(obj.ref) in change.owners or not (shared and change.owners)
-    ]:
+        yield from request_steps(pipeline, result.build.stack, live, obj.ref if shared else UNKNOWN_OWNER, 1)
+    if pending := [change for change in result.changes if obj.ref in change.owners or not (shared and change.owners)]:
         text = f"AWS is {len(pending)} change(s) behind the spec. The first: {pending[0]}"
         yield warning(text, "If it stays so, see the events of the object and the controller's log", 1)
     ids = {
@@ -109,10 +108,10 @@ def _stack(run: Run, obj: Object, stack_id: StackId, result: StackResult) -> Ite
         if group.id.startswith((f"{obj.key}-", f"{obj.key}:")) or not (shared and is_group)
     }
     if shared and is_group and result.build and result.build.stack:  # a name may be the start of another member's
-        others = {group.id for group in result.build.stack.target_groups if group.owner != str(obj.ref)}
+        others = {group.id for group in result.build.stack.target_groups if group.owner != obj.ref}
         ids -= {group.arn for group in live.target_groups if group.id in others}
     wanted = result.build.stack if result.build else None
-    for arn in _outside_groups(wanted, live, str(obj.ref) if shared else ""):
+    for arn in _outside_groups(wanted, live, obj.ref if shared else UNKNOWN_OWNER):
         if not (bindings := pipeline.caches[BINDING].find("arn", arn)):
             yield unchecked(f"the targets of {name_in(arn)}", "no binding fills it", "See it in the AWS console", 1)
         for binding in bindings:
@@ -139,10 +138,10 @@ def _problems(pipeline: Pipeline, obj: Object, result: StackResult, *, shared: b
             yield unchecked("its routes", f"{kind.plural} cannot be listed", "Run `lbc doctor`", 1, fails=True)
 
 
-def _outside_groups(wanted: Stack | None, live: Stack, owner: str) -> list[str]:
+def _outside_groups(wanted: Stack | None, live: Stack, owner: Owner) -> list[str]:
     """The target groups that its rules name, and that are not the stack's own."""
     rules = (rule for one in (wanted.listeners() if wanted else ()) for rule in (*one.rules, one.default_rule))
-    named = {group for rule in rules if owner in ("", rule.owner) for group in groups_of(rule.actions)}
+    named = {group for rule in rules if owner in (UNKNOWN_OWNER, rule.owner) for group in groups_of(rule.actions)}
     if wanted and wanted.id.outside_balancer:
         named -= {group for one in wanted.listeners() for group in groups_of(one.default_actions)}
     return sorted(group for group in named - {one.arn for one in live.target_groups} if not is_reference(group))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from controller.daemon.pipeline import Pipeline
 from pkg.aws import lookups
 from pkg.model.impact import impacts
+from pkg.model.owner import UNKNOWN_OWNER, Owner
 from pkg.model.stack import LoadBalancer, Stack
 from pkg.tools.diagnose.steps import Step, broken, ok, warning
 from pkg.tools.plan.backends import Backends
@@ -23,7 +24,7 @@ def entrance_steps(pipeline: Pipeline, balancer: LoadBalancer, depth: int) -> It
             yield broken(text, f"Open it in one of {', '.join(groups)}, or see that a controller leads", depth)
 
 
-def request_steps(pipeline: Pipeline, wanted: Stack, live: Stack, owner: str, depth: int) -> Iterator[Step]:
+def request_steps(pipeline: Pipeline, wanted: Stack, live: Stack, owner: Owner, depth: int) -> Iterator[Step]:
     """Whether AWS answers as the spec says. With no owner, for all the stack's rules."""
     backends = Backends(pipeline.caches, [], complete=False)  # later links look at the pods
     models = StackModels(wanted, live, PodGuess(backends, backends), pipeline.backend_group.id(), in_place=False)
@@ -34,7 +35,7 @@ def request_steps(pipeline: Pipeline, wanted: Stack, live: Stack, owner: str, de
             if impact.before == impact.after or not impact.before.last.backends:
                 continue
             rule = impact.before.last.rule or asked.listeners[impact.request.port].default_rule
-            if owner in ("", rule.owner or owner):
+            if owner in (UNKNOWN_OWNER, rule.owner or owner):
                 wrong[impact.subject] = impact
     for subject, impact in list(wrong.items())[:_MOST_SHOWN]:
         text = f"{subject} should reach {describe_answer(impact.before)}, and gets {describe_answer(impact.after)}"

@@ -8,7 +8,7 @@ from pkg.annotations import alb
 from pkg.building.target_groups import TRAFFIC_PORT
 from pkg.k8s.core import SERVICE
 from pkg.k8s.ingress import INGRESS
-from pkg.k8s.meta import Json, Ref
+from pkg.k8s.meta import Json
 from pkg.model.stack import TargetGroup
 from pkg.tools.migrate.objects import ORIGIN_TAG, compact, name_for, new_object, own_tags, pairs
 from pkg.tools.migrate.world import World
@@ -40,7 +40,7 @@ def group_configurations(world: World, uses: Sequence[tuple[str, TargetGroup]]) 
 def _settings(world: World, group: TargetGroup) -> Json:
     """The health check is written out whole, because a Gateway's defaults are not an Ingress's."""
     assert group.binding
-    binding, check, owner = group.binding.spec, group.health_check, Ref.parse(group.owner)
+    binding, check, owner = group.binding.spec, group.health_check, group.owner
     ingress = world.caches[INGRESS].get(owner.key)
     service = world.caches[SERVICE].get(f"{group.binding.namespace}/{binding.service_ref.name}")
     assert ingress and service

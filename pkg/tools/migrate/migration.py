@@ -84,7 +84,7 @@ class Migration:
         ingresses = {owner for one in self.stacks for owner in one.routes.owners.values()}
         for note in self._world.notes:
             users = self._world.caches[INGRESS].find("service", note.object.key)
-            if not users or any(str(user.ref) in ingresses for user in users):
+            if not users or any(user.ref in ingresses for user in users):
                 yield note
 
     def _translate(self, stack_id: StackId, members: list[Ingress]) -> Iterator[Migrated]:
@@ -99,7 +99,7 @@ class Migration:
             names = [name_for("", stack_id.name, suffix) for suffix in ("grp-gw", "grp-lb")]
             origin = f"ingress-group/{stack_id.name}"
         ref = Ref(GATEWAY.name, f"{first.namespace}/{names[0]}")
-        routes = Routes(self._world, build.stack, ref, str(first.ref))
+        routes = Routes(self._world, build.stack, ref, first.ref)
         spec = balancer_settings(build.stack, self._world.settings, self._world.mentions(members))
         spec["tags"] = spec.get("tags", {}) | {ORIGIN_TAG: origin}
         configuration = new_object("LoadBalancerConfiguration", first.namespace, names[1], spec)

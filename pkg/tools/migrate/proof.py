@@ -6,8 +6,10 @@ from typing import Any
 import msgspec
 
 from pkg.k8s.meta import Json
+from pkg.model.certificate import Certificate
 from pkg.model.impact import impacts
 from pkg.model.overlap import shadowed
+from pkg.model.owner import Owner
 from pkg.model.routing import FixedResponse, Forward, Rule, groups_of
 from pkg.model.stack import Listener, LoadBalancer, Stack, TargetGroup, is_reference, reference
 from pkg.tools.migrate.objects import ORIGIN_TAG
@@ -33,7 +35,7 @@ class Proof:
         pairs = ((models.model(one, after=False), models.model(one, after=True)) for one in models.balancer_ids)
         return rows_of(stack_label(old.id), [impact for before, after in pairs for impact in impacts(before, after)])
 
-    def differing_settings(self, old: Stack, new: Stack, ingress_of: Mapping[str, str]) -> Iterator[Json]:
+    def differing_settings(self, old: Stack, new: Stack, ingress_of: Mapping[Owner, Owner]) -> Iterator[Json]:
         """`ingress_of` has the Ingress that each route comes from. A route may use a group that its twin does not."""
         before = self._parts(old, {})
         after = self._parts(new, ingress_of)
@@ -50,7 +52,7 @@ class Proof:
                 if changed := [value for value in becomes if value != was[0]]:
                     yield {"name": f"{part}: {name}", "old": was[0], "new": changed[0]}
 
-    def _parts(self, stack: Stack, ingress_of: Mapping[str, str]) -> dict[str, list[Settings]]:
+    def _parts(self, stack: Stack, ingress_of: Mapping[Owner, Owner]) -> dict[str, list[Settings]]:
         parts: dict[str, list[Settings]] = {}
         reached = _groups_in_use(stack)
         for balancer in stack.load_balancers:
@@ -58,7 +60,7 @@ class Proof:
             parts[noun] = [_of_balancer(balancer)]
             for listener in balancer.listeners if balancer.type == "application" else ():
                 parts[f"the listener {listener.protocol} {listener.port}"] = [_of_listener(listener, stack)]
-        for certificate in stack.certificates:
+        for certificate in stack.of(Certificate):
             parts[f"the certificate that the controller keeps for {', '.join(certificate.names)}"] = [{}]
         for group in stack.target_groups:
             if group.binding and reference(group.id) in reached:

@@ -11,6 +11,7 @@ from pkg.aws.client import batches
 from pkg.k8s.core import SERVICE
 from pkg.k8s.meta import Json, Ref, split_key
 from pkg.model.overlap import OverlapIndex, shadowed
+from pkg.model.owner import Owner
 from pkg.model.problems import ConfigError, Problem
 from pkg.model.routing import HOST, Redirect, Rule, groups_of, text_response
 from pkg.model.stack import Listener, Stack, TargetGroup, reference
@@ -24,7 +25,7 @@ _MOST_IN_A_ROUTE = 16  # rules, and hostnames
 
 
 class _RouteRule(NamedTuple):
-    owner: str
+    owner: Owner
     suffix: str  # of its route's name
     host: str
     text: str  # as JSON
@@ -32,18 +33,18 @@ class _RouteRule(NamedTuple):
 
 
 class Routes:
-    def __init__(self, world: World, stack: Stack, gateway: Ref, first_member: str) -> None:
+    def __init__(self, world: World, stack: Stack, gateway: Ref, first_member: Owner) -> None:
         self._world = world
         self._gateway = gateway
         self._first_member = first_member
         self._groups = {reference(group.id): group for group in stack.target_groups}
         self._ports: dict[_RouteRule, set[int]] = {}
-        self._configurations: dict[tuple[str, str], Json] = {}
-        self._names: Counter[tuple[str, str]] = Counter()
+        self._configurations: dict[tuple[Owner, str], Json] = {}
+        self._names: Counter[tuple[Owner, str]] = Counter()
         self.notes: list[Problem] = []
         self.dropped: list[Problem] = []
         self.groups: list[tuple[str, TargetGroup]] = []  # each with the name of a route that uses it
-        self.owners: dict[str, str] = {}  # by route: its Ingress
+        self.owners: dict[Owner, Owner] = {}  # by route: its Ingress
         balancer = stack.balancer()
         assert balancer
         # Over plain HTTP both kinds of object lose their sign-in, so one route can serve both ports.
@@ -67,7 +68,7 @@ class Routes:
         by_regex: OverlapIndex[Rule] = OverlapIndex()
         for rule in (*listener.rules, *default):
             actions = self._signing_in.get((rule.owner, rule.identity, repr(rule.actions[-1])), rule.actions)
-            winner, ref = unreachable.get(id(rule)), Ref.parse(rule.owner or self._first_member)
+            winner, ref = unreachable.get(id(rule)), rule.owner or self._first_member
             if winner:
                 wrong = f"its rule for {rule.describe()} is left out: that for {winner.describe()} takes its requests"
                 self.notes.append(Problem(ref, "spec.rules", wrong, "Add it to a route if it should serve", False))
@@ -81,7 +82,7 @@ class Routes:
                 by_regex.add(rule, rule)
             try:
                 self._add_rule(
-                    replace(rule, owner=str(ref), actions=actions if listener.protocol == "HTTP" else rule.actions),
+                    replace(rule, owner=ref, actions=actions if listener.protocol == "HTTP" else rule.actions),
                     listener.port,
                     as_regex=as_regex,
                 )
@@ -114,7 +115,7 @@ class Routes:
         spec, tags = rule_settings(rule), own_tags(rule.tags, self._world.settings.default_tags)
         if not spec and not tags:
             return []
-        namespace, name = split_key(Ref.parse(rule.owner).key)
+        namespace, name = split_key(rule.owner.key)
         spec |= {"tags": tags | {ORIGIN_TAG: f"ingress/{namespace}/{name}"}}
         key = rule.owner, json.dumps(spec, sort_keys=True)
         if key not in self._configurations:
@@ -122,13 +123,13 @@ class Routes:
             self._configurations[key] = new_object("ListenerRuleConfiguration", namespace, own_name, spec)
         return [{"type": "ExtensionRef", "extensionRef": reference_to(self._configurations[key])}]
 
-    def _next_name(self, owner: str, suffix: str) -> str:
+    def _next_name(self, owner: Owner, suffix: str) -> str:
         self._names[owner, suffix] += 1
         count = self._names[owner, suffix]
-        return name_for(*split_key(Ref.parse(owner).key), suffix if count == 1 else f"{suffix}-{count}")
+        return name_for(*split_key(owner.key), suffix if count == 1 else f"{suffix}-{count}")
 
     def _routes(self) -> Iterator[Json]:
-        by_host: dict[tuple[str, str, tuple[int, ...], str], list[_RouteRule]] = {}
+        by_host: dict[tuple[Owner, str, tuple[int, ...], str], list[_RouteRule]] = {}
         for rule, ports in self._ports.items():
             by_host.setdefault((rule.owner, rule.suffix, tuple(sorted(ports)), rule.host), []).append(rule)
         hosts: dict[tuple[tuple[int, ...], tuple[_RouteRule, ...]], list[str]] = {}
@@ -143,10 +144,10 @@ class Routes:
 
     def _route(self, rules: Sequence[_RouteRule], hosts: Sequence[str], ports: Sequence[int]) -> Json:
         owner = rules[0].owner
-        namespace, name = split_key(Ref.parse(owner).key)[0], self._next_name(owner, rules[0].suffix)
+        namespace, name = split_key(owner.key)[0], self._next_name(owner, rules[0].suffix)
         home, gateway = split_key(self._gateway.key)
         parents = [compact(name=gateway, namespace=home if home != namespace else "", port=port) for port in ports]
-        self.owners[f"HTTPRoute {namespace}/{name}"] = owner
+        self.owners[Owner("HTTPRoute", f"{namespace}/{name}")] = owner
         self.groups += [(name, self._groups[group]) for group in dict.fromkeys(g for one in rules for g in one.groups)]
         entries = [json.loads(rule.text) for rule in rules]
         spec = compact(parentRefs=parents, hostnames=list(filter(None, hosts)), rules=entries)

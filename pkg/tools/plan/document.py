@@ -7,9 +7,11 @@ from typing import Any
 
 from pkg.deploy.plan.change import Change, EndStateRisk, FieldChange, Verb
 from pkg.k8s.meta import Json
-from pkg.model.accelerator import AcceleratorListener
+from pkg.model.accelerator import Accelerator, AcceleratorListener
+from pkg.model.certificate import Certificate
+from pkg.model.endpoint_service import EndpointService, endpoint_services_of
 from pkg.model.routing import Actions, targets_of
-from pkg.model.stack import EndpointService, Listener, Stack, StackId, TargetGroup, reference
+from pkg.model.stack import Listener, Stack, StackId, TargetGroup, reference
 from pkg.tools.plan.manifests import Finding
 from pkg.tools.plan.models import PodGuess
 from pkg.tools.plan.naming import Namer, stack_label
@@ -183,7 +185,7 @@ def _stack(stack: Stack, namer: Namer, results: Results) -> Json:
                 "conditions": rule.describe(),
                 "hosts": [*host.values, *host.regex_values] if (host := rule.condition("host-header")) else [],
                 "transforms": namer.value(rule.transforms),
-                "owner": rule.owner or None,
+                "owner": str(rule.owner) if rule.owner else None,
             }
             | routed(rule.actions)
             for rule in found.rules
@@ -214,7 +216,7 @@ def _stack(stack: Stack, namer: Namer, results: Results) -> Json:
         {"name": found.name, "type": found.type, "scheme": found.scheme, "ipAddressType": found.ip_address_type}
         | {"subnets": namer.value(found.subnets), "securityGroups": namer.value(found.security_groups)}
         | {"listeners": [listener(one) for one in found.listeners]}
-        | {"endpointServices": [_published(one) for one in found.endpoint_services or ()]}
+        | {"endpointServices": [_published(one) for one in endpoint_services_of(found)]}
         for found in stack.load_balancers
     ]
     return {
@@ -226,7 +228,7 @@ def _stack(stack: Stack, namer: Namer, results: Results) -> Json:
         ],
         "certificates": [
             {"name": found.name, "names": list(found.names), "authority": found.authority or None}
-            for found in stack.certificates
+            for found in stack.of(Certificate)
         ],
         "accelerators": [
             {
@@ -234,6 +236,6 @@ def _stack(stack: Stack, namer: Namer, results: Results) -> Json:
                 "ipAddressType": found.ip_address_type,
                 "listeners": [_accelerated(one, namer) for one in found.listeners],
             }
-            for found in stack.accelerators
+            for found in stack.of(Accelerator)
         ],
     }

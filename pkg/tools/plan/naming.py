@@ -9,6 +9,7 @@ from pkg.k8s.bindings import BINDING
 from pkg.k8s.core import SERVICE
 from pkg.k8s.meta import split_key
 from pkg.model.accelerator import ACCELERATOR_PREFIX, AcceleratorEndpoint, PortOverride, PortRange
+from pkg.model.certificate import Certificate
 from pkg.model.routing import Action, Cognito, FixedResponse, Forward, Jwt, Oidc, Redirect, Transform
 from pkg.model.stack import (
     BACKEND_GROUP,
@@ -47,7 +48,7 @@ class Namer:
             named: list[SecurityGroup | LoadBalancer] = [*stack.security_groups, *stack.load_balancers]
             for found in named:
                 self._names |= dict.fromkeys(filter(None, (found.arn, reference(found.id))), found.name)
-        for certificate in wanted.certificates if wanted else ():
+        for certificate in wanted.of(Certificate) if wanted else ():
             self._names |= dict.fromkeys(filter(None, (certificate.arn, reference(certificate.id))), certificate.name)
         self.groups |= {reference(group.id): group for group in (wanted.target_groups if wanted else ())}
 

@@ -73,7 +73,11 @@ class Router:
         namer, rule = self._namer(stack_id), hop.rule
         actions = rule.actions if rule else listener.default_actions
         planned = [found for found in self._wanted(stack_id).listeners() if found.port == listener.port]
-        owners = {one.identity: one.owner for found in planned for one in (*reversed(found.rules), found.default_rule)}
+        owners = {
+            one.identity: str(one.owner) if one.owner else None
+            for found in planned
+            for one in (*reversed(found.rules), found.default_rule)
+        }
         host, path, query = hop.sent_as or ("", "", "")
         backends = [
             {
@@ -89,7 +93,7 @@ class Router:
             "loadBalancer": model.balancer.name,
             "listener": f"{listener.protocol} {listener.port}",
             "rule": rule and {"priority": _priority(stack_id, listener, rule), "conditions": rule.describe()},
-            "owner": owners.get((rule or listener.default_rule).identity) or None,
+            "owner": owners.get((rule or listener.default_rule).identity),
             "action": namer.actions(actions),
             "status": None if targets_of(actions) else hop.status,
             "location": hop.location,

@@ -177,7 +177,7 @@ def _shadowed(result: StackResult) -> list[Problem]:
     stack = result.build.stack if result.build else None
     return [
         Problem(
-            Ref.parse(rule.owner),
+            rule.owner,
             "spec.rules",
             f"no request reaches its rule for {rule.describe()}: "
             f"the rule for {winner.describe()} of {winner.owner or 'the group'} comes first",
