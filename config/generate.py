@@ -66,7 +66,7 @@ def spec_schemas() -> dict[Path, str]:
         (version,) = (one for one in crd["spec"]["versions"] if one["storage"])
         schemas[crd["spec"]["names"]["kind"]] = _bare(version["schema"]["openAPIV3Schema"]["properties"]["spec"])
     text = yaml.safe_dump(schemas, default_flow_style=True, sort_keys=False, width=112)
-    return {CONFIG.parent / "pkg" / "k8s" / "schemas" / "crds.yaml": _HEADER + text}
+    return {CONFIG.parent / "pkg" / "tools" / "manifests" / "schemas" / "crds.yaml": _HEADER + text}
 
 
 def _bare(schema: dict[str, Any]) -> dict[str, Any]:

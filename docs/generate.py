@@ -6,7 +6,7 @@ from pathlib import Path
 from controller.commands.flags import RUN_FLAGS, SETTINGS_FLAGS, Flag
 from pkg.annotations import agent, alb, nlb, own
 from pkg.annotations.declaration import Family
-from pkg.model.settings import GATES
+from pkg.model.settings import FEATURE_GATES
 
 DOCS = Path(__file__).parent
 _NOTE = "<!-- Made by `make generate`. Do not edit. -->"
@@ -78,7 +78,7 @@ def _flags() -> Iterator[str]:
     yield from ("variable, so that upstream's image still starts with the same arguments.", "")
     yield from ("## What is built", "", "Every command takes these.", "", *_flag_rows(SETTINGS_FLAGS))
     yield from ("## How the controller runs", "", *_flag_rows(RUN_FLAGS), "## Feature gates", "")
-    gates = ([_code(name), str(gate.default).lower(), gate.help] for name, gate in GATES.items())
+    gates = ([_code(name), str(gate.default).lower(), gate.help] for name, gate in FEATURE_GATES.items())
     yield from _table("Gate | Default | Effect", gates)
 
 

@@ -9,7 +9,7 @@ from controller.commands.flag_parsing import FlagCommand
 from controller.commands.inputs import PATHS, cluster_options, echo_lines, namespace_option, output_option, reaching_out
 from pkg.k8s.core import SERVICE
 from pkg.k8s.ingress import INGRESS
-from pkg.tools.plan.text import printable, styled, text_lines
+from pkg.tools.plan.text import text_lines
 
 
 @click.command("adopt", cls=FlagCommand)
@@ -30,10 +30,10 @@ def command(click_context: click.Context, /, kind: str, name: str, load_balancer
     Examples:
       lbc adopt ingress web legacy-alb -n shop -f web.yaml
     """
-    from pkg.tools.plan.adoption import Adoption
-    from pkg.tools.plan.document import plan_document
-    from pkg.tools.plan.live import connect_cluster
-    from pkg.tools.plan.manifests import read_manifests
+    from controller.commands.cluster import connect_cluster
+    from pkg.tools.manifests.reading import read_manifests
+    from pkg.tools.plan.adoption import Adoption, step_lines
+    from pkg.tools.plan.document import has_errors, plan_document
 
     key = name if "/" in name else f"{values['namespace']}/{name}"
     with reaching_out():
@@ -41,14 +41,10 @@ def command(click_context: click.Context, /, kind: str, name: str, load_balancer
         cluster = connect_cluster(click_context)
         adoption = Adoption(cluster, manifests, INGRESS if kind == "ingress" else SERVICE, key, load_balancer)
         document = plan_document(adoption.results)
-    has_errors = any(problem["severity"] == "error" for problem in document["problems"])
-    steps = [] if has_errors else adoption.steps()
+    steps = [] if has_errors(document) else adoption.steps()
     if values["output"] == "json":
         document["steps"] = [{"text": text, "commands": commands} for text, commands in steps]
         echo_lines([json.dumps(document, indent=2)])
     else:
-        lines = list(text_lines(document))
-        for number, (text, commands) in enumerate(steps, 1):
-            lines += ["", styled(f"{number}. {text}.", bold=True), *(f"   {printable(one)}" for one in commands)]
-        echo_lines(lines)
-    click_context.exit(1 if has_errors else 0)
+        echo_lines([*text_lines(document), *step_lines(steps)])
+    click_context.exit(1 if has_errors(document) else 0)

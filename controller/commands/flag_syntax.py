@@ -10,7 +10,7 @@ from typing import Any
 from pkg.annotations import syntax
 from pkg.k8s.names import is_dns_label, is_dns_subdomain
 from pkg.model.regexes import compile_regex
-from pkg.model.settings import GATES
+from pkg.model.settings import FEATURE_GATES
 
 Rates = dict[str, list[tuple[str, float, int]]]  # service -> (pattern of operations, calls a second, burst)
 
@@ -76,11 +76,11 @@ def _gates(text: str) -> dict[str, bool]:
     gates = {}
     for item in filter(None, text.split(",")):
         name, _, value = (part.strip() for part in item.partition("="))
-        if name not in GATES:
+        if name not in FEATURE_GATES:
             import difflib
 
             raise ValueError(
-                f"{name} is no feature gate; the nearest is {difflib.get_close_matches(name, GATES, 1, 0)[0]}"
+                f"{name} is no feature gate; the nearest is {difflib.get_close_matches(name, FEATURE_GATES, 1, 0)[0]}"
             )
         gates[name] = _boolean(value)
     return gates

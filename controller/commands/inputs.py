@@ -4,7 +4,6 @@ import contextlib
 import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,7 +12,7 @@ from controller.commands.flag_parsing import BadFlag, Callback, settings_from, w
 from controller.commands.flags import RUN_FLAGS, SETTINGS_FLAGS
 
 if TYPE_CHECKING:
-    from pkg.tools.plan.manifests import Manifests
+    from pkg.tools.manifests.reading import Manifests
     from pkg.tools.plan.run import Results
 
 _CONNECTION = ("kubeconfig", "aws-region", "aws-api-endpoints", "aws-rate-scale", "leader-election-namespace")
@@ -84,24 +83,21 @@ def _progress() -> Iterator[Callable[[str], None]]:
 
 
 def _old_values(values: dict[str, Any]) -> Iterator[str]:
-    """A values file inside a folder of -f has its earlier version at the same place under --from."""
+    """Yields the earlier version of each file of --values, if it had one."""
+    from pkg.tools.manifests.sources import earlier_version
+
     for name in values["values"]:
-        path = Path(name).resolve()
-        pairs = zip(values["files"], values["old_files"], strict=False)
-        twins = [
-            Path(old, path.relative_to(Path(new).resolve()))
-            for new, old in pairs
-            if path.is_relative_to(Path(new).resolve())
-        ]
-        if not twins:
+        earlier = earlier_version(name, values["files"], values["old_files"])
+        if earlier is None:
             raise BadFlag(f"{name} is outside the folders of -f, so give its earlier version with --from-values.")
-        yield from (str(twin) for twin in twins[:1] if twin.exists())
+        if earlier.exists():
+            yield str(earlier)
 
 
 def _read(values: dict[str, Any]) -> tuple["Manifests", "Manifests | None"]:
     """The manifests of -f and of --from."""
-    from pkg.tools.plan.manifests import read_manifests
-    from pkg.tools.plan.sources import ChartOptions
+    from pkg.tools.manifests.reading import read_manifests
+    from pkg.tools.manifests.sources import ChartOptions
 
     namespace, release = values["namespace"], values["release_name"]
     new = read_manifests(values["files"], namespace, ChartOptions(values["values"], release))
@@ -129,10 +125,13 @@ def get_results(context: click.Context) -> "Results":
     with _progress() as progress, reaching_out():
         manifests, old_manifests = _read(values)
         if values["live"]:
-            from pkg.tools.plan.live import plan_live
+            from controller.commands.cluster import connect_cluster
+            from pkg.tools.plan.live import connect_aws, plan_in_cluster
 
-            return plan_live(context, manifests, progress)
+            cluster = connect_cluster(context)
+            return plan_in_cluster(cluster, connect_aws(cluster), manifests, progress)
         try:
+            from controller.daemon.pipeline import Pipeline
             from pkg.tools.plan.sandboxed import plan_in_sandbox
         except ModuleNotFoundError as error:
             if not (error.name or "").startswith("moto"):
@@ -140,4 +139,4 @@ def get_results(context: click.Context) -> "Results":
             remedy = "From a checkout: pipx install '.[plan]', or uv tool install '.[plan]'"
             raise BadFlag(f"planning without --live needs moto, which is in the extra `plan`. {remedy}.") from None
         settings = settings_from(values | {"cluster_name": values["cluster_name"] or "demo"})
-        return plan_in_sandbox(settings, manifests, old_manifests, progress)
+        return plan_in_sandbox(Pipeline, settings, manifests, old_manifests, progress)

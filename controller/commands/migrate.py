@@ -13,10 +13,11 @@ from controller.commands.flags import SETTINGS_FLAGS, Flag
 from controller.commands.inputs import reaching_out
 from pkg.k8s.names import is_dns_label
 from pkg.model.settings import Settings
-from pkg.tools.plan.text import printable, problem_lines
+from pkg.tools.plan.text import problem_lines
+from pkg.tools.terminal import printable
 
 if TYPE_CHECKING:
-    from pkg.tools.plan.manifests import Manifests
+    from pkg.tools.manifests.reading import Manifests
 
 _DIFFERENCES = 3
 _FLAGS = (
@@ -119,23 +120,22 @@ def _settings(values: dict[str, Any]) -> Settings:
 
 
 def _from_files(values: dict[str, Any]) -> tuple["Manifests", Settings]:
-    from pkg.tools.plan.manifests import read_manifests
-    from pkg.tools.plan.sources import SUFFIXES
+    from pkg.tools.manifests.reading import read_manifests
+    from pkg.tools.manifests.sources import manifest_files_in
 
     names = [name for listed in values["files"] for name in listed.split(",")]
     if folder := values["input_dir"]:
         if not Path(folder).is_dir():
             raise click.ClickException(printable(f"--input-dir: {folder} is no folder."))
-        names += sorted(
-            str(path) for path in Path(folder).iterdir() if path.suffix.lower() in SUFFIXES and path.is_file()
-        )
+        names += manifest_files_in(Path(folder))
     return read_manifests(names, "default"), _settings(values)
 
 
 def _from_cluster(context: click.Context) -> tuple["Manifests", Settings]:
+    from controller.commands.cluster import flags_in_force
     from pkg.k8s.client import Client
     from pkg.tools.migrate.cluster import read_cluster
-    from pkg.tools.plan.live import find_deployment, flags_in_force
+    from pkg.tools.plan.live import find_deployment
 
     with reaching_out():
         client = Client(context.params["kubeconfig"], read_only=True)

@@ -47,17 +47,18 @@ def command(click_context: click.Context, /, output: str, fail_on: tuple[str, ..
       lbc plan --live
     """
     results = get_results(click_context)
-    from pkg.tools.plan.document import plan_document
+    from pkg.tools.plan.document import has_errors, plan_document
     from pkg.tools.plan.markdown import markdown_lines
     from pkg.tools.plan.text import text_lines
 
     document = plan_document(results, gated=bool(fail_on))
-    echo_lines(
-        [json.dumps(document, indent=2)]
-        if output == "json"
-        else (markdown_lines if output == "markdown" else text_lines)(document)
-    )
-    if any(problem["severity"] == "error" for problem in document["problems"]):
+    if output == "json":
+        echo_lines([json.dumps(document, indent=2)])
+    elif output == "markdown":
+        echo_lines(markdown_lines(document))
+    else:
+        echo_lines(text_lines(document))
+    if has_errors(document):
         click_context.exit(1)
     if {"changes", "destructive"} & set(fail_on) and document["summary"]["destructive"]:
         click_context.exit(_DESTRUCTIVE)

@@ -1,7 +1,6 @@
 """`lbc route`."""
 
 import json
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,30 +16,13 @@ from controller.commands.inputs import (
     source_options,
 )
 from pkg.k8s.meta import Json
-from pkg.tools.plan.text import Node, printable, problem_lines, styled
+from pkg.tools.plan.text import problem_lines
+from pkg.tools.terminal import printable, styled
 
 if TYPE_CHECKING:
     from pkg.tools.plan.routing import Router
 
 _FOR_ONE_REQUEST = "url", "headers", "source_ip", "via", "expect"
-
-
-def _lines(answer: Json) -> Iterator[str]:
-    from pkg.tools.plan.routing import outcome_of
-
-    rule, steps = answer["rule"], [f"listener {answer['listener']} of {answer['loadBalancer']}"]
-    steps += ["the security group does not admit this source"] * (answer["admitted"] is False)
-    steps.append(f"rule {rule['priority']}: {rule['conditions']}" if rule else "no rule matches: the default action")
-    steps += [f"written by {answer['owner']}"] if answer["owner"] else []
-    steps += [f"rewritten to {answer['rewritten']}"] if answer["rewritten"] else []
-    targets = [
-        Node(printable(f"{found['name']}: {', '.join(found['targets']) or 'no targets'}"))
-        for found in answer["backends"]
-    ]
-    return Node(
-        styled(answer["stack"], bold=True),
-        [*(Node(printable(step)) for step in steps), Node(f"→ {styled(outcome_of(answer), 'cyan')}", targets)],
-    ).lines()
 
 
 @click.command("route", cls=FlagCommand)
@@ -77,25 +59,23 @@ def command(click_context: click.Context, /, **values: Any) -> None:
 
 
 def _router(click_context: click.Context) -> tuple["Router", list[Json]]:
-    """With the errors in the files. Somebody else's broken object in the cluster has no bearing on what is deployed."""
+    """Plans, and returns a router over the result, and the errors in the files."""
     results = get_results(click_context)
     from pkg.tools.plan.document import problem_entry
     from pkg.tools.plan.routing import Router
 
-    errors = [one for one in results.findings if one.problem.blocking and (one.file or not one.problem.object.kind)]
+    errors = results.errors_in_files()
     with reaching_out():
         return Router(results, as_deployed=not click_context.params["files"]), list(map(problem_entry, errors))
 
 
 def _follow_one(click_context: click.Context) -> bool:
     from pkg.tools.plan.document import VERSION
-    from pkg.tools.plan.routing import is_met, parse_request
+    from pkg.tools.plan.routing import answer_lines, is_met, parse_header, parse_request
 
     values, expect = click_context.params, click_context.params["expect"]
-    if wrong := next((header for header in values["headers"] if ":" not in header), None):
-        raise BadFlag(f"the header {wrong!r} is not of the form 'Name: value'.")
-    headers = [(name.strip(), value.strip()) for name, _, value in (one.partition(":") for one in values["headers"])]
     try:
+        headers = [parse_header(header) for header in values["headers"]]
         request = parse_request(values["url"], values["method"], headers, values["source_ip"])
     except ValueError as error:
         raise BadFlag(f"{error}.") from None
@@ -106,9 +86,7 @@ def _follow_one(click_context: click.Context) -> bool:
     if values["output"] == "json":
         echo_lines([json.dumps({"version": VERSION, "answers": answers, "problems": errors, "ok": is_ok}, indent=2)])
         return is_ok
-    lines = [line for answer in answers for line in _lines(answer)]
-    lines = lines or [f"No load balancer takes {request.scheme} on port {request.port}."]
-    lines += problem_lines(errors)
+    lines = [*answer_lines(request, answers), *problem_lines(errors)]
     if expect:
         lines.append(styled(f"{'As expected' if met else 'Expected'}: {expect}", "green" if met else "red"))
     echo_lines(lines)
@@ -116,7 +94,7 @@ def _follow_one(click_context: click.Context) -> bool:
 
 
 def _run_tests(click_context: click.Context) -> bool:
-    from pkg.k8s.documents import Unreadable
+    from pkg.tools.manifests.documents import Unreadable
     from pkg.tools.plan.document import VERSION
     from pkg.tools.plan.route_tests import junit_report, read_tests, result_lines, run_test
 

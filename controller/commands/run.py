@@ -33,12 +33,14 @@ def command(context: click.Context, /, **_: Any) -> None:
 
     allocator.use_one_arena()
     gc.disable()  # importing makes many objects and no garbage
-    from controller.daemon.options import options_from
+    from controller.commands.options import options_from
     from controller.daemon.watching import Watching
     from pkg.k8s.client import ConfigurationError
+    from pkg.runtime.failures import report_dying_threads
 
     options = options_from(context)
     log_to_stderr(options.log_level)
+    report_dying_threads()
     sys.setswitchinterval(0.002)  # a webhook queues for the interpreter at every socket call
     import_lean("kubernetes")
     watching = Watching(options)

@@ -4,7 +4,7 @@ import hashlib
 import ssl
 from pathlib import Path
 
-from controller.daemon.options import WebhookOptions
+from controller.webhooks.options import WebhookOptions
 
 
 class CertificateFiles:

@@ -9,8 +9,8 @@ import ssl
 
 import msgspec
 
-from controller.daemon.options import WebhookOptions
 from controller.webhooks import authority
+from controller.webhooks.options import WebhookOptions
 from pkg.k8s.api import ApiError
 from pkg.k8s.client import Client
 from pkg.k8s.core import SECRET

@@ -1,9 +1,10 @@
 """Refuses the Ingresses that upstream refuses. What it admits and cannot be deployed comes back as a warning."""
 
-from controller.webhooks.preview import context_for, ingress_problems
+from controller.webhooks.preview import ingress_problems
 from controller.webhooks.review import Admission, Review, Verdict, warnings_from
 from pkg.annotations import alb
 from pkg.annotations.declaration import Reader
+from pkg.building.preview import context_for
 from pkg.ingress.membership import CLASS_FIELD, Membership, classify, newly_switched_off_uses
 from pkg.k8s.ingress import INGRESS, Ingress
 from pkg.model.problems import Problems

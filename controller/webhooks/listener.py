@@ -1,14 +1,16 @@
 """The webhooks' TLS listener. It opens once there is a certificate, and follows that certificate's changes."""
 
+import socket
 import ssl
 import threading
+from collections.abc import Iterable
 from typing import Protocol
 
+from aiohttp import web
 from prometheus_client import Counter
 
-from controller.daemon.options import WebhookOptions
-from controller.daemon.server import Server
 from controller.webhooks.certificate_files import CertificateFiles
+from controller.webhooks.options import WebhookOptions
 from controller.webhooks.review import Admission
 from pkg.k8s.api import ApiError
 from pkg.k8s.client import Client, ConfigurationError
@@ -22,6 +24,16 @@ _FAILURES = Counter("certwatcher_read_certificate_errors_total", "Failures to lo
 _POLL_SECONDS = 0.5
 
 
+class HttpServer(Protocol):
+    """The daemon's server, whose thread the webhooks share with the probes and the metrics."""
+
+    def bind(self, purpose: str, address: tuple[str, int]) -> socket.socket: ...
+
+    def serve(
+        self, bound: socket.socket, routes: Iterable[web.RouteDef], tls: ssl.SSLContext | None = None
+    ) -> None: ...
+
+
 class CertificateSource(Protocol):
     def version(self) -> bytes:
         """Changes when the certificate does. Raises FileNotFoundError if the user has provided none."""
@@ -30,7 +42,9 @@ class CertificateSource(Protocol):
 
 
 class WebhookListener:
-    def __init__(self, server: Server, options: WebhookOptions, client: Client, namespace: str, clock: Clock) -> None:
+    def __init__(
+        self, server: HttpServer, options: WebhookOptions, client: Client, namespace: str, clock: Clock
+    ) -> None:
         self._server, self._options = server, options
         self._source: CertificateSource = CertificateFiles(options)
         if options.secret:

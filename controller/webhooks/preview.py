@@ -2,11 +2,11 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 from msgspec.structs import replace
 
-from pkg.building.context import AssumedFacts, Build, Context
+from pkg.building.context import Build, Context
+from pkg.building.preview import context_for
 from pkg.gateway.build import build_gateway, is_ours
 from pkg.gateway.flavours import Flavour, flavours
 from pkg.ingress.build import build_group
@@ -14,47 +14,18 @@ from pkg.ingress.group import frame_alone
 from pkg.ingress.member import Member
 from pkg.ingress.membership import classify
 from pkg.ingress.rules import build_part
-from pkg.k8s.core import SECRET, Secret, Service
+from pkg.k8s.core import Service
 from pkg.k8s.gateway import GATEWAY, LISTENER_SET, Gateway, ListenerSet
 from pkg.k8s.ingress import INGRESS, Ingress
-from pkg.k8s.meta import Kind, Meta, Object, T, split_key
-from pkg.k8s.names import ObjectName
+from pkg.k8s.meta import split_key
 from pkg.model.problems import Problem, Undetermined
 from pkg.model.settings import Settings
 from pkg.model.stack import TargetGroup
 from pkg.runtime.cache import Caches
-from pkg.runtime.view import View
 from pkg.service.build import build_stack
 from pkg.service.membership import wanted_stack
 
 _LAST = "9999-01-01T00:00:00Z"
-
-
-class _Preview(View):
-    """The caches as they would be with one object stored. Every Secret is taken to be in order."""
-
-    def __init__(self, caches: Caches, settings: Settings, pending: Object | None = None) -> None:
-        super().__init__(caches, self._secret)
-        self._pending, self._label = pending, settings.required_secrets_label
-
-    def _secret(self, kind: Kind[Any], name: ObjectName) -> Secret | None:
-        label, _, value = self._label.partition("=")
-        data = {"clientID": b"assumed", "clientSecret": b"assumed"}
-        return Secret(Meta(name.name, name.namespace, labels={label: value}), data) if kind is SECRET else None
-
-    def _get(self, kind: Kind[T], key: str) -> T | None:
-        pending = self._pending
-        return pending if isinstance(pending, kind.type) and pending.key == key else super()._get(kind, key)
-
-    def _find(self, kind: Kind[T], index: str, value: str) -> list[T]:
-        found, pending = super()._find(kind, index, value), self._pending
-        if not isinstance(pending, kind.type):
-            return found
-        return [obj for obj in found if obj.key != pending.key] + [pending] * (value in kind.indexes[index](pending))
-
-
-def context_for(caches: Caches, settings: Settings, pending: Object | None = None) -> Context:
-    return Context(settings, _Preview(caches, settings, pending), AssumedFacts(), waits=False, reads_secrets=False)
 
 
 def ingress_problems(ingress: Ingress, caches: Caches, settings: Settings) -> list[Problem]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from controller.daemon.options import Tuning
 from pkg.aws.client import Aws
 from pkg.building.context import Build, Facts
 from pkg.deploy.plan.change import Change
@@ -15,6 +14,7 @@ from pkg.model.settings import Settings
 from pkg.model.stack import StackId, Target
 from pkg.runtime.cache import Caches
 from pkg.runtime.clock import Clock
+from pkg.runtime.tuning import Tuning
 
 
 @dataclass(frozen=True)

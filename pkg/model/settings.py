@@ -4,35 +4,39 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class Gate:
+class FeatureGate:
     default: bool
     help: str
 
 
-GATES = {
-    "ALBGatewayAPI": Gate(True, "Serve Gateways with ALBs."),
-    "ALBSingleSubnet": Gate(False, "Allow an ALB in one subnet, for accounts that AWS permits it."),
-    "ALBTargetControlAgent": Gate(False, "Inject the target control sidecar."),
-    "EnableCertificateManagement": Gate(False, "Request ACM certificates for Ingresses that ask for one."),
-    "EnableDefaultTagsLowPriority": Gate(False, "An object's tags win over `--default-tags`."),
-    "EnableIPTargetType": Gate(True, "Allow ip targets."),
-    "EnableRGTAPI": Gate(False, "Read tags through the Resource Groups Tagging API."),
-    "EnableServiceController": Gate(True, "Manage NLBs for Services."),
-    "EnableTCPUDPListener": Gate(False, "Serve a port that is listed for TCP and UDP with one TCP_UDP listener."),
-    "EndpointsFailOpen": Gate(True, "With no ready endpoint, keep those on nodes whose state is unknown."),
-    "EnhancedDefaultBehavior": Gate(False, "Switch off mutual TLS and ALPN when no annotation names them."),
-    "GatewayListenerSet": Gate(True, "Attach ListenerSets to Gateways."),
-    "GlobalAcceleratorController": Gate(False, "Manage Global Accelerators."),
-    "IngressPlanAnnotation": Gate(False, "Write what is built for a group into an annotation of its first Ingress."),
-    "LBCapacityReservation": Gate(True, "Manage capacity reservations."),
-    "ListenerRulesTagging": Gate(True, "Tag listeners and rules."),
-    "NLBGatewayAPI": Gate(True, "Serve Gateways with NLBs."),
-    "NLBHealthCheckAdvancedConfig": Gate(True, "Allow timeouts and success codes in an NLB's health checks."),
-    "NLBSecurityGroup": Gate(True, "Give new NLBs security groups."),
-    "ServiceTypeLoadBalancerOnly": Gate(False, "Ignore Services of any other type."),
-    "SubnetDiscoveryByReachability": Gate(True, "With no tagged subnet, choose by route table."),
-    "SubnetsClusterTagCheck": Gate(True, "Skip subnets that are tagged only for other clusters."),
-    "WeightedTargetGroups": Gate(True, "Allow several target groups in one forward action."),
+FEATURE_GATES = {
+    "ALBGatewayAPI": FeatureGate(True, "Serve Gateways with ALBs."),
+    "ALBSingleSubnet": FeatureGate(False, "Allow an ALB in one subnet, for accounts that AWS permits it."),
+    "ALBTargetControlAgent": FeatureGate(False, "Inject the target control sidecar."),
+    "EnableCertificateManagement": FeatureGate(False, "Request ACM certificates for Ingresses that ask for one."),
+    "EnableDefaultTagsLowPriority": FeatureGate(False, "An object's tags win over `--default-tags`."),
+    "EnableIPTargetType": FeatureGate(True, "Allow ip targets."),
+    "EnableRGTAPI": FeatureGate(False, "Read tags through the Resource Groups Tagging API."),
+    "EnableServiceController": FeatureGate(True, "Manage NLBs for Services."),
+    "EnableTCPUDPListener": FeatureGate(
+        False, "Serve a port that is listed for TCP and UDP with one TCP_UDP listener."
+    ),
+    "EndpointsFailOpen": FeatureGate(True, "With no ready endpoint, keep those on nodes whose state is unknown."),
+    "EnhancedDefaultBehavior": FeatureGate(False, "Switch off mutual TLS and ALPN when no annotation names them."),
+    "GatewayListenerSet": FeatureGate(True, "Attach ListenerSets to Gateways."),
+    "GlobalAcceleratorController": FeatureGate(False, "Manage Global Accelerators."),
+    "IngressPlanAnnotation": FeatureGate(
+        False, "Write what is built for a group into an annotation of its first Ingress."
+    ),
+    "LBCapacityReservation": FeatureGate(True, "Manage capacity reservations."),
+    "ListenerRulesTagging": FeatureGate(True, "Tag listeners and rules."),
+    "NLBGatewayAPI": FeatureGate(True, "Serve Gateways with NLBs."),
+    "NLBHealthCheckAdvancedConfig": FeatureGate(True, "Allow timeouts and success codes in an NLB's health checks."),
+    "NLBSecurityGroup": FeatureGate(True, "Give new NLBs security groups."),
+    "ServiceTypeLoadBalancerOnly": FeatureGate(False, "Ignore Services of any other type."),
+    "SubnetDiscoveryByReachability": FeatureGate(True, "With no tagged subnet, choose by route table."),
+    "SubnetsClusterTagCheck": FeatureGate(True, "Skip subnets that are tagged only for other clusters."),
+    "WeightedTargetGroups": FeatureGate(True, "Allow several target groups in one forward action."),
 }
 
 
@@ -80,4 +84,4 @@ class Settings:
         return self.import_tls_secrets or self.enabled("EnableCertificateManagement")
 
     def enabled(self, gate: str) -> bool:
-        return self.feature_gates.get(gate, GATES[gate].default)
+        return self.feature_gates.get(gate, FEATURE_GATES[gate].default)

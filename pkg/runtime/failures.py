@@ -1,6 +1,8 @@
 """Exceptions that no code expected. Each is logged with what was being worked on, and counted for an alert."""
 
 import contextlib
+import logging
+import threading
 from collections.abc import Iterator
 
 from prometheus_client import REGISTRY, Counter
@@ -25,6 +27,17 @@ def report_unexpected(component: str, subject: object = None) -> None:
     """Call it while handling the exception."""
     UNEXPECTED_ERRORS.inc()
     log.exception("unexpected error", component=component, object=subject)
+
+
+def report_dying_threads() -> None:
+    """From now on, an exception that ends a thread is logged and counted too."""
+    threading.excepthook = _thread_died
+
+
+def _thread_died(failure: threading.ExceptHookArgs) -> None:
+    UNEXPECTED_ERRORS.inc()
+    fields = {"thread": failure.thread and failure.thread.name}
+    logging.getLogger("lbc").error("unexpected error", exc_info=failure.exc_value, extra={"fields": fields})
 
 
 @contextlib.contextmanager

@@ -3,7 +3,6 @@
 import json
 import logging
 import sys
-import threading
 from datetime import UTC, datetime
 
 
@@ -47,15 +46,6 @@ def log_to_stderr(level: str) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
     logging.getLogger("lbc").setLevel(level.upper())
-    threading.excepthook = _thread_died
-
-
-def _thread_died(failure: threading.ExceptHookArgs) -> None:
-    from pkg.runtime.failures import UNEXPECTED_ERRORS  # that module logs through this one
-
-    UNEXPECTED_ERRORS.inc()
-    fields = {"thread": failure.thread and failure.thread.name}
-    logging.getLogger("lbc").error("unexpected error", exc_info=failure.exc_value, extra={"fields": fields})
 
 
 logging.getLogger("lbc").addHandler(logging.NullHandler())

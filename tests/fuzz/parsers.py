@@ -13,7 +13,7 @@ from pkg.k8s import pod_protobuf
 from pkg.k8s.api import PROTOBUF_MAGIC
 from pkg.k8s.pods import POD
 from pkg.k8s.slim_pod import QUIC_CONTAINERS
-from pkg.tools.plan.manifests import read_manifests
+from pkg.tools.manifests.reading import read_manifests
 from tests.harness import manifests
 from tests.harness.building import build_all
 from tests.harness.lab import parse

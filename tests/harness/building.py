@@ -2,9 +2,9 @@
 
 import msgspec
 
-from controller.webhooks.preview import context_for
 from pkg.accelerator.build import build_accelerator
 from pkg.aws.rule_codec import encode_actions, encode_conditions, encode_transforms
+from pkg.building.preview import context_for
 from pkg.deploy.observe.observed import Observed
 from pkg.deploy.plan.planner import PlanOptions, plan
 from pkg.gateway.build import build_gateway

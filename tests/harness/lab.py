@@ -27,7 +27,7 @@ _NAMESPACED += ("ListenerRuleConfiguration", "ALBTargetControlConfig", "GlobalAc
 
 def parse(*flags):
     """The Options that `lbc run` would make of these flags."""
-    from controller.daemon.options import options_from
+    from controller.commands.options import options_from
 
     return options_from(command.make_context("run", list(flags)))
 

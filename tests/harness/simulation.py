@@ -15,24 +15,24 @@ from unittest import mock
 
 import botocore.exceptions
 
-from controller.daemon.options import Tuning
 from controller.daemon.pipeline import Pipeline
-from controller.daemon.watching import watched_kinds
 from pkg.aws.client import Aws
 from pkg.aws.limiter import Limiter
 from pkg.aws.operations import OPERATIONS, is_write
 from pkg.aws.sessions import Connection
 from pkg.deploy.environment import Environment
 from pkg.k8s.core import CONFIG_MAP, EVENT, SECRET
-from pkg.k8s.memory import MemoryApi
 from pkg.k8s.names import ObjectName
 from pkg.model.settings import Settings
 from pkg.runtime.cache import Caches
 from pkg.runtime.clock import Clock
 from pkg.runtime.fence import Fence
+from pkg.runtime.tuning import Tuning
 from pkg.sandbox import services
 from pkg.sandbox.account import AwsFault, Call, Sandbox
 from pkg.sandbox.wire import operation_model
+from pkg.tools.manifests.memory_api import MemoryApi
+from pkg.watched_kinds import watched_kinds
 from tests.harness import manifests
 from tests.harness.account import Account
 

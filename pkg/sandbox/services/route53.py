@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from pkg.k8s.memory import EPOCH
 from pkg.sandbox.faults import AwsFault, require
 from pkg.sandbox.services.operations import operation
-from pkg.sandbox.services.state import Account, Json
+from pkg.sandbox.services.state import EPOCH, Account, Json
 
 _INVALID = "InvalidChangeBatch"
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from controller.daemon.pipeline import Pipeline
 from pkg.annotations import own
 from pkg.aws import lookups
 from pkg.k8s.core import NODE
@@ -12,6 +11,7 @@ from pkg.model.stack import StackId
 from pkg.networking.interfaces import Host
 from pkg.tools.diagnose.steps import Step, broken, ok, unchecked, warning
 from pkg.tools.plan.naming import stack_label
+from pkg.tools.plan.pipeline import Pipeline
 from pkg.tools.plan.run import Run
 
 _BEYOND_UPSTREAM = {one.key() for one in (own.LOAD_BALANCER, own.GROUP, own.ENDPOINT_SERVICE, own.PAUSED, own.ADOPT)}

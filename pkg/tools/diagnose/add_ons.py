@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from controller.daemon.pipeline import Pipeline
 from pkg.aws import lookups
 from pkg.k8s.meta import timestamp
 from pkg.model.accelerator import Accelerator
@@ -11,6 +10,7 @@ from pkg.model.endpoint_service import endpoint_services_of
 from pkg.model.owner import Owner
 from pkg.model.stack import LoadBalancer, Stack
 from pkg.tools.diagnose.steps import Step, broken, ok, unchecked, warning
+from pkg.tools.plan.pipeline import Pipeline
 
 _EXPIRING_SECONDS = 14 * 86400
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from controller.daemon.pipeline import Pipeline
 from pkg.ingress.membership import classify
 from pkg.k8s.accelerators import GLOBAL_ACCELERATOR, GlobalAccelerator
 from pkg.k8s.bindings import BINDING
@@ -22,6 +21,7 @@ from pkg.tools.diagnose.steps import Step, broken, ok, unchecked, unless_refused
 from pkg.tools.diagnose.targets import binding_steps
 from pkg.tools.plan.models import name_in
 from pkg.tools.plan.naming import stack_label
+from pkg.tools.plan.pipeline import Pipeline
 from pkg.tools.plan.run import Run, StackResult, remarks_on
 
 KINDS: dict[str, Kind[Any]] = {

@@ -1,11 +1,10 @@
 """`lbc doctor`'s checks of the cluster: CRDs, permissions and webhooks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
 import msgspec
 
-from controller.webhooks.table import WEBHOOKS
 from pkg.annotations import own
 from pkg.gateway.flavours import flavours
 from pkg.k8s.core import NAMESPACE
@@ -95,9 +94,9 @@ def _entries(cluster: Cluster) -> dict[str, Json]:
     return entries
 
 
-def webhooks(cluster: Cluster) -> Iterator[Step]:
+def webhooks(cluster: Cluster, required_paths: Sequence[str]) -> Iterator[Step]:
     entries, steps = _entries(cluster), []
-    if missing := [hook.path for hook in WEBHOOKS if hook.path not in entries and not hook.optional]:
+    if missing := [path for path in required_paths if path not in entries]:
         steps.append(
             warning(f"No webhook is registered for {', '.join(missing)}", "Apply the chart's webhook configurations")
         )

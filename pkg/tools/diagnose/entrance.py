@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from controller.daemon.pipeline import Pipeline
 from pkg.aws import lookups
-from pkg.model.impact import impacts
 from pkg.model.owner import UNKNOWN_OWNER, Owner
 from pkg.model.stack import LoadBalancer, Stack
 from pkg.tools.diagnose.steps import Step, broken, ok, warning
 from pkg.tools.plan.backends import Backends
+from pkg.tools.plan.impact import impacts
 from pkg.tools.plan.models import PodGuess, StackModels
+from pkg.tools.plan.pipeline import Pipeline
 from pkg.tools.plan.requests import describe_answer
 
 _MOST_SHOWN = 5

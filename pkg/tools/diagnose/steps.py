@@ -7,7 +7,7 @@ from pkg.aws.errors import AwsError
 from pkg.k8s.api import ApiError
 from pkg.k8s.meta import Json
 from pkg.model.problems import Undetermined
-from pkg.tools.plan.text import printable, styled
+from pkg.tools.terminal import printable, styled
 
 VERSION = 1
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "unchecked": ("?", "yellow"), "broken": ("✗", "red")}
@@ -60,6 +60,18 @@ def step_lines(steps: Sequence[Step]) -> Iterator[str]:
         yield f"{'  ' * step.depth}{styled(*mark)} {printable(step.text)}"
         if step.remedy:
             yield f"{'  ' * step.depth}  → {printable(step.remedy)}."
+
+
+def conclusion_lines(steps: Sequence[Step]) -> list[str]:
+    """Ends `lbc explain`: names the first broken link of the chain, or says that none is broken."""
+    for position, step in enumerate(steps):
+        if step.state == "broken":
+            is_surely_first = all(earlier.checked for earlier in steps[:position])
+            heading = "First broken link" if is_surely_first else "First broken link of those that could be checked"
+            return [styled(f"{heading}: {step.text}.", "red"), printable(f"{step.remedy}.")]
+    if count := sum(not step.checked for step in steps):
+        return [styled(f"Could not check {count} of the links. No other is broken.", "yellow")]
+    return ["Nothing is broken. DNS, and the way from clients to the load balancer, are not looked at."]
 
 
 def steps_document(steps: Sequence[Step]) -> Json:

@@ -3,7 +3,6 @@
 import ipaddress
 from collections.abc import Iterator
 
-from controller.daemon.pipeline import Pipeline
 from pkg.aws import lookups
 from pkg.aws.targets import Health, read_health
 from pkg.backend.resolver import Backend, Resolution, resolve
@@ -14,6 +13,7 @@ from pkg.model.problems import ConfigError, Undetermined
 from pkg.model.stack import Target
 from pkg.networking.interfaces import Host
 from pkg.tools.diagnose.steps import Step, broken, ok, unchecked, unless_refused
+from pkg.tools.plan.pipeline import Pipeline
 
 _REMEDIES = {
     "Target.ResponseCodeMismatch": "Make {check} answer with a success code, or change the check's path or codes",

@@ -11,8 +11,8 @@ from pkg.k8s.core import NAMESPACE, SERVICE
 from pkg.k8s.gateway_settings import GROUP_CONFIGURATION
 from pkg.k8s.ingress import INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS
 from pkg.k8s.meta import Json, Kind
-from pkg.k8s.validation import without_nulls
-from pkg.tools.plan.manifests import Manifest, Manifests
+from pkg.tools.manifests.reading import Manifest, Manifests
+from pkg.tools.manifests.validation import without_nulls
 
 _KINDS: list[Kind[Any]] = [INGRESS, SERVICE, INGRESS_CLASS, INGRESS_CLASS_PARAMS, NAMESPACE, GROUP_CONFIGURATION]
 _DISPENSABLE: list[Kind[Any]] = [NAMESPACE, GROUP_CONFIGURATION]  # upstream's tool needs no right to read them

@@ -17,13 +17,13 @@ from pkg.k8s.meta import Json, Ref
 from pkg.model.problems import Problem, Problems
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack, StackId, is_reference
+from pkg.tools.manifests.reading import Manifests, manifests_of
 from pkg.tools.migrate.balancer import balancer_settings, gateway_object, name_listeners
 from pkg.tools.migrate.groups import group_configurations
 from pkg.tools.migrate.objects import CLASS_NAME, ORIGIN_TAG, name_for, new_object
 from pkg.tools.migrate.proof import Proof
 from pkg.tools.migrate.routes import Routes
 from pkg.tools.migrate.world import World
-from pkg.tools.plan.manifests import Manifests, manifests_of
 from pkg.tools.plan.models import name_in
 from pkg.tools.plan.naming import stack_label
 

@@ -10,7 +10,8 @@ import yaml
 from pkg.gateway.build import DRY_RUN
 from pkg.k8s.meta import Json
 from pkg.tools.migrate.migration import Migrated
-from pkg.tools.plan.text import field_line, printable, request_lines, styled
+from pkg.tools.plan.text import field_line, request_lines
+from pkg.tools.terminal import printable, styled
 
 
 def write_files(objects: Sequence[Json], folder: Path, extension: str, *, by_namespace: bool) -> list[Path]:

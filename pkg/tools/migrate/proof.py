@@ -7,7 +7,6 @@ import msgspec
 
 from pkg.k8s.meta import Json
 from pkg.model.certificate import Certificate
-from pkg.model.impact import impacts
 from pkg.model.overlap import shadowed
 from pkg.model.owner import Owner
 from pkg.model.routing import FixedResponse, Forward, Rule, groups_of
@@ -15,6 +14,7 @@ from pkg.model.stack import Listener, LoadBalancer, Stack, TargetGroup, is_refer
 from pkg.tools.migrate.objects import ORIGIN_TAG
 from pkg.tools.migrate.world import DISCOVERED, World
 from pkg.tools.plan.backends import Backends, ServiceBackend
+from pkg.tools.plan.impact import impacts
 from pkg.tools.plan.models import PodGuess, StackModels
 from pkg.tools.plan.naming import stack_label
 from pkg.tools.plan.requests import rows_of

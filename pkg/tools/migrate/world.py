@@ -7,14 +7,12 @@ from typing import Any
 
 import msgspec
 
-from controller.daemon.watching import watched_kinds
 from pkg.annotations import alb
 from pkg.annotations.declaration import Reader
 from pkg.building.context import AssumedFacts, Context
 from pkg.ingress.membership import CONTROLLER, classify
 from pkg.k8s.core import NAMESPACE, SECRET, SERVICE
 from pkg.k8s.ingress import INGRESS, INGRESS_CLASS, Ingress
-from pkg.k8s.memory import MemoryApi
 from pkg.k8s.meta import Json, Kind, Ref
 from pkg.k8s.names import ObjectName
 from pkg.model.network import Subnet, SubnetRequest
@@ -22,8 +20,10 @@ from pkg.model.problems import Problem, Problems
 from pkg.model.settings import Settings
 from pkg.runtime.cache import Caches
 from pkg.runtime.view import View
-from pkg.tools.plan.applying import applied
-from pkg.tools.plan.manifests import Manifest, Manifests
+from pkg.tools.manifests.applying import applied
+from pkg.tools.manifests.memory_api import MemoryApi
+from pkg.tools.manifests.reading import Manifest, Manifests
+from pkg.watched_kinds import watched_kinds
 
 DISCOVERED = "discovered for "  # starts what stands for a host's certificate
 TAGGED = "tagged "  # starts what stands for the subnets that some tags select

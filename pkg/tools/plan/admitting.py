@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from controller.webhooks.preview import context_for
+from pkg.building.preview import context_for
 from pkg.ingress.membership import newly_switched_off_uses
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.gateway import GATEWAY
@@ -12,7 +12,7 @@ from pkg.k8s.meta import Ref
 from pkg.model.problems import Problem
 from pkg.model.settings import Settings
 from pkg.runtime.cache import Caches
-from pkg.tools.plan.manifests import Manifest, Manifests
+from pkg.tools.manifests.reading import Manifest, Manifests
 
 
 def admit(manifests: Manifests, caches: Caches, settings: Settings, load: Callable[[Manifests], None]) -> Manifests:

@@ -3,9 +3,9 @@
 import dataclasses
 import json
 import shlex
+from collections.abc import Iterator
 from typing import Any
 
-from controller.daemon.pipeline import Pipeline
 from pkg.annotations import own
 from pkg.aws import lookups
 from pkg.aws.inventory import Inventory
@@ -17,10 +17,12 @@ from pkg.k8s.meta import Kind, Object
 from pkg.model.problems import ConfigError
 from pkg.model.stack import ADOPTED_TAG, MAIN_BALANCER, TRACKING_TAGS, LoadBalancer, StackId
 from pkg.service.membership import wanted_stack
+from pkg.tools.manifests.reading import Manifests
 from pkg.tools.plan.live import Cluster, connect_aws, plan_in_cluster
-from pkg.tools.plan.manifests import Manifests
 from pkg.tools.plan.naming import stack_label
+from pkg.tools.plan.pipeline import Pipeline
 from pkg.tools.plan.run import Results
+from pkg.tools.terminal import printable, styled
 
 _NEW_ONE = "Let the object get a load balancer of its own, and move DNS to that"
 _IN_TREE_TAG = "kubernetes.io/service-name"
@@ -126,6 +128,15 @@ class Adoption:
             ),
         ]
         return [(text, list(map(shlex.join, commands))) for text, commands in steps]
+
+
+def step_lines(steps: list[tuple[str, list[str]]]) -> Iterator[str]:
+    """Renders `Adoption.steps` as a numbered list."""
+    for number, (text, commands) in enumerate(steps, 1):
+        yield ""
+        yield styled(f"{number}. {text}.", bold=True)
+        for command in commands:
+            yield f"   {printable(command)}"
 
 
 def _stack_of(obj: Object, pipeline: Pipeline) -> StackId:

@@ -9,9 +9,9 @@ from pkg.k8s.bindings import BINDING, Binding, BindingSpec
 from pkg.k8s.core import SERVICE
 from pkg.k8s.meta import LabelSelector
 from pkg.k8s.pods import POD, Pod
-from pkg.k8s.workloads import WORKLOADS, Template, WorkloadSpec
 from pkg.runtime.cache import Caches
-from pkg.tools.plan.manifests import Manifests
+from pkg.tools.manifests.reading import Manifests
+from pkg.tools.manifests.workloads import WORKLOADS, Template, WorkloadSpec
 
 # Labels with these words are put on a pod by its controller, and so are in no template.
 _GENERATED = "hash", "pod-name", "pod-index"

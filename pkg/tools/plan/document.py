@@ -12,7 +12,7 @@ from pkg.model.certificate import Certificate
 from pkg.model.endpoint_service import EndpointService, endpoint_services_of
 from pkg.model.routing import Actions, targets_of
 from pkg.model.stack import Listener, Stack, StackId, TargetGroup, reference
-from pkg.tools.plan.manifests import Finding
+from pkg.tools.manifests.reading import Finding
 from pkg.tools.plan.models import PodGuess
 from pkg.tools.plan.naming import Namer, stack_label
 from pkg.tools.plan.requests import request_rows
@@ -239,3 +239,7 @@ def _stack(stack: Stack, namer: Namer, results: Results) -> Json:
             for found in stack.of(Accelerator)
         ],
     }
+
+
+def has_errors(document: Json) -> bool:
+    return any(problem["severity"] == "error" for problem in document["problems"])

@@ -16,17 +16,17 @@ from pkg.k8s.core import NAMESPACE, NODE, SECRET, SERVICE
 from pkg.k8s.endpoints import ENDPOINT_SLICE
 from pkg.k8s.gateway import GATEWAY, GATEWAY_CLASS
 from pkg.k8s.ingress import INGRESS, INGRESS_CLASS
-from pkg.k8s.memory import MemoryApi, key_of
 from pkg.k8s.meta import Json, Kind, Ref, split_key
 from pkg.k8s.names import ObjectName
 from pkg.k8s.pods import POD
-from pkg.k8s.workloads import WORKLOADS, Template
 from pkg.model.settings import Settings
 from pkg.runtime.cache import Caches
 from pkg.sandbox.account import Sandbox
 from pkg.sandbox.pki import tls_data
-from pkg.tools.plan.applying import applied, with_eips_for, without_addresses
-from pkg.tools.plan.manifests import Manifests
+from pkg.tools.manifests.applying import applied, with_eips_for, without_addresses
+from pkg.tools.manifests.memory_api import MemoryApi, key_of
+from pkg.tools.manifests.reading import Manifests
+from pkg.tools.manifests.workloads import WORKLOADS, Template
 
 _MOST_REPLICAS = 100
 _ZONES = 3  # that the sandbox's subnets are in

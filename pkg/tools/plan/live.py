@@ -1,21 +1,14 @@
 """Connecting to the real cluster and account with clients that cannot write."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Protocol, cast
 
-import click
 import msgspec
-from click.core import ParameterSource
 
-from controller.commands import run
-from controller.commands.flag_parsing import BadFlag
-from controller.daemon.options import Options, options_of
-from controller.daemon.pipeline import Pipeline
-from controller.daemon.watching import watched_kinds
 from pkg.aws.client import Aws
-from pkg.aws.limiter import Limiter
+from pkg.aws.limiter import Limit, Limiter
 from pkg.aws.placement import find_vpc
 from pkg.aws.sessions import Connection, configured_region
 from pkg.deploy.environment import Environment
@@ -26,24 +19,52 @@ from pkg.k8s.core import NODE
 from pkg.k8s.meta import Json
 from pkg.k8s.pods import POD
 from pkg.model.problems import ConfigError
+from pkg.model.settings import Settings
 from pkg.runtime.cache import Caches
 from pkg.runtime.clock import SkippingClock
 from pkg.runtime.informer import Informer
+from pkg.runtime.tuning import Tuning
+from pkg.tools.manifests.opaque import changed_from_cluster
+from pkg.tools.manifests.reading import Manifests
 from pkg.tools.plan.admitting import admit
 from pkg.tools.plan.backends import Backends, after_applying, declared_pods, running_pods
-from pkg.tools.plan.manifests import Manifests
-from pkg.tools.plan.opaque import changed_from_cluster
 from pkg.tools.plan.overlay import Overlay
+from pkg.tools.plan.pipeline import Pipeline, PipelineFactory
 from pkg.tools.plan.run import Results, Run
 from pkg.tools.plan.unused import Uses
+from pkg.watched_kinds import watched_kinds
 
 _SELECTOR = "app.kubernetes.io/name=aws-load-balancer-controller"
 
 
+class ControllerOptions(Protocol):
+    """What the tools read of the options that the cluster's controller runs with."""
+
+    @property
+    def settings(self) -> Settings: ...
+    @property
+    def tuning(self) -> Tuning: ...
+    @property
+    def lease(self) -> str | None: ...
+    @property
+    def region(self) -> str: ...
+    @property
+    def vpc_tags(self) -> Mapping[str, str]: ...
+    @property
+    def endpoints(self) -> Mapping[str, str]: ...
+    @property
+    def limits(self) -> tuple[Limit, ...]: ...
+    @property
+    def retries(self) -> int: ...
+
+
 @dataclass(frozen=True)
 class Cluster:
+    """A real cluster's objects, and the controller that runs there."""
+
     client: Client
-    options: Options
+    options: ControllerOptions
+    make_pipeline: PipelineFactory
     caches: Caches
     deployment: Json | None  # of the controller that runs there
     missing: list[str]  # kinds that are needed, and have no CRD
@@ -76,34 +97,22 @@ def _arguments(deployment: Json) -> list[str]:
     return list(deployment["spec"]["template"]["spec"]["containers"][0].get("args", ()))
 
 
-def flags_in_force(context: click.Context, deployment: Json | None) -> dict[str, Any]:
-    """A plan made with other flags than the running controller's would show changes that nobody intends."""
-    values = context.params
-    theirs = (
-        [f"--leader-election-namespace={deployment['metadata']['namespace']}", *_arguments(deployment)]
-        if deployment
-        else []
-    )
-    given = {
-        name: value
-        for name, value in values.items()
-        if context.get_parameter_source(name) is not ParameterSource.DEFAULT
-    }
-    return run.command.make_context("run", theirs).params | given
+def flags_of(deployment: Json) -> list[str]:
+    """Returns the controller's arguments, and before them the default that it takes from its own namespace."""
+    return [f"--leader-election-namespace={deployment['metadata']['namespace']}", *_arguments(deployment)]
 
 
-def connect_cluster(context: click.Context) -> Cluster:
-    client = Client(context.params["kubeconfig"], context.params["context"], read_only=True)
-    deployment = find_deployment(client)
-    merged = flags_in_force(context, deployment)
-    if not merged["cluster_name"]:
-        raise BadFlag("no controller's Deployment was found to take the flags from. Pass --cluster-name.")
-    options = options_of(merged, set(), [])
-    caches, missing = Caches(watched_kinds(options.settings)), []
+def load_cluster(
+    client: Client, deployment: Json | None, options: ControllerOptions, make_pipeline: PipelineFactory
+) -> Cluster:
+    """Lists, once, every kind that the controller watches."""
+    caches = Caches(watched_kinds(options.settings))
+    missing = []
     for cache in caches:
-        if not Informer(client, cache, options.settings.watch_namespace).list_once() and not cache.kind.optional:
+        is_listed = Informer(client, cache, options.settings.watch_namespace).list_once()
+        if not is_listed and not cache.kind.optional:
             missing.append(cache.kind.name)
-    return Cluster(client, options, caches, deployment, missing)
+    return Cluster(client, options, make_pipeline, caches, deployment, missing)
 
 
 def connect_aws(cluster: Cluster) -> Environment:
@@ -125,9 +134,9 @@ def connect_aws(cluster: Cluster) -> Environment:
     return Environment(settings, cluster.caches, cluster.client, aws, clock, options.tuning, dry_run=True)
 
 
-def plan_live(context: click.Context, manifests: Manifests, progress: Callable[[str], None]) -> Results:
-    cluster = connect_cluster(context)
-    return plan_in_cluster(cluster, connect_aws(cluster), manifests, progress)
+def start_run(cluster: Cluster) -> Run:
+    """Returns a dry run over the cluster as it is. It has made no pass yet."""
+    return Run(cluster.make_pipeline, connect_aws(cluster))
 
 
 def plan_in_cluster(
@@ -142,7 +151,7 @@ def plan_in_cluster(
     running = running_pods(caches[POD].all())
     before = Backends(caches, running, complete=True)
     manifests = admit(manifests, caches, environment.settings, overlay.load)
-    run = Run(dataclasses.replace(environment, api=cast(Api, overlay)), progress)
+    run = Run(cluster.make_pipeline, dataclasses.replace(environment, api=cast(Api, overlay)), progress)
     prepare(run.pipeline)
     run.finish()
     results = run.results("live", Uses(run.pipeline, overlay.secrets_read).excuse(manifests), cluster.assumptions)

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
 
 from pkg.k8s.meta import Json
-from pkg.tools.plan.text import MOST_ROWS, change_lines, printable, problem_line, summary_line, verdict_of
+from pkg.tools.plan.text import MOST_ROWS, change_lines, problem_line, summary_line, verdict_of
+from pkg.tools.terminal import printable
 
 _MOST_BYTES = 60_000  # GitHub takes 65,536 characters in a comment
 _LONGEST_LINE = 600

@@ -4,7 +4,6 @@ from typing import Any
 
 import msgspec
 
-from controller.daemon.pipeline import Pipeline
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.core import SERVICE
 from pkg.k8s.meta import split_key
@@ -25,6 +24,7 @@ from pkg.model.stack import (
 )
 from pkg.service.membership import group_of
 from pkg.tools.plan.models import name_in
+from pkg.tools.plan.pipeline import Pipeline
 
 
 def stack_label(stack_id: StackId) -> str:

@@ -14,9 +14,9 @@ from pkg.k8s.names import InvalidName, ObjectName, is_dns_subdomain
 from pkg.k8s.pods import POD
 from pkg.model.settings import Settings
 from pkg.runtime.cache import Caches
-from pkg.tools.plan.applying import applied, merged_as_applied
-from pkg.tools.plan.manifests import Manifest, Manifests
-from pkg.tools.plan.opaque import plural_of
+from pkg.tools.manifests.applying import applied, merged_as_applied
+from pkg.tools.manifests.opaque import plural_of
+from pkg.tools.manifests.reading import Manifest, Manifests
 
 
 class Overlay:

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 from xml.etree import ElementTree
 
-from pkg.k8s.documents import Unreadable, line_of, read_documents
 from pkg.k8s.meta import Json
-from pkg.k8s.schema import schema_refusals
-from pkg.k8s.validation import without_nulls
 from pkg.model.evaluation import Request
-from pkg.tools.plan.manifests import field_name
+from pkg.tools.manifests.documents import Unreadable, line_of, read_documents
+from pkg.tools.manifests.reading import field_name
+from pkg.tools.manifests.schema import schema_refusals
+from pkg.tools.manifests.sources import read_file
+from pkg.tools.manifests.validation import without_nulls
 from pkg.tools.plan.routing import Router, is_met, outcome_of, parse_request
-from pkg.tools.plan.sources import read_file
-from pkg.tools.plan.text import printable, problem_line, styled
+from pkg.tools.plan.text import problem_line
+from pkg.tools.terminal import printable, styled
 
 MOST_TESTS = 10_000
 _TEXT = {"type": "string", "minLength": 1}

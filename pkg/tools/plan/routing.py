@@ -16,6 +16,7 @@ from pkg.model.traffic import Hop, TrafficModel
 from pkg.tools.plan.document import namer_for
 from pkg.tools.plan.naming import stack_label
 from pkg.tools.plan.run import Results
+from pkg.tools.terminal import Node, printable, styled
 
 _PORTS = {"http": 80, "https": 443, "tcp": None, "udp": None}
 
@@ -29,6 +30,14 @@ def parse_request(url: str, method: str, headers: Sequence[tuple[str, str]], sou
     host = next((value.partition(":")[0] for name, value in headers if name.lower() == "host"), parts.hostname)
     source = source and str(ipaddress.ip_address(source))
     return Request(host, parts.path or "/", parts.query, method.upper(), tuple(headers), source, parts.scheme, port)
+
+
+def parse_header(text: str) -> tuple[str, str]:
+    """Splits `Name: value`. Raises ValueError."""
+    name, colon, value = text.partition(":")
+    if not colon:
+        raise ValueError(f"the header {text!r} is not of the form 'Name: value'")
+    return name.strip(), value.strip()
 
 
 class _Meeting(NamedTuple):
@@ -136,3 +145,31 @@ def _is_expected(answer: Json, expected: str) -> bool:
 
 def outcome_of(answer: Json) -> str:
     return f"redirect {answer['status']} to {answer['location']}" if answer["location"] else str(answer["action"])
+
+
+def answer_lines(request: Request, answers: Sequence[Json]) -> Iterator[str]:
+    """Renders the request's way through each load balancer as a tree."""
+    if not answers:
+        yield f"No load balancer takes {request.scheme} on port {request.port}."
+    for answer in answers:
+        yield from _answer_tree(answer).lines()
+
+
+def _answer_tree(answer: Json) -> Node:
+    steps = [f"listener {answer['listener']} of {answer['loadBalancer']}"]
+    if answer["admitted"] is False:
+        steps.append("the security group does not admit this source")
+    if rule := answer["rule"]:
+        steps.append(f"rule {rule['priority']}: {rule['conditions']}")
+    else:
+        steps.append("no rule matches: the default action")
+    if answer["owner"]:
+        steps.append(f"written by {answer['owner']}")
+    if answer["rewritten"]:
+        steps.append(f"rewritten to {answer['rewritten']}")
+    backends = [
+        Node(printable(f"{backend['name']}: {', '.join(backend['targets']) or 'no targets'}"))
+        for backend in answer["backends"]
+    ]
+    outcome = Node(f"→ {styled(outcome_of(answer), 'cyan')}", backends)
+    return Node(styled(answer["stack"], bold=True), [*(Node(printable(step)) for step in steps), outcome])

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from controller.daemon.pipeline import Pipeline
 from pkg.annotations import own
 from pkg.building.context import Build, Standing
 from pkg.building.pausing import asks_for_pause
@@ -22,9 +21,10 @@ from pkg.model.stack import Stack, StackId, Target
 from pkg.runtime.clock import SkippingClock
 from pkg.runtime.failures import unexpected_errors
 from pkg.runtime.fence import Fence
+from pkg.tools.manifests.reading import Finding, Manifests
 from pkg.tools.plan.backends import Backends
-from pkg.tools.plan.manifests import Finding, Manifests
 from pkg.tools.plan.naming import stack_label
+from pkg.tools.plan.pipeline import Pipeline, PipelineFactory
 
 _PATIENCE = 4.0  # work that is due later waits for the user, or for AWS
 
@@ -50,12 +50,22 @@ class Results:
     unseen: list[Finding] = field(default_factory=list)  # changes to what makes objects out of our sight
     backends: tuple[Backends, Backends] | None = None  # before and after, if anything was there before
 
+    def errors_in_files(self) -> list[Finding]:
+        """Returns the errors, except those of objects that are only in the cluster, which may be somebody else's."""
+        errors = [finding for finding in self.findings if finding.problem.blocking]
+        return [error for error in errors if error.file or not error.problem.object.kind]
+
     def wanted(self) -> list[Stack]:
         return [found.build.stack for _, found in sorted(self.stacks.items()) if found.build and found.build.stack]
 
 
 class Run:
-    def __init__(self, environment: Environment, progress: Callable[[str], None] = lambda text: None) -> None:
+    def __init__(
+        self,
+        make_pipeline: PipelineFactory,
+        environment: Environment,
+        progress: Callable[[str], None] = lambda text: None,
+    ) -> None:
         assert isinstance(environment.clock, SkippingClock)
         self._clock, self._dry, self._progress = environment.clock, environment.dry_run, progress
         self.stacks: dict[StackId, StackResult] = {}
@@ -64,7 +74,7 @@ class Run:
         self._errors_before = unexpected_errors()
         tuning = dataclasses.replace(environment.tuning, audit_period=0)
         environment = dataclasses.replace(environment, tuning=tuning, observe=self._passed, observe_binding=self._bound)
-        self.pipeline = Pipeline(environment, Fence(environment.clock))
+        self.pipeline = make_pipeline(environment, Fence(environment.clock))
 
     def _passed(self, found: Pass) -> None:
         result = self.stacks.setdefault(found.stack_id, StackResult())

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Callable
 
-from controller.daemon.watching import watched_kinds
 from pkg.aws.client import Aws
 from pkg.aws.limiter import Limiter
 from pkg.aws.sessions import Connection
@@ -14,17 +13,20 @@ from pkg.runtime.cache import Caches
 from pkg.runtime.clock import SkippingClock
 from pkg.runtime.view import View
 from pkg.sandbox.account import Sandbox
+from pkg.tools.manifests.opaque import changed_between
+from pkg.tools.manifests.reading import Finding, Manifests
 from pkg.tools.plan.admitting import admit, in_view
 from pkg.tools.plan.backends import Backends, declared_pods
 from pkg.tools.plan.imagined_cluster import ImaginedCluster
-from pkg.tools.plan.manifests import Finding, Manifests
-from pkg.tools.plan.opaque import changed_between
+from pkg.tools.plan.pipeline import PipelineFactory
 from pkg.tools.plan.run import Results, Run
 from pkg.tools.plan.stand_ins import StandIns
 from pkg.tools.plan.unused import Uses
+from pkg.watched_kinds import watched_kinds
 
 
 def plan_in_sandbox(
+    make_pipeline: PipelineFactory,
     settings: Settings,
     new: Manifests,
     old: Manifests | None,
@@ -56,14 +58,14 @@ def plan_in_sandbox(
         unguarded = dataclasses.replace(
             settings, disable_ingress_class_annotation=False, disable_ingress_group_name_annotation=False
         )
-        first = Run(dataclasses.replace(environment, settings=unguarded), progress)
+        first = Run(make_pipeline, dataclasses.replace(environment, settings=unguarded), progress)
         first.finish()
         before = Backends(caches, declared_pods(old), complete=False)
         environment = dataclasses.replace(environment, dry_run=True)
         unread = _undeployed(first, Uses(first.pipeline, cluster.secrets_read).excuse(old))
         new = dataclasses.replace(new, findings=unread + new.findings)
     new = admit(new, caches, settings, load)
-    run = Run(environment, progress)
+    run = Run(make_pipeline, environment, progress)
     run.finish()
     new = Uses(run.pipeline, cluster.secrets_read).excuse(new)
     results = run.results("from" if old else "create", new, list(assumptions))

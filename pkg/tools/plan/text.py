@@ -1,14 +1,12 @@
-"""A plan for a terminal. click strips the colour when the output is anything else."""
+"""Renders a plan document as text for a terminal."""
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-import click
-
 from pkg.k8s.meta import Json
+from pkg.tools.terminal import Node, printable, styled
 
 MARKS = {"create": "+", "update": "~", "replace": "±", "delete": "-"}
 MOST_ROWS = 40  # of the table of requests
@@ -21,27 +19,6 @@ _COLOURS = {
     "error": "red",
     "warning": "yellow",
 }
-
-
-def printable(text: object) -> str:
-    """A user's text must not steer the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
-
-
-def styled(text: object, colour: str | None = None, **style: Any) -> str:
-    return click.style(printable(text), fg=_COLOURS.get(colour or "", colour), **style)
-
-
-@dataclass
-class Node:
-    label: str
-    children: Sequence["Node"] = field(default_factory=list)
-
-    def lines(self, first: str = "", rest: str = "") -> Iterator[str]:
-        yield first + self.label
-        for child in self.children:
-            last = child is self.children[-1]
-            yield from child.lines(rest + ("└─ " if last else "├─ "), rest + ("   " if last else "│  "))
 
 
 def _named(noun: str, name: object, detail: str = "") -> str:
@@ -116,7 +93,7 @@ def field_line(found: Json) -> str:
 def change_lines(change: Json) -> Iterator[tuple[str, str | None]]:
     """Each with its colour."""
     action = change["action"]
-    yield f"{MARKS[action]} {action} {change['resource']} {change['name']}", action
+    yield f"{MARKS[action]} {action} {change['resource']} {change['name']}", _COLOURS[action]
     for found in change["fields"]:
         line = field_line(found)
         yield (
@@ -143,7 +120,8 @@ def problem_line(problem: Json) -> str:
 
 def problem_lines(problems: Sequence[Json]) -> Iterator[str]:
     for problem in problems:
-        yield f"{styled(problem['severity'], problem['severity'], bold=True)}: {printable(problem_line(problem))}"
+        severity = problem["severity"]
+        yield f"{styled(severity, _COLOURS[severity], bold=True)}: {printable(problem_line(problem))}"
 
 
 def summary_line(document: Json) -> str:

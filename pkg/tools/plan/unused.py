@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 
-from controller.daemon.pipeline import Pipeline
 from pkg.annotations import alb, nlb
 from pkg.ingress.membership import CONTROLLER, classify
 from pkg.k8s.bindings import BINDING
@@ -16,8 +15,9 @@ from pkg.k8s.ingress import INGRESS, INGRESS_CLASS
 from pkg.k8s.meta import Kind, split_key
 from pkg.k8s.pods import POD
 from pkg.k8s.status_annotation import has_finalizer
-from pkg.k8s.workloads import WORKLOADS
-from pkg.tools.plan.manifests import Finding, Manifest, Manifests, value_at
+from pkg.tools.manifests.reading import Finding, Manifest, Manifests, value_at
+from pkg.tools.manifests.workloads import WORKLOADS
+from pkg.tools.plan.pipeline import Pipeline
 
 
 @dataclass(frozen=True)

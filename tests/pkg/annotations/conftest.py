@@ -1,10 +1,11 @@
 import msgspec
 import pytest
 
+from controller.daemon.pipeline import Pipeline
 from pkg.k8s.bindings import BINDING
 from pkg.model.settings import Settings
 from pkg.sandbox.account import Sandbox
-from pkg.tools.plan.manifests import read_manifests
+from pkg.tools.manifests.reading import read_manifests
 from pkg.tools.plan.sandboxed import plan_in_sandbox
 from tests.harness.cli import as_yaml
 
@@ -17,7 +18,9 @@ def deploy(tmp_path):
         (path := tmp_path / "all.yaml").write_text(as_yaml(*objects))
         sandbox = Sandbox()
         sandbox.quota_values["CapacityUnitsLimitExceeded"] = 10_000
-        results = plan_in_sandbox(Settings("demo"), read_manifests([str(path)], "default"), None, print, sandbox)
+        results = plan_in_sandbox(
+            Pipeline, Settings("demo"), read_manifests([str(path)], "default"), None, print, sandbox
+        )
         made = [(call.operation, call.params) for call in sandbox.writes() if not call.error]
         made += [msgspec.to_builtins(found.spec) for found in results.pipeline.caches[BINDING].all()]
         errors = [str(found.problem) for found in results.findings if found.problem.blocking]

@@ -1,7 +1,7 @@
 import pytest
 
-from controller.webhooks.preview import context_for
 from pkg.backend.resolver import resolve
+from pkg.building.preview import context_for
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.pods import POD
 from tests.harness.manifests import binding

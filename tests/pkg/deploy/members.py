@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 
 from hypothesis import strategies as st
 
-from controller.webhooks.preview import context_for
+from pkg.building.preview import context_for
 from pkg.ingress.build import build_group
 from pkg.model.evaluation import Request
 from pkg.model.settings import Settings

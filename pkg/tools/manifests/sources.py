@@ -11,9 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pkg.k8s.documents import MOST_BYTES, Unreadable, read_documents
+from pkg.tools.manifests.documents import MOST_BYTES, Unreadable, read_documents
 
-SUFFIXES = ".yaml", ".yml", ".json"
+_SUFFIXES = ".yaml", ".yml", ".json"
 _KUSTOMIZATIONS = "kustomization.yaml", "kustomization.yml", "Kustomization"
 _CHART = "Chart.yaml"
 _RENDER_SECONDS = 300
@@ -49,6 +49,25 @@ def sources_under(name: str, namespace: str, charts: ChartOptions) -> list[Sourc
     ]
 
 
+def manifest_files_in(folder: Path) -> list[str]:
+    """Lists the YAML and JSON files of a folder, without those of its subfolders."""
+    return sorted(str(path) for path in folder.iterdir() if _is_manifest_file(path))
+
+
+def _is_manifest_file(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES and path.is_file()
+
+
+def earlier_version(name: str, folders: Sequence[str], earlier_folders: Sequence[str]) -> Path | None:
+    """Returns the same place in the earlier version of the folder that has this file. None if no folder has it."""
+    path = Path(name).resolve()
+    for folder, earlier_folder in zip(folders, earlier_folders, strict=False):
+        root = Path(folder).resolve()
+        if path.is_relative_to(root):
+            return Path(earlier_folder, path.relative_to(root))
+    return None
+
+
 def read_file(name: str) -> bytes:
     try:
         with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as file:
@@ -59,12 +78,12 @@ def read_file(name: str) -> bytes:
 
 def _walk(top: Path) -> Iterator[Path]:
     """Files, and folders that are to be rendered."""
-    found = []
+    found: list[Path] = []
     for folder, folders, files in os.walk(top):
         is_rendered = not {*_KUSTOMIZATIONS, _CHART}.isdisjoint(files)
         folders[:] = [] if is_rendered else [name for name in folders if not name.startswith(".")]
         paths = (Path(folder, name) for name in files if not name.startswith("."))
-        found += [Path(folder)] if is_rendered else [p for p in paths if p.suffix.lower() in SUFFIXES and p.is_file()]
+        found += [Path(folder)] if is_rendered else filter(_is_manifest_file, paths)
     return iter(sorted(found))
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
-from pkg.k8s.documents import line_of
 from pkg.k8s.meta import Json, Ref, split_key
 from pkg.model.problems import Problem
-from pkg.tools.plan.manifests import Finding, Manifests, Other, value_at
+from pkg.tools.manifests.documents import line_of
+from pkg.tools.manifests.reading import Finding, Manifests, Other, value_at
 
 _FLUX_SOURCES = "source.toolkit.fluxcd.io"
 # By API group and kind: the plural.

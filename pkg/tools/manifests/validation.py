@@ -6,7 +6,7 @@ from typing import Any
 
 from pkg.k8s.meta import Json
 from pkg.k8s.names import is_dns_label, is_dns_subdomain
-from pkg.k8s.schema import Path, Refusal, only_fields, schema_refusals, spec_schemas
+from pkg.tools.manifests.schema import Path, Refusal, only_fields, schema_refusals, spec_schemas
 
 _PORT = {"name": None, "number": None}
 _BACKEND = {"service": {"name": None, "port": _PORT}, "resource": None}

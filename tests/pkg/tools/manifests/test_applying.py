@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pkg.tools.plan.applying import merged_as_applied
+from pkg.tools.manifests.applying import merged_as_applied
 
 STORED = {"a": "applied", "b": "set by hand"}
 

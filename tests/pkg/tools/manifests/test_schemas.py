@@ -3,9 +3,9 @@
 import msgspec
 import pytest
 
-from controller.daemon.watching import watched_kinds
-from pkg.k8s.schema import spec_schemas
 from pkg.k8s.target_control import AGENT_CONFIGURATION
+from pkg.tools.manifests.schema import spec_schemas
+from pkg.watched_kinds import watched_kinds
 from tests.harness import manifests
 from tests.harness.building import SETTINGS, build_all
 

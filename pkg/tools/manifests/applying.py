@@ -9,10 +9,10 @@ from typing import Any
 
 from pkg.annotations import alb, nlb, own
 from pkg.k8s.core import SECRET, SERVICE
-from pkg.k8s.memory import merged
 from pkg.k8s.meta import STATUS_ANNOTATION, Json
 from pkg.model.settings import Settings
-from pkg.tools.plan.manifests import Manifest
+from pkg.tools.manifests.memory_api import merged
+from pkg.tools.manifests.reading import Manifest
 
 _FROM_MANIFEST = ("name", "namespace", "labels", "annotations", "uid", "creationTimestamp")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

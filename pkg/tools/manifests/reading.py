@@ -9,20 +9,20 @@ from typing import Any
 import msgspec
 
 from pkg.gateway.flavours import ALB, NLB
-from pkg.k8s import validation
 from pkg.k8s.accelerators import GLOBAL_ACCELERATOR
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.core import NAMESPACE, SECRET, SERVICE
-from pkg.k8s.documents import Unreadable, line_of, read_documents
 from pkg.k8s.gateway import LISTENER_SET
 from pkg.k8s.ingress import INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS
-from pkg.k8s.memory import key_of
 from pkg.k8s.meta import Json, Kind, Ref
 from pkg.k8s.pods import POD
-from pkg.k8s.schema import Path, Refusal
-from pkg.k8s.workloads import WORKLOADS
 from pkg.model.problems import Problem
-from pkg.tools.plan.sources import ChartOptions, Source, sources_under
+from pkg.tools.manifests import validation
+from pkg.tools.manifests.documents import Unreadable, line_of, read_documents
+from pkg.tools.manifests.memory_api import key_of
+from pkg.tools.manifests.schema import Path, Refusal
+from pkg.tools.manifests.sources import ChartOptions, Source, sources_under
+from pkg.tools.manifests.workloads import WORKLOADS
 
 _OURS: list[Kind[Any]] = [INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS, BINDING, SERVICE, NAMESPACE, SECRET, POD]
 _KINDS = {kind.name: kind for kind in (*_OURS, *WORKLOADS, *ALB.needs, *NLB.needs, LISTENER_SET, GLOBAL_ACCELERATOR)}
