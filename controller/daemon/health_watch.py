@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from controller.reconcilers import metrics
 from pkg.aws.client import Aws
 from pkg.aws.errors import AwsError
-from pkg.aws.targets import Health, Role, TargetInventory, role_of
+from pkg.aws.targets import TargetInventory, role_of
 from pkg.deploy.environment import Environment
 from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.meta import Object
 from pkg.model.stack import Target
+from pkg.model.targets import Health, Role
 from pkg.runtime.events import Events
 from pkg.runtime.log import Log
 from pkg.runtime.priority import Priority

@@ -15,7 +15,7 @@ from pkg.annotations.declaration import Reader
 from pkg.aws import lookups
 from pkg.aws.client import Aws
 from pkg.aws.errors import AwsError
-from pkg.aws.targets import LONGEST_REGISTRATION, Placement, TargetInventory, role_of
+from pkg.aws.targets import TargetInventory, role_of
 from pkg.backend import metrics as target_metrics
 from pkg.backend.gates import Gates
 from pkg.backend.ledger import Ledger
@@ -44,6 +44,7 @@ from pkg.k8s.pods import POD
 from pkg.model.network import is_address
 from pkg.model.problems import ConfigError, Problem, Problems
 from pkg.model.stack import Target
+from pkg.model.targets import LONGEST_REGISTRATION, Placement
 from pkg.networking.discovery import Discovery
 from pkg.networking.interfaces import Host, Interfaces
 from pkg.networking.node_needs import Need

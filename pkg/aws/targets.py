@@ -3,8 +3,6 @@
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from enum import Enum, auto
-from typing import NamedTuple
 
 from pkg.aws import lookups
 from pkg.aws.client import Aws, batches
@@ -14,46 +12,10 @@ from pkg.aws.rule_codec import decode_actions
 from pkg.k8s.meta import Json
 from pkg.model.routing import groups_of, receiving_groups, targets_of
 from pkg.model.stack import Target
+from pkg.model.targets import Health, Placement, Role
 from pkg.runtime.clock import Clock
 
 BATCH = 200
-LONGEST_REGISTRATION = 300.0  # an NLB takes three to five minutes before it even checks a new target
-
-
-class Placement(NamedTuple):
-    """What a registration says besides the address and the port."""
-
-    zone: str | None = None
-    quic_server_id: str | None = None
-
-
-class Health(NamedTuple):
-    state: str
-    reason: str = ""
-    description: str = ""
-    placement: Placement = Placement()
-    unseen: bool = False  # we have registered it, and the read does not show that yet
-
-    @property
-    def may_serve(self) -> bool:
-        return self.healthy or self.unseen
-
-    @property
-    def healthy(self) -> bool:
-        """A group whose health checks are switched off, as a Lambda function's can be, sends to all its targets."""
-        return self.state == "healthy" or self.reason == "Target.HealthCheckDisabled"
-
-    @property
-    def registering(self) -> bool:
-        return self.reason == "Elb.RegistrationInProgress"
-
-    @property
-    def draining(self) -> bool:
-        return self.state.endswith("draining")
-
-    @property
-    def registered(self) -> bool:
-        return not self.draining and self.reason != "Target.NotRegistered"
 
 
 def encode_targets(targets: Mapping[Target, Placement]) -> list[Json]:
@@ -87,14 +49,6 @@ def balancers_of(aws: Aws, arn: str) -> list[str]:
     return [
         found for group in lookups.describe(aws, lookups.GROUP, [arn]) for found in group.get("LoadBalancerArns", ())
     ]
-
-
-class Role(Enum):
-    """What the load balancers send a target group."""
-
-    IDLE = auto()  # nothing: it is attached only with weight 0
-    SPLIT = auto()  # requests of actions that weigh it against other groups
-    SOLE = auto()  # all the requests of some action
 
 
 def role_of(aws: Aws, arn: str) -> Role:

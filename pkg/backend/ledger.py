@@ -1,12 +1,12 @@
 """For a target group that several clusters fill: which targets are this binding's. The ConfigMap is upstream's."""
 
 from pkg.annotations.syntax import whole_number
-from pkg.aws.targets import Placement
 from pkg.backend.planner import Targets
 from pkg.k8s.bindings import Binding
 from pkg.k8s.core import CONFIG_MAP
 from pkg.k8s.names import LONGEST_NAME, ObjectName, shortened
 from pkg.model.stack import Target
+from pkg.model.targets import Placement
 from pkg.runtime.writer import Writer
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from pkg.aws.targets import Placement
 from pkg.backend.planner import Targets
 from pkg.backend.resolver import Resolution
 from pkg.k8s.bindings import Binding
 from pkg.k8s.pods import Pod
 from pkg.model.settings import Settings
 from pkg.model.stack import Target
+from pkg.model.targets import Placement
 from pkg.networking.discovery import Discovery
 
 

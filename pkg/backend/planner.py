@@ -8,9 +8,9 @@ would hide a failing canary from the controller that judges it. A group that get
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from pkg.aws.targets import Health, Placement, Role
 from pkg.backend.resolver import Resolution
 from pkg.model.stack import Target
+from pkg.model.targets import Health, Placement, Role
 
 LONGEST_HOLD = 30.0
 

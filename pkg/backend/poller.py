@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 from pkg.aws.client import Aws
 from pkg.aws.errors import AwsError
-from pkg.aws.targets import Health, TargetInventory, balancers_of
+from pkg.aws.targets import TargetInventory, balancers_of
 from pkg.backend.gates import Gates
 from pkg.k8s.bindings import Binding
 from pkg.k8s.pods import Pod
 from pkg.model.stack import Target
+from pkg.model.targets import Health
 from pkg.runtime.cache import Cache
 from pkg.runtime.clock import Clock
 from pkg.runtime.priority import Priority, Urgency, working_at

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_dict, tag_list
 from pkg.aws.errors import AwsError
-from pkg.aws.targets import Placement, encode_targets, read_health
+from pkg.aws.targets import encode_targets, read_health
 from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.plan.change import Change, Description, FieldChange, Stage, Verb, differing, milestones
 from pkg.deploy.plan.comparison import Comparison, ResourceKind
@@ -19,6 +19,7 @@ from pkg.deploy.resources.settings import attribute_change, tag_changes
 from pkg.k8s.meta import Json
 from pkg.model.owner import owned_by
 from pkg.model.stack import PROXY_PROTOCOL, HealthCheck, StackId, Target, TargetGroup, is_reference
+from pkg.model.targets import Placement
 
 DESCRIPTION = Description(
     "target group",

@@ -4,13 +4,14 @@ import ipaddress
 from collections.abc import Iterator
 
 from pkg.aws import lookups
-from pkg.aws.targets import Health, read_health
+from pkg.aws.targets import read_health
 from pkg.backend.resolver import Backend, Resolution, resolve
 from pkg.k8s.bindings import Binding
 from pkg.k8s.meta import Json
 from pkg.k8s.pods import POD, Pod
 from pkg.model.problems import ConfigError, Undetermined
 from pkg.model.stack import Target
+from pkg.model.targets import Health
 from pkg.networking.interfaces import Host
 from pkg.tools.diagnose.steps import Step, broken, ok, unchecked, unless_refused
 from pkg.tools.plan.pipeline import Pipeline

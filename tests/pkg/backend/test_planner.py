@@ -1,9 +1,9 @@
 import pytest
 
-from pkg.aws.targets import Health, Placement, Role
 from pkg.backend.planner import LONGEST_HOLD, ObservedTargets, plan_targets
 from pkg.backend.resolver import Backend, Resolution
 from pkg.model.stack import Target
+from pkg.model.targets import Health, Placement, Role
 
 
 def targets(names):
