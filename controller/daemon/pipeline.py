@@ -13,7 +13,7 @@ from functools import partial
 from controller.daemon.audit import Audit
 from controller.daemon.health_watch import HealthWatch
 from controller.reconcilers.binding import BindingReconciler
-from controller.reconcilers.binding_pass import BindingServices
+from controller.reconcilers.binding_report import BindingReporter
 from controller.reconcilers.conditions import ConditionStatuses
 from controller.reconcilers.gateway import GatewaySource
 from controller.reconcilers.gateway_parts import GatewayParts
@@ -27,9 +27,11 @@ from controller.reconcilers.stack_pass import StackPass
 from pkg.aws.certificates import CertificateInventory
 from pkg.aws.inventory import Inventory
 from pkg.aws.targets import TargetInventory
+from pkg.backend.execute import executor_type
 from pkg.backend.gates import Gates
 from pkg.backend.poller import GatePoller
 from pkg.backend.resolver import selection
+from pkg.backend.services import TargetServices
 from pkg.deploy.environment import Environment
 from pkg.deploy.loop import Deployer
 from pkg.deploy.observe.observer import Observer
@@ -193,22 +195,24 @@ class Pipeline:
 
     def _binding_reconciler(self) -> BindingReconciler:
         environment = self._environment
-        gates = Gates(self.statuses, environment.clock)
-        services = BindingServices(
-            environment,
+        services = TargetServices(
+            self.settings,
+            self.caches,
+            environment.clock,
             self.aws,
             self.writer,
-            self.statuses,
-            self.events,
             self.targets,
             self.discovery,
             self.interfaces,
             self.node_rules,
-            gates,
-            GatePoller(self.caches[POD], self.targets, gates, environment.clock),
-            self._stack_has_drifted,
         )
-        return BindingReconciler(services, self.subscriptions)
+        gates = Gates(self.statuses, environment.clock)
+        poller = GatePoller(self.caches[POD], self.targets, gates, environment.clock)
+        reporter = BindingReporter(
+            services, self.statuses, self.events, gates, poller, self._stack_has_drifted, environment.observe_binding
+        )
+        executor = executor_type(environment.dry_run)
+        return BindingReconciler(services, executor, reporter, self.subscriptions, environment.tuning)
 
     def _owner_of(self, binding: Binding) -> Object | None:
         """The Ingress, Service or route that asks for its target group. A user's own binding answers for itself."""

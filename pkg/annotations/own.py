@@ -42,7 +42,7 @@ ACCEPT_TAKEOVER = _a("accept-takeover", s.BOOLEAN,
 KEEP_OLD_RULES = _a("keep-old-rules-for", s.DURATION,
                     "On an Ingress that changes group: how long the old group serves it after its address has changed.",
                     "0")
-HOLD_OLD_TARGETS = _a("hold-old-targets", s.BOOLEAN,
+KEEP_OLD_TARGETS = _a("hold-old-targets", s.BOOLEAN,
                       "On a Service or binding: after a change of selector, old pods stay until a new one is healthy.",
                       "true")
 TERMINATION_SLEEP = _a("termination-sleep", s.DURATION,

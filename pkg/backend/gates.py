@@ -1,8 +1,7 @@
-"""The conditions of readiness gates. An open gate is never shut again: the pod's own probes take over."""
-
-from collections.abc import Callable
+"""Writing the conditions of readiness gates. An open gate is never shut again: the pod's own probes take over."""
 
 from pkg.backend import metrics
+from pkg.backend.readiness import GateState
 from pkg.k8s.meta import Json, seconds_of, timestamp
 from pkg.k8s.pods import GATE_PREFIX, POD, Pod
 from pkg.runtime.clock import Clock
@@ -12,39 +11,47 @@ from pkg.runtime.status import Statuses
 
 class Gates:
     def __init__(self, statuses: Statuses, clock: Clock) -> None:
-        self._statuses, self._clock = statuses, clock
+        self._statuses = statuses
+        self._clock = clock
 
-    def open(
-        self, pod: Pod, name: str, reason: str = "", message: str = "", healthy_after: float | None = None
-    ) -> None:
-        """`healthy_after` is when the target was last seen not to be healthy.
+    def put(self, pod: Pod, gate: str, state: GateState, last_unhealthy_at: float | None = None) -> None:
+        """Have a gate's condition written in the background. `last_unhealthy_at` is for the metrics."""
+        if not pod.waits_for(gate):
+            return
 
-        A gate that opens with a `reason` did not wait for a healthy target, so the metrics leave it out.
-        """
+        def measure(before: Pod) -> None:
+            now = self._clock.now()
+            condition = before.gate_condition(gate)
+            if condition and condition.last_transition_time:
+                metrics.gate_opened(before.namespace, gate, now - seconds_of(condition.last_transition_time))
+            if last_unhealthy_at is not None:
+                metrics.HEALTHY_TO_OPEN.observe(now - last_unhealthy_at)
 
-        def count(before: Pod) -> None:
-            old, now = before.gate_condition(name), self._clock.now()
-            shut_for = now - seconds_of(old.last_transition_time) if old and old.last_transition_time else None
-            metrics.gate_opened(before.namespace, name, shut_for, healthy_after and now - healthy_after)
+        waited_for_health = state.is_open and not state.reason
+        self._statuses.put(
+            POD,
+            pod,
+            gate,
+            lambda current: self._patch(current, gate, state),
+            strategic=True,
+            priority=Priority.ENDPOINTS if state.is_open else Priority.EDIT,
+            on_written=measure if waited_for_health else None,
+        )
 
-        self._put(pod, name, "True", reason, message, on_written=None if reason else count)
-
-    def keep_shut(self, pod: Pod, name: str, reason: str, message: str) -> None:
-        self._put(pod, name, "False", reason, message, on_written=None)
-
-    def _put(
-        self, pod: Pod, name: str, status: str, reason: str, message: str, on_written: Callable[[Pod], None] | None
-    ) -> None:
-        def patch_for(current: Pod) -> Json | None:
-            old = current.gate_condition(name)
-            if not current.waits_for(name) or (
-                old and (old.status, old.reason, old.message) == (status, reason, message)
-            ):
-                return None
-            since = old.last_transition_time if old and old.status == status else timestamp(self._clock.now())
-            condition = {"type": GATE_PREFIX + name, "status": status, "lastTransitionTime": since}
-            return {"status": {"conditions": [condition | {"reason": reason or None, "message": message or None}]}}
-
-        if pod.waits_for(name):
-            priority = Priority.ENDPOINTS if status == "True" else Priority.EDIT
-            self._statuses.put(POD, pod, name, patch_for, strategic=True, priority=priority, on_written=on_written)
+    def _patch(self, pod: Pod, gate: str, state: GateState) -> Json | None:
+        """The patch that gives a gate this state, or None if none is needed."""
+        if not pod.waits_for(gate):
+            return None
+        status = str(state.is_open)
+        old = pod.gate_condition(gate)
+        if old and (old.status, old.reason, old.message) == (status, state.reason, state.message):
+            return None
+        since = old.last_transition_time if old and old.status == status else timestamp(self._clock.now())
+        condition = {
+            "type": GATE_PREFIX + gate,
+            "status": status,
+            "lastTransitionTime": since,
+            "reason": state.reason or None,
+            "message": state.message or None,
+        }
+        return {"status": {"conditions": [condition]}}

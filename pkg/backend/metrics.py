@@ -10,7 +10,7 @@ _GATE_SHUT = Histogram(
     _BINDING,
     buckets=(10, 30, 60, *range(120, 601, 60)),
 )
-_HEALTHY_TO_OPEN = Histogram(
+HEALTHY_TO_OPEN = Histogram(
     "awslbc_target_healthy_to_gate_open_seconds",
     "From the last poll that found a target unwell to its open gate",
     buckets=_QUICK,
@@ -24,11 +24,8 @@ _NO_SERVER_ID = Counter(
 )
 
 
-def gate_opened(namespace: str, name: str, shut_for: float | None, since_unwell: float | None) -> None:
-    if shut_for is not None:
-        _GATE_SHUT.labels(namespace, name).observe(shut_for)
-    if since_unwell is not None:
-        _HEALTHY_TO_OPEN.observe(since_unwell)
+def gate_opened(namespace: str, name: str, seconds_shut: float) -> None:
+    _GATE_SHUT.labels(namespace, name).observe(seconds_shut)
 
 
 def ungated(namespace: str, name: str, count: int) -> None:
@@ -38,8 +35,9 @@ def ungated(namespace: str, name: str, count: int) -> None:
         _UNGATED.remove(namespace, name)
 
 
-def server_id_missing(namespace: str, name: str) -> None:
-    _NO_SERVER_ID.labels(namespace, name).inc()
+def server_id_missing(namespace: str, name: str, pods: int) -> None:
+    if pods:
+        _NO_SERVER_ID.labels(namespace, name).inc(pods)
 
 
 def forget(namespace: str, name: str) -> None:

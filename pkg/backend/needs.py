@@ -1,12 +1,12 @@
-"""What a binding needs of the node rules: its `networking`, worked out for the targets that it has."""
+"""What a binding needs of the node rules: its `spec.networking`, worked out for the targets that it has."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from pkg.backend.resolver import Backend
-from pkg.k8s.bindings import Binding, NetworkPort, Peer
+from pkg.k8s.bindings import Binding, NetworkPort, NetworkRule, Peer
 from pkg.k8s.pods import Pod
 from pkg.model.problems import ConfigError
 from pkg.model.routing import canonical_cidr
@@ -19,43 +19,64 @@ from pkg.networking.node_needs import Need
 class Needs:
     rules: set[Need] = field(default_factory=set)
     transitional: set[Need] = field(default_factory=set)  # for targets on a port that the binding does not name
-    faults: dict[str, ConfigError] = field(default_factory=dict)  # by message; with any, `rules` is incomplete
+    errors: list[ConfigError] = field(default_factory=list)  # with any, `rules` is incomplete
 
 
-def needs_of(binding: Binding, targets: Mapping[Target, Backend], interfaces: Interfaces) -> Needs:
+def needs_of(binding: Binding, backends: Mapping[Target, Backend], interfaces: Interfaces) -> Needs:
+    """Find each target's security group, and what that must admit."""
     needs = Needs()
-    if not (binding.spec.networking and binding.spec.networking.ingress and targets):
+    rules = binding.spec.networking.ingress if binding.spec.networking else ()
+    if not rules or not backends:
         return needs
-    hosts = [Host(b.node, t.id, b.pod.has_own_interface) if b.pod else Host(b.node) for t, b in targets.items()]
-    seen: set[tuple[str, object]] = set()
-    for (target, backend), group in zip(targets.items(), interfaces.groups_for_rules(hosts), strict=True):
+    groups = interfaces.groups_for_rules([_host(target, backend) for target, backend in backends.items()])
+    done: set[object] = set()
+    for (target, backend), group in zip(backends.items(), groups, strict=True):
         if isinstance(group, ConfigError):
-            needs.faults[str(group)] = group
-        elif group and (shape := (group, (target.port, backend.pod and backend.pod.ports))) not in seen:
-            seen.add(shape)
-            permissions = list(_permissions(binding, backend.pod, needs))
-            needs.rules.update((group, permission) for permission in permissions)
-            if binding.stack and backend.pod:
-                needs.transitional.update((group, permission) for permission in _moved(permissions, target.port))
+            needs.errors.append(group)
+            continue
+        # Replicas need the same as each other, and there may be thousands.
+        likeness = (group, target.port, backend.pod.ports if backend.pod else None)
+        if group is None or likeness in done:
+            continue
+        done.add(likeness)
+        permissions, errors = _permissions(rules, backend.pod)
+        needs.errors += errors
+        needs.rules.update((group, permission) for permission in permissions)
+        if binding.stack and backend.pod:
+            needs.transitional.update((group, permission) for permission in _for_other_port(permissions, target.port))
     return needs
 
 
-def _moved(permissions: Sequence[Permission], port: int) -> list[Permission]:
-    """While a target port changes, a stack's binding names one port and has targets on another. Both must be open."""
+def _host(target: Target, backend: Backend) -> Host:
+    if backend.pod is None:
+        return Host(backend.node)
+    return Host(backend.node, target.id, backend.pod.has_own_interface)
+
+
+def _for_other_port(permissions: Sequence[Permission], port: int) -> list[Permission]:
+    """Copies of the permissions for traffic, for a target on a port that none of them opens.
+
+    While a target port changes, a stack's binding names one port and has targets on another. Both must be open.
+    """
     if not permissions or any(rule.from_port <= port <= rule.to_port for rule in permissions):
         return []
-    traffic_port = permissions[0].from_port
+    traffic_port = permissions[0].from_port  # the builders list it before the health check's
     return [replace(rule, from_port=port, to_port=port) for rule in permissions if rule.from_port == traffic_port]
 
 
-def _permissions(binding: Binding, pod: Pod | None, needs: Needs) -> Iterator[Permission]:
-    for rule in binding.spec.networking.ingress if binding.spec.networking else ():
+def _permissions(rules: Sequence[NetworkRule], pod: Pod | None) -> tuple[list[Permission], list[ConfigError]]:
+    """A permission for each peer and port of the rules, and an error for each that makes no sense."""
+    permissions = []
+    errors = []
+    for rule in rules:
         for peer in rule.peers:
             for port in rule.ports:
                 try:
-                    yield Permission((port.protocol or "TCP").lower(), *_range(port, pod), _source(peer))
-                except ConfigError as fault:
-                    needs.faults[str(fault)] = fault
+                    from_port, to_port = _port_range(port, pod)
+                    permissions.append(Permission((port.protocol or "TCP").lower(), from_port, to_port, _source(peer)))
+                except ConfigError as error:
+                    errors.append(error)
+    return permissions, errors
 
 
 def _source(peer: Peer) -> str:
@@ -70,13 +91,13 @@ def _source(peer: Peer) -> str:
         ) from None
 
 
-def _range(port: NetworkPort, pod: Pod | None) -> tuple[int, int]:
+def _port_range(port: NetworkPort, pod: Pod | None) -> tuple[int, int]:
     if port.port is None:
         return 0, 65535
     if isinstance(port.port, int):
         return port.port, port.port
-    for found in pod.ports if pod else ():
-        if found.name == port.port:
-            return found.container_port, found.container_port
+    for container_port in pod.ports if pod else ():
+        if container_port.name == port.port:
+            return container_port.container_port, container_port.container_port
     whose = pod.ref if pod else "an instance target"
     raise ConfigError(f"spec.networking names the port {port.port}, which {whose} does not have", "Give a number")

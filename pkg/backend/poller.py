@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pkg.aws.client import Aws
 from pkg.aws.errors import AwsError
 from pkg.aws.targets import TargetInventory, balancers_of
+from pkg.backend import readiness
 from pkg.backend.gates import Gates
 from pkg.k8s.bindings import Binding
 from pkg.k8s.pods import Pod
@@ -17,32 +18,44 @@ from pkg.runtime.clock import Clock
 from pkg.runtime.priority import Priority, Urgency, working_at
 from pkg.runtime.workers import Result, Workers
 
-INTERVAL = 0.8
-CALLS_PER_SECOND = 5.0  # half of what AWS allows an account
-UNATTACHED_PATIENCE = 60.0
-_LONG_WAIT, _LONG_WAIT_SHARE = 60.0, 0.25
-_STUCK, _STUCK_INTERVAL = 600.0, 5.0
-_ATTACHMENT_CHECK = 10.0
+INTERVAL = 0.8  # seconds between polls of one group, while the budget allows
+CALLS_PER_SECOND = 5.0  # the budget: half of what AWS allows an account
+_SLOW_AFTER = 60.0  # a group that has waited so long gets a smaller share of the budget
+_SLOW_SHARE = 0.25
+_STUCK_AFTER = 600.0  # one that has waited so long is seldom polled, whatever the budget
+_STUCK_INTERVAL = 5.0
+
+UNATTACHED_PATIENCE = 60.0  # seconds for which gates wait for their group to get a load balancer
+_ATTACHMENT_CHECK_INTERVAL = 10.0
+
+_NOT_REGISTERED = Health("unused", "Target.NotRegistered")
 
 
 @dataclass
 class _Watch:
+    """One binding's targets that wait to be healthy."""
+
     binding: Binding
     aws: Aws
     pods: dict[Target, Pod]
-    since: float  # of the newest target
-    polled: float | None = None
+    newest_target_at: float
+    last_polled_at: float | None = None
     unattached_since: float | None = None
-    attachment_checked: float = 0
+    attachment_checked_at: float = 0
     opened: set[str] = field(default_factory=set)  # pods' UIDs, until the cache shows their gates open
+
+    def share_of_budget(self, now: float) -> float:
+        return 1 if now - self.newest_target_at < _SLOW_AFTER else _SLOW_SHARE
 
 
 class GatePoller:
-    def __init__(self, pods: Cache[Pod], targets: TargetInventory, gates: Gates, clock: Clock) -> None:
-        self._targets = targets
-        self._pods, self._gates, self._clock = pods, gates, clock
-        self._lock = threading.Lock()
-        self._watches: dict[str, _Watch] = {}
+    def __init__(self, pods: Cache[Pod], inventory: TargetInventory, gates: Gates, clock: Clock) -> None:
+        self._pods = pods
+        self._inventory = inventory
+        self._gates = gates
+        self._clock = clock
+        self._lock = threading.Lock()  # protects `_watches`
+        self._watches: dict[str, _Watch] = {}  # by the binding's key
         self.workers = Workers("readinessGate", self._poll, clock, count=2)
 
     def watch(self, binding: Binding, aws: Aws, waiting: Mapping[Target, Pod]) -> None:
@@ -51,15 +64,18 @@ class GatePoller:
             self.forget(binding.key)
             return
         with self._lock:
-            now, watch = self._clock.now(), self._watches.get(binding.key)
+            now = self._clock.now()
+            watch = self._watches.get(binding.key)
             if watch is None or watch.binding.metadata.uid != binding.metadata.uid:
-                watch = self._watches[binding.key] = _Watch(binding, aws, dict(waiting), now)
+                watch = self._watches[binding.key] = _Watch(binding, aws, dict(waiting), newest_target_at=now)
                 # With many groups at once, this spreads their first polls out.
                 self.workers.queue.add_after(binding.key, Priority.EDIT, self._interval(watch, now) - INTERVAL)
             elif waiting.keys() - watch.pods.keys():
-                watch.since = now
+                watch.newest_target_at = now
                 self.workers.queue.add_after(binding.key, Priority.EDIT, self._interval(watch, now))
-            watch.binding, watch.aws, watch.pods = binding, aws, dict(waiting)
+            watch.binding = binding
+            watch.aws = aws
+            watch.pods = dict(waiting)
             watch.opened &= {pod.metadata.uid for pod in waiting.values()}
 
     def forget(self, key: str) -> None:
@@ -67,68 +83,67 @@ class GatePoller:
             self._watches.pop(key, None)
 
     def _interval(self, watch: _Watch, now: float) -> float:
-        def share(found: _Watch) -> float:
-            return 1 if now - found.since < _LONG_WAIT else _LONG_WAIT_SHARE
-
-        fair = sum(map(share, self._watches.values())) / share(watch) / CALLS_PER_SECOND
-        return max(fair, _STUCK_INTERVAL if now - watch.since > _STUCK else INTERVAL)
-
-    def _waiting(self, watch: _Watch) -> dict[Target, Pod]:
-        current = ((target, pod.metadata.uid, self._pods.get(pod.key)) for target, pod in watch.pods.items())
-        return {
-            target: pod
-            for target, uid, pod in current
-            if pod and pod.metadata.uid == uid and uid not in watch.opened and pod.waits_for(watch.binding.gate)
-        }
+        """The seconds between two polls of one group."""
+        all_shares = sum(other.share_of_budget(now) for other in self._watches.values())
+        within_budget = all_shares / watch.share_of_budget(now) / CALLS_PER_SECOND
+        is_stuck = now - watch.newest_target_at > _STUCK_AFTER
+        return max(within_budget, _STUCK_INTERVAL if is_stuck else INTERVAL)
 
     def _poll(self, key: str) -> Result:
         with self._lock:
             watch = self._watches.get(key)
-            if watch is None or not (waiting := self._waiting(watch)):
+            if watch is None or not (waiting := self._still_waiting(watch)):
                 self._watches.pop(key, None)
                 return Result()
-        started = self._clock.now()
+        started_at = self._clock.now()
         try:
             with working_at(Urgency(Priority.EDIT)):  # behind registrations
-                health = self._targets.health(watch.aws, watch.binding.spec.target_group_arn, waiting)
-                self._judge(watch, waiting, health)
+                health = self._inventory.health(watch.aws, watch.binding.spec.target_group_arn, waiting)
+                self._put_gates(watch, waiting, health)
         except AwsError as error:
             for pod in waiting.values():
-                self._gates.keep_shut(pod, watch.binding.gate, "HealthUnknown", str(error))
-        watch.polled = started
+                self._gates.put(pod, watch.binding.gate, readiness.shut("HealthUnknown", str(error)))
+        watch.last_polled_at = started_at
         with self._lock:
             now = self._clock.now()
-            return Result(requeue_after=max(0.1, started + self._interval(watch, now) - now))
+            return Result(requeue_after=max(0.1, started_at + self._interval(watch, now) - now))
 
-    def _judge(self, watch: _Watch, waiting: dict[Target, Pod], health: dict[Target, Health]) -> None:
-        name = watch.binding.gate
-        unattached = self._is_long_unattached(watch, health)
-        by_pod: dict[str, tuple[Pod, list[Health]]] = {}
+    def _still_waiting(self, watch: _Watch) -> dict[Target, Pod]:
+        """The watched targets whose pods still exist and have a shut gate."""
+        waiting = {}
+        for target, watched_pod in watch.pods.items():
+            uid = watched_pod.metadata.uid
+            pod = self._pods.get(watched_pod.key)
+            if pod and pod.metadata.uid == uid and uid not in watch.opened and pod.waits_for(watch.binding.gate):
+                waiting[target] = pod
+        return waiting
+
+    def _put_gates(self, watch: _Watch, waiting: dict[Target, Pod], health: dict[Target, Health]) -> None:
+        has_no_load_balancer = self._has_long_had_no_load_balancer(watch, health)
+        pods = {pod.metadata.uid: pod for pod in waiting.values()}
+        health_by_pod: dict[str, list[Health]] = {uid: [] for uid in pods}
         for target, pod in waiting.items():
-            by_pod.setdefault(pod.metadata.uid, (pod, []))[1].append(
-                health.get(target, Health("unused", "Target.NotRegistered"))
-            )
-        for uid, (pod, states) in by_pod.items():
-            unwell = next((found for found in states if not found.healthy), None)
-            if unwell is None:
-                self._gates.open(pod, name, healthy_after=watch.polled)
-            elif unattached:
-                self._gates.open(
-                    pod, name, "NoLoadBalancer", "No load balancer uses the target group, so nothing can check it"
-                )
-            else:
-                self._gates.keep_shut(pod, name, unwell.reason or unwell.state, unwell.description)
-                continue
-            watch.opened.add(uid)
+            health_by_pod[pod.metadata.uid].append(health.get(target, _NOT_REGISTERED))
+        for uid, pod in pods.items():
+            state = readiness.by_health(health_by_pod[uid], has_no_load_balancer)
+            self._gates.put(pod, watch.binding.gate, state, last_unhealthy_at=watch.last_polled_at)
+            if state.is_open:
+                watch.opened.add(uid)
 
-    def _is_long_unattached(self, watch: _Watch, health: dict[Target, Health]) -> bool:
-        """AWS gives the same reason for a group with no load balancer and for a zone that is not enabled."""
-        now = self._clock.now()
-        if watch.binding.stack or any(found.reason != "Target.NotInUse" for found in health.values()):
+    def _has_long_had_no_load_balancer(self, watch: _Watch, health: dict[Target, Health]) -> bool:
+        """Whether the group of a user's own binding has been unattached for UNATTACHED_PATIENCE.
+
+        AWS says Target.NotInUse also for a zone that is not enabled, so it takes another call to tell.
+        """
+        if watch.binding.stack or any(target_health.reason != "Target.NotInUse" for target_health in health.values()):
             watch.unattached_since = None
             return False
-        due = watch.unattached_since is not None and now - watch.unattached_since >= UNATTACHED_PATIENCE
-        if due or now - watch.attachment_checked >= _ATTACHMENT_CHECK:
-            attached = balancers_of(watch.aws, watch.binding.spec.target_group_arn)
-            watch.unattached_since, watch.attachment_checked = None if attached else watch.unattached_since or now, now
-        return due and watch.unattached_since is not None
+        now = self._clock.now()
+        has_waited = watch.unattached_since is not None and now - watch.unattached_since >= UNATTACHED_PATIENCE
+        if has_waited or now - watch.attachment_checked_at >= _ATTACHMENT_CHECK_INTERVAL:
+            if balancers_of(watch.aws, watch.binding.spec.target_group_arn):
+                watch.unattached_since = None
+            elif watch.unattached_since is None:
+                watch.unattached_since = now
+            watch.attachment_checked_at = now
+        return has_waited and watch.unattached_since is not None

@@ -2,37 +2,15 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 
 from pkg.aws.client import Aws, batches
 from pkg.aws.errors import AwsError
 from pkg.aws.targets import BATCH, TargetInventory
-from pkg.backend.planner import Targets
 from pkg.model.stack import Target
+from pkg.model.targets import Targets
 
-
-def _blames_a_target(error: AwsError) -> bool:
-    return error.code in ("InvalidTarget", "ValidationError") or error.over_quota
-
-
-def _isolating(write: Callable[[Targets], None], targets: Targets) -> dict[Target, AwsError]:
-    """AWS refuses a whole call for one target, so a refused call is halved."""
-    try:
-        write(targets)
-    except AwsError as error:
-        if not _blames_a_target(error):
-            raise
-        if len(targets) == 1:
-            return dict.fromkeys(targets, error)
-        items = list(targets.items())
-        if error.code == "TooManyTargets":  # as many as fit are registered, and the rest need no call
-            half, rest = dict(items[: len(items) // 2]), dict(items[len(items) // 2 :])
-            rejected = _isolating(write, half)
-            is_full = any(other.code == error.code for other in rejected.values())
-            return rejected | (dict.fromkeys(rest, error) if is_full else _isolating(write, rest))
-        named = {target: placement for target, placement in items if f"'{target.id}'" in error.message}
-        first = named if 0 < len(named) < len(items) else dict(items[: len(items) // 2])
-        return _isolating(write, {t: p for t, p in items if t not in first}) | _isolating(write, first)
-    return {}
+Rejections = dict[Target, AwsError]
 
 
 @dataclass(frozen=True)
@@ -44,23 +22,56 @@ class Registrar:
     def registered(self) -> Targets:
         return self.inventory.registered(self.aws, self.arn)
 
-    def register(self, targets: Targets, suspects: Collection[Target] = ()) -> dict[Target, AwsError]:
-        """Returns those that AWS rejected. `suspects` were rejected before, and each gets a call of its own."""
-        calls = list(batches([target for target in targets if target not in suspects], BATCH))
-        calls += [[target] for target in targets if target in suspects]
-        return self._each(self.inventory.register, targets, calls)
+    def register(self, targets: Targets, alone: Collection[Target] = ()) -> Rejections:
+        """Register targets, and return those that AWS has rejected. Each that is in `alone` gets a call of its own."""
+        calls = list(batches([target for target in targets if target not in alone], BATCH))
+        calls += [[target] for target in targets if target in alone]
+        rejected: Rejections = {}
+        for call in calls:
+            rejected |= _write_or_split(partial(self.inventory.register, self.aws, self.arn), _part(targets, call))
+        return rejected
 
     def deregister(self, targets: Targets) -> None:
-        """One that AWS rejects is not there to be deregistered."""
-        if self._each(self.inventory.deregister, targets, list(batches(list(targets), BATCH))):
+        """Deregister targets. If AWS rejects one, it was not there, and so the group is to be read again."""
+        rejected: Rejections = {}
+        for call in batches(list(targets), BATCH):
+            rejected |= _write_or_split(partial(self.inventory.deregister, self.aws, self.arn), _part(targets, call))
+        if rejected:
             self.inventory.invalidate(self.arn)
 
-    def _each(
-        self, write: Callable[[Aws, str, Targets], None], targets: Targets, calls: list[list[Target]]
-    ) -> dict[Target, AwsError]:
-        rejected: dict[Target, AwsError] = {}
-        for call in calls:
-            rejected |= _isolating(
-                lambda some: write(self.aws, self.arn, some), {target: targets[target] for target in call}
-            )
-        return rejected
+
+def _write_or_split(write: Callable[[Targets], None], targets: Targets) -> Rejections:
+    """Make one call. AWS refuses a whole call for one bad target, so a refused call is split until that is alone."""
+    try:
+        write(targets)
+    except AwsError as error:
+        if not _blames_a_target(error):
+            raise
+        if len(targets) == 1:
+            return dict.fromkeys(targets, error)
+        if error.code == "TooManyTargets":
+            return _write_as_many_as_fit(write, targets, error)
+        suspected = [target for target in targets if f"'{target.id}'" in error.message]
+        if not 0 < len(suspected) < len(targets):  # the message does not help
+            suspected = list(targets)[: len(targets) // 2]
+        others = [target for target in targets if target not in suspected]
+        return _write_or_split(write, _part(targets, others)) | _write_or_split(write, _part(targets, suspected))
+    return {}
+
+
+def _write_as_many_as_fit(write: Callable[[Targets], None], targets: Targets, too_many: AwsError) -> Rejections:
+    middle = len(targets) // 2
+    first_half = _part(targets, list(targets)[:middle])
+    second_half = _part(targets, list(targets)[middle:])
+    rejected = _write_or_split(write, first_half)
+    if any(error.code == too_many.code for error in rejected.values()):
+        return rejected | dict.fromkeys(second_half, too_many)  # the group is full, so these need no call
+    return rejected | _write_or_split(write, second_half)
+
+
+def _blames_a_target(error: AwsError) -> bool:
+    return error.code in ("InvalidTarget", "ValidationError") or error.over_quota
+
+
+def _part(targets: Targets, chosen: Collection[Target]) -> Targets:
+    return {target: targets[target] for target in chosen}

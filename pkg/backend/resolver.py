@@ -1,7 +1,8 @@
 """The endpoint resolver: which targets a binding should have, from the caches alone.
 
 Endpoints and pods arrive by separate watches, so either may be ahead. An endpoint whose pod the cache lacks is neither
-a target nor known not to be one: the result is marked, the caller comes back, and an existing target is kept meanwhile.
+a target nor known not to be one. The result is then marked as *potentially ready*, the binding is requeued (see
+`conclude`), and a target that is registered already stays meanwhile.
 """
 
 from collections.abc import Iterator
@@ -41,23 +42,31 @@ class Backend(NamedTuple):
 @dataclass
 class Resolution:
     service: Service | None = None
-    targets: dict[Target, Backend] = field(default_factory=dict)
+    targets: dict[Target, Backend] = field(default_factory=dict)  # those that should be registered
     potentially_ready: bool = False  # an endpoint names a pod that the cache lacks, or has under another UID
-    kept: set[Target] = field(default_factory=set)  # not to be registered, nor deregistered
+    undecided: set[Target] = field(default_factory=set)  # we cannot tell, so neither register nor deregister them
     terminating: set[Target] = field(default_factory=set)
     listed: set[Target] = field(default_factory=set)  # all that the endpoints name, ready or not
     without_pod: set[Target] = field(default_factory=set)  # ready endpoints that name no pod, and so are no targets
 
     def selected(self) -> set[Target]:
+        """The targets that the Service selects now. Just after a change of selector, its endpoints list others."""
         service = self.service
+        if service is None or not service.spec.selector:
+            return set(self.targets)
         return {
             target
-            for target, (_, pod) in self.targets.items()
-            if not (pod and service and service.spec.selector) or service.selects(pod.metadata.labels)
+            for target, backend in self.targets.items()
+            if backend.pod is None or service.selects(backend.pod.metadata.labels)
         }
+
+    def pods(self) -> dict[Target, Pod]:
+        """The pod behind each ip target."""
+        return {target: backend.pod for target, backend in self.targets.items() if backend.pod}
 
 
 def resolve(binding: Binding, view: View, pods: Cache[Pod], settings: Settings) -> Resolution:
+    """Find a binding's targets. Pods are read past the view, since the pod-event watcher follows them."""
     service = view.get(SERVICE, binding.service_key)
     if service is None:
         raise BackendMissing(f"there is no Service {binding.service_key}", "Create it, or correct spec.serviceRef.name")
@@ -72,69 +81,77 @@ def resolve(binding: Binding, view: View, pods: Cache[Pod], settings: Settings) 
 
 
 def selection(binding: Binding, *, view: View, pods: Cache[Pod], settings: Settings) -> Selection:
-    """Only the targets that the Service selects now: just after a change of selector, endpoints list others."""
+    """What a binding's Service selects, for a stack that is about to send requests to its target group."""
     try:
         resolution = resolve(binding, view, pods, settings)
     except ConfigError:
         return NO_SELECTION
     selected = {target: resolution.targets[target].pod for target in resolution.selected()}
-    return Selection(resolution.service, selected, may_be_more=bool(resolution.kept))
-
-
-def _endpoints(
-    binding: Binding, port: ServicePort, view: View, settings: Settings
-) -> Iterator[tuple[Target, Endpoint]]:
-    family = binding.spec.ip_address_type or "ipv4"
-    for found in view.find(endpoints_kind(settings.enable_endpoint_slices), "service", binding.service_key):
-        for subset in found.subsets:
-            for number in (one.port for one in subset.ports if not port.name or one.name == port.name):
-                for endpoint in subset.endpoints if number else ():
-                    if number and is_address(endpoint.address) and family_of(endpoint.address) == family:
-                        yield Target(endpoint.address, number), endpoint
+    return Selection(resolution.service, selected, may_be_more=bool(resolution.undecided))
 
 
 def _resolve_pods(
     binding: Binding, service: Service, port: ServicePort, view: View, pods: Cache[Pod], settings: Settings
 ) -> Resolution:
-    result, unknown = Resolution(service), {}
+    resolution = Resolution(service)
+    on_silent_nodes: dict[Target, Backend] = {}
     for target, endpoint in _endpoints(binding, port, view, settings):
-        result.listed.add(target)
+        resolution.listed.add(target)
         if endpoint.pod is None:
-            result.without_pod |= {target} if endpoint.ready else set()
+            if endpoint.ready:
+                resolution.without_pod.add(target)
             continue
+
         pod = pods.get(endpoint.pod)
-        if pod is None or endpoint.pod_uid not in (None, "", pod.metadata.uid):
-            result.potentially_ready = True
-            (result.terminating if endpoint.terminating else result.kept).add(target)
+        if pod is None or (endpoint.pod_uid and endpoint.pod_uid != pod.metadata.uid):
+            # The endpoints are ahead of the pod cache, or behind it.
+            resolution.potentially_ready = True
+            if endpoint.terminating:
+                resolution.terminating.add(target)
+            else:
+                resolution.undecided.add(target)
             continue
+
+        is_terminating = endpoint.terminating or pod.deleting
+        if is_terminating:
+            resolution.terminating.add(target)
         node = view.get(NODE, pod.node_name, partial=True)
         if pod.unreadable or (node and node.unreadable):
-            (result.terminating if endpoint.terminating or pod.deleting else result.kept).add(target)
+            if not is_terminating:
+                resolution.undecided.add(target)
             continue
-        going = endpoint.terminating or pod.deleting
-        if going:
-            result.terminating.add(target)
-        if not pod.containers_ready and not (endpoint.ready and service.spec.publish_not_ready_addresses):
+
+        is_published_early = endpoint.ready and service.spec.publish_not_ready_addresses
+        if not pod.containers_ready and not is_published_early:
             continue
-        if not going and (endpoint.ready or (node and node.ready == "True")):  # a gated pod's endpoint is not ready yet
-            result.targets[target] = Backend(node, pod)
-        elif node and node.ready == "Unknown":
-            unknown[target] = Backend(node, pod)
-        elif not going and node is None:
-            result.kept.add(target)
-    # Nodes that have all gone silent at once have more likely lost the control plane than died.
-    if not result.targets and settings.enabled("EndpointsFailOpen"):
-        result.targets = unknown
-    result.terminating -= result.targets.keys() | result.kept
-    return result
+        # The endpoint of a pod with a shut readiness gate is not ready until its target is healthy, so ask its node.
+        node_ready = node.ready if node else None
+        if not is_terminating and (endpoint.ready or node_ready == "True"):
+            resolution.targets[target] = Backend(node, pod)
+        elif node_ready == "Unknown":
+            on_silent_nodes[target] = Backend(node, pod)
+        elif not is_terminating and node is None:
+            resolution.undecided.add(target)
+
+    _fail_open(resolution, on_silent_nodes, settings)
+    # An address can be listed twice: for a pod that goes, and for the pod that has taken its address.
+    resolution.terminating -= resolution.targets.keys() | resolution.undecided
+    return resolution
 
 
-def is_leaving(node: Node) -> bool:
-    return any(
-        taint.key == "ToBeDeletedByClusterAutoscaler"
-        or (taint.key, taint.effect) == ("karpenter.sh/disrupted", "NoSchedule")
-        for taint in node.spec.taints
-    )
+def _endpoints(
+    binding: Binding, port: ServicePort, view: View, settings: Settings
+) -> Iterator[tuple[Target, Endpoint]]:
+    """Each endpoint of a Service's port that has an address of the target group's family."""
+    family = binding.spec.ip_address_type or "ipv4"
+    for endpoint_set in view.find(endpoints_kind(settings.enable_endpoint_slices), "service", binding.service_key):
+        for subset in endpoint_set.subsets:
+            for listed_port in subset.ports:
+                if not listed_port.port or (port.name and listed_port.name != port.name):
+                    continue
+                for endpoint in subset.endpoints:
+                    if is_address(endpoint.address) and family_of(endpoint.address) == family:
+                        yield Target(endpoint.address, listed_port.port), endpoint
 
 
 def _resolve_nodes(binding: Binding, service: Service, port: ServicePort, view: View, settings: Settings) -> Resolution:
@@ -142,17 +159,37 @@ def _resolve_nodes(binding: Binding, service: Service, port: ServicePort, view: 
         raise ConfigError(
             f"port {port.port} of {service.ref} has no node port", "Make it a NodePort, or use ip targets"
         )
-    result, selector = Resolution(service), binding.spec.node_selector
-    by_state: dict[str, dict[Target, Backend]] = {"True": {}, "Unknown": {}}
+    resolution = Resolution(service)
+    selector = binding.spec.node_selector
+    on_silent_nodes: dict[Target, Backend] = {}
     for node in view.all(NODE, partial=True):
         if node.instance_id is None or node.compute_type == "fargate":
             continue
-        target, labels = Target(node.instance_id, port.node_port), node.metadata.labels
+        target = Target(node.instance_id, port.node_port)
+        labels = node.metadata.labels
         if node.unreadable:
-            result.kept.add(target)
-        elif is_leaving(node) or any(label in labels for label in _EXCLUDING_LABELS):
-            result.terminating.add(target)
+            resolution.undecided.add(target)
+        elif _is_being_removed(node) or any(label in labels for label in _EXCLUDING_LABELS):
+            resolution.terminating.add(target)
         elif selector is None or selector.matches(labels):
-            by_state.get(node.ready, {})[target] = Backend(node)
-    result.targets = by_state["True"] or (by_state["Unknown"] if settings.enabled("EndpointsFailOpen") else {})
-    return result
+            if node.ready == "True":
+                resolution.targets[target] = Backend(node)
+            elif node.ready == "Unknown":
+                on_silent_nodes[target] = Backend(node)
+    _fail_open(resolution, on_silent_nodes, settings)
+    return resolution
+
+
+def _is_being_removed(node: Node) -> bool:
+    """Whether Cluster Autoscaler or Karpenter is about to remove a node."""
+    return any(
+        taint.key == "ToBeDeletedByClusterAutoscaler"
+        or (taint.key, taint.effect) == ("karpenter.sh/disrupted", "NoSchedule")
+        for taint in node.spec.taints
+    )
+
+
+def _fail_open(resolution: Resolution, on_silent_nodes: dict[Target, Backend], settings: Settings) -> None:
+    """With no other target, use those on silent nodes. They have more likely lost the control plane than all died."""
+    if not resolution.targets and settings.enabled("EndpointsFailOpen"):
+        resolution.targets = on_silent_nodes

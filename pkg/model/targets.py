@@ -3,6 +3,8 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
+from pkg.model.stack import Target
+
 LONGEST_REGISTRATION = 300.0  # an NLB takes three to five minutes before it even checks a new target
 
 
@@ -48,3 +50,6 @@ class Role(Enum):
     IDLE = auto()  # nothing: it is attached only with weight 0
     SPLIT = auto()  # requests of actions that weigh it against other groups
     SOLE = auto()  # all the requests of some action
+
+
+Targets = dict[Target, Placement]

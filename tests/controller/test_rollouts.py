@@ -98,7 +98,7 @@ def test_a_group_with_no_load_balancer_opens_its_gates_after_a_minute(lab):
     assert gate(lab)["status"] == "True"
 
 
-def test_a_rejected_target_is_named_and_holds_up_no_other(lab):
+def test_a_rejected_target_is_named_and_delays_no_other(lab):
     lab.apply(deployment(replicas=4), service())
     lab.start()
     lab.settle()
@@ -112,9 +112,9 @@ def test_a_rejected_target_is_named_and_holds_up_no_other(lab):
     assert bad in lab.aws.targets()
 
 
-@pytest.mark.parametrize("hold", [True, False])
-def test_old_pods_stay_for_a_while_when_a_selector_flips(lab, hold):
-    annotations = {} if hold else {"lbc/hold-old-targets": "false"}
+@pytest.mark.parametrize("keep", [True, False])
+def test_old_pods_stay_for_a_while_when_a_selector_flips(lab, keep):
+    annotations = {} if keep else {"lbc/hold-old-targets": "false"}
     lab.apply(pod(), pod("next", app="next"), service(annotations=annotations), ingress())
     lab.start()
     lab.settle()
@@ -122,10 +122,10 @@ def test_old_pods_stay_for_a_while_when_a_selector_flips(lab, hold):
     lab.sandbox.failing_targets = {new}
     lab.apply(service(annotations=annotations, selector={"app": "next"}))
     lab.settle(patience=10)
-    assert (old in lab.aws.targets()) is hold
+    assert (old in lab.aws.targets()) is keep
     lab.settle(patience=30)
     assert (
-        lab.aws.targets() == {new} and bool(lab.warnings(lab.list("TargetGroupBinding")[0]["metadata"]["name"])) is hold
+        lab.aws.targets() == {new} and bool(lab.warnings(lab.list("TargetGroupBinding")[0]["metadata"]["name"])) is keep
     )
 
 

@@ -1,6 +1,7 @@
 from prometheus_client import REGISTRY
 
 from pkg.backend.gates import Gates
+from pkg.backend.readiness import opened, shut
 from pkg.k8s.client import Client
 from pkg.k8s.names import ObjectName
 from pkg.k8s.pods import POD
@@ -14,7 +15,7 @@ from tests.harness.relay import Relay
 
 
 def test_a_gate_counts_as_opened_only_once_that_is_written(lab):
-    def opened():
+    def count():
         labels = {"namespace": lab.namespace, "name": "web"}
         return REGISTRY.get_sample_value("awslbc_readiness_gate_ready_seconds_count", labels) or 0
 
@@ -24,14 +25,14 @@ def test_a_gate_counts_as_opened_only_once_that_is_written(lab):
         statuses = Statuses(caches, Writer(client, caches, Fence(lab.clock)), lab.clock)
         gates, gated = Gates(statuses, lab.clock), client.get(POD, ObjectName(lab.namespace, "web-0"))
         caches[POD].observe(gated)
-        gates.keep_shut(gated, "web", "Initial", "not healthy yet")
-        assert statuses.write_now(gated) and opened() == 0
+        gates.put(gated, "web", shut("Initial", "not healthy yet"))
+        assert statuses.write_now(gated) and count() == 0
 
         relay.drop_connections(refuse_new=True)
-        gates.open(gated, "web")
-        assert not statuses.write_now(gated) and opened() == 0
+        gates.put(gated, "web", opened())
+        assert not statuses.write_now(gated) and count() == 0
 
         relay.resume()
         for _ in range(2):
-            gates.open(gated, "web")
-            assert statuses.write_now(gated) and opened() == 1
+            gates.put(gated, "web", opened())
+            assert statuses.write_now(gated) and count() == 1

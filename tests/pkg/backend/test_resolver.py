@@ -17,8 +17,8 @@ def resolved(world, *, pod=None, endpoint=None, reference=None, **spec):
     cluster.apply(stored | {"metadata": stored["metadata"] | (pod or {})}, endpoints | {"endpoints": [listed]})
     cluster.apply(binding("arn:x", service="red", **spec))
     view = context_for(cluster.caches, world.settings).view
-    found = resolve(cluster.caches[BINDING].get("shop/web"), view, cluster.caches[POD], world.settings)
-    return [name for name in ("targets", "kept", "terminating", "potentially_ready") if getattr(found, name)]
+    resolution = resolve(cluster.caches[BINDING].get("shop/web"), view, cluster.caches[POD], world.settings)
+    return [name for name in ("targets", "undecided", "terminating", "potentially_ready") if getattr(resolution, name)]
 
 
 GOING = {"deletionTimestamp": "2000-01-01T00:00:00Z", "finalizers": ["a"]}
@@ -29,8 +29,8 @@ GOING = {"deletionTimestamp": "2000-01-01T00:00:00Z", "finalizers": ["a"]}
     [
         ({}, ["targets"]),
         ({"endpoint": {"conditions": {"ready": False}}}, ["targets"]),
-        ({"reference": {"name": "missing"}}, ["kept", "potentially_ready"]),
-        ({"reference": {"uid": "another"}}, ["kept", "potentially_ready"]),
+        ({"reference": {"name": "missing"}}, ["undecided", "potentially_ready"]),
+        ({"reference": {"uid": "another"}}, ["undecided", "potentially_ready"]),
         ({"pod": GOING}, ["terminating"]),
         ({"endpoint": {"conditions": {"terminating": True}}}, ["terminating"]),
         ({"ipAddressType": "ipv6"}, []),

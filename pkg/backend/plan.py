@@ -1,0 +1,219 @@
+"""The targets' planner: pure functions from what was observed of one binding to the writes, in their order.
+
+Terminating targets go first, then new ones come, then the other old ones go. Old targets that still run are kept until
+a new one is healthy, but for no longer than LONGEST_KEEP:
+
+    old target   new target    the group gets              the old target
+    healthy      not healthy   all of an action's requests is kept
+    healthy      initial       a share of a split          is kept
+    healthy      unhealthy     a share of a split          goes, or it would hide a failing canary from its judge
+    healthy      any           no requests                 goes
+    any          healthy       any                         goes
+    unhealthy    any           any                         goes
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pkg.annotations import own
+from pkg.annotations.declaration import Reader
+from pkg.aws.errors import AwsError
+from pkg.backend.memory import BindingMemory
+from pkg.backend.observed import Observed, ObservedDeletion, Wanted
+from pkg.backend.old_targets import KeepClock
+from pkg.backend.resolver import Backend, Resolution
+from pkg.k8s.bindings import Binding
+from pkg.model.problems import ConfigError, Problems
+from pkg.model.stack import Target
+from pkg.model.targets import LONGEST_REGISTRATION, Role, Targets
+
+
+@dataclass(frozen=True)
+class TargetPlan:
+    # The writes, in their order.
+    deregister_first: Targets = field(default_factory=dict)  # terminating, in the way, or with a stale QUIC server id
+    register: list[Target] = field(default_factory=list)
+    deregister_last: Targets = field(default_factory=dict)
+
+    register_alone: Collection[Target] = ()  # AWS has rejected these before, so each gets a call of its own
+    use_node_zone: bool = False  # for targets outside the VPC, in place of the zone `all`
+    left_out: list[Target] = field(default_factory=list)  # for lack of room
+
+    kept_old_targets: set[Target] = field(default_factory=set)
+    keep_clock: KeepClock | None = None  # None also in the pass that begins to keep them
+    keep_timed_out: bool = False
+
+    backends: Mapping[Target, Backend] = field(default_factory=dict)  # all that the node rules must admit
+    knows_all_backends: bool = True  # otherwise no node rule of this binding may be narrowed
+    repairs_drift: bool = False  # the cluster asks for nothing new, so any write undoes somebody else's
+
+    @property
+    def has_writes(self) -> bool:
+        return bool(self.deregister_first or self.register or self.deregister_last)
+
+
+def rivalry(binding: Binding, same_group: Sequence[Binding]) -> ConfigError | None:
+    """Why a binding may not fill its target group. Two would deregister each other's targets, so the older has it."""
+    claimants = [other for other in same_group if not other.deleting and other.key != binding.key]
+    claimants.append(binding)
+    if all(claimant.spec.multi_cluster_target_group for claimant in claimants):
+        return None
+    oldest = min(claimants, key=lambda claimant: (claimant.metadata.creation_timestamp or "", claimant.key))
+    if oldest is binding:
+        return None
+    return ConfigError(
+        f"{oldest.ref} already fills this target group", "Delete one, or make both multiClusterTargetGroup"
+    )
+
+
+def plan_targets(observed: Observed, memory: BindingMemory, max_targets: int) -> TargetPlan:
+    """Decide one pass's writes. `max_targets` is the most that the group may have, or 0 for no limit."""
+    resolution = observed.wanted.resolution
+    registered = observed.registered
+
+    leaving = unwanted(resolution, registered, observed.ours)
+    stale = _with_stale_server_id(observed)
+    first = (leaving & resolution.terminating) | stale
+    missing = (resolution.targets.keys() - registered.keys()) | stale
+    joining = sorted(missing - observed.wanted.without_server_id.keys())
+
+    keep_clock = _advance(memory.keep_clock, observed)
+    worth_keeping = _are_old_targets_worth_keeping(observed)
+    timed_out = worth_keeping and keep_clock is not None and keep_clock.has_run_out(observed.now)
+    kept = observed.old_targets.keys() - first if worth_keeping and not timed_out else set()
+
+    room = max_targets - len(registered) + len(first) if max_targets else len(joining)
+    if room < len(joining):
+        in_the_way = sorted(leaving - first - kept)[: len(joining) - room]
+        first.update(in_the_way)
+        room += len(in_the_way)
+    is_full = room <= 0 or any(error.over_quota for error in memory.rejected.values())
+    if kept and joining and is_full and resolution.selected().isdisjoint(registered):
+        # One old target must make way, or no new one could ever become healthy.
+        traded = min(kept)
+        kept.remove(traded)
+        first.add(traded)
+        room += 1
+    room = max(0, room)
+
+    return TargetPlan(
+        deregister_first={target: registered[target] for target in first},
+        register=joining[:room],
+        deregister_last={target: registered[target] for target in leaving - first - kept},
+        # TooManyTargets says nothing against the target itself.
+        register_alone={target for target, error in memory.rejected.items() if error.code != "TooManyTargets"},
+        use_node_zone=memory.needs_node_zone,
+        left_out=joining[room:],
+        kept_old_targets=kept,
+        keep_clock=keep_clock if kept else None,
+        keep_timed_out=timed_out,
+        backends=resolution.targets | {target: observed.old_targets[target] for target in kept},
+        knows_all_backends=resolution.undecided.isdisjoint(registered),
+        repairs_drift=observed.is_audit and memory.in_sync_with == resolution.targets.keys(),
+    )
+
+
+def unwanted(resolution: Resolution, registered: Collection[Target], ours: Collection[Target] | None) -> set[Target]:
+    """The registered targets that the binding does not want, and may deregister."""
+    targets = set(registered) - resolution.targets.keys() - resolution.undecided
+    return targets if ours is None else targets.intersection(ours)
+
+
+def _with_stale_server_id(observed: Observed) -> set[Target]:
+    """Targets that are registered with another QUIC server id. Only a new registration changes that."""
+    return {
+        target
+        for target, server_id in observed.wanted.server_ids.items()
+        if target in observed.registered and observed.registered[target].quic_server_id != server_id
+    }
+
+
+# Keeping old targets
+
+
+def needs_health(observed: Observed) -> bool:
+    """Whether the plan depends on the targets' health, which costs a call."""
+    return bool(observed.old_targets) and _asks_to_keep_old_targets(observed.wanted)
+
+
+def needs_role(observed: Observed, memory: BindingMemory) -> bool:
+    """Whether the plan depends on the group's role. That costs several calls, so it is not read at every poll."""
+    would_begin_to_keep = memory.keep_clock is None
+    return _only_old_targets_serve(observed) and (would_begin_to_keep or _has_unhealthy_new_target(observed))
+
+
+def _asks_to_keep_old_targets(wanted: Wanted) -> bool:
+    service = wanted.resolution.service
+    if service is None:
+        return False
+    return bool(Reader(wanted.binding, Problems(), (wanted.binding, service)).value(own.KEEP_OLD_TARGETS))
+
+
+def _are_old_targets_worth_keeping(observed: Observed) -> bool:
+    if not needs_health(observed) or not _only_old_targets_serve(observed) or observed.role is Role.IDLE:
+        return False
+    return not (observed.role is Role.SPLIT and _has_unhealthy_new_target(observed))
+
+
+def _only_old_targets_serve(observed: Observed) -> bool:
+    serving = {target for target, health in observed.health.items() if health.may_serve}
+    return not serving.isdisjoint(observed.old_targets) and not _has_healthy_new_target(observed)
+
+
+def _has_healthy_new_target(observed: Observed) -> bool:
+    if observed.health_may_be_old:
+        return False
+    healthy = {target for target, health in observed.health.items() if health.healthy}
+    return not healthy.isdisjoint(observed.wanted.resolution.selected())
+
+
+def _has_unhealthy_new_target(observed: Observed) -> bool:
+    unhealthy = {target for target, health in observed.health.items() if health.state == "unhealthy"}
+    return not unhealthy.isdisjoint(observed.wanted.resolution.selected())
+
+
+def _advance(clock: KeepClock | None, observed: Observed) -> KeepClock | None:
+    """Restart the count while AWS is still registering a new target, which has then had no chance to be healthy."""
+    if clock is None or observed.now >= clock.began_at + LONGEST_REGISTRATION:
+        return clock
+    registering = {target for target, health in observed.health.items() if health.registering}
+    if registering.isdisjoint(observed.wanted.resolution.targets):
+        return clock
+    return KeepClock(clock.began_at, counts_from=observed.now)
+
+
+# Rejected targets that are tried again within the pass. All the others are tried by the next one.
+
+
+def retry_with_node_zone(rejected: Mapping[Target, AwsError]) -> list[Target]:
+    """The targets to register again, if the group has refused the zone `all`."""
+    if any("Availability Zone" in error.message for error in rejected.values()):
+        return list(rejected)
+    return []
+
+
+def retry_after_deregistration(plan: TargetPlan, rejected: Mapping[Target, AwsError]) -> list[Target]:
+    """The targets to register again, once the plan's last deregistration has made room at a quota."""
+    if not plan.deregister_last:
+        return []
+    return [target for target, error in rejected.items() if error.over_quota]
+
+
+# A binding that is being deleted
+
+
+def plan_deletion(observed: ObservedDeletion) -> Targets:
+    """The targets that a deleted binding deregisters."""
+    if is_left_to_heir(observed):
+        return {}
+    if observed.ours is None:
+        return observed.registered
+    return {target: placement for target, placement in observed.registered.items() if target in observed.ours}
+
+
+def is_left_to_heir(observed: ObservedDeletion) -> bool:
+    """Whether another binding goes on filling the group, and so decides about all its targets."""
+    heirs = [binding for binding in observed.same_group if not binding.deleting]
+    # A ledger is in the binding's own namespace, so it is believed only where the group is really shared.
+    is_shared = observed.ours is not None and all(heir.spec.multi_cluster_target_group for heir in heirs)
+    return bool(heirs) and not is_shared
