@@ -7,6 +7,7 @@ import random
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from ipaddress import ip_address, ip_network
 from urllib.parse import parse_qsl
 
@@ -44,10 +45,9 @@ class Answerer:
     def reply(self, account: Account, listener: Listener, request: Incoming) -> Reply | None:
         """None if the connection is dropped. No client shows a certificate, and none has signed in."""
         verifies = listener.description.get("MutualAuthentication", {}).get("Mode") == "verify"
-        if verifies or not _admits(account, listener, request.source):
+        if verifies or not admits(account, listener, request.source):
             return None
-        ordered = sorted(listener.rules.values(), key=lambda rule: (rule.priority is None, rule.priority))
-        rule = next(rule for rule in ordered if all(_meets(request, condition) for condition in rule.conditions))
+        rule = matching_rule(listener, request)
         *checks, action = rule.actions
         if denial := next(filter(None, map(_denial, checks)), None):
             return denial
@@ -77,24 +77,33 @@ class Answerer:
         return Reply(200, f"{name}\n", seen) if name else Reply(502)
 
 
+def matching_rule(listener: Listener, request: Incoming) -> Rule:
+    """The first rule, by priority, whose conditions the request meets. The default rule is last, and has none."""
+    ordered = sorted(listener.rules.values(), key=lambda rule: (rule.priority is None, rule.priority))
+    return next(rule for rule in ordered if all(_meets(request, condition) for condition in rule.conditions))
+
+
 def _with_query(path: str, query: str) -> str:
     return f"{path}?{query}" if query else path
 
 
-def _holds(cidr: str, address: str) -> bool:
+@lru_cache(maxsize=1024)
+def _contains(cidr: str, address: str) -> bool:
     return ip_address(address) in ip_network(cidr, strict=False)
 
 
-def _admits(account: Account, listener: Listener, source: str) -> bool:
+def admits(account: Account, listener: Listener, source: str) -> bool:
+    """Whether the load balancer's security groups let this address connect to the listener."""
     groups, port = listener.load_balancer.description.get("SecurityGroups"), listener.description["Port"]
     return not groups or any(
         rule.protocol in ("tcp", "-1") and (rule.ports is None or rule.ports[0] <= port <= rule.ports[1])
         for group in groups
         for rule in account.security_groups[group].rules
-        if "/" in rule.source and _holds(rule.source, source)
+        if "/" in rule.source and _contains(rule.source, source)
     )
 
 
+@lru_cache(maxsize=1024)
 def _fits(pattern: str, text: str, *, any_case: bool) -> bool:
     regex = "".join({"*": ".*", "?": "."}.get(character) or re2.escape(character) for character in pattern)
     return bool(re2.fullmatch(f"(?i){regex}" if any_case else regex, text))
@@ -105,7 +114,7 @@ def _meets(request: Incoming, condition: Json) -> bool:
     config = next(value for key, value in condition.items() if key.endswith("Config"))
     values = config.get("Values", [])
     if name == "source-ip":
-        return any(_holds(cidr, request.source) for cidr in values)
+        return any(_contains(cidr, request.source) for cidr in values)
     if name == "http-request-method":
         return request.method in values
     if name == "query-string":

@@ -1,8 +1,7 @@
 """What a sandbox holds, read through AWS's operations and with none of the controller's code."""
 
-from fnmatch import fnmatchcase
-
 from pkg.sandbox.account import AwsFault
+from pkg.sandbox.answering import Incoming, matching_rule
 
 
 class Account:
@@ -20,13 +19,13 @@ class Account:
         return only
 
     def listeners(self, balancer=None):
-        found = self.elb("DescribeListeners", LoadBalancerArn=(balancer or self.balancer())["LoadBalancerArn"])
-        return {listener["Port"]: listener for listener in found["Listeners"]}
+        response = self.elb("DescribeListeners", LoadBalancerArn=(balancer or self.balancer())["LoadBalancerArn"])
+        return {listener["Port"]: listener for listener in response["Listeners"]}
 
     def rules(self, listener):
         """In their order, the default one last."""
-        found = self.elb("DescribeRules", ListenerArn=listener["ListenerArn"])["Rules"]
-        return sorted(found, key=lambda rule: 10**6 if rule["IsDefault"] else int(rule["Priority"]))
+        rules = self.elb("DescribeRules", ListenerArn=listener["ListenerArn"])["Rules"]
+        return sorted(rules, key=lambda rule: 10**6 if rule["IsDefault"] else int(rule["Priority"]))
 
     def deny(self, listener, priority, path):
         """Adds a rule as somebody else would, which answers 403."""
@@ -42,16 +41,16 @@ class Account:
         return self.elb("DescribeTargetGroups")["TargetGroups"]
 
     def tags(self, arn):
-        found = self.elb("DescribeTags", ResourceArns=[arn])["TagDescriptions"][0].get("Tags", [])
-        return {tag["Key"]: tag["Value"] for tag in found}
+        tags = self.elb("DescribeTags", ResourceArns=[arn])["TagDescriptions"][0].get("Tags", [])
+        return {tag["Key"]: tag["Value"] for tag in tags}
 
     def targets(self, arn=None):
         """The ids of those that are not draining, in one group or in all."""
         arns = [arn] if arn else [group["TargetGroupArn"] for group in self.groups()]
-        found = (self.elb("DescribeTargetHealth", TargetGroupArn=one)["TargetHealthDescriptions"] for one in arns)
-        return {
-            item["Target"]["Id"] for items in found for item in items if item["TargetHealth"]["State"] != "draining"
-        }
+        targets = []
+        for group_arn in arns:
+            targets += self.elb("DescribeTargetHealth", TargetGroupArn=group_arn)["TargetHealthDescriptions"]
+        return {target["Target"]["Id"] for target in targets if target["TargetHealth"]["State"] != "draining"}
 
     def security_groups(self):
         return self.sandbox.call("ec2", "DescribeSecurityGroups")["SecurityGroups"]
@@ -63,14 +62,11 @@ class Account:
 
     def action(self, path="/", host="example.com", port=80, balancer=None):
         """The last action of the first rule that a request meets."""
-        asked = {"path-pattern": ("PathPatternConfig", path), "host-header": ("HostHeaderConfig", host)}
-
-        def met(condition):
-            config, text = asked.get(condition["Field"], (None, None))
-            return config and any(fnmatchcase(text, value) for value in condition[config]["Values"])
-
-        rules = self.rules(self.listeners(balancer)[port])
-        return next(rule for rule in rules if all(map(met, rule.get("Conditions", ()))))["Actions"][-1]
+        listener = self.listeners(balancer)[port]
+        request = Incoming(method="GET", host=host, path=path, query="", headers=[], source="192.0.2.1")
+        with self.sandbox.locked() as account:
+            rule = matching_rule(account.listeners[listener["ListenerArn"]], request)
+            return self.elb("DescribeRules", RuleArns=[rule.arn])["Rules"][0]["Actions"][-1]
 
     def route(self, *request, **more):
         """The name of the Service that answers, with a `!` if it has no target that does; else the status."""
@@ -83,19 +79,19 @@ class Account:
 
     def everything(self):
         """All that the load balancers consist of, as one value to search or compare."""
-        found = []
+        parts = []
         for balancer in self.balancers():
             arn = balancer["LoadBalancerArn"]
-            found += [balancer, self.tags(arn), self.elb("DescribeLoadBalancerAttributes", LoadBalancerArn=arn)]
-            found.append(self.elb("DescribeCapacityReservation", LoadBalancerArn=arn))
+            parts += [balancer, self.tags(arn), self.elb("DescribeLoadBalancerAttributes", LoadBalancerArn=arn)]
+            parts.append(self.elb("DescribeCapacityReservation", LoadBalancerArn=arn))
             for listener in self.listeners(balancer).values():
                 its = {"ListenerArn": listener["ListenerArn"]}
-                found += [listener, self.elb("DescribeListenerAttributes", **its)]
-                found += self.rules(listener) if balancer["Type"] == "application" else []
+                parts += [listener, self.elb("DescribeListenerAttributes", **its)]
+                parts += self.rules(listener) if balancer["Type"] == "application" else []
         for group in self.groups():
             arn = group["TargetGroupArn"]
-            found += [group, self.tags(arn), self.elb("DescribeTargetGroupAttributes", TargetGroupArn=arn)]
-        return found + self.security_groups()
+            parts += [group, self.tags(arn), self.elb("DescribeTargetGroupAttributes", TargetGroupArn=arn)]
+        return parts + self.security_groups()
 
     def fail(self, operation, code="InternalFailure", when=lambda call: True):
         """Refuses the operation until the returned function is called."""

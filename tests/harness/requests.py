@@ -1,10 +1,8 @@
-"""How a sandbox's load balancer answers a request, worked out from what is stored and with none of our own code."""
+"""How a sandbox's load balancer answers a request, by the sandbox's rules and none of the controller's code."""
 
 import dataclasses
-from fnmatch import fnmatchcase
-from functools import cache
-from ipaddress import ip_address, ip_network
 
+from pkg.sandbox.answering import Incoming, admits, matching_rule
 from pkg.sandbox.services.elbv2.targets import receiving
 
 REFUSED = ("refused",)
@@ -37,32 +35,15 @@ def is_served(account, balancer, request, redirects=3):
 
 def _action(account, balancer, request):
     listener = balancer and balancer.listeners.get(request.port)
-    if not listener or not _admits(account, balancer, request):
+    if not listener or not admits(account, listener, request.source):
         return None
-    rules = sorted(listener.rules.values(), key=lambda rule: rule.priority or 10**6)
-    return next(rule for rule in rules if all(_meets(request, one) for one in rule.conditions)).actions[-1]
-
-
-def _admits(account, balancer, request):
-    return any(
-        rule.kind == "IpRanges" and rule.ports == (request.port, request.port) and _within(request.source, rule.source)
-        for group in balancer.description["SecurityGroups"]
-        for rule in account.security_groups[group].rules
-    )
-
-
-@cache
-def _within(address, cidr):
-    return ip_address(address) in ip_network(cidr)
-
-
-def _meets(request, condition):
-    text = {"host-header": request.host, "path-pattern": request.path}.get(condition["Field"])
-    return text is not None and any(fnmatchcase(text, value) for value in condition["Values"])
+    incoming = Incoming(request.method, request.host, request.path, request.query, request.headers, request.source)
+    return matching_rule(listener, incoming).actions[-1]
 
 
 def _weighted(action):
-    return {one["TargetGroupArn"]: one["Weight"] for one in action["ForwardConfig"]["TargetGroups"] if one["Weight"]}
+    groups = action["ForwardConfig"]["TargetGroups"]
+    return {group["TargetGroupArn"]: group["Weight"] for group in groups if group["Weight"]}
 
 
 def _resource_id(account, arn):
@@ -71,7 +52,8 @@ def _resource_id(account, arn):
 
 def _has_working_target(account, balancer, group):
     sources = balancer.description["SecurityGroups"]
-    ranges = [rule.ports for one in account.security_groups.values() for rule in one.rules if rule.source in sources]
+    rules = (rule for security_group in account.security_groups.values() for rule in security_group.rules)
+    ranges = [rule.ports for rule in rules if rule.source in sources]
     return any(
         address not in account.knobs.failing_targets and any(low <= port <= high for low, high in ranges)
         for address, port in receiving(account, group)

@@ -17,7 +17,7 @@ def world():
 
 def endpoints(world):
     with world.sandbox.locked() as account:
-        groups = (one for one in account.accelerators.values() if "EndpointGroupArn" in one)
+        groups = (resource for resource in account.accelerators.values() if "EndpointGroupArn" in resource)
         return [endpoint["EndpointId"] for group in groups for endpoint in group["EndpointDescriptions"]]
 
 
@@ -86,5 +86,5 @@ def test_what_aws_never_allows_changes_nothing(world, listeners, words):
 def test_a_plan_shows_it_offline():
     gates = ["--feature-gates=GlobalAcceleratorController=true"]
     stacks = plan(service(), nlb("queue"), accelerator(([80], ["Service/queue"])), flags=gates)["stacks"]
-    ((listener,),) = [one["listeners"] for stack in stacks for one in stack["accelerators"]]
+    ((listener,),) = [planned["listeners"] for stack in stacks for planned in stack["accelerators"]]
     assert listener["endpointGroups"][0]["endpoints"][0].startswith("k8s-default-queue")

@@ -16,7 +16,8 @@ def seconds_until(world, red, green):
     world.deploy(split(red, green), seconds=0)
     for seconds in range(400):
         groups = world.aws.action()["ForwardConfig"]["TargetGroups"]
-        if [one["Weight"] for one in sorted(groups, key=lambda one: "green" in one["TargetGroupArn"])] == [red, green]:
+        red_first = sorted(groups, key=lambda group: "green" in group["TargetGroupArn"])
+        if [group["Weight"] for group in red_first] == [red, green]:
             return seconds
         world.run(1)
     raise AssertionError("the weights never came")

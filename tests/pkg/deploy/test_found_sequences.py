@@ -16,7 +16,7 @@ SEQUENCES = {
             ("wait", {"seconds": 5}),
         ],
     ),
-    "a port is opened while a deleted member's rule is held": (
+    "a port is opened while a deleted member's rule waits": (
         ingresses,
         [
             (

@@ -48,7 +48,7 @@ def _is_fair(before, now, after):
 
 
 def _forwarded(actions):
-    return {one["TargetGroupArn"] for one in actions[-1].get("ForwardConfig", {}).get("TargetGroups", ())}
+    return {group["TargetGroupArn"] for group in actions[-1].get("ForwardConfig", {}).get("TargetGroups", ())}
 
 
 class Guarantees(Machine):
@@ -70,7 +70,7 @@ class Guarantees(Machine):
         for name in NAMES:
             world.sandbox.add_certificate(arn=CERTIFICATE + name)
         self.members = {}
-        # What each member has been since AWS last held all of it. None stands for a member that is absent.
+        # What each member has been since AWS last had all of it. None stands for a member that is absent.
         self.versions = {name: {None} for name in NAMES}
         self.quotas = {}
         self.before = {}
@@ -161,14 +161,19 @@ class Guarantees(Machine):
             balancer = account.load_balancers[self.outside]
             rules = [rule for listener in balancer.listeners.values() for rule in listener.rules.values()]
             foreign = {
-                one.arn: (one.priority, one.conditions, one.actions) for one in rules if not account.tags.of(one.arn)
+                rule.arn: (rule.priority, rule.conditions, rule.actions)
+                for rule in rules
+                if not account.tags.of(rule.arn)
             }
-            listeners = [(one.description, one.extra_certificates) for one in balancer.listeners.values()]
+            listeners = [
+                (listener.description, listener.extra_certificates) for listener in balancer.listeners.values()
+            ]
             return repr((balancer.description, account.tags.of(self.outside), listeners, sorted(foreign.items())))
 
     def check_write(self, call):
         self._check_traffic(call)
-        priorities = [one["Priority"] for one in call.params.get("RulePriorities", [call.params]) if "Priority" in one]
+        rules = call.params.get("RulePriorities", [call.params])
+        priorities = [rule["Priority"] for rule in rules if "Priority" in rule]
         if "/theirs/" in str(call.params) and (
             self._theirs() != self.theirs or not set(priorities) <= set(range(100, 200))
         ):
@@ -206,7 +211,7 @@ class Guarantees(Machine):
         for group in GROUPS:
             stack = asked_stack(group, members_of(group))
             used = listener_usage(list(stack.listeners()))
-            families = [":" in rule.source for one in stack.security_groups for rule in one.permissions]
+            families = [":" in rule.source for managed in stack.security_groups for rule in managed.permissions]
             used[Quota.PERMISSIONS] = families.count(False)
             if group == OUTSIDE:
                 used |= {
@@ -222,7 +227,9 @@ class Guarantees(Machine):
 
     @property
     def _is_cramped(self):
-        uses_range = any(one and one.group == OUTSIDE for versions in self.versions.values() for one in versions)
+        uses_range = any(
+            member and member.group == OUTSIDE for versions in self.versions.values() for member in versions
+        )
         return bool(self.quotas) or (self.has_small_range and uses_range)
 
     def _wanted(self, group):
@@ -237,9 +244,8 @@ class Guarantees(Machine):
             may_stay = (
                 moves or self._is_cramped or (member and (member.is_troubled or member.certificate == "requested"))
             )
-            choices.append(
-                {one if one and one.group == group else None for one in (versions if may_stay else [member])}
-            )
+            possible = versions if may_stay else [member]
+            choices.append({version if version and version.group == group else None for version in possible})
         return {tuple(filter(None, members)) for members in itertools.product(*choices)}
 
     def _check_traffic(self, call):
@@ -248,9 +254,9 @@ class Guarantees(Machine):
             before = self.before.setdefault(group, now)
             changed = [index for index, answer in enumerate(now) if answer != before[index]]
             if self.is_weight_step:  # a canary's step waits for no other edit
-                self.before[group] = before = [now[i] if i in changed else one for i, one in enumerate(before)]
+                self.before[group] = before = [now[i] if i in changed else answer for i, answer in enumerate(before)]
                 changed = []
-            lost = [index for one, index in self.served - served if one == group]
+            lost = [index for its_group, index in self.served - served if its_group == group]
             for members in self._ends(group) if changed or lost else ():
                 asked = asked_answers(group, members)
                 changed = [index for index in changed if not _is_fair(before[index], now[index], asked[index][0])]
@@ -284,7 +290,9 @@ class Guarantees(Machine):
             assert (self._reason(name) == "Applied") != member.is_troubled, f"{name} is {self._reason(name)}"
         for name in NAMES:
             if self.members.get(name) not in troubled:
-                assert name in self.members or not self.world.cluster.stored("Ingress", name), f"{name} is still held"
+                assert name in self.members or not self.world.cluster.stored("Ingress", name), (
+                    f"{name} still has its finalizer"
+                )
                 self.versions[name] = {self.members.get(name)}
         for group, answers in self._answers().items():
             ends = [asked_answers(group, members) for members in self._ends(group)]

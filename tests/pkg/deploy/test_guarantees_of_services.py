@@ -62,7 +62,7 @@ class Guarantees(Machine):
         super().__init__(feature_gates={"GlobalAcceleratorController": True})
         self.world.sandbox.seconds_to_deploy = 2
         self.members = {}
-        self.versions = {name: set() for name in NAMES}  # what each has been since AWS last held all of it
+        self.versions = {name: set() for name in NAMES}  # what each has been since AWS last had all of it
         self.listeners = None  # of the accelerator
         self.served = set()
 
@@ -111,7 +111,7 @@ class Guarantees(Machine):
             assert {answer for answer in answers if answer[0] == name} == asked
             self.versions[name] = {member}
         for name in set(NAMES) - self.members.keys():
-            assert not self.world.cluster.stored("Service", name), f"{name} is still held"
+            assert not self.world.cluster.stored("Service", name), f"{name} still has its finalizer"
             self.versions[name] = set()
         self._check_accelerator()
         self.check_that_a_restart_writes_nothing()
@@ -126,7 +126,7 @@ class Guarantees(Machine):
         assert not [name for name in NAMES if self.world.cluster.stored("Service", name)]
 
     def _has_rival(self, member):
-        others = (one for name, versions in self.versions.items() if name != member.name for one in versions)
+        others = (other for name, versions in self.versions.items() if name != member.name for other in versions)
         return member.group and any(
             other.group == member.group and other.ports & member.ports and other.name in self.members
             for other in others
@@ -141,20 +141,23 @@ class Guarantees(Machine):
                     request = Request("", source=SOURCES[source], scheme="tcp", port=port)
                     if requests.is_served(account, balancer, request):
                         name = requests.answer(account, balancer, request)[1][0][0].split("/")[1].partition(":")[0]
-                        if not any(port in one.ports and source == one.source for one in self._mixed(name)):
+                        if not self._may_reach(name, port, source):
                             self.violations.append(f"{source} reaches {name} on port {port}")
                         if balancer.description["DNSName"] in str(self.world.cluster.stored("Service", name)):
                             answers.add((name, port, source))
         return answers
 
-    def _mixed(self, name):
-        return [replace(one, source=other.source) for one in self.versions[name] for other in self.versions[name]]
+    def _may_reach(self, name, port, source):
+        """During a change, one version's port may be open to another version's source."""
+        versions = self.versions[name]
+        has_port = any(port in version.ports for version in versions)
+        return has_port and any(source == version.source for version in versions)
 
     def check_write(self, call):
         served = self._answers()
         for name, port, source in self.served - served:
             versions = self.versions[name] if name in self.members else ()
-            if versions and all(port in one.ports and source == one.source for one in versions):
+            if versions and all(port in version.ports and source == version.source for version in versions):
                 self.violations.append(f"after {call}, {source} no longer reaches {name} on port {port}")
         self.served = served
 
@@ -162,8 +165,9 @@ class Guarantees(Machine):
         call = self.world.sandbox.call
         accelerators = call("globalaccelerator", "ListAccelerators")["Accelerators"]
         assert len(accelerators) == bool(self.listeners)
-        for one in accelerators:
-            listeners = call("globalaccelerator", "ListListeners", AcceleratorArn=one["AcceleratorArn"])["Listeners"]
+        for accelerator in accelerators:
+            arn = accelerator["AcceleratorArn"]
+            listeners = call("globalaccelerator", "ListListeners", AcceleratorArn=arn)["Listeners"]
             ports = [sorted(span["FromPort"] for span in listener["PortRanges"]) for listener in listeners]
             assert sorted(ports) == sorted(listener[0] for listener in self.listeners)
             assert self.world.cluster.stored("GlobalAccelerator", "fast")["status"]["conditions"][0]["status"] == "True"

@@ -28,7 +28,8 @@ def using(name="web", **annotations):
 
 def imports(world):
     with world.sandbox.locked() as account:
-        return {arn: one.body["Certificate"] for arn, one in account.certificates.items() if one.body}
+        imports = [certificate for certificate in account.certificates.values() if certificate.body]
+    return {certificate.arn: certificate.body["Certificate"] for certificate in imports}
 
 
 def renew(world, secret):
@@ -61,7 +62,7 @@ def with_data(**data):
 
 
 def joined(*secrets):
-    return base64.b64encode(b"".join(base64.b64decode(one["data"]["tls.crt"]) for one in secrets)).decode()
+    return base64.b64encode(b"".join(base64.b64decode(secret["data"]["tls.crt"]) for secret in secrets)).decode()
 
 
 GOOD = tls_secret("tls", HOST)

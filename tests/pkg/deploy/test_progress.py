@@ -55,7 +55,8 @@ def test_at_the_quota_of_certificates_one_is_exchanged(world):
     for extra in (second, third):
         world.deploy(ingress(paths={"/": "red"}, annotations={"certificate-arn": f"{first},{extra}"}))
     listed = world.aws.elb("DescribeListenerCertificates", ListenerArn=world.aws.listeners()[443]["ListenerArn"])
-    assert {one["CertificateArn"] for one in listed["Certificates"]} == {first, third} and is_applied(world)
+    assert {certificate["CertificateArn"] for certificate in listed["Certificates"]} == {first, third}
+    assert is_applied(world)
 
 
 def test_a_full_security_group_is_never_opened_wider(world, watch):

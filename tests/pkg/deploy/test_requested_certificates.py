@@ -23,7 +23,7 @@ def asking(name="web", host="shop.example.com", **annotations):
 
 def certificates(world):
     with world.sandbox.locked() as account:
-        return {one.arn: one.domains for one in account.certificates.values()}
+        return {arn: certificate.domains for arn, certificate in account.certificates.items()}
 
 
 def served_names(world):

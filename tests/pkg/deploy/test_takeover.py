@@ -239,7 +239,7 @@ def _drift(world, kind, pick):
         balancer = aws.balancer()["LoadBalancerArn"]
         aws.elb("CreateListener", LoadBalancerArn=balancer, Protocol="HTTP", Port=81 + pick, DefaultActions=teapot)
     elif kind == "source":
-        (group,) = (one for one in aws.security_groups() if "Managed" in one["Description"])
+        (group,) = (group for group in aws.security_groups() if "Managed" in group["Description"])
         rule = {"IpProtocol": "tcp", "FromPort": 80, "ToPort": 80, "IpRanges": [{"CidrIp": f"10.{pick}.0.0/16"}]}
         world.sandbox.call("ec2", "AuthorizeSecurityGroupIngress", GroupId=group["GroupId"], IpPermissions=[rule])
 
@@ -263,10 +263,10 @@ def test_a_first_start_alters_no_route(edits, drifts, edit_meanwhile):
         members.edited(members.Member(name, **start), edit)
         for name, edit in zip(("lead", "second"), edits, strict=False)
     ]
-    for one in group:
-        world.sandbox.add_certificate(arn=members.CERTIFICATE + one.name)
-    group = [dataclasses.replace(one, group="one") for one in group]
-    world.deploy(*(one.manifest() for one in group))
+    for version in group:
+        world.sandbox.add_certificate(arn=members.CERTIFICATE + version.name)
+    group = [dataclasses.replace(version, group="one") for version in group]
+    world.deploy(*(version.manifest() for version in group))
     disown(world)
     for kind, pick in drifts:
         _drift(world, kind, pick)

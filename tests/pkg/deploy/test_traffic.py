@@ -131,7 +131,7 @@ def test_a_draining_group_is_not_deleted(world):
 
 def test_nothing_is_deleted_on_an_old_view(world):
     world.deploy(ingress(paths={"/": "red", "/a": "green"}))
-    (given_away,) = (one["TargetGroupArn"] for one in world.aws.groups() if "green" in one["TargetGroupName"])
+    (given_away,) = (group["TargetGroupArn"] for group in world.aws.groups() if "green" in group["TargetGroupName"])
     world.aws.elb("AddTags", ResourceArns=[given_away], Tags=[{"Key": "elbv2.k8s.aws/cluster", "Value": "another"}])
     world.deploy(RED)
     assert given_away in str(world.aws.groups())

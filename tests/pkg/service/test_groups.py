@@ -24,8 +24,8 @@ def shared(world):
 
 def test_each_member_has_its_own_ports_and_sources(world, shared):
     assert address(world, "red") == address(world, "green") and world.aws.listeners().keys() == {7001, 7002}
-    (group,) = (one for one in world.aws.security_groups() if "groupedg" in one["GroupName"])
-    sources = {rule["FromPort"]: [one["CidrIp"] for one in rule["IpRanges"]] for rule in group["IpPermissions"]}
+    (group,) = (group for group in world.aws.security_groups() if "groupedg" in group["GroupName"])
+    sources = {rule["FromPort"]: [block["CidrIp"] for block in rule["IpRanges"]] for rule in group["IpPermissions"]}
     assert sources == {7001: ["10.0.0.0/8"], 7002: ["0.0.0.0/0"]}
 
 
