@@ -1,5 +1,7 @@
 """GlobalAccelerators, from the object to AWS. The state machine of Services tries random edits of their listeners."""
 
+from functools import partial
+
 import pytest
 
 from tests.harness.cli import plan
@@ -48,6 +50,29 @@ def test_it_is_found_by_its_tags_after_a_kill_at_its_creation(world):
     world.sandbox.after_call.append(kill)
     world.deploy(accelerator(([80], ["Ingress/web"])), seconds=60)
     assert world.sandbox.call("globalaccelerator", "ListAccelerators")["Accelerators"] == []
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("elbv2.k8s.aws/cluster-region", "eu-west-1"), ("elbv2.k8s.aws/cluster", "another")]
+)
+def test_another_clusters_accelerator_is_neither_taken_nor_deleted(world, key, value):
+    """Accelerators are global, and a cluster in another Region may have our name, and an object of the same name."""
+    call = partial(world.sandbox.call, "globalaccelerator")
+    tags = {
+        "elbv2.k8s.aws/cluster": "demo",
+        "elbv2.k8s.aws/cluster-region": "us-west-2",
+        "aga.k8s.aws/stack": "shop/fast",
+        "aga.k8s.aws/resource": "GlobalAccelerator",
+    }
+    tag_list = [{"Key": name, "Value": text} for name, text in (tags | {key: value}).items()]
+    created = call("CreateAccelerator", Name="theirs", IdempotencyToken="theirs", Tags=tag_list)
+    world.restart()
+    world.deploy(accelerator(([80], ["Ingress/web"])))
+    assert len(call("ListAccelerators")["Accelerators"]) == 2
+    world.cluster.remove("GlobalAccelerator", "fast")
+    world.run(60)
+    assert [left["Name"] for left in call("ListAccelerators")["Accelerators"]] == ["theirs"]
+    assert created["Accelerator"]["AcceleratorArn"] not in str(world.writes())
 
 
 def test_another_namespace_needs_a_grant(world):

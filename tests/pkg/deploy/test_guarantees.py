@@ -5,7 +5,7 @@ the account by `tests.harness.requests`.
 """
 
 import itertools
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from hypothesis import seed, settings
 from hypothesis import strategies as st
@@ -39,6 +39,14 @@ QUOTAS = st.dictionaries(
     st.integers(1, 5),
     max_size=2,
 )
+
+
+@dataclass(frozen=True)
+class Lapse:
+    """A request that a write has sent astray. It is a violation unless that write's own change admits the risk."""
+
+    text: str
+    next_record: int  # the length of the log at the write
 
 
 def _is_fair(before, now, after):
@@ -75,7 +83,8 @@ class Guarantees(Machine):
         self.quotas = {}
         self.before = {}
         self.served = set()
-        self.risks_since = 0
+        self.lapses = []  # that have yet to be judged
+        self.astray = set()  # the wrong answers that are among the lapses already, each with its group and request
 
     # What happens
 
@@ -138,6 +147,7 @@ class Guarantees(Machine):
         if member is None and self.members[name].paused:
             self._set(name, replace(self.members[name], paused=False))
         self.before = self._answers()
+        self.astray = set()
         self.served = self._served()
         if member:
             self.members[name] = member
@@ -265,18 +275,34 @@ class Guarantees(Machine):
                 lost = [index for index in lost if asked[index][1]]
                 if not changed and not lost:
                     break
-            for index in changed[:1]:
-                self.violations.append(f"after {call}, {REQUESTS[index]} gets {now[index]}, and got {before[index]}")
-            for index in lost[:1]:
-                self.violations.append(f"after {call}, {REQUESTS[index]} reaches no healthy target")
+            for index in changed:
+                if (group, index, now[index]) not in self.astray:
+                    self.astray.add((group, index, now[index]))
+                    self._note_lapse(call, f"{REQUESTS[index]} gets {now[index]}, and got {before[index]}")
+            for index in lost:
+                self._note_lapse(call, f"{REQUESTS[index]} reaches no healthy target")
         self.served = served
+
+    def _note_lapse(self, call, what):
+        """Only where room is short may a change admit a risk."""
+        lapse = Lapse(f"after {call}, {what}", next_record=len(self.world.records))
+        if not self._is_cramped:
+            self.violations.append(lapse.text)
+        elif self.faults[:1] not in (["restart"], ["lost answer"]):  # either keeps the change out of the log
+            self.lapses.append(lapse)
+
+    def _is_admitted(self, lapse):
+        """A change is logged with its risk once it is made, and a trade of node rules just before."""
+        records = self.world.records
+        before = [record["msg"] for record in records[: lapse.next_record][-1:]]
+        after = [record.get("risk", "") for record in records[lapse.next_record :][:1]]
+        return any(words in text for text in before + after for words in ADMITTED_RISKS)
 
     def run(self, seconds):
         self.world.run(seconds)
         self.served = self._served()
-        risks = [record.get("risk") or record["msg"] for record in self.world.records[self.risks_since :]]
-        if self._is_cramped and any(words in risk for risk in risks for words in ADMITTED_RISKS):
-            self.violations = []
+        self.violations += [lapse.text for lapse in self.lapses if not self._is_admitted(lapse)]
+        self.lapses = []
         assert not self.violations, self.violations[0]
 
     def _reason(self, name):
@@ -299,7 +325,6 @@ class Guarantees(Machine):
             for index, answer in enumerate(answers):
                 assert answer in [asked[index][0] for asked in ends], f"{REQUESTS[index]} ends with {answer}"
         if not troubled:
-            self.risks_since = len(self.world.records)
             self._check_nothing_is_left_to_do()
 
     def _check_nothing_is_left_to_do(self):

@@ -64,7 +64,7 @@ class Guarantees(Machine):
         self.members = {}
         self.versions = {name: set() for name in NAMES}  # what each has been since AWS last had all of it
         self.listeners = None  # of the accelerator
-        self.served = set()
+        self.served = set()  # just before the present write
 
     @initialize(lag=LAGS)
     def deploy(self, lag):
@@ -153,13 +153,18 @@ class Guarantees(Machine):
         has_port = any(port in version.ports for version in versions)
         return has_port and any(source == version.source for version in versions)
 
+    def _before_call(self, call):
+        # A target turns healthy, and a Service shows its address, with no write to AWS.
+        if call.is_write:
+            self.served = self._answers()
+        super()._before_call(call)
+
     def check_write(self, call):
         served = self._answers()
         for name, port, source in self.served - served:
             versions = self.versions[name] if name in self.members else ()
             if versions and all(port in version.ports and source == version.source for version in versions):
                 self.violations.append(f"after {call}, {source} no longer reaches {name} on port {port}")
-        self.served = served
 
     def _check_accelerator(self):
         call = self.world.sandbox.call

@@ -78,8 +78,17 @@ def test_a_record_that_we_did_not_make_is_never_deleted(world):
     record_set = {"Name": record["Name"], "Type": "CNAME", "TTL": 60, "ResourceRecords": [{"Value": record["Value"]}]}
     batch = {"Changes": [{"Action": "CREATE", "ResourceRecordSet": record_set}]}
     zone = world.sandbox.add_zone("example.com")
-    world.sandbox.call("route53", "ChangeResourceRecordSets", HostedZoneId=zone, ChangeBatch=batch)
+
+    def come_first(call):
+        """The sandbox sees a record at once, and lbc makes none that ACM has seen. So theirs comes just before ours."""
+        if call.operation == "ChangeResourceRecordSets":
+            world.sandbox.before_call.remove(come_first)
+            world.sandbox.call("route53", call.operation, HostedZoneId=zone, ChangeBatch=batch)
+
+    world.sandbox.before_call.append(come_first)
     world.deploy(asking())
+    assert [call.error for call in world.writes() if call.service == "route53"] == ["InvalidChangeBatch"]
+    assert served_names(world) == ["shop.example.com"]
     world.cluster.remove("Ingress", "web")
     world.run(30)
     assert world.leftovers() == [record["Name"]]
@@ -129,3 +138,16 @@ def test_a_cluster_that_uses_none_of_the_features_calls_none_of_their_services()
     world.run(30)
     assert {call.service for call in world.sandbox.calls} == {"elbv2", "ec2"}
     assert not [call for call in world.sandbox.calls if "VpcEndpoint" in call.operation]
+
+
+def test_a_certificate_that_somebody_else_has_begun_to_use_keeps_its_record(world):
+    """ACM renews a certificate only while its record resolves."""
+    world.deploy(asking())
+    (arn,) = certificates(world)
+    records = world.sandbox.cnames()
+    theirs = world.sandbox.add_load_balancer("theirs", {443: "HTTPS"})
+    listener = {"ListenerArn": world.aws.listeners({"LoadBalancerArn": theirs})[443]["ListenerArn"]}
+    world.aws.elb("AddListenerCertificates", **listener, Certificates=[{"CertificateArn": arn}])
+    world.cluster.remove("Ingress", "web")
+    world.run(30)
+    assert arn in certificates(world) and world.sandbox.cnames() == records

@@ -192,18 +192,29 @@ class TestEverySource:
         assert world.cluster.status(owner["metadata"]["name"], owner["kind"])["reason"] == "Inherited"
         assert "no request would go elsewhere" in world.cluster.warnings(owner["metadata"]["name"])[0]
 
-    @pytest.mark.parametrize("writes", range(1, 14, 2))
-    def test_what_we_have_begun_is_never_held(self, objects, writes):
-        world = _world()
+    def test_what_we_have_begun_is_never_held(self, objects):
+        undisturbed = _world()
+        undisturbed.deploy(*objects, seconds=40)
+        for writes in range(1, len(undisturbed.writes()) + 1):
+            world = _world()
+            crashes = crash_after(world, writes)
+            world.deploy(*objects, seconds=40)
+            assert crashes, f"there is no write number {writes}"
+            assert "Inherited" not in [event["reason"] for event in world.cluster.events], crashes
+            assert len(world.aws.everything()) == len(undisturbed.aws.everything()), crashes
 
-        def crash(call):
-            if call.is_write and len(world.writes()) == writes:
-                raise Crash
 
-        world.sandbox.after_call.append(crash)
-        world.deploy(*objects, seconds=40)
-        assert "Inherited" not in [event["reason"] for event in world.cluster.events]
-        assert world.aws.listeners()
+def crash_after(world, writes):
+    """Kills the controller once it has made so many writes. The list then has the last of them."""
+    crashes = []
+
+    def crash(call):
+        if call.is_write and not crashes and len(world.writes()) >= writes:
+            crashes.append(call)
+            raise Crash
+
+    world.sandbox.after_call.append(crash)
+    return crashes
 
 
 def _world():

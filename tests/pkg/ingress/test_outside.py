@@ -78,6 +78,24 @@ def test_what_cannot_apply_draws_a_warning(world, theirs, options, words, is_ser
     assert ("/a" in priorities(world)) == is_served
 
 
+@pytest.mark.parametrize(
+    ("theirs_is", "ours_is", "is_served"),
+    [
+        ("internet-facing", "internal", False),
+        ("internet-facing", "internet-facing", True),
+        ("internal", "internal", True),
+    ],
+)
+def test_an_internal_ingress_is_never_put_on_a_public_load_balancer(world, theirs, theirs_is, ours_is, is_served):
+    with world.sandbox.locked() as account:
+        account.load_balancers[theirs].description["Scheme"] = theirs_is
+    world.deploy(guest(annotations={"scheme": ours_is}))
+    assert world.aws.route("/a") == ("red" if is_served else 404)
+    assert ["guards the backends" in warning for warning in world.cluster.warnings("web")] == (
+        [] if is_served else [True]
+    )
+
+
 def test_ssl_redirect_becomes_rules(world, theirs):
     world.deploy(guest(annotations={"listen-ports": [{"HTTP": 80}, {"HTTPS": 443}], "ssl-redirect": "443"}))
     assert [world.aws.route("/a"), world.aws.route("/a", port=443), world.aws.route("/b")] == [301, "red", 404]

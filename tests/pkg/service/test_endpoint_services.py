@@ -13,6 +13,13 @@ def publish(world, seconds=15, **settings):
     world.run(seconds)
 
 
+def withdraw(world, how, annotations=None):
+    if how == "deleted":
+        world.cluster.remove("Service", "red")
+    else:
+        world.add_backend("red", service=nlb("red", annotations=annotations))
+
+
 def services(world):
     with world.sandbox.locked() as account:
         return dict(account.endpoint_services)
@@ -37,7 +44,7 @@ def test_while_a_consumer_is_connected_everything_serves_on(world, how):
     endpoint = world.sandbox.connect_endpoint(service_id)
     world.sandbox.calls.clear()
     world.restart()
-    world.cluster.remove("Service", "red") if how == "deleted" else world.add_backend("red", service=nlb("red"))
+    withdraw(world, how)
     world.run(60)
     assert world.writes() == [] and f"--vpc-endpoint-ids {endpoint}" in world.cluster.warnings("red")[-1]
     world.sandbox.call("ec2", "RejectVpcEndpointConnections", ServiceId=service_id, VpcEndpointIds=[endpoint])
@@ -61,3 +68,37 @@ def test_somebody_elses_endpoint_service_is_left_alone(world):
     publish(world, principals="*")
     assert [service["Principals"] for service in services(world).values()] == [[]]
     assert "somebody else's" in world.cluster.warnings("red")[0]
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {},
+        {"elbv2.k8s.aws/cluster": "another", "service.k8s.aws/stack": "shop/red"},
+        {"elbv2.k8s.aws/cluster": "demo", "service.k8s.aws/stack": "shop/another"},
+    ],
+    ids=["untagged", "another cluster's", "another stack's"],
+)
+@pytest.mark.parametrize("how", ["deleted", "unpublished"])
+def test_an_endpoint_service_that_has_taken_the_place_of_ours_is_not_deleted(world, tags, how):
+    publish(world)
+    call = world.sandbox.call
+    call("ec2", "DeleteVpcEndpointServiceConfigurations", ServiceIds=list(services(world)))
+    arns = [world.aws.balancer()["LoadBalancerArn"]]
+    call("ec2", "CreateVpcEndpointServiceConfiguration", NetworkLoadBalancerArns=arns)
+    (theirs,) = services(world)
+    for key, value in tags.items():
+        call("ec2", "CreateTags", Resources=[theirs], Tags=[{"Key": key, "Value": value}])
+    withdraw(world, how)
+    world.run(60)
+    assert list(services(world)) == [theirs]
+
+
+@pytest.mark.parametrize(("how", "stays"), [("deleted", True), ("unpublished", False)])
+def test_deletion_protection_keeps_the_publication_only_while_it_is_asked_for(world, how, stays):
+    protected = {"attributes": "deletion_protection.enabled=true"}
+    world.add_backend("red", service=nlb("red", annotations=protected | {"lbc/endpoint-service": "true"}))
+    world.run(15)
+    withdraw(world, how, protected)
+    world.run(60)
+    assert world.aws.listeners() and bool(services(world)) == stays

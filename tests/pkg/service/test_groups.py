@@ -2,6 +2,8 @@
 
 import pytest
 
+from pkg.model.evaluation import Request
+from tests.harness import requests
 from tests.harness.manifests import nlb, placed
 
 
@@ -13,6 +15,12 @@ def join(world, name, port, group="edge", annotations=None, seconds=15, **spec):
 
 def address(world, name):
     return world.cluster.stored("Service", name)["status"]["loadBalancer"]["ingress"][0]["hostname"]
+
+
+def is_served(world, port, source):
+    with world.sandbox.locked() as account:
+        (balancer,) = account.load_balancers.values()
+        return requests.is_served(account, balancer, Request("", source=source, scheme="tcp", port=port))
 
 
 @pytest.fixture
@@ -59,6 +67,19 @@ def test_a_broken_member_keeps_its_port_while_the_others_come_and_go(world, shar
     world.cluster.remove("Service", "red")
     world.run(30)
     assert world.leftovers() == []
+
+
+@pytest.mark.parametrize(
+    "trouble", [{"healthcheck-interval": "soon"}, {"lbc/paused": "true"}], ids=["broken", "paused"]
+)
+@pytest.mark.parametrize("state_is_lost", [False, True])
+def test_a_frozen_member_is_served_as_before_while_another_is_edited(world, shared, trouble, state_is_lost):
+    join(world, "red", 7001, annotations=trouble, loadBalancerSourceRanges=["172.16.0.0/12"])
+    if state_is_lost:
+        world.lose_state()
+    join(world, "green", 7003, seconds=30)
+    assert world.aws.listeners().keys() == {7001, 7003}
+    assert [is_served(world, 7001, source) for source in ("10.0.0.1", "172.16.0.1")] == [True, False]
 
 
 @pytest.mark.parametrize(("before", "after"), [("", "edge"), ("edge", ""), ("edge", "other")])
