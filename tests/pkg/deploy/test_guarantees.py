@@ -295,8 +295,13 @@ class Guarantees(Machine):
         """A change is logged with its risk once it is made, and a trade of node rules just before."""
         records = self.world.records
         before = [record["msg"] for record in records[: lapse.next_record][-1:]]
-        after = [record.get("risk", "") for record in records[lapse.next_record :][:1]]
-        return any(words in text for text in before + after for words in ADMITTED_RISKS)
+        changes = records[lapse.next_record :][:1]
+        if changes and changes[0]["msg"].startswith("reorder"):
+            # It puts the rules that are to go last, so their deletions' risks come true already.
+            later = records[lapse.next_record + 1 :]
+            changes += itertools.takewhile(lambda record: record["msg"].startswith("delete rule"), later)
+        risks = before + [change.get("risk", "") for change in changes]
+        return any(words in risk for risk in risks for words in ADMITTED_RISKS)
 
     def run(self, seconds):
         self.world.run(seconds)
