@@ -10,7 +10,7 @@ from controller.reconcilers.source import Outcome, Source
 from pkg.aws.inventory import Inventory
 from pkg.building.context import STAYING, Build, Context, Standing
 from pkg.gateway import statuses
-from pkg.gateway.attachment import Link
+from pkg.gateway.attachment import RouteAttachment
 from pkg.gateway.balancer import ADD_ONS
 from pkg.gateway.build import GatewayBuild, build_gateway, is_ours
 from pkg.gateway.configuration import Fault
@@ -94,7 +94,7 @@ class GatewaySource(Source):
             status["conditions"][0] = statuses.condition(gateway, "Accepted", True, "Inherited", outcome.held)
         self._statuses.put(GATEWAY, gateway, self.name, lambda current: status)
         active = balancer is not None and not balancer.provisioning and not balancer.failed
-        for listener_set in (*build.survey.sets, *build.survey.rejected_sets):
+        for listener_set in (*build.topology.sets, *build.topology.rejected_sets):
             status_of_set = statuses.set_status(listener_set, build, active and not trouble)
             self._statuses.put(LISTENER_SET, listener_set, "parent", self._while_served(gateway, status_of_set))
         self._report_routes(gateway, build, outcome, trouble)
@@ -103,13 +103,15 @@ class GatewaySource(Source):
         return _ACTIVE_POLL if balancer and balancer.provisioning else None
 
     def _report_routes(self, gateway: Gateway, build: GatewayBuild, outcome: Outcome, trouble: str) -> None:
-        for link in build.survey.links.values():
-            if failure := outcome.unserved.get(link.owner):
-                link.refusal = Fault("UnsupportedValue", failure.wrong, failure.remedy)
-            elif trouble and not link.refusal:
-                link.pending = Fault("Pending", f"{gateway.ref} cannot be deployed as it is", "See its status")
+        for attachment in build.topology.attachments.values():
+            if failure := outcome.unserved.get(attachment.owner):
+                attachment.refusal = Fault("UnsupportedValue", failure.wrong, failure.remedy)
+            elif trouble and not attachment.refusal:
+                attachment.pending = Fault("Pending", f"{gateway.ref} cannot be deployed as it is", "See its status")
             part = f"{self.name} {gateway.key}"
-            self._statuses.put(ROUTES[link.route.KIND], link.route, part, self._parents(gateway, link))
+            self._statuses.put(
+                ROUTES[attachment.route.KIND], attachment.route, part, self._parents(gateway, attachment)
+            )
 
     def _with_present_state(self, outcome: Outcome) -> LoadBalancer | None:
         balancer = outcome.live.balancer()
@@ -127,8 +129,8 @@ class GatewaySource(Source):
     def _while_served(self, gateway: Gateway, status: Json) -> Callable[[Object], Json | None]:
         return lambda current: status if self._serves(gateway) else None
 
-    def _parents(self, gateway: Gateway, link: Link) -> Callable[[Route], Json | None]:
-        entries = {ref: statuses.route_entry(link, ref, self.name) for ref in link.parents}
+    def _parents(self, gateway: Gateway, attachment: RouteAttachment) -> Callable[[Route], Json | None]:
+        entries = {ref: statuses.route_entry(attachment, ref, self.name) for ref in attachment.parents}
 
         def status_for(route: Route) -> Json | None:
             """Other parents' entries stay as they are, and where they are."""

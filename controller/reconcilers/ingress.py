@@ -6,8 +6,8 @@ from pkg.annotations import alb
 from pkg.annotations.declaration import Reader
 from pkg.building.context import WORKING, Build, Context, Standing
 from pkg.ingress.build import build_group
+from pkg.ingress.classification import PREFIX, candidates, classify, finalizer_of, is_shared, stacks_of
 from pkg.ingress.frontend import FRONTEND
-from pkg.ingress.membership import PREFIX, candidates, classify, finalizer_of, is_shared, stacks_of
 from pkg.k8s.ingress import INGRESS, Ingress
 from pkg.k8s.meta import Json, Object
 from pkg.model.problems import Problems

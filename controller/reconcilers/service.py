@@ -14,12 +14,12 @@ from pkg.runtime.status import Statuses
 from pkg.runtime.view import View
 from pkg.runtime.writer import Writer
 from pkg.service.build import build_stack
-from pkg.service.membership import (
+from pkg.service.classification import (
     FINALIZER,
     PREFIX,
     candidates,
     group_of,
-    held_stacks,
+    joined_stacks,
     membership_text,
     stacks_of,
     wants_balancer,
@@ -48,21 +48,21 @@ class ServiceSource(Source):
         return FINALIZER
 
     def holds(self, obj: Object, stack_id: StackId) -> bool:
-        return stack_id in held_stacks(obj)
+        return stack_id in joined_stacks(obj)
 
     def take(self, writer: Writer, obj: Object, stack_id: StackId, annotations: Json) -> None:
         obj = writer.newest(self.kind, obj)
         if obj.deleting:
             raise RequeueAfter(0.1, f"{obj.ref} is being deleted")
-        self._hold(writer, obj, held_stacks(obj) | {stack_id}, annotations)
+        self._hold(writer, obj, joined_stacks(obj) | {stack_id}, annotations)
 
     def release(self, writer: Writer, obj: Object, stack_id: StackId) -> None:
         obj = writer.newest(self.kind, obj)
-        others = held_stacks(obj) - {stack_id}
+        others = joined_stacks(obj) - {stack_id}
         self._hold(writer, obj, others, {} if others else {STATUS_ANNOTATION: None})
 
     def _hold(self, writer: Writer, obj: Object, stacks: set[StackId], annotations: Json) -> None:
-        if stacks != held_stacks(obj):
+        if stacks != joined_stacks(obj):
             finalizers = [one for one in obj.metadata.finalizers if one != FINALIZER] + [FINALIZER] * bool(stacks)
             annotations = annotations | {own.MEMBER_OF.key(): membership_text(stacks)}
             changed = {key: text for key, text in annotations.items() if obj.metadata.annotations.get(key) != text}

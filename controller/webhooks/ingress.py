@@ -5,7 +5,7 @@ from controller.webhooks.review import Admission, Review, Verdict, warnings_from
 from pkg.annotations import alb
 from pkg.annotations.declaration import Reader
 from pkg.building.preview import context_for
-from pkg.ingress.membership import CLASS_FIELD, Membership, classify, newly_switched_off_uses
+from pkg.ingress.classification import CLASS_FIELD, Classification, classify, newly_switched_off_uses
 from pkg.k8s.ingress import INGRESS, Ingress
 from pkg.model.problems import Problems
 from pkg.model.settings import Settings
@@ -26,7 +26,7 @@ def check_ingress(review: Review, admission: Admission) -> Verdict:
 
 
 def _refusal(
-    ingress: Ingress, old: Ingress | None, membership: Membership, view: View, settings: Settings
+    ingress: Ingress, old: Ingress | None, membership: Classification, view: View, settings: Settings
 ) -> tuple[str, str] | None:
     """The name of the check that fails, and why."""
     fault = membership.fault

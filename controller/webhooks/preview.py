@@ -10,9 +10,9 @@ from pkg.building.preview import context_for
 from pkg.gateway.build import build_gateway, is_ours
 from pkg.gateway.flavours import Flavour, flavours
 from pkg.ingress.build import build_group
-from pkg.ingress.group import frame_alone
+from pkg.ingress.classification import classify
+from pkg.ingress.group import setup_alone
 from pkg.ingress.member import Member
-from pkg.ingress.membership import classify
 from pkg.ingress.rules import build_part
 from pkg.k8s.core import Service
 from pkg.k8s.gateway import GATEWAY, LISTENER_SET, Gateway, ListenerSet
@@ -23,7 +23,7 @@ from pkg.model.settings import Settings
 from pkg.model.stack import TargetGroup
 from pkg.runtime.cache import Caches
 from pkg.service.build import build_stack
-from pkg.service.membership import wanted_stack
+from pkg.service.classification import wanted_stack
 
 _LAST = "9999-01-01T00:00:00Z"
 
@@ -37,7 +37,7 @@ def ingress_problems(ingress: Ingress, caches: Caches, settings: Settings) -> li
         return [membership.fault] if membership.fault else []
     if membership.outside:  # what its load balancer has is not known here
         member = Member(ingress, membership.params, context)
-        return [*member.problems, *build_part(frame_alone(membership.stack, context, member), member).problems]
+        return [*member.problems, *build_part(setup_alone(membership.stack, context, member), member).problems]
     return [problem for problem in build_group(membership.stack, context).problems if problem.object == ingress.ref]
 
 
@@ -87,6 +87,6 @@ def _groups_of_users(service: Service, context: Context) -> Iterator[TargetGroup
         membership = classify(ingress, context.view, settings)
         if membership.stack and not ingress.deleting:
             member = Member(ingress, membership.params, context)
-            part = build_part(frame_alone(membership.stack, context, member), member)
+            part = build_part(setup_alone(membership.stack, context, member), member)
             if not member.problems.blocking and not part.problems.blocking:
                 yield from part.groups.values()

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from pkg.accelerator.checks import overlapping_ports, override_faults, repeated_endpoints, size_faults
 from pkg.accelerator.endpoints import Endpoints
 from pkg.annotations import own
-from pkg.building.balancers import is_retained
-from pkg.building.context import Build, Context, Standing
-from pkg.building.pausing import is_paused, paused_whole
+from pkg.building.context import Build, Context
+from pkg.building.membership import Candidate, Fate, Membership
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.k8s.accelerators import AcceleratorListenerSpec, EndpointGroupSpec, GlobalAccelerator
 from pkg.model.accelerator import (
@@ -40,16 +39,16 @@ class AcceleratorBuild(Build):
 
 
 def build_accelerator(obj: GlobalAccelerator, context: Context) -> AcceleratorBuild:
-    stack_id, problems = StackId(ACCELERATOR_PREFIX, obj.key), Problems()
-    if is_paused(obj, context):
-        return paused_whole(AcceleratorBuild(), obj, context)
-    if is_retained(obj):
-        return AcceleratorBuild().set_standing(obj, Standing.LEAVING)
-    if obj.deleting:
-        return AcceleratorBuild(Stack(stack_id)).set_standing(obj, Standing.LEAVING)
+    stack_id = StackId(ACCELERATOR_PREFIX, obj.key)
+    build, membership = AcceleratorBuild(), Membership(stack_id, context)
+    fate = membership.enrol(Candidate(obj, wanted=stack_id, is_sole_owner=True))
+    if fate is Fate.REMOVED:
+        build.stack = Stack(stack_id)
+    if fate in (Fate.PAUSED, Fate.RETAINED, Fate.REMOVED):
+        return membership.fill(build)
     require_readable(obj)
+    problems = membership.problems
     own.check(obj, problems)
-    build = AcceleratorBuild()
     listeners: list[AcceleratorListener] = []
     problems.errors(obj.ref, _LISTENERS, list(size_faults(obj)) or [*overlapping_ports(obj), *repeated_endpoints(obj)])
     try:
@@ -74,13 +73,13 @@ def build_accelerator(obj: GlobalAccelerator, context: Context) -> AcceleratorBu
     for live in context.facts.existing(stack_id).of(Accelerator):
         if not set(accelerator.own_addresses) <= set(live.addresses.get("IPv4", ())):
             problems.warn(obj.ref, "spec.ipAddresses", "it counts only at creation", "Change it back, or remove it")
-    build.problems = list(problems)
-    if any(problem.field == _ENDPOINTS for problem in build.problems):
+    if any(problem.field == _ENDPOINTS for problem in problems):
         build.requeue_after = _MISSING_ENDPOINT_POLL
-    if problems.blocking:
-        return build.set_standing(obj, Standing.BROKEN)
-    build.stack = Stack(stack_id, others=(accelerator,))
-    return build.set_standing(obj, Standing.SERVING)
+    if fate is Fate.WORKING and not problems.blocking:
+        build.stack = Stack(stack_id, others=(accelerator,))
+    else:
+        membership.freeze(obj.ref)
+    return membership.fill(build)
 
 
 def _generated_name(obj: GlobalAccelerator, context: Context) -> str:
@@ -107,7 +106,7 @@ class _Listeners:
         return listeners
 
     def _ports(self, spec: AcceleratorListenerSpec) -> dict[str, tuple[PortRange, ...]]:
-        """By protocol. What the spec leaves out is taken from its endpoint, if it has just one."""
+        """Returns the ports by protocol. What the spec leaves out is taken from its endpoint, if it has just one."""
         given = tuple(sorted(PortRange(span.from_port, span.to_port) for span in spec.port_ranges))
         if spec.protocol and given:
             return {spec.protocol: given}
@@ -138,7 +137,9 @@ class _Listeners:
         return EndpointGroup(
             region=spec.region or self._context.facts.region(),
             traffic_dial=spec.traffic_dial_percentage,
-            overrides=tuple(sorted(PortOverride(one.listener_port, one.endpoint_port) for one in spec.port_overrides)),
+            overrides=tuple(
+                sorted(PortOverride(pair.listener_port, pair.endpoint_port) for pair in spec.port_overrides)
+            ),
             endpoints=tuple(sorted(endpoints.values())),
         )
 

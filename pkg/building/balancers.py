@@ -133,9 +133,3 @@ def check_replacement(existing: LoadBalancer | None, scheme: str, objects: Itera
             f"the scheme {scheme} needs a new load balancer, in place of the {existing.scheme} {existing.name}",
             f"Change it back, or accept downtime and a new address with the annotation {own.REPLACE.key()}: {scheme}",
         )
-
-
-def is_retained(obj: Object) -> bool:
-    """A value that cannot be read retains too: deleting is what cannot be undone."""
-    reader = Reader(obj, Problems())
-    return obj.deleting and reader.has(own.RETAIN) and reader.get(own.RETAIN) is not False

@@ -1,10 +1,13 @@
-"""Merging the members' claims into the group's settings."""
+"""Merging the members' claims into the group's settings.
+
+A claim is the value that one member gives to a setting that the whole group shares, under a flat key.
+"""
 
 import contextlib
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pkg.annotations.declaration import Annotation
 from pkg.model.owner import Owner
@@ -18,19 +21,21 @@ _DIGEST = "sha256:"
 BY_CLASS = "class:"
 
 
-class Blame(Exception):
+class SettingError(Exception):
     """The group's value of a setting cannot be used. Whoever claimed it is at fault."""
 
     def __init__(self, key: str, fault: ConfigError) -> None:
-        self.key, self.fault = key, fault
+        self.key = key
+        self.fault = fault
 
 
 @contextlib.contextmanager
-def blaming(key: str) -> Iterator[None]:
+def using_setting(key: str) -> Iterator[None]:
+    """Turns a ConfigError of the block into a SettingError for this setting."""
     try:
         yield
     except ConfigError as fault:
-        raise Blame(key, fault) from None
+        raise SettingError(key, fault) from None
 
 
 def _comparable(value: Any) -> Any:
@@ -39,13 +44,15 @@ def _comparable(value: Any) -> Any:
     return value if len(text) <= _LONGEST_STORED else _DIGEST + hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def same(one: Any, other: Any) -> bool:
-    """Either may be a recorded digest."""
-    return bool(one == other or (one is not None and other is not None and _comparable(one) == _comparable(other)))
+def same(first: Any, second: Any) -> bool:
+    """Whether two values of a setting are equal. Either may be a recorded digest."""
+    if first == second:
+        return True
+    return first is not None and second is not None and _comparable(first) == _comparable(second)
 
 
 def recordable(claims: Mapping[str, Any]) -> dict[str, Any]:
-    """A record only has to tell whether a value has changed, so its size need not grow with the value's."""
+    """Returns the claims with long values as digests. A record only has to tell whether a value has changed."""
     return {
         key: value if is_applied_while_frozen(key) or len(json.dumps(value)) <= _LONGEST_STORED else _comparable(value)
         for key, value in claims.items()
@@ -53,46 +60,58 @@ def recordable(claims: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def is_applied_while_frozen(key: str) -> bool:
-    """Other settings of a frozen member keep their live values. These are needed to work out the others' settings."""
+    """Whether a frozen member's recorded value is used, not the live one: the others' settings depend on it."""
     return key.startswith((BY_CLASS, "frontend/"))
 
 
-def each(claims: Mapping[str, Any], name: str) -> dict[str, str]:
-    """The tags or attributes under a name."""
+def keyed_values(claims: Mapping[str, Any], name: str) -> dict[str, str]:
+    """Returns the tags or attributes that are claimed under `name:KEY`, by key."""
     return {key.removeprefix(f"{name}:"): value for key, value in claims.items() if key.startswith(f"{name}:")}
 
 
 class Claims:
+    """The settings of a group. The first to claim a setting has it, but a class's value beats any annotation."""
+
     def __init__(self, claims: Iterable[Mapping[str, Any]]) -> None:
-        """The first to claim a setting has it."""
         merged: dict[str, Any] = {}
-        for found in claims:
-            merged |= {key: value for key, value in found.items() if key not in merged}
-        self.values = merged | {key.removeprefix(BY_CLASS): v for key, v in merged.items() if key.startswith(BY_CLASS)}
+        for of_member in claims:
+            merged |= {key: value for key, value in of_member.items() if key not in merged}
+        by_class = {key.removeprefix(BY_CLASS): value for key, value in merged.items() if key.startswith(BY_CLASS)}
+        self.values = merged | by_class
 
     def get(self, annotation: Annotation[V], scope: str = "") -> V | None:
-        found: V | None = self.values.get(scope + annotation.name)
-        return found
+        value: V | None = self.values.get(scope + annotation.name)
+        return value
 
     def value(self, annotation: Annotation[V], scope: str = "") -> V:
-        found = self.get(annotation, scope)
-        return annotation.default_value() if found is None else found
+        """Returns the claimed value, or else the annotation's default."""
+        claimed = self.get(annotation, scope)
+        return annotation.default_value() if claimed is None else claimed
 
     def ports(self, before: str, after: str) -> dict[int, Any]:
-        """The values of the keys that have a port between these two."""
-        found = ((key.removeprefix(before).removesuffix(after), key) for key in self.values if key.endswith(after))
-        return dict(sorted((int(port), self.values[key]) for port, key in found if port.isdecimal()))
+        """Returns the values of the keys that have a port between these two texts, in the order of the ports."""
+        by_port = {}
+        for key, value in self.values.items():
+            port = key.removeprefix(before).removesuffix(after)
+            if key.endswith(after) and port.isdecimal():
+                by_port[int(port)] = value
+        return dict(sorted(by_port.items()))
+
+
+class Conflict(NamedTuple):
+    loser: Owner
+    key: str
+    fault: ConfigError
 
 
 def conflicts(
     claimants: Mapping[Owner, Mapping[str, Any]],
     in_force: Mapping[Owner, Mapping[str, Any]],
     is_idle: Callable[[str], object],
-) -> Iterator[tuple[Owner, str, ConfigError]]:
-    """Yields the owner, the key and the fault. A value that is in force wins; after it, the first claimant's."""
-    overridden = {
-        key.removeprefix(BY_CLASS) for found in claimants.values() for key in found if key.startswith(BY_CLASS)
-    }
+) -> Iterator[Conflict]:
+    """Yields each claim that loses. A value that is in force wins; after it, the first claimant's."""
+    all_keys = {key for claims in claimants.values() for key in claims}
+    overridden = {key.removeprefix(BY_CLASS) for key in all_keys if key.startswith(BY_CLASS)}
     winners: dict[str, tuple[Owner, Any]] = {}
     for owner, claims in claimants.items():
         for key, value in claims.items():
@@ -103,7 +122,7 @@ def conflicts(
         lost = [key for key in contested if key in winners and not same(winners[key][1], claims[key])]
         lost = [key for key in lost if not is_idle(key)]
         for key in lost:
-            yield owner, key, _conflict(key, claims[key], *winners[key])
+            yield Conflict(owner, key, _conflict(key, claims[key], *winners[key]))
         if not lost:  # a member that has lost something gets no say in the rest
             winners |= {key: (owner, claims[key]) for key in contested if key not in winners}
 

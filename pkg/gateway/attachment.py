@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from pkg.building.membership import age
 from pkg.gateway.configuration import Fault
 from pkg.gateway.flavours import Flavour
 from pkg.k8s.core import NAMESPACE
@@ -17,7 +18,7 @@ from pkg.k8s.gateway import (
     Route,
     names_group,
 )
-from pkg.k8s.meta import Object, Ref
+from pkg.k8s.meta import Ref
 from pkg.model.certificate import Certificate
 from pkg.model.owner import Owner
 from pkg.model.settings import Settings
@@ -25,7 +26,7 @@ from pkg.runtime.view import View, why_unreadable
 
 
 @dataclass(eq=False)
-class Slot:
+class ListenerSection:
     """One listener of the Gateway or of a ListenerSet."""
 
     parent: Gateway | ListenerSet
@@ -44,7 +45,7 @@ class Slot:
 
 
 @dataclass(eq=False)
-class Link:
+class RouteAttachment:
     """A route that names the Gateway or one of its ListenerSets, and what is to be said of it."""
 
     route: Route
@@ -60,19 +61,15 @@ class Link:
 
 
 @dataclass
-class Survey:
-    slots: list[Slot] = field(default_factory=list)
-    links: dict[Owner, Link] = field(default_factory=dict)  # oldest first
+class Topology:
+    sections: list[ListenerSection] = field(default_factory=list)
+    attachments: dict[Owner, RouteAttachment] = field(default_factory=dict)  # oldest first
     sets: list[ListenerSet] = field(default_factory=list)
     rejected_sets: list[ListenerSet] = field(default_factory=list)
 
 
-def age(obj: Object) -> tuple[str, str]:
-    return obj.metadata.creation_timestamp or "", obj.key
-
-
-def survey(gateway: Gateway, flavour: Flavour, view: View, settings: Settings) -> Survey:
-    found = Survey()
+def resolve_topology(gateway: Gateway, flavour: Flavour, view: View, settings: Settings) -> Topology:
+    found = Topology()
     for listener_set in _listener_sets(gateway, view, settings):
         namespaces = gateway.spec.allowed_listeners.namespaces
         if not _admits(namespaces, "None", gateway.namespace, listener_set.namespace, view):
@@ -84,21 +81,21 @@ def survey(gateway: Gateway, flavour: Flavour, view: View, settings: Settings) -
     parents: list[Gateway | ListenerSet] = [gateway, *found.sets]
     for parent in parents:
         for spec in parent.spec.listeners:
-            found.slots.append(_slot(parent, spec, flavour, found.slots))
-    slots_of: dict[Ref, list[Slot]] = {parent.ref: [] for parent in (*parents, *found.rejected_sets)}
-    for slot in found.slots:
-        slots_of[slot.parent.ref].append(slot)
+            found.sections.append(_section(parent, spec, flavour, found.sections))
+    sections_of: dict[Ref, list[ListenerSection]] = {parent.ref: [] for parent in (*parents, *found.rejected_sets)}
+    for section in found.sections:
+        sections_of[section.parent.ref].append(section)
     routes = {
         route.ref: route
         for kind in flavour.routes
-        for parent_ref in slots_of
+        for parent_ref in sections_of
         for route in view.find(kind, "parent", str(parent_ref), partial=True)
     }
     for route in sorted((route for route in routes.values() if not route.deleting), key=age):
-        link = found.links[route.ref] = Link(route)
+        attachment = found.attachments[route.ref] = RouteAttachment(route)
         for ref in route.spec.parent_refs:
-            if (target := ref.target(route.namespace)) in slots_of:
-                link.parents[ref] = _attach(route, ref, slots_of[target], view)
+            if (target := ref.target(route.namespace)) in sections_of:
+                attachment.parents[ref] = _attach(route, ref, sections_of[target], view)
     return found
 
 
@@ -117,36 +114,43 @@ def _admits(namespaces: Namespaces, default: str, own: str, other: str, view: Vi
     return origin == "All" or (origin == "Same" and own == other)
 
 
-def _slot(parent: Gateway | ListenerSet, spec: ListenerSpec, flavour: Flavour, earlier: list[Slot]) -> Slot:
+def _section(
+    parent: Gateway | ListenerSet, spec: ListenerSpec, flavour: Flavour, earlier: list[ListenerSection]
+) -> ListenerSection:
     asked, possible = spec.allowed_routes.kinds, [kind.name for kind in flavour.routes]
     kinds = tuple(kind.kind for kind in asked if names_group(kind.group, GROUP) and kind.kind in possible)
-    slot = Slot(parent, spec, kinds if asked else flavour.protocols.get(spec.protocol, ()))
+    section = ListenerSection(parent, spec, kinds if asked else flavour.protocols.get(spec.protocol, ()))
     sharing = [other for other in earlier if other.spec.port == spec.port and not other.fault]
     if len(kinds) < len(asked):
-        slot.fault = Fault(
+        section.fault = Fault(
             "InvalidRouteKinds",
             "it allows a kind of route that this class cannot serve",
             f"Use {' or '.join(possible)}",
         )
     elif any(
-        other.protocol != slot.protocol and {other.spec.protocol, spec.protocol} != {"TCP", "UDP"} for other in sharing
+        other.protocol != section.protocol and {other.spec.protocol, spec.protocol} != {"TCP", "UDP"}
+        for other in sharing
     ):
-        slot.fault = Fault("ProtocolConflict", f"port {spec.port} already has another protocol", "Use another port")
+        section.fault = Fault("ProtocolConflict", f"port {spec.port} already has another protocol", "Use another port")
     elif spec.protocol not in flavour.protocols:
         remedy = f"Use {' or '.join(flavour.protocols)}"
-        slot.fault = Fault("UnsupportedProtocol", f"this class cannot serve {spec.protocol}", remedy)
+        section.fault = Fault("UnsupportedProtocol", f"this class cannot serve {spec.protocol}", remedy)
     elif spec.hostname and any(other.spec.hostname == spec.hostname for other in sharing):
-        slot.fault = Fault("HostnameConflict", f"port {spec.port} already has {spec.hostname}", "Use another hostname")
-    return slot
+        section.fault = Fault(
+            "HostnameConflict", f"port {spec.port} already has {spec.hostname}", "Use another hostname"
+        )
+    return section
 
 
-def _attach(route: Route, ref: ParentRef, slots: list[Slot], view: View) -> Fault | None:
+def _attach(route: Route, ref: ParentRef, sections: list[ListenerSection], view: View) -> Fault | None:
     faults: list[Fault | None] = []
-    for slot in (
-        slot for slot in slots if ref.section_name in (None, slot.spec.name) and ref.port in (None, slot.spec.port)
+    for section in (
+        section
+        for section in sections
+        if ref.section_name in (None, section.spec.name) and ref.port in (None, section.spec.port)
     ):
-        name, hostnames = slot.spec.name, set(_intersection(route, slot.spec.hostname))
-        if not _admits(slot.spec.allowed_routes.namespaces, "Same", slot.parent.namespace, route.namespace, view):
+        name, hostnames = section.spec.name, set(_intersection(route, section.spec.hostname))
+        if not _admits(section.spec.allowed_routes.namespaces, "Same", section.parent.namespace, route.namespace, view):
             faults.append(
                 Fault(
                     "NotAllowedByListeners",
@@ -154,7 +158,7 @@ def _attach(route: Route, ref: ParentRef, slots: list[Slot], view: View) -> Faul
                     "Widen its allowedRoutes",
                 )
             )
-        elif route.KIND not in slot.kinds:
+        elif route.KIND not in section.kinds:
             faults.append(
                 Fault("NotAllowedByListeners", f"the listener {name} takes no {route.KIND}", "Name another listener")
             )
@@ -162,12 +166,12 @@ def _attach(route: Route, ref: ParentRef, slots: list[Slot], view: View) -> Faul
             faults.append(
                 Fault(
                     "NoMatchingListenerHostname",
-                    f"the listener {name} serves only {slot.spec.hostname}",
+                    f"the listener {name} serves only {section.spec.hostname}",
                     "Use a hostname within it",
                 )
             )
         else:
-            slot.routes.setdefault(route.ref, set()).update(hostnames)
+            section.routes.setdefault(route.ref, set()).update(hostnames)
             faults.append(None)
     if not faults:
         return Fault("NoMatchingParent", f"{ref.name} has no such listener in force", "Correct sectionName and port")

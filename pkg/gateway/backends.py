@@ -8,7 +8,7 @@ from pkg.building import target_groups as shared
 from pkg.building.grants import is_granted
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.building.target_groups import outside_group
-from pkg.gateway.attachment import Link
+from pkg.gateway.attachment import RouteAttachment
 from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.configuration import Fault, attributes, group_settings
 from pkg.gateway.flavours import ALB
@@ -28,8 +28,8 @@ _HEAVIEST = 999
 class Backends:
     """Those of one route. Other faults than a reference that leads nowhere are raised."""
 
-    def __init__(self, setup: BalancerSetup, link: Link) -> None:
-        self._setup, self._link, self._route, self._view = setup, link, link.route, setup.context.view
+    def __init__(self, setup: BalancerSetup, attachment: RouteAttachment) -> None:
+        self._setup, self._attachment, self._route, self._view = setup, attachment, attachment.route, setup.context.view
         self.groups: dict[str, TargetGroup] = {}
 
     def weighted(self, refs: Sequence[BackendRef], protocol: str) -> tuple[Weighted, ...]:
@@ -39,7 +39,7 @@ class Backends:
             try:
                 group = self._group(ref, protocol)
             except Fault as fault:
-                self._link.unresolved = self._link.unresolved or fault
+                self._attachment.unresolved = self._attachment.unresolved or fault
             else:
                 weights[group] = weights.get(group, 0) + ref.weight
         if not (most := max(weights.values(), default=0)):
@@ -103,9 +103,11 @@ class Backends:
             ip_address_type=shared.address_family(service, setup.balancer.ip_address_type),
         )
         if given.ip_address_type not in (None, group.ip_address_type):
-            self._link.notes.append(f"ipAddressType has no effect: the target group of {key} follows its Service")
+            self._attachment.notes.append(f"ipAddressType has no effect: the target group of {key} follows its Service")
         if given.target_control_port:
-            self._link.notes.append(f"targetControlPort has no effect on the target group of {key}, as with upstream")
+            self._attachment.notes.append(
+                f"targetControlPort has no effect on the target group of {key}, as with upstream"
+            )
         return self._bound(group, service, port, given)
 
     def _bound(self, group: TargetGroup, service: Service, port: ServicePort, given: GroupSettings) -> TargetGroup:
@@ -159,10 +161,10 @@ class Backends:
             wrong = f"in the TargetGroupConfiguration of {key}, {problem.wrong}"
             if problem.blocking:
                 raise ConfigError(wrong, problem.remedy)
-            self._link.notes.append(wrong)
+            self._attachment.notes.append(wrong)
         usual_id = f"{setup.gateway.key}:{route.namespace}-{route.name}:{route.KIND}-{key.replace('/', '-')}:{known_as}"
         return TargetGroup(
-            id=setup.group_ids.assign(usual_id, self._link.owner, backend, f"{protocol} {version}"),
+            id=setup.group_ids.assign(usual_id, self._attachment.owner, backend, f"{protocol} {version}"),
             name_is_chosen=bool(given.target_group_name),
             name=given.target_group_name
             or resource_name(route.key, *hashed, target_type, protocol, version or "", given.target_control_port or ""),
@@ -173,7 +175,7 @@ class Backends:
             protocol_version=version,
             attributes=attributes(given.target_group_attributes),
             tags=with_defaults(settings, tags),
-            owner=self._link.owner,
+            owner=self._attachment.owner,
         )
 
     def _protocol(self, given: GroupSettings, listener: str) -> str:

@@ -10,7 +10,7 @@ from pkg.building.balancers import EVERYBODY, SecurityGroupChoice
 from pkg.building.context import Context
 from pkg.building.group_ids import GroupIds
 from pkg.building.tags import checked_tags, with_defaults
-from pkg.gateway.attachment import Slot
+from pkg.gateway.attachment import ListenerSection
 from pkg.gateway.configuration import Configuration, attributes
 from pkg.gateway.flavours import NLB, Flavour
 from pkg.k8s.gateway import Gateway
@@ -44,17 +44,17 @@ class BalancerSetup:
     source_ranges: tuple[str, ...] | None
     group_ids: GroupIds
 
-    def security_groups(self, slots: Sequence[Slot]) -> tuple[SecurityGroup, ...]:
+    def security_groups(self, sections: Sequence[ListenerSection]) -> tuple[SecurityGroup, ...]:
         spec, gateway = self.configuration.balancer, self.gateway
         sources = [
             *(EVERYBODY.values() if self.source_ranges is None else self.source_ranges),
             *(spec.security_group_prefixes or ()),
         ]
         permissions: dict[Permission, str] = {}
-        for slot in slots:
-            protocol = "udp" if slot.protocol == "UDP" else "tcp"
+        for section in sections:
+            protocol = "udp" if section.protocol == "UDP" else "tcp"
             permissions |= balancers.open_to(
-                protocol, slot.spec.port, sources, self.balancer.ip_address_type, bool(spec.enable_icmp)
+                protocol, section.spec.port, sources, self.balancer.ip_address_type, bool(spec.enable_icmp)
             )
         hashed = self.context.settings.cluster_name, gateway.name, gateway.namespace, gateway.metadata.uid
         return self.security.managed(resource_name(gateway.key, *hashed), permissions, self.balancer.tags)

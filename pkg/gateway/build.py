@@ -1,18 +1,17 @@
 """Which Gateways are ours, and what becomes of one that is broken or going."""
 
 import contextlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pkg.annotations import own
-from pkg.building.balancers import is_retained
 from pkg.building.context import Build, Context, Standing
-from pkg.building.pausing import is_paused, note_pause, paused_whole
+from pkg.building.membership import Candidate, Fate, Membership
 from pkg.building.review import review
-from pkg.gateway.assembly import Assembly
-from pkg.gateway.attachment import Survey, survey
+from pkg.gateway.attachment import Topology, resolve_topology
 from pkg.gateway.balancer import build_setup
 from pkg.gateway.configuration import Fault, attributes, configuration_at, merged_configuration
 from pkg.gateway.flavours import Flavour
+from pkg.gateway.stack import GatewayStackBuilder
 from pkg.k8s.bindings import without_reserved_keys
 from pkg.k8s.gateway import GATEWAY_CLASS, ROUTES, Gateway, GatewayClass
 from pkg.model.problems import ConfigError, Problems
@@ -24,32 +23,42 @@ DRY_RUN = "gateway.k8s.aws/dry-run"
 
 @dataclass
 class GatewayBuild(Build):
-    """With what the statuses need."""
+    """A build, with what the statuses of the Gateway and its routes need."""
 
-    survey: Survey = field(default_factory=Survey)
+    topology: Topology = field(default_factory=Topology)
     reason: str = "Invalid"  # why the Gateway is not accepted, if it is broken
     draft: Stack | None = None  # what a Gateway that asks for a dry run would get
 
 
 def is_ours(gateway: Gateway, flavour: Flavour, view: View) -> bool:
-    found = view.get(GATEWAY_CLASS, gateway.spec.gateway_class_name, partial=True)
-    return found is not None and found.spec.controller_name == flavour.controller
+    gateway_class = view.get(GATEWAY_CLASS, gateway.spec.gateway_class_name, partial=True)
+    return gateway_class is not None and gateway_class.spec.controller_name == flavour.controller
 
 
 def build_gateway(gateway: Gateway, flavour: Flavour, context: Context) -> GatewayBuild:
-    stack_id, view, problems = StackId(flavour.prefix, gateway.key), context.view, Problems()
+    """Builds a Gateway's stack. If the Gateway is frozen, so is the whole stack; a route is frozen by itself."""
+    stack_id, view = StackId(flavour.prefix, gateway.key), context.view
     gateway_class = view.get(GATEWAY_CLASS, gateway.spec.gateway_class_name, partial=True)
-    if is_paused(gateway, context):
-        return paused_whole(GatewayBuild(), gateway, context)
-    if is_retained(gateway):
-        return GatewayBuild(members=context.state.members).set_standing(gateway, Standing.LEAVING)
+    is_anothers = gateway_class is not None and not is_ours(gateway, flavour, view)
+    membership = Membership(stack_id, context)
+    fate = membership.enrol(Candidate(gateway, wanted=None if is_anothers else stack_id, is_sole_owner=True))
+    build = GatewayBuild(members=context.state.members)
+    if fate in (Fate.PAUSED, Fate.RETAINED):
+        return membership.fill(build)
     if not gateway.deleting:
         require_readable(gateway, *filter(None, [gateway_class]))
-    if gateway.deleting or (gateway_class and not is_ours(gateway, flavour, view)):
-        stack = Stack(stack_id, unprotected=_lifts_protection(gateway, gateway_class, view))
-        return GatewayBuild(stack).set_standing(gateway, Standing.LEAVING)
+    if fate is Fate.REMOVED:
+        emptied = Stack(stack_id, unprotected=_lifts_protection(gateway, gateway_class, view))
+        return membership.fill(GatewayBuild(emptied))
+
     _require_recorded_routes_readable(gateway, context)
-    build = GatewayBuild(members=context.state.members, survey=survey(gateway, flavour, view, context.settings))
+    build.topology = resolve_topology(gateway, flavour, view, context.settings)
+    # Routes have a membership of their own: they get no finalizer, and so have no standing in the build.
+    routes = Membership(stack_id, context)
+    for attachment in build.topology.attachments.values():
+        routes.enrol(Candidate(attachment.route, wanted=stack_id))
+
+    problems = membership.problems
     _check(gateway, flavour, problems)
     try:
         if gateway_class is None:
@@ -61,25 +70,36 @@ def build_gateway(gateway: Gateway, flavour: Flavour, context: Context) -> Gatew
         problems.errors(gateway.ref, "spec", [fault])
     else:
         setup = build_setup(context, flavour, gateway, configuration, context.facts.existing(stack_id), problems)
-        assembly = Assembly(setup, build.survey)
-        if not problems.blocking:
-            build.stack = review(context, assembly.stack(), [gateway], problems)
-            build.members = assembly.records()
-            build.separable = tuple(assembly.parts)
-    build.set_standing(gateway, Standing.SERVING if build.stack else Standing.REJECTED)
+        builder = GatewayStackBuilder(setup, build.topology, routes)
+        if fate is Fate.WORKING and not problems.blocking:
+            build.stack = review(context, builder.stack(), [gateway], problems)
+            build.members = builder.records()
+            build.separable = tuple(builder.parts)
+    if build.stack is None:
+        membership.freeze(gateway.ref, Fate.REJECTED)
+
+    problems.add(*routes.problems)
+    _report_statuses_as_problems(build.topology, problems)
+    _show_refusals_in_statuses(build.topology, routes, context)
+    build.paused = routes.paused_since()
+    membership.fill(build)
     if build.stack and _asks_for_dry_run(gateway) and flavour.controller not in gateway.metadata.finalizers:
-        build = GatewayBuild(members=context.state.members, survey=build.survey, draft=build.stack)
-        build.set_standing(gateway, Standing.DRAFT)
-    for link in build.survey.links.values():
-        if is_paused(link.route, context):
-            problems.add(*note_pause(build, link.route, context))
-    _tell(build.survey, problems)
-    build.problems = list(problems)
+        draft = replace(build, stack=None, draft=build.stack, members=context.state.members, separable=())
+        return draft.set_standing(gateway, Standing.DRAFT)
     return build
 
 
+def _show_refusals_in_statuses(topology: Topology, routes: Membership, context: Context) -> None:
+    """Marks the refused routes as not accepted. `Membership` has told them their problems already."""
+    for owner in routes.having(Fate.BROKEN):
+        if problems := context.exclusions.refused.get(owner):
+            *earlier, last = problems
+            wrong = "".join(f"{problem.wrong}. {problem.remedy}. " for problem in earlier) + last.wrong
+            topology.attachments[owner].refusal = Fault("UnsupportedValue", wrong, last.remedy)
+
+
 def _require_recorded_routes_readable(gateway: Gateway, context: Context) -> None:
-    """A deployed route whose very parents cannot be read would otherwise seem to have left."""
+    """Raises if a deployed route's very parents cannot be read. It would otherwise seem to have left."""
     for ref in context.state.members:
         route = context.view.get(ROUTES[ref.kind], ref.key, partial=True) if ref.kind in ROUTES else None
         if route and not route.spec.parent_refs:
@@ -106,27 +126,32 @@ def _asks_for_dry_run(gateway: Gateway) -> bool:
     return gateway.metadata.annotations.get(DRY_RUN) == "true"
 
 
-def _tell(found: Survey, problems: Problems) -> None:
-    """What the statuses say, as problems, so that events and `lbc plan` show it too."""
-    for slot in found.slots:
-        if slot.fault:
-            problems.errors(slot.parent.ref, f"the listener {slot.spec.name}", [slot.fault])
-    for rejected in found.rejected_sets:
+def _report_statuses_as_problems(topology: Topology, problems: Problems) -> None:
+    """Adds what the statuses say to the problems, so that events and `lbc plan` show it too."""
+    for section in topology.sections:
+        if section.fault:
+            problems.errors(section.parent.ref, f"the listener {section.spec.name}", [section.fault])
+    for rejected in topology.rejected_sets:
         problems.error(
             rejected.ref, "spec.parentRef", "the Gateway does not allow it", "Widen the Gateway's allowedListeners"
         )
-    for link in found.links.values():
-        problems.errors(link.route.ref, "spec.parentRefs", filter(None, link.parents.values()))
-        problems.errors(link.route.ref, "spec", filter(None, [link.refusal]))
-        if fault := link.unresolved:
-            problems.warn(link.route.ref, "spec.rules[].backendRefs", fault.wrong, fault.remedy, loses_requests=True)
-        for note in link.notes:
-            problems.warn(link.route.ref, "spec", note, "Change the route")
+    for attachment in topology.attachments.values():
+        problems.errors(attachment.route.ref, "spec.parentRefs", filter(None, attachment.parents.values()))
+        problems.errors(attachment.route.ref, "spec", filter(None, [attachment.refusal]))
+        if fault := attachment.unresolved:
+            problems.warn(
+                attachment.route.ref, "spec.rules[].backendRefs", fault.wrong, fault.remedy, loses_requests=True
+            )
+        for note in attachment.notes:
+            problems.warn(attachment.route.ref, "spec", note, "Change the route")
 
 
 def _lifts_protection(gateway: Gateway, gateway_class: GatewayClass | None, view: View) -> bool:
+    """Whether the Gateway's configuration says that deletion protection is off."""
     with contextlib.suppress(ConfigError):
-        own_only = configuration_at(gateway.spec.infrastructure.parameters_ref, gateway.namespace, view)
-        found = merged_configuration(gateway, gateway_class, view) if gateway_class else own_only
-        return bool(found and attributes(found.balancer.load_balancer_attributes).get(DELETION_PROTECTION) == "false")
+        configuration = configuration_at(gateway.spec.infrastructure.parameters_ref, gateway.namespace, view)
+        if gateway_class:
+            configuration = merged_configuration(gateway, gateway_class, view)
+        if configuration:
+            return attributes(configuration.balancer.load_balancer_attributes).get(DELETION_PROTECTION) == "false"
     return False

@@ -5,7 +5,7 @@ All listeners of a port share one listener in AWS, so this has to be said in its
 
 from collections.abc import Iterable, Sequence
 
-from pkg.gateway.attachment import Slot
+from pkg.gateway.attachment import ListenerSection
 from pkg.gateway.matches import Rank, hostname_of, last_rank_for
 from pkg.model.owner import Owner
 from pkg.model.routing import HOST, PATH, Condition, Rule, text_response
@@ -17,17 +17,19 @@ _NOT_IN_FORCE = ("ProtocolConflict", "HostnameConflict", "UnsupportedProtocol")
 class Isolation:
     """For one port."""
 
-    def __init__(self, slots: Iterable[Slot]) -> None:
+    def __init__(self, sections: Iterable[ListenerSection]) -> None:
         self._hostnames = {
-            slot.spec.hostname for slot in slots if not (slot.fault and slot.fault.reason in _NOT_IN_FORCE)
+            section.spec.hostname
+            for section in sections
+            if not (section.fault and section.fault.reason in _NOT_IN_FORCE)
         }
 
-    def may_serve(self, slot: Slot, hostname: str) -> bool:
+    def may_serve(self, section: ListenerSection, hostname: str) -> bool:
         """Whether a route on this listener may have a rule for the hostname, which may be a wildcard or empty."""
         listener_hostname = next((wider for wider in _widening(hostname) if wider in self._hostnames), None)
-        return listener_hostname == slot.spec.hostname
+        return listener_hostname == section.spec.hostname
 
-    def guards(self, rules: Sequence[Rule], tags: dict[str, str], owner: Owner) -> list[tuple[Rank, Rule]]:
+    def not_found_rules(self, rules: Sequence[Rule], tags: dict[str, str], owner: Owner) -> list[tuple[Rank, Rule]]:
         """A 404 for each listener whose unmatched requests would otherwise meet a wider rule."""
         routed = {hostname_of(rule) for rule in rules}
         everything = Condition(PATH, ("/*",))

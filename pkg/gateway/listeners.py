@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from pkg.building.tls_secrets import listed_as
-from pkg.gateway.attachment import Slot
+from pkg.gateway.attachment import ListenerSection
 from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.configuration import Fault, attributes
 from pkg.gateway.secrets import placeholder_certificates, secret_certificates
@@ -34,19 +34,19 @@ def lacks_client_validation(setup: BalancerSetup, listener: Listener) -> bool:
     return demanded and not verifies
 
 
-def settings_for(setup: BalancerSetup, slots: Sequence[Slot]) -> tuple[str, ListenerSettings]:
+def settings_for(setup: BalancerSetup, sections: Sequence[ListenerSection]) -> tuple[str, ListenerSettings]:
     """With the protocol under which they are filed."""
-    protocols = {slot.protocol for slot in slots}
+    protocols = {section.protocol for section in sections}
     protocol = "TCP_UDP" if len(protocols) > 1 else protocols.pop()
-    name, listed = f"{protocol}:{slots[0].spec.port}", setup.configuration.balancer.listener_configurations
+    name, listed = f"{protocol}:{sections[0].spec.port}", setup.configuration.balancer.listener_configurations
     return protocol, next(
         (found for found in reversed(listed) if found.protocol_port.upper() == name), ListenerSettings()
     )
 
 
-def build_listener(setup: BalancerSetup, slots: Sequence[Slot], live: Listener | None) -> Listener | None:
-    """With an ALB's default action, and no rules. If it has no certificate: None, and the slots say why."""
-    (protocol, given), port, settings = settings_for(setup, slots), slots[0].spec.port, setup.context.settings
+def build_listener(setup: BalancerSetup, sections: Sequence[ListenerSection], live: Listener | None) -> Listener | None:
+    """With an ALB's default action, and no rules. If it has no certificate: None, and the sections say why."""
+    (protocol, given), port, settings = settings_for(setup, sections), sections[0].spec.port, setup.context.settings
     if given.quic_enabled and protocol not in _WITH_QUIC:
         raise ConfigError(f"port {port} is {protocol}, and QUIC needs UDP", "Remove quicEnabled")
     listener = Listener(
@@ -60,10 +60,10 @@ def build_listener(setup: BalancerSetup, slots: Sequence[Slot], live: Listener |
     if protocol not in ("HTTPS", "TLS"):
         return listener
     try:
-        default, *extra = dict.fromkeys(_named(given) or _unnamed(setup, slots, live))
+        default, *extra = dict.fromkeys(_named(given) or _unnamed(setup, sections, live))
     except ConfigError as missing:
-        for slot in slots:
-            slot.fault = _without_certificate(setup, slot, missing)
+        for section in sections:
+            section.fault = _without_certificate(setup, section, missing)
         return None
     listener = replace(listener, certificate=default, extra_certificates=tuple(extra))
     listener = replace(listener, ssl_policy=given.ssl_policy or settings.default_ssl_policy)
@@ -76,27 +76,27 @@ def _named(given: ListenerSettings) -> list[str]:
     return list(filter(None, (given.default_certificate, *given.certificates)))
 
 
-def import_secrets(setup: BalancerSetup, slot: Slot, live: Listener | None) -> None:
+def import_secrets(setup: BalancerSetup, section: ListenerSection, live: Listener | None) -> None:
     """A listener whose Secrets cannot be used is served by a discovered certificate, or else is not in force."""
-    is_named = _named(settings_for(setup, [slot])[1])
-    if is_named or slot.protocol not in ("HTTPS", "TLS") or not setup.context.settings.import_tls_secrets:
+    is_named = _named(settings_for(setup, [section])[1])
+    if is_named or section.protocol not in ("HTTPS", "TLS") or not setup.context.settings.import_tls_secrets:
         return
-    slot.certificates, faults = secret_certificates(setup.context, slot, setup.gateway.ref)
-    if faults and not slot.certificates:
+    section.certificates, faults = secret_certificates(setup.context, section, setup.gateway.ref)
+    if faults and not section.certificates:
         try:
-            _discover(setup, [slot], live)
+            _discover(setup, [section], live)
         except ConfigError:
-            slot.certificates = placeholder_certificates(setup.context, slot, setup.gateway.ref)
-            if not slot.certificates:
-                slot.fault = faults[0]
+            section.certificates = placeholder_certificates(setup.context, section, setup.gateway.ref)
+            if not section.certificates:
+                section.fault = faults[0]
                 return
     for fault in faults:
-        setup.problems.warn(slot.parent.ref, f"the listener {slot.spec.name}", fault.wrong, fault.remedy)
+        setup.problems.warn(section.parent.ref, f"the listener {section.spec.name}", fault.wrong, fault.remedy)
 
 
-def _unnamed(setup: BalancerSetup, slots: Sequence[Slot], live: Listener | None) -> list[str]:
-    imported = [listed_as(certificate) for slot in slots for certificate in slot.certificates]
-    others = [slot for slot in slots if not slot.certificates]
+def _unnamed(setup: BalancerSetup, sections: Sequence[ListenerSection], live: Listener | None) -> list[str]:
+    imported = [listed_as(certificate) for section in sections for certificate in section.certificates]
+    others = [section for section in sections if not section.certificates]
     try:
         return [*imported, *(_discover(setup, others, live) if others else ())]
     except ConfigError as missing:
@@ -106,10 +106,10 @@ def _unnamed(setup: BalancerSetup, slots: Sequence[Slot], live: Listener | None)
         return imported
 
 
-def _discover(setup: BalancerSetup, slots: Sequence[Slot], live: Listener | None) -> Sequence[str]:
+def _discover(setup: BalancerSetup, sections: Sequence[ListenerSection], live: Listener | None) -> Sequence[str]:
     """One hostname that nothing covers must not cost the others their listener."""
-    hostnames = {slot.spec.hostname for slot in slots}
-    hostnames |= {name for slot in slots for of_route in slot.routes.values() for name in of_route}
+    hostnames = {section.spec.hostname for section in sections}
+    hostnames |= {name for section in sections for of_route in section.routes.values() for name in of_route}
     certificates: set[str] = set()
     faults = []
     for hostname in sorted(filter(None, hostnames)):
@@ -124,13 +124,15 @@ def _discover(setup: BalancerSetup, slots: Sequence[Slot], live: Listener | None
     if not certificates and not kept:
         raise faults[0] if faults else ConfigError("it has no hostname to find a certificate for", "Add one")
     for found in faults:
-        setup.problems.warn(setup.gateway.ref, f"the listener on port {slots[0].spec.port}", found.wrong, found.remedy)
+        setup.problems.warn(
+            setup.gateway.ref, f"the listener on port {sections[0].spec.port}", found.wrong, found.remedy
+        )
     # Upstream's default among discovered certificates is the first by ARN.
     return list(dict.fromkeys([*kept, *sorted(certificates)]))
 
 
-def _without_certificate(setup: BalancerSetup, slot: Slot, missing: ConfigError) -> Fault:
-    for fault in secret_certificates(setup.context, slot, setup.gateway.ref)[1]:
+def _without_certificate(setup: BalancerSetup, section: ListenerSection, missing: ConfigError) -> Fault:
+    for fault in secret_certificates(setup.context, section, setup.gateway.ref)[1]:
         return Fault(fault.reason, f"{fault.wrong}, and {missing.wrong}", fault.remedy)
     return Fault("InvalidCertificateRef", missing.wrong, "Put one in ACM, or name it in a LoadBalancerConfiguration")
 

@@ -9,7 +9,7 @@ from pkg.building.limits import action_faults, check_rule_count, condition_fault
 from pkg.building.splitting import split
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.gateway import filters
-from pkg.gateway.attachment import Link
+from pkg.gateway.attachment import RouteAttachment
 from pkg.gateway.backends import Backends
 from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.configuration import Fault
@@ -32,7 +32,7 @@ from pkg.model.stack import Listener, TargetGroup
 
 
 @dataclass
-class Part:
+class RoutePart:
     rules: dict[int, list[tuple[Rank, Rule]]] = field(default_factory=dict)  # by port, in the route's own order
     forwards: dict[int, Forward | None] = field(default_factory=dict)
     groups: dict[str, TargetGroup] = field(default_factory=dict)
@@ -41,14 +41,14 @@ class Part:
 class RouteBuilder:
     """Raises ConfigError for a route that cannot be served as it is written."""
 
-    def __init__(self, setup: BalancerSetup, link: Link) -> None:
-        self._setup, self._link, self._route = setup, link, link.route
-        self._backends = Backends(setup, link)
-        self.part = Part(groups=self._backends.groups)
+    def __init__(self, setup: BalancerSetup, attachment: RouteAttachment) -> None:
+        self._setup, self._attachment, self._route = setup, attachment, attachment.route
+        self._backends = Backends(setup, attachment)
+        self.part = RoutePart(groups=self._backends.groups)
 
     def check_references(self) -> None:
         """For a route that gets no traffic, whose status must still say whether its backends exist."""
-        backends = Backends(self._setup, self._link)
+        backends = Backends(self._setup, self._attachment)
         for rule in self._route.spec.rules:
             backends.weighted(rule.backend_refs, "HTTP" if self._route.KIND in ("HTTPRoute", "GRPCRoute") else "TCP")
 
@@ -75,18 +75,20 @@ class RouteBuilder:
     def _rules(self, rule: RouteRule, listener: Listener, hostnames: list[str]) -> list[tuple[Rank, Rule]]:
         protocol = listener.protocol
         context, namespace = self._setup.context, self._route.namespace
-        self._link.notes += [
+        self._attachment.notes += [
             f"{part} cannot be done by an ALB, and has no effect" for part in filters.ignored_parts(rule)
         ]
         try:
             extension = filters.rule_configuration(rule, namespace, context)
             last = self._last_action(rule, extension, protocol)
         except Fault as fault:  # it may have guarded the backend
-            self._link.refusal, extension, last = fault, RuleSpec(), text_response("500")
+            self._attachment.refusal, extension, last = fault, RuleSpec(), text_response("500")
         first, secret = filters.authentication(extension, namespace, context)
         if first and protocol != "HTTPS":
             first, secret = (), None
-            self._link.notes.append("an ALB authenticates only on HTTPS, so plain HTTP reaches the backend unchecked")
+            self._attachment.notes.append(
+                "an ALB authenticates only on HTTPS, so plain HTTP reaches the backend unchecked"
+            )
         problems = Problems()
         tags = with_defaults(
             context.settings, checked_tags(context.settings, extension.tags, self._route.ref, "", problems)
@@ -94,7 +96,7 @@ class RouteBuilder:
         for problem in problems:
             if problem.blocking:
                 raise ConfigError(f"in its ListenerRuleConfiguration, {problem.wrong}", problem.remedy)
-            self._link.notes.append(f"in its ListenerRuleConfiguration, {problem.wrong}")
+            self._attachment.notes.append(f"in its ListenerRuleConfiguration, {problem.wrong}")
         built = []
         for index, match in enumerate(rule.matches or (Match(),)):
             for hostname in hostnames:
@@ -105,7 +107,7 @@ class RouteBuilder:
                 action, transforms = last, filters.transforms_for(rule, match)
                 if isinstance(last, Redirect):
                     action, transforms = filters.without_loop(last, transforms, listener)
-                whole = Rule(conditions, (*first, action), transforms, secret, tags, self._link.owner)
+                whole = Rule(conditions, (*first, action), transforms, secret, tags, self._attachment.owner)
                 pieces = split(conditions)
                 built += [(rank, replace(whole, conditions=piece, is_split=len(pieces) > 1)) for piece in pieces]
                 check_rule_count(len(built) + sum(map(len, self.part.rules.values())))

@@ -3,30 +3,34 @@
 from pkg.building.context import Context
 from pkg.building.grants import is_granted
 from pkg.building.tls_secrets import secret_certificate
-from pkg.gateway.attachment import Slot
+from pkg.gateway.attachment import ListenerSection
 from pkg.gateway.configuration import Fault
 from pkg.k8s.gateway import names_group
 from pkg.model.certificate import Certificate
 from pkg.model.owner import Owner
 
 
-def secret_certificates(context: Context, slot: Slot, owner: Owner) -> tuple[list[Certificate], list[Fault]]:
+def secret_certificates(
+    context: Context, section: ListenerSection, owner: Owner
+) -> tuple[list[Certificate], list[Fault]]:
     # Several certificates may divide a wildcard's hosts among them.
-    hosts = [slot.spec.hostname] if slot.spec.hostname and len(slot.spec.tls.certificate_refs) == 1 else []
-    return _covering(context, slot, hosts, owner)
+    hosts = [section.spec.hostname] if section.spec.hostname and len(section.spec.tls.certificate_refs) == 1 else []
+    return _covering(context, section, hosts, owner)
 
 
-def placeholder_certificates(context: Context, slot: Slot, owner: Owner) -> list[Certificate]:
+def placeholder_certificates(context: Context, section: ListenerSection, owner: Owner) -> list[Certificate]:
     """Those that name no domain. The specification counts them as valid, and they can take no other host's clients."""
-    certificates, _ = _covering(context, slot, [], owner)
+    certificates, _ = _covering(context, section, [], owner)
     return [one for one in certificates if not any("." in name for name in one.names)]
 
 
-def _covering(context: Context, slot: Slot, hosts: list[str], owner: Owner) -> tuple[list[Certificate], list[Fault]]:
+def _covering(
+    context: Context, section: ListenerSection, hosts: list[str], owner: Owner
+) -> tuple[list[Certificate], list[Fault]]:
     certificates, faults = [], []
-    for ref in slot.spec.tls.certificate_refs:
-        namespace, kind = ref.namespace or slot.parent.namespace, ref.kind or "Secret"
-        if not is_granted(slot.parent, ref.group, kind, namespace, ref.name, context.view):
+    for ref in section.spec.tls.certificate_refs:
+        namespace, kind = ref.namespace or section.parent.namespace, ref.kind or "Secret"
+        if not is_granted(section.parent, ref.group, kind, namespace, ref.name, context.view):
             wrong = f"nothing lets it use the {kind} {namespace}/{ref.name}"
             faults.append(Fault("RefNotPermitted", wrong, f"Add a ReferenceGrant in {namespace}"))
         elif kind != "Secret" or not names_group(ref.group, ""):

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from pkg.gateway.attachment import Link, Slot
+from pkg.gateway.attachment import ListenerSection, RouteAttachment
 from pkg.gateway.build import GatewayBuild
 from pkg.gateway.configuration import Fault
 from pkg.k8s.gateway import GROUP, Gateway, ListenerSet, ParentRef
@@ -51,14 +51,14 @@ def parent_of(entry: Json) -> ParentRef | None:
     return msgspec.convert(entry["parentRef"], ParentRef) if "parentRef" in entry else None
 
 
-def _listener(slot: Slot, programmed: bool) -> Json:
-    obj, fault = slot.parent, slot.fault
+def _listener(section: ListenerSection, programmed: bool) -> Json:
+    obj, fault = section.parent, section.fault
     reason = fault.reason if fault else ""
     waiting = Fault("Pending", "the load balancer is not ready", "Wait for it")
     return {
-        "name": slot.spec.name,
-        "supportedKinds": [{"group": GROUP, "kind": kind} for kind in slot.kinds],
-        "attachedRoutes": len(slot.routes),
+        "name": section.spec.name,
+        "supportedKinds": [{"group": GROUP, "kind": kind} for kind in section.kinds],
+        "attachedRoutes": len(section.routes),
         "conditions": [
             condition(
                 obj, "Conflicted", *((True, reason, fault) if reason in _CONFLICTS else (False, "NoConflicts", ""))
@@ -70,11 +70,11 @@ def _listener(slot: Slot, programmed: bool) -> Json:
     }
 
 
-def _accepted(obj: Object, slots: Sequence[Slot]) -> Json:
-    invalid = ", ".join(slot.spec.name for slot in slots if slot.fault)
+def _accepted(obj: Object, sections: Sequence[ListenerSection]) -> Json:
+    invalid = ", ".join(section.spec.name for section in sections if section.fault)
     # The specification accepts a Gateway that lacks only a certificate, and does not accept such a ListenerSet.
     tolerated = _UNRESOLVED[1:] if isinstance(obj, Gateway) else ()
-    usable = any(not slot.fault or slot.fault.reason in tolerated for slot in slots)
+    usable = any(not section.fault or section.fault.reason in tolerated for section in sections)
     return condition(
         obj, "Accepted", usable, *(("ListenersNotValid", f"See the listeners {invalid}") if invalid else ())
     )
@@ -84,7 +84,7 @@ def gateway_status(
     gateway: Gateway, build: GatewayBuild, balancer: LoadBalancer | None, trouble: str, count_sets: bool
 ) -> Json:
     """With `trouble`, the spec is not deployed. What the load balancer had, it still serves."""
-    slots, active = build.survey.slots, balancer is not None and not balancer.provisioning
+    sections, active = build.topology.sections, balancer is not None and not balancer.provisioning
     programmed = condition(gateway, "Programmed", None, "Pending", "The load balancer is not active yet")
     if balancer and balancer.failed:
         active = False
@@ -93,42 +93,44 @@ def gateway_status(
         programmed = condition(gateway, "Programmed", True, "", balancer.arn)
     status: Json = {
         "conditions": [
-            condition(gateway, "Accepted", False, build.reason, trouble) if trouble else _accepted(gateway, slots),
+            condition(gateway, "Accepted", False, build.reason, trouble) if trouble else _accepted(gateway, sections),
             programmed,
         ],
-        "listeners": [_listener(slot, active and not trouble) for slot in slots if slot.parent is gateway],
+        "listeners": [_listener(section, active and not trouble) for section in sections if section.parent is gateway],
     }
     if balancer:
         status["addresses"] = [{"type": "Hostname", "value": balancer.dns_name}]
     if count_sets:
         status["attachedListenerSets"] = len(
-            {slot.parent.key for slot in slots if slot.parent is not gateway and not slot.fault}
+            {section.parent.key for section in sections if section.parent is not gateway and not section.fault}
         )
     return status
 
 
 def set_status(found: ListenerSet, build: GatewayBuild, active: bool) -> Json:
-    if found in build.survey.rejected_sets:
+    if found in build.topology.rejected_sets:
         refusal = Fault("NotAllowed", "the Gateway does not allow it", "Widen the Gateway's allowedListeners")
         return {
             "conditions": [unless(found, "Accepted", refusal), unless(found, "Programmed", refusal)],
             "listeners": None,
         }
-    slots = [slot for slot in build.survey.slots if slot.parent is found]
-    programmed = active and any(not slot.fault for slot in slots)
+    sections = [section for section in build.topology.sections if section.parent is found]
+    programmed = active and any(not section.fault for section in sections)
     reason = "" if programmed else "ListenersNotValid" if active else "Pending"
-    conditions = [_accepted(found, slots), condition(found, "Programmed", programmed, reason)]
-    return {"conditions": conditions, "listeners": [_listener(slot, programmed) for slot in slots]}
+    conditions = [_accepted(found, sections), condition(found, "Programmed", programmed, reason)]
+    return {"conditions": conditions, "listeners": [_listener(section, programmed) for section in sections]}
 
 
-def route_entry(link: Link, ref: ParentRef, controller: str) -> Json:
-    route, notes = link.route, "; ".join(dict.fromkeys(link.notes))[:_LONGEST_NOTES]
+def route_entry(attachment: RouteAttachment, ref: ParentRef, controller: str) -> Json:
+    route, notes = attachment.route, "; ".join(dict.fromkeys(attachment.notes))[:_LONGEST_NOTES]
     conditions = [
-        unless(route, "Accepted", link.parents[ref] or link.refusal, notes),
-        unless(route, "ResolvedRefs", None if link.parents[ref] else link.unresolved),
+        unless(route, "Accepted", attachment.parents[ref] or attachment.refusal, notes),
+        unless(route, "ResolvedRefs", None if attachment.parents[ref] else attachment.unresolved),
     ]
-    if link.pending and not link.parents[ref]:
-        conditions = [condition(route, kind, None, "Pending", link.pending) for kind in ("Accepted", "ResolvedRefs")]
+    if attachment.pending and not attachment.parents[ref]:
+        conditions = [
+            condition(route, kind, None, "Pending", attachment.pending) for kind in ("Accepted", "ResolvedRefs")
+        ]
     return {
         "parentRef": {key: value for key, value in msgspec.to_builtins(ref).items() if value is not None},
         "controllerName": controller,

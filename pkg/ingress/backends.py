@@ -17,7 +17,7 @@ from pkg.model.stack import HealthCheck, StackId, TargetGroup
 
 
 @dataclass(frozen=True)
-class Frame:
+class GroupSetup:
     """What a member's rules and target groups depend on in its group."""
 
     context: Context
@@ -28,8 +28,10 @@ class Frame:
     group_ids: GroupIds
 
 
-def build_target_group(frame: Frame, member: Member, reader: Reader, service: Service, port: int | str) -> TargetGroup:
-    settings, ingress, on_service = frame.context.settings, member.ingress, reader.under(service)
+def build_target_group(
+    setup: GroupSetup, member: Member, reader: Reader, service: Service, port: int | str
+) -> TargetGroup:
+    settings, ingress, on_service = setup.context.settings, member.ingress, reader.under(service)
     both = reader.under(service, ingress)
     service_port = shared.find_port(service, port)
     target_type = member.params.target_type or both.get_or(alb.TARGET_TYPE, settings.default_target_type)
@@ -40,24 +42,24 @@ def build_target_group(frame: Frame, member: Member, reader: Reader, service: Se
             alb.CONTROL_PORT, "it does not work with instance targets", "Use ip targets", f"{service.name}.{port}"
         )
     number = shared.group_port(settings, service, service_port, target_type)
-    hashed = [settings.cluster_name, frame.stack_id.name, ingress.namespace, ingress.name, service.metadata.uid, port]
+    hashed = [settings.cluster_name, setup.stack_id.name, ingress.namespace, ingress.name, service.metadata.uid, port]
     tags = checked_tags(settings, on_service.value(alb.TAGS), ingress.ref, on_service.field(alb.TAGS), reader.problems)
     group = TargetGroup(
-        id=frame.group_ids.assign(f"{ingress.key}-{service.name}:{port}", member.owner, service.ref),
+        id=setup.group_ids.assign(f"{ingress.key}-{service.name}:{port}", member.owner, service.ref),
         name=resource_name(service.key, *hashed, number, target_type, protocol, version, control_port or ""),
         target_type=target_type,
         protocol=protocol,
         port=number,
         health_check=_health_check(both, service, target_type, protocol, grpc=version == "GRPC"),
         protocol_version=version,
-        ip_address_type=shared.address_family(service, frame.ip_address_type),
+        ip_address_type=shared.address_family(service, setup.ip_address_type),
         control_port=control_port,
         attributes=both.value(alb.GROUP_ATTRIBUTES),
         tags=with_defaults(settings, member.tags | tags | member.class_tags),
         owner=member.owner,
     )
     networking = shared.alb_networking(
-        settings, frame.node_rule_source, group, shared.target_port(service_port, target_type)
+        settings, setup.node_rule_source, group, shared.target_port(service_port, target_type)
     )
     nodes = shared.selecting(both.lenient(target_type == "ip").value(alb.NODE_LABELS))
     multi_cluster = reader.value(alb.MULTI_CLUSTER) or on_service.value(alb.MULTI_CLUSTER)

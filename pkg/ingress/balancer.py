@@ -1,4 +1,4 @@
-"""The ALB and its listeners' settings, from the group's merged claims. A fault is raised as Blame."""
+"""The ALB and its listeners' settings, from the group's merged claims. A fault is raised as SettingError."""
 
 import msgspec
 from msgspec.structs import replace
@@ -7,7 +7,7 @@ from pkg.annotations import alb
 from pkg.annotations.documents import MutualTlsDocument
 from pkg.building import balancers
 from pkg.building.balancers import EVERYBODY, SecurityGroupChoice
-from pkg.building.claims import Claims, blaming, each
+from pkg.building.claims import Claims, keyed_values, using_setting
 from pkg.building.context import Context
 from pkg.building.tags import with_defaults
 from pkg.ingress.member import LISTENER_ATTRIBUTES
@@ -27,9 +27,9 @@ def build_balancer(
     request = SubnetRequest("application", scheme, address_type, tuple(named) if isinstance(named, list) else None)
     if isinstance(named, dict):
         request = replace(request, tags={key: tuple(values) for key, values in named.items()})
-    with blaming(alb.SUBNETS.name):
+    with using_setting(alb.SUBNETS.name):
         subnets = balancers.choose_subnets(context, request, live.balancer())
-    with blaming(alb.SECURITY_GROUPS.name):
+    with using_setting(alb.SECURITY_GROUPS.name):
         security = balancers.choose_security_groups(
             context, claims.get(alb.SECURITY_GROUPS), claims.get(alb.MANAGE_NODE_RULES)
         )
@@ -43,8 +43,8 @@ def build_balancer(
         ip_address_type=address_type,
         subnets=balancers.mappings(subnets),
         security_groups=security.groups,
-        attributes=each(claims.values, alb.ATTRIBUTES.name),
-        tags=with_defaults(settings, each(claims.values, alb.TAGS.name)),
+        attributes=keyed_values(claims.values, alb.ATTRIBUTES.name),
+        tags=with_defaults(settings, keyed_values(claims.values, alb.TAGS.name)),
         ipam_pool=claims.get(alb.IPAM_POOL),
         customer_owned_pool=claims.get(alb.CUSTOMER_POOL),
         capacity=claims.get(alb.CAPACITY),
@@ -58,7 +58,7 @@ def build_balancer(
 def _wafv2_acl(context: Context, claims: Claims) -> str | None:
     name, arn = claims.get(alb.WAFV2_NAME), claims.get(alb.WAFV2_ARN)
     if name and name != "none":
-        with blaming(alb.WAFV2_NAME.name):
+        with using_setting(alb.WAFV2_NAME.name):
             return context.facts.web_acl_arn(name)
     return "" if "none" in (name, arn) else arn
 
@@ -69,7 +69,7 @@ def permissions_for(claims: Claims, port: int, ip_address_type: str) -> dict[Per
 
 
 def check_redirect(claims: Claims) -> None:
-    with blaming(alb.SSL_REDIRECT.name):
+    with using_setting(alb.SSL_REDIRECT.name):
         if (port := claims.get(alb.SSL_REDIRECT)) and claims.values.get(f"{port}/protocol") != "HTTPS":
             raise ConfigError(f"the group has no HTTPS listener on port {port}", "Add it to listen-ports")
 
@@ -82,13 +82,13 @@ def build_listener(context: Context, claims: Claims, port: int, protocol: str, t
         port=port,
         protocol=protocol,
         default_actions=(Redirect("HTTP_301", "HTTPS", port=str(redirect)) if redirect else text_response("404"),),
-        attributes=each(claims.values, f"{port}/{LISTENER_ATTRIBUTES}"),
+        attributes=keyed_values(claims.values, f"{port}/{LISTENER_ATTRIBUTES}"),
         tags=with_defaults(context.settings, tags),
     )
     if protocol == "HTTP":
         return listener
     policy = claims.get(alb.SSL_POLICY, f"{port}/") or context.settings.default_ssl_policy
-    with blaming(key := f"{port}/{alb.MUTUAL_TLS.name}"):
+    with using_setting(key := f"{port}/{alb.MUTUAL_TLS.name}"):
         return replace(listener, ssl_policy=policy, mutual_tls=_mutual_tls(context, claims.values.get(key)))
 
 

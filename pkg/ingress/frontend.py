@@ -5,7 +5,7 @@ from typing import Any
 
 from pkg.annotations import alb
 from pkg.building import balancers
-from pkg.building.claims import Claims, blaming
+from pkg.building.claims import Claims, using_setting
 from pkg.building.context import Context
 from pkg.ingress.member import FRONTEND_CHECKS
 from pkg.k8s.meta import Object
@@ -22,17 +22,17 @@ def build_frontend(
     context: Context, live: Stack, claims: Claims, main: LoadBalancer, objects: Iterable[Object]
 ) -> tuple[LoadBalancer, list[TargetGroup]]:
     scheme = claims.get(alb.FRONTEND_SCHEME) or context.settings.default_load_balancer_scheme
-    with blaming(alb.FRONTEND_SCHEME.name):
+    with using_setting(alb.FRONTEND_SCHEME.name):
         balancers.check_replacement(live.balancer(FRONTEND), scheme, objects)
-    with blaming(alb.FRONTEND_SUBNETS.name):
+    with using_setting(alb.FRONTEND_SUBNETS.name):
         names = claims.get(alb.FRONTEND_SUBNETS)
         request = SubnetRequest("network", scheme, main.ip_address_type, tuple(names) if names else None)
         subnets = balancers.choose_subnets(context, request, live.balancer(FRONTEND))
-    with blaming(alb.FRONTEND_EIPS.name):
+    with using_setting(alb.FRONTEND_EIPS.name):
         if (allocations := claims.get(alb.FRONTEND_EIPS)) and scheme == "internal":
             raise ConfigError("an internal NLB takes no Elastic IPs", "Set frontend-nlb-scheme to internet-facing")
         mappings = balancers.mappings(subnets, balancers.one_for_each(subnets, allocations))
-    with blaming(alb.FRONTEND_GROUPS.name):
+    with using_setting(alb.FRONTEND_GROUPS.name):
         named = claims.get(alb.FRONTEND_GROUPS)
         security_groups = context.facts.security_groups(named) if named else main.security_groups
     tags = main.tags if (own_tags := claims.get(alb.FRONTEND_TAGS)) is None else own_tags

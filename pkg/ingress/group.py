@@ -1,4 +1,4 @@
-"""Building a group: who is in it, who is at fault, and what the others get all the same."""
+"""Building a group of Ingresses: which members are at fault, and what the others get all the same."""
 
 import itertools
 from functools import partial
@@ -10,221 +10,223 @@ from pkg.annotations import alb
 from pkg.annotations.declaration import Annotation, Reader
 from pkg.annotations.syntax import normal_attributes
 from pkg.building.adoption import check_adoption
-from pkg.building.balancers import is_retained
-from pkg.building.claims import Blame, Claims, conflicts, same
-from pkg.building.context import STAYING, Build, Context, Standing
+from pkg.building.claims import Claims, SettingError, conflicts, same
+from pkg.building.context import Build, Context
+from pkg.building.frozen import Frozen
 from pkg.building.group_ids import GroupIds
+from pkg.building.membership import Candidate, Fate, Membership, age, building_member
 from pkg.building.moves import addresses_of, is_still_needed, shown_addresses
-from pkg.building.pausing import is_paused, note_pause
+from pkg.building.records import Records
 from pkg.building.review import review
-from pkg.building.roster import Roster, building_member
-from pkg.ingress.assembly import Assembly
-from pkg.ingress.backends import Frame
+from pkg.ingress.backends import GroupSetup
 from pkg.ingress.certificates import managed_certificates
-from pkg.ingress.idle import why_idle
-from pkg.ingress.kept import KeptSettings, has_unrecorded_parts
-from pkg.ingress.member import Member
-from pkg.ingress.membership import (
-    Membership,
+from pkg.ingress.classification import (
+    Classification,
     candidates,
     classify,
-    held_stacks,
     is_shared,
+    joined_stacks,
     stacks_of,
     switched_off_uses,
 )
+from pkg.ingress.idle import why_idle
+from pkg.ingress.member import Member
 from pkg.ingress.rules import build_part
+from pkg.ingress.stack import GroupStackBuilder
 from pkg.k8s.ingress import Ingress, IngressClassParams
 from pkg.model.owner import Owner, could_own
 from pkg.model.problems import ConfigError, Problems
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
 from pkg.model.state import MemberRecord
 
+# No warning that these have no effect: other code gives it, or the member has not written them.
+_NEVER_CALLED_IDLE = "/port", "/default-backend", alb.NAME.name, alb.CAPACITY.name
 
-def frame_alone(stack_id: StackId, context: Context, member: Member) -> Frame:
-    """For looking at one member without its group, which may have anything that the member does not rule out."""
+
+def setup_alone(stack_id: StackId, context: Context, member: Member) -> GroupSetup:
+    """Returns a setup for looking at one member without its group, which may have anything not ruled out."""
     claims = Claims([member.claims])
-    address_type = claims.get(alb.ADDRESS_TYPE) or ("dualstack" if is_shared(stack_id) else "ipv4")
-    redirects = claims.get(alb.SSL_REDIRECT) is not None
-    return Frame(context, stack_id, address_type, None, redirects, GroupIds(Stack(stack_id), context.view))
+    return GroupSetup(
+        context=context,
+        stack_id=stack_id,
+        ip_address_type=claims.get(alb.ADDRESS_TYPE) or ("dualstack" if is_shared(stack_id) else "ipv4"),
+        node_rule_source=None,
+        redirects_http=claims.get(alb.SSL_REDIRECT) is not None,
+        group_ids=GroupIds(Stack(stack_id), context.view),
+    )
 
 
 class Group:
+    """One build of one group. An Ingress that names no group is a group of one."""
+
     def __init__(self, stack_id: StackId, context: Context) -> None:
         self._id = stack_id
         self._context = context
         self._live = context.facts.existing(stack_id)
-        self._roster = Roster(context, self._live)
-        self._problems = Problems()
+        self._records = Records(context.state.members, self._live)
+        self._membership = Membership(stack_id, context)
+        self._problems = self._membership.problems
         self._build = Build()
-        self._working: dict[Owner, Member] = {}  # oldest first
-        self._waiting: list[Member] = []  # for their first certificate
-        self._named_by_broken: dict[Owner, set[str]] = {}
+        self._ingresses: dict[Owner, Ingress] = {}
+        self._members: dict[Owner, Member] = {}  # those whose annotations have been read
         self._lifts_protection = False
+
+    @property
+    def _working(self) -> list[Member]:
+        """The working members, oldest first."""
+        return [self._members[owner] for owner in self._membership.having(Fate.WORKING)]
 
     def build(self) -> Build:
         context, build = self._context, self._build
-        self._roster.frozen |= {owner: record for owner, record in self._roster.records.items() if record.retained}
-        ingresses = candidates(self._id, context.view)
-        for ingress in sorted(ingresses, key=lambda found: (found.metadata.creation_timestamp or "", found.key)):
-            membership = classify(ingress, context.view, context.settings)
-            if self._id in stacks_of(ingress, membership):
-                self._roster.frozen.pop(ingress.ref, None)
-                self._enrol(ingress, membership)
-        stack, records = self._assemble()
-        working = [member.ingress for member in self._working.values()]
-        build.stack = stack and review(context, stack, working, self._problems)
+        for ingress in sorted(candidates(self._id, context.view), key=age):
+            classification = classify(ingress, context.view, context.settings)
+            if self._id in stacks_of(ingress, classification):
+                self._enrol(ingress, classification)
+        stack, records = self._build_stack()
+        working = [member.ingress for member in self._working]
+        if stack:
+            build.stack = review(context, stack, working, self._problems)
         self._add_certificates()
-        for ingress in working:
-            build.set_standing(ingress, Standing.ARRIVING if self._shows_other_address(ingress) else Standing.SERVING)
-        build.problems = list(self._problems)
+        self._membership.fill(build, arriving={ingress.ref for ingress in working if self._is_arriving(ingress)})
+        if stack is None:
+            for owner in self._membership.having(Fate.REMOVED):  # nothing is changed, so their rules are still there
+                del build.standings[owner]
         if is_shared(self._id):
             build.members = records
-            build.separable = tuple(self._working)
+            build.separable = tuple(ingress.ref for ingress in working)
         return build
 
     def _add_certificates(self) -> None:
-        members = (*self._working.values(), *self._waiting)
+        """Adds the certificates that we request or import. They are made even if nothing else can be."""
+        waiting = [self._members[owner] for owner in self._membership.having(Fate.WAITING)]
+        members = (*self._working, *waiting)
         by_id = {certificate.id: certificate for member in members for certificate in member.managed.certificates}
         if by_id:
             self._build.only_certificates = self._build.stack is None
             self._build.stack = replace(self._build.stack or Stack(self._id), others=tuple(by_id.values()))
 
-    def _enrol(self, ingress: Ingress, membership: Membership) -> None:
-        if is_paused(ingress, self._context):
-            if self._id in (held_stacks(ingress) or {self._id}):  # else it has yet to move here
-                self._problems.add(*note_pause(self._build, ingress, self._context))
-                self._freeze(ingress, Standing.PAUSED)
-        elif is_retained(ingress):
-            self._freeze(ingress, Standing.LEAVING, retained=True)
-        elif ingress.deleting or not (membership.ours or membership.fault):
-            self._remove(ingress, membership)
-        elif membership.fault:
-            self._problems.add(membership.fault)
-            self._freeze(ingress, Standing.REJECTED)
-        elif membership.stack != self._id:
-            if self._still_needed_by(ingress, membership):
-                self._roster.freeze(ingress.ref, may_have_deployed=self._has_deployed(ingress))
-            else:
-                self._remove(ingress, membership)
-        elif (uses := switched_off_uses(ingress, membership, self._context.settings)) and not self._is_established(
-            ingress
-        ):
-            self._problems.add(*uses.values())  # the webhook may have been away
-            self._build.set_standing(ingress, Standing.REJECTED)
-        else:
-            self._admit(ingress, membership)
+    # What a group on somebody else's load balancer does differently
 
-    def _member(self, ingress: Ingress, membership: Membership) -> Member:
-        member = Member(ingress, membership.params, self._context)
+    def _read_member(self, ingress: Ingress, classification: Classification) -> Member:
+        member = Member(ingress, classification.params, self._context)
         member.managed = managed_certificates(self._context, self._id, member)
         check_adoption(self._context, self._live, member.reader)
         return member
 
     def _emptied(self) -> Stack:
-        """What is left when the last member has gone."""
+        """Returns what is left when the last member has gone."""
         return Stack(self._id, unprotected=self._lifts_protection)
 
-    def _assembly(self, kept: KeptSettings, scheme: str | None) -> Assembly:
-        return Assembly(self._context, self._live, list(self._working.values()), self._roster, kept, scheme)
+    def _stack_builder(self, frozen: Frozen, scheme: str | None) -> GroupStackBuilder:
+        return GroupStackBuilder(self._context, self._records, self._working, frozen, scheme=scheme)
 
-    def _admit(self, ingress: Ingress, membership: Membership) -> None:
+    # Each Ingress by itself
+
+    def _enrol(self, ingress: Ingress, classification: Classification) -> None:
+        self._ingresses[ingress.ref] = ingress
+        # The webhook refuses these, but it may have been away.
+        forbidden = list(switched_off_uses(ingress, classification, self._context.settings).values())
+        candidate = Candidate(
+            ingress,
+            wanted=classification.stack,
+            joined=joined_stacks(ingress),
+            fault=classification.fault,
+            barred_by=forbidden if forbidden and not self._is_established(ingress) else (),
+            is_still_needed=partial(self._is_still_needed_by, ingress, classification),
+        )
+        fate = self._membership.enrol(candidate)
+        if fate is Fate.REMOVED:
+            self._lifts_protection |= _lifts_protection(ingress, classification.params)
+        elif fate in (Fate.WORKING, Fate.SET_ASIDE, Fate.BROKEN):
+            # The frozen ones are read too, since the settings that they name are kept.
+            self._check_member(ingress, classification)
+
+    def _check_member(self, ingress: Ingress, classification: Classification) -> None:
+        """Reads an Ingress's annotations, and freezes it for what is wrong whatever the rest of its group says."""
         try:
             with building_member(ingress.ref):
-                member = self._member(ingress, membership)
+                member = self._read_member(ingress, classification)
         except ConfigError as fault:
             self._problems.errors(ingress.ref, "metadata.annotations", [fault])
-            self._freeze(ingress, Standing.BROKEN)
+            self._membership.freeze(ingress.ref)
             return
-        self._working[member.owner] = member
+        self._members[member.owner] = member
         for annotation in member.ways_round_the_class():
-            report = member.reader.warn if self._already_has(member, annotation) else member.reader.error
+            report = member.reader.warn if self._is_admitted_today(member, annotation) else member.reader.error
             report(annotation, "it admits other sources than the parameters of its class do", "Remove it")
         self._problems.add(*member.problems)
         if member.problems.blocking:
-            self._problems.add(*(replace(one, blocking=False) for one in itertools.chain(*member.doubtful.values())))
-            self._problems.add(*build_part(frame_alone(self._id, self._context, member), member).problems)
-            self._break(member)
-        elif member.owner in self._context.exclusions.set_aside:
-            self._break(member, standing=Standing.SET_ASIDE)
-        elif member.managed.is_pending and self._context.waits:
+            self._warn_of_conditional_errors(member)
+            self._problems.add(*self._problems_of_rules(member))
+            self._membership.freeze(member.owner)
+        elif self._membership.fates[member.owner] is Fate.WORKING and member.managed.is_pending and self._context.waits:
             self._await_certificate(member)
 
+    def _problems_of_rules(self, member: Member) -> Problems:
+        """Builds the member's rules without its group, so that a broken one is told all that is wrong at once."""
+        return build_part(setup_alone(self._id, self._context, member), member).problems
+
+    def _warn_of_conditional_errors(self, member: Member) -> None:
+        for problem in itertools.chain(*member.conditional_errors.values()):
+            self._problems.add(replace(problem, blocking=False))
+
     def _await_certificate(self, member: Member) -> None:
-        """Its old certificates serve until the new one is issued. With none, all of its change waits."""
+        """Lets the member's old certificates serve until the new one is issued. With none, all its change waits."""
         member.managed.listed = self._deployed_certificates(member)
         if member.managed.listed:
             return
-        problems = build_part(frame_alone(self._id, self._context, member), member).problems
+        problems = self._problems_of_rules(member)
         self._problems.add(*problems)
-        self._break(member, standing=Standing.BROKEN if problems.blocking else Standing.WAITING)
-        if not problems.blocking:
-            self._waiting.append(member)
+        self._membership.freeze(member.owner, Fate.BROKEN if problems.blocking else Fate.WAITING)
 
     def _deployed_certificates(self, member: Member) -> list[str]:
-        roster = self._roster
-        all_are_its = not is_shared(self._id) or (
-            member.owner not in roster.records and self._has_deployed(member.ingress)
-        )
+        records = self._records
+        is_unrecorded = member.owner not in records.stored and self._may_have_deployed(member.owner)
+        may_own_all = is_unrecorded or not is_shared(self._id)
         deployed = (
             arn
-            for port, listener in roster.live_listeners.items()
+            for port, listener in records.live_listeners.items()
             for arn in listener.certificates
-            if all_are_its or arn in roster.recorded(member.owner, port).parts
+            if may_own_all or arn in records.on_port(member.owner, port).parts
         )
         return list(dict.fromkeys(deployed))
 
-    def _already_has(self, member: Member, annotation: Annotation[Any]) -> bool:
-        """Whether the sources that an annotation names are admitted today."""
+    def _is_admitted_today(self, member: Member, annotation: Annotation[Any]) -> bool:
+        """Whether the live load balancer already admits the sources that an annotation names."""
         values = member.reader.lenient().get(annotation) or []
-        admitted = {rule.source for group in self._live.security_groups for rule in group.permissions}
-        if annotation in (alb.SECURITY_GROUPS, alb.FRONTEND_GROUPS):
-            admitted = {group for balancer in self._live.load_balancers for group in balancer.security_groups}
-            try:
-                values = self._context.facts.security_groups(values)
-            except ConfigError:
-                return False
-        return admitted.issuperset(values)
+        if annotation not in (alb.SECURITY_GROUPS, alb.FRONTEND_GROUPS):
+            admitted = {rule.source for group in self._live.security_groups for rule in group.permissions}
+            return admitted.issuperset(values)
+        attached = {group for balancer in self._live.load_balancers for group in balancer.security_groups}
+        try:
+            return attached.issuperset(self._context.facts.security_groups(values))
+        except ConfigError:
+            return False
 
     def _is_established(self, ingress: Ingress) -> bool:
-        record = self._roster.records.get(ingress.ref)
-        return bool(record.listeners) if record else self._has_deployed(ingress)
+        """Whether the Ingress has something in this stack already."""
+        record = self._records.stored.get(ingress.ref)
+        return bool(record.listeners) if record else self._may_have_deployed(ingress.ref)
 
-    def _has_deployed(self, ingress: Ingress) -> bool:
-        """For an Ingress with no record. Its writer can add the finalizer, so that alone proves nothing."""
-        if self._id not in held_stacks(ingress) or self._live.empty:
+    def _may_have_deployed(self, owner: Owner) -> bool:
+        """Judges an Ingress that has no record. Its writer can add the finalizer, so that alone proves nothing."""
+        ingress = self._ingresses[owner]
+        if self._id not in joined_stacks(ingress) or self._live.empty:
             return False
-        if not self._roster.records:
+        if not self._records.stored:
             return True
-        has_group = any(could_own(ingress.ref, group) for group in self._live.target_groups)
+        has_group = any(could_own(owner, group) for group in self._live.target_groups)
         shows_address = bool(shown_addresses(ingress) & addresses_of(self._live))
-        return (has_group or shows_address) and has_unrecorded_parts(self._roster)
+        return (has_group or shows_address) and self._records.has_unrecorded_parts
 
-    def _shows_other_address(self, ingress: Ingress) -> bool:
-        return bool(held_stacks(ingress) - {self._id} and shown_addresses(ingress) - addresses_of(self._live))
+    def _is_arriving(self, ingress: Ingress) -> bool:
+        """Whether the Ingress is still in another stack too, and shows that one's address."""
+        other_stacks = joined_stacks(ingress) - {self._id}
+        other_addresses = shown_addresses(ingress) - addresses_of(self._live)
+        return bool(other_stacks and other_addresses)
 
-    def _remove(self, ingress: Ingress, membership: Membership) -> None:
-        self._build.set_standing(ingress, Standing.LEAVING)
-        self._lifts_protection |= _lifts_protection(ingress, membership.params)
-
-    def _freeze(self, ingress: Ingress, standing: Standing, *, retained: bool = False) -> None:
-        self._build.set_standing(ingress, standing)
-        owner = ingress.ref
-        has_deployed = owner not in self._roster.records and self._has_deployed(ingress)
-        if has_deployed or owner in self._roster.records or standing in STAYING:
-            self._roster.freeze(owner, may_have_deployed=has_deployed, retained=retained)
-
-    def _break(
-        self, member: Member, field: str = "", fault: ConfigError | None = None, standing: Standing = Standing.BROKEN
-    ) -> None:
-        if fault:
-            self._problems.errors(member.ingress.ref, field, [fault])
-        if self._working.pop(member.owner, None):
-            self._named_by_broken[member.owner] = member.named
-            self._freeze(member.ingress, standing)
-
-    def _still_needed_by(self, ingress: Ingress, membership: Membership) -> bool:
-        outside = membership.outside
+    def _is_still_needed_by(self, ingress: Ingress, classification: Classification) -> bool:
+        outside = classification.outside
         keeps_its_address = outside and any(outside.arn == balancer.arn for balancer in self._live.load_balancers)
         return self._is_established(ingress) and is_still_needed(
             ingress,
@@ -232,109 +234,129 @@ class Group:
             self._build,
             self._context,
             address_tells=not keeps_its_address,
-            has_joined=membership.stack in held_stacks(ingress),
+            has_joined=classification.stack in joined_stacks(ingress),
         )
 
-    def _assemble(self) -> tuple[Stack | None, dict[Owner, MemberRecord]]:
-        """Each round that fails has one working member fewer."""
-        roster = self._roster
-        removed = [obj for obj in self._build.objects(Standing.LEAVING) if not is_retained(obj)]
-        scheme = None
-        while self._working or removed or any(self._context.exclusions.set_aside.values()):
-            if not self._working and not roster.has_deployed_frozen_member:
-                return self._emptied(), roster.frozen
-            if self._break_conflicting():
-                continue
-            assembly = self._assembly(KeptSettings(roster, self._live, self._named_by_broken), scheme)
-            try:
-                assembly.build_parts()
-                if self._break_failed(assembly):
-                    continue
-                stack = assembly.stack()
-                if self._break_failed(assembly):
-                    continue
-            except Blame as blame:
-                if blame.key == alb.SCHEME.name and not scheme and (scheme := self._inherited_scheme(blame)):
-                    continue
-                if not self._break_claimants(blame):
-                    break
-                continue
-            self._problems.add(*(problem for part in assembly.parts.values() for problem in part.problems))
-            self._warn_of_idle_settings(assembly.claims)
-            return stack, assembly.records(stack)
-        for obj in removed:  # nothing is changed, so their rules are still there
-            del self._build.standings[obj.ref]
-        return None, roster.records | roster.frozen
+    # The members together
 
-    def _break_failed(self, assembly: Assembly) -> bool:
-        failed = [member for member in self._working.values() if assembly.parts[member.owner].problems.blocking]
-        for member in failed:
-            self._problems.add(*assembly.parts[member.owner].problems)
-            self._break(member)
+    def _frozen(self) -> Frozen:
+        return Frozen(
+            self._context,
+            self._records,
+            self._membership.fates,
+            may_have_deployed=self._may_have_deployed,
+            named_settings={owner: member.named for owner, member in self._members.items()},
+        )
+
+    def _build_stack(self) -> tuple[Stack | None, dict[Owner, MemberRecord]]:
+        """Returns the stack and the members' records. An attempt that fails freezes those at fault, and starts over."""
+        scheme = None
+        while self._membership.calls_for_changes:
+            frozen = self._frozen()
+            if not self._working and not frozen.has_deployed:
+                return self._emptied(), frozen.members
+            if self._freeze_conflicting(frozen):
+                continue
+            builder = self._stack_builder(frozen, scheme)
+            try:
+                builder.build_parts()
+                if self._freeze_failed(builder):
+                    continue
+                stack = builder.stack()
+                if self._freeze_failed(builder):
+                    continue
+            except SettingError as error:
+                if error.key == alb.SCHEME.name and not scheme:
+                    scheme = self._inherited_scheme(error)
+                    if scheme:
+                        continue
+                if self._freeze_claimants(error):
+                    continue
+                break
+            for part in builder.parts.values():
+                self._problems.add(*part.problems)
+            self._warn_of_idle_settings(builder.claims)
+            return stack, builder.records(stack)
+        return None, self._records.stored | self._frozen().members
+
+    def _freeze_for(self, member: Member, key: str, fault: ConfigError) -> None:
+        """Freezes a member for what is wrong with one of its settings."""
+        self._problems.errors(member.owner, member.field_of(key), [fault])
+        if self._membership.fates[member.owner] is Fate.WORKING:
+            self._membership.freeze(member.owner)
+
+    def _freeze_failed(self, builder: GroupStackBuilder) -> bool:
+        """Freezes the members whose parts have errors. Returns whether there were any."""
+        failed = [owner for owner, part in builder.parts.items() if part.problems.blocking]
+        for owner in failed:
+            self._problems.add(*builder.parts[owner].problems)
+            self._membership.freeze(owner)
         return bool(failed)
 
-    def _warn_of_idle_settings(self, claims: Claims) -> None:
-        for member in self._working.values():
-            for problem in itertools.chain(*member.doubtful.values()):
-                self._problems.add(replace(problem, blocking=False))
-            for key in member.claims:
-                # Others say so of these, or the member has not written them.
-                if not key.endswith(("/port", "/default-backend", alb.NAME.name, alb.CAPACITY.name)) and (
-                    why := why_idle(key, claims, self._context.settings, self._live)
-                ):
-                    wrong = f"it has no effect, since {why}"
-                    self._problems.warn(member.ingress.ref, member.field_of(key), wrong, "Change that, or remove it")
-
-    def _break_conflicting(self) -> bool:
-        in_force = {owner: record.settings for owner, record in self._roster.records.items()}
-        claimants = {owner: record.settings for owner, record in self._roster.frozen.items()}
-        claimants |= {owner: member.claims for owner, member in self._working.items()}
-        if main := self._live.balancer():  # all that AWS itself can say of who is right
-            in_force = {owner: {alb.SCHEME.name: main.scheme} for owner in claimants} | in_force
+    def _freeze_conflicting(self, frozen: Frozen) -> bool:
+        """Freezes the members whose shared settings are malformed or lose a conflict. Returns whether any did."""
+        working = {member.owner: member for member in self._working}
+        claimants = {owner: record.settings for owner, record in frozen.members.items()}
+        claimants |= {owner: member.claims for owner, member in working.items()}
         is_idle = partial(why_idle, claims=Claims(claimants.values()), settings=self._context.settings, live=self._live)
-        if malformed := [member for member in self._working.values() if not all(map(is_idle, member.doubtful))]:
-            for member in malformed:
-                self._problems.add(*itertools.chain(*member.doubtful.values()))
-                self._problems.add(*build_part(frame_alone(self._id, self._context, member), member).problems)
-                self._break(member)
+
+        malformed = [member for member in working.values() if not all(map(is_idle, member.conditional_errors))]
+        for member in malformed:
+            self._problems.add(*itertools.chain(*member.conditional_errors.values()))
+            self._problems.add(*self._problems_of_rules(member))
+            self._membership.freeze(member.owner)
+        if malformed:
             return True
-        lost = [
-            (self._working[owner], key, fault)
-            for owner, key, fault in conflicts(claimants, in_force, is_idle)
-            if owner in self._working
-        ]
-        for member, key, fault in lost:
-            self._break(member, member.field_of(key), fault)
+
+        in_force = {owner: record.settings for owner, record in self._records.stored.items()}
+        if main := self._live.balancer():  # the scheme is all that AWS itself can say of who is right
+            in_force = {owner: {alb.SCHEME.name: main.scheme} for owner in claimants} | in_force
+        lost = [conflict for conflict in conflicts(claimants, in_force, is_idle) if conflict.loser in working]
+        for conflict in lost:
+            self._freeze_for(working[conflict.loser], conflict.key, conflict.fault)
         return bool(lost)
 
-    def _changed(self, key: str) -> list[Member]:
-        records = self._roster.records
+    def _freeze_claimants(self, error: SettingError) -> bool:
+        """Freezes those who changed the setting, else those who name it, else all. Returns whether there were any."""
+        naming = [member for member in self._working if error.key in member.claims]
+        at_fault = self._who_changed(error.key) or naming or self._working
+        for member in at_fault:
+            self._problems.add(*self._problems_of_rules(member))
+            self._freeze_for(member, error.key, error.fault)
+        return bool(at_fault)
+
+    def _who_changed(self, key: str) -> list[Member]:
+        """Returns the working members whose value of a setting is not the recorded one."""
         return [
             member
-            for member in self._working.values()
-            if not same(member.claims.get(key), records.get(member.owner, MemberRecord()).settings.get(key))
+            for member in self._working
+            if not same(member.claims.get(key), self._records.of(member.owner).settings.get(key))
         ]
 
-    def _inherited_scheme(self, blame: Blame) -> str | None:
-        """When the member that named the scheme has left, the others have done nothing wrong."""
+    def _inherited_scheme(self, error: SettingError) -> str | None:
+        """Returns the live scheme if the member that named it has left. The others have done nothing wrong."""
         main = self._live.balancer()
-        if not main or not is_shared(self._id) or self._changed(blame.key):
+        if not main or not is_shared(self._id) or self._who_changed(error.key):
             return None
-        for member in self._working.values():
-            self._problems.warn(member.ingress.ref, member.field_of(blame.key), blame.fault.wrong, blame.fault.remedy)
+        for member in self._working:
+            self._problems.warn(member.owner, member.field_of(error.key), error.fault.wrong, error.fault.remedy)
         return main.scheme
 
-    def _break_claimants(self, blame: Blame) -> bool:
-        working = list(self._working.values())
-        at_fault = self._changed(blame.key) or [member for member in working if blame.key in member.claims] or working
-        for member in at_fault:
-            self._problems.add(*build_part(frame_alone(self._id, self._context, member), member).problems)
-            self._break(member, member.field_of(blame.key), blame.fault)
-        return bool(at_fault)
+    def _warn_of_idle_settings(self, claims: Claims) -> None:
+        for member in self._working:
+            self._warn_of_conditional_errors(member)
+            for key in member.claims:
+                if key.endswith(_NEVER_CALLED_IDLE):
+                    continue
+                if why := why_idle(key, claims, self._context.settings, self._live):
+                    wrong = f"it has no effect, since {why}"
+                    self._problems.warn(member.owner, member.field_of(key), wrong, "Change that, or remove it")
 
 
 def _lifts_protection(ingress: Ingress, params: IngressClassParams | None) -> bool:
+    """Whether the Ingress, or else its class, says that deletion protection is off."""
     attributes = Reader(ingress, Problems()).value(alb.ATTRIBUTES)
     if params:
-        attributes = attributes | normal_attributes({p.key: p.value for p in params.spec.load_balancer_attributes})
+        of_class = {pair.key: pair.value for pair in params.spec.load_balancer_attributes}
+        attributes = attributes | normal_attributes(of_class)
     return attributes.get(DELETION_PROTECTION) == "false"

@@ -65,7 +65,9 @@ class Member:
         self.reader = reader = Reader(ingress, self.problems)
         self.claims: dict[str, Any] = {}
         self.named: set[str] = set()  # the keys of its claims, and of those whose value cannot be read
-        self.doubtful: dict[str, list[Problem]] = {}  # by key: errors that count only if the setting has an effect
+        self.conditional_errors: dict[
+            str, list[Problem]
+        ] = {}  # by key: errors that count only if the setting has an effect
         self._fields: dict[str, str] = {}
         alb.FAMILY.check_keys(ingress, self.problems)
         own.check(ingress, self.problems)
@@ -108,7 +110,7 @@ class Member:
         problems = Problems()
         value = self.reader.reporting_to(problems).get(annotation)
         if problems.blocking:
-            self.doubtful[key] = list(problems)
+            self.conditional_errors[key] = list(problems)
         return value
 
     def _check_frontend_tags(self, settings: Settings) -> None:

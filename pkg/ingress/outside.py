@@ -6,15 +6,15 @@ from msgspec.structs import replace
 
 from pkg.annotations import alb
 from pkg.building.claims import BY_CLASS
+from pkg.building.frozen import Frozen
 from pkg.building.group_ids import GroupIds
-from pkg.ingress.assembly import Assembly
-from pkg.ingress.backends import Frame
+from pkg.ingress.backends import GroupSetup
+from pkg.ingress.classification import Classification, OutsideBalancer
 from pkg.ingress.group import Group
-from pkg.ingress.kept import KeptSettings
 from pkg.ingress.member import Member
-from pkg.ingress.membership import Membership, OutsideBalancer
 from pkg.ingress.redirects import without_useless
-from pkg.ingress.rules import ListenerPart, Part, build_part
+from pkg.ingress.rules import IngressPart, ListenerPart, build_part
+from pkg.ingress.stack import GroupStackBuilder
 from pkg.k8s.ingress import Ingress
 from pkg.model.overlap import shadowed
 from pkg.model.owner import UNKNOWN_OWNER
@@ -41,17 +41,20 @@ _GUARDS = {
 class OutsideGroup(Group):
     _outside: OutsideBalancer | None = None  # as the class has it; unknown while no member has that class
 
-    def _member(self, ingress: Ingress, membership: Membership) -> Member:
-        assert membership.outside
-        self._outside = membership.outside
-        member, balancer = Member(ingress, membership.params, self._context), self._live.balancer()
+    def _read_member(self, ingress: Ingress, classification: Classification) -> Member:
+        assert classification.outside
+        self._outside = classification.outside
+        member, balancer = Member(ingress, classification.params, self._context), self._live.balancer()
         if balancer is None or balancer.arn != self._outside.arn:
             wrong = f"its class names the ALB {self._outside.arn}, which is not in the cluster's VPC"
             member.problems.error(ingress.ref, "spec.ingressClassName", wrong, "Correct the class's lbc/load-balancer")
         else:
             self._keep_existing_ports(member, balancer)
             _report_what_cannot_apply(member, balancer)
-        member.claims, member.named, member.doubtful = {}, set(), {}  # the members share no setting
+        # The members share no setting.
+        member.claims = {}
+        member.named = set()
+        member.conditional_errors = {}
         return member
 
     def _keep_existing_ports(self, member: Member, balancer: LoadBalancer) -> None:
@@ -69,17 +72,17 @@ class OutsideGroup(Group):
             member.reader.error(alb.SSL_REDIRECT, "the Ingress has no such HTTPS port", "Add it to listen-ports")
 
     def _emptied(self) -> Stack:
-        """The load balancer stays, so each rule has to be deleted."""
+        """Returns the load balancer without our rules. It stays, so each rule has to be deleted."""
         balancers = (
             replace(balancer, listeners=tuple(_placed(listener, None, ()) for listener in balancer.listeners))
             for balancer in self._live.load_balancers
         )
         return Stack(self._id, tuple(balancers))
 
-    def _assembly(self, kept: KeptSettings, scheme: str | None) -> Assembly:
-        assembly = _OutsideAssembly(self._context, self._live, list(self._working.values()), self._roster, kept, None)
-        assembly.priorities = self._outside.priorities if self._outside else None
-        return assembly
+    def _stack_builder(self, frozen: Frozen, scheme: str | None) -> GroupStackBuilder:
+        builder = _OutsideStackBuilder(self._context, self._records, self._working, frozen)
+        builder.priorities = self._outside.priorities if self._outside else None
+        return builder
 
 
 def _report_what_cannot_apply(member: Member, balancer: LoadBalancer) -> None:
@@ -98,25 +101,30 @@ def _report_what_cannot_apply(member: Member, balancer: LoadBalancer) -> None:
 
 
 def _placed(listener: Listener, allowed: range | None, rules: tuple[Rule, ...]) -> Listener:
-    """With no range known, the rules stay among the priorities that they have."""
+    """Returns the listener with these rules at free priorities. With no range known, those that ours have now."""
     foreign = {rule.priority for rule in listener.foreign_rules}
-    priorities = tuple(one for one in allowed or [rule.priority for rule in listener.rules] if one not in foreign)
+    usable = allowed or [rule.priority for rule in listener.rules]
+    priorities = tuple(priority for priority in usable if priority not in foreign)
     ahead = tuple(replace(rule, priority=priority) for rule, priority in zip(rules, priorities, strict=False))
     return replace(listener, rules=(*ahead, *rules[len(ahead) :]), priorities=priorities)
 
 
-class _OutsideAssembly(Assembly):
+class _OutsideStackBuilder(GroupStackBuilder):
     priorities: range | None = None
 
     def build_parts(self) -> None:
         balancer, group_ids = self._live.balancer(), GroupIds(self._live, self._context.view)
         for member in self._working:
             assert balancer
-            # Any one of the ALB's groups stands for it in a node rule.
-            source = min(balancer.security_groups, default=None)
-            redirects = member.redirect_port is not None
-            frame = Frame(self._context, self._live.id, balancer.ip_address_type, source, redirects, group_ids)
-            self.parts[member.owner] = _with_redirects(member, build_part(frame, member))
+            setup = GroupSetup(
+                context=self._context,
+                stack_id=self._live.id,
+                ip_address_type=balancer.ip_address_type,
+                node_rule_source=min(balancer.security_groups, default=None),  # any of its groups stands for the ALB
+                redirects_http=member.redirect_port is not None,
+                group_ids=group_ids,
+            )
+            self.parts[member.owner] = _with_redirects(member, build_part(setup, member))
 
     def stack(self) -> Stack:
         balancer = self._live.balancer()
@@ -134,10 +142,10 @@ class _OutsideAssembly(Assembly):
 
     def _with_rules(self, listener: Listener) -> Listener:
         port = listener.port
-        live_rules = self._roster.live_rules(port, self._owners)
+        live_rules = self._frozen.rules(port, self._owners)
         parts = (self._listener_part(owner, port, live_rules) for owner in self._owners)
         rules = without_useless((rule for part in parts for rule in part.rules), port, listener.protocol)
-        if self._roster.has_deployed_frozen_member and (self._roster.unrecorded or self._roster.has_unrecorded_rules):
+        if self._frozen.may_own_unrecorded_rules:
             rules = live_rules.with_unclaimed(rules)
         return _placed(listener, self.priorities, tuple(rules))
 
@@ -148,7 +156,7 @@ class _OutsideAssembly(Assembly):
             return
         growth = Counter(rule.owner for rule in listener.rules if rule.owner in self.parts)
         for owner in growth:
-            growth[owner] -= len(self._roster.recorded(owner, listener.port).rules)
+            growth[owner] -= len(self._records.on_port(owner, listener.port).rules)
         if owner := max(
             (one for one in reversed(self.parts) if one in growth), key=growth.__getitem__, default=UNKNOWN_OWNER
         ):
@@ -174,8 +182,8 @@ class _OutsideAssembly(Assembly):
                 self.parts[rule.owner].problems.warn(rule.owner, "spec.rules", wrong, remedy, loses_requests=True)
 
 
-def _with_redirects(member: Member, part: Part) -> Part:
-    """The listener's default action is not ours, so `ssl-redirect` takes a rule for each of the member's own."""
+def _with_redirects(member: Member, part: IngressPart) -> IngressPart:
+    """Adds a redirect rule for each of the member's own, for `ssl-redirect`. The default action is not ours."""
     if secure := part.listeners.get(member.redirect_port or 0):
         redirect = Redirect("HTTP_301", "HTTPS", port=str(member.redirect_port))
         rules = [replace(rule, actions=(redirect,), transforms=(), client_secret=None) for rule in secure.rules]

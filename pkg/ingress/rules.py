@@ -6,12 +6,12 @@ from functools import cached_property
 from pkg.annotations import alb
 from pkg.annotations.documents import ActionDocument, Destination, ForwardConfig
 from pkg.building.limits import MOST_TARGET_GROUPS, action_faults, check_rule_count, condition_faults
-from pkg.building.roster import building_member
+from pkg.building.membership import building_member
 from pkg.building.splitting import Conditions, split
 from pkg.building.tags import with_defaults
 from pkg.building.target_groups import outside_group
 from pkg.ingress.authentication import asks_for_authentication, authentication
-from pkg.ingress.backends import Frame, build_target_group
+from pkg.ingress.backends import GroupSetup, build_target_group
 from pkg.ingress.certificates import hosts_of
 from pkg.ingress.conditions import (
     annotated_conditions,
@@ -51,7 +51,7 @@ class ListenerPart:
 
 
 @dataclass
-class Part:
+class IngressPart:
     listeners: dict[int, ListenerPart] = field(default_factory=dict)
     groups: dict[str, TargetGroup] = field(default_factory=dict)
     problems: Problems = field(default_factory=Problems)
@@ -66,8 +66,8 @@ class _Annotated:
     transforms: tuple[Transform, ...]
 
 
-def build_part(frame: Frame, member: Member) -> Part:
-    builder = _PartBuilder(frame, member)
+def build_part(setup: GroupSetup, member: Member) -> IngressPart:
+    builder = _PartBuilder(setup, member)
     with builder.part.problems.at(member.ingress.ref, "spec"), building_member(member.ingress.ref):
         builder.build()
     return builder.part
@@ -76,15 +76,15 @@ def build_part(frame: Frame, member: Member) -> Part:
 class _PartBuilder:
     """Each backend is worked out once for all its paths, and the paths once for all ports of a protocol."""
 
-    def __init__(self, frame: Frame, member: Member) -> None:
-        self._frame = frame
+    def __init__(self, setup: GroupSetup, member: Member) -> None:
+        self._setup = setup
         self._member = member
-        self._context = frame.context
+        self._context = setup.context
         self._ingress = member.ingress
-        self.part = Part()
+        self.part = IngressPart()
         self._problems = self.part.problems
         self._reader = member.reader.reporting_to(self._problems)
-        self._tags = with_defaults(frame.context.settings, member.tags)
+        self._tags = with_defaults(setup.context.settings, member.tags)
         self._annotated: dict[str, _Annotated] = {}
         self._built_actions: dict[tuple[ServiceBackend, str], tuple[Actions, ClientSecret | None]] = {}
         self._group_ids: dict[tuple[str, int | str], str] = {}
@@ -92,10 +92,10 @@ class _PartBuilder:
 
     def build(self) -> None:
         ports = self._member.ports
-        routed = [protocol for protocol in ports.values() if protocol == "HTTPS" or not self._frame.redirects_http]
+        routed = [protocol for protocol in ports.values() if protocol == "HTTPS" or not self._setup.redirects_http]
         check_rule_count(len(routed) * sum(len(rule.http.paths) for rule in self._ingress.spec.rules))
         by_protocol = {"HTTP": ListenerPart(), "HTTPS": ListenerPart()}
-        if "HTTPS" in routed and not self._frame.stack_id.outside_balancer:
+        if "HTTPS" in routed and not self._setup.stack_id.outside_balancer:
             by_protocol["HTTPS"].certificates = self._certificates()
         for protocol in dict.fromkeys(routed):
             self._fill(by_protocol[protocol], protocol)
@@ -123,7 +123,7 @@ class _PartBuilder:
 
     def _fill(self, listener: ListenerPart, protocol: str) -> None:
         ref, spec = self._ingress.ref, self._ingress.spec
-        if spec.default_backend and not self._frame.stack_id.outside_balancer:
+        if spec.default_backend and not self._setup.stack_id.outside_balancer:
             with self._problems.at(ref, where := "spec.defaultBackend"):
                 actions = self._actions(_service_of(spec.default_backend), protocol, where)
                 listener.default_actions, listener.client_secret = actions
@@ -164,7 +164,7 @@ class _PartBuilder:
 
     @cached_property
     def _live_identities(self) -> set[str]:
-        live = self._context.facts.existing(self._frame.stack_id)
+        live = self._context.facts.existing(self._setup.stack_id)
         return {rule.identity for listener in live.listeners() for rule in listener.rules}
 
     def _actions(self, backend: ServiceBackend, protocol: str, where: str) -> tuple[Actions, ClientSecret | None]:
@@ -221,7 +221,7 @@ class _PartBuilder:
             else:
                 name = destination.target_group_name or ""
                 arn = destination.target_group_arn or self._context.facts.target_group_arn(name)
-                group = outside_group(self._context, arn, self._ingress.namespace, self._frame.stack_id)
+                group = outside_group(self._context, arn, self._ingress.namespace, self._setup.stack_id)
             targets.append(Weighted(group, 1 if destination.weight is None else destination.weight))
         stickiness = config.target_group_stickiness_config
         return Forward(tuple(targets), stickiness.enabled, stickiness.duration_seconds), service if alone else None
@@ -234,7 +234,7 @@ class _PartBuilder:
         if (service.name, port) not in self._group_ids:
             if len(groups) >= MOST_TARGET_GROUPS:
                 raise ConfigError(f"it has more than {MOST_TARGET_GROUPS} backends, and an ALB takes 100", "Split it")
-            group = build_target_group(self._frame, self._member, self._reader, service, port)
+            group = build_target_group(self._setup, self._member, self._reader, service, port)
             groups[group.id] = group
             self._group_ids[service.name, port] = group.id
         return reference(self._group_ids[service.name, port])

@@ -11,7 +11,7 @@ from pkg.k8s.core import Service, ServicePort
 from pkg.model.names import resource_name
 from pkg.model.stack import PROXY_PROTOCOL, HealthCheck, TargetGroup
 from pkg.service.balancer import BalancerSetup
-from pkg.service.membership import group_of
+from pkg.service.classification import group_of
 
 
 def build_target_group(

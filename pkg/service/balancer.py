@@ -16,7 +16,7 @@ from pkg.model.names import resource_name
 from pkg.model.network import Subnet, SubnetRequest, family_of
 from pkg.model.problems import ConfigError
 from pkg.model.stack import MAIN_BALANCER, LoadBalancer, Permission, SecurityGroup, Stack, SubnetMapping
-from pkg.service.membership import group_of
+from pkg.service.classification import group_of
 
 _RANGES_FIELD = "spec.loadBalancerSourceRanges"
 

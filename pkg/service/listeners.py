@@ -13,7 +13,7 @@ from pkg.model.routing import Forward, Weighted
 from pkg.model.stack import Listener, TargetGroup, reference
 from pkg.service.backends import build_target_group
 from pkg.service.balancer import BalancerSetup
-from pkg.service.membership import group_of
+from pkg.service.classification import group_of
 
 _WITH_QUIC = {"UDP": "QUIC", "TCP_UDP": "TCP_QUIC"}
 

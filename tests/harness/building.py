@@ -10,7 +10,7 @@ from pkg.deploy.plan.planner import PlanOptions, plan
 from pkg.gateway.build import build_gateway
 from pkg.gateway.flavours import flavours
 from pkg.ingress.build import build_group
-from pkg.ingress.membership import classify
+from pkg.ingress.classification import classify
 from pkg.k8s.accelerators import GLOBAL_ACCELERATOR
 from pkg.k8s.core import SERVICE
 from pkg.k8s.gateway import GATEWAY
@@ -18,11 +18,11 @@ from pkg.k8s.ingress import INGRESS
 from pkg.model.probes import distinguishing_requests
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack
-from pkg.model.state import EMPTY_STATE
+from pkg.model.state import EMPTY_STATE, encode_state
 from pkg.model.traffic import TrafficModel
 from pkg.runtime.failures import UNEXPECTED_ERRORS
 from pkg.service.build import build_stack
-from pkg.service.membership import wanted_stack
+from pkg.service.classification import wanted_stack
 from tests.harness.simulation import Cluster
 
 SETTINGS = Settings("demo", feature_gates={"GlobalAcceleratorController": True})
@@ -51,7 +51,7 @@ def build_all(*objects, settings=SETTINGS):
 
 def _use(build, settings):
     decision = plan(build, Observed(Stack(build.stack.id), (), EMPTY_STATE, 0), PlanOptions(settings))
-    msgspec.json.encode([decision.state, [str(change) for change in decision.graph.changes]])
+    msgspec.json.encode([encode_state(decision.state), [str(change) for change in decision.graph.changes]])
     for listener in build.stack.listeners():
         for rule in (*listener.rules, listener.default_rule):
             encode_conditions(rule.conditions)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pkg.ingress.membership import classify
+from pkg.ingress.classification import classify
 from pkg.k8s.accelerators import GLOBAL_ACCELERATOR, GlobalAccelerator
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.core import SERVICE, Service
@@ -14,7 +14,7 @@ from pkg.k8s.pods import POD, Pod
 from pkg.model.owner import UNKNOWN_OWNER, Owner
 from pkg.model.routing import groups_of
 from pkg.model.stack import Stack, StackId, is_reference
-from pkg.service.membership import group_of
+from pkg.service.classification import group_of
 from pkg.tools.diagnose.add_ons import accelerator_steps, certificate_steps, publication_steps
 from pkg.tools.diagnose.entrance import entrance_steps, request_steps
 from pkg.tools.diagnose.steps import Step, broken, ok, unchecked, unless_refused, warning

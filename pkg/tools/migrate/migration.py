@@ -9,7 +9,7 @@ from pkg.annotations.declaration import Reader
 from pkg.gateway.build import build_gateway
 from pkg.gateway.flavours import ALB
 from pkg.ingress.build import build_group
-from pkg.ingress.membership import classify
+from pkg.ingress.classification import classify
 from pkg.k8s.gateway import GATEWAY
 from pkg.k8s.gateway_settings import GROUP_CONFIGURATION
 from pkg.k8s.ingress import INGRESS, Ingress

@@ -10,7 +10,7 @@ import msgspec
 from pkg.annotations import alb
 from pkg.annotations.declaration import Reader
 from pkg.building.context import AssumedFacts, Context
-from pkg.ingress.membership import CONTROLLER, classify
+from pkg.ingress.classification import CONTROLLER, classify
 from pkg.k8s.core import NAMESPACE, SECRET, SERVICE
 from pkg.k8s.ingress import INGRESS, INGRESS_CLASS, Ingress
 from pkg.k8s.meta import Json, Kind, Ref

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from pkg.building.preview import context_for
-from pkg.ingress.membership import newly_switched_off_uses
+from pkg.ingress.classification import newly_switched_off_uses
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.gateway import GATEWAY
 from pkg.k8s.ingress import INGRESS

@@ -10,13 +10,13 @@ from pkg.annotations import own
 from pkg.aws import lookups
 from pkg.aws.inventory import Inventory
 from pkg.deploy.resources.kinds import KINDS
-from pkg.ingress.membership import classify
+from pkg.ingress.classification import classify
 from pkg.k8s.core import Service
 from pkg.k8s.ingress import Ingress
 from pkg.k8s.meta import Kind, Object
 from pkg.model.problems import ConfigError
 from pkg.model.stack import ADOPTED_TAG, MAIN_BALANCER, TRACKING_TAGS, LoadBalancer, StackId
-from pkg.service.membership import wanted_stack
+from pkg.service.classification import wanted_stack
 from pkg.tools.manifests.reading import Manifests
 from pkg.tools.plan.live import Cluster, connect_aws, plan_in_cluster
 from pkg.tools.plan.naming import stack_label

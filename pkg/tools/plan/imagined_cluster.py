@@ -10,7 +10,7 @@ import msgspec
 
 from pkg.annotations import alb, own
 from pkg.gateway.flavours import ALB, NLB
-from pkg.ingress.membership import CONTROLLER
+from pkg.ingress.classification import CONTROLLER
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.core import NAMESPACE, NODE, SECRET, SERVICE
 from pkg.k8s.endpoints import ENDPOINT_SLICE

@@ -22,7 +22,7 @@ from pkg.model.stack import (
     TargetGroup,
     reference,
 )
-from pkg.service.membership import group_of
+from pkg.service.classification import group_of
 from pkg.tools.plan.models import name_in
 from pkg.tools.plan.pipeline import Pipeline
 

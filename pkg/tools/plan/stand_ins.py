@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pkg.building.context import AssumedFacts, Context, Facts
+from pkg.ingress.classification import classify
 from pkg.ingress.member import Member
-from pkg.ingress.membership import classify
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.ingress import INGRESS
 from pkg.model.network import Subnet, SubnetRequest

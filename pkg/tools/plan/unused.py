@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from pkg.annotations import alb, nlb
-from pkg.ingress.membership import CONTROLLER, classify
+from pkg.ingress.classification import CONTROLLER, classify
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.core import NAMESPACE, SECRET, SERVICE
 from pkg.k8s.gateway import GATEWAY, ROUTES

@@ -35,7 +35,7 @@ def finalizer_of(stack_id: StackId) -> str:
     return GROUP_FINALIZER_PREFIX + stack_id.name if is_shared(stack_id) else _OWN_FINALIZER
 
 
-def held_stacks(ingress: Ingress) -> set[StackId]:
+def joined_stacks(ingress: Ingress) -> set[StackId]:
     names = (
         ingress.key if finalizer == _OWN_FINALIZER else finalizer.removeprefix(GROUP_FINALIZER_PREFIX)
         for finalizer in ingress.metadata.finalizers
@@ -52,7 +52,7 @@ class OutsideBalancer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Membership:
+class Classification:
     """With a fault, we cannot tell where the Ingress belongs, and so it stays where it is."""
 
     ours: bool = False
@@ -62,17 +62,19 @@ class Membership:
     outside: OutsideBalancer | None = None
 
 
-def switched_off_uses(ingress: Ingress, membership: Membership, settings: Settings) -> dict[str, Problem]:
+def switched_off_uses(ingress: Ingress, classification: Classification, settings: Settings) -> dict[str, Problem]:
     """By annotation: those that a `--disable-ingress-*-annotation` flag forbids, and that decide where it is served."""
     remedies = {}
     if settings.disable_ingress_class_annotation:
         remedies[alb.CLASS_KEY] = f"Use {CLASS_FIELD}"
-    if settings.disable_ingress_group_name_annotation and not (membership.params and membership.params.spec.group):
+    if settings.disable_ingress_group_name_annotation and not (
+        classification.params and classification.params.spec.group
+    ):
         remedies[alb.GROUP_NAME.key()] = "Use a class"
     return {
         key: Problem(ingress.ref, f"annotation {key}", "new uses of it are switched off in this cluster", remedy)
         for key, remedy in remedies.items()
-        if membership.ours and key in ingress.metadata.annotations
+        if classification.ours and key in ingress.metadata.annotations
     }
 
 
@@ -83,7 +85,7 @@ def newly_switched_off_uses(
     before = switched_off_uses(old, classify(old, view, settings), settings) if old else {}
     old_values = old.metadata.annotations if old else {}
     # As with upstream, a new annotation is refused even where the class overrides it.
-    every_use = switched_off_uses(ingress, Membership(classify(ingress, view, settings).ours), settings)
+    every_use = switched_off_uses(ingress, Classification(classify(ingress, view, settings).ours), settings)
     in_effect = switched_off_uses(ingress, classify(ingress, view, settings), settings)
     return {
         key: problem
@@ -92,7 +94,7 @@ def newly_switched_off_uses(
     }
 
 
-def classify(ingress: Ingress, view: View, settings: Settings) -> Membership:
+def classify(ingress: Ingress, view: View, settings: Settings) -> Classification:
     ours, params, found = False, None, None
     try:
         if (annotated := ingress.metadata.annotations.get(alb.CLASS_KEY)) is not None:
@@ -100,17 +102,17 @@ def classify(ingress: Ingress, view: View, settings: Settings) -> Membership:
         elif found := class_of(ingress, view):
             ours = found.spec.controller == CONTROLLER
             params = _params_for(ingress, found, view) if ours else None
-        elif not (ours := not settings.ingress_class) and held_stacks(ingress):
+        elif not (ours := not settings.ingress_class) and joined_stacks(ingress):
             raise ConfigError("it names no class, and there is no default", "Name a class, or delete the Ingress")
         require_readable(ingress)
     except ConfigError as fault:
         field = "spec" if isinstance(fault, Undetermined) else CLASS_FIELD
-        return Membership(ours, fault=Problem(ingress.ref, field, fault.wrong, fault.remedy))
+        return Classification(ours, fault=Problem(ingress.ref, field, fault.wrong, fault.remedy))
     if not ours:
-        return Membership()
+        return Classification()
     problems = Problems()
     if found and (outside := _outside_balancer(Reader(ingress, problems, [found]))):
-        return Membership(True, _outside_stack(found), params, outside=outside)
+        return Classification(True, _outside_stack(found), params, outside=outside)
     if params and params.spec.group:
         name: str | None = params.spec.group.name
         try:
@@ -121,8 +123,8 @@ def classify(ingress: Ingress, view: View, settings: Settings) -> Membership:
     else:
         name = Reader(ingress, problems).get(alb.GROUP_NAME)
     if problems.blocking:
-        return Membership(True, None, params, next(iter(problems)))
-    return Membership(True, StackId(PREFIX, name or ingress.key), params)
+        return Classification(True, None, params, next(iter(problems)))
+    return Classification(True, StackId(PREFIX, name or ingress.key), params)
 
 
 def _outside_balancer(reader: Reader) -> OutsideBalancer | None:
@@ -171,11 +173,11 @@ def _params_for(ingress: Ingress, found: IngressClass, view: View) -> IngressCla
     return params
 
 
-def stacks_of(ingress: Ingress, membership: Membership) -> set[StackId]:
-    stacks = held_stacks(ingress)
-    if membership.stack and not ingress.deleting:
-        return stacks | {membership.stack}
-    if membership.ours and not stacks and not ingress.deleting:
+def stacks_of(ingress: Ingress, classification: Classification) -> set[StackId]:
+    stacks = joined_stacks(ingress)
+    if classification.stack and not ingress.deleting:
+        return stacks | {classification.stack}
+    if classification.ours and not stacks and not ingress.deleting:
         return {StackId(PREFIX, ingress.key)}  # only so that its fault is reported
     return stacks
 

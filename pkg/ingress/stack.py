@@ -6,97 +6,94 @@ from msgspec.structs import replace
 
 from pkg.annotations import alb
 from pkg.building.balancers import MANAGED_GROUP, SecurityGroupChoice, check_replacement
-from pkg.building.claims import Blame, Claims, blaming, each, is_applied_while_frozen, recordable
+from pkg.building.claims import Claims, SettingError, keyed_values, recordable, using_setting
 from pkg.building.context import Context
+from pkg.building.frozen import Frozen
 from pkg.building.group_ids import GroupIds
-from pkg.building.roster import LiveRules, Roster
-from pkg.ingress.backends import Frame
+from pkg.building.records import Records
+from pkg.building.rule_owners import LiveRules
+from pkg.ingress.backends import GroupSetup
 from pkg.ingress.balancer import build_balancer, build_listener, check_redirect, permissions_for
 from pkg.ingress.frontend import FRONTEND, build_frontend
-from pkg.ingress.kept import KeptSettings
+from pkg.ingress.live_settings import live_settings
 from pkg.ingress.member import Member
 from pkg.ingress.owners import owners_of_settings
 from pkg.ingress.redirects import loops, without_useless
-from pkg.ingress.rules import ListenerPart, Part, build_part
+from pkg.ingress.rules import IngressPart, ListenerPart, build_part
 from pkg.model.names import resource_name
 from pkg.model.owner import Owner
 from pkg.model.problems import ConfigError
 from pkg.model.routing import Rule
 from pkg.model.stack import DELETION_PROTECTION, Listener, LoadBalancer, Permission, Stack, TargetGroup, reference
-from pkg.model.state import DEFAULT_ACTION, ListenerRecord, MemberRecord
+from pkg.model.state import ListenerRecord, MemberRecord
 
 _GROUP_SETTINGS = alb.SECURITY_GROUPS.name, alb.MANAGE_NODE_RULES.name
 
 
-class Assembly:
+class GroupStackBuilder:
+    """One attempt at a group's stack, in two steps: `build_parts`, and then `stack` if no part has an error."""
+
     def __init__(
-        self,
-        context: Context,
-        live: Stack,
-        working: list[Member],
-        roster: Roster,
-        kept: KeptSettings,
-        scheme: str | None,
+        self, context: Context, records: Records, working: list[Member], frozen: Frozen, *, scheme: str | None = None
     ) -> None:
         """`working` has the oldest member first. `scheme` takes the place of the one that is claimed."""
         self._context = context
-        self._live = live
+        self._live = records.live
+        self._records = records
         self._working = working
-        self._roster = roster
-        self._kept = kept
+        self._frozen = frozen
         self._scheme = scheme
-        orders = {owner: record.order for owner, record in roster.frozen.items()}
+        orders = {owner: record.order for owner, record in frozen.members.items()}
         orders |= {member.owner: member.order for member in working}
+        # These two are in the order of the members' rules: all of them, and the working ones.
         self._owners = sorted(orders, key=lambda owner: (orders[owner], owner))
         self._members = sorted(working, key=lambda member: (member.order, member.owner))
-        of_frozen = (
-            {key: value for key, value in record.settings.items() if is_applied_while_frozen(key)}
-            for record in roster.frozen.values()
-        )
-        self._asked = Claims([*(member.claims for member in self._members), *of_frozen])
-        self.claims = Claims([self._asked.values, kept.claims()])
-        self.parts: dict[Owner, Part] = {}
+        self._asked = Claims([*(member.claims for member in self._members), *frozen.recorded_claims()])
+        self.claims = Claims([self._asked.values, frozen.settings(live_settings(self._live.balancer()))])
+        self.parts: dict[Owner, IngressPart] = {}  # of the working members, oldest first
 
     def build_parts(self) -> None:
-        """The first step. The second, `stack`, is for when no part has a problem."""
+        """Builds the load balancer, and each working member's rules and target groups."""
         check_redirect(self.claims)
         self._balancer, self._security = self._build_balancer()
-        frame = Frame(
-            self._context,
-            self._live.id,
-            self._balancer.ip_address_type,
-            self._security.source,
-            self.claims.get(alb.SSL_REDIRECT) is not None,
-            GroupIds(self._live, self._context.view),
+        setup = GroupSetup(
+            context=self._context,
+            stack_id=self._live.id,
+            ip_address_type=self._balancer.ip_address_type,
+            node_rule_source=self._security.source,
+            redirects_http=self.claims.get(alb.SSL_REDIRECT) is not None,
+            group_ids=GroupIds(self._live, self._context.view),
         )
-        self.parts = {member.owner: build_part(frame, member) for member in self._working}
+        self.parts = {member.owner: build_part(setup, member) for member in self._working}
 
     def _keeps(self, *keys: str) -> bool:
-        return self._kept.keeps(*keys) and self._asked.values.keys().isdisjoint(keys)
+        """Whether a frozen member keeps one of these settings, and nobody asks for any of them."""
+        return self._frozen.keeps(*keys) and self._asked.values.keys().isdisjoint(keys)
 
     def _build_balancer(self) -> tuple[LoadBalancer, SecurityGroupChoice]:
         live = self._live.balancer()
         scheme = self._scheme or self.claims.get(alb.SCHEME) or self._context.settings.default_load_balancer_scheme
-        with blaming(alb.SCHEME.name):
+        with using_setting(alb.SCHEME.name):
             check_replacement(live, scheme, [member.ingress for member in self._working])
-            if live and live.scheme != scheme and self._roster.has_deployed_frozen_member:
+            if live and live.scheme != scheme and self._frozen.has_deployed:
                 raise ConfigError("a new load balancer would lack the rules of a broken member", "Repair that first")
         balancer, security = build_balancer(self._context, self._live, self.claims, scheme)
         if live and (self._keeps(*_GROUP_SETTINGS) or self._keeps(alb.SECURITY_GROUPS.name)):
-            security = SecurityGroupChoice.keeping(self._context, self._live, live)
+            security = self._frozen.security_groups(live)
         owners = owners_of_settings(self._members)
         return replace(balancer, security_groups=security.groups, owners=owners), security
 
     def stack(self) -> Stack:
         unprotected = self.claims.values.get(f"{alb.ATTRIBUTES.name}:{DELETION_PROTECTION}") == "false"
         ports = self.claims.ports("", "/protocol")
-        for port, listener in self._roster.live_listeners.items():
-            if self._kept.keeps(f"{port}/protocol") and ports[port] != listener.protocol:
+        for port, listener in self._records.live_listeners.items():
+            if self._frozen.keeps(f"{port}/protocol") and ports[port] != listener.protocol:
                 wrong = f"port {port} is {listener.protocol}, perhaps for a broken member of the group"
-                raise Blame(f"{port}/protocol", ConfigError(wrong, "Repair that member first"))
+                raise SettingError(f"{port}/protocol", ConfigError(wrong, "Repair that member first"))
         if not ports:
             return Stack(self._live.id, unprotected=unprotected)
-        main = replace(self._balancer, listeners=tuple(self._listener(*item) for item in sorted(ports.items())))
+        listeners = tuple(self._listener(port, protocol) for port, protocol in ports.items())
+        main = replace(self._balancer, listeners=listeners)
         self._warn_of_dropped_rules(main)
         balancers = [main]
         groups = [group for member in self._members for group in self.parts[member.owner].groups.values()]
@@ -113,79 +110,81 @@ class Assembly:
         return Stack(self._live.id, tuple(balancers), tuple(groups), security_groups, unprotected)
 
     def _permissions(self, main: LoadBalancer) -> dict[Permission, str]:
-        live = next((group.permissions for group in self._live.security_groups if group.id == MANAGED_GROUP), None)
+        """Returns the inbound rules of the security group that we manage."""
+        live = next((group for group in self._live.security_groups if group.id == MANAGED_GROUP), None)
         permissions: dict[Permission, str] = {}
         for port in (listener.port for listener in main.listeners):
             keys = f"{port}/{alb.INBOUND_CIDRS.name}", f"{port}/{alb.PREFIX_LISTS.name}"
             only_frozen = not any(port in member.ports for member in self._working)
-            if port in self._roster.live_listeners and live is not None and (only_frozen or self._keeps(*keys)):
-                permissions |= {rule: text for rule, text in live.items() if rule.from_port == port}
+            if port in self._records.live_listeners and live is not None and (only_frozen or self._keeps(*keys)):
+                permissions |= self._frozen.sources(live, [port], with_icmp=False)
             else:
                 permissions |= permissions_for(self.claims, port, main.ip_address_type)
         return permissions
 
     def _listener(self, port: int, protocol: str) -> Listener:
-        live = self._roster.live_listeners.get(port)
+        live = self._records.live_listeners.get(port)
         tags = {
             key: value
             for member in self._members
             if port in member.ports
-            for key, value in each(member.claims, alb.TAGS.name).items()
+            for key, value in keyed_values(member.claims, alb.TAGS.name).items()
         }
-        if live and self._kept.keeps(f"{port}/protocol"):
+        if live and self._frozen.keeps(f"{port}/protocol"):
             tags = {key: value for key, value in live.tags.items() if self._keeps(f"{alb.TAGS.name}:{key}")} | tags
         listener = build_listener(self._context, self.claims, port, protocol, tags)
         if self._keeps(f"{port}/{alb.MUTUAL_TLS.name}"):
             listener = replace(listener, mutual_tls=None)
-        live_rules = self._roster.live_rules(port, self._owners)
+        live_rules = self._frozen.rules(port, self._owners)
         parts = {owner: self._listener_part(owner, port, live_rules) for owner in self._owners}
         only_redirects = protocol == "HTTP" and alb.SSL_REDIRECT.name in self._asked.values
         rules: list[Rule] = []
         if not only_redirects:
             rules = without_useless((rule for part in parts.values() for rule in part.rules), port, protocol)
-            listener = self._with_default_action(listener, live, parts)
-        listener = replace(listener, rules=tuple(live_rules.with_unclaimed(rules) if self._kept.cautious else rules))
+            listener = self._with_default_action(listener, parts)
+        if self._frozen.may_own_unrecorded_parts:
+            rules = live_rules.with_unclaimed(rules)
+        listener = replace(listener, rules=tuple(rules))
         return listener if protocol == "HTTP" else self._with_certificates(listener, live, parts)
 
     def _listener_part(self, owner: Owner, port: int, live_rules: LiveRules) -> ListenerPart:
+        """Returns what a working member asks for on a listener, or what a frozen one keeps there."""
         if owner in self.parts:
             return self.parts[owner].listeners.get(port, ListenerPart())
-        live = self._roster.live_listeners.get(port)
-        if live is None:
-            return ListenerPart()
-        recorded = self._roster.kept_parts(owner, port)
-        certificates = tuple(arn for arn in recorded if arn == live.certificate or arn in live.extra_certificates)
-        default = live.default_actions if DEFAULT_ACTION in recorded else None
-        return ListenerPart(live_rules.of(owner), certificates, default)
+        return ListenerPart(
+            rules=live_rules.of(owner),
+            certificates=self._frozen.certificates(owner, port),
+            default_actions=self._frozen.default_actions(owner, port),
+        )
 
-    def _with_default_action(
-        self, listener: Listener, live: Listener | None, parts: dict[Owner, ListenerPart]
-    ) -> Listener:
-        for owner in sorted(parts, key=lambda owner: owner not in self.parts):
+    def _with_default_action(self, listener: Listener, parts: dict[Owner, ListenerPart]) -> Listener:
+        working_first = sorted(parts, key=lambda owner: owner not in self.parts)
+        for owner in working_first:
             if actions := parts[owner].default_actions:
                 secret = parts[owner].client_secret
                 return replace(listener, default_actions=actions, client_secret=secret, owners={"default": owner})
-        if live and self._kept.cautious and DEFAULT_ACTION not in self._roster.accounted_for(listener.port):
-            return replace(listener, default_actions=live.default_actions)
+        if actions := self._frozen.unclaimed_default_actions(listener.port):
+            return replace(listener, default_actions=actions)
         return listener
 
     def _with_certificates(
         self, listener: Listener, live: Listener | None, parts: dict[Owner, ListenerPart]
     ) -> Listener:
-        certificates = [arn for part in parts.values() for arn in part.certificates]
-        if live and live.certificate and (self._kept.cautious or not certificates):
-            certificates = [live.certificate, *live.extra_certificates, *certificates]
+        certificates = list(self._frozen.unclaimed_certificates(listener.port))
+        certificates += [arn for part in parts.values() for arn in part.certificates]
+        if live and not certificates:  # an HTTPS listener cannot be without one
+            certificates = list(live.certificates)
         if not certificates:
             wrong = f"HTTPS port {listener.port} has no certificate"
-            raise Blame(
-                f"{listener.port}/protocol", ConfigError(wrong, "Add certificate-arn, or a host to find one for")
-            )
+            fault = ConfigError(wrong, "Add certificate-arn, or a host to find one for")
+            raise SettingError(f"{listener.port}/protocol", fault)
         default, *extra = dict.fromkeys(certificates)
+        # A certificate that several members name belongs to the first.
         owners = {arn: owner for owner, part in reversed(parts.items()) for arn in part.certificates}
         return replace(listener, certificate=default, extra_certificates=tuple(extra), owners=listener.owners | owners)
 
     def _check_protocol_versions(self, main: LoadBalancer, groups: Sequence[TargetGroup]) -> None:
-        """Only now is it known which rules a redirect takes off the HTTP listeners."""
+        """Refuses HTTP/2 and gRPC backends on plain HTTP. Only now is it known which rules a redirect takes off it."""
         plain = {
             arn for listener in main.listeners if listener.protocol == "HTTP" for arn in listener.forwarded_groups()
         }
@@ -197,7 +196,7 @@ class Assembly:
                 self.parts[group.owner].problems.error(group.owner, "spec.rules", wrong, remedy)
 
     def _warn_of_dropped_rules(self, main: LoadBalancer) -> None:
-        """A rule that is useless on one listener is meant for another. One that is on none is a mistake."""
+        """Warns of the rules that are on no listener. One that is useless on only some is meant for the others."""
         deployed = {(rule.owner, rule.identity) for listener in main.listeners for rule in listener.rules}
         for member in self._working:
             part, ref = self.parts[member.owner], member.ingress.ref
@@ -214,16 +213,19 @@ class Assembly:
                         part.problems.warn(ref, "spec.rules", wrong, "Change the order, or narrow the redirect")
 
     def records(self, stack: Stack) -> dict[Owner, MemberRecord]:
+        """Returns what to store of each member once this stack is deployed."""
         main = stack.balancer()
         deployed: dict[tuple[Owner, int], list[str]] = {}
         for listener in main.listeners if main else ():
             for rule in listener.rules:
                 deployed.setdefault((rule.owner, listener.port), []).append(rule.identity)
-        records = dict(self._roster.frozen)
+        records = dict(self._frozen.members)
         for member in self._working:
             listeners = {
                 port: ListenerRecord(
-                    tuple(deployed.get((member.owner, port), ())), part.certificates, bool(part.default_actions)
+                    rules=tuple(deployed.get((member.owner, port), ())),
+                    certificates=part.certificates,
+                    owns_default=bool(part.default_actions),
                 )
                 for port, part in self.parts[member.owner].listeners.items()
             }

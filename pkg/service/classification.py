@@ -42,7 +42,7 @@ def _stack(service: Object, group: str) -> StackId:
     return StackId(PREFIX, service.key if group == _ITS_OWN else f"{service.namespace}/{_GROUP}{group}")
 
 
-def held_stacks(service: Object) -> set[StackId]:
+def joined_stacks(service: Object) -> set[StackId]:
     if FINALIZER not in service.metadata.finalizers:
         return set()
     names = service.metadata.annotations.get(own.MEMBER_OF.key(), "").split(",")[:10]
@@ -62,13 +62,13 @@ def wanted_stack(service: Service, settings: Settings) -> StackId | None:
         return None
     problems = Problems()
     group = Reader(service, problems).get(own.GROUP)
-    if problems.blocking and (held := held_stacks(service)):
+    if problems.blocking and (held := joined_stacks(service)):
         return min(held)
     return _stack(service, group or _ITS_OWN)
 
 
 def stacks_of(service: Service, settings: Settings) -> set[StackId]:
-    return held_stacks(service) | set(filter(None, [wanted_stack(service, settings)]))
+    return joined_stacks(service) | set(filter(None, [wanted_stack(service, settings)]))
 
 
 def candidates(stack_id: StackId, view: View) -> list[Service]:
