@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from controller.commands.flag_syntax import BOOLEAN, GATE_PAIRS, LIST, PAIRS, RATES
+from controller.commands.flag_syntax import BOOLEAN, FEATURE_GATE_PAIRS, LIST, PAIRS, RATES
 from controller.commands.flags import SETTINGS_FLAGS, Flag
 from pkg.model.settings import Settings
 from pkg.model.stack import LEGACY_CLUSTER_TAG, TRACKING_TAGS
@@ -15,16 +15,17 @@ Callback = Callable[..., Any]
 
 
 class BadFlag(click.ClickException):
-    """Shown as one line, without the usage text."""
+    """A wrong flag. It is shown as one line, without the usage text."""
 
     exit_code = 2
 
 
 class _Option(click.Option):
     def __init__(self, declarations: list[str], flag: Flag, hidden: bool) -> None:
-        self.flag, default = flag, flag.default
+        self.flag = flag
         notes = [flag.help] if flag.implemented else ["Ignored.", flag.help]
-        notes += [f"[default: {default}]"] if default else []
+        if flag.default:
+            notes.append(f"[default: {flag.default}]")
         super().__init__(
             declarations,
             multiple=True,
@@ -42,7 +43,7 @@ class _Option(click.Option):
             return functools.reduce(syntax.merge, map(self._parse, texts))
         if not self.flag.implemented:
             return None
-        if syntax in (PAIRS, GATE_PAIRS, RATES):
+        if syntax in (PAIRS, FEATURE_GATE_PAIRS, RATES):
             return {}
         return () if syntax is LIST else syntax.parse(self.flag.default)
 
@@ -54,7 +55,7 @@ class _Option(click.Option):
 
 
 class FlagCommand(click.Command):
-    """A boolean flag takes its value only after `=`, and alone means true."""
+    """A command whose boolean flags work as Go's do: alone they mean true, and a value must follow `=`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         options = [option for option in self.params if isinstance(option, _Option)]

@@ -67,32 +67,32 @@ def _items(text: str) -> tuple[str, ...]:
 def _pairs(text: str) -> dict[str, str]:
     # A single pair is not read as CSV, so its value may hold commas.
     items = (text.strip('"'),) if text.count("=") == 1 else _items(text)
-    if not all("=" in item for item in items):
+    if not all("=" in pair for pair in items):
         raise ValueError("expected key=value,key=value")
-    return {key: value for key, _, value in (item.partition("=") for item in items)}
+    return {key: value for key, _, value in (pair.partition("=") for pair in items)}
 
 
-def _gates(text: str) -> dict[str, bool]:
-    gates = {}
-    for item in filter(None, text.split(",")):
-        name, _, value = (part.strip() for part in item.partition("="))
+def _feature_gates(text: str) -> dict[str, bool]:
+    switches = {}
+    for pair in filter(None, text.split(",")):
+        name, _, value = (part.strip() for part in pair.partition("="))
         if name not in FEATURE_GATES:
             import difflib
 
             raise ValueError(
                 f"{name} is no feature gate; the nearest is {difflib.get_close_matches(name, FEATURE_GATES, 1, 0)[0]}"
             )
-        gates[name] = _boolean(value)
-    return gates
+        switches[name] = _boolean(value)
+    return switches
 
 
 def _rates(text: str) -> Rates:
     rates: Rates = {}
-    for item in text.split(","):
-        found = re.fullmatch(r"([^:=]+):([^:=]*)=([^:=]+):([^:=]+)", item)
-        if not found:
+    for entry in text.split(","):
+        match = re.fullmatch(r"([^:=]+):([^:=]*)=([^:=]+):([^:=]+)", entry)
+        if not match:
             raise ValueError("expected service:operations=rate:burst")
-        service, operations, rate, burst = found[1], found[2], _number(found[3]), _count(found[4])
+        service, operations, rate, burst = match[1], match[2], _number(match[3]), _count(match[4])
         if compile_regex(operations) is None:
             raise ValueError(f"{operations} is no regular expression of RE2's syntax")
         if not rate or not burst:
@@ -111,7 +111,7 @@ def _address(text: str) -> tuple[str, int] | None:
 
 
 def _name(is_valid: Callable[[str], bool]) -> Callable[[str], str]:
-    """These become part of a URL."""
+    """Returns a parser of Kubernetes names. They become part of a URL, so no other text may pass."""
 
     def parse(text: str) -> str:
         if text and not is_valid(text):
@@ -131,7 +131,7 @@ def one_of(*choices: str) -> Syntax:
 
 
 def matching(name: str, pattern: str) -> Syntax:
-    """Text of this form, or none."""
+    """Returns the syntax of a text that matches the pattern, or is empty."""
 
     def parse(text: str) -> str:
         if text and not re.fullmatch(pattern, text):
@@ -152,5 +152,5 @@ DURATION = Syntax("duration", _duration)
 ADDRESS = Syntax("address", _address)
 LIST = Syntax("list", _items, tuple.__add__)
 PAIRS = Syntax("pairs", _pairs, dict.__or__)
-GATE_PAIRS = Syntax("gates", _gates, dict.__or__)
+FEATURE_GATE_PAIRS = Syntax("gates", _feature_gates, dict.__or__)
 RATES = Syntax("rates", _rates, dict.__or__)

@@ -58,7 +58,7 @@ def echo_lines(lines: Iterable[str]) -> None:
 
 @contextlib.contextmanager
 def reaching_out() -> Iterator[None]:
-    """A cluster or an account that cannot be read is one line, not a traceback."""
+    """Turns a failure to read the cluster or the account into a one-line error, in place of a traceback."""
     from pkg.aws.errors import AwsError
     from pkg.k8s.api import ApiError
     from pkg.k8s.client import ConfigurationError
@@ -95,7 +95,7 @@ def _old_values(values: dict[str, Any]) -> Iterator[str]:
 
 
 def _read(values: dict[str, Any]) -> tuple["Manifests", "Manifests | None"]:
-    """The manifests of -f and of --from."""
+    """Reads the manifests of -f, and those of --from if it is given."""
     from pkg.tools.manifests.reading import read_manifests
     from pkg.tools.manifests.sources import ChartOptions
 
@@ -113,6 +113,7 @@ def _read(values: dict[str, Any]) -> tuple["Manifests", "Manifests | None"]:
 
 
 def get_results(context: click.Context) -> "Results":
+    """Makes the plan that the options ask for: of the real cluster with --live, and else in the sandbox."""
     values: dict[str, Any] = context.params
     files, old_files = values["files"], values.get("old_files")
     if not files and not values["live"]:

@@ -52,7 +52,8 @@ def command(context: click.Context, /, **values: Any) -> None:
       lbc migrate -f deploy/ --default-target-type=ip
       lbc migrate --from-cluster --namespaces shop --split=namespace
     """
-    _check(context)
+    if wrong := _wrong_combination(context):
+        raise click.ClickException(f"{wrong}.")  # exits with 1, as upstream's tool does
     from pkg.tools.migrate.migration import Migration
     from pkg.tools.migrate.output import cut_over_lines, difference_lines, write_files
     from pkg.tools.plan.document import problem_entry
@@ -86,37 +87,31 @@ def _say(lines: Iterable[str]) -> None:
         click.echo(line, err=True)
 
 
-def _check(context: click.Context) -> None:
-    """As upstream's tool does, a wrong combination exits with 1."""
+def _wrong_combination(context: click.Context) -> str | None:
+    """Says what is wrong with the flags, if they do not go together."""
     values = context.params
-    of_cluster = any(values[name] for name in ("kubeconfig", "namespaces", "all_namespaces", "ingress_name"))
-    wants_console = values["console"] or context.get_parameter_source("port") is not ParameterSource.DEFAULT
-    for is_wrong, message in (
-        (
-            wants_console,
-            "there is no console. Run this without --console and --port: its report lists all that differs",
-        ),
-        (
-            values["from_cluster"] == bool(values["files"] or values["input_dir"]),
-            "give -f or --input-dir, or else --from-cluster",
-        ),
-        (of_cluster and not values["from_cluster"], "the flags about a cluster need --from-cluster"),
-        (
-            values["from_cluster"] and bool(values["namespaces"]) == values["all_namespaces"],
-            "give --namespaces or --all-namespaces",
-        ),
-        (not all(map(is_dns_label, values["namespaces"])), "--namespaces has a name that no namespace can have"),
-        (values["ingress_name"] and len(values["namespaces"]) != 1, "--ingress-name needs exactly one namespace"),
-        (values["split"] not in ("", "namespace"), "--split can only be `namespace`"),
-    ):
-        if is_wrong:
-            raise click.ClickException(f"{message}.")
+    if values["console"] or context.get_parameter_source("port") is not ParameterSource.DEFAULT:
+        return "there is no console. Run this without --console and --port: its report lists all that differs"
+    if values["from_cluster"] == bool(values["files"] or values["input_dir"]):
+        return "give -f or --input-dir, or else --from-cluster"
+    has_cluster_flags = any(values[name] for name in ("kubeconfig", "namespaces", "all_namespaces", "ingress_name"))
+    if has_cluster_flags and not values["from_cluster"]:
+        return "the flags about a cluster need --from-cluster"
+    if values["from_cluster"] and bool(values["namespaces"]) == values["all_namespaces"]:
+        return "give --namespaces or --all-namespaces"
+    if not all(map(is_dns_label, values["namespaces"])):
+        return "--namespaces has a name that no namespace can have"
+    if values["ingress_name"] and len(values["namespaces"]) != 1:
+        return "--ingress-name needs exactly one namespace"
+    if values["split"] not in ("", "namespace"):
+        return "--split can only be `namespace`"
+    return None
 
 
 def _settings(values: dict[str, Any]) -> Settings:
-    """Whatever the controller has now, it will need Gateways."""
-    gates = values["feature_gates"] | {"ALBGatewayAPI": True}
-    return settings_from(values | {"cluster_name": values["cluster_name"] or "demo", "feature_gates": gates})
+    """Returns the controller's settings with Gateways switched on, as they must be after the migration."""
+    feature_gates = values["feature_gates"] | {"ALBGatewayAPI": True}
+    return settings_from(values | {"cluster_name": values["cluster_name"] or "demo", "feature_gates": feature_gates})
 
 
 def _from_files(values: dict[str, Any]) -> tuple["Manifests", Settings]:

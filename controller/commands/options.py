@@ -28,6 +28,7 @@ def options_from(context: click.Context) -> Options:
 
 
 def options_of(values: Mapping[str, Any], given: set[str], extra_arguments: list[str]) -> Options:
+    """Makes the Options from the flags' values. `given` names the flags that were not left at their defaults."""
     settings = settings_from(values)
     return Options(
         dry_run=values["dry_run"],
@@ -78,6 +79,7 @@ def _endpoints(named: Mapping[str, str]) -> dict[str, str]:
 
 
 def _limits(scale: float, rates: Rates) -> tuple[Limit, ...]:
+    """Returns AWS's published limits times `scale`, except for the services that the user gives rates for."""
     replaced = _by_service(rates)
     kept = [limit for limit in PUBLISHED_LIMITS if scale and limit.service not in replaced]
     return (

@@ -51,7 +51,7 @@ def command(click_context: click.Context, /, output: str, fail_on: tuple[str, ..
     from pkg.tools.plan.markdown import markdown_lines
     from pkg.tools.plan.text import text_lines
 
-    document = plan_document(results, gated=bool(fail_on))
+    document = plan_document(results, unseen_is_error=bool(fail_on))
     if output == "json":
         echo_lines([json.dumps(document, indent=2)])
     elif output == "markdown":

@@ -19,7 +19,7 @@ from controller.daemon.lean_imports import import_lean
 from pkg.runtime.log import log_to_stderr
 
 _TICKS_BETWEEN_TRIMS = 25
-_GC_THRESHOLDS = 5000, 4, 50  # a full collection holds up the webhooks for a tenth of a second, so make it rare
+_GC_THRESHOLDS = 5000, 4, 50  # a full collection stalls the webhooks for a tenth of a second, so make it rare
 
 
 @click.command("run", cls=FlagCommand, context_settings={"allow_extra_args": True})

@@ -1,4 +1,4 @@
-"""Keeps glibc from holding on to memory that we have freed. With another C library, this does nothing."""
+"""Makes glibc give back the memory that we have freed. With another C library, this does nothing."""
 
 import ctypes
 import platform
@@ -8,7 +8,7 @@ _M_ARENA_MAX = -8
 
 
 def use_one_arena() -> None:
-    """Each thread would get an arena of its own, though the interpreter lets only one run at a time."""
+    """Makes all threads share one arena. Each would get its own, though the interpreter lets only one run at a time."""
     if _LIBC and hasattr(_LIBC, "malloc_trim"):
         _LIBC.mallopt(_M_ARENA_MAX, 1)
 

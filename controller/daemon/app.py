@@ -88,22 +88,23 @@ class App:
         self.server.stop()
 
     def unready(self) -> list[str]:
-        """Why this replica should get no webhook requests."""
+        """Returns the reasons why this replica should get no webhook requests."""
         if self._stopped.is_set():
             return ["stopping"]
         if not self._started.is_set():
-            return [
-                f"{cache.kind.plural} are not listed yet" for cache in self.caches if not cache.synced.is_set()
-            ] or ["starting"]
+            unsynced = [cache for cache in self.caches if not cache.synced.is_set()]
+            return [f"{cache.kind.plural} are not listed yet" for cache in unsynced] or ["starting"]
         return ["the webhooks have no certificate"] if self.webhooks and not self.webhooks.settled else []
 
     def unhealthy(self) -> list[str]:
-        """What only a restart can mend."""
+        """Returns the faults that only a restart can mend."""
         threads = [informer.thread for informer in self.informers]
         threads += [part.thread for part in (self.election, self.webhooks) if part]
         threads.append(self.server.thread)
         pipeline = self.pipeline
-        stuck = [f"the informer of {found.kind.plural} keeps failing" for found in self.informers if found.broken]
+        stuck = [
+            f"the informer of {informer.kind.plural} keeps failing" for informer in self.informers if informer.broken
+        ]
         for workers in pipeline.workers if pipeline else ():
             threads += workers.threads
             if max(workers.running_for(), default=0) > STUCK_SECONDS:
@@ -141,7 +142,7 @@ class App:
             self._fail(repr(error))
 
     def _connect(self, client: Client) -> Environment:
-        """Runs while the first lists arrive."""
+        """Finds the Region and the VPC, and makes the AWS clients. It runs while the first lists arrive."""
         options = self.options
         connection = Connection(find_region(options.region), options.endpoints, options.retries, self._transport)
         aws = Aws(connection, Limiter(options.limits, self._clock))
@@ -177,7 +178,11 @@ class App:
         self._started.set()
 
     def _lead(self, client: Client, environment: Environment, fence: Fence, stood_by: bool) -> "_Term":
-        """A standby's watches may have gone silent. Acting on its caches would undo the last leader's work."""
+        """Starts a leadership's Pipeline.
+
+        A standby lists everything again first: its watches may have gone silent, and acting on stale caches would undo
+        the last leader's work.
+        """
         relisted = []
         if stood_by:
             client.drop_idle_connections()
@@ -189,6 +194,8 @@ class App:
 
 @dataclasses.dataclass
 class _Term:
+    """One leadership."""
+
     app: App
     pipeline: Pipeline
 

@@ -100,7 +100,7 @@ class HealthWatch:
         self._events.warning(owner, "NoHealthyTarget", message)
 
     def _end_outage(self, key: str) -> bool:
-        """Returns whether its owner had been told of it."""
+        """Forgets the binding's outage, and returns whether its owner had been told of it."""
         outage = self._outages.pop(key, None)
         if outage and outage.is_reported:
             metrics.unhealthy_backend(outage.series, False)
@@ -108,6 +108,11 @@ class HealthWatch:
 
 
 def _why(health: Mapping[Target, Health]) -> str:
-    """With no counts or addresses, so that the event stays the same while pods come and go."""
-    reasons = {f"{one.reason or one.state} ({one.description})".removesuffix(" ()") for one in health.values()}
+    """Sums up why no target is healthy.
+
+    It names no counts or addresses, so that the event stays the same while pods come and go.
+    """
+    reasons = {
+        f"{target.reason or target.state} ({target.description})".removesuffix(" ()") for target in health.values()
+    }
     return f"AWS says {', '.join(sorted(reasons)[:3])}" if reasons else "none is registered"

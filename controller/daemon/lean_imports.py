@@ -43,7 +43,7 @@ class _Placeholder(ModuleType):
 
 
 def import_lean(library: str) -> None:
-    """No other thread may be importing the library."""
+    """Imports the library without its deferred parts. No other thread may be importing it."""
     placeholders = {name: _Placeholder(name) for name in DEFERRED[library] if name not in sys.modules}
     sys.modules.update(placeholders)
     try:

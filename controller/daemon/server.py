@@ -116,5 +116,5 @@ def _probe(check: Check) -> Callable[[web.Request], Awaitable[web.Response]]:
 
 
 async def _metrics(request: web.Request) -> web.Response:
-    body = await asyncio.to_thread(generate_latest)  # a large scrape must not hold up the webhooks
+    body = await asyncio.to_thread(generate_latest)  # a large scrape must not stall the webhooks
     return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})

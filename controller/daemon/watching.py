@@ -20,7 +20,7 @@ class Watching:
         self.informers: list[Informer[Any]] = []
 
     def start(self) -> Client:
-        """Does nothing the second time."""
+        """Starts the informers, unless they are running, and returns their client."""
         if self._client is None:
             self._client = Client(self._options.kubeconfig, read_only=self._options.dry_run)
             for cache in self.caches:

@@ -2,6 +2,7 @@
 
 import contextlib
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
@@ -11,32 +12,36 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 
 _CA_LIFE, _SERVING_LIFE, _MARGIN = timedelta(days=36500), timedelta(days=365), timedelta(days=120)
 _PEM = serialization.Encoding.PEM
-Pair = tuple[x509.Certificate, ec.EllipticCurvePrivateKey]
+
+
+class _Pair(NamedTuple):
+    certificate: x509.Certificate
+    key: ec.EllipticCurvePrivateKey
 
 
 def renewed(data: dict[str, bytes], host: str, seconds: float) -> dict[str, bytes]:
-    """A Secret's data with whatever is missing, unusable or near its end made anew."""
+    """Returns the Secret's data, with a new CA or serving certificate if one is missing, unusable or near its end."""
     now, data = datetime.fromtimestamp(seconds, UTC), dict(data)
     ca = _load(data, "ca", now)
     if ca is None:
         ca = _issue("lbc-webhooks-ca", None, now)
         # Replicas that still serve a certificate of the earlier CA must stay trusted.
         earlier = data.get("ca.crt", b"") if _load(data, "tls", now) else b""
-        data |= {"ca.crt": ca[0].public_bytes(_PEM) + earlier, "ca.key": _key_text(ca[1])}
+        data |= {"ca.crt": ca.certificate.public_bytes(_PEM) + earlier, "ca.key": _key_text(ca.key)}
     serving = _load(data, "tls", now)
-    if serving is None or not _fits(serving[0], ca[0], host):
+    if serving is None or not _fits(serving.certificate, ca.certificate, host):
         certificate, key = _issue(host, ca, now)
         data |= {"tls.crt": certificate.public_bytes(_PEM), "tls.key": _key_text(key)}
     return data
 
 
-def _load(data: dict[str, bytes], name: str, now: datetime) -> Pair | None:
+def _load(data: dict[str, bytes], name: str, now: datetime) -> _Pair | None:
     with contextlib.suppress(KeyError, ValueError, TypeError):
         certificate = x509.load_pem_x509_certificates(data[f"{name}.crt"])[0]
         key = serialization.load_pem_private_key(data[f"{name}.key"], None)
         usable = certificate.public_key() == key.public_key() and certificate.not_valid_after_utc - now > _MARGIN
         if usable and isinstance(key, ec.EllipticCurvePrivateKey):
-            return certificate, key
+            return _Pair(certificate, key)
     return None
 
 
@@ -48,13 +53,13 @@ def _fits(certificate: x509.Certificate, ca: x509.Certificate, host: str) -> boo
         return False
 
 
-def _issue(name: str, ca: Pair | None, now: datetime) -> Pair:
+def _issue(name: str, ca: _Pair | None, now: datetime) -> _Pair:
     key = ec.generate_private_key(ec.SECP256R1())
-    signer = ca[1] if ca else key
+    signer = ca.key if ca else key
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name[:64])])
     builder = (
         x509.CertificateBuilder(
-            ca[0].subject if ca else subject, subject, key.public_key(), x509.random_serial_number()
+            ca.certificate.subject if ca else subject, subject, key.public_key(), x509.random_serial_number()
         )
         .not_valid_before(now - timedelta(hours=1))
         .not_valid_after(now + (_SERVING_LIFE if ca else _CA_LIFE))
@@ -65,7 +70,7 @@ def _issue(name: str, ca: Pair | None, now: datetime) -> Pair:
     if ca:
         builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(name)]), critical=False)
         builder = builder.add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
-    return builder.sign(signer, hashes.SHA256()), key
+    return _Pair(builder.sign(signer, hashes.SHA256()), key)
 
 
 def _key_text(key: ec.EllipticCurvePrivateKey) -> bytes:

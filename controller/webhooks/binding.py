@@ -22,7 +22,8 @@ class _Refusal(Exception):
 
 
 def _field(name: str) -> str:
-    return next(found.encode_name for found in msgspec.structs.fields(BindingSpec) if found.name == name)
+    """Returns the name that a field of BindingSpec has in JSON."""
+    return next(field.encode_name for field in msgspec.structs.fields(BindingSpec) if field.name == name)
 
 
 def _describe(spec: BindingSpec, admission: Admission) -> Json:
@@ -37,12 +38,12 @@ def _describe(spec: BindingSpec, admission: Admission) -> Json:
         )
     aws = admission.aws.as_role(spec.iam_role_arn_to_assume, spec.assume_role_external_id)
     try:
-        found = lookups.describe(aws, lookups.GROUP, [named])
+        groups = lookups.describe(aws, lookups.GROUP, [named])
     except (AwsError, ConfigError) as error:
         raise _Refusal("describeTargetGroup", field, str(error), "Correct that, and try again") from None
-    if not found:
+    if not groups:
         raise _Refusal("describeTargetGroup", field, f"there is no target group {named}", "Create it, or correct this")
-    return found[0]
+    return groups[0]
 
 
 def fill_binding(review: Review, admission: Admission) -> Verdict:
@@ -91,7 +92,10 @@ def _check_fields(spec: BindingSpec) -> None:
 
 
 def _check_unchanged(old: BindingSpec, new: BindingSpec, settings: Settings) -> None:
-    """Old bindings lack the last two, and may be given the values that they have always meant."""
+    """Refuses a change to an immutable field.
+
+    Old bindings lack ipAddressType and vpcID, and may be given the values that they have always meant.
+    """
     meant = {"target_group_arn": None, "target_type": None, "ip_address_type": "ipv4", "vpc_id": settings.aws_vpc_id}
     for name, implied in meant.items():
         before, after = getattr(old, name), getattr(new, name)
@@ -100,8 +104,9 @@ def _check_unchanged(old: BindingSpec, new: BindingSpec, settings: Settings) -> 
 
 
 def _check_alone(binding: Binding, arn: str, admission: Admission) -> None:
+    """Refuses a second binding of one target group, unless all are multi-cluster."""
     others = [other for other in admission.caches[BINDING].find("arn", arn) if arn and other.key != binding.key]
-    if others and not all(found.spec.multi_cluster_target_group for found in (binding, *others)):
+    if others and not all(sharer.spec.multi_cluster_target_group for sharer in (binding, *others)):
         wrong = f"{others[0].ref} already fills this target group"
         raise _Refusal(
             "checkExistingTargetGroups", "targetGroupARN", wrong, "Make both multiClusterTargetGroup, or use another"

@@ -9,10 +9,8 @@ from controller.webhooks.options import WebhookOptions
 
 class CertificateFiles:
     def __init__(self, options: WebhookOptions) -> None:
-        self._certificate, self._key = (
-            Path(options.cert_dir, options.cert_file),
-            Path(options.cert_dir, options.key_file),
-        )
+        self._certificate = Path(options.cert_dir, options.cert_file)
+        self._key = Path(options.cert_dir, options.key_file)
 
     def version(self) -> bytes:
         # By content: the kubelet swaps a link to the folder, which leaves no reliable timestamp.

@@ -71,15 +71,18 @@ class CertificateSecret:
         for kind in ("mutating", "validating"):
             path = _CONFIGURATIONS.format(kind, self._options.configuration)
             try:
-                found: Json = msgspec.json.decode(self._client.request("GET", path))
-                hooks = found.get("webhooks") or ()
+                configuration: Json = msgspec.json.decode(self._client.request("GET", path))
+                hooks = configuration.get("webhooks") or ()
                 stale = [
-                    {"name": h["name"], "clientConfig": {"caBundle": encoded}}
-                    for h in hooks
-                    if h["clientConfig"].get("caBundle") != encoded
+                    {"name": hook["name"], "clientConfig": {"caBundle": encoded}}
+                    for hook in hooks
+                    if hook["clientConfig"].get("caBundle") != encoded
                 ]
                 if stale:
-                    patch = {"metadata": {"resourceVersion": found["metadata"]["resourceVersion"]}, "webhooks": stale}
+                    patch = {
+                        "metadata": {"resourceVersion": configuration["metadata"]["resourceVersion"]},
+                        "webhooks": stale,
+                    }
                     self._client.request("PATCH", path, patch, content_type="application/strategic-merge-patch+json")
                     log.info("set the webhooks' CA bundle", configuration=kind)
             except ApiError as error:

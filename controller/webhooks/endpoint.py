@@ -101,16 +101,16 @@ def _endpoint(
 
     async def respond(request: web.Request) -> web.Response:
         envelope = await pool.decode(await request.read())
-        found, verdict = envelope.request, Verdict()
-        if found.object:
-            review = Review(found.operation, found.namespace, found.object, found.old_object, found.dry_run)
-            verdict = await pool.judge(hook.path, found.namespace, partial(_judge, hook, review, admission))
+        asked, verdict = envelope.request, Verdict()
+        if asked.object:
+            review = Review(asked.operation, asked.namespace, asked.object, asked.old_object, asked.dry_run)
+            verdict = await pool.judge(hook.path, asked.namespace, partial(_judge, hook, review, admission))
         if verdict.denied:
             _REFUSALS[hook.mutating].labels(hook.path, verdict.check).inc()
         body = {
             "apiVersion": envelope.api_version,
             "kind": "AdmissionReview",
-            "response": _response(found.uid, verdict),
+            "response": _response(asked.uid, verdict),
         }
         return web.Response(body=msgspec.json.encode(body), content_type="application/json")
 

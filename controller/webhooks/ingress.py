@@ -21,14 +21,15 @@ def check_ingress(review: Review, admission: Admission) -> Verdict:
     if not membership.ours and not membership.fault:
         return Verdict()
     if refusal := _refusal(ingress, old, membership, view, settings):
-        return Verdict(f"{ingress.ref}: {refusal[1]}", check=refusal[0])
+        check, reason = refusal
+        return Verdict(f"{ingress.ref}: {reason}", check=check)
     return Verdict(warnings=warnings_from(ingress_problems(ingress, admission.caches, settings)))
 
 
 def _refusal(
     ingress: Ingress, old: Ingress | None, membership: Classification, view: View, settings: Settings
 ) -> tuple[str, str] | None:
-    """The name of the check that fails, and why."""
+    """Returns the name of the first check that fails, and why."""
     fault = membership.fault
     class_is_new = old is None or old.spec.ingress_class_name != ingress.spec.ingress_class_name
     if (
@@ -41,9 +42,12 @@ def _refusal(
     for key, problem in newly_switched_off_uses(ingress, old, view, settings).items():
         check = "checkIngressClassAnnotationUsage" if key == alb.CLASS_KEY else "checkGroupNameAnnotationUsage"
         return check, problem.detail
-    reader = Reader(ingress, problems := Problems())
-    for path in (path for rule in ingress.spec.rules for path in rule.http.paths if path.backend.service):
-        reader.get(alb.CONDITIONS, path.backend.service.name if path.backend.service else "")
+    problems = Problems()
+    reader = Reader(ingress, problems)
+    for rule in ingress.spec.rules:
+        for path in rule.http.paths:
+            if path.backend.service:
+                reader.get(alb.CONDITIONS, path.backend.service.name)  # only for the problems that it records
     if problems.blocking:
         return "checkIngressAnnotationConditions", " ".join(problem.detail for problem in problems if problem.blocking)
     return None

@@ -84,7 +84,8 @@ class WebhookListener:
                 self._last_error = ""
             except (OSError, ApiError) as error:
                 self._absent = isinstance(error, FileNotFoundError)
-                _FAILURES.inc(not self._absent)
+                if not self._absent:
+                    _FAILURES.inc()
                 if str(error) != self._last_error:
                     outcome = (
                         "keep their last certificate" if self.listening else "are off until there is a certificate"

@@ -16,8 +16,8 @@ def check_params(review: Review, admission: Admission) -> Verdict:
         ("checkInboundCIDRs", _cidr_faults(params.spec)),
         ("checkSubnetSelectors", _subnet_faults(params.spec)),
     ):
-        if found := " ".join(faults):
-            return Verdict(f"{params.ref}: {found}", check=check)
+        if message := " ".join(faults):
+            return Verdict(f"{params.ref}: {message}", check=check)
     return Verdict()
 
 

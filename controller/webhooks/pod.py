@@ -23,11 +23,17 @@ class _Group(NamedTuple):
 
 
 def _ip_groups(service: Service, admission: Admission) -> Iterator[_Group]:
-    bindings = [found for found in admission.caches[BINDING].find("service", service.key) if not found.deleting]
+    """Yields the target groups that will have the Service's pods as ip targets.
+
+    For a port with no binding yet, the builders tell which are about to be made.
+    """
+    bindings = [binding for binding in admission.caches[BINDING].find("service", service.key) if not binding.deleting]
     yield from (
-        _Group(found.name, found.spec.target_group_protocol) for found in bindings if found.spec.target_type == "ip"
+        _Group(binding.name, binding.spec.target_group_protocol)
+        for binding in bindings
+        if binding.spec.target_type == "ip"
     )
-    bound = {service.port(found.spec.service_ref.port) for found in bindings}
+    bound = {service.port(binding.spec.service_ref.port) for binding in bindings}
     if not bound.issuperset(service.spec.ports):
         for group in planned_groups(service, admission.caches, admission.settings):
             if (
@@ -48,10 +54,8 @@ def mutate_pod(review: Review, admission: Admission) -> Verdict:
     labels = pod.get("metadata", {}).get("labels") or {}
     namespace = caches[NAMESPACE].get(review.namespace)
     switches = namespace.metadata.labels if namespace else {}
-    sleeps, has_gate_label = (
-        switches.get(own.SAFE_TERMINATION_LABEL) == "enabled",
-        switches.get(own.GATE_LABEL) == "enabled",
-    )
+    sleeps = switches.get(own.SAFE_TERMINATION_LABEL) == "enabled"
+    has_gate_label = switches.get(own.GATE_LABEL) == "enabled"
     gates: list[str] = []
     protocols: set[str | None] = set()
     keys = label_keys(review.namespace, labels)
@@ -62,11 +66,8 @@ def mutate_pod(review: Review, admission: Admission) -> Verdict:
             gates += [group.binding for group in groups if service.selects(labels)]
             protocols.update(group.protocol for group in groups)
     # The webhook's configuration says which namespaces get gates, unless it calls us only for the sleep.
-    patch = (
-        _gates(pod, gates)
-        if admission.settings.enable_pod_readiness_gate_inject and (has_gate_label or not sleeps)
-        else []
-    )
+    wants_gates = admission.settings.enable_pod_readiness_gate_inject and (has_gate_label or not sleeps)
+    patch = _gates(pod, gates) if wants_gates else []
     if not (sleeps and protocols):
         return Verdict(patch=patch)
     verdict = safe_termination(pod, protocols, admission.kubernetes_minor)
@@ -74,9 +75,10 @@ def mutate_pod(review: Review, admission: Admission) -> Verdict:
 
 
 def _gates(pod: Json, names: list[str]) -> list[Json]:
+    """Returns the patch that adds a readiness gate for each of these bindings, and drops the legacy ones."""
     present = [gate["conditionType"] for gate in pod["spec"].get("readinessGates") or ()]
-    kept = [found for found in present if not found.startswith(_LEGACY_GATE_PREFIX)]
+    kept = [gate for gate in present if not gate.startswith(_LEGACY_GATE_PREFIX)]
     wanted = list(dict.fromkeys(kept + [GATE_PREFIX + gate_name(name) for name in names]))
     if not names or wanted == present:
         return []
-    return [{"op": "add", "path": "/spec/readinessGates", "value": [{"conditionType": found} for found in wanted]}]
+    return [{"op": "add", "path": "/spec/readinessGates", "value": [{"conditionType": gate} for gate in wanted]}]

@@ -23,10 +23,10 @@ class Review:
     old_object: Json | None = None
     dry_run: bool = False
 
-    def _decode(self, kind: Kind[T], found: Json) -> T:
-        metadata = found.get("metadata", {}) | ({"namespace": self.namespace} if kind.namespaced else {})
+    def _decode(self, kind: Kind[T], body: Json) -> T:
+        metadata = body.get("metadata", {}) | ({"namespace": self.namespace} if kind.namespaced else {})
         metadata.pop("managedFields", None)  # it can be nested too deep to encode
-        return read_object(kind, msgspec.json.encode(found | {"metadata": metadata}))
+        return read_object(kind, msgspec.json.encode(body | {"metadata": metadata}))
 
     def decode(self, kind: Kind[T]) -> T:
         return self._decode(kind, self.object)

@@ -29,7 +29,7 @@ def inject_server_ids(review: Review, admission: Admission) -> Verdict:
         for place, container in enumerate(pod["spec"].get(field) or ()):
             variables = container.get("env") or []
             unknown.discard(container["name"])
-            if container["name"] in named and all(one["name"] != variable for one in variables):
+            if container["name"] in named and all(existing["name"] != variable for existing in variables):
                 value = [*variables, {"name": variable, "value": new_server_id()}]
                 patch.append({"op": "add", "path": f"/spec/{field}/{place}/env", "value": value})
     wrong = f"annotation {QUIC_CONTAINERS}: the pod has no container {', '.join(sorted(unknown))}. Correct the name."

@@ -49,7 +49,10 @@ def inject_agent(review: Review, admission: Admission) -> Verdict:
 
 
 def _is_asked_for(review: Review, admission: Admission) -> bool:
-    """The webhook's selectors have looked at the namespace, which may be newer than our cache."""
+    """Returns whether the pod's label, or else its namespace's, asks for the sidecar.
+
+    The namespace is read afresh: the webhook's selectors have seen it, and it may be newer than our cache.
+    """
     asked = (review.object["metadata"].get("labels") or {}).get(agent.POD_LABEL)
     if asked in ("true", "false"):
         return bool(asked == "true")

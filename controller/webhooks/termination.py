@@ -13,6 +13,7 @@ _DEFAULT_GRACE = 30
 
 
 def safe_termination(pod: Json, protocols: Collection[str | None], kubernetes_minor: int) -> Verdict:
+    """Adds a preStop sleep to each container that has no hook, and lengthens the grace period by as much."""
     seconds = BEHIND_ALB if set(protocols) <= {"HTTP", "HTTPS"} else BEHIND_NLB
     warnings, spec, key = [], pod["spec"], own.TERMINATION_SLEEP.key()
     if (text := (pod["metadata"].get("annotations") or {}).get(key)) is not None:
@@ -23,10 +24,12 @@ def safe_termination(pod: Json, protocols: Collection[str | None], kubernetes_mi
                 f"annotation {key}: {text[:40]!r} is not valid, so {seconds}s is used. Give a duration such as 45s."
             )
     # A container with a hook of its own has been thought about. Native sidecars outlive the others anyway.
-    bare = [
-        n for n, container in enumerate(spec["containers"]) if not (container.get("lifecycle") or {}).get("preStop")
+    without_hook = [
+        index
+        for index, container in enumerate(spec["containers"])
+        if not (container.get("lifecycle") or {}).get("preStop")
     ]
-    if not seconds or not bare:
+    if not seconds or not without_hook:
         return Verdict(warnings=warnings)
     if kubernetes_minor < _FIRST_MINOR:
         wrong = f"safe termination needs Kubernetes 1.{_FIRST_MINOR}, and this is 1.{kubernetes_minor}"
@@ -34,15 +37,16 @@ def safe_termination(pod: Json, protocols: Collection[str | None], kubernetes_mi
     patch = [
         {
             "op": "add",
-            "path": f"/spec/containers/{n}/lifecycle",
-            "value": (spec["containers"][n].get("lifecycle") or {}) | {"preStop": {"sleep": {"seconds": seconds}}},
+            "path": f"/spec/containers/{index}/lifecycle",
+            "value": (spec["containers"][index].get("lifecycle") or {}) | {"preStop": {"sleep": {"seconds": seconds}}},
         }
-        for n in bare
+        for index in without_hook
     ]
     grace = spec.get("terminationGracePeriodSeconds", _DEFAULT_GRACE)
     # When we are called again for a container that another webhook has added, the period is already longer.
     if not any(
-        (found.get("lifecycle") or {}).get("preStop") == {"sleep": {"seconds": seconds}} for found in spec["containers"]
+        (container.get("lifecycle") or {}).get("preStop") == {"sleep": {"seconds": seconds}}
+        for container in spec["containers"]
     ):
         patch.append({"op": "add", "path": "/spec/terminationGracePeriodSeconds", "value": grace + seconds})
     return Verdict(patch=patch, warnings=warnings)

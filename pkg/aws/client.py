@@ -59,7 +59,7 @@ class Aws:
         return self._connection.region
 
     def writing(self, fence: Fence | None) -> "Aws":
-        """The same clients and rate limits, able to write while the fence is open."""
+        """Returns a client that shares these connections and rate limits, and can write while the fence is open."""
         fenced = copy.copy(self)
         fenced._fence = fence
         return fenced
@@ -69,16 +69,19 @@ class Aws:
             self._clients[service]
 
     def as_role(self, role: str, external_id: str = "") -> "Aws":
-        """For a target group in another account. With no role, this account."""
+        """Returns a client that assumes the role, for a target group in another account.
+
+        With no role, it returns this client.
+        """
         if not role:
             return self
 
         def assume() -> Json:
             request = {"RoleArn": role, "RoleSessionName": "lbc"} | ({"ExternalId": external_id} if external_id else {})
-            found = self.call("sts", "AssumeRole", **request)["Credentials"]
+            credentials = self.call("sts", "AssumeRole", **request)["Credentials"]
             names = {"access_key": "AccessKeyId", "secret_key": "SecretAccessKey", "token": "SessionToken"}
-            return {ours: found[theirs] for ours, theirs in names.items()} | {
-                "expiry_time": found["Expiration"].isoformat()
+            return {ours: credentials[theirs] for ours, theirs in names.items()} | {
+                "expiry_time": credentials["Expiration"].isoformat()
             }
 
         # The external id is part of the key, or one tenant's session would serve another's binding.
@@ -90,14 +93,15 @@ class Aws:
         return assumed.writing(self._fence)
 
     def call(self, service: str, operation: str, /, **params: Any) -> Json:
-        """Parameters that are None are left out."""
+        """Makes one call, and raises AwsError if it fails. Parameters that are None are left out."""
         if operation not in OPERATIONS[service]:
             raise LookupError(f"{service} {operation} is not declared in pkg.aws.operations")
         if name := _unsendable(params):
             raise AwsError(service, operation, "ValidationError", f"{name} has a control character")
         RIGHT_OF_WAY.give()
         call = _Call(service, operation, self._check_fence if is_write(operation) else lambda: None)
-        outer, self._local.call = getattr(self._local, "call", None), call  # refreshing credentials nests a call
+        outer = getattr(self._local, "call", None)  # refreshing credentials nests a call
+        self._local.call = call
         started, error = time.monotonic(), None
         try:
             method = getattr(self._clients[service], xform_name(operation))
@@ -139,7 +143,8 @@ class Aws:
         call: _Call = self._local.call
         RIGHT_OF_WAY.give()
         self._limiter.acquire(call.service, call.operation, call.check)
-        call.requests, call.sent = call.requests + 1, time.monotonic()
+        call.requests += 1
+        call.sent = time.monotonic()
         return self._connection.transport(request) if self._connection.transport else None
 
     def _received(self, response_dict: Json | None, parsed_response: Json | None, **_: Any) -> None:
@@ -158,20 +163,23 @@ class Aws:
 
 
 def _unsendable(value: object, name: str = "") -> str | None:
-    """The name of a parameter that XML cannot carry. Were AWS to store it, no answer that holds it could be parsed."""
+    """Returns the name of a parameter that XML cannot carry.
+
+    Were AWS to store it, no answer that contains it could be parsed.
+    """
     if isinstance(value, str):
         return name if _NOT_XML.search(value) else None
     if isinstance(value, dict):
-        return next(filter(None, (_unsendable(item, key) for key, item in value.items())), None)
+        return next(filter(None, (_unsendable(inner, key) for key, inner in value.items())), None)
     if isinstance(value, list | tuple):
-        return next(filter(None, (_unsendable(item, name) for item in value)), None)
+        return next(filter(None, (_unsendable(inner, name) for inner in value)), None)
     return None
 
 
 def _translate(service: str, operation: str, cause: Exception) -> AwsError:
     if isinstance(cause, botocore.exceptions.ClientError):
-        found = cause.response.get("Error", {})
-        code, message = found.get("Code") or "Unknown", (found.get("Message") or "").rstrip(".")
+        details = cause.response.get("Error", {})
+        code, message = details.get("Code") or "Unknown", (details.get("Message") or "").rstrip(".")
         status = cause.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 400)
         return AwsError(service, operation, code, message, answered=status < 500 or code in THROTTLING)
     if isinstance(cause, botocore.exceptions.ParamValidationError):
@@ -180,7 +188,7 @@ def _translate(service: str, operation: str, cause: Exception) -> AwsError:
 
 
 def once_visible(call: Callable[[], V]) -> V:
-    """For a call that names something created a moment ago, which AWS may not see everywhere yet."""
+    """Makes the call, and retries it while AWS does not yet see something that was created a moment ago."""
 
     def not_yet(error: BaseException) -> bool:
         codes = (
@@ -218,7 +226,7 @@ class Pattern(str):
 
 
 def filters(wanted: Mapping[str, Sequence[str]]) -> list[Json]:
-    """EC2 reads `*` and `?` in a value as wildcards, so they are escaped unless the value is a Pattern."""
+    """Returns EC2 filters. EC2 reads `*` and `?` as wildcards, so they are escaped unless the value is a Pattern."""
 
     def literal(value: str) -> str:
         return str(value) if isinstance(value, Pattern) else re.sub(r"[*?\\]", r"\\\g<0>", value)

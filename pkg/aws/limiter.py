@@ -61,15 +61,20 @@ def _selects(limit: Limit, operation: str) -> bool:
 
 class _Bucket:
     def __init__(self, rate: float, burst: float, now: float) -> None:
-        self.rate, self.burst, self.tokens, self.pace, self._at = rate, burst, burst, 1.0, now
+        self.rate = rate
+        self.burst = burst
+        self.tokens = burst
+        self.pace = 1.0  # the share of `rate` that is used; it drops when AWS throttles us
+        self._refilled_at = now
         self._filling = False  # background work has reached the reserve, and waits for a batch of tokens
 
     def refill(self, now: float) -> None:
-        elapsed, self._at = now - self._at, now
+        elapsed, self._refilled_at = now - self._refilled_at, now
         self.tokens = min(self.burst, self.tokens + elapsed * self.rate * self.pace)
         self.pace = min(1.0, self.pace + elapsed * _RECOVERY_PER_SECOND)
 
     def wait(self, priority: Priority) -> float:
+        """Returns the seconds until work of this priority may take a token."""
         needed = 1.0
         if priority.background:
             reserve = 1 + (self.burst - 1) * _RESERVE
@@ -147,7 +152,7 @@ class Limiter:
         The rest need every bucket that somebody ahead needs, so they sleep: waking all for each token costs CPU.
         """
         front: list[_Waiter] = []
-        for waiter in sorted(self._waiters, key=lambda one: (one.urgency.priority, one.order)):
+        for waiter in sorted(self._waiters, key=lambda waiter: (waiter.urgency.priority, waiter.order)):
             needs = set(waiter.needs())
             is_in_front = not any(needs.issuperset(ahead.needs()) for ahead in front if ahead.buckets)
             if is_in_front:
@@ -158,7 +163,7 @@ class Limiter:
         return front
 
     def _turn(self, waiter: _Waiter, operation: str) -> float | None:
-        """Seconds to wait before looking again; 0 to go; None to wait until woken."""
+        """Returns the seconds to wait before looking again. 0 means go, and None means wait until woken."""
         now, front = self._clock.monotonic(), self._front()
         for bucket in {bucket for other in (waiter, *front) for bucket in other.needs()}:
             bucket.refill(now)
@@ -169,7 +174,9 @@ class Limiter:
         for other in front:
             waits = {bucket: self._wait(bucket, other) for bucket in other.needs()}
             if other is waiter:
-                return max(waits.values(), default=0) or (0.05 if spoken_for & waits.keys() else 0)
+                if longest := max(waits.values(), default=0):
+                    return longest
+                return 0.05 if spoken_for & waits.keys() else 0
             # Somebody ahead keeps the buckets that it lacks, or all of them if it is about to go.
             spoken_for |= {bucket for bucket, wait in waits.items() if wait} or waits.keys()
         return None
@@ -183,4 +190,5 @@ class Limiter:
             for index in self._matching(service, operation):
                 bucket = self._buckets[index]
                 bucket.refill(self._clock.monotonic())
-                bucket.tokens, bucket.pace = min(bucket.tokens, 0), max(_SLOWEST, bucket.pace * _SLOWDOWN)
+                bucket.tokens = min(bucket.tokens, 0)
+                bucket.pace = max(_SLOWEST, bucket.pace * _SLOWDOWN)

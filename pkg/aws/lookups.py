@@ -17,23 +17,26 @@ BALANCER, GROUP = "LoadBalancer", "TargetGroup"
 
 
 def _existing(read: Callable[[list[str]], Iterable[Json]], keys: Sequence[str]) -> list[Json]:
-    """One dead ARN fails a whole batch, so a batch that fails is halved."""
-    found: list[Json] = []
+    """Reads the keys in batches, and passes over those that do not exist.
+
+    One dead ARN fails a whole batch, so a batch that fails is halved.
+    """
+    existing: list[Json] = []
     for batch in batches(keys, _BATCH):
         try:
-            found += list(read(batch))
+            existing += list(read(batch))
         except AwsError as error:
             if not error.not_found:
                 raise
             if half := len(batch) // 2:
-                found += _existing(read, batch[:half]) + _existing(read, batch[half:])
-    return found
+                existing += _existing(read, batch[:half]) + _existing(read, batch[half:])
+    return existing
 
 
 def describe_all(aws: Aws, kind: str, vpc_id: str) -> Iterator[Json]:
     """The load balancers or target groups of a VPC."""
-    items = aws.list("elbv2", f"Describe{kind}s", f"{kind}s", PageSize=PAGE_SIZE)
-    return (item for item in items if item.get("VpcId") == vpc_id)
+    resources = aws.list("elbv2", f"Describe{kind}s", f"{kind}s", PageSize=PAGE_SIZE)
+    return (resource for resource in resources if resource.get("VpcId") == vpc_id)
 
 
 def describe(aws: Aws, kind: str, keys: Iterable[str]) -> list[Json]:
@@ -44,8 +47,8 @@ def describe(aws: Aws, kind: str, keys: Iterable[str]) -> list[Json]:
 
     arns = sorted(key for key in keys if key.startswith("arn:"))
     names = sorted(set(keys) - set(arns))
-    found = _existing(by(f"{kind}Arns"), arns) + _existing(by("Names"), names)
-    return list({item[f"{kind}Arn"]: item for item in found}.values())
+    described = _existing(by(f"{kind}Arns"), arns) + _existing(by("Names"), names)
+    return list({resource[f"{kind}Arn"]: resource for resource in described}.values())
 
 
 def tags_of(aws: Aws, arns: Sequence[str]) -> dict[str, dict[str, str]]:
@@ -57,9 +60,9 @@ def tags_of(aws: Aws, arns: Sequence[str]) -> dict[str, dict[str, str]]:
             kinds = [list(same) for _, same in itertools.groupby(sorted(batch, key=_kind_of), _kind_of)]
             if error.transient or error.not_found or len(kinds) == 1:
                 raise
-            return [item for same in kinds for item in read(same)]
+            return [description for same in kinds for description in read(same)]
 
-    return {item["ResourceArn"]: tag_dict(item.get("Tags")) for item in _existing(read, arns)}
+    return {description["ResourceArn"]: tag_dict(description.get("Tags")) for description in _existing(read, arns)}
 
 
 def _kind_of(arn: str) -> str:
@@ -69,9 +72,9 @@ def _kind_of(arn: str) -> str:
 def tagged_for(aws: Aws, cluster: str) -> dict[str, dict[str, str]]:
     """The tags of a cluster's load balancers and target groups, from the Resource Groups Tagging API."""
     return {
-        item["ResourceARN"]: tag_dict(item["Tags"])
+        mapping["ResourceARN"]: tag_dict(mapping["Tags"])
         for key in (CLUSTER_TAG, LEGACY_CLUSTER_TAG)
-        for item in aws.list(
+        for mapping in aws.list(
             "resourcegroupstaggingapi",
             "GetResources",
             "ResourceTagMappingList",
@@ -82,12 +85,17 @@ def tagged_for(aws: Aws, cluster: str) -> dict[str, dict[str, str]]:
 
 
 def security_groups(aws: Aws, vpc_id: str, wanted: Mapping[str, Sequence[str]]) -> list[SecurityGroup]:
-    found = aws.list("ec2", "DescribeSecurityGroups", "SecurityGroups", Filters=filters({"vpc-id": [vpc_id], **wanted}))
-    return [decode_security_group(group) for group in found]
+    groups = aws.list(
+        "ec2", "DescribeSecurityGroups", "SecurityGroups", Filters=filters({"vpc-id": [vpc_id], **wanted})
+    )
+    return [decode_security_group(group) for group in groups]
 
 
 def security_groups_by_id(aws: Aws, ids: Iterable[str]) -> dict[str, SecurityGroup]:
-    """Through a filter, which unlike a list of ids passes over the missing."""
+    """Returns those of the groups that exist, by id.
+
+    It asks through a filter, because a list of ids fails if one is missing.
+    """
     return {
         group["GroupId"]: decode_security_group(group)
         for batch in batches(sorted(ids), 200)

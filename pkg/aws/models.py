@@ -58,7 +58,9 @@ def _service(model: _Undecoded, called: frozenset[str]) -> Json:
 def _without_text(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    return {key: _without_text(one) for key, one in value.items() if key != "documentation" or isinstance(one, dict)}
+    return {
+        key: _without_text(inner) for key, inner in value.items() if key != "documentation" or isinstance(inner, dict)
+    }
 
 
 def _shapes_named(value: Any) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Every AWS call that we can make. The client refuses any other, and a test holds the IAM policy to this list."""
+"""Every AWS call that we can make. The client refuses any other, and a test checks the IAM policy against this list."""
 
 _CALLS = {
     "elbv2": """

@@ -41,10 +41,12 @@ def find_vpc(aws: Aws, given: str, tags: Mapping[str, str]) -> str:
         return given
     if tags:
         wanted = filters({f"tag:{key}": [Pattern(value)] for key, value in tags.items()})
-        found = [vpc["VpcId"] for vpc in aws.list("ec2", "DescribeVpcs", "Vpcs", Filters=wanted)]
-        if len(found) != 1:
-            raise ConfigError(f"{len(found)} VPCs have the tags {dict(tags)}", "Make --aws-vpc-tags match exactly one")
-        return str(found[0])
+        vpc_ids = [vpc["VpcId"] for vpc in aws.list("ec2", "DescribeVpcs", "Vpcs", Filters=wanted)]
+        if len(vpc_ids) != 1:
+            raise ConfigError(
+                f"{len(vpc_ids)} VPCs have the tags {dict(tags)}", "Make --aws-vpc-tags match exactly one"
+            )
+        return str(vpc_ids[0])
     metadata = _Metadata()
     if (mac := metadata.read("mac")) and (vpc := metadata.read(f"network/interfaces/macs/{mac}/vpc-id")):
         return vpc

@@ -20,7 +20,7 @@ class RecentWrites(Generic[K, V]):
         self._writes: dict[K, tuple[float, V | None]] = {}  # oldest first
 
     def note(self, key: K, value: V | None) -> None:
-        """None is a deletion."""
+        """Records a write. A value of None records a deletion."""
         with self._lock:
             self._expire()
             self._writes.pop(key, None)

@@ -45,7 +45,7 @@ _TRANSFORMS = {"url-rewrite": "UrlRewriteConfig", "host-header-rewrite": "HostHe
 
 def fields_of(value: msgspec.Struct) -> Json:
     """A value that has AWS's field names, without what is unset."""
-    return {key: item for key, item in msgspec.to_builtins(value).items() if item not in (None, {}, [], ())}
+    return {key: field for key, field in msgspec.to_builtins(value).items() if field not in (None, {}, [], ())}
 
 
 def _encode_forward(forward: Forward) -> Json:
@@ -73,18 +73,18 @@ def encode_actions(actions: Actions, secret: ClientSecret | None) -> list[Json]:
     return encoded
 
 
-def _decode_action(found: Json) -> Action:
-    if found["Type"] != "forward":
-        kind, config_name = _ACTION_TYPES[found["Type"]]
-        return msgspec.convert(found[config_name], kind)
-    config = found.get("ForwardConfig") or {"TargetGroups": [{"TargetGroupArn": found["TargetGroupArn"]}]}
+def _decode_action(described: Json) -> Action:
+    if described["Type"] != "forward":
+        kind, config_name = _ACTION_TYPES[described["Type"]]
+        return msgspec.convert(described[config_name], kind)
+    config = described.get("ForwardConfig") or {"TargetGroups": [{"TargetGroupArn": described["TargetGroupArn"]}]}
     stickiness = config.get("TargetGroupStickinessConfig", {})
     targets = tuple(Weighted(group["TargetGroupArn"], group.get("Weight", 1)) for group in config["TargetGroups"])
     return Forward(targets, stickiness.get("Enabled", False), stickiness.get("DurationSeconds"))
 
 
-def decode_actions(found: Sequence[Json]) -> Actions:
-    return tuple(_decode_action(action) for action in sorted(found, key=lambda action: action.get("Order", 0)))
+def decode_actions(described: Sequence[Json]) -> Actions:
+    return tuple(_decode_action(action) for action in sorted(described, key=lambda action: action.get("Order", 0)))
 
 
 def encode_conditions(conditions: Sequence[Condition]) -> list[Json]:
@@ -99,9 +99,9 @@ def encode_conditions(conditions: Sequence[Condition]) -> list[Json]:
     return [encode(condition) for condition in conditions]
 
 
-def _decode_condition(found: Json) -> Condition:
-    field = found["Field"]
-    config = found.get(_CONDITIONS[field]) or found  # old rules have their values at the top only
+def _decode_condition(described: Json) -> Condition:
+    field = described["Field"]
+    config = described.get(_CONDITIONS[field]) or described  # old rules have their values at the top only
     if field == routing.QUERY:
         return Condition(field, pairs=msgspec.convert(config["Values"], tuple[QueryPair, ...]))
     values, regex_values = tuple(config.get("Values", ())), tuple(config.get("RegexValues", ()))
@@ -110,20 +110,24 @@ def _decode_condition(found: Json) -> Condition:
 
 def encode_transforms(transforms: Sequence[Transform]) -> list[Json] | None:
     return [
-        {"Type": t.type, _TRANSFORMS[t.type]: {"Rewrites": msgspec.to_builtins(t.rewrites)}} for t in transforms
+        {"Type": transform.type, _TRANSFORMS[transform.type]: {"Rewrites": msgspec.to_builtins(transform.rewrites)}}
+        for transform in transforms
     ] or None
 
 
-def decode_rule(found: Json, tags: dict[str, str]) -> Rule:
+def decode_rule(described: Json, tags: dict[str, str]) -> Rule:
     transforms = tuple(
-        Transform(t["Type"], msgspec.convert(t[_TRANSFORMS[t["Type"]]]["Rewrites"], tuple[Rewrite, ...]))
-        for t in found.get("Transforms", ())
+        Transform(
+            transform["Type"],
+            msgspec.convert(transform[_TRANSFORMS[transform["Type"]]]["Rewrites"], tuple[Rewrite, ...]),
+        )
+        for transform in described.get("Transforms", ())
     )
     return Rule(
-        tuple(map(_decode_condition, found["Conditions"])),
-        decode_actions(found["Actions"]),
+        tuple(map(_decode_condition, described["Conditions"])),
+        decode_actions(described["Actions"]),
         transforms,
         tags=tags,
-        arn=found["RuleArn"],
-        priority=int(found["Priority"]),
+        arn=described["RuleArn"],
+        priority=int(described["Priority"]),
     )

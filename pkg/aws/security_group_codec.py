@@ -17,17 +17,17 @@ _SOURCES = {
 }
 
 
-def decode_security_group(found: Json, resource_id: str = "") -> SecurityGroup:
-    permissions = {
-        Permission(rule["IpProtocol"], rule.get("FromPort", -1), rule.get("ToPort", -1), entry[field]): entry.get(
-            "Description", ""
-        )
-        for rule in found.get("IpPermissions", ())
-        for kind, field in _SOURCES.items()
-        for entry in rule.get(kind, ())
-    }
-    tags = tag_dict(found.get("Tags"))
-    return SecurityGroup(resource_id, found["GroupName"], found["Description"], permissions, tags, found["GroupId"])
+def decode_security_group(group: Json, resource_id: str = "") -> SecurityGroup:
+    permissions = {}
+    for rule in group.get("IpPermissions", ()):
+        for kind, field in _SOURCES.items():
+            for entry in rule.get(kind, ()):
+                permission = Permission(
+                    rule["IpProtocol"], rule.get("FromPort", -1), rule.get("ToPort", -1), entry[field]
+                )
+                permissions[permission] = entry.get("Description", "")
+    tags = tag_dict(group.get("Tags"))
+    return SecurityGroup(resource_id, group["GroupName"], group["Description"], permissions, tags, group["GroupId"])
 
 
 def encode_permissions(permissions: Mapping[Permission, str]) -> list[Json]:
@@ -39,4 +39,4 @@ def encode_permissions(permissions: Mapping[Permission, str]) -> list[Json]:
         ports = {} if permission.protocol == "-1" else {"FromPort": permission.from_port, "ToPort": permission.to_port}
         return {"IpProtocol": permission.protocol, kind: [entry]} | ports
 
-    return [encode(*item) for item in sorted(permissions.items())]
+    return [encode(permission, description) for permission, description in sorted(permissions.items())]

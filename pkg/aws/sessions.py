@@ -45,7 +45,10 @@ def _isolated_session() -> botocore.session.Session:
 
 @functools.cache
 def _shared_models(search_path: str | None) -> LeanLoader:
-    """Otherwise each assumed role would parse and keep its own copy of the services' models."""
+    """Returns the one loader that all sessions share.
+
+    Otherwise each assumed role would parse and keep its own copy of the services' models.
+    """
     return LeanLoader(search_path)
 
 
@@ -86,7 +89,7 @@ class Clients:
         return self._clients[service]
 
     def forget(self, service: str) -> None:
-        """A client that was made while there were no credentials never looks for them again."""
+        """Drops a client. One that was made while there were no credentials never looks for them again."""
         self._clients.pop(service, None)
 
     def _create(self, service: str) -> Any:

@@ -14,7 +14,9 @@ from pkg.tools.plan.naming import stack_label
 from pkg.tools.plan.pipeline import Pipeline
 from pkg.tools.plan.run import Run
 
-_BEYOND_UPSTREAM = {one.key() for one in (own.LOAD_BALANCER, own.GROUP, own.ENDPOINT_SERVICE, own.PAUSED, own.ADOPT)}
+_BEYOND_UPSTREAM = {
+    annotation.key() for annotation in (own.LOAD_BALANCER, own.GROUP, own.ENDPOINT_SERVICE, own.PAUSED, own.ADOPT)
+}
 
 
 def credentials(pipeline: Pipeline) -> Iterator[Step]:
@@ -28,8 +30,8 @@ def credentials(pipeline: Pipeline) -> Iterator[Step]:
 def subnets(pipeline: Pipeline) -> Iterator[Step]:
     for scheme in ("internal", "internet-facing"):
         try:
-            found = pipeline.discovery.subnets(SubnetRequest("application", scheme, "ipv4"))
-            yield ok(f"An {scheme} load balancer gets subnets in {', '.join(sorted(subnet.zone for subnet in found))}")
+            chosen = pipeline.discovery.subnets(SubnetRequest("application", scheme, "ipv4"))
+            yield ok(f"An {scheme} load balancer gets subnets in {', '.join(sorted(subnet.zone for subnet in chosen))}")
         except Undetermined:
             raise
         except ConfigError as fault:
@@ -38,16 +40,19 @@ def subnets(pipeline: Pipeline) -> Iterator[Step]:
 
 
 def node_groups(pipeline: Pipeline) -> Iterator[Step]:
+    """Checks that each EC2 node has a security group that node rules can go to."""
     nodes = [node for node in pipeline.caches[NODE].all() if node.instance_id]
-    groups = pipeline.interfaces.groups_for_rules([Host(node) for node in nodes])
-    faults = {found.remedy: found for found in groups if isinstance(found, ConfigError)}
-    yield from (broken(f"Node rules have no place: {fault.wrong}", fault.remedy) for fault in faults.values())
-    if not faults:
-        named = ", ".join(sorted({str(found) for found in groups if found}))
+    groups_or_faults = pipeline.interfaces.groups_for_rules([Host(node) for node in nodes])
+    faults_by_remedy = {fault.remedy: fault for fault in groups_or_faults if isinstance(fault, ConfigError)}
+    for fault in faults_by_remedy.values():
+        yield broken(f"Node rules have no place: {fault.wrong}", fault.remedy)
+    if not faults_by_remedy:
+        named = ", ".join(sorted({str(group) for group in groups_or_faults if group}))
         yield ok(f"Node rules go to {named or 'no group: there is no EC2 node'}")
 
 
 def orphans(pipeline: Pipeline) -> Iterator[Step]:
+    """Looks for stacks that have resources in AWS and no object in the cluster."""
     names: dict[StackId, set[str]] = {}
     for inventory in dict.fromkeys(reconciler.inventory for reconciler in pipeline.stacks):
         for live in filter(pipeline.scope.sees, inventory.stacks()):
@@ -69,6 +74,7 @@ def orphans(pipeline: Pipeline) -> Iterator[Step]:
 
 
 def takeovers(run: Run) -> Iterator[Step]:
+    """Plans every stack, and lists those whose changes the takeover guard holds."""
     run.finish(stacks_only=True)
     held = {
         stack_id: problem
@@ -91,7 +97,10 @@ def takeovers(run: Run) -> Iterator[Step]:
 
 
 def beyond_upstream(run: Run) -> Iterator[Step]:
-    """After `takeovers`, which builds every stack."""
+    """Lists the features in use that a rollback to upstream would lose.
+
+    Call `takeovers` first, which builds every stack.
+    """
     users: dict[str, set[str]] = {}
     for obj in (obj for cache in run.pipeline.caches for obj in cache.all()):
         for key in _BEYOND_UPSTREAM & obj.metadata.annotations.keys():

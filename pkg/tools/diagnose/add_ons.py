@@ -20,13 +20,18 @@ def certificate_steps(pipeline: Pipeline, stack: Stack, owner: Owner, depth: int
         if wanted.owner != owner:
             continue
         live = counterpart(
-            wanted, (one for one in pipeline.certificates.all() if one.secret or lookups.stack_of(one.tags) == stack.id)
+            wanted,
+            (
+                certificate
+                for certificate in pipeline.certificates.all()
+                if certificate.secret or lookups.stack_of(certificate.tags) == stack.id
+            ),
         )
         name = f"The certificate {wanted.name}"
         if live is None:
             yield broken(f"{name} is not in ACM", "See the object's events, and that a controller leads", depth)
         elif live.status != ISSUED:
-            records = ", ".join(f"{one.name} CNAME {one.value}" for one in live.records if not one.proven)
+            records = ", ".join(f"{record.name} CNAME {record.value}" for record in live.records if not record.proven)
             remedy = f"See that these resolve in public DNS: {records}" if records else "See it in the ACM console"
             yield broken(f"{name} is {live.status} {live.failure}".rstrip(), remedy, depth)
         elif live.expires_at < pipeline.discovery.clock.now() + _EXPIRING_SECONDS:

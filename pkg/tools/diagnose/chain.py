@@ -35,6 +35,7 @@ KINDS: dict[str, Kind[Any]] = {
 
 
 def explain(run: Run, kind: Kind[Any], key: str) -> Iterator[Step]:
+    """Yields each link between the object and its targets, in the order that a request passes them."""
     pipeline = run.pipeline
     obj = pipeline.caches[kind].get(key) if kind in pipeline.caches else None
     if kind in pipeline.caches and not pipeline.caches[kind].readable:
@@ -46,7 +47,7 @@ def explain(run: Run, kind: Kind[Any], key: str) -> Iterator[Step]:
         yield from _pod(run, obj)
     elif kind is BINDING:
         yield from binding_steps(pipeline, obj, 0)
-    elif stacks := _judge(run, obj):
+    elif stacks := _plan_stacks_of(run, obj):
         for stack_id in stacks:
             yield from unless_refused("its load balancer", _stack(run, obj, stack_id, run.stacks[stack_id]), 1)
     elif kind is SERVICE and (bindings := pipeline.caches[BINDING].find("service", key)):
@@ -62,10 +63,14 @@ def explain(run: Run, kind: Kind[Any], key: str) -> Iterator[Step]:
         )
 
 
-def _judge(run: Run, obj: Object) -> list[StackId]:
-    view, stacks = run.pipeline.view, []
-    for reconciler in (found for found in run.pipeline.stacks if found.source.kind.name == obj.KIND):
-        for stack_id in sorted(reconciler.source.stacks(StackId(reconciler.source.prefix, obj.key), view)):
+def _plan_stacks_of(run: Run, obj: Object) -> list[StackId]:
+    """Makes a dry pass over each stack that the object belongs to, and returns their ids."""
+    stacks = []
+    for reconciler in run.pipeline.stacks:
+        source = reconciler.source
+        if source.kind.name != obj.KIND:
+            continue
+        for stack_id in sorted(source.stacks(StackId(source.prefix, obj.key), run.pipeline.view)):
             reconciler.reconcile(stack_id.name)
             stacks.append(stack_id)
     return stacks
@@ -73,10 +78,11 @@ def _judge(run: Run, obj: Object) -> list[StackId]:
 
 def _stack(run: Run, obj: Object, stack_id: StackId, result: StackResult) -> Iterator[Step]:
     pipeline = run.pipeline
-    shared = isinstance(obj, Ingress | Service)  # a Gateway answers for its routes too
+    # An Ingress or Service answers only for its own part of the stack. A Gateway answers for its routes too.
+    own_part_only = isinstance(obj, Ingress | Service)
     is_group = "/" not in stack_id.name or bool(group_of(stack_id))
     yield ok(f"{obj.ref} is this controller's" + (f", in {stack_label(stack_id)}" if is_group else ""))
-    yield from _problems(pipeline, obj, result, shared=shared)
+    yield from _problems(pipeline, obj, result, own_part_only=own_part_only)
     live = pipeline.inventory_of(stack_id).stack(stack_id).snapshot()
     if isinstance(obj, GlobalAccelerator):
         yield from accelerator_steps(pipeline, live, 1)
@@ -87,7 +93,7 @@ def _stack(run: Run, obj: Object, stack_id: StackId, result: StackResult) -> Ite
             "It has no load balancer", "Mend what is shown above, or see the controller's log and `lbc doctor`", 1
         )
     for balancer in live.load_balancers:
-        ports = ", ".join(f"{found.protocol} {found.port}" for found in balancer.listeners) or "nothing"
+        ports = ", ".join(f"{listener.protocol} {listener.port}" for listener in balancer.listeners) or "nothing"
         text = f"{balancer.name} ({balancer.scheme}) is at {balancer.dns_name}, and listens on {ports}"
         if balancer.provisioning:
             yield broken(f"{text}, but is not active yet", "Wait a few minutes", 1)
@@ -98,25 +104,31 @@ def _stack(run: Run, obj: Object, stack_id: StackId, result: StackResult) -> Ite
         yield from unless_refused("its security groups", entrance_steps(pipeline, balancer, 1), 1)
         yield from publication_steps(balancer, 1)
     if result.build and result.build.stack and live.load_balancers:
-        yield from request_steps(pipeline, result.build.stack, live, obj.ref if shared else UNKNOWN_OWNER, 1)
-    if pending := [change for change in result.changes if obj.ref in change.owners or not (shared and change.owners)]:
+        yield from request_steps(pipeline, result.build.stack, live, obj.ref if own_part_only else UNKNOWN_OWNER, 1)
+    if pending := [
+        change for change in result.changes if obj.ref in change.owners or not (own_part_only and change.owners)
+    ]:
         text = f"AWS is {len(pending)} change(s) behind the spec. The first: {pending[0]}"
         yield warning(text, "If it stays so, see the events of the object and the controller's log", 1)
-    ids = {
+    own_arns = {
         group.arn
         for group in live.target_groups
-        if group.id.startswith((f"{obj.key}-", f"{obj.key}:")) or not (shared and is_group)
+        if group.id.startswith((f"{obj.key}-", f"{obj.key}:")) or not (own_part_only and is_group)
     }
-    if shared and is_group and result.build and result.build.stack:  # a name may be the start of another member's
+    if (
+        own_part_only and is_group and result.build and result.build.stack
+    ):  # a name may be the start of another member's
         others = {group.id for group in result.build.stack.target_groups if group.owner != obj.ref}
-        ids -= {group.arn for group in live.target_groups if group.id in others}
+        own_arns -= {group.arn for group in live.target_groups if group.id in others}
     wanted = result.build.stack if result.build else None
-    for arn in _outside_groups(wanted, live, obj.ref if shared else UNKNOWN_OWNER):
+    for arn in _outside_groups(wanted, live, obj.ref if own_part_only else UNKNOWN_OWNER):
         if not (bindings := pipeline.caches[BINDING].find("arn", arn)):
             yield unchecked(f"the targets of {name_in(arn)}", "no binding fills it", "See it in the AWS console", 1)
         for binding in bindings:
             yield from binding_steps(pipeline, binding, 1)
-    for group in (found for found in live.target_groups if found.arn in ids and found.target_type != "alb"):
+    for group in live.target_groups:
+        if group.arn not in own_arns or group.target_type == "alb":
+            continue
         bindings = pipeline.caches[BINDING].find("arn", group.arn)
         if not bindings:
             yield broken(f"The target group {group.name} has no binding", "See the controller's log", 1)
@@ -124,10 +136,10 @@ def _stack(run: Run, obj: Object, stack_id: StackId, result: StackResult) -> Ite
             yield from binding_steps(pipeline, binding, 1)
 
 
-def _problems(pipeline: Pipeline, obj: Object, result: StackResult, *, shared: bool) -> Iterator[Step]:
+def _problems(pipeline: Pipeline, obj: Object, result: StackResult, *, own_part_only: bool) -> Iterator[Step]:
     for problem in (*result.problems, *remarks_on(result)):
         text = f"{problem.object}: {problem.field}: {problem.wrong}"
-        if shared and problem.object != obj.ref:
+        if own_part_only and problem.object != obj.ref:
             continue
         if problem.undetermined:
             yield unchecked(str(problem.object), problem.wrong, "Run this with the right to read that", 1, fails=True)
@@ -139,20 +151,28 @@ def _problems(pipeline: Pipeline, obj: Object, result: StackResult, *, shared: b
 
 
 def _outside_groups(wanted: Stack | None, live: Stack, owner: Owner) -> list[str]:
-    """The target groups that its rules name, and that are not the stack's own."""
-    rules = (rule for one in (wanted.listeners() if wanted else ()) for rule in (*one.rules, one.default_rule))
-    named = {group for rule in rules if owner in (UNKNOWN_OWNER, rule.owner) for group in groups_of(rule.actions)}
-    if wanted and wanted.id.outside_balancer:
-        named -= {group for one in wanted.listeners() for group in groups_of(one.default_actions)}
-    return sorted(group for group in named - {one.arn for one in live.target_groups} if not is_reference(group))
+    """Returns the target groups that the owner's rules forward to, and that are not the stack's own."""
+    if wanted is None:
+        return []
+    named: set[str] = set()
+    for listener in wanted.listeners():
+        for rule in (*listener.rules, listener.default_rule):
+            if owner in (UNKNOWN_OWNER, rule.owner):
+                named |= groups_of(rule.actions)
+    if wanted.id.outside_balancer:  # its default actions are somebody else's
+        named -= {group for listener in wanted.listeners() for group in groups_of(listener.default_actions)}
+    named -= {group.arn for group in live.target_groups}
+    return sorted(group for group in named if not is_reference(group))
 
 
 def _pod(run: Run, pod: Pod) -> Iterator[Step]:
     caches = run.pipeline.caches
     services = [
-        found for found in caches[SERVICE].find("namespace", pod.namespace) if found.selects(pod.metadata.labels)
+        service for service in caches[SERVICE].find("namespace", pod.namespace) if service.selects(pod.metadata.labels)
     ]
-    bindings = {found.gate: found for service in services for found in caches[BINDING].find("service", service.key)}
+    bindings = {
+        binding.gate: binding for service in services for binding in caches[BINDING].find("service", service.key)
+    }
     if not services:
         yield broken(f"No Service selects {pod.ref}", "Compare its labels with the Service's selector")
     elif not bindings:
@@ -161,7 +181,7 @@ def _pod(run: Run, pod: Pod) -> Iterator[Step]:
             "Name that Service in an Ingress or route",
         )
     else:
-        yield ok(f"{pod.ref} is selected by {', '.join(str(found.ref) for found in services)}")
+        yield ok(f"{pod.ref} is selected by {', '.join(str(service.ref) for service in services)}")
     for binding in bindings.values():
         yield from binding_steps(run.pipeline, binding, 1, pod)
     for name in (name for name in pod.gates if name not in bindings and pod.waits_for(name)):

@@ -37,9 +37,9 @@ def crds(cluster: Cluster) -> Iterator[Step]:
         if not cache.readable and cache.kind.optional and cluster.client.serves(cache.kind):
             yield unchecked(f"the {cache.kind.plural}", "you may not list them", "Run this as a user who may")
             return
-    for flavour in (
-        flavours(cluster.options.settings) if GATEWAY in cluster.caches and cluster.caches[GATEWAY].readable else ()
-    ):
+    if GATEWAY not in cluster.caches or not cluster.caches[GATEWAY].readable:
+        return
+    for flavour in flavours(cluster.options.settings):
         if missing := [kind.name for kind in flavour.needs if not cluster.caches[kind].readable]:
             yield warning(
                 f"{flavour.controller} cannot read {', '.join(missing)}", "Install Gateway API v1.6 and config/crds"
@@ -49,6 +49,7 @@ def crds(cluster: Cluster) -> Iterator[Step]:
 
 
 def permissions(cluster: Cluster) -> Iterator[Step]:
+    """Asks the API server whether the controller's ServiceAccount may do all that it needs to."""
     if cluster.deployment is None:
         why = "no controller's Deployment was found"
         yield unchecked(
@@ -58,14 +59,16 @@ def permissions(cluster: Cluster) -> Iterator[Step]:
     namespace, options = cluster.deployment["metadata"]["namespace"], cluster.options
     account = cluster.deployment["spec"]["template"]["spec"].get("serviceAccountName", "default")
     user = f"system:serviceaccount:{namespace}:{account}"
-    watched, state = {"namespace": options.settings.watch_namespace}, {"namespace": options.tuning.state_namespace}
+    watched = {"namespace": options.settings.watch_namespace}
+    state = {"namespace": options.tuning.state_namespace}
     reads = [
         (cache.kind.api_version.rpartition("/")[0], cache.kind.plural, "list watch")
         for cache in cluster.caches
         if cache.readable
     ]
     needs = [(*need, watched) for need in (*reads, *_WRITES)] + [("", "configmaps", "get create update delete", state)]
-    needs += [("coordination.k8s.io", "leases", "get update", state | {"name": options.lease})] if options.lease else []
+    if options.lease:
+        needs.append(("coordination.k8s.io", "leases", "get update", state | {"name": options.lease}))
     denied = []
     for group, resource, verbs, scope in needs:
         name, _, subresource = resource.partition("/")
@@ -74,20 +77,24 @@ def permissions(cluster: Cluster) -> Iterator[Step]:
             groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}"]
             review = {"spec": {"user": user, "groups": groups, "resourceAttributes": asked}}
             answer = cluster.client.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)
-            denied += [] if msgspec.json.decode(answer)["status"]["allowed"] else [f"{verb} {resource}"]
-    yield (
-        broken(f"{user} may not {', '.join(denied)}", "Apply the chart's roles")
-        if denied
-        else ok(f"{user} has its permissions")
-    )
+            if not msgspec.json.decode(answer)["status"]["allowed"]:
+                denied.append(f"{verb} {resource}")
+    if denied:
+        yield broken(f"{user} may not {', '.join(denied)}", "Apply the chart's roles")
+    else:
+        yield ok(f"{user} has its permissions")
 
 
 def _entries(cluster: Cluster) -> dict[str, Json]:
-    """By path."""
+    """Returns the entries that the cluster's webhook configurations have for this controller, by path."""
     entries = {}
     for kind in ("mutating", "validating"):
         listed = cluster.client.request("GET", f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations")
-        for hook in (hook for found in msgspec.json.decode(listed)["items"] for hook in found.get("webhooks") or ()):
+        for hook in (
+            hook
+            for configuration in msgspec.json.decode(listed)["items"]
+            for hook in configuration.get("webhooks") or ()
+        ):
             config = hook["clientConfig"]
             if hook["name"].endswith("elbv2.k8s.aws"):
                 entries[config.get("service", {}).get("path") or urlsplit(config.get("url", "")).path] = hook
@@ -105,9 +112,9 @@ def webhooks(cluster: Cluster, required_paths: Sequence[str]) -> Iterator[Step]:
             broken(f"The webhooks {', '.join(bare)} have no CA bundle", "See the controller's log, or cert-manager's")
         )
     services = {
-        "{namespace}/{name}".format(**found)
+        "{namespace}/{name}".format(**service)
         for hook in entries.values()
-        if (found := hook["clientConfig"].get("service"))
+        if (service := hook["clientConfig"].get("service"))
     }
     endpoints = cluster.caches[endpoints_kind(cluster.options.settings.enable_endpoint_slices)]
     for key in sorted(services):
@@ -116,7 +123,10 @@ def webhooks(cluster: Cluster, required_paths: Sequence[str]) -> Iterator[Step]:
                 unchecked(f"the webhooks' Service {key}", "it is outside --watch-namespace", "See its endpoints")
             )
         elif not any(
-            e.ready for found in endpoints.find("service", key) for subset in found.subsets for e in subset.endpoints
+            endpoint.ready
+            for endpoint_slice in endpoints.find("service", key)
+            for subset in endpoint_slice.subsets
+            for endpoint in subset.endpoints
         ):
             steps.append(
                 broken(

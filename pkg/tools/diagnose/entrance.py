@@ -16,6 +16,7 @@ _MOST_SHOWN = 5
 
 
 def entrance_steps(pipeline: Pipeline, balancer: LoadBalancer, depth: int) -> Iterator[Step]:
+    """Names each listener whose port no security group of the load balancer opens."""
     groups = lookups.security_groups_by_id(pipeline.aws, balancer.security_groups)
     rules = [rule for group in groups.values() for rule in group.permissions if not rule.protocol.startswith("icmp")]
     for listener in balancer.listeners if groups else ():
@@ -25,7 +26,7 @@ def entrance_steps(pipeline: Pipeline, balancer: LoadBalancer, depth: int) -> It
 
 
 def request_steps(pipeline: Pipeline, wanted: Stack, live: Stack, owner: Owner, depth: int) -> Iterator[Step]:
-    """Whether AWS answers as the spec says. With no owner, for all the stack's rules."""
+    """Checks that AWS answers the owner's requests as its spec says. With no owner, it checks all the stack's rules."""
     backends = Backends(pipeline.caches, [], complete=False)  # later links look at the pods
     models = StackModels(wanted, live, PodGuess(backends, backends), pipeline.backend_group.id(), in_place=False)
     wrong = {}

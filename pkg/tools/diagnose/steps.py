@@ -41,7 +41,7 @@ def unchecked(what: str, why: object, remedy: str, depth: int = 0, *, fails: boo
 
 
 def unless_refused(what: str, steps: Iterator[Step], depth: int = 0, *, essential: bool = True) -> Iterator[Step]:
-    """A read that fails ends these steps, and not the others."""
+    """Yields the steps. If a read fails, one "could not check" takes the place of those that are left."""
     try:
         yield from steps
     except ApiError as error:

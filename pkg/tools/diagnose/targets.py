@@ -25,16 +25,14 @@ _REMEDIES = {
 
 
 def binding_steps(pipeline: Pipeline, binding: Binding, depth: int, only: Pod | None = None) -> Iterator[Step]:
+    """Yields the links from a binding to each of its targets, or with `only` to those of that pod."""
     return unless_refused(f"the targets of {binding.ref}", _binding_steps(pipeline, binding, depth, only), depth)
 
 
 def _binding_steps(pipeline: Pipeline, binding: Binding, depth: int, only: Pod | None) -> Iterator[Step]:
     spec = binding.spec
-    groups = lookups.describe(
-        aws := pipeline.aws.as_role(spec.iam_role_arn_to_assume, spec.assume_role_external_id),
-        lookups.GROUP,
-        [spec.target_group_arn or spec.target_group_name],
-    )
+    aws = pipeline.aws.as_role(spec.iam_role_arn_to_assume, spec.assume_role_external_id)
+    groups = lookups.describe(aws, lookups.GROUP, [spec.target_group_arn or spec.target_group_name])
     if not groups:
         yield broken(f"The target group of {binding.ref} does not exist", "Correct the binding, or delete it", depth)
         return
@@ -50,26 +48,27 @@ def _binding_steps(pipeline: Pipeline, binding: Binding, depth: int, only: Pod |
         yield broken(fault.wrong, fault.remedy, depth + 1)
         return
     targets = {
-        t: found for t, found in resolution.targets.items() if not (only and found.pod) or found.pod.key == only.key
+        target: backend
+        for target, backend in resolution.targets.items()
+        if only is None or backend.pod is None or backend.pod.key == only.key
     }
     if not targets:
         yield _without_targets(pipeline, binding, resolution, only, depth + 1)
         return
-    health, closed = (
-        read_health(aws, group["TargetGroupArn"]),
-        {} if spec.iam_role_arn_to_assume else _closed(pipeline, group, targets),
-    )
+    health = read_health(aws, group["TargetGroupArn"])
+    closed = {} if spec.iam_role_arn_to_assume else _closed(pipeline, group, targets)
     if spec.iam_role_arn_to_assume:
         yield unchecked(
             "the node rules", "the load balancer is in another account", "See them in the AWS console", depth + 1
         )
     for target, backend in sorted(targets.items()):
-        yield _target(binding, group, (target, backend), health.get(target), closed.get(target), depth + 1)
+        yield _target(binding, group, target, backend, health.get(target), closed.get(target), depth + 1)
 
 
 def _without_targets(
     pipeline: Pipeline, binding: Binding, resolution: Resolution, only: Pod | None, depth: int
 ) -> Step:
+    """Says why the binding has no target."""
     service = resolution.service
     assert service
     if binding.spec.target_type == "instance":
@@ -103,15 +102,18 @@ def _without_targets(
 
 
 def _closed(pipeline: Pipeline, group: Json, targets: dict[Target, Backend]) -> dict[Target, str]:
-    """For each target that the load balancer cannot reach, why."""
+    """Returns the targets whose security groups keep the load balancer out, each with the reason."""
     balancers = lookups.describe(pipeline.aws, lookups.BALANCER, group.get("LoadBalancerArns", ()))
-    sources = {found for balancer in balancers for found in balancer.get("SecurityGroups", ())}
-    hosts = [Host(b.node, t.id, b.pod.has_own_interface) if b.pod else Host(b.node) for t, b in targets.items()]
+    sources = {group_id for balancer in balancers for group_id in balancer.get("SecurityGroups", ())}
+    hosts = [
+        Host(backend.node, target.id, backend.pod.has_own_interface) if backend.pod else Host(backend.node)
+        for target, backend in targets.items()
+    ]
     interfaces = pipeline.interfaces.groups_of(hosts) if balancers else [()] * len(hosts)
-    rules = lookups.security_groups_by_id(pipeline.aws, {found for groups in interfaces for found in groups})
+    rules = lookups.security_groups_by_id(pipeline.aws, {group_id for groups in interfaces for group_id in groups})
     vpc = [ipaddress.ip_network(cidr) for family in ("ipv4", "ipv6") for cidr in pipeline.discovery.vpc_cidrs(family)]
 
-    def may_hold_balancer(source: str) -> bool:
+    def may_include_balancer(source: str) -> bool:
         """A prefix list is not looked into. Where it lacks the load balancer, the health checks tell."""
         if "/" in source:
             return any(ipaddress.ip_network(source, strict=False).overlaps(block) for block in vpc)
@@ -121,9 +123,9 @@ def _closed(pipeline: Pipeline, group: Json, targets: dict[Target, Backend]) -> 
     for target, groups in zip(targets, interfaces, strict=True):
         check = group["HealthCheckPort"]
         for port in {target.port, int(check) if check.isdecimal() else target.port} if groups else ():
-            admitting = (rule for found in groups if found in rules for rule in rules[found].permissions)
+            admitting = (rule for group_id in groups if group_id in rules for rule in rules[group_id].permissions)
             if not any(
-                (rule.protocol == "-1" or rule.from_port <= port <= rule.to_port) and may_hold_balancer(rule.source)
+                (rule.protocol == "-1" or rule.from_port <= port <= rule.to_port) and may_include_balancer(rule.source)
                 for rule in admitting
             ):
                 closed[target] = f"port {port} of {' and '.join(groups)} is closed to the load balancer"
@@ -131,12 +133,20 @@ def _closed(pipeline: Pipeline, group: Json, targets: dict[Target, Backend]) -> 
 
 
 def _target(
-    binding: Binding, group: Json, found: tuple[Target, Backend], health: Health | None, closed: str | None, depth: int
+    binding: Binding,
+    group: Json,
+    target: Target,
+    backend: Backend,
+    health: Health | None,
+    closed: str | None,
+    depth: int,
 ) -> Step:
-    target, (node, pod) = found
+    node, pod = backend
     name = f"{target} ({pod.ref if pod else node and node.ref})"
-    gate = pod.gate_condition(binding.gate) if pod else None
-    shut = f". Its gate is shut{f' ({gate.reason})' if gate else ''}" if pod and pod.waits_for(binding.gate) else ""
+    shut = ""
+    if pod and pod.waits_for(binding.gate):
+        condition = pod.gate_condition(binding.gate)
+        shut = f". Its gate is shut ({condition.reason})" if condition else ". Its gate is shut"
     if health is None or not health.registered:
         return broken(f"{name} is not registered{shut}", "See the binding's events, and that a controller leads", depth)
     if closed:

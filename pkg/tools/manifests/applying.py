@@ -21,6 +21,7 @@ _FROM_STORED = ("uid", "creationTimestamp", "finalizers", "deletionTimestamp")
 
 
 def applied(manifest: Manifest, stored: Json | None, settings: Settings) -> Json:
+    """Returns the object that the API server would store for this manifest."""
     given, old = manifest.body["metadata"], stored or {}
     metadata = {key: given[key] for key in _FROM_MANIFEST if given.get(key)}
     metadata |= {key: old["metadata"][key] for key in _FROM_STORED if key in old.get("metadata", {})}
@@ -44,41 +45,45 @@ def applied(manifest: Manifest, stored: Json | None, settings: Settings) -> Json
 
 
 def _node_port(*inputs: object) -> int:
-    """The same each time, so that it shows in no diff."""
+    """Makes up a node port. It is the same each time, so that it shows in no diff."""
     return 30000 + zlib.crc32(repr(inputs).encode()) % 2768
 
 
 def _service(body: Json, stored: Json | None, settings: Settings) -> Json:
-    spec, old = dict(body.get("spec", {})), stored or {}
+    """Returns a Service's spec with its defaults, and with what the API server allocates."""
+    spec = dict(body.get("spec", {}))
+    old = stored or {}
     name = body["metadata"]["namespace"], body["metadata"]["name"]
     allocated = {port["port"]: port.get("nodePort") for port in old.get("ports", ())}
     allocates = spec.get("type") in ("NodePort", "LoadBalancer") and spec.get("allocateLoadBalancerNodePorts", True)
     ports = []
     for port in spec.get("ports", ()):
-        node_port = port.get("nodePort") or (allocated.get(port["port"]) or _node_port(name, port["port"])) * bool(
-            allocates
-        )
-        ports.append(
-            port
-            | {
-                "targetPort": port.get("targetPort") or port["port"],
-                "nodePort": node_port,
-                "protocol": port.get("protocol") or "TCP",
-            }
-        )
+        node_port = port.get("nodePort") or 0
+        if allocates and not node_port:
+            node_port = allocated.get(port["port"]) or _node_port(name, port["port"])
+        defaulted = {
+            "targetPort": port.get("targetPort") or port["port"],
+            "nodePort": node_port,
+            "protocol": port.get("protocol") or "TCP",
+        }
+        ports.append(port | defaulted)
     spec = {key: old[key] for key in ("ipFamilies", "healthCheckNodePort") if key in old} | spec | {"ports": ports}
     if spec.get("type") == "LoadBalancer":
         if spec.get("externalTrafficPolicy") == "Local":
             spec.setdefault("healthCheckNodePort", _node_port(name))
         # Our webhook gives a new Service our class.
-        if wanted := settings.load_balancer_class if stored is None else old.get("loadBalancerClass"):
-            spec.setdefault("loadBalancerClass", wanted)
+        balancer_class = settings.load_balancer_class if stored is None else old.get("loadBalancerClass")
+        if balancer_class:
+            spec.setdefault("loadBalancerClass", balancer_class)
     return spec
 
 
 def without_addresses(body: Json) -> Json | None:
-    """A Service or configuration without the addresses that it asks for in subnets, or None if it asks for none."""
-    keys = {found.key() for found in (nlb.PRIVATE_ADDRESSES, nlb.IPV6_ADDRESSES, nlb.NAT_PREFIXES)}
+    """Removes the private addresses that a Service or LoadBalancerConfiguration asks for.
+
+    Returns None if it asks for none.
+    """
+    keys = {annotation.key() for annotation in (nlb.PRIVATE_ADDRESSES, nlb.IPV6_ADDRESSES, nlb.NAT_PREFIXES)}
     annotations = body["metadata"].get("annotations", {})
     if keys & annotations.keys():
         return body | {
@@ -92,7 +97,10 @@ def without_addresses(body: Json) -> Json | None:
 
 
 def with_eips_for(count: int, body: Json) -> Json | None:
-    """With that many Elastic IPs, if it has some and leaves its subnets to discovery. Else None."""
+    """Pads or cuts the object's Elastic IPs to `count`.
+
+    Returns None if it has none, has that many, or names its own subnets.
+    """
 
     def fitted(given: list[Any], stand_in: Callable[[str], Any]) -> list[Any]:
         return [*given, *(stand_in(f"eipalloc-{number:017}") for number in range(count))][:count]
@@ -111,7 +119,10 @@ def with_eips_for(count: int, body: Json) -> Json | None:
 
 
 def merged_as_applied(stored: Json, given: Json) -> Json:
-    """What was applied before and is not given now goes. What others have set stays."""
+    """Merges as `kubectl apply` does.
+
+    A field that was applied before and is not given now goes. What others have set stays.
+    """
     metadata = stored["metadata"]
     if text := metadata.get("annotations", {}).get(_LAST_APPLIED):
         with contextlib.suppress(ValueError):
@@ -128,7 +139,7 @@ def _managed(fields: Json) -> Json:
 
 
 def _three_way(stored: Any, earlier: Any, given: Any) -> Any:
-    """A list is replaced whole."""
+    """Merges `given` into `stored`, and drops the fields that only `earlier` had. A list is replaced whole."""
     if not (isinstance(stored, dict) and isinstance(given, dict)):
         return given
     earlier = earlier if isinstance(earlier, dict) else {}

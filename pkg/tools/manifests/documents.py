@@ -40,7 +40,7 @@ class Mapping(dict[str, Any]):
 
 
 def line_of(value: Any, path: list[str | int], line: int = 1) -> int:
-    """Of the deepest part of the path that exists."""
+    """Returns the line of the deepest part of the path that exists."""
     line = getattr(value, "line", line)
     if path and isinstance(value, dict) and path[0] in value:
         own = getattr(value, "lines", {}).get(path[0], line)
@@ -55,8 +55,8 @@ def read_documents(data: bytes) -> Iterator[Any]:
         raise Unreadable(1, f"it is larger than {MOST_BYTES >> 20} MiB", "Split it")
     text = _decode(data)
     try:
-        if text.lstrip()[:1] in ("{", "[") and (found := _only_json(text)):
-            yield from found
+        if text.lstrip()[:1] in ("{", "[") and (values := _only_json(text)):
+            yield from values
         else:
             yield from _Builder().documents(text)
     except yaml.MarkedYAMLError as error:
@@ -76,7 +76,12 @@ def _decode(data: bytes) -> str:
         (codecs.BOM_UTF16_LE, "utf-16"),
         (codecs.BOM_UTF16_BE, "utf-16"),
     )
-    unmarked = "utf-16-le" if data[1:2] == b"\0" else "utf-16-be" if data[:1] == b"\0" else "utf-8"
+    # Without a byte order mark, the zero byte of an ASCII character shows UTF-16.
+    unmarked = "utf-8"
+    if data[1:2] == b"\0":
+        unmarked = "utf-16-le"
+    elif data[:1] == b"\0":
+        unmarked = "utf-16-be"
     encoding = next((name for mark, name in marks if data.startswith(mark)), unmarked)
     try:
         # Files that were joined bring their marks along.
@@ -88,7 +93,10 @@ def _decode(data: bytes) -> str:
 
 
 def _only_json(text: str) -> list[Any] | None:
-    """JSON that YAML cannot read: several values in a row, or surrogate pairs. It has no line numbers."""
+    """Reads JSON that YAML cannot: several values in a row, or surrogate pairs.
+
+    Returns None for any other text. The values have no line numbers.
+    """
     if not re.search(r"\\u[dD][89abAB]|[}\]]\s*[{\[]", text):
         return None
     decoder, values, position, end = json.JSONDecoder(), [], 0, len(text.rstrip())
@@ -106,15 +114,20 @@ _NOT_BLANK = re.compile(r"\S")
 
 
 def _depth(value: Any) -> int:
-    depth, level = 0, [value]
-    while level := [
-        child
-        for item in level
-        if isinstance(item, dict | list)
-        for child in (item.values() if isinstance(item, dict) else item)
-    ]:
+    """Returns how deeply the value is nested. It does not recurse, since the value may be too deep for that."""
+    depth = 0
+    level = [value]
+    while True:
+        children: list[Any] = []
+        for parent in level:
+            if isinstance(parent, dict):
+                children += parent.values()
+            elif isinstance(parent, list):
+                children += parent
+        if not children:
+            return depth
         depth += 1
-    return depth
+        level = children
 
 
 def _scalar(event: yaml.ScalarEvent) -> Any:
@@ -130,32 +143,34 @@ def _scalar(event: yaml.ScalarEvent) -> Any:
 
 
 @dataclass
-class _Open:
+class _Node:
+    """A value that is being built."""
+
     value: Any
     anchor: str | None
-    size: int = 1
+    size: int = 1  # what an alias of it counts for, against MOST_ALIASED
     depth: int = 0
-    key: tuple[str, int] | None = None
+    key: tuple[str, int] | None = None  # in a mapping: the key that awaits its value, and its line
 
 
 class _Builder:
     def __init__(self) -> None:
-        self._anchors: dict[str, _Open] = {}
+        self._anchors: dict[str, _Node] = {}
         self._aliased = 0
 
     def documents(self, text: str) -> Iterator[Any]:
-        stack: list[_Open] = []
+        stack: list[_Node] = []
         for event in yaml.parse(text, _LOADER):
             line = event.start_mark.line + 1 if event.start_mark else 0
             if isinstance(event, yaml.CollectionStartEvent):
-                stack.append(_Open(Mapping(line) if isinstance(event, yaml.MappingStartEvent) else [], event.anchor))
+                stack.append(_Node(Mapping(line) if isinstance(event, yaml.MappingStartEvent) else [], event.anchor))
                 self._check_depth(len(stack), line)
                 continue
             if isinstance(event, yaml.CollectionEndEvent):
                 done = stack.pop()
             elif isinstance(event, yaml.ScalarEvent):
                 is_key = stack and isinstance(stack[-1].value, dict) and stack[-1].key is None
-                done = _Open(event.value if is_key else _scalar(event), event.anchor, 1 + len(event.value) // 32)
+                done = _Node(event.value if is_key else _scalar(event), event.anchor, 1 + len(event.value) // 32)
             elif isinstance(event, yaml.AliasEvent):
                 done = self._alias(event.anchor or "", line)
                 self._check_depth(len(stack) + done.depth, line)
@@ -174,7 +189,7 @@ class _Builder:
         if depth > DEEPEST:
             raise Unreadable(line, f"it is nested more than {DEEPEST} levels deep", "Flatten it")
 
-    def _alias(self, name: str, line: int) -> _Open:
+    def _alias(self, name: str, line: int) -> _Node:
         if name not in self._anchors:
             raise Unreadable(line, f"*{name} names no finished anchor", "Quote a value that starts with *")
         self._aliased += self._anchors[name].size
@@ -183,8 +198,9 @@ class _Builder:
         return self._anchors[name]
 
 
-def _add(parent: _Open, child: _Open, line: int) -> None:
-    parent.size, parent.depth = parent.size + child.size, max(parent.depth, child.depth + 1)
+def _add(parent: _Node, child: _Node, line: int) -> None:
+    parent.size += child.size
+    parent.depth = max(parent.depth, child.depth + 1)
     if isinstance(parent.value, list):
         parent.value.append(child.value)
     elif parent.key is None:
@@ -192,7 +208,9 @@ def _add(parent: _Open, child: _Open, line: int) -> None:
             raise Unreadable(line, "a key is not text", "If this is a template, render it first")
         parent.key = str(child.value), line
     else:
-        (key, key_line), parent.key, mapping = parent.key, None, parent.value
+        key, key_line = parent.key
+        parent.key = None
+        mapping = parent.value
         merged = child.value if isinstance(child.value, list) else [child.value]
         if key == "<<" and all(isinstance(other, dict) for other in merged):
             for other in merged:

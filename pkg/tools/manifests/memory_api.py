@@ -14,14 +14,16 @@ EPOCH = "2000-01-01T00:00:00Z"
 
 
 def merged(old: Any, patch: Any) -> Any:
+    """Applies a JSON merge patch (RFC 7386), in which null deletes a field."""
     if not isinstance(patch, dict):
         return patch
-    old = old if isinstance(old, dict) else {}
-    return {
-        key: merged(old.get(key), patch[key]) if key in patch else old[key]
-        for key in old | patch
-        if patch.get(key, 0) is not None
-    }
+    result = dict(old) if isinstance(old, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            result.pop(key, None)
+        else:
+            result[key] = merged(result.get(key), value)
+    return result
 
 
 def key_of(body: Json) -> str:
@@ -37,7 +39,9 @@ class MemoryApi:
 
     def _store(self, kind: Kind[T], key: str, body: Json) -> T:
         old = self._bodies.get((kind, key), {})
-        generation = old.get("metadata", {}).get("generation", 0) + (old.get("spec") != body.get("spec"))
+        generation = old.get("metadata", {}).get("generation", 0)
+        if old.get("spec") != body.get("spec"):
+            generation += 1
         metadata = {"uid": f"{kind.name}/{key}", "creationTimestamp": EPOCH} | body["metadata"]
         metadata |= {"resourceVersion": str(next(self._versions)), "generation": generation}
         self._bodies[kind, key] = body = body | {"metadata": metadata}

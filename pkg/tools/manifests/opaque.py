@@ -25,7 +25,7 @@ PLURALS = {
 
 
 def plural_of(body: Json) -> str | None:
-    """None for a kind that makes nothing."""
+    """Returns the plural of a kind that makes other objects, and None for any other kind."""
     return PLURALS.get((body["apiVersion"].partition("/")[0], body["kind"]))
 
 
@@ -34,7 +34,7 @@ def _opaque(manifests: Manifests) -> dict[Ref, Other]:
 
 
 def _inputs(ref: Ref, manifests: Manifests) -> list[object]:
-    """Its spec, and the ConfigMaps and Secrets among the files that it takes values from."""
+    """Returns what the object renders from: its spec, and the ConfigMaps and Secrets in the files that it names."""
     if ref not in manifests.others:
         return []
     spec = manifests.others[ref].body.get("spec")
@@ -49,10 +49,14 @@ def _inputs(ref: Ref, manifests: Manifests) -> list[object]:
 
 def changed_between(old: Manifests, new: Manifests) -> Iterator[Finding]:
     for ref, other in (_opaque(old) | _opaque(new)).items():
-        if _inputs(ref, old) != _inputs(ref, new):
-            yield _finding(
-                ref, other, "is new" if ref not in old.others else "changes" if ref in new.others else "goes"
-            )
+        if _inputs(ref, old) == _inputs(ref, new):
+            continue
+        if ref not in old.others:
+            yield _finding(ref, other, "is new")
+        elif ref in new.others:
+            yield _finding(ref, other, "changes")
+        else:
+            yield _finding(ref, other, "goes")
 
 
 def changed_from_cluster(new: Manifests, would_change: Callable[[Ref, Json], bool]) -> Iterator[Finding]:

@@ -71,9 +71,13 @@ class Manifests:
     has_chart: bool = False
 
     def of(self, kind: Kind[Any]) -> list[Manifest]:
-        return [found for found in self.objects.values() if found.kind is kind]
+        return [manifest for manifest in self.objects.values() if manifest.kind is kind]
 
     def locate(self, problem: Problem) -> Finding:
+        """Finds the file and line of a problem's field.
+
+        The field may name another object, as in "annotation x of Service shop/web". Then the place is in that object.
+        """
         text, _, other = problem.field.partition(" of ")
         kind, _, key = other.partition(" or ")[0].partition(" ")
         manifest = self.objects.get(Ref(kind, key)) or self.objects.get(problem.object)
@@ -138,15 +142,17 @@ class _Reader:
             if not count:
                 self.complain(label, 0, "it holds no object", "Check what wrote it", blocking=False)
 
-    def _take(self, source: Any, file: str, named: bool) -> None:
+    def _take(self, source: Any, file: str, must_be_manifest: bool) -> None:
+        """Validates one object, and files it under `objects`, `refused` or `others`."""
         line = getattr(source, "line", 1)
         kind_name, version = (source.get(key) if isinstance(source, dict) else None for key in ("kind", "apiVersion"))
         if not (isinstance(kind_name, str) and isinstance(version, str)):
             # A folder may hold a chart's values or a kustomization as well.
-            meant = named or (isinstance(source, dict) and "metadata" in source)
+            meant = must_be_manifest or (isinstance(source, dict) and "metadata" in source)
             self.complain(file, line, "a document has no apiVersion and kind", "Add them, or remove it", blocking=meant)
             return
-        kind, (group, _, release) = _KINDS.get(kind_name), version.rpartition("/")
+        kind = _KINDS.get(kind_name)
+        group, _, release = version.rpartition("/")
         our_group = kind.api_version.rpartition("/")[0] if kind else None
         if kind is None and (meant_kind := _misspelt(kind_name, version)):
             self.complain(file, line_of(source, ["kind"]), f"there is no kind {kind_name!r}", f"Write {meant_kind}")
@@ -165,11 +171,15 @@ class _Reader:
             )
         else:
             refusals += validation.field_refusals(body)
-        refusals += [] if refusals else [*_type_refusals(kind, body)] or [*validation.spec_refusals(body)]
+        # Each check relies on those before it having passed.
+        if not refusals:
+            refusals += _type_refusals(kind, body)
+        if not refusals:
+            refusals += validation.spec_refusals(body)
         metadata = body["metadata"] if isinstance(body.get("metadata"), dict) else {}
         place = {
             "name": str(metadata.get("name", "?")),
-            "namespace": str(metadata.get("namespace") or self._namespace) * kind.namespaced,
+            "namespace": str(metadata.get("namespace") or self._namespace) if kind.namespaced else "",
         }
         manifest = Manifest(kind, body | {"metadata": metadata | place}, file, source)
         for path, wrong, remedy in refusals:
@@ -194,28 +204,30 @@ class _Reader:
 
 
 def value_at(body: Any, *path: str) -> Any:
-    """In an object that has not been checked. None if it is not there."""
+    """Returns the value at a path in an object that has not been validated, or None."""
     for name in path:
         body = body.get(name) if isinstance(body, dict) else None
     return body
 
 
 def _misspelt(name: str, version: str) -> str | None:
+    """Returns the kind that differs from this name only in case, spacing or look-alike letters."""
     letters = "".join(filter(str.isalpha, unicodedata.normalize("NFKC", name))).lower()
     return next((real for real, kind in _KINDS.items() if (real.lower(), kind.api_version) == (letters, version)), None)
 
 
 def _objects(document: Any) -> Iterator[Any]:
+    """Yields the objects of a document, with lists flattened."""
     if isinstance(document, list):
-        for item in document:
-            yield from _objects(item)
+        for entry in document:
+            yield from _objects(entry)
     elif isinstance(document, dict) and str(document.get("kind")).endswith("List") and "items" in document:
         # The API server's own lists leave the kind off their items.
         implied = {"kind": document["kind"].removesuffix("List"), "apiVersion": document.get("apiVersion")}
-        for item in _objects(document["items"]):
-            if isinstance(item, dict) and implied["kind"]:
-                item.update(implied | item)
-            yield item
+        for entry in _objects(document["items"]):
+            if isinstance(entry, dict) and implied["kind"]:
+                entry.update(implied | entry)
+            yield entry
     elif document not in (None, {}):
         yield document
 

@@ -22,7 +22,7 @@ class Refusal(NamedTuple):
 
 @cache
 def spec_schemas() -> dict[str, Json]:
-    """Of our CRDs and the Gateway API's, by kind."""
+    """Returns the schemas of `spec` for our CRDs and the Gateway API's, by kind."""
     folder = resources.files("pkg.tools.manifests") / "schemas"
     files = (yaml.load((folder / name).read_bytes(), yaml.CSafeLoader) for name in ("crds.yaml", "gateway-api.yaml"))
     return {kind: schema for schemas in files for kind, schema in schemas.items()}

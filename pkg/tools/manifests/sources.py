@@ -34,19 +34,24 @@ class ChartOptions:
 
 
 def sources_under(name: str, namespace: str, charts: ChartOptions) -> list[Source]:
-    path = Path(name)
-    if path.name in (*_KUSTOMIZATIONS, _CHART):
-        return [_rendered(path.parent, namespace, charts)]
-    if name == "-" or not path.is_dir():
+    """Returns what there is to read under a file, a folder, or `-` for standard input."""
+    top = Path(name)
+    if top.name in (*_KUSTOMIZATIONS, _CHART):
+        return [_rendered(top.parent, namespace, charts)]
+    if name == "-" or not top.is_dir():
         return [Source("<stdin>" if name == "-" else name, partial(read_file, name))]
-    found = list(_walk(path))
+    paths = _walk(top)
     # A base is read through the overlays that use it.
-    used = {part for one in found for part in _parts_of(one)}
-    return [
-        _rendered(one, namespace, charts) if one.is_dir() else Source(str(one), partial(read_file, str(one)), False)
-        for one in found
-        if one.resolve() not in used
-    ]
+    bases = {part for path in paths for part in _parts_of(path)}
+    sources = []
+    for path in paths:
+        if path.resolve() in bases:
+            continue
+        if path.is_dir():
+            sources.append(_rendered(path, namespace, charts))
+        else:
+            sources.append(Source(str(path), partial(read_file, str(path)), only_manifests=False))
+    return sources
 
 
 def manifest_files_in(folder: Path) -> list[str]:
@@ -76,28 +81,34 @@ def read_file(name: str) -> bytes:
         raise Unreadable(0, f"it cannot be read ({error.strerror})", "Correct the name or its permissions") from None
 
 
-def _walk(top: Path) -> Iterator[Path]:
-    """Files, and folders that are to be rendered."""
-    found: list[Path] = []
-    for folder, folders, files in os.walk(top):
-        is_rendered = not {*_KUSTOMIZATIONS, _CHART}.isdisjoint(files)
-        folders[:] = [] if is_rendered else [name for name in folders if not name.startswith(".")]
-        paths = (Path(folder, name) for name in files if not name.startswith("."))
-        found += [Path(folder)] if is_rendered else filter(_is_manifest_file, paths)
-    return iter(sorted(found))
+def _walk(top: Path) -> list[Path]:
+    """Lists the manifest files under a folder, and the folders that are to be rendered. Hidden ones are skipped."""
+    paths: list[Path] = []
+    for folder, subfolders, files in os.walk(top):
+        if any(name in files for name in (*_KUSTOMIZATIONS, _CHART)):
+            paths.append(Path(folder))
+            subfolders.clear()
+        else:
+            subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+            visible = (Path(folder, name) for name in files if not name.startswith("."))
+            paths += filter(_is_manifest_file, visible)
+    return sorted(paths)
 
 
 def _settings_in(folder: Path, *names: str) -> dict[str, Any]:
-    """Of the first of these files that exists. What is wrong with it is for its tool to say."""
+    """Reads the first of these files that exists. Errors are left for helm or kustomize to report."""
     for file in (folder / name for name in names if (folder / name).is_file()):
         try:
-            return next((one for one in read_documents(read_file(str(file))) if isinstance(one, dict)), {})
+            return next(
+                (document for document in read_documents(read_file(str(file))) if isinstance(document, dict)), {}
+            )
         except Unreadable:
             break
     return {}
 
 
 def _parts_of(folder: Path) -> Iterator[Path]:
+    """Yields the local files and folders that a folder's kustomization includes."""
     kustomization = _settings_in(folder, *_KUSTOMIZATIONS)
     for names in (kustomization.get(field) for field in ("resources", "bases", "components")):
         for name in names if isinstance(names, list) else ():
@@ -106,7 +117,7 @@ def _parts_of(folder: Path) -> Iterator[Path]:
 
 
 def _rendered(folder: Path, namespace: str, charts: ChartOptions) -> Source:
-    # No absolute path can be taken for a flag.
+    # The paths are absolute, so that the tool cannot take one for a flag.
     if any((folder / name).is_file() for name in _KUSTOMIZATIONS):
         command = ["kubectl", "kustomize", str(folder.absolute())]
     else:

@@ -37,10 +37,10 @@ _SPECS: dict[str, Json] = {
 
 
 def without_nulls(value: Any) -> Any:
-    """To the API server, null is the same as absent."""
+    """Drops the fields that are null, which the API server treats as absent."""
     if isinstance(value, dict):
-        return {key: without_nulls(item) for key, item in value.items() if item is not None}
-    return [without_nulls(item) for item in value] if isinstance(value, list) else value
+        return {key: without_nulls(inner) for key, inner in value.items() if inner is not None}
+    return [without_nulls(inner) for inner in value] if isinstance(value, list) else value
 
 
 def metadata_refusals(body: Json) -> Iterator[Refusal]:
@@ -73,7 +73,7 @@ def field_refusals(body: Json) -> Iterator[Refusal]:
 
 
 def spec_refusals(body: Json) -> Iterator[Refusal]:
-    """For a body whose types are right."""
+    """Checks the values of an Ingress or Service. The types of its fields must be right already."""
     if check := {"Ingress": _ingress, "Service": _service}.get(body["kind"]):
         yield from check(body.get("spec", {}))
 
@@ -104,15 +104,17 @@ def _ingress(spec: Json) -> Iterator[Refusal]:
             )
         if "http" in rule and not rule["http"].get("paths"):
             yield Refusal([*here, "http"], "it has no paths", "Add one")
-        for index, found in enumerate(rule.get("http", {}).get("paths", ())):
-            path, kind = [*here, "http", "paths", index], found.get("pathType")
+        for index, http_path in enumerate(rule.get("http", {}).get("paths", ())):
+            path, kind = [*here, "http", "paths", index], http_path.get("pathType")
             if kind not in ("Exact", "Prefix", "ImplementationSpecific"):
                 yield Refusal(
                     [*path, "pathType"], "it is missing or unknown", "Give Exact, Prefix or ImplementationSpecific"
                 )
-            elif not found.get("path", "").startswith("/") and (found.get("path") or kind != "ImplementationSpecific"):
+            elif not http_path.get("path", "").startswith("/") and (
+                http_path.get("path") or kind != "ImplementationSpecific"
+            ):
                 yield Refusal([*path, "path"], "it does not start with /", "Make it absolute")
-            yield from _backend(found["backend"], [*path, "backend"])
+            yield from _backend(http_path["backend"], [*path, "backend"])
 
 
 def _service(spec: Json) -> Iterator[Refusal]:

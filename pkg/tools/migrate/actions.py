@@ -9,7 +9,7 @@ from pkg.model.evaluation import Request, rewritten
 from pkg.model.routing import SOURCE_IP, Action, Cognito, FixedResponse, Forward, Jwt, Oidc, Redirect, Rule
 from pkg.tools.migrate.objects import compact
 
-_REST = "/zq7"  # stands for what follows a prefix
+_REST = "/zq7"  # an unlikely text, which stands for whatever follows a prefix
 
 
 def backend_refs(rule: Rule, backend_of: Callable[[str], Json]) -> list[Json]:
@@ -20,7 +20,10 @@ def backend_refs(rule: Rule, backend_of: Callable[[str], Json]) -> list[Json]:
 
 
 def filters_of(rule: Rule, host: str, match: Json, port: int) -> list[Json]:
-    """Where there is no equal, the nearest thing is given. The proof lists what that changes."""
+    """Returns the filters for a rule's redirect or rewrites.
+
+    Where a route has no equal, it gets the nearest thing, and the proof lists what that changes.
+    """
     last = rule.actions[-1]
     if isinstance(last, Redirect):
         return [{"type": "RequestRedirect", "requestRedirect": _redirect(last, host, port)}]
@@ -45,7 +48,10 @@ def _redirect(redirect: Redirect, host: str, port: int) -> Json:
 
 
 def _rewrite(rule: Rule, host: str, path: Json) -> Json:
-    """A regular expression is not read. It is tried on a request, to see what it does."""
+    """Returns the URLRewrite that does what the rule's transforms do.
+
+    Their regular expressions are not parsed. They are tried on a made-up request, to see what they do.
+    """
     stem = path["value"] if path["type"] != "RegularExpression" else "/"
     request = Request(host.replace("*", _REST[1:]) or f"{_REST[1:]}.example", stem)
     if path["type"] != "Exact":
@@ -61,7 +67,7 @@ def _rewrite(rule: Rule, host: str, path: Json) -> Json:
 
 
 def rule_settings(rule: Rule) -> Json:
-    """The spec of its ListenerRuleConfiguration, without tags. Empty if it needs none."""
+    """Returns the spec of the rule's ListenerRuleConfiguration, without tags. It is empty if the rule needs none."""
     sources = [
         {"field": SOURCE_IP, "sourceIPConfig": {"values": list(condition.values)}}
         for condition in rule.conditions
@@ -89,11 +95,12 @@ def _action(action: Action) -> Iterator[Json]:
         yield {"type": "authenticate-cognito", "authenticateCognitoConfig": _camel(action)}
     elif isinstance(action, Oidc):
         settings = _camel(action)
-        secret = {"name": settings.pop("clientId")}  # see World
+        secret = {"name": settings.pop("clientId")}  # while migrating, a client's id is its Secret's name
         yield {"type": "authenticate-oidc", "authenticateOIDCConfig": settings | {"secret": secret}}
     elif isinstance(action, Jwt):
         claims = [
-            {"format": one.format, "name": one.name, "values": list(one.values)} for one in action.additional_claims
+            {"format": claim.format, "name": claim.name, "values": list(claim.values)}
+            for claim in action.additional_claims
         ]
         settings = compact(jwksEndpoint=action.jwks_endpoint, issuer=action.issuer, additionalClaims=claims)
         yield {"type": "jwt-validation", "jwtValidationConfig": settings}

@@ -13,7 +13,10 @@ from pkg.tools.migrate.world import DISCOVERED, TAGGED
 
 
 def balancer_settings(stack: Stack, settings: Settings, mentions: str) -> Json:
-    """A flag's value is written out only if an annotation names it, which shows in `mentions`."""
+    """Returns the spec of the LoadBalancerConfiguration.
+
+    A flag's default is written out only if an annotation names the setting, which shows in `mentions`.
+    """
     balancer = stack.balancer()
     assert balancer
     subnets = [mapping.subnet_id for mapping in balancer.subnets]
@@ -30,7 +33,7 @@ def balancer_settings(stack: Stack, settings: Settings, mentions: str) -> Json:
         securityGroups=named_groups,
         manageBackendSecurityGroupRules=True if named_groups and BACKEND_GROUP in balancer.security_groups else None,
         securityGroupPrefixes=[source for source in sources if "/" not in source],
-        listenerConfigurations=[one for one in listeners if len(one) > 1],
+        listenerConfigurations=[configuration for configuration in listeners if len(configuration) > 1],
         loadBalancerAttributes=pairs(balancer.attributes),
         ipv4IPAMPoolId=balancer.ipam_pool,
         customerOwnedIpv4Pool=balancer.customer_owned_pool,
@@ -46,7 +49,10 @@ def balancer_settings(stack: Stack, settings: Settings, mentions: str) -> Json:
 
 
 def _sources(stack: Stack) -> list[str]:
-    """A Gateway has one list for all its ports. The narrowest is the one that exposes nothing."""
+    """Returns the sources of the port that admits the fewest.
+
+    A Gateway has one list for all its ports, and only the narrowest exposes nothing.
+    """
     by_port: dict[int, list[str]] = {}
     for rule in (rule for group in stack.security_groups for rule in sorted(group.permissions)):
         by_port.setdefault(rule.from_port, []).append(rule.source)
@@ -54,7 +60,7 @@ def _sources(stack: Stack) -> list[str]:
 
 
 def _listener_settings(listener: Listener, settings: Settings, mentions: str) -> Json:
-    named = [one for one in listener.certificates if not one.startswith(DISCOVERED) and not is_reference(one)]
+    named = [arn for arn in listener.certificates if not arn.startswith(DISCOVERED) and not is_reference(arn)]
     is_default = listener.ssl_policy == settings.default_ssl_policy and "sslpolicy" not in mentions
     mutual = listener.mutual_tls
     authentication = {"mode": mutual.mode} if mutual and mutual.mode != "off" else {}
@@ -81,7 +87,9 @@ def gateway_object(ref: Ref, stack: Stack, configuration: Json, routes: Sequence
     selector = {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": namespaces}]}
     allowed = {"namespaces": {"from": "Selector", "selector": selector}} if set(namespaces) - {namespace} else None
     listeners = [
-        one | compact(allowedRoutes=allowed) for listener in balancer.listeners for one in _listeners(listener, routes)
+        entry | compact(allowedRoutes=allowed)
+        for listener in balancer.listeners
+        for entry in _listeners(listener, routes)
     ]
     spec = {"gatewayClassName": CLASS_NAME, "infrastructure": {"parametersRef": reference_to(configuration)}}
     gateway = new_object("Gateway", namespace, name, spec | {"listeners": listeners})
@@ -91,7 +99,10 @@ def gateway_object(ref: Ref, stack: Stack, configuration: Json, routes: Sequence
 
 
 def name_listeners(route: Json, gateway: Json) -> None:
-    """The standard CRD tells two references to one Gateway apart by their listeners' names, and not by their ports."""
+    """Makes a route with several parentRefs name listeners in place of ports.
+
+    The standard CRD refuses two references to one Gateway that differ only in their ports.
+    """
     parents, listeners = route["spec"]["parentRefs"], gateway["spec"]["listeners"]
     if len(parents) > 1:
         ports = {parent["port"] for parent in parents}
@@ -101,7 +112,10 @@ def name_listeners(route: Json, gateway: Json) -> None:
 
 
 def _listeners(listener: Listener, routes: Sequence[Json]) -> Iterator[Json]:
-    """Certificates are discovered by hostname, so a host of `spec.tls` that no route names gets a listener."""
+    """Yields the Gateway's listeners for one port.
+
+    Certificates are discovered by hostname, so a host of `spec.tls` that no route names gets a listener of its own.
+    """
     entry = {
         "name": f"{listener.protocol.lower()}-{listener.port}",
         "port": listener.port,
@@ -109,9 +123,13 @@ def _listeners(listener: Listener, routes: Sequence[Json]) -> Iterator[Json]:
     }
     yield entry
     attached = (
-        route["spec"] for route in routes if listener.port in (one["port"] for one in route["spec"]["parentRefs"])
+        route["spec"] for route in routes if listener.port in (parent["port"] for parent in route["spec"]["parentRefs"])
     )
     routed = {host for spec in attached for host in spec.get("hostnames", ())}
-    hosts = [one.removeprefix(DISCOVERED) for one in listener.certificates if one.startswith(DISCOVERED)]
+    hosts = [
+        certificate.removeprefix(DISCOVERED)
+        for certificate in listener.certificates
+        if certificate.startswith(DISCOVERED)
+    ]
     for number, host in enumerate(sorted(set(hosts) - routed), 1):
         yield entry | {"name": f"{entry['name']}-{number}", "hostname": host}

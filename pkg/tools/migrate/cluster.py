@@ -19,12 +19,12 @@ _DISPENSABLE: list[Kind[Any]] = [NAMESPACE, GROUP_CONFIGURATION]  # upstream's t
 
 
 def read_cluster(client: Client, namespaces: Sequence[str]) -> Manifests:
-    """With no namespace, all."""
+    """Reads the Ingresses of these namespaces, or with none of all, and the objects that they depend on."""
     manifests = Manifests()
     for kind in _KINDS:
         for namespace in namespaces if namespaces and kind.namespaced else [""]:
-            for item in _items(client, kind, namespace):
-                body = without_nulls(item) | {"kind": kind.name}
+            for listed in _items(client, kind, namespace):
+                body = without_nulls(listed) | {"kind": kind.name}
                 if "deletionTimestamp" not in body["metadata"]:
                     manifest = Manifest(kind, body, "", body)
                     manifests.objects[manifest.ref] = manifest

@@ -15,7 +15,7 @@ from pkg.tools.migrate.world import World
 
 
 def group_configurations(world: World, uses: Sequence[tuple[str, TargetGroup]]) -> Iterator[Json]:
-    """`uses` are the groups, each with the name of a route that has it."""
+    """Yields a configuration for each Service. `uses` pairs the name of a route with a target group that it uses."""
     by_service: dict[tuple[str, str], dict[str, Json]] = {}
     for route, group in uses:
         assert group.binding
@@ -38,7 +38,10 @@ def group_configurations(world: World, uses: Sequence[tuple[str, TargetGroup]]) 
 
 
 def _settings(world: World, group: TargetGroup) -> Json:
-    """The health check is written out whole, because a Gateway's defaults are not an Ingress's."""
+    """Returns a target group's properties.
+
+    The health check is written out whole, because a Gateway's defaults are not an Ingress's.
+    """
     assert group.binding
     binding, check, owner = group.binding.spec, group.health_check, group.owner
     ingress = world.caches[INGRESS].get(owner.key)

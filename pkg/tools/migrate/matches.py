@@ -19,7 +19,7 @@ def _inexpressible(what: str) -> ConfigError:
 
 
 def hostnames_of(rule: Rule) -> tuple[str, ...]:
-    """Just "" for any host."""
+    """Returns the hosts that the rule matches, or `("",)` if it matches any."""
     condition = rule.condition(HOST)
     if condition is None:
         return ("",)
@@ -34,7 +34,10 @@ def needs_regex(rule: Rule) -> bool:
 
 
 def matches_of(rule: Rule, *, as_regex: bool) -> list[Json]:
-    """A route's prefixes come before its regular expressions, so one that must not is written `as_regex`."""
+    """Returns a route's matches for the rule's conditions.
+
+    Prefixes win over regular expressions, so a prefix that must lose to one is written `as_regex`.
+    """
     method = rule.condition(METHOD)
     if method and not _METHODS.issuperset(method.values):
         raise _inexpressible(f"the {method}")
@@ -74,7 +77,7 @@ def _as_regex(pattern: str) -> str:
 
 
 def _header_choices(condition: Condition) -> list[Json]:
-    """Both controllers read a comma as "or"."""
+    """Returns the header matches of which any one meets the condition. Both controllers read a comma as "or"."""
     name = condition.header_name
     escaped = [re.sub(r"[,\\]", r"\\\g<0>", value) for value in condition.values]
     plain = [{"name": name, "value": ",".join(escaped)}] if escaped else []

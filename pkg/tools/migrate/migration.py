@@ -42,7 +42,7 @@ class Migrated:
     objects: list[Json]
     requests: list[Json] = field(default_factory=list)
     settings: list[Json] = field(default_factory=list)
-    others: list[Problem] = field(default_factory=list)  # differences that are neither
+    others: list[Problem] = field(default_factory=list)  # differences that are in no request and no setting
 
     @property
     def differences(self) -> int:
@@ -57,13 +57,13 @@ class Migration:
         self._only = only
         self.problems: list[Problem] = []  # one that blocks leaves nothing to write
         self.stacks = [
-            one for stack_id, members in self._members().items() for one in self._translate(stack_id, members)
+            migrated for stack_id, members in self._members().items() for migrated in self._translate(stack_id, members)
         ]
-        uses = [use for one in self.stacks for use in one.routes.groups]
+        uses = [use for migrated in self.stacks for use in migrated.routes.groups]
         configurations = list(group_configurations(world, uses))
         self._check_for_rivals(configurations)
         gateway_class = new_object("GatewayClass", "", CLASS_NAME, {"controllerName": ALB.controller})
-        self.objects = [gateway_class, *(obj for one in self.stacks for obj in one.objects), *configurations]
+        self.objects = [gateway_class, *(obj for migrated in self.stacks for obj in migrated.objects), *configurations]
         self._prove()
         self.problems = list(dict.fromkeys([*self._notes_on_inputs(), *self.problems]))
 
@@ -78,10 +78,14 @@ class Migration:
                 why = "a Gateway cannot use somebody else's ALB" if membership.outside else "it is another controller's"
                 left_out = Problem(ingress.ref, "spec", f"{why}, so it is left out", "Keep it as it is", False)
                 self.problems.append(membership.fault or left_out)
-        return {key: its for key, its in sorted(members.items()) if self._only in ("", *(one.key for one in its))}
+        return {
+            key: ingresses
+            for key, ingresses in sorted(members.items())
+            if self._only in ("", *(member.key for member in ingresses))
+        }
 
     def _notes_on_inputs(self) -> Iterator[Problem]:
-        ingresses = {owner for one in self.stacks for owner in one.routes.owners.values()}
+        ingresses = {owner for migrated in self.stacks for owner in migrated.routes.owners.values()}
         for note in self._world.notes:
             users = self._world.caches[INGRESS].find("service", note.object.key)
             if not users or any(user.ref in ingresses for user in users):
@@ -114,29 +118,36 @@ class Migration:
         yield migrated
 
     def _check_for_rivals(self, configurations: list[Json]) -> None:
-        for one in configurations:
-            namespace, service = one["metadata"]["namespace"], one["spec"]["targetReference"]["name"]
+        """Warns of an existing TargetGroupConfiguration for a Service that gets a new one."""
+        for configuration in configurations:
+            namespace, service = (
+                configuration["metadata"]["namespace"],
+                configuration["spec"]["targetReference"]["name"],
+            )
             for rival in self._world.caches[GROUP_CONFIGURATION].find("target", f"Service {namespace}/{service}"):
-                if rival.name != one["metadata"]["name"]:
+                if rival.name != configuration["metadata"]["name"]:
                     wrong = f"it is for the Service {service} too, which can have only one"
                     self.problems.append(Problem(rival.ref, "spec", wrong, "Merge it with the new one", False))
 
     def _prove(self) -> None:
-        """The objects are read back as a file would be, so what is proved is what is written."""
+        """Builds the new Gateways, and records how each differs from its Ingresses.
+
+        The objects are read back as a file would be, so what is proved is what is written.
+        """
         written = manifests_of("the new objects", json.dumps(self.objects).encode())
         self.problems += [finding.problem for finding in written.findings]
         self._world.add(written)
         proof = Proof(self._world)
-        for one in self.stacks:
-            gateway = self._world.caches[GATEWAY].get(one.gateway.key)
+        for migrated in self.stacks:
+            gateway = self._world.caches[GATEWAY].get(migrated.gateway.key)
             if gateway is None:
                 continue
             build = build_gateway(gateway, ALB, self._world.context)
-            stack = build.stack or build.draft or Stack(one.stack.id)
-            one.others += [problem for problem in build.problems if problem.blocking]
+            stack = build.stack or build.draft or Stack(migrated.stack.id)
+            migrated.others += [problem for problem in build.problems if problem.blocking]
             self.problems += [problem for problem in build.problems if problem.field == "quota"]
-            one.requests = proof.differing_requests(one.stack, stack)
-            one.settings = list(proof.differing_settings(one.stack, stack, one.routes.owners))
+            migrated.requests = proof.differing_requests(migrated.stack, stack)
+            migrated.settings = list(proof.differing_settings(migrated.stack, stack, migrated.routes.owners))
 
 
 def _place_in_group(ingress: Ingress) -> tuple[int, str]:
@@ -150,7 +161,10 @@ def _outside_groups(stack: Stack, first: Ingress) -> Iterator[Problem]:
 
 
 def _other_annotations(ingress: Ingress) -> Iterator[Problem]:
-    """Those that no stack shows. Ours are differences, and other tools' are warnings."""
+    """Yields a problem for each annotation that is not carried over.
+
+    Ours are differences, and other tools' are warnings.
+    """
     for key in sorted(ingress.metadata.annotations):
         if not key.startswith((alb.FAMILY.prefix, *_RECORDS)):
             is_ours = key.startswith(own.FAMILY.prefix)

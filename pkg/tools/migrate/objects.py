@@ -17,7 +17,7 @@ def name_for(namespace: str, name: str, suffix: str) -> str:
 
 
 def compact(**fields: Any) -> Json:
-    """Without the fields that say nothing."""
+    """Returns the fields that are not empty."""
     return {name: value for name, value in fields.items() if value not in (None, "", [], (), {})}
 
 
@@ -40,5 +40,5 @@ def pairs(attributes: Mapping[str, str] | None) -> list[Json]:
 
 
 def own_tags(tags: Mapping[str, str], defaults: Mapping[str, str]) -> dict[str, str]:
-    """The controller adds the default ones itself."""
+    """Returns the tags without the default ones, which the controller adds itself."""
     return {key: value for key, value in tags.items() if defaults.get(key) != value}

@@ -22,16 +22,17 @@ def write_files(objects: Sequence[Json], folder: Path, extension: str, *, by_nam
             namespace = obj["metadata"].get("namespace")
             path = folder / namespace / path.name if namespace else folder / f"gatewayclass.{extension}"
         files.setdefault(path, []).append(obj)
-    for path, its in files.items():
+    for path, in_file in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
-        as_json = (json.dumps(obj, indent=4) + "\n" for obj in its)
-        path.write_text("".join(as_json) if extension == "json" else yaml.safe_dump_all(its, sort_keys=False))
+        as_json = (json.dumps(obj, indent=4) + "\n" for obj in in_file)
+        path.write_text("".join(as_json) if extension == "json" else yaml.safe_dump_all(in_file, sort_keys=False))
     return list(files)
 
 
 def difference_lines(migrated: Migrated) -> Iterator[str]:
     count = migrated.differences
-    verdict = f"{count} difference{'s' * (count > 1)}" if count else "every request and setting is the same"
+    noun = "difference" if count == 1 else "differences"
+    verdict = f"{count} {noun}" if count else "every request and setting is the same"
     yield styled(f"{migrated.label} becomes {migrated.gateway}: {verdict}.", "yellow" if count else "green")
     lines = list(request_lines(migrated.requests, None))[:-1] if migrated.requests else []
     lines += [printable(field_line(setting)) for setting in migrated.settings]

@@ -32,11 +32,17 @@ class Proof:
 
     def differing_requests(self, old: Stack, new: Stack) -> list[Json]:
         models = StackModels(old, new, self._pods, None, in_place=False)
-        pairs = ((models.model(one, after=False), models.model(one, after=True)) for one in models.balancer_ids)
-        return rows_of(stack_label(old.id), [impact for before, after in pairs for impact in impacts(before, after)])
+        differences = []
+        for balancer_id in models.balancer_ids:
+            differences += impacts(models.model(balancer_id, after=False), models.model(balancer_id, after=True))
+        return rows_of(stack_label(old.id), differences)
 
     def differing_settings(self, old: Stack, new: Stack, ingress_of: Mapping[Owner, Owner]) -> Iterator[Json]:
-        """`ingress_of` has the Ingress that each route comes from. A route may use a group that its twin does not."""
+        """Yields each setting that differs.
+
+        `ingress_of` has the Ingress that each route comes from. One target group of an Ingress can become several, one
+        for each route.
+        """
         before = self._parts(old, {})
         after = self._parts(new, ingress_of)
         for part in sorted(before.keys() | after.keys()):
@@ -48,9 +54,10 @@ class Proof:
                 }
                 continue
             for name in sorted({name for settings in (*before[part], *after[part]) for name in settings}):
-                was, becomes = ([one.get(name) for one in side[part]] for side in (before, after))
-                if changed := [value for value in becomes if value != was[0]]:
-                    yield {"name": f"{part}: {name}", "old": was[0], "new": changed[0]}
+                old_value = before[part][0].get(name)
+                new_values = [settings.get(name) for settings in after[part]]
+                if changed := [value for value in new_values if value != old_value]:
+                    yield {"name": f"{part}: {name}", "old": old_value, "new": changed[0]}
 
     def _parts(self, stack: Stack, ingress_of: Mapping[Owner, Owner]) -> dict[str, list[Settings]]:
         parts: dict[str, list[Settings]] = {}
@@ -85,7 +92,10 @@ def _groups_in_use(stack: Stack) -> set[str]:
 
 
 def _flat(settings: Settings) -> Settings:
-    """What is off and what is not managed are alike on a new load balancer."""
+    """Flattens nested settings to dotted names.
+
+    Empty ones are dropped: on a new load balancer, off and unmanaged are the same.
+    """
     flat: Settings = {}
     for name, value in msgspec.to_builtins(settings).items():
         if isinstance(value, dict):
@@ -107,27 +117,33 @@ def _of_balancer(balancer: LoadBalancer) -> Settings:
 
 
 def _of_listener(listener: Listener, stack: Stack) -> Settings:
-    """With what the traffic model does not show of its rules."""
+    """Returns a listener's settings, and those of its rules that the traffic model does not show."""
     rules, default = _reachable_rules(listener), listener.certificate or ""
     actions = [rule.actions[-1] for rule in rules]
     permissions = (rule for group in stack.security_groups for rule in group.permissions)
     return _flat(
         {
             "sources": sorted(rule.source for rule in permissions if rule.from_port == listener.port),
-            "certificates": sorted(one for one in listener.certificates if not is_reference(one)),
+            "certificates": sorted(arn for arn in listener.certificates if not is_reference(arn)),
             "default_certificate": "" if default.startswith(DISCOVERED) or is_reference(default) else default,
             "ssl_policy": listener.ssl_policy,
             "mutual_tls": listener.mutual_tls if listener.mutual_tls and listener.mutual_tls.mode == "verify" else None,
             "passes_client_certificates": listener.mutual_tls and listener.mutual_tls.mode == "passthrough",
             "attributes": listener.attributes,
             "sticky_seconds": sorted(
-                {str(one.sticky_seconds) for one in actions if isinstance(one, Forward) and one.sticky}
+                {str(action.sticky_seconds) for action in actions if isinstance(action, Forward) and action.sticky}
             ),
             "content_types": sorted(
-                {one.content_type or "text/plain" for one in actions if isinstance(one, FixedResponse)} - {"text/plain"}
+                {action.content_type or "text/plain" for action in actions if isinstance(action, FixedResponse)}
+                - {"text/plain"}
             ),
             "rewrites": sorted(
-                {f"{r.regex} to {r.replace}" for rule in rules for t in rule.transforms for r in t.rewrites}
+                {
+                    f"{rewrite.regex} to {rewrite.replace}"
+                    for rule in rules
+                    for transform in rule.transforms
+                    for rewrite in transform.rewrites
+                }
             ),
         }
     )

@@ -90,9 +90,12 @@ class Routes:
                 self.dropped.append(Problem(ref, "spec.rules", fault.wrong, fault.remedy))
 
     def _add_rule(self, rule: Rule, port: int, *, as_regex: bool) -> None:
-        suffix = (
-            "route" if rule.conditions else "redirect" if isinstance(rule.actions[-1], Redirect) else "default-route"
-        )
+        if rule.conditions:
+            suffix = "route"
+        elif isinstance(rule.actions[-1], Redirect):
+            suffix = "redirect"
+        else:
+            suffix = "default-route"
         groups = tuple(sorted(groups_of(rule.actions) & self._groups.keys()))
         for host in hostnames_of(rule):
             # A rule that replaces a prefix may have only one match.
@@ -112,6 +115,7 @@ class Routes:
         return {"name": named.name, "port": port.port}
 
     def _extension(self, rule: Rule) -> list[Json]:
+        """Returns the filter that points at the rule's ListenerRuleConfiguration, if it needs one."""
         spec, tags = rule_settings(rule), own_tags(rule.tags, self._world.settings.default_tags)
         if not spec and not tags:
             return []
@@ -148,7 +152,9 @@ class Routes:
         home, gateway = split_key(self._gateway.key)
         parents = [compact(name=gateway, namespace=home if home != namespace else "", port=port) for port in ports]
         self.owners[Owner("HTTPRoute", f"{namespace}/{name}")] = owner
-        self.groups += [(name, self._groups[group]) for group in dict.fromkeys(g for one in rules for g in one.groups)]
+        self.groups += [
+            (name, self._groups[group]) for group in dict.fromkeys(group for rule in rules for group in rule.groups)
+        ]
         entries = [json.loads(rule.text) for rule in rules]
         spec = compact(parentRefs=parents, hostnames=list(filter(None, hosts)), rules=entries)
         return new_object("HTTPRoute", namespace, name, spec)

@@ -39,6 +39,8 @@ class _NamedFacts(AssumedFacts):
 
 
 class World:
+    """The input's objects in caches, with stand-ins for the classes, Services and Secrets that it lacks."""
+
     def __init__(self, settings: Settings, manifests: Manifests) -> None:
         self.settings = settings
         self.caches = caches = Caches(watched_kinds(settings))
@@ -55,14 +57,16 @@ class World:
                 self._api.put(manifest.kind, applied(manifest, None, self.settings))
 
     def mentions(self, ingresses: Sequence[Ingress]) -> str:
-        """The names of their annotations and class parameters, in lower case and without hyphens."""
+        """Returns the names of their annotations and class parameters as one lower-case text without hyphens."""
         names = [key for ingress in ingresses for key in ingress.metadata.annotations]
-        for params in filter(None, (classify(one, self.context.view, self.settings).params for one in ingresses)):
+        for params in filter(
+            None, (classify(ingress, self.context.view, self.settings).params for ingress in ingresses)
+        ):
             names += msgspec.to_builtins(params.spec)
         return " ".join(names).lower().replace("-", "")
 
     def _secret(self, kind: Kind[Any], name: ObjectName) -> Any:
-        """Its client's id is its name, so that a built action tells which Secret it came from."""
+        """Makes up a Secret whose client id is its own name, so that a built action tells which Secret it came from."""
         label, _, value = self.settings.required_secrets_label.partition("=")
         metadata = {"namespace": name.namespace, "name": name.name, "labels": {label: value}}
         data = dict.fromkeys(("clientID", "clientSecret"), base64.b64encode(name.name.encode()).decode())
@@ -111,4 +115,6 @@ def _backends(ingress: Ingress) -> Iterator[tuple[str, int | str]]:
         if service.port.name != "use-annotation":
             yield service.name, service.port.name or service.port.number
         elif (action := reader.get(alb.ACTION, service.name)) and action.type == "forward":
-            yield from ((one.service_name, one.port) for one in action.forward.target_groups if one.service_name)
+            yield from (
+                (group.service_name, group.port) for group in action.forward.target_groups if group.service_name
+            )

@@ -16,12 +16,15 @@ from pkg.tools.manifests.reading import Manifest, Manifests
 
 
 def admit(manifests: Manifests, caches: Caches, settings: Settings, load: Callable[[Manifests], None]) -> Manifests:
-    """`load` puts manifests into the caches. Returns those that stay there, with a finding for the others."""
-    stored = {found.key: found for found in caches[INGRESS].all()}
+    """Loads the manifests into the caches with `load`, and takes back those that the webhook would refuse.
+
+    Returns those that stay, with a finding for each of the others.
+    """
+    stored = {ingress.key: ingress for ingress in caches[INGRESS].all()}
     manifests = in_view(manifests, settings)
-    load(manifests)  # whose an Ingress is can depend on a class that comes with it
+    load(manifests)  # first, since whether an Ingress is ours can depend on a class in the same files
     view, refusals = context_for(caches, settings).view, list[Problem]()
-    for ingress in filter(None, (caches[INGRESS].get(found.ref.key) for found in manifests.of(INGRESS))):
+    for ingress in filter(None, (caches[INGRESS].get(manifest.ref.key) for manifest in manifests.of(INGRESS))):
         old = stored.get(ingress.key)
         if uses := newly_switched_off_uses(ingress, old, view, settings):
             refusals += uses.values()
@@ -30,15 +33,18 @@ def admit(manifests: Manifests, caches: Caches, settings: Settings, load: Callab
 
 
 def in_view(manifests: Manifests, settings: Settings) -> Manifests:
+    """Leaves out the objects that are outside --watch-namespace."""
     watched = settings.watch_namespace
     outside = [
-        found
-        for found in manifests.objects.values()
-        if watched and found.kind.namespaced and found.body["metadata"]["namespace"] != watched
+        manifest
+        for manifest in manifests.objects.values()
+        if watched and manifest.kind.namespaced and manifest.body["metadata"]["namespace"] != watched
     ]
     wrong, remedy = f"--watch-namespace is {watched}, so it is left out", "Move it, or change the flag"
-    warnings = [Problem(found.ref, "metadata.namespace", wrong, remedy, False) for found in outside if _serves(found)]
-    return _without(manifests, {found.ref for found in outside}, warnings)
+    warnings = [
+        Problem(manifest.ref, "metadata.namespace", wrong, remedy, False) for manifest in outside if _serves(manifest)
+    ]
+    return _without(manifests, {manifest.ref for manifest in outside}, warnings)
 
 
 def _serves(manifest: Manifest) -> bool:
@@ -46,5 +52,5 @@ def _serves(manifest: Manifest) -> bool:
 
 
 def _without(manifests: Manifests, refs: set[Ref], problems: list[Problem]) -> Manifests:
-    objects = {ref: found for ref, found in manifests.objects.items() if ref not in refs}
+    objects = {ref: manifest for ref, manifest in manifests.objects.items() if ref not in refs}
     return replace(manifests, objects=objects, findings=[*manifests.findings, *map(manifests.locate, problems)])

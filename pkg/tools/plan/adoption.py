@@ -29,7 +29,7 @@ _IN_TREE_TAG = "kubernetes.io/service-name"
 
 
 class Adoption:
-    """Raises ConfigError for what cannot be adopted."""
+    """Plans the adoption of one load balancer by one object. Raises ConfigError if it cannot be adopted."""
 
     def __init__(self, cluster: Cluster, manifests: Manifests, kind: Kind[Any], key: str, balancer: str) -> None:
         environment = connect_aws(cluster)
@@ -59,10 +59,8 @@ class Adoption:
         pipeline.inventory.assumed_tags[self._arn] = kept | self._new_tags
 
     def _check_balancer(self, pipeline: Pipeline) -> None:
-        name, needed = (
-            self._described["LoadBalancerName"],
-            "application" if isinstance(self._object, Ingress) else "network",
-        )
+        name = self._described["LoadBalancerName"]
+        needed = "application" if isinstance(self._object, Ingress) else "network"
         if self._described["Type"] != needed:
             wrong = f"{name} is of the type {self._described['Type']}, and {self._object.ref} needs {needed}"
             raise ConfigError(f"{wrong}. AWS cannot change the type", _NEW_ONE)
@@ -75,20 +73,20 @@ class Adoption:
             wrong = f"{stack_label(self._stack_id)} has the load balancer {present.name} already"
             raise ConfigError(wrong, "Adopt with a new object, which has the annotation lbc/adopt from the start")
         owner = inventory.owner(self._tags)
-        sources = [one.source for one in pipeline.stacks if owner and one.source.prefix == owner.prefix]
-        if owner and owner != self._stack_id and any(owner in one.stacks(owner, pipeline.view) for one in sources):
+        if owner and owner != self._stack_id and _has_members(owner, pipeline):
             wrong = f"{name} belongs to {stack_label(owner)} of this cluster"
             raise ConfigError(wrong, 'Delete that with the annotation lbc/retain: "true" first')
 
     def _of_its_stack(self, results: Results) -> Results:
         result = results.stacks[self._stack_id]
         objects = {self._object.ref, *(result.build.standings if result.build else ())}
-        findings = [one for one in results.findings if one.file or one.problem.object in objects]
-        findings = [one for one in findings if one.problem.field != "takeover"]  # the steps tell of that
+        findings = [finding for finding in results.findings if finding.file or finding.problem.object in objects]
+        findings = [finding for finding in findings if finding.problem.field != "takeover"]  # the steps tell of that
         stacks = {self._stack_id: result}
         return dataclasses.replace(results, stacks=stacks, findings=findings, targets={}, node_rules=[])
 
     def _check_what_is_fixed(self) -> None:
+        """Refuses if the object asks for a scheme or an address that AWS cannot give an existing load balancer."""
         result, live = self.results.stacks[self._stack_id], self.results.pipeline.inventory.peek(self._stack_id)
         present: LoadBalancer = live.get(self._arn)
         wanted = result.build.stack.balancer() if result.build and result.build.stack else None
@@ -104,7 +102,7 @@ class Adoption:
                     raise ConfigError(wrong, f"Name the addresses that it has on {self._object.ref}")
 
     def steps(self) -> list[tuple[str, list[str]]]:
-        """Each with its commands."""
+        """Returns what the user must do, in order, each step with its shell commands."""
         obj, aws = self._object, ["--region", self._region, "--resource-arns", self._arn]
         annotate = ["kubectl", "annotate", "--overwrite", obj.KIND.lower(), obj.name, "--namespace", obj.namespace]
         former = f"the in-tree cloud provider, for {self._tags[_IN_TREE_TAG]}" if _IN_TREE_TAG in self._tags else ""
@@ -137,6 +135,11 @@ def step_lines(steps: list[tuple[str, list[str]]]) -> Iterator[str]:
         yield styled(f"{number}. {text}.", bold=True)
         for command in commands:
             yield f"   {printable(command)}"
+
+
+def _has_members(stack_id: StackId, pipeline: Pipeline) -> bool:
+    sources = [reconciler.source for reconciler in pipeline.stacks if reconciler.source.prefix == stack_id.prefix]
+    return any(stack_id in source.stacks(stack_id, pipeline.view) for source in sources)
 
 
 def _stack_of(obj: Object, pipeline: Pipeline) -> StackId:

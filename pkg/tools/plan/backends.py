@@ -67,15 +67,22 @@ def running_pods(pods: Iterable[Pod]) -> list[Pods]:
 
 
 def after_applying(running: list[Pods], declared: list[Pods]) -> Iterator[Pods]:
-    """A workload's pods are replaced by those of its new template."""
+    """Yields the pods that there will be. A workload's running pods are replaced by those of its new template."""
     workloads: dict[str, list[Pods]] = {}
     for workload in declared:
         workloads.setdefault(workload.namespace, []).append(workload)
     yield from declared
     for pod in running:
-        owners = [one for one in workloads.get(pod.namespace, ()) if one.selector and one.selector.matches(pod.labels)]
+        owners = [
+            workload
+            for workload in workloads.get(pod.namespace, ())
+            if workload.selector and workload.selector.matches(pod.labels)
+        ]
         generated = {key: value for key, value in pod.labels.items() if any(word in key for word in _GENERATED)}
-        yield from (owner._replace(labels=generated | owner.labels) for owner in owners) if owners else [pod]
+        if not owners:
+            yield pod
+        for owner in owners:
+            yield owner._replace(labels=generated | owner.labels)
 
 
 class Backends:
@@ -99,13 +106,16 @@ class Backends:
         return not self._by_label
 
     def name(self, backend: ServiceBackend) -> str:
-        """A port has one name here, whether it is given by its name or by its number."""
+        """Returns `namespace/service:number`, whether the port is given by its name or by its number."""
         service = self.services.get(backend.key)
         port = service and service.port(backend.port)
         return f"{backend.key}:{port.port if port else backend.port}"
 
     def has_pods(self, backend: ServiceBackend) -> bool | None:
-        """None if no pod is known to have its labels, and some may be unknown."""
+        """Returns whether a ready pod serves the port.
+
+        None means that no known pod has the Service's labels, but not all pods are known.
+        """
         service = self.services.get(backend.key)
         port = service and service.port(backend.port)
         if not service or not port:

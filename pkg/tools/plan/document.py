@@ -31,8 +31,11 @@ def namer_for(results: Results, stack_id: StackId) -> Namer:
     )
 
 
-def plan_document(results: Results, *, gated: bool = False) -> Json:
-    """Under a gate, what cannot be seen into is an error."""
+def plan_document(results: Results, *, unseen_is_error: bool = False) -> Json:
+    """Turns the results into the document that every output format is made from.
+
+    With `unseen_is_error`, a change to an object whose output cannot be seen, such as a HelmRelease, is an error.
+    """
     pods = PodGuess(*results.backends) if results.backends else None
     requests = request_rows(results, pods) if pods else []
     with_outage = {row["stack"] for row in requests if row["destructive"]}
@@ -55,7 +58,9 @@ def plan_document(results: Results, *, gated: bool = False) -> Json:
         "destructive": sum(bool(row["destructive"]) for row in requests) + unmodelled,
         "exposure": sum(bool(row["exposure"]) for row in requests),
     }
-    unseen = [problem_entry(one) | {"severity": "error" if gated else "warning"} for one in results.unseen]
+    unseen = [
+        problem_entry(finding) | {"severity": "error" if unseen_is_error else "warning"} for finding in results.unseen
+    ]
     return {
         "version": VERSION,
         "mode": results.mode,
@@ -70,7 +75,8 @@ def plan_document(results: Results, *, gated: bool = False) -> Json:
 
 
 def _named(text: str, results: Results) -> str:
-    return text.replace(results.pipeline.backend_group.id() or "\0", "the shared backend group")
+    group_id = results.pipeline.backend_group.id()
+    return text.replace(group_id, "the shared backend group") if group_id else text
 
 
 def problem_entry(finding: Finding) -> Json:
@@ -99,6 +105,7 @@ def _fields(name: str, old: Any, new: Any) -> Iterator[Json]:
 
 
 def _identity(change: Change) -> tuple[str, str, str] | None:
+    """Returns what a deletion and a creation share if they are one replacement. None if the kind is never replaced."""
     return (change.noun, change.parent, getattr(change.resource, change.kind.identity)) if change.kind.fixed else None
 
 
@@ -119,7 +126,7 @@ def _changes(plan: Sequence[Change], namer: Namer) -> Iterator[Json]:
 
 
 def _merged(plan: Sequence[Change]) -> Iterable[Change]:
-    """The writes that update one resource are one change to its reader. Those that can drop traffic stay apart."""
+    """Merges the writes that update one resource into one change. Those that can drop traffic stay apart."""
     merged: dict[object, Change] = {}
     for change in plan:
         key = (change.noun, change.name, change.parent, change.risk) if change.verb is Verb.UPDATE else change
@@ -141,7 +148,7 @@ def _shown(fields: Iterable[tuple[str, Any, Any]], namer: Namer) -> list[Json]:
 
 
 def _essentials(change: Change) -> Iterator[tuple[str, Any, Any]]:
-    """What a reader needs to know of something that comes or goes whole."""
+    """Yields the fields that are shown for a resource that is created or deleted."""
     for name in change.kind.essentials:
         value = getattr(change.resource, name)
         value = (sorted(value) if isinstance(value, dict) else value) or None
@@ -157,7 +164,7 @@ def _target_changes(results: Results) -> Iterator[Json]:
         yield {"stack": "Node rules"} | _entry("create" if verb == "authorize" else "delete", "node rule", name, [], "")
 
 
-def _accelerated(listener: AcceleratorListener, namer: Namer) -> Json:
+def _accelerator_listener(listener: AcceleratorListener, namer: Namer) -> Json:
     groups = [
         {"region": group.region, "trafficDial": group.traffic_dial}
         | {"endpoints": namer.value(group.endpoints), "portOverrides": namer.value(group.overrides)}
@@ -166,7 +173,7 @@ def _accelerated(listener: AcceleratorListener, namer: Namer) -> Json:
     return {"protocol": listener.protocol, "ports": namer.value(listener.ports), "endpointGroups": groups}
 
 
-def _published(service: EndpointService) -> Json:
+def _endpoint_service(service: EndpointService) -> Json:
     return {
         "principals": list(service.principals),
         "acceptanceRequired": service.acceptance_required,
@@ -179,7 +186,7 @@ def _stack(stack: Stack, namer: Namer, results: Results) -> Json:
         backends = [{"name": namer.backend(target.group), "weight": target.weight} for target in targets_of(actions)]
         return {"action": namer.actions(actions), "backends": backends}
 
-    def listener(found: Listener) -> Json:
+    def listener_entry(listener: Listener) -> Json:
         rules = [
             {
                 "conditions": rule.describe(),
@@ -188,55 +195,60 @@ def _stack(stack: Stack, namer: Namer, results: Results) -> Json:
                 "owner": str(rule.owner) if rule.owner else None,
             }
             | routed(rule.actions)
-            for rule in found.rules
+            for rule in listener.rules
         ]
         return {
-            "protocol": found.protocol,
-            "port": found.port,
-            "certificates": namer.value(found.certificates),
+            "protocol": listener.protocol,
+            "port": listener.port,
+            "certificates": namer.value(listener.certificates),
             "rules": rules,
-            "default": routed(found.default_actions),
+            "default": routed(listener.default_actions),
         }
 
-    def group(found: TargetGroup) -> Json:
+    def group_entry(group: TargetGroup) -> Json:
         registered = (
-            results.pipeline.targets.known(namer.arn(reference(found.id)) or "") or found.balancer_targets or ()
+            results.pipeline.targets.known(namer.arn(reference(group.id)) or "") or group.balancer_targets or ()
         )
-        check = found.health_check
+        check = group.health_check
         return {
-            "name": found.name,
-            "backend": namer.backend(reference(found.id)),
-            "targetType": found.target_type,
-            "protocol": found.protocol,
+            "name": group.name,
+            "backend": namer.backend(reference(group.id)),
+            "targetType": group.target_type,
+            "protocol": group.protocol,
             "healthCheck": " ".join(filter(None, (check.protocol, check.path, f"on {check.port}"))),
             "targets": namer.value(sorted(registered)),
         }
 
     balancers = [
-        {"name": found.name, "type": found.type, "scheme": found.scheme, "ipAddressType": found.ip_address_type}
-        | {"subnets": namer.value(found.subnets), "securityGroups": namer.value(found.security_groups)}
-        | {"listeners": [listener(one) for one in found.listeners]}
-        | {"endpointServices": [_published(one) for one in endpoint_services_of(found)]}
-        for found in stack.load_balancers
+        {
+            "name": balancer.name,
+            "type": balancer.type,
+            "scheme": balancer.scheme,
+            "ipAddressType": balancer.ip_address_type,
+        }
+        | {"subnets": namer.value(balancer.subnets), "securityGroups": namer.value(balancer.security_groups)}
+        | {"listeners": [listener_entry(listener) for listener in balancer.listeners]}
+        | {"endpointServices": [_endpoint_service(service) for service in endpoint_services_of(balancer)]}
+        for balancer in stack.load_balancers
     ]
     return {
         "name": stack_label(stack.id),
         "loadBalancers": balancers,
-        "targetGroups": [group(found) for found in stack.target_groups],
+        "targetGroups": [group_entry(group) for group in stack.target_groups],
         "securityGroups": [
-            {"name": found.name, "rules": namer.value(sorted(found.permissions))} for found in stack.security_groups
+            {"name": group.name, "rules": namer.value(sorted(group.permissions))} for group in stack.security_groups
         ],
         "certificates": [
-            {"name": found.name, "names": list(found.names), "authority": found.authority or None}
-            for found in stack.of(Certificate)
+            {"name": certificate.name, "names": list(certificate.names), "authority": certificate.authority or None}
+            for certificate in stack.of(Certificate)
         ],
         "accelerators": [
             {
-                "name": found.name,
-                "ipAddressType": found.ip_address_type,
-                "listeners": [_accelerated(one, namer) for one in found.listeners],
+                "name": accelerator.name,
+                "ipAddressType": accelerator.ip_address_type,
+                "listeners": [_accelerator_listener(listener, namer) for listener in accelerator.listeners],
             }
-            for found in stack.of(Accelerator)
+            for accelerator in stack.of(Accelerator)
         ],
     }
 

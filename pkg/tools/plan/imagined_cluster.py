@@ -4,7 +4,7 @@ import base64
 import json
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -12,7 +12,7 @@ from pkg.annotations import alb, own
 from pkg.gateway.flavours import ALB, NLB
 from pkg.ingress.classification import CONTROLLER
 from pkg.k8s.bindings import BINDING
-from pkg.k8s.core import NAMESPACE, NODE, SECRET, SERVICE
+from pkg.k8s.core import NAMESPACE, NODE, SECRET, SERVICE, Service
 from pkg.k8s.endpoints import ENDPOINT_SLICE
 from pkg.k8s.gateway import GATEWAY, GATEWAY_CLASS
 from pkg.k8s.ingress import INGRESS, INGRESS_CLASS
@@ -35,7 +35,13 @@ _LEFT_OUT = {
     own.PAUSED.key(): "is paused. This plan is of what happens once it no longer is",
     own.ADOPT.key(): "adopts a load balancer, which is shown here as a new one",
 }
-Item = tuple[Kind[Any], Json]
+KindAndBody = tuple[Kind[Any], Json]
+
+
+class _Pod(NamedTuple):
+    name: str
+    node: str
+    template: Template
 
 
 class ImaginedCluster(MemoryApi):
@@ -55,7 +61,7 @@ class ImaginedCluster(MemoryApi):
             cache.synced.set()
 
     def get(self, kind: Kind[Any], name: ObjectName) -> Any:
-        """Secrets are seldom kept with the manifests."""
+        """Returns an object. A missing Secret is made up, since Secrets are seldom kept with the manifests."""
         if kind is SECRET:
             self.secrets_read.add(str(name))
         if kind is SECRET and not self.body(kind, str(name)):
@@ -78,11 +84,11 @@ class ImaginedCluster(MemoryApi):
             for kind, body in source(manifests):
                 self._loaded.add((kind, key_of(body)))
                 self.put(kind, body)
-        for kind, key in sorted(before - self._loaded, key=lambda item: item[1]):
+        for kind, key in sorted(before - self._loaded, key=lambda kind_and_key: kind_and_key[1]):
             if kind not in (INGRESS_CLASS, GATEWAY_CLASS):
                 self.delete(kind, ObjectName(*split_key(key)))
 
-    def _given(self, manifests: Manifests) -> Iterator[Item]:
+    def _given(self, manifests: Manifests) -> Iterator[KindAndBody]:
         for ref, manifest in manifests.objects.items():
             kind, body = manifest.kind, applied(manifest, self.body(manifest.kind, ref.key), self._settings)
             generated = kind is BINDING and kind.decode(msgspec.json.encode(body)).stack  # from `kubectl get`
@@ -97,7 +103,8 @@ class ImaginedCluster(MemoryApi):
             if kind is not POD and kind not in WORKLOADS and not generated:
                 yield kind, body
 
-    def _classes(self, manifests: Manifests) -> Iterator[Item]:
+    def _classes(self, manifests: Manifests) -> Iterator[KindAndBody]:
+        """Yields the classes that the manifests name but lack, where their names or annotations suggest ours."""
         for ingress in self._caches[INGRESS].all():
             name = ingress.spec.ingress_class_name
             meant = "alb" in (name or "") or any(
@@ -111,7 +118,7 @@ class ImaginedCluster(MemoryApi):
             name = gateway.spec.gateway_class_name
             meant = any(hint in name for hint in ("alb", "nlb", "aws"))
             if self._may_assume(gateway.ref, GATEWAY_CLASS, name, manifests) and meant:
-                flavour = ALB if any(found.protocol in ALB.protocols for found in gateway.spec.listeners) else NLB
+                flavour = ALB if any(listener.protocol in ALB.protocols for listener in gateway.spec.listeners) else NLB
                 self._assume(f"The GatewayClass {name} has the controller {flavour.controller}, and no parameters.")
                 yield GATEWAY_CLASS, {"metadata": {"name": name}, "spec": {"controllerName": flavour.controller}}
 
@@ -128,14 +135,14 @@ class ImaginedCluster(MemoryApi):
         self.put(kind, {"metadata": {"name": name}, "spec": owner})
         return False
 
-    def _namespaces(self, manifests: Manifests) -> Iterator[Item]:
-        for name in sorted({found.body["metadata"]["namespace"] for found in manifests.objects.values()} - {""}):
+    def _namespaces(self, manifests: Manifests) -> Iterator[KindAndBody]:
+        for name in sorted({manifest.body["metadata"]["namespace"] for manifest in manifests.objects.values()} - {""}):
             given = manifests.objects.get(Ref(NAMESPACE.name, name))
             labels = given.body["metadata"].get("labels", {}) if given else {}
             yield NAMESPACE, {"metadata": {"name": name, "labels": labels | {"kubernetes.io/metadata.name": name}}}
 
     def _templates(self, manifests: Manifests) -> Iterator[tuple[str, str, Template]]:
-        """Each pod's namespace, name and template."""
+        """Yields each pod's namespace, name and template."""
         for manifest in manifests.objects.values():
             metadata, body = manifest.body["metadata"], {k: v for k, v in manifest.body.items() if k != "status"}
             if manifest.kind is POD and not metadata.get("ownerReferences"):
@@ -150,56 +157,46 @@ class ImaginedCluster(MemoryApi):
                     for n in range(min(count, _MOST_REPLICAS))
                 )
 
-    def _workloads(self, manifests: Manifests) -> Iterator[Item]:
+    def _workloads(self, manifests: Manifests) -> Iterator[KindAndBody]:
+        """Yields the workloads' pods, and then an EndpointSlice for each pod that a Service selects."""
         nodes = sorted(node.name for node in self._caches[NODE].all())
-        by_label: dict[tuple[str, ...], list[tuple[str, str, Template]]] = {}
+        by_label: dict[tuple[str, ...], list[_Pod]] = {}
         for index, (namespace, name, template) in enumerate(self._templates(manifests)):
-            node = (
-                (self.body(POD, f"{namespace}/{name}") or {}).get("spec", {}).get("nodeName", nodes[index % len(nodes)])
-            )
+            stored = self.body(POD, f"{namespace}/{name}") or {}
+            node = stored.get("spec", {}).get("nodeName", nodes[index % len(nodes)])
             for label in template.metadata.labels.items():
-                by_label.setdefault((namespace, *label), []).append((name, node, template))
+                by_label.setdefault((namespace, *label), []).append(_Pod(name, node, template))
             containers = msgspec.to_builtins((*template.spec.containers, *template.spec.init_containers))
-            yield (
-                POD,
-                {
-                    "metadata": {"namespace": namespace, "name": name, "labels": template.metadata.labels},
-                    "spec": {"nodeName": node, "containers": containers},
-                    "status": {"conditions": [{"type": "ContainersReady", "status": "True"}]},
-                },
-            )
-        for service in (self._caches[SERVICE].get(found.ref.key) for found in manifests.of(SERVICE)):
-            if service and service.spec.selector:
-                candidates = min(
-                    (by_label.get((service.namespace, *label), []) for label in service.spec.selector.items()), key=len
-                )
-                for name, node, template in (
-                    found for found in candidates if service.selects(found[2].metadata.labels)
-                ):
-                    numbers = {p.name: p.container_port for c in template.spec.containers for p in c.ports}
-                    ports = [
-                        {
-                            "name": port.name,
-                            "port": numbers.get(port.target_port)
-                            if isinstance(port.target_port, str)
-                            else port.target_port,
-                        }
-                        for port in service.spec.ports
-                    ]
-                    address = self._address(f"{service.namespace}/{name}", node, "IPv6" in service.spec.ip_families)
-                    labels = {"kubernetes.io/service-name": service.name}
-                    yield (
-                        ENDPOINT_SLICE,
-                        {
-                            "metadata": {
-                                "namespace": service.namespace,
-                                "name": f"{service.name}.{name}",
-                                "labels": labels,
-                            },
-                            "ports": ports,
-                            "endpoints": [{"addresses": [address], "targetRef": {"kind": "Pod", "name": name}}],
-                        },
-                    )
+            body = {
+                "metadata": {"namespace": namespace, "name": name, "labels": template.metadata.labels},
+                "spec": {"nodeName": node, "containers": containers},
+                "status": {"conditions": [{"type": "ContainersReady", "status": "True"}]},
+            }
+            yield POD, body
+        for manifest in manifests.of(SERVICE):
+            service = self._caches[SERVICE].get(manifest.ref.key)
+            if not service or not service.spec.selector:
+                continue
+            # A selected pod has every label of the selector, so the rarest label gives the fewest to look at.
+            labelled = [by_label.get((service.namespace, *label), []) for label in service.spec.selector.items()]
+            for pod in min(labelled, key=len):
+                if service.selects(pod.template.metadata.labels):
+                    yield ENDPOINT_SLICE, self._endpoint_slice(service, pod)
+
+    def _endpoint_slice(self, service: Service, pod: _Pod) -> Json:
+        containers = pod.template.spec.containers
+        numbers = {port.name: port.container_port for container in containers for port in container.ports}
+        ports = []
+        for port in service.spec.ports:
+            number = numbers.get(port.target_port) if isinstance(port.target_port, str) else port.target_port
+            ports.append({"name": port.name, "port": number})
+        address = self._address(f"{service.namespace}/{pod.name}", pod.node, "IPv6" in service.spec.ip_families)
+        labels = {"kubernetes.io/service-name": service.name}
+        return {
+            "metadata": {"namespace": service.namespace, "name": f"{service.name}.{pod.name}", "labels": labels},
+            "ports": ports,
+            "endpoints": [{"addresses": [address], "targetRef": {"kind": "Pod", "name": pod.name}}],
+        }
 
     def _address(self, pod: str, node: str, ipv6: bool) -> str:
         if (pod, ipv6) not in self._addresses:

@@ -21,7 +21,7 @@ from pkg.model.verdicts import backends_of, exposure, is_denied, outage, working
 
 _REFUSED = Answer((Hop(),))
 _ENCRYPTED = "HTTPS", "TLS"
-_WIDER = "its source was not admitted"
+_WAS_NOT_ADMITTED = "its source was not admitted"
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Impact:
 
 
 def impacts(before: TrafficModel, after: TrafficModel) -> list[Impact]:
-    """Of the requests that are answered differently, or are less well guarded."""
+    """Returns the requests that are answered differently, or are less well guarded."""
     return list(_Comparison(before, after).impacts())
 
 
@@ -46,18 +46,26 @@ class _Comparison:
         self._answers = {request: self._both_answers(request) for request in self._requests()}
 
     def _requests(self) -> list[Request]:
-        """A redirect or a new rule can lead a request to what another port guards, so each port gets all probes."""
+        """Returns the requests to compare.
+
+        A redirect or a new rule can lead a request to what another port guards, so each port gets every probe.
+        """
         requests = distinguishing_requests(self._before, self._after)
         entrances = {*_entrances(self._before), *_entrances(self._after)}
         by_http = (request for request in requests if (request.scheme, request.port) in entrances)
         kinds = dict.fromkeys(dataclasses.replace(request, scheme="", port=0) for request in by_http)
         moved = (
-            dataclasses.replace(one, scheme=scheme, port=port) for scheme, port in sorted(entrances) for one in kinds
+            dataclasses.replace(request, scheme=scheme, port=port)
+            for scheme, port in sorted(entrances)
+            for request in kinds
         )
         return list(dict.fromkeys([*requests, *moved]))
 
     def _both_answers(self, request: Request) -> tuple[Answer, Answer]:
-        """A source that one side surely admits, and the other only perhaps, counts as refused by the other."""
+        """Returns the answers before and after.
+
+        A source that one side surely admits, and the other only perhaps, counts as refused by the other.
+        """
         before, after = self._before, self._after
         admitted = before.admits(request), after.admits(request)
         return (
@@ -81,6 +89,7 @@ class _Comparison:
                     yield from self._of_regex_rule(listener, rule)
 
     def _outage(self, request: Request, before: Answer, after: Answer) -> str:
+        """Returns why the request was served and no longer is, or ""."""
         old, new = self._before.balancer, self._after.balancer
         if not working_share(before):
             return ""
@@ -118,15 +127,16 @@ class _Comparison:
         return rules
 
     def _exposure(self, request: Request, before: Answer, after: Answer) -> str:
+        """Returns why the request was kept from a backend and no longer is, or ""."""
         if not after.last.backends or self._before.balancer is None:
             return ""
         listener = self._before.listener_for(request)
         if listener and before.last.refused and not self._is_only_a_new_family(request):
-            return _WIDER
+            return _WAS_NOT_ADMITTED
         if reason := exposure(before, after):
             return reason
         if listener and self._was_for_other_sources(listener, request, before, after):
-            return _WIDER
+            return _WAS_NOT_ADMITTED
         if not before.last.backends and (reason := self._guard_on_other_ports(request, after)):
             return reason
         return self._lost_by_all or self._lost_tls_to_pods(after)
@@ -141,6 +151,7 @@ class _Comparison:
         return was_admitted is True or (was_admitted is None and self._after.admits(request) is None)
 
     def _was_for_other_sources(self, listener: Listener, request: Request, before: Answer, after: Answer) -> bool:
+        """Returns whether the request gains a backend that a rule used to keep for other source addresses."""
         gained = backends_of(after) - backends_of(before)
         for rule in self._before.rules_on(listener).candidates(request.host, request.path) if gained else ():
             condition = rule.condition(SOURCE_IP)
@@ -152,27 +163,31 @@ class _Comparison:
         return False
 
     def _guard_on_other_ports(self, request: Request, after: Answer) -> str:
-        """A host and path that is new on this port exposes nothing if another port served it as freely."""
+        """Returns the guard that a host and path had on other ports, and lacks on this new one.
+
+        It is "" if any other port served it as freely.
+        """
         reasons = []
         for scheme, port in _entrances(self._before):
             twin = dataclasses.replace(request, scheme=scheme, port=port)
             before = Answer((self._before.routed(self._before.listeners[port], twin),))
             if backends_of(before) & backends_of(after):
                 is_shut_out = self._before.admits(twin) is False and not self._is_only_a_new_family(twin)
-                reasons.append(_WIDER if is_shut_out else exposure(before, after))
+                reasons.append(_WAS_NOT_ADMITTED if is_shut_out else exposure(before, after))
             elif is_denied(before):
                 reasons += filter(None, [exposure(before, after)])
             elif self._was_for_other_sources(self._before.listeners[port], twin, before, after):
-                reasons.append(_WIDER)
+                reasons.append(_WAS_NOT_ADMITTED)
         return reasons[0] if reasons and all(reasons) else ""
 
     @cached_property
     def _lost_by_all(self) -> str:
+        """Names a guard that the whole load balancer loses, or is ""."""
         old, new = self._before.balancer, self._after.balancer
         assert old and new
         if _is_public(self._after) and not _is_public(self._before):
             return "its load balancer was internal"
-        had_waf, has_waf = (one.wafv2_acl or one.waf_acl for one in (old, new))
+        had_waf, has_waf = (balancer.wafv2_acl or balancer.waf_acl for balancer in (old, new))
         return "it had to pass a WAF" if had_waf and not has_waf else ""
 
     @cached_property
@@ -184,7 +199,10 @@ class _Comparison:
         return "it reached its pods by TLS" if backends_of(after) & self._decrypted else ""
 
     def _of_regex_rule(self, listener: Listener, rule: Rule) -> Iterator[Impact]:
-        """One match of a regular expression does not stand for all. So each rule that may get one is judged."""
+        """Compares a rule with each rule that may get its requests afterwards.
+
+        One match of a regular expression does not stand for all, so probes are not enough.
+        """
         request = Request("*", scheme=listener.protocol.lower(), port=listener.port)
         subject = f"{rule.describe()} on port {listener.port}"
         before = Answer((self._before.by_rule(listener, rule, request),))
@@ -198,6 +216,7 @@ class _Comparison:
                 return
 
     def _heirs(self, listener: Listener, rule: Rule, successor: Listener) -> list[Rule | None]:
+        """Returns the rules that may get this rule's requests afterwards. None stands for the default action."""
         earlier = set()
         for other in self._before.rules_on(listener).overlapping(rule):
             if other is rule:
@@ -214,7 +233,11 @@ class _Comparison:
 
 def _entrances(model: TrafficModel) -> list[tuple[str, int]]:
     """The scheme and port of each listener that routes by HTTP."""
-    return [(one.protocol.lower(), port) for port, one in model.listeners.items() if one.protocol.startswith("HTTP")]
+    return [
+        (listener.protocol.lower(), port)
+        for port, listener in model.listeners.items()
+        if listener.protocol.startswith("HTTP")
+    ]
 
 
 def _is_routed(answer: Answer) -> bool:
@@ -227,6 +250,6 @@ def _is_public(model: TrafficModel) -> bool:
 
 
 def _encrypts(model: TrafficModel) -> dict[str, bool]:
-    """By backend."""
+    """Returns, for each backend, whether it is reached by TLS."""
     groups = model.stack.target_groups
     return {model.name_of(group.arn or reference(group.id)): group.protocol in _ENCRYPTED for group in groups}

@@ -81,15 +81,23 @@ class Cluster:
 
 
 def find_deployment(client: Client) -> Json | None:
+    """Returns the Deployment of the controller that writes to AWS.
+
+    None if there is not exactly one, or Deployments may not be listed.
+    """
     try:
-        found = msgspec.json.decode(
+        listed = msgspec.json.decode(
             client.request("GET", "/apis/apps/v1/deployments", query={"labelSelector": _SELECTOR})
         )
     except ApiError as error:
         if error.status == 403:
             return None
         raise
-    writers = [item for item in found["items"] if not any(arg.startswith("--dry-run") for arg in _arguments(item))]
+    writers = [
+        deployment
+        for deployment in listed["items"]
+        if not any(arg.startswith("--dry-run") for arg in _arguments(deployment))
+    ]
     return writers[0] if len(writers) == 1 else None
 
 
@@ -116,22 +124,42 @@ def load_cluster(
 
 
 def connect_aws(cluster: Cluster) -> Environment:
-    """Instance metadata is not asked: it would describe this machine, not the cluster."""
-    options, nodes, clock = cluster.options, cluster.caches[NODE].all(), SkippingClock()
-    labelled = next(filter(None, (node.metadata.labels.get("topology.kubernetes.io/region") for node in nodes)), None)
-    if not (region := options.region or labelled or configured_region()):
+    """Returns a dry-run environment for the cluster's Region and VPC.
+
+    Instance metadata is not asked: it would describe this machine, not the cluster.
+    """
+    options = cluster.options
+    region = options.region or _region_of_nodes(cluster) or configured_region()
+    if not region:
         raise ConfigError("no AWS region is set", "Pass --aws-region")
+    clock = SkippingClock()
     aws = Aws(Connection(region, options.endpoints, options.retries), Limiter(options.limits, clock))
-    vpc_id = options.settings.aws_vpc_id or (find_vpc(aws, "", options.vpc_tags) if options.vpc_tags else "")
-    vpc_id = vpc_id or next(
-        (found.spec.vpc_id for found in cluster.caches[BINDING].all() if found.stack and found.spec.vpc_id), ""
-    )
-    if not vpc_id and (ids := [node.instance_id for node in nodes if node.instance_id][:1]):
-        vpc_id = next(aws.list("ec2", "DescribeInstances", "Reservations", InstanceIds=ids))["Instances"][0]["VpcId"]
-    if not vpc_id:
-        raise ConfigError("the cluster does not show its VPC", "Pass --aws-vpc-id")
-    settings = dataclasses.replace(options.settings, aws_vpc_id=vpc_id)
+    settings = dataclasses.replace(options.settings, aws_vpc_id=_vpc_of(cluster, aws))
     return Environment(settings, cluster.caches, cluster.client, aws, clock, options.tuning, dry_run=True)
+
+
+def _region_of_nodes(cluster: Cluster) -> str | None:
+    for node in cluster.caches[NODE].all():
+        if region := node.metadata.labels.get("topology.kubernetes.io/region"):
+            return region
+    return None
+
+
+def _vpc_of(cluster: Cluster, aws: Aws) -> str:
+    """Takes the VPC from the flags, or else from a binding that the controller made, or else from a node."""
+    options = cluster.options
+    if options.settings.aws_vpc_id:
+        return options.settings.aws_vpc_id
+    if options.vpc_tags:
+        return find_vpc(aws, "", options.vpc_tags)
+    for binding in cluster.caches[BINDING].all():
+        if binding.stack and binding.spec.vpc_id:
+            return binding.spec.vpc_id
+    for node in cluster.caches[NODE].all():
+        if node.instance_id:
+            reservation = next(aws.list("ec2", "DescribeInstances", "Reservations", InstanceIds=[node.instance_id]))
+            return str(reservation["Instances"][0]["VpcId"])
+    raise ConfigError("the cluster does not show its VPC", "Pass --aws-vpc-id")
 
 
 def start_run(cluster: Cluster) -> Run:
@@ -146,7 +174,10 @@ def plan_in_cluster(
     progress: Callable[[str], None] = lambda text: None,
     prepare: Callable[[Pipeline], None] = lambda pipeline: None,
 ) -> Results:
-    """`prepare` is called when the manifests are in the caches, before any pass."""
+    """Plans the cluster as it would be with the manifests applied.
+
+    `prepare` is called when the manifests are in the caches, before any pass.
+    """
     caches, overlay = cluster.caches, Overlay(cluster.client, cluster.caches, environment.settings)
     running = running_pods(caches[POD].all())
     before = Backends(caches, running, complete=True)

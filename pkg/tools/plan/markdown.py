@@ -14,7 +14,7 @@ _MOST_EDGES = 200  # Mermaid draws nothing beyond 500, and nobody can read that 
 
 
 def _fenced(language: str, lines: Iterable[str]) -> Iterator[str]:
-    """In a fence that is longer than any in the text, a user's text stays text."""
+    """Yields a code block. Its fence is longer than any in the text, so a user's text stays text."""
     lines = [_cut(line) for line in lines]
     fence = "`" * max([3, *(len(run) + 1 for line in lines for run in re.findall("`+", line))])
     yield from (fence + language, *lines, fence, "")
@@ -26,7 +26,7 @@ def _cut(text: str) -> str:
 
 
 def _cell(text: str) -> str:
-    """In a code span, a user's text is no link, mention or tag."""
+    """Wraps a table's cell in a code span, so that a user's text is no link, mention or tag."""
     text = _cut(text).replace("|", "\\|")
     fence = "`" * max([1, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence} {text} {fence}" if text else ""
@@ -37,7 +37,7 @@ def _size(lines: Iterable[str]) -> int:
 
 
 def _fitting(lines: Sequence[str], budget: int) -> list[str]:
-    """The first of them, as far as they fit."""
+    """Returns as many of the first lines as fit in `budget` bytes."""
     sizes = accumulate(_size([_cut(line)]) for line in lines)
     return list(lines[: sum(size <= budget for size in sizes)])
 
@@ -67,24 +67,28 @@ def _listing(title: str, lines: Sequence[str], budget: int, language: str = "tex
 
 
 def _resources(changes: Sequence[Json], budget: int) -> Iterator[str]:
-    """Stacks in which a change can drop traffic come first."""
-    by_stack = [(stack, list(its)) for stack, its in groupby(changes, key=lambda change: change["stack"])]
+    """Lists the changes by stack. Stacks in which a change can drop traffic come first."""
+    by_stack = [(stack, list(of_stack)) for stack, of_stack in groupby(changes, key=lambda change: change["stack"])]
     by_stack.sort(key=lambda entry: not any(change["risk"] for change in entry[1]))
-    for shown, (stack, its) in enumerate(by_stack):
+    for shown, (stack, of_stack) in enumerate(by_stack):
         if budget <= 0:
             yield from _left_out(len(by_stack) - shown, "stacks")
             return
         # A stack's name has nothing that Markdown reads as markup.
-        lines = _listing(stack, [text for change in its for text, _ in change_lines(change)], budget, "diff")
+        lines = _listing(stack, [text for change in of_stack for text, _ in change_lines(change)], budget, "diff")
         budget -= _size(lines)
         yield from lines
 
 
 def _label(text: str) -> str:
-    return '"' + re.sub(r"[^A-Za-z0-9 ./:-]", lambda found: f"#{ord(found[0])};", text) + '"'
+    return '"' + re.sub(r"[^A-Za-z0-9 ./:-]", lambda match: f"#{ord(match[0])};", text) + '"'
 
 
 def _edges(stacks: Iterable[Json]) -> Iterator[tuple[str, str, str]]:
+    """Yields the diagram's edges as (start, label, end).
+
+    A host gets a node for each listener: what follows the NUL in its name tells them apart, and is not shown.
+    """
     for balancer in (balancer for stack in stacks for balancer in stack["loadBalancers"]):
         for listener in balancer["listeners"]:
             entrance = f"{balancer['name']} {listener['protocol']} {listener['port']}"
@@ -93,7 +97,7 @@ def _edges(stacks: Iterable[Json]) -> Iterator[tuple[str, str, str]]:
                     part for part in rule["conditions"].split(" and ") if not part.startswith("host ")
                 )
                 for backend in rule["backends"]:
-                    share = f" (weight {backend['weight']})" * (len(rule["backends"]) > 1)
+                    share = f" (weight {backend['weight']})" if len(rule["backends"]) > 1 else ""
                     for host in rule["hosts"] or ["any host"]:
                         yield entrance, "", f"{host}\0{entrance}"
                         yield f"{host}\0{entrance}", (others + share).strip(), backend["name"]
@@ -101,8 +105,10 @@ def _edges(stacks: Iterable[Json]) -> Iterator[tuple[str, str, str]]:
 
 def _diagram(stacks: Iterable[Json]) -> Iterator[str]:
     edges = list(dict.fromkeys(_edges(stacks)))
-    if not 0 < len(edges) <= _MOST_EDGES:
-        yield from [f"The diagram is left out: it would have {len(edges)} edges.", ""] * bool(edges)
+    if not edges:
+        return
+    if len(edges) > _MOST_EDGES:
+        yield from (f"The diagram is left out: it would have {len(edges)} edges.", "")
         return
     ids = {
         name: f"n{n}" for n, name in enumerate(dict.fromkeys(name for start, _, end in edges for name in (start, end)))
@@ -115,7 +121,7 @@ def _diagram(stacks: Iterable[Json]) -> Iterator[str]:
 def markdown_lines(document: Json) -> Iterator[str]:
     lines = ["## Load balancer plan", "", f"**{summary_line(document)}**", ""]
     lines += _table(document["requests"]) if document["requests"] else ()
-    problems = [f"{found['severity']}: {problem_line(found)}" for found in document["problems"]]
+    problems = [f"{problem['severity']}: {problem_line(problem)}" for problem in document["problems"]]
     lines += _listing("Problems", problems, _MOST_BYTES // 6)
     lines += _resources(document["changes"], _MOST_BYTES // 3)
     assumed = _listing("Assumed", document["assumptions"], _MOST_BYTES // 12)

@@ -46,14 +46,16 @@ class StackModels:
         self._live = live
         self._wanted = wanted
         if in_place:
-            self._wanted = replace(wanted, load_balancers=tuple(_in_effect(one, live) for one in wanted.load_balancers))
+            self._wanted = replace(
+                wanted, load_balancers=tuple(_in_effect(balancer, live) for balancer in wanted.load_balancers)
+            )
         self._pods = pods
         self._backend_group = backend_group
         groups = *live.target_groups, *wanted.target_groups
         templates = ((reference(group.id), group.binding) for group in groups if group.binding)
         self._names = {reference(group.id): group.name for group in groups}
         self._templates = {group: (template.namespace, template.spec) for group, template in templates}
-        self.balancer_ids = sorted({one.id for one in (*live.load_balancers, *wanted.load_balancers)})
+        self.balancer_ids = sorted({balancer.id for balancer in (*live.load_balancers, *wanted.load_balancers)})
 
     @property
     def pods_change(self) -> bool:
@@ -69,7 +71,7 @@ class StackModels:
         )
 
     def _binding(self, group: str, *, after: bool) -> tuple[str, BindingSpec] | None:
-        """Its namespace and spec."""
+        """Returns the namespace and spec of the binding that fills the target group."""
         bindings = (self._pods.new if after else self._pods.old).bindings
         binding = bindings.get(group) or bindings.get(name_in(group))
         return (binding.namespace, binding.spec) if binding else self._templates.get(group)
@@ -101,7 +103,10 @@ class StackModels:
         return replace(stack, load_balancers=tuple(balancers), security_groups=tuple(groups))
 
     def _admitted_by_nodes(self, listener: Listener, *, after: bool) -> Iterator[Permission]:
-        """An NLB without security groups passes everybody on, and its node rules choose."""
+        """Yields the sources that the node rules admit.
+
+        An NLB without security groups passes everybody on, and leaves the choice to those.
+        """
         for binding in filter(None, (self._binding(group, after=after) for group in listener.forwarded_groups())):
             rules = binding[1].networking.ingress if binding[1].networking else ()
             cidrs = [peer.ip_block.cidr for rule in rules for peer in rule.peers if peer.ip_block]
@@ -110,19 +115,21 @@ class StackModels:
 
 
 def name_in(group: str) -> str:
-    """Of a target group's ARN."""
+    """Returns the name in a target group's ARN. Any other text is returned as it is."""
     return group.partition(":targetgroup/")[2].partition("/")[0] or group
 
 
 def _in_effect(wanted: LoadBalancer, live: Stack) -> LoadBalancer:
-    """A guard that is not managed stays as it is."""
+    """Returns the load balancer as it will be: it keeps each live guard that the stack leaves unmanaged."""
     old = live.balancer(wanted.id)
     if old is None or old.scheme != wanted.scheme:
         return wanted
     mutual_tls = {listener.port: listener.mutual_tls for listener in old.listeners}
     listeners = (
-        replace(one, mutual_tls=one.mutual_tls or mutual_tls.get(one.port)) if one.protocol == "HTTPS" else one
-        for one in wanted.listeners
+        replace(listener, mutual_tls=listener.mutual_tls or mutual_tls.get(listener.port))
+        if listener.protocol == "HTTPS"
+        else listener
+        for listener in wanted.listeners
     )
     return replace(
         wanted,

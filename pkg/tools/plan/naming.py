@@ -37,7 +37,7 @@ def stack_label(stack_id: StackId) -> str:
 
 
 class Namer:
-    """For one stack, as it is wanted and as it is."""
+    """Puts one stack's ARNs, references and actions into words, for the wanted stack and the live one."""
 
     def __init__(self, pipeline: Pipeline, wanted: Stack | None, live: Stack) -> None:
         self._pipeline, self._live = pipeline, live
@@ -46,17 +46,19 @@ class Namer:
         self._names[pipeline.backend_group.id() or BACKEND_GROUP] = self._names[BACKEND_GROUP]
         for stack in filter(None, (live, wanted)):
             named: list[SecurityGroup | LoadBalancer] = [*stack.security_groups, *stack.load_balancers]
-            for found in named:
-                self._names |= dict.fromkeys(filter(None, (found.arn, reference(found.id))), found.name)
+            for resource in named:
+                self._names |= dict.fromkeys(filter(None, (resource.arn, reference(resource.id))), resource.name)
         for certificate in wanted.of(Certificate) if wanted else ():
             self._names |= dict.fromkeys(filter(None, (certificate.arn, reference(certificate.id))), certificate.name)
         self.groups |= {reference(group.id): group for group in (wanted.target_groups if wanted else ())}
 
     def arn(self, group: str) -> str | None:
-        """Of the target group that exists for an ARN or a reference."""
+        """Returns the ARN of the live target group for an ARN or a reference, if there is one."""
         if group.startswith("arn:"):
             return group
-        return next((found.arn for found in self._live.target_groups if found.can_be(self.groups[group])), None)
+        return next(
+            (live_group.arn for live_group in self._live.target_groups if live_group.can_be(self.groups[group])), None
+        )
 
     def backend(self, group: str) -> str:
         """`namespace/service:port`, or else the target group's name."""
@@ -67,7 +69,7 @@ class Namer:
         return known.name if known else name_in(group)
 
     def other_names(self, group: str) -> list[str]:
-        """A Service's port can be given by its name or by its number."""
+        """Returns the backend's other spellings: a Service's port can be given by its name or by its number."""
         key, _, given = self.backend(group).partition(":")
         service = self._pipeline.caches[SERVICE].get(key)
         ports = ((port.name, str(port.port)) for port in (service.spec.ports if service else ()))
@@ -75,11 +77,11 @@ class Namer:
 
     def action(self, action: Action) -> str:
         if isinstance(action, Forward):
-            weights = len(action.targets) > 1
-            targets = (
-                self.backend(t.group) + f" (weight {t.weight})" * (weights or not t.weight) for t in action.targets
-            )
-            return ", ".join(targets) + " with stickiness" * action.sticky
+            backends = []
+            for target in action.targets:
+                shows_weight = len(action.targets) > 1 or not target.weight
+                backends.append(self.backend(target.group) + (f" (weight {target.weight})" if shows_weight else ""))
+            return ", ".join(backends) + (" with stickiness" if action.sticky else "")
         if isinstance(action, Redirect):
             to = f"{action.protocol}://{action.host}:{action.port}{action.path}?{action.query}"
             return f"redirect {action.status_code[-3:]} to {to}"
@@ -94,15 +96,15 @@ class Namer:
         return ", then ".join(map(self.action, actions))
 
     def value(self, value: Any) -> Any:
-        """As JSON."""
+        """Returns a field's value as JSON, with names in place of ARNs."""
         if isinstance(value, tuple | list):
             return (
                 self.actions(tuple(value))
                 if value and isinstance(value[0], Action)
-                else [self.value(item) for item in value]
+                else [self.value(element) for element in value]
             )
         if isinstance(value, dict):
-            return {key: self.value(item) for key, item in sorted(value.items())}
+            return {key: self.value(element) for key, element in sorted(value.items())}
         if isinstance(value, Permission):
             return str(msgspec.structs.replace(value, source=self.value(value.source)))
         if isinstance(value, Target):
@@ -121,5 +123,5 @@ class Namer:
         if isinstance(value, SubnetMapping):
             return " ".join(filter(None, msgspec.structs.astuple(value)))
         if isinstance(value, Transform):
-            return " ".join([value.type, *(f"{found.regex} to {found.replace}" for found in value.rewrites)])
+            return " ".join([value.type, *(f"{rewrite.regex} to {rewrite.replace}" for rewrite in value.rewrites)])
         return self._names.get(value, value) if isinstance(value, str) else msgspec.to_builtins(value)

@@ -47,7 +47,10 @@ class Overlay:
         return self._client.get(kind, name)
 
     def would_change(self, ref: Ref, body: Json) -> bool:
-        """For an object of a kind that we do not watch. One that cannot be read may change."""
+        """Returns whether applying would change the spec of an object of a kind that we do not watch.
+
+        One that cannot be read counts as changing.
+        """
         with contextlib.suppress(ApiError, InvalidName):
             is_plain = all(map(is_dns_subdomain, body["apiVersion"].split("/")))
             if is_plain and (stored := self._stored(Kind(Object, body["apiVersion"], plural_of(body) or ""), ref)):
@@ -55,7 +58,7 @@ class Overlay:
         return True
 
     def _stored(self, kind: Kind[Any], ref: Ref) -> Json | None:
-        """Whole, since the caches keep no record of what was last applied."""
+        """Reads the whole object from the API server, since the caches keep no record of what was last applied."""
         try:
             stored: Json = msgspec.json.decode(
                 self._client.request("GET", kind.path_of(ObjectName(*split_key(ref.key))))

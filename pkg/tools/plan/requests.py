@@ -34,10 +34,10 @@ class _Route(NamedTuple):
 
 
 def request_rows(results: Results, pods: PodGuess) -> list[Json]:
-    """The worst come first."""
+    """Returns a row for each kind of request whose answer changes. Outages come first, and then exposures."""
     balancers = list(_balancers(results, pods))
     _follow_moves(balancers)
-    rows = [row for one in balancers for row in rows_of(stack_label(one.stack_id), one.impacts)]
+    rows = [row for balancer in balancers for row in rows_of(stack_label(balancer.stack_id), balancer.impacts)]
     rows += _of_bindings(results, pods)
     return sorted(rows, key=lambda row: (not row["destructive"], not row["exposure"]))
 
@@ -64,9 +64,9 @@ def _routes(impact: Impact, answer: Answer) -> set[_Route]:
 def _follow_moves(balancers: list[_Balancer]) -> None:
     """A route that one load balancer loses and another gains has moved. It may have left its guards behind."""
     losers: dict[_Route, _Balancer] = {}
-    for one in balancers:
-        lost = (impact for impact in one.impacts if impact.outage and not impact.after.last.backends)
-        losers |= {route: one for impact in lost for route in _routes(impact, impact.before)}
+    for balancer in balancers:
+        lost = (impact for impact in balancer.impacts if impact.outage and not impact.after.last.backends)
+        losers |= {route: balancer for impact in lost for route in _routes(impact, impact.before)}
 
     @cache
     def exposures(loser: _Balancer, gainer: _Balancer) -> dict[_Route, str]:
@@ -81,16 +81,19 @@ def _follow_moves(balancers: list[_Balancer]) -> None:
                     moved.add(route)
                     reason = impact.exposure or exposures(losers[route], gainer).get(route, "")
                     impact = gainer.impacts[place] = dataclasses.replace(impact, exposure=reason)
-    for one in balancers:
-        for place, impact in enumerate(one.impacts):
+    for balancer in balancers:
+        for place, impact in enumerate(balancer.impacts):
             if impact.outage and not moved.isdisjoint(_routes(impact, impact.before)):
-                one.impacts[place] = dataclasses.replace(impact, outage=_MOVED)
+                balancer.impacts[place] = dataclasses.replace(impact, outage=_MOVED)
 
 
-def rows_of(stack: str, found: list[Impact]) -> list[Json]:
-    """One row stands for all sources that fare alike, and for a prefix with what is under it."""
+def rows_of(stack: str, differences: list[Impact]) -> list[Json]:
+    """Turns impacts into rows.
+
+    One row stands for all sources that fare alike, and for a prefix with what is under it.
+    """
     rows: dict[object, Json] = {}
-    for impact in found:
+    for impact in differences:
         request, answers = impact.request, (describe_answer(impact.before), describe_answer(impact.after))
         place = impact.subject.partition(" from ")[0].removesuffix("/*")
         if answers[0] != answers[1] or impact.outage or impact.exposure:
@@ -119,13 +122,18 @@ def describe_answer(answer: Answer) -> str:
 
 
 def _describe_hop(hop: Hop) -> str:
-    backends = tuple(one if one.healthy else one._replace(group=f"{one.group} (no pods)") for one in hop.backends)
+    backends = tuple(
+        backend if backend.healthy else backend._replace(group=f"{backend.group} (no pods)") for backend in hop.backends
+    )
     return str(dataclasses.replace(hop, backends=backends))
 
 
 def _of_bindings(results: Results, pods: PodGuess) -> Iterator[Json]:
-    """A user's own binding may fill a group of a load balancer that we know nothing of."""
-    stacks = (results.pipeline.inventory_of(one).peek(one).snapshot() for one in results.stacks)
+    """Yields the rows for users' own bindings.
+
+    Their target groups may be behind load balancers that we know nothing of.
+    """
+    stacks = (results.pipeline.inventory_of(stack_id).peek(stack_id).snapshot() for stack_id in results.stacks)
     modelled = {name_in(group) for stack in stacks for group in stack.forwarded_groups()}
     successors = {name_in(group): binding for group, binding in pods.new.bindings.items()}
     for group, binding in sorted(pods.old.bindings.items()):

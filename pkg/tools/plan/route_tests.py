@@ -43,7 +43,7 @@ class RouteTest:
 
 
 def read_tests(file: str) -> list[RouteTest]:
-    """Raises Unreadable."""
+    """Reads and validates a file of tests. Raises Unreadable."""
     documents = [document for document in read_documents(read_file(file)) if document is not None]
     entries = [entry for document in documents for entry in (document if isinstance(document, list) else [document])]
     if not entries:
@@ -68,7 +68,7 @@ def _test(source: Any) -> RouteTest:
 
 def run_test(test: RouteTest, router: Router) -> Json:
     answers = router.answers(test.request, test.via)
-    outcomes = dict.fromkeys("refused" if one["admitted"] is False else outcome_of(one) for one in answers)
+    outcomes = dict.fromkeys("refused" if answer["admitted"] is False else outcome_of(answer) for answer in answers)
     return {
         "name": test.name,
         "line": test.line,

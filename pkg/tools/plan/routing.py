@@ -22,7 +22,7 @@ _PORTS = {"http": 80, "https": 443, "tcp": None, "udp": None}
 
 
 def parse_request(url: str, method: str, headers: Sequence[tuple[str, str]], source: str | None) -> Request:
-    """Raises ValueError."""
+    """Makes a request of the command's arguments. Raises ValueError."""
     parts = urlsplit(url if "://" in url else f"http://{url}")
     port = parts.port or _PORTS.get(parts.scheme)
     if parts.scheme not in _PORTS or not parts.hostname or not port:
@@ -40,8 +40,8 @@ def parse_header(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
-class _Meeting(NamedTuple):
-    """Of a request and one load balancer."""
+class _Candidate(NamedTuple):
+    """A load balancer that listens on a request's port, and what it does with the request."""
 
     stack_id: StackId
     model: TrafficModel
@@ -56,7 +56,9 @@ class Router:
         for stack_id in sorted(results.stacks):
             inventory = results.pipeline.inventory_of(stack_id)
             stack = inventory.stack(stack_id).snapshot() if as_deployed else self._wanted(stack_id)
-            self._models += [(stack_id, TrafficModel(stack, balancer_id=one.id)) for one in stack.load_balancers]
+            self._models += [
+                (stack_id, TrafficModel(stack, balancer_id=balancer.id)) for balancer in stack.load_balancers
+            ]
         self._namer = cache(lambda stack_id: namer_for(results, stack_id))
         self._targets = cache(lambda arn: list(self._read_targets(arn)))
 
@@ -65,37 +67,36 @@ class Router:
         return (build and build.stack) or Stack(stack_id)
 
     def answers(self, request: Request, via: str | None) -> list[Json]:
-        """DNS is not asked. The load balancers that have a rule for it answer; failing that, all on its port."""
-        meetings = []
+        """Returns the answer of each load balancer that may get the request.
+
+        DNS is not asked. Those with a rule for it answer; failing that, those with a default action; failing that, all
+        on its port.
+        """
+        candidates = []
         for stack_id, model in self._models:
             assert model.balancer
             names = stack_id.name, stack_id.name.rpartition("/")[2].removeprefix("group_"), model.balancer.name
             if via in (None, *names) and (listener := model.listener_for(request)):
-                meetings.append(_Meeting(stack_id, model, listener, model.routed(listener, request)))
-        by_rule = [one for one in meetings if one.hop.rule]
-        by_default = [one for one in meetings if one.hop.status != 404]
-        return [self._answer(one, request) for one in by_rule or by_default or meetings]
+                candidates.append(_Candidate(stack_id, model, listener, model.routed(listener, request)))
+        by_rule = [candidate for candidate in candidates if candidate.hop.rule]
+        by_default = [candidate for candidate in candidates if candidate.hop.status != 404]
+        return [self._answer(candidate, request) for candidate in by_rule or by_default or candidates]
 
-    def _answer(self, meeting: _Meeting, request: Request) -> Json:
-        stack_id, model, listener, hop = meeting
+    def _answer(self, candidate: _Candidate, request: Request) -> Json:
+        stack_id, model, listener, hop = candidate
         assert model.balancer
         namer, rule = self._namer(stack_id), hop.rule
         actions = rule.actions if rule else listener.default_actions
-        planned = [found for found in self._wanted(stack_id).listeners() if found.port == listener.port]
-        owners = {
-            one.identity: str(one.owner) if one.owner else None
-            for found in planned
-            for one in (*reversed(found.rules), found.default_rule)
-        }
+        owners = self._rule_owners(stack_id, listener.port)
         host, path, query = hop.sent_as or ("", "", "")
         backends = [
             {
-                "name": namer.backend(one.group),
-                "otherNames": namer.other_names(one.group),
-                "weight": one.weight,
-                "targets": self._targets(namer.arn(one.group)),
+                "name": namer.backend(target.group),
+                "otherNames": namer.other_names(target.group),
+                "weight": target.weight,
+                "targets": self._targets(namer.arn(target.group)),
             }
-            for one in targets_of(actions)
+            for target in targets_of(actions)
         ]
         return {
             "stack": stack_label(stack_id),
@@ -106,10 +107,20 @@ class Router:
             "action": namer.actions(actions),
             "status": None if targets_of(actions) else hop.status,
             "location": hop.location,
-            "rewritten": f"{host}{path}{'?' * bool(query)}{query}" if hop.sent_as else None,
+            "rewritten": f"{host}{path}{'?' if query else ''}{query}" if hop.sent_as else None,
             "backends": backends,
             "admitted": model.admits(request) if request.source else None,
         }
+
+    def _rule_owners(self, stack_id: StackId, port: int) -> dict[str, str | None]:
+        """Returns the owner of each wanted rule on a port, by the rule's identity. Live rules do not record it."""
+        owners = {}
+        for listener in self._wanted(stack_id).listeners():
+            if listener.port == port:
+                # In reverse, so that the first of two rules with the same conditions wins.
+                for rule in (*reversed(listener.rules), listener.default_rule):
+                    owners[rule.identity] = str(rule.owner) if rule.owner else None
+        return owners
 
     def _read_targets(self, arn: str | None) -> Iterator[str]:
         try:
@@ -138,7 +149,10 @@ def _is_expected(answer: Json, expected: str) -> bool:
     serving = (backend for backend in answer["backends"] if backend["weight"])
     names = (name for backend in serving for name in (backend["name"], *backend["otherNames"]))
     spellings = {
-        one for name in names for full in (name, name.partition("/")[2]) for one in (full, full.partition(":")[0])
+        spelling
+        for name in names
+        for full in (name, name.partition("/")[2])
+        for spelling in (full, full.partition(":")[0])
     }
     return expected in spellings
 

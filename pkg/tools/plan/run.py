@@ -26,7 +26,9 @@ from pkg.tools.plan.backends import Backends
 from pkg.tools.plan.naming import stack_label
 from pkg.tools.plan.pipeline import Pipeline, PipelineFactory
 
-_PATIENCE = 4.0  # work that is due later waits for the user, or for AWS
+# The clock is moved on by no more than this. Work that is due later waits for the user, or for AWS.
+_MOST_SKIPPED_SECONDS = 4.0
+_SHORTEST_SKIP = 0.05
 
 
 @dataclass
@@ -56,10 +58,12 @@ class Results:
         return [error for error in errors if error.file or not error.problem.object.kind]
 
     def wanted(self) -> list[Stack]:
-        return [found.build.stack for _, found in sorted(self.stacks.items()) if found.build and found.build.stack]
+        return [result.build.stack for _, result in sorted(self.stacks.items()) if result.build and result.build.stack]
 
 
 class Run:
+    """One pipeline, stepped on this thread, and what its passes have reported."""
+
     def __init__(
         self,
         make_pipeline: PipelineFactory,
@@ -70,65 +74,73 @@ class Run:
         self._clock, self._dry, self._progress = environment.clock, environment.dry_run, progress
         self.stacks: dict[StackId, StackResult] = {}
         self._targets: dict[str, tuple[list[Target], list[Target]]] = {}
-        self._faults: dict[Ref, list[Problem]] = {}
+        self._binding_problems: dict[Ref, list[Problem]] = {}
         self._errors_before = unexpected_errors()
         tuning = dataclasses.replace(environment.tuning, audit_period=0)
-        environment = dataclasses.replace(environment, tuning=tuning, observe=self._passed, observe_binding=self._bound)
+        environment = dataclasses.replace(
+            environment, tuning=tuning, observe=self._record_stack_pass, observe_binding=self._record_binding_pass
+        )
         self.pipeline = make_pipeline(environment, Fence(environment.clock))
 
-    def _passed(self, found: Pass) -> None:
-        result = self.stacks.setdefault(found.stack_id, StackResult())
-        result.build = found.build or result.build
-        result.problems = found.problems
-        result.concluded = found.concluded
-        result.changes = found.changes if self._dry else result.changes + found.changes
-        self._progress(f"{len(self.stacks)} planned: {found.stack_id.name}")
+    def _record_stack_pass(self, report: Pass) -> None:
+        result = self.stacks.setdefault(report.stack_id, StackResult())
+        result.build = report.build or result.build
+        result.problems = report.problems
+        result.concluded = report.concluded
+        result.changes = report.changes if self._dry else result.changes + report.changes
+        self._progress(f"{len(self.stacks)} planned: {report.stack_id.name}")
 
-    def _bound(self, binding: Binding, joining: list[Target], leaving: list[Target], problems: list[Problem]) -> None:
-        self._targets[binding.key], self._faults[binding.ref] = (joining, leaving), problems
+    def _record_binding_pass(
+        self, binding: Binding, joining: list[Target], leaving: list[Target], problems: list[Problem]
+    ) -> None:
+        self._targets[binding.key] = joining, leaving
+        self._binding_problems[binding.ref] = problems
 
     def finish(self, *, stacks_only: bool = False) -> None:
+        """Works off the queues, moving the clock on to work that is due soon, until none is left."""
         pipeline = self.pipeline
-        stacks = [found.workers for found in pipeline.stacks]
-        others = [
-            found for found in pipeline.workers if found not in stacks and found is not self.pipeline.events.workers
-        ]
-        if stacks_only:
-            others = []
+        pools = [reconciler.workers for reconciler in pipeline.stacks]
+        if not stacks_only:
+            pools += [pool for pool in pipeline.workers if pool not in pools and pool is not pipeline.events.workers]
         skipped = 0.0
         while True:
-            busy = False
-            for workers in (*stacks, *others):  # one queue at a time, so that each key has few passes
-                while workers.step():
-                    busy = True
-            due = min(
-                (due for found in (*stacks, *others) if (due := found.queue.next_due()) is not None), default=None
-            )
-            if not busy and (due is None or (skipped := skipped + max(due, 0.05)) > _PATIENCE):
+            has_worked = False
+            for pool in pools:  # one queue at a time, so that each key has few passes
+                while pool.step():
+                    has_worked = True
+            if has_worked:
+                continue
+            delays = [delay for pool in pools if (delay := pool.queue.next_due()) is not None]
+            if not delays:
                 break
-            if not busy and due is not None:
-                self._clock.skip(max(due, 0.05))
+            skip = max(min(delays), _SHORTEST_SKIP)
+            skipped += skip
+            if skipped > _MOST_SKIPPED_SECONDS:
+                break
+            self._clock.skip(skip)
         pipeline.subscriptions.close()
 
     def results(self, mode: str, manifests: Manifests, assumptions: list[str]) -> Results:
-        problems = [
-            problem for _, found in sorted(self.stacks.items()) for problem in (*found.problems, *remarks_on(found))
-        ]
+        problems: list[Problem] = []
+        for _, result in sorted(self.stacks.items()):
+            problems += [*result.problems, *remarks_on(result)]
         problems += self._unplanned()
-        users_own = (
-            found
-            for ref, found in self._faults.items()
-            if (b := self.pipeline.caches[BINDING].get(ref.key)) and not (b.stack and mode != "live")
-        )
-        problems += [problem for found in users_own for problem in found]
-        findings = [*manifests.findings, *map(manifests.locate, dict.fromkeys([*problems, *self._ignored(manifests)]))]
-        findings.sort(key=lambda found: (not found.problem.blocking, found.file, found.line, str(found.problem)))
-        targets = {key: found for key, found in sorted(self._targets.items()) if found[0] or found[1]}
+        for ref, binding_problems in self._binding_problems.items():
+            binding = self.pipeline.caches[BINDING].get(ref.key)
+            # The problems of a binding that the controller made itself are shown only for a real cluster.
+            if binding and (mode == "live" or not binding.stack):
+                problems += binding_problems
+        problems += self._ignored(manifests)
+        findings = [*manifests.findings, *map(manifests.locate, dict.fromkeys(problems))]
+        findings.sort(key=_errors_first)
+        targets = {
+            key: (joining, leaving) for key, (joining, leaving) in sorted(self._targets.items()) if joining or leaving
+        }
         node_rules = self.pipeline.node_rules.preview()
         return Results(mode, self.pipeline, manifests, self.stacks, targets, node_rules, sorted(assumptions), findings)
 
     def _unplanned(self) -> Iterator[Problem]:
-        """What could not be planned must not pass for unchanged."""
+        """Yields an error for whatever could not be planned, which must not pass for unchanged."""
         nobody = Ref("", "")
         for stack_id, result in sorted(self.stacks.items()):
             if not result.concluded and not any(problem.blocking for problem in result.problems):
@@ -137,15 +149,16 @@ class Run:
             yield Problem(nobody, "", "part of the plan failed unexpectedly", "Report it, with what is logged above")
 
     def _ignored(self, manifests: Manifests) -> list[Problem]:
-        builds = [found.build for found in self.stacks.values() if found.build]
-        judged = {ref for build in builds for ref in build.standings}
-        judged |= {problem.object for found in self.stacks.values() for problem in found.problems}
+        """Returns a warning for each object in the files that the controller makes nothing for."""
+        builds = [result.build for result in self.stacks.values() if result.build]
+        handled = {ref for build in builds for ref in build.standings}
+        handled |= {problem.object for result in self.stacks.values() for problem in result.problems}
         fields = {INGRESS: "spec.ingressClassName", GATEWAY: "spec.gatewayClassName"}
-        gate = "the feature gate GlobalAcceleratorController is off, so it is left out"
+        switched_off = "the feature gate GlobalAcceleratorController is off, so it is left out"
         idle = [
-            Problem(found.ref, "spec", gate, "Pass --feature-gates", False)
-            for found in manifests.of(GLOBAL_ACCELERATOR)
-            if found.ref not in judged
+            Problem(accelerator.ref, "spec", switched_off, "Pass --feature-gates", blocking=False)
+            for accelerator in manifests.of(GLOBAL_ACCELERATOR)
+            if accelerator.ref not in handled
         ]
         idle += [
             Problem(
@@ -153,7 +166,7 @@ class Run:
                 f"annotation {DRY_RUN}",
                 "it asks only for a plan, so nothing is made",
                 "Remove it to deploy",
-                False,
+                blocking=False,
             )
             for build in builds
             for obj in build.objects(Standing.DRAFT)
@@ -161,18 +174,22 @@ class Run:
         return idle + [
             Problem(
                 ref,
-                fields[found.kind],
+                fields[manifest.kind],
                 "its class is not this controller's, so it is left out",
                 "If it should be, name or add that class",
-                False,
+                blocking=False,
             )
-            for ref, found in manifests.objects.items()
-            if found.kind in fields and ref not in judged
+            for ref, manifest in manifests.objects.items()
+            if manifest.kind in fields and ref not in handled
         ]
 
 
+def _errors_first(finding: Finding) -> tuple[bool, str, int, str]:
+    return not finding.problem.blocking, finding.file, finding.line, str(finding.problem)
+
+
 def remarks_on(result: StackResult) -> list[Problem]:
-    """What a plan can tell, and a pass of the controller does not look for."""
+    """Returns the warnings that only the tools give: paused objects, and rules that no request reaches."""
     wrong, remedy = "the controller makes none of its changes meanwhile", "Remove it to have them made"
     objects = result.build.objects() if result.build else []
     paused = [

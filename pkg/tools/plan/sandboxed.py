@@ -33,15 +33,14 @@ def plan_in_sandbox(
     progress: Callable[[str], None],
     sandbox: Sandbox | None = None,
 ) -> Results:
-    """With `old`, that is deployed first, and the result is the change from it."""
+    """Deploys `new` into an empty sandbox. With `old`, that is deployed first, and the result is the change from it."""
     clock = SkippingClock()
     sandbox = sandbox or Sandbox(cluster_name=settings.cluster_name, clock=clock.monotonic, quotas=False)
     settings = dataclasses.replace(settings, aws_vpc_id=sandbox.vpc_id, enable_endpoint_slices=True)
-    caches, assumptions = Caches(watched_kinds(settings)), dict[str, None]()
-    cluster, stand_ins = (
-        ImaginedCluster(caches, sandbox, settings, assumptions),
-        StandIns(sandbox, caches, clock, assumptions),
-    )
+    caches = Caches(watched_kinds(settings))
+    assumptions: dict[str, None] = {}
+    cluster = ImaginedCluster(caches, sandbox, settings, assumptions)
+    stand_ins = StandIns(sandbox, caches, clock, assumptions)
     if settings.backend_security_group:
         stand_ins.security_group(settings.backend_security_group)
     aws = Aws(Connection(sandbox.region, retries=0, transport=sandbox.send), Limiter((), clock))
@@ -55,10 +54,10 @@ def plan_in_sandbox(
     before = None
     if old:
         load(in_view(old, settings))  # it is deployed, and so was admitted
-        unguarded = dataclasses.replace(
+        permissive = dataclasses.replace(
             settings, disable_ingress_class_annotation=False, disable_ingress_group_name_annotation=False
         )
-        first = Run(make_pipeline, dataclasses.replace(environment, settings=unguarded), progress)
+        first = Run(make_pipeline, dataclasses.replace(environment, settings=permissive), progress)
         first.finish()
         before = Backends(caches, declared_pods(old), complete=False)
         environment = dataclasses.replace(environment, dry_run=True)
@@ -74,7 +73,10 @@ def plan_in_sandbox(
 
 
 def _undeployed(run: Run, old: Manifests) -> list[Finding]:
-    """What is missing of the old set looks as if it were being created, so a reader must know of it."""
+    """Reports the old manifests that could not be deployed.
+
+    Their resources look as if they were being created, so a reader must know.
+    """
     unread = [finding for finding in old.findings if finding.problem.blocking]
     broken = {problem.object for result in run.stacks.values() for problem in result.problems if problem.blocking}
     wrong, remedy = "it has an error in --from, so what it serves today is not known", "Compare with --live"

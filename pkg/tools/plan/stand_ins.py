@@ -22,11 +22,12 @@ _FORGOTTEN_AFTER = 3  # what the controller has failed to find, it looks for aga
 
 
 def _values(params: Any, key: str) -> Iterator[str]:
+    """Yields every value of this key, at any depth of a call's parameters."""
     if isinstance(params, dict):
         yield from ([params[key]] if params.get(key) else ())
         params = list(params.values())
-    for item in params if isinstance(params, list) else ():
-        yield from _values(item, key)
+    for inner in params if isinstance(params, list) else ():
+        yield from _values(inner, key)
 
 
 class StandIns:
@@ -39,6 +40,7 @@ class StandIns:
         sandbox.before_call.append(self._before_call)
 
     def is_new(self, noun: str, name: str) -> bool:
+        """Records the assumption that this exists, and returns whether it is the first time."""
         if (noun, name) in self._seen:
             return False
         self._seen.add((noun, name))
@@ -76,14 +78,14 @@ class StandIns:
 
     def target_group(self, named: str, protocol: str) -> None:
         if self.is_new("target group", named):
-            specs = (found.spec for found in self._caches[BINDING].all())
+            specs = (binding.spec for binding in self._caches[BINDING].all())
             spec = next((spec for spec in specs if named in (spec.target_group_arn, spec.target_group_name)), None)
             arn, name = (named, None) if named.startswith("arn:") else (None, named)
             target_type, family = (spec and spec.target_type) or "ip", (spec and spec.ip_address_type) or "ipv4"
             self._sandbox.add_target_group(arn, name, target_type, "HTTP" if protocol == "HTTPS" else protocol, family)
 
     def outside_balancers(self, view: View, settings: Settings) -> None:
-        """Each gets the listeners that its class's Ingresses ask for."""
+        """Makes each existing ALB that a class names, with the listeners that the class's Ingresses ask for."""
         context = Context(settings, view, AssumedFacts())
         for ingress in self._caches[INGRESS].all():
             membership = classify(ingress, view, settings)
@@ -109,7 +111,7 @@ class StandIns:
                 self._clock.skip(_FORGOTTEN_AFTER)
 
     def certificates(self, hosts: Sequence[str], *, requested_too: bool = False) -> tuple[str, ...]:
-        """One for all the hosts of a domain, as a wildcard would be."""
+        """Makes one certificate for all the hosts of a domain, as a wildcard would be, and returns the ARNs."""
         arns = []
         for domain in sorted({host.partition(".")[2] if host.count(".") > 1 else host for host in hosts}):
             self.is_new("ACM certificate for the hosts in", domain)

@@ -28,7 +28,7 @@ def _named(noun: str, name: object, detail: str = "") -> str:
 def _listener(listener: Json) -> Node:
     children = [Node(styled(f"certificate {arn}", dim=True)) for arn in listener["certificates"]]
     for number, rule in enumerate(listener["rules"], 1):
-        rewrites = "".join(f"{found}, then " for found in rule["transforms"])
+        rewrites = "".join(f"{transform}, then " for transform in rule["transforms"])
         children.append(
             Node(f"{number}. {printable(rule['conditions'])} → {styled(rewrites + rule['action'], 'cyan')}")
         )
@@ -46,27 +46,24 @@ def _endpoint_service(service: Json) -> Node:
 
 def _tree(stack: Json) -> Node:
     children = []
-    for found in stack["loadBalancers"]:
-        detail = f"{found['scheme']}, {found['ipAddressType']}, {len(found['subnets'])} subnets"
-        noun = "ALB" if found["type"] == "application" else "NLB"
-        parts = [*map(_listener, found["listeners"]), *map(_endpoint_service, found["endpointServices"])]
-        children.append(Node(_named(noun, found["name"], detail), parts))
-    for found in stack["targetGroups"]:
-        detail = f"{found['backend']}, {found['targetType']} targets, checked by {found['healthCheck']}"
-        targets = Node(printable(", ".join(found["targets"]) or "no targets"))
-        children.append(Node(_named("target group", found["name"], detail), [targets]))
-    for found in stack["securityGroups"]:
-        children.append(
-            Node(_named("security group", found["name"]), [Node(printable(rule)) for rule in found["rules"]])
-        )
-    for found in stack["certificates"]:
-        issuer = found["authority"] or ""
-        children.append(
-            Node(_named("certificate", found["name"], issuer), [Node(printable(", ".join(found["names"])))])
-        )
-    for found in stack["accelerators"]:
-        listeners = [_accelerator_listener(one) for one in found["listeners"]]
-        children.append(Node(_named("accelerator", found["name"], found["ipAddressType"]), listeners))
+    for balancer in stack["loadBalancers"]:
+        detail = f"{balancer['scheme']}, {balancer['ipAddressType']}, {len(balancer['subnets'])} subnets"
+        noun = "ALB" if balancer["type"] == "application" else "NLB"
+        parts = [*map(_listener, balancer["listeners"]), *map(_endpoint_service, balancer["endpointServices"])]
+        children.append(Node(_named(noun, balancer["name"], detail), parts))
+    for group in stack["targetGroups"]:
+        detail = f"{group['backend']}, {group['targetType']} targets, checked by {group['healthCheck']}"
+        targets = Node(printable(", ".join(group["targets"]) or "no targets"))
+        children.append(Node(_named("target group", group["name"], detail), [targets]))
+    for group in stack["securityGroups"]:
+        rules = [Node(printable(rule)) for rule in group["rules"]]
+        children.append(Node(_named("security group", group["name"]), rules))
+    for certificate in stack["certificates"]:
+        names = Node(printable(", ".join(certificate["names"])))
+        children.append(Node(_named("certificate", certificate["name"], certificate["authority"] or ""), [names]))
+    for accelerator in stack["accelerators"]:
+        listeners = [_accelerator_listener(listener) for listener in accelerator["listeners"]]
+        children.append(Node(_named("accelerator", accelerator["name"], accelerator["ipAddressType"]), listeners))
     return Node(styled(stack["name"], bold=True), children)
 
 
@@ -78,35 +75,35 @@ def _accelerator_listener(listener: Json) -> Node:
     return Node(_named("listener", f"{listener['protocol']} {', '.join(listener['ports'])}"), groups)
 
 
-def field_line(found: Json) -> str:
-    def shown(value: Any) -> str:
-        return "(none)" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _shown(value: Any) -> str:
+    if value is None:
+        return "(none)"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
-    old, new = found["old"], found["new"]
-    if isinstance(old or [], list) and isinstance(new or [], list):
-        gone = [f"- {shown(item)}" for item in old or () if item not in (new or ())]
-        if parts := gone + [f"+ {shown(item)}" for item in new or () if item not in (old or ())]:
-            return f"{found['name']}: {', '.join(parts)}"
-    return f"{found['name']}: {shown(old)} → {shown(new)}"
+
+def field_line(field: Json) -> str:
+    """Shows a field's old and new value. Of a list, it shows only the elements that go and come."""
+    old_list = field["old"] or []
+    new_list = field["new"] or []
+    if isinstance(old_list, list) and isinstance(new_list, list):
+        removed = [f"- {_shown(value)}" for value in old_list if value not in new_list]
+        added = [f"+ {_shown(value)}" for value in new_list if value not in old_list]
+        if removed or added:
+            return f"{field['name']}: {', '.join(removed + added)}"
+    return f"{field['name']}: {_shown(field['old'])} → {_shown(field['new'])}"
 
 
 def change_lines(change: Json) -> Iterator[tuple[str, str | None]]:
-    """Each with its colour."""
+    """Yields the lines of one change, each with its colour."""
     action = change["action"]
     yield f"{MARKS[action]} {action} {change['resource']} {change['name']}", _COLOURS[action]
-    for found in change["fields"]:
-        line = field_line(found)
-        yield (
-            "    "
-            + (
-                line.replace("(none) → ", "", 1)
-                if action == "create"
-                else line.removesuffix(" → (none)")
-                if action == "delete"
-                else line
-            ),
-            None,
-        )
+    for field in change["fields"]:
+        line = field_line(field)
+        if action == "create":
+            line = line.replace("(none) → ", "", 1)
+        elif action == "delete":
+            line = line.removesuffix(" → (none)")
+        yield f"    {line}", None
     if change["risk"]:
         yield f"    ! can drop traffic: {change['risk']}", "red"
 
@@ -125,7 +122,8 @@ def problem_lines(problems: Sequence[Json]) -> Iterator[str]:
 
 
 def summary_line(document: Json) -> str:
-    summary, errors = document["summary"], sum(found["severity"] == "error" for found in document["problems"])
+    summary = document["summary"]
+    errors = sum(problem["severity"] == "error" for problem in document["problems"])
     counts = ", ".join(f"{summary[action]} to {action}" for action in MARKS if summary[action])
     sentences = [f"Plan: {counts}."] if counts else []
     if summary["destructive"]:
@@ -133,7 +131,7 @@ def summary_line(document: Json) -> str:
     if summary["exposure"]:
         sentences.append(f"{summary['exposure']} can expose a backend.")
     if errors:
-        sentences.append(f"{errors} error{'s' * (errors > 1)}: what is broken is left out.")
+        sentences.append(f"{errors} error{'s' if errors > 1 else ''}: what is broken is left out.")
     return " ".join(sentences) or ("Only the pods change." if document["requests"] else "No changes.")
 
 
@@ -173,7 +171,7 @@ def text_lines(document: Json) -> Iterator[str]:
             yield styled(stack, bold=True)
             yield from (f"  {styled(text, colour)}" for change in changes for text, colour in change_lines(change))
             yield ""
-    if assumptions := [Node(printable(found)) for found in document["assumptions"]]:
+    if assumptions := [Node(printable(assumption)) for assumption in document["assumptions"]]:
         yield from (*Node(styled("Assumed", bold=True), assumptions).lines(), "")
     yield from problem_lines(document["problems"])
     yield styled(summary_line(document), bold=True)

@@ -26,8 +26,11 @@ class Uses:
     secrets: Collection[str]  # those that a builder has asked for
 
     def excuse(self, manifests: Manifests) -> Manifests:
+        """Turns the errors of invalid objects that no load balancer uses into warnings."""
         idle = {ref for ref, manifest in manifests.refused.items() if not self._is_used(manifest)}
-        findings = [_as_warning(one) if one.problem.object in idle else one for one in manifests.findings]
+        findings = [
+            _as_warning(finding) if finding.problem.object in idle else finding for finding in manifests.findings
+        ]
         return replace(manifests, findings=findings)
 
     def _is_used(self, manifest: Manifest) -> bool:
@@ -50,7 +53,7 @@ class Uses:
         caches = self.pipeline.caches
         ingresses = caches[INGRESS].find("service", key)
         return (
-            any(classify(one, self.pipeline.view, self.pipeline.settings).ours for one in ingresses)
+            any(classify(ingress, self.pipeline.view, self.pipeline.settings).ours for ingress in ingresses)
             or any(caches[kind].find("backend", f"Service {key}") for kind in ROUTES.values() if kind in caches)
             or bool(caches[BINDING].find("service", key))
         )
