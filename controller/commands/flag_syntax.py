@@ -92,7 +92,10 @@ def _rates(text: str) -> Rates:
         match = re.fullmatch(r"([^:=]+):([^:=]*)=([^:=]+):([^:=]+)", entry)
         if not match:
             raise ValueError("expected service:operations=rate:burst")
-        service, operations, rate, burst = match[1], match[2], _number(match[3]), _count(match[4])
+        service = match[1]
+        operations = match[2]
+        rate = _number(match[3])
+        burst = _count(match[4])
         if compile_regex(operations) is None:
             raise ValueError(f"{operations} is no regular expression of RE2's syntax")
         if not rate or not burst:

@@ -48,10 +48,14 @@ class App:
         lease_timing: LeaseTiming | None = None,
     ) -> None:
         """`on_failure` is called when the controller cannot start; `failure` then says why."""
-        self.options, self._on_failure, self._transport = options, on_failure, transport
-        self._clock, self._lease_timing = clock or Clock(), lease_timing or LeaseTiming()
+        self.options = options
+        self._on_failure = on_failure
+        self._transport = transport
+        self._clock = clock or Clock()
+        self._lease_timing = lease_timing or LeaseTiming()
         self._watching = watching or Watching(options)
-        self.caches, self.informers = self._watching.caches, self._watching.informers
+        self.caches = self._watching.caches
+        self.informers = self._watching.informers
         self.server = Server()
         self.webhooks: WebhookListener | None = None
         self.election: Election | None = None

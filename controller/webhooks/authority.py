@@ -10,7 +10,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-_CA_LIFE, _SERVING_LIFE, _MARGIN = timedelta(days=36500), timedelta(days=365), timedelta(days=120)
+_CA_LIFE = timedelta(days=36500)
+_SERVING_LIFE = timedelta(days=365)
+_MARGIN = timedelta(days=120)
 _PEM = serialization.Encoding.PEM
 
 

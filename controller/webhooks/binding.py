@@ -15,7 +15,8 @@ _FROM_AWS = ("target_type", "ip_address_type", "vpc_id", "target_group_protocol"
 
 class _Refusal(Exception):
     def __init__(self, check: str, field: str, wrong: str, remedy: str) -> None:
-        self.check, self.detail = check, f"spec.{field}: {wrong}. {remedy}."
+        self.check = check
+        self.detail = f"spec.{field}: {wrong}. {remedy}."
 
     def verdict(self, binding: Binding) -> Verdict:
         return Verdict(f"{binding.ref}: {self.detail}", check=self.check)

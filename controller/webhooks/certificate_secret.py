@@ -26,7 +26,10 @@ _CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/{}webhookconfigurations
 
 class CertificateSecret:
     def __init__(self, client: Client, namespace: str, options: WebhookOptions, clock: Clock) -> None:
-        self._client, self._namespace, self._options, self._clock = client, namespace, options, clock
+        self._client = client
+        self._namespace = namespace
+        self._options = options
+        self._clock = clock
         self._data: dict[str, bytes] = {}
         self._checked: float | None = None
 

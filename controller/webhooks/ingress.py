@@ -13,7 +13,9 @@ from pkg.runtime.view import View
 
 
 def check_ingress(review: Review, admission: Admission) -> Verdict:
-    ingress, old, settings = review.decode(INGRESS), review.decode_old(INGRESS), admission.settings
+    ingress = review.decode(INGRESS)
+    old = review.decode_old(INGRESS)
+    settings = admission.settings
     if old and review.changes_nothing_judged(INGRESS):
         return Verdict()
     view = context_for(admission.caches, settings).view

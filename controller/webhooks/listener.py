@@ -45,7 +45,8 @@ class WebhookListener:
     def __init__(
         self, server: HttpServer, options: WebhookOptions, client: Client, namespace: str, clock: Clock
     ) -> None:
-        self._server, self._options = server, options
+        self._server = server
+        self._options = options
         self._source: CertificateSource = CertificateFiles(options)
         if options.secret:
             from controller.webhooks.certificate_secret import CertificateSecret  # only this needs cryptography
@@ -104,7 +105,8 @@ class WebhookListener:
             return
         context = self._new_context()
         self._source.load_into(context)
-        self._context, self._version = context, version
+        self._context = context
+        self._version = version
         _LOADS.inc()
         log.info("loaded the webhooks' certificate")
         if not self.listening:

@@ -15,7 +15,9 @@ _DEFAULT_GRACE = 30
 def safe_termination(pod: Json, protocols: Collection[str | None], kubernetes_minor: int) -> Verdict:
     """Adds a preStop sleep to each container that has no hook, and lengthens the grace period by as much."""
     seconds = BEHIND_ALB if set(protocols) <= {"HTTP", "HTTPS"} else BEHIND_NLB
-    warnings, spec, key = [], pod["spec"], own.TERMINATION_SLEEP.key()
+    warnings = []
+    spec = pod["spec"]
+    key = own.TERMINATION_SLEEP.key()
     if (text := (pod["metadata"].get("annotations") or {}).get(key)) is not None:
         try:
             seconds = math.ceil(own.TERMINATION_SLEEP.syntax.parse(text))

@@ -43,7 +43,8 @@ class Aws:
     """Can only read, until `writing` gives it a fence."""
 
     def __init__(self, connection: Connection, limiter: Limiter, credentials: Callable[[], Json] | None = None) -> None:
-        self._connection, self._limiter = connection, limiter
+        self._connection = connection
+        self._limiter = limiter
         hooks: dict[str, Callable[..., Any]] = {
             "before-send": self._before_send,
             "before-parse": lambda **_: RIGHT_OF_WAY.give(),

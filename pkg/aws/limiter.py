@@ -18,7 +18,9 @@ _LONGEST_WAIT = 2.0  # for a longer one, the work goes back to its queue
 _LONGEST_NAP = 0.25  # a waiter's urgency may rise meanwhile
 _RESERVE = 0.25
 _BATCH_SECONDS = 1.5  # calls in a batch take less CPU than calls spread evenly, and end no later
-_SLOWEST, _SLOWDOWN, _RECOVERY_PER_SECOND = 0.1, 0.7, 0.01
+_SLOWEST = 0.1
+_SLOWDOWN = 0.7
+_RECOVERY_PER_SECOND = 0.01
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,8 @@ class _Waiter:
 
 class Limiter:
     def __init__(self, limits: Sequence[Limit], clock: Clock) -> None:
-        self._limits, self._clock = limits, clock
+        self._limits = limits
+        self._clock = clock
         now = clock.monotonic()
         self._buckets = [_Bucket(limit.rate, limit.burst, now) for limit in limits]
         self._audit_buckets = [

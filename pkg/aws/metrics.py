@@ -25,7 +25,9 @@ _THROTTLED = Counter("aws_api_call_throttled_errors_total", "Calls that ended th
 _INVALID = Counter("aws_api_call_validation_errors_total", "Calls that AWS found invalid", _OUTCOME)
 
 # Every call needs these, and to look a series up by its labels takes longer than to update it.
-_calls, _call_seconds, _retries = cache(_CALLS.labels), cache(_CALL_SECONDS.labels), cache(_RETRIES.labels)
+_calls = cache(_CALLS.labels)
+_call_seconds = cache(_CALL_SECONDS.labels)
+_retries = cache(_RETRIES.labels)
 _requests, _request_seconds = cache(_REQUESTS.labels), cache(_REQUEST_SECONDS.labels)
 
 

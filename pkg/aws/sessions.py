@@ -69,7 +69,8 @@ class Clients:
         hooks: Mapping[str, Callable[..., Any]],
         credentials: Callable[[], Any] | None = None,
     ) -> None:
-        self._connection, self._hooks = connection, hooks
+        self._connection = connection
+        self._hooks = hooks
         self._is_isolated = bool(connection.transport) and not credentials
         core = _isolated_session() if self._is_isolated else botocore.session.Session()
         if credentials:

@@ -33,8 +33,10 @@ def read_health(aws: Aws, arn: str, only: Iterable[Target] | None = None) -> dic
         requests = list(batches(encode_targets(dict.fromkeys(only, Placement())), BATCH))
     health = {}
     for request in requests:
-        for found in aws.elb("DescribeTargetHealth", TargetGroupArn=arn, Targets=request)["TargetHealthDescriptions"]:
-            target, state = found["Target"], found["TargetHealth"]
+        for description in aws.elb("DescribeTargetHealth", TargetGroupArn=arn, Targets=request)[
+            "TargetHealthDescriptions"
+        ]:
+            target, state = description["Target"], description["TargetHealth"]
             zone = "all" if target.get("AvailabilityZone") == "all" else None
             health[Target(target["Id"], target.get("Port", 0))] = Health(
                 state["State"],
@@ -47,7 +49,9 @@ def read_health(aws: Aws, arn: str, only: Iterable[Target] | None = None) -> dic
 
 def balancers_of(aws: Aws, arn: str) -> list[str]:
     return [
-        found for group in lookups.describe(aws, lookups.GROUP, [arn]) for found in group.get("LoadBalancerArns", ())
+        balancer_arn
+        for group in lookups.describe(aws, lookups.GROUP, [arn])
+        for balancer_arn in group.get("LoadBalancerArns", ())
     ]
 
 
@@ -89,7 +93,10 @@ class TargetInventory:
         return self._groups.get(arn) or self._groups.setdefault(arn, _Group(RecentWrites(clock), RecentWrites(clock)))
 
     def may_show_old_health(self, arn: str, targets: Iterable[Target]) -> bool:
-        """A target that has just left and come back may still be shown as healthy as it was before."""
+        """Returns whether a read of these targets' health may be stale.
+
+        A target that has just left and come back may still be shown as healthy as it was before.
+        """
         has_left = not self._group(arn).departures.current().keys().isdisjoint(targets)
         return has_left or self._clock.monotonic() < self._settled_at
 
@@ -114,7 +121,7 @@ class TargetInventory:
         return None if reread_at is None else max(0, reread_at - self._clock.monotonic())
 
     def health(self, aws: Aws, arn: str, only: Collection[Target] | None = None) -> dict[Target, Health]:
-        """Each such read also shows who is registered, so drift need not wait for the audit."""
+        """Reads the targets' health. The read also shows who is registered, so drift need not wait for the audit."""
         health = read_health(aws, arn, only)
         group, known = self._groups.get(arn), self.known(arn)
         if group and known is not None:

@@ -1,4 +1,4 @@
-"""What the pipeline needs of an API server. `client` talks to a real one; `memory` stands in for `lbc plan`."""
+"""What the pipeline needs of an API server. `client` talks to a real one; the tools have one in memory."""
 
 from typing import Protocol
 
@@ -17,7 +17,10 @@ class ApiError(Exception):
 
     @property
     def transient(self) -> bool:
-        """Anything else is a refusal: by validation, RBAC, a quota or a policy engine."""
+        """Whether trying again may help.
+
+        Anything else is a refusal: by validation, RBAC, a quota or a policy engine.
+        """
         return self.status in (0, 401, 408, 409, 429) or self.status >= 500
 
 

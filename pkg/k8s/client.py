@@ -41,20 +41,24 @@ def own_namespace() -> str | None:
 def _configuration(kubeconfig: str | None, context: str | None) -> Any:
     from kubernetes import client, config  # slow, and `--help` and `plan` do not need it
 
-    found = client.Configuration()
+    configuration = client.Configuration()
     kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
     try:
         if not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
-            config.load_incluster_config(client_configuration=found)
+            config.load_incluster_config(client_configuration=configuration)
         else:
-            config.load_kube_config(kubeconfig, context, client_configuration=found, persist_config=False)
+            config.load_kube_config(kubeconfig, context, client_configuration=configuration, persist_config=False)
     except Exception as error:  # the library passes on whatever a parser, a plugin or an identity provider raises
         raise ConfigurationError(
             f"no usable Kubernetes credentials ({error}). Run in a pod, or pass --kubeconfig."
         ) from error
-    found.retries, found.keep_alive, found.connection_pool_maxsize = False, True, 32
-    found.proxy = found.proxy  # once set, it is no longer looked up in the environment for every request
-    return found
+    configuration.retries = False
+    configuration.keep_alive = True
+    configuration.connection_pool_maxsize = 32
+    configuration.proxy = (
+        configuration.proxy
+    )  # once set, it is no longer looked up in the environment for every request
+    return configuration
 
 
 class Stream:
@@ -129,7 +133,7 @@ class Client:
         seconds: float = 20,
         protobuf: bool = False,
     ) -> bytes:
-        """With `protobuf`, the server may still choose JSON."""
+        """Returns the body of the answer, or raises ApiError. With `protobuf`, the server may still choose JSON."""
         target = f"{path}?{urlencode(query)}" if query else path
         # The server compresses only a long answer. To inflate it costs us less than to receive it whole.
         headers = {"Content-Type": content_type, "Accept-Encoding": "gzip"}
@@ -142,25 +146,28 @@ class Client:
             raise ApiError(0, f"the answer to {method} {path} broke off: {error}") from error
 
     def watch(self, path: str, query: Mapping[str, str | int], silence: float) -> Stream:
-        """Fails after `silence` seconds without a byte, which is the only way to notice a dead connection."""
+        """Opens a watch.
+
+        It fails after `silence` seconds without a byte, which is the only way to notice a dead connection.
+        """
         return Stream(self._open("GET", f"{path}?{urlencode(query)}", None, {}, silence))
 
     def serves(self, kind: Kind[Any]) -> bool:
         """Whether the kind's CRD is installed."""
         try:
-            found = msgspec.json.decode(self.request("GET", kind.path().rpartition("/")[0]))
+            api_group = msgspec.json.decode(self.request("GET", kind.path().rpartition("/")[0]))
         except ApiError as error:
             if error.status == 404:
                 return False
             raise
-        return any(resource["name"] == kind.plural for resource in found["resources"])
+        return any(resource["name"] == kind.plural for resource in api_group["resources"])
 
     def minor_version(self) -> int:
         minor = msgspec.json.decode(self.request("GET", "/version"))["minor"]
         return int(minor.rstrip("+"))
 
     def drop_idle_connections(self) -> None:
-        """A pooled connection may have gone silent, and would cost a whole timeout to find out."""
+        """Empties the pool. A pooled connection may have gone silent, and it would cost a whole timeout to find out."""
         self._pool.clear()
 
     def get(self, kind: Kind[T], name: ObjectName) -> T | None:

@@ -21,7 +21,10 @@ _UNFIT = (msgspec.DecodeError, ValueError, RecursionError)
 
 
 def decode_json(decoder: msgspec.json.Decoder[V], data: bytes | msgspec.Raw) -> V:
-    """The API server stores JSON that is nested 10,000 deep, and msgspec recurses even into fields that it skips."""
+    """Decodes JSON, with values that are nested too deeply read as null.
+
+    The API server stores JSON that is nested 10,000 deep, and msgspec recurses even into fields that it skips.
+    """
     try:
         return decoder.decode(data)
     except RecursionError:
@@ -47,7 +50,10 @@ def _without_deep_values(data: bytes) -> bytes:
 
 
 def read_object(kind: Kind[T], data: bytes | msgspec.Raw) -> T:
-    """Never fails for an object whose metadata the API server has validated."""
+    """Decodes an object, and marks it as unreadable if it does not fit its type.
+
+    It never fails for an object whose metadata the API server has validated.
+    """
     try:
         return kind.slim(decode_json(kind.decoder, data))
     except _UNFIT:

@@ -79,10 +79,14 @@ class _WireSlice(Struct, frozen=True):
         service = self.metadata.labels.get("kubernetes.io/service-name")
         endpoints = tuple(
             _endpoint(
-                e.addresses[0], e.conditions.ready is not False, bool(e.conditions.terminating), e.target_ref, namespace
+                endpoint.addresses[0],
+                endpoint.conditions.ready is not False,
+                bool(endpoint.conditions.terminating),
+                endpoint.target_ref,
+                namespace,
             )
-            for e in self.endpoints or ()
-            if e.addresses and self.address_type != "FQDN"
+            for endpoint in self.endpoints or ()
+            if endpoint.addresses and self.address_type != "FQDN"
         )
         return EndpointSlice(
             _bare(self.metadata), service and f"{namespace}/{service}", (Subset(self.ports or (), endpoints),)
@@ -101,7 +105,11 @@ class _WireSubset(Struct, frozen=True):
 
     def slim(self, namespace: str) -> Subset:
         lists = ((True, self.addresses), (False, self.not_ready_addresses))
-        endpoints = [_endpoint(a.ip, ready, False, a.target_ref, namespace) for ready, found in lists for a in found]
+        endpoints = [
+            _endpoint(address.ip, ready, False, address.target_ref, namespace)
+            for ready, addresses in lists
+            for address in addresses
+        ]
         return Subset(self.ports, tuple(endpoints))
 
 
@@ -115,12 +123,12 @@ class _WireEndpoints(Struct, frozen=True):
         return Endpoints(_bare(meta), f"{meta.namespace}/{meta.name}", subsets)
 
 
-def _service_keys(found: EndpointSet) -> list[str]:
-    return [found.service] if found.service else []
+def _service_keys(endpoints: EndpointSet) -> list[str]:
+    return [endpoints.service] if endpoints.service else []
 
 
-def pod_keys(found: EndpointSet) -> list[str]:
-    return [endpoint.pod for subset in found.subsets for endpoint in subset.endpoints if endpoint.pod]
+def pod_keys(endpoints: EndpointSet) -> list[str]:
+    return [endpoint.pod for subset in endpoints.subsets for endpoint in subset.endpoints if endpoint.pod]
 
 
 def endpoints_kind(slices: bool) -> Kind[EndpointSet]:

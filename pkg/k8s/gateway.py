@@ -12,7 +12,10 @@ R = TypeVar("R", bound="Route")
 
 
 def names_group(given: str, group: str) -> bool:
-    """Upstream does not look at a reference's API group, so users leave it empty, or write `core` or a version."""
+    """Returns whether a reference's API group may be taken for this one.
+
+    Upstream does not look at it, so users leave it empty, or write `core` or a version.
+    """
     return given in (group, "", "core", "v1", "v1beta1", "v1alpha2")
 
 
@@ -112,7 +115,7 @@ class Gateway(Object, frozen=True):
 
     @property
     def balancer_arn(self) -> str | None:
-        """Both controllers put it in the message of the condition Programmed."""
+        """The ARN of its load balancer. Both controllers put it in the message of the condition Programmed."""
         for condition in self.status.get("conditions") or ():
             if (condition.get("type"), condition.get("status")) == ("Programmed", "True"):
                 return str(condition.get("message"))
@@ -131,7 +134,10 @@ class ParentRef(Struct, frozen=True, omit_defaults=False):
     port: int | None = None
 
     def target(self, namespace: str) -> Ref:
-        """A kind of another API group is given with that group, so that it equals none of ours."""
+        """Returns the parent that this names.
+
+        A kind of another API group is given with that group, so that it equals none of ours.
+        """
         kind = self.kind if names_group(self.group, GROUP) else f"{self.kind}.{self.group}"
         return Ref(kind, f"{self.namespace or namespace}/{self.name}")
 
@@ -268,7 +274,7 @@ def _backends(route: Route) -> Iterator[str]:
 
 
 def _extensions(route: Route) -> Iterator[str]:
-    refs = (found.extension_ref for rule in route.spec.rules for found in rule.filters)
+    refs = (rule_filter.extension_ref for rule in route.spec.rules for rule_filter in rule.filters)
     return (f"{route.namespace}/{ref.name}" for ref in refs if ref)
 
 
@@ -283,13 +289,17 @@ def _parents(route: Route) -> Iterator[str]:
 
 GATEWAY_CLASS = Kind(GatewayClass, f"{GROUP}/v1", "gatewayclasses", namespaced=False, optional=True)
 GATEWAY = Kind(
-    Gateway, f"{GROUP}/v1", "gateways", indexes={"class": lambda found: [found.spec.gateway_class_name]}, optional=True
+    Gateway,
+    f"{GROUP}/v1",
+    "gateways",
+    indexes={"class": lambda gateway: [gateway.spec.gateway_class_name]},
+    optional=True,
 )
 LISTENER_SET = Kind(
     ListenerSet,
     f"{GROUP}/v1",
     "listenersets",
-    indexes={"parent": lambda found: [str(found.spec.parent_ref.target(found.namespace))]},
+    indexes={"parent": lambda listener_set: [str(listener_set.spec.parent_ref.target(listener_set.namespace))]},
     optional=True,
 )
 # The version that both old and new releases of the CRD serve.
@@ -297,7 +307,7 @@ REFERENCE_GRANT = Kind(
     ReferenceGrant,
     f"{GROUP}/v1beta1",
     "referencegrants",
-    indexes={"namespace": lambda found: [found.namespace]},
+    indexes={"namespace": lambda grant: [grant.namespace]},
     optional=True,
 )
 L7_ROUTES = _route_kind(HttpRoute, "httproutes"), _route_kind(GrpcRoute, "grpcroutes")

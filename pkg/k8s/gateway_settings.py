@@ -1,4 +1,4 @@
-"""The three kinds that hold AWS's settings for Gateways. None means unset, which matters when two are merged."""
+"""The three kinds that have AWS's settings for Gateways. None means unset, which matters when two are merged."""
 
 from msgspec import field
 
@@ -224,11 +224,11 @@ def unknown_target(namespace: str) -> str:
     return f"unknown {namespace}"
 
 
-def _target(found: GroupConfiguration) -> list[str]:
-    target = found.spec.target_reference
-    if target is None and found.unreadable:
-        return [unknown_target(found.namespace)]
-    return [f"{target.kind} {found.namespace}/{target.name}"] if target else []
+def _target(configuration: GroupConfiguration) -> list[str]:
+    target = configuration.spec.target_reference
+    if target is None and configuration.unreadable:
+        return [unknown_target(configuration.namespace)]
+    return [f"{target.kind} {configuration.namespace}/{target.name}"] if target else []
 
 
 BALANCER_CONFIGURATION = Kind(BalancerConfiguration, _VERSION, "loadbalancerconfigurations", optional=True)

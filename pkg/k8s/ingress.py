@@ -135,14 +135,16 @@ class IngressClassParams(Object, frozen=True):
 
 
 def _named_groups(ingress: Ingress) -> list[str]:
-    """The groups that an Ingress asks for or still holds the finalizer of."""
-    held = [f for f in ingress.metadata.finalizers if f.startswith(GROUP_FINALIZER_PREFIX)]
-    asked = ingress.metadata.annotations.get(GROUP_ANNOTATION)
-    return [finalizer.removeprefix(GROUP_FINALIZER_PREFIX) for finalizer in held] + ([asked] if asked else [])
+    """The groups that an Ingress asks for, or still has the finalizer of."""
+    finalizers = [name for name in ingress.metadata.finalizers if name.startswith(GROUP_FINALIZER_PREFIX)]
+    groups = [finalizer.removeprefix(GROUP_FINALIZER_PREFIX) for finalizer in finalizers]
+    if asked := ingress.metadata.annotations.get(GROUP_ANNOTATION):
+        groups.append(asked)
+    return groups
 
 
 def _named_services(ingress: Ingress) -> set[str]:
-    """Those in its action annotations too, found without parsing them."""
+    """The keys of the Services that an Ingress names. Its action annotations are searched too, without parsing them."""
     spec = ingress.spec
     backends = [spec.default_backend, *(path.backend for rule in spec.rules for path in rule.http.paths)]
     names = [backend.service.name for backend in backends if backend and backend.service]

@@ -24,7 +24,7 @@ def is_dns_subdomain(text: str) -> bool:
 
 
 def checked_namespace(namespace: str) -> str:
-    """An empty namespace is allowed: it means the whole cluster."""
+    """Returns the namespace, or raises InvalidName. An empty one is allowed: it means the whole cluster."""
     if namespace and not is_dns_label(namespace):
         raise InvalidName(f"{namespace[:LONGEST_LABEL]!r} is not a valid name for a namespace")
     return namespace

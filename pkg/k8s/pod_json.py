@@ -46,7 +46,7 @@ class Container(Struct, frozen=True):
     env: msgspec.Raw = msgspec.Raw(b"[]")  # decoded only for the few pods that serve QUIC
 
 
-class Gate(Struct, frozen=True):
+class ReadinessGate(Struct, frozen=True):
     condition_type: str
 
 
@@ -54,7 +54,7 @@ class Spec(Struct, frozen=True):
     node_name: str = ""
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
-    readiness_gates: tuple[Gate, ...] = ()
+    readiness_gates: tuple[ReadinessGate, ...] = ()
 
 
 class Status(Struct, frozen=True, rename={"pod_ip": "podIP"}):

@@ -74,7 +74,8 @@ def _message_types() -> dict[str, Any]:
             label = field_type.LABEL_REPEATED if written.startswith("[") else field_type.LABEL_OPTIONAL
             field = declared.field.add(name=field_name, number=number, label=label)
             if (type_name := written.strip("[]")) in _MESSAGES:
-                field.type, field.type_name = field_type.TYPE_MESSAGE, f".{type_name}"
+                field.type = field_type.TYPE_MESSAGE
+                field.type_name = f".{type_name}"
             else:
                 field.type = field_type.Type.Value(f"TYPE_{type_name.upper()}")
     pool = descriptor_pool.DescriptorPool()
@@ -111,9 +112,11 @@ def _pod(pod: Any) -> Pod:
 
     A slice of a repeated field is a list that is made in one call. To iterate over the field itself is slower.
     """
-    meta, spec, status = pod.metadata, pod.spec, pod.status
+    meta = pod.metadata
+    spec = pod.spec
+    status = pod.status
     containers, conditions = spec.containers[:], status.conditions[:]
-    containers += [found for found in spec.init[:] if found.restart_policy == SIDECAR] if spec.init else ()
+    containers += [container for container in spec.init[:] if container.restart_policy == SIDECAR] if spec.init else ()
     annotations = dict(map(_pair, filter(_MAY_BE_OURS, meta.annotations[:])))
     ports: list[bytes] = []
     for container in containers:
@@ -171,9 +174,16 @@ def _gates(*gates: bytes) -> tuple[str, ...]:
 
 def _gate_conditions(conditions: list[bytes]) -> tuple[Condition, ...]:
     return tuple(
-        Condition(found.type, found.status, found.reason, found.message, found.generation, _time(found.changed.seconds))
-        for found in (_read("Condition", data) for data in conditions)
-        if found.type.startswith(GATE_PREFIX)
+        Condition(
+            condition.type,
+            condition.status,
+            condition.reason,
+            condition.message,
+            condition.generation,
+            _time(condition.changed.seconds),
+        )
+        for condition in (_read("Condition", data) for data in conditions)
+        if condition.type.startswith(GATE_PREFIX)
     )
 
 

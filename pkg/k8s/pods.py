@@ -1,4 +1,4 @@
-"""The kind Pod. A list arrives in protobuf, and all else in JSON. A test holds both readers to one result."""
+"""The kind Pod. A list arrives in protobuf, and all else in JSON. A test checks that both readers agree."""
 
 from pkg.k8s import pod_json, pod_protobuf
 from pkg.k8s.meta import Kind

@@ -16,7 +16,7 @@ NO_ANNOTATIONS: dict[str, str] = {}
 
 def our_gates(condition_types: Iterable[str]) -> tuple[str, ...]:
     """The names of those of a pod's readiness gates that are ours."""
-    return tuple(found.removeprefix(GATE_PREFIX) for found in condition_types if found.startswith(GATE_PREFIX))
+    return tuple(name.removeprefix(GATE_PREFIX) for name in condition_types if name.startswith(GATE_PREFIX))
 
 
 class ContainerPort(Struct, frozen=True):
@@ -56,10 +56,10 @@ class Pod(Object, frozen=True):
     def quic_server_id(self, port: int, variable: str) -> str | None:
         """The id of the container that has the port, or else of the first that has an id, as AWS spells it."""
         for container in sorted(self.quic, key=lambda c: all(p.container_port != port for p in c.ports)):
-            for found in container.variables:
-                if found.name == variable:
+            for env in container.variables:
+                if env.name == variable:
                     with contextlib.suppress(ValueError):
-                        return "0x" + base64.b64decode(found.value, validate=True).hex()
+                        return "0x" + base64.b64decode(env.value, validate=True).hex()
         return None
 
     def intent(self) -> object:

@@ -12,8 +12,8 @@ FIRST_MESSAGE = "waiting for its first deployment"
 
 
 def annotations_checksum(obj: Object) -> int:
-    """Simple enough for Argo CD's Lua to compute."""
-    judged = sorted(item for item in obj.metadata.annotations.items() if item[0].startswith(_JUDGED))
+    """Returns a checksum of the annotations that we read. It is simple enough for Argo CD's Lua to compute."""
+    judged = sorted((key, value) for key, value in obj.metadata.annotations.items() if key.startswith(_JUDGED))
     text = "".join(f"{key}={value}\n" for key, value in judged if key != STATUS_ANNOTATION)
     return int.from_bytes(text.encode()) % _MODULUS
 

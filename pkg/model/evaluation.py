@@ -20,7 +20,7 @@ class Request:
     query: str = ""
     method: str = "GET"
     headers: tuple[tuple[str, str], ...] = ()
-    source: str | None = None  # an address, or a prefix list that holds it; without it, no source-ip condition is met
+    source: str | None = None  # an address, or a prefix list that has it; without it, no source-ip condition is met
     scheme: str = "http"  # or https, tcp, udp
     port: int = 80
 
@@ -54,8 +54,8 @@ def meets(request: Request, condition: Condition) -> bool:
 
 
 def first_match(rules: Iterable[Rule], request: Request) -> Rule | None:
-    """None is the default action."""
-    return next((rule for rule in rules if all(meets(request, found) for found in rule.conditions)), None)
+    """Returns the first rule that the request meets, or None for the default action."""
+    return next((rule for rule in rules if all(meets(request, condition) for condition in rule.conditions)), None)
 
 
 def rewritten(request: Request, rule: Rule | None) -> Request:
@@ -63,8 +63,8 @@ def rewritten(request: Request, rule: Rule | None) -> Request:
     for transform in rule.transforms if rule else ():
         for rewrite in transform.rewrites:
             text = target if transform.type == "url-rewrite" else host
-            if found := search(rewrite.regex, text):
-                text = text[: found.start()] + _filled(rewrite.replace, found) + text[found.end() :]
+            if match := search(rewrite.regex, text):
+                text = text[: match.start()] + _filled(rewrite.replace, match) + text[match.end() :]
             host, target = (host, text) if transform.type == "url-rewrite" else (text, target)
     path, _, query = target.partition("?")
     return dataclasses.replace(request, host=host, path=path, query=query)
@@ -79,12 +79,12 @@ def location(redirect: Redirect, request: Request, listener: Listener) -> str:
         "query": request.query,
     }
     protocol, host, port, path, query = (
-        re.sub(r"#\{(\w+)\}", lambda found: parts.get(found[1], found[0]), getattr(redirect, name)) for name in parts
+        re.sub(r"#\{(\w+)\}", lambda match: parts.get(match[1], match[0]), getattr(redirect, name)) for name in parts
     )
     usual = {"http": "80", "https": "443"}.get(protocol.lower())
-    return f"{protocol.lower()}://{host}{'' if port == usual else f':{port}'}{path}{'?' * bool(query)}{query}"
+    return f"{protocol.lower()}://{host}{'' if port == usual else f':{port}'}{path}{'?' if query else ''}{query}"
 
 
-def _filled(template: str, found: re.Match[str]) -> str:
-    groups = [found[0], *found.groups("")]
+def _filled(template: str, match: re.Match[str]) -> str:
+    groups = [match[0], *match.groups("")]
     return re.sub(r"\$(\d)", lambda number: "".join(groups[int(number[1]) : int(number[1]) + 1]), template)

@@ -48,16 +48,16 @@ def _patterns(condition: Condition) -> Sequence[str]:
 def _exclusive(first: Condition | None, second: Condition | None) -> bool:
     if not first or not second or first.regex_values or second.regex_values:
         return False
-    return all(_disjoint(one, other) for one in _patterns(first) for other in _patterns(second))
+    return all(_disjoint(pattern, other) for pattern in _patterns(first) for other in _patterns(second))
 
 
-def _disjoint(one: str, other: str) -> bool:
+def _disjoint(pattern: str, other: str) -> bool:
     """Two patterns match nothing in common if they differ before their first wildcard or after their last."""
-    if not _has_wildcard(one):
-        return not wildcard_match(other, one)
+    if not _has_wildcard(pattern):
+        return not wildcard_match(other, pattern)
     if not _has_wildcard(other):
-        return not wildcard_match(one, other)
-    first = one.replace("?", "*").split("*")
+        return not wildcard_match(pattern, other)
+    first = pattern.replace("?", "*").split("*")
     second = other.replace("?", "*").split("*")
     same_start = first[0].startswith(second[0]) or second[0].startswith(first[0])
     same_end = first[-1].endswith(second[-1]) or second[-1].endswith(first[-1])
@@ -140,7 +140,9 @@ class OverlapIndex(Generic[V]):
     def candidates(self, host: str, path: str) -> list[V]:
         """Those whose rules one request may meet, and perhaps some more."""
         segments = path.split("/", _DEEPEST)
-        positions = {one for tree in self._trees([host.lower()]) for one in tree.along(segments, and_below=False)}
+        positions = {
+            position for tree in self._trees([host.lower()]) for position in tree.along(segments, and_below=False)
+        }
         return [self._entries[position][1] for position in sorted(positions)]
 
     def _trees(self, hosts: Iterable[str]) -> list[_PathTree]:

@@ -60,7 +60,7 @@ def differences(first: TrafficModel, second: TrafficModel) -> Iterator[tuple[Req
 
 
 def as_pattern(text: str) -> str:
-    """For a user. What stands for any text is shown as `*`."""
+    """Prepares a probe's text for a user: the made-up word that stands for any text is shown as `*`."""
     return text.replace(_ANY_HOST, "*").replace(_WORD, "*")
 
 
@@ -124,11 +124,11 @@ def _texts(conditions: Sequence[Condition], unconstrained: str) -> list[str]:
     return list(dict.fromkeys([*map(_filled, patterns), *samples]))
 
 
-def _merged(one: str, other: str) -> list[str]:
+def _merged(pattern: str, other: str) -> list[str]:
     """Patterns for what both match: with the longer start, both middles, and the longer end."""
-    if "*" not in one or "*" not in other:
-        return [one, other]
-    first, second = one.split("*"), other.split("*")
+    if "*" not in pattern or "*" not in other:
+        return [pattern, other]
+    first, second = pattern.split("*"), other.split("*")
     start, end = max(first[0], second[0], key=len), max(first[-1], second[-1], key=len)
     return ["*".join([start, *first[1:-1], *second[1:-1], end])]
 

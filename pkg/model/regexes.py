@@ -1,4 +1,4 @@
-"""Users' regular expressions and wildcards. RE2 matches in linear time, so no pattern can hold the interpreter."""
+"""Users' regular expressions and wildcards. RE2 matches in linear time, so no pattern can stall the interpreter."""
 
 import re
 from functools import lru_cache
@@ -15,7 +15,7 @@ Regex = Any  # re2 has no type annotations
 
 @lru_cache(maxsize=1024)
 def compile_regex(pattern: str, ignore_case: bool = False) -> Regex | None:
-    """None if RE2 cannot read it."""
+    """Compiles the pattern, or returns None if RE2 cannot read it."""
     import re2  # most processes never meet a regular expression
 
     options = re2.Options()

@@ -150,7 +150,11 @@ class TrafficModel:
         return listener if listener and listener.protocol in LISTENER_PROTOCOLS[request.scheme] else None
 
     def admits(self, request: Request) -> bool | None:
-        """None if that is unknown: for groups that are not ours, no source address, or one in a prefix list."""
+        """Returns whether the security groups let the request in.
+
+        None means unknown: the groups are not ours, or the request has no source address, or that may be in a prefix
+        list.
+        """
         if self.balancer and self.balancer.ip_address_type == "ipv4" and ":" in (request.source or ""):
             return False
         if self.permissions is None:
@@ -179,7 +183,7 @@ class TrafficModel:
         return self.by_rule(listener, first_match(candidates, request), request)
 
     def by_rule(self, listener: Listener, rule: Rule | None, request: Request) -> Hop:
-        """None is the default action."""
+        """Returns the answer that this rule gives the request. A rule of None is the default action."""
         *checks, last = rule.actions if rule else listener.default_actions
         sent = rewritten(request, rule)
         hop = Hop(
@@ -203,7 +207,10 @@ class TrafficModel:
 
 
 def _permissions(stack: Stack, balancer: LoadBalancer) -> list[Permission] | None:
-    """Beside a group of the stack's own, a load balancer has only the backend group, which admits nobody."""
+    """Returns the inbound rules of the load balancer's own security groups, or None if it has none.
+
+    Beside a group of the stack's own it has only the backend group, which admits nobody.
+    """
     attached = set(balancer.security_groups)
     own = [group for group in stack.security_groups if {group.arn, reference(group.id)} & attached]
     return [permission for group in own for permission in group.permissions] if own else None

@@ -42,8 +42,11 @@ class BackendGroup:
         initial_sync_done: Callable[[], bool],
     ) -> None:
         """`initial_sync_done` says whether every stack has had its first pass, and so the chance to claim the group."""
-        self._aws, self._inventory, self._caches = aws, inventory, caches
-        self._settings, self._initial_sync_done = settings, initial_sync_done
+        self._aws = aws
+        self._inventory = inventory
+        self._caches = caches
+        self._settings = settings
+        self._initial_sync_done = initial_sync_done
         self._identity = {CLUSTER_TAG: settings.cluster_name, "elbv2.k8s.aws/resource": "backend-sg"}
         self._lock = threading.RLock()
         self._clock = clock
@@ -65,13 +68,14 @@ class BackendGroup:
             if not self._read:
                 self._read_at = self._clock.monotonic()
                 wanted = {f"tag:{key}": (value,) for key, value in self._identity.items()}
-                found = lookups.security_groups(self._aws, self._settings.aws_vpc_id, {**wanted})
-                groups = overlaid({group.arn: group for group in found}, self._recent.current())
-                self._group, self._read = next(iter(groups.values()), None), True
+                tagged = lookups.security_groups(self._aws, self._settings.aws_vpc_id, {**wanted})
+                groups = overlaid({group.arn: group for group in tagged}, self._recent.current())
+                self._group = next(iter(groups.values()), None)
+                self._read = True
             return self._group
 
     def id(self) -> str | None:
-        """None if it does not exist yet."""
+        """Returns the group's id, or None if it does not exist yet."""
         if self._settings.backend_security_group:
             return self._settings.backend_security_group
         group = self._find()
@@ -93,8 +97,8 @@ class BackendGroup:
 
     def create(self) -> str:
         with self._lock, at_least(Priority.EDIT):
-            if found := self.id():
-                return found
+            if group_id := self.id():
+                return group_id
             name, tags = backend_group_name(self._settings.cluster_name), self._settings.default_tags | self._identity
             self._read = False  # should the answer be lost, the group is looked for again
             self._attempted_at = self._clock.monotonic()
@@ -105,7 +109,8 @@ class BackendGroup:
                 VpcId=self._settings.aws_vpc_id,
                 TagSpecifications=[{"ResourceType": "security-group", "Tags": tag_list(tags)}],
             )
-            self._group, self._read = SecurityGroup("", name, _DESCRIPTION, {}, tags, created["GroupId"]), True
+            self._group = SecurityGroup("", name, _DESCRIPTION, {}, tags, created["GroupId"])
+            self._read = True
             self._recent.note(self._group.arn, self._group)
             self._attempted_at = None
             return self._group.arn
@@ -129,12 +134,18 @@ class BackendGroup:
                 log.info("retag the shared backend security group", id=group.arn)
 
     def _may_come_free(self) -> bool:
-        """A deleted load balancer's network interfaces linger."""
+        """Returns whether to go on waiting for the group to be free.
+
+        A deleted load balancer's network interfaces linger for a while.
+        """
         self._in_use_since = self._in_use_since or self._clock.monotonic()
         return self._clock.monotonic() - self._in_use_since < _IN_USE_PATIENCE
 
     def _find_for_certain(self) -> SecurityGroup | None:
-        """A read may have lagged a creation whose answer we never had: our own, or the last leader's."""
+        """Finds the group, and takes no lagging read for its absence.
+
+        A read may have lagged a creation whose answer we never had: our own, or the last leader's.
+        """
         settled_at = (self._attempted_at or self._started_at) + LONGEST_LAG
         if self._group is None and self._read_at < settled_at:
             self._read = False
@@ -148,7 +159,7 @@ class BackendGroup:
         with self._lock:
             if self._claims or self._settings.backend_security_group or (group := self._find_for_certain()) is None:
                 return
-            balancers = (found for live in self._inventory.stacks() for found in live.of(LoadBalancer))
+            balancers = (balancer for live in self._inventory.stacks() for balancer in live.of(LoadBalancer))
             if any(group.arn in balancer.security_groups for balancer in balancers):
                 return
             if self._caches[BINDING].find("peer", group.arn):
@@ -161,11 +172,12 @@ class BackendGroup:
             except AwsError as error:
                 if error.in_use and self._may_come_free():
                     raise RequeueAfter(2, "the shared backend security group is still in use") from error
-                if error.in_use:  # something that is not ours has it, which must not hold a finalizer
+                if error.in_use:  # something that is not ours has it, and no finalizer must wait for that
                     log.warning("the shared backend security group is left in place", id=group.arn, error=error)
                     return
                 if not error.not_found:
                     raise
-            self._group, self._read = None, True
+            self._group = None
+            self._read = True
             self._recent.note(group.arn, None)
             log.info("delete the shared backend security group", id=group.arn)

@@ -18,20 +18,23 @@ class Certificates:
         self._details = details
 
     def covering(self, hosts: Sequence[str], is_reserved: Callable[[str], bool]) -> tuple[str, ...]:
-        """`is_reserved` tells by its ARN whether a certificate is only for whoever had it made."""
+        """Returns the ARNs of the issued certificates that cover the hosts.
+
+        `is_reserved` tells by its ARN whether a certificate is only for whoever had it made.
+        """
 
         def choose(domains: dict[str, list[str]]) -> tuple[str, ...]:
             def for_host(host: str) -> list[str]:
                 fitting = (arn for arn, names in domains.items() if any(covers_host(name, host) for name in names))
                 return [arn for arn in fitting if not is_reserved(arn)]
 
-            found = {host: for_host(host) for host in hosts}
-            if missing := [host for host, arns in found.items() if not arns]:
+            by_host = {host: for_host(host) for host in hosts}
+            if missing := [host for host, arns in by_host.items() if not arns]:
                 raise ConfigError(
                     f"no issued ACM certificate covers {', '.join(missing)}",
                     "Request or import one in this region, or name a certificate by its ARN",
                 )
-            return tuple(sorted({arn for arns in found.values() for arn in arns}))
+            return tuple(sorted({arn for arns in by_host.values() for arn in arns}))
 
         return self._lists.resolve("certificates", self._read, choose)
 

@@ -27,14 +27,14 @@ from pkg.runtime.priority import RequeueAfter
 P = ParamSpec("P")
 V = TypeVar("V")
 
-_PATIENCE = 5.0  # a look-up that has failed for this long no longer holds up those who do not need it
+_PATIENCE = 5.0  # a look-up that has failed for this long no longer delays those who do not need it
 
 
 def _look_up(method: Callable[Concatenate["Discovery", P], V]) -> Callable[Concatenate["Discovery", P], V]:
     """A failed look-up is a problem of the object that asked, and of no other member of its stack."""
 
     @functools.wraps(method)
-    def guarded(self: "Discovery", /, *args: P.args, **kwargs: P.kwargs) -> V:
+    def wrapper(self: "Discovery", /, *args: P.args, **kwargs: P.kwargs) -> V:
         try:
             answer = method(self, *args, **kwargs)
         except AwsError as error:
@@ -45,7 +45,7 @@ def _look_up(method: Callable[Concatenate["Discovery", P], V]) -> Callable[Conca
         self.failing_since.pop(method, None)
         return answer
 
-    return guarded
+    return wrapper
 
 
 class Discovery:
@@ -63,8 +63,11 @@ class Discovery:
         self.clock = clock
         self.failing_since: dict[object, float] = {}
         self._backend_group = backend_group
-        self._aws, self._inventory, self._settings = aws, inventory, settings
-        self._memo, self._vpcs = Memo(clock, 60), Memo(clock, 3600)
+        self._aws = aws
+        self._inventory = inventory
+        self._settings = settings
+        self._memo = Memo(clock, 60)
+        self._vpcs = Memo(clock, 3600)
         self.vpc_subnets = Subnets(aws, settings, self._memo)
         self._certificates = Certificates(
             aws, settings.allowed_certificate_authority_arns, self._memo, Memo(clock, 600)
@@ -170,21 +173,21 @@ class Discovery:
         tagged = [name for name in names if name not in ids]
 
         def read() -> dict[str, list[str]]:
-            found = {group_id: [group_id] for group_id in lookups.security_groups_by_id(self._aws, ids)}
+            ids_by_name = {group_id: [group_id] for group_id in lookups.security_groups_by_id(self._aws, ids)}
             for batch in batches(tagged, MOST_FILTER_VALUES):
                 patterns = {"tag:Name": [Pattern(name) for name in batch]}
                 for group in lookups.security_groups(self._aws, self._settings.aws_vpc_id, patterns):
                     for name in (name for name in batch if wildcard_match(name, group.tags["Name"])):
-                        found.setdefault(name, []).append(group.arn)
-            return found
+                        ids_by_name.setdefault(name, []).append(group.arn)
+            return ids_by_name
 
-        def choose(found: dict[str, list[str]]) -> tuple[str, ...]:
-            if missing := [name for name in names if name not in found]:
+        def choose(ids_by_name: dict[str, list[str]]) -> tuple[str, ...]:
+            if missing := [name for name in names if name not in ids_by_name]:
                 raise ConfigError(
                     f"there is no security group {', '.join(missing)}",
                     "Give the id or the Name tag (not the group name) of a group in the cluster's VPC",
                 )
-            return tuple(dict.fromkeys(group_id for name in names for group_id in found[name]))
+            return tuple(dict.fromkeys(group_id for name in names for group_id in ids_by_name[name]))
 
         return self._memo.resolve(("security groups", *names), read, choose)
 
@@ -205,17 +208,21 @@ class Discovery:
 
         block = "Ipv6CidrBlock" if family == "ipv6" else "CidrBlock"
         associations = [
-            found for vpc in self._vpcs.get(vpc_id, read, max_age) for found in vpc.get(f"{block}AssociationSet", ())
+            association
+            for vpc in self._vpcs.get(vpc_id, read, max_age)
+            for association in vpc.get(f"{block}AssociationSet", ())
         ]
-        return tuple(found[block] for found in associations if found[f"{block}State"]["State"] == "associated")
+        return tuple(
+            association[block] for association in associations if association[f"{block}State"]["State"] == "associated"
+        )
 
     def _arn(self, noun: str, name: str, read: Callable[[], dict[str, str]]) -> str:
-        def choose(found: dict[str, str]) -> str:
-            if name not in found:
+        def choose(arns: dict[str, str]) -> str:
+            if name not in arns:
                 raise ConfigError(
                     f"there is no {noun} named {name!r} in this region", "Correct the name, or give the ARN"
                 )
-            return found[name]
+            return arns[name]
 
         return self._memo.resolve((noun, name), read, choose)
 
@@ -223,7 +230,7 @@ class Discovery:
     def target_group_arn(self, name: str) -> str:
         def read() -> dict[str, str]:
             groups = lookups.describe(self._aws, lookups.GROUP, [name])
-            return {found["TargetGroupName"]: found["TargetGroupArn"] for found in groups}
+            return {group["TargetGroupName"]: group["TargetGroupArn"] for group in groups}
 
         return self._arn("target group", name, read)
 
@@ -251,5 +258,5 @@ class Discovery:
 
     @_look_up
     def shield_subscribed(self) -> bool:
-        found = self._memo.get("shield", lambda: self._aws.call("shield", "GetSubscriptionState"))
-        return bool(found["SubscriptionState"] == "ACTIVE")
+        response = self._memo.get("shield", lambda: self._aws.call("shield", "GetSubscriptionState"))
+        return bool(response["SubscriptionState"] == "ACTIVE")

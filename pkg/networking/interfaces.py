@@ -1,4 +1,4 @@
-"""Which security group guards a target: that of the network interface which carries its address."""
+"""Which security group is in front of a target: that of the network interface which carries its address."""
 
 import threading
 from collections.abc import Iterable, Sequence
@@ -34,16 +34,18 @@ class Interface:
         return len(self.addresses) > 1 or bool(self.prefixes)
 
 
-def _decode(found: Json) -> Interface:
-    addresses = [item["PrivateIpAddress"] for item in found.get("PrivateIpAddresses", ())]
-    addresses += [item["Ipv6Address"] for item in found.get("Ipv6Addresses", ())]
-    attachment = found.get("Attachment", {})
+def _decode(described: Json) -> Interface:
+    addresses = [entry["PrivateIpAddress"] for entry in described.get("PrivateIpAddresses", ())]
+    addresses += [entry["Ipv6Address"] for entry in described.get("Ipv6Addresses", ())]
+    attachment = described.get("Attachment", {})
     return Interface(
-        id=found["NetworkInterfaceId"],
-        subnet=found.get("SubnetId", ""),
-        groups=tuple(sorted(group["GroupId"] for group in found.get("Groups", ()))),
+        id=described["NetworkInterfaceId"],
+        subnet=described.get("SubnetId", ""),
+        groups=tuple(sorted(group["GroupId"] for group in described.get("Groups", ()))),
         addresses=frozenset(addresses),
-        prefixes=tuple(item[name] for name in ("Ipv4Prefix", "Ipv6Prefix") for item in found.get(f"{name}es", ())),
+        prefixes=tuple(
+            entry[name] for name in ("Ipv4Prefix", "Ipv6Prefix") for entry in described.get(f"{name}es", ())
+        ),
         primary=attachment.get("DeviceIndex") == 0 and not attachment.get("NetworkCardIndex"),
     )
 
@@ -64,41 +66,58 @@ class Host:
 
 class Interfaces:
     def __init__(self, aws: Aws, settings: Settings, subnets: Subnets) -> None:
-        self._aws, self._settings, self._subnets = aws, settings, subnets
+        self._aws = aws
+        self._settings = settings
+        self._subnets = subnets
         self._lock = threading.Lock()
         self._instances: dict[str, tuple[Interface, ...]] = {}
         self._tagged_groups: dict[tuple[str, ...], str] = {}
 
     def forget(self) -> None:
         with self._lock:
-            self._instances, self._tagged_groups = {}, {}
+            self._instances = {}
+            self._tagged_groups = {}
 
     def groups_for_rules(self, hosts: Sequence[Host]) -> list[str | ConfigError | None]:
         """For each host its security group, why there is none, or None for a hybrid node, which needs none."""
         with self._lock, at_least(Priority.ENDPOINTS):
-            found = self._interfaces(hosts)
-            return [
-                None if n not in found else self._group_for_rules(one) if (one := found[n]) else _not_found(h)
-                for n, h in enumerate(hosts)
-            ]
+            interfaces = self._interfaces(hosts)
+            groups: list[str | ConfigError | None] = []
+            for index, host in enumerate(hosts):
+                if index not in interfaces:
+                    groups.append(None)
+                elif interface := interfaces[index]:
+                    groups.append(self._group_for_rules(interface))
+                else:
+                    groups.append(_not_found(host))
+            return groups
 
     def groups_of(self, hosts: Sequence[Host]) -> list[tuple[str, ...]]:
         """All the security groups of each host, as far as they can be found."""
         with self._lock:
-            found = self._interfaces(hosts)
-        return [one.groups if (one := found.get(n)) else () for n in range(len(hosts))]
+            interfaces = self._interfaces(hosts)
+        return [interface.groups if (interface := interfaces.get(index)) else () for index in range(len(hosts))]
 
     def _interfaces(self, hosts: Sequence[Host]) -> dict[int, Interface | None]:
-        """By index, and without hybrid nodes."""
-        wanted = {n: host for n, host in enumerate(hosts) if not (host.node and host.node.compute_type == "hybrid")}
-        found = {n: self._on_instance(host) for n, host in wanted.items()}
-        self._read_instances({i for n, host in wanted.items() if not found[n] and (i := host.instance_id)})
-        found = {n: found[n] or self._on_instance(host) for n, host in wanted.items()}
-        loose = self._search([host for n, host in wanted.items() if not found[n] and host.address])
-        return {
-            n: found[n] or next((i for i in loose if h.address and i.carries(h.address)), None)
-            for n, h in wanted.items()
+        """Finds each host's interface, by the host's index. Hybrid nodes are left out.
+
+        It tries the instances that are known, then reads the instances afresh, and last searches by address.
+        """
+        in_vpc = {
+            index: host for index, host in enumerate(hosts) if not (host.node and host.node.compute_type == "hybrid")
         }
+        interfaces = {index: self._on_instance(host) for index, host in in_vpc.items()}
+
+        missing = {index: host for index, host in in_vpc.items() if not interfaces[index]}
+        self._read_instances({host.instance_id for host in missing.values() if host.instance_id})
+        for index, host in missing.items():
+            interfaces[index] = self._on_instance(host)
+
+        addresses = {index: host.address for index, host in missing.items() if host.address and not interfaces[index]}
+        searched = self._search([hosts[index] for index in addresses])
+        for index, address in addresses.items():
+            interfaces[index] = next((interface for interface in searched if interface.carries(address)), None)
+        return interfaces
 
     def _on_instance(self, host: Host) -> Interface | None:
         interfaces = self._instances.get(host.instance_id or "", ())
@@ -118,23 +137,26 @@ class Interfaces:
         for batch in batches(sorted(ids), MOST_FILTER_VALUES):
             # An account can hide the nodes of EKS Auto Mode from calls that only filter.
             query = {"Filters": filters({"instance-id": batch}), "IncludeManagedResources": True}
-            for found in self._aws.list("ec2", "DescribeInstances", "Reservations", **query):
-                for instance in found["Instances"]:
+            for reservation in self._aws.list("ec2", "DescribeInstances", "Reservations", **query):
+                for instance in reservation["Instances"]:
                     self._instances[instance["InstanceId"]] = tuple(map(_decode, instance.get("NetworkInterfaces", ())))
 
     def _search(self, hosts: Sequence[Host]) -> list[Interface]:
-        """For Fargate, branch interfaces, and nodes in other accounts, whose own address leads to their prefixes."""
+        """Looks for interfaces by address: for Fargate, branch interfaces, and nodes in other accounts.
+
+        Such a node's own address leads to the interface that has its pods' prefixes.
+        """
         addresses = {host.address for host in hosts if host.address}
         for host in hosts:
             if host.node and not host.instance_id:
-                addresses |= {found.address for found in host.node.status.addresses if found.type == "InternalIP"}
+                addresses |= {entry.address for entry in host.node.status.addresses if entry.type == "InternalIP"}
         return [
-            _decode(found)
+            _decode(described)
             for family, name in _ADDRESS_FILTERS.items()
             for batch in batches(
                 sorted(address for address in addresses if family_of(address) == family), MOST_FILTER_VALUES
             )
-            for found in self._aws.list(
+            for described in self._aws.list(
                 "ec2",
                 "DescribeNetworkInterfaces",
                 "NetworkInterfaces",

@@ -15,7 +15,8 @@ _SECOND_LOOK = 2.0
 
 class Memo:
     def __init__(self, clock: Clock, seconds: float) -> None:
-        self._clock, self._seconds = clock, seconds
+        self._clock = clock
+        self._seconds = seconds
         self._lock = threading.Lock()
         self._entries: dict[Hashable, tuple[float, Any]] = {}
         self._loading: dict[Hashable, threading.Lock] = {}

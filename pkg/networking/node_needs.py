@@ -142,7 +142,9 @@ class NodeNeeds:
         # The order matters: a binding that is first listed after this check is not yet in the cache.
         synced = self._bindings.synced.is_set()
         with self._lock:
-            version, counted, silent = self.version, list(self._counts), set(self._silent)
+            version = self.version
+            counted = list(self._counts)
+            silent = set(self._silent)
             known = synced and not self._unreadable
         return AllNeeds(
             version,

@@ -44,7 +44,10 @@ class NodeRules:
             self._applied = 0
 
     def doubt_first_read(self) -> None:
-        """For a binding that goes: the last leader may have made a rule for it that we have not seen."""
+        """Schedules a second read if the first may have lagged.
+
+        It is for a binding that goes: the last leader may have made a rule for it that we have not seen.
+        """
         with self._lock:
             if self._read_at < self._settled_at:
                 self._reread_at = max(self._reread_at or 0, self._settled_at)
@@ -71,7 +74,9 @@ class NodeRules:
             return []
         with self._lock, at_least(Priority.ENDPOINTS):
             if self._reread_at is not None and self._clock.monotonic() >= self._reread_at:
-                self._live, self._reread_at, self._applied = None, None, 0
+                self._live = None
+                self._reread_at = None
+                self._applied = 0
             needs = self.needs.all()
             if self._applied == needs.version:
                 return []
@@ -181,7 +186,7 @@ class NodeRules:
                 refused = self._authorize(group, plan.authorize, changes)
                 plan = self._plan(group, needs, is_full=True)
             elif is_full:
-                refused = {source: error for source, error in refused.items() if _sources(plan.authorize) & {source}}
+                refused = {source: error for source, error in refused.items() if source in _sources(plan.authorize)}
             else:
                 refused |= self._authorize(group, [r for r in plan.authorize if r.source not in refused], changes)
             for old, new in plan.trade.items():
@@ -191,7 +196,10 @@ class NodeRules:
         refusals |= {(group, source): error for source, error in refused.items()}
 
     def _authorize(self, group: str, rules: Collection[Permission], changes: list[str]) -> dict[str, AwsError]:
-        """One call for each source, so that one binding's bad source fails alone."""
+        """Adds the rules, and returns AWS's refusals by source.
+
+        It makes one call for each source, so that one binding's bad source fails alone.
+        """
         refused = {}
         for source in sorted(_sources(rules)):
             try:
@@ -230,7 +238,7 @@ class NodeRules:
                 self._reread_at = self._clock.monotonic() + LONGEST_LAG
             raise
         self._live[group] = overlaid(self._live[group], written)
-        for rule, description in sorted(written.items(), key=lambda item: item[0]):
+        for rule, description in sorted(written.items(), key=lambda rule_and_description: rule_and_description[0]):
             self._recent.note((group, rule), description)
             changes.append(f"{'authorize' if description else 'revoke'} {rule} on {group}")
             log.info(changes[-1])

@@ -9,15 +9,20 @@ from pkg.networking.backend_group import BackendGroup
 
 class Scope:
     def __init__(self, inventory: Inventory, backend_group: BackendGroup, settings: Settings) -> None:
-        self._inventory, self._backend_group, self._namespace = inventory, backend_group, settings.watch_namespace
+        self._inventory = inventory
+        self._backend_group = backend_group
+        self._namespace = settings.watch_namespace
 
     def sees(self, live: LiveStack) -> bool:
-        """An Ingress group has no namespace, but the ids of its target groups have."""
+        """Returns whether all of the stack is in the watched namespace.
+
+        An Ingress group has no namespace, but the ids of its target groups have.
+        """
         names = [live.id.name] if "/" in live.id.name else [group.id for group in live.of(TargetGroup)]
         return not self._namespace or all(name.startswith(f"{self._namespace}/") for name in names if "/" in name)
 
     def sees_all_users_of(self, source: str) -> bool:
-        """Whether a binding that we cannot see may need a node rule for this source."""
+        """Returns whether we see every binding that may need a node rule for this source."""
         if not self._namespace:
             return True
         stacks = self._inventory.stacks()

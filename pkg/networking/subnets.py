@@ -16,17 +16,19 @@ _FREE_ADDRESSES = 8
 _PLAIN_ZONE = "availability-zone"
 
 
-def _decode(found: Json) -> Subnet:
-    blocks = found.get("Ipv6CidrBlockAssociationSet", ())
+def _decode(described: Json) -> Subnet:
+    blocks = described.get("Ipv6CidrBlockAssociationSet", ())
     return Subnet(
-        id=found["SubnetId"],
-        zone=found["AvailabilityZone"],
-        zone_id=found.get("AvailabilityZoneId", ""),
-        ipv4_cidr=found.get("CidrBlock"),
-        ipv6_cidrs=tuple(b["Ipv6CidrBlock"] for b in blocks if b["Ipv6CidrBlockState"]["State"] == "associated"),
-        free_addresses=found.get("AvailableIpAddressCount", 0),
-        on_outpost=bool(found.get("OutpostArn")),
-        tags=tag_dict(found.get("Tags")),
+        id=described["SubnetId"],
+        zone=described["AvailabilityZone"],
+        zone_id=described.get("AvailabilityZoneId", ""),
+        ipv4_cidr=described.get("CidrBlock"),
+        ipv6_cidrs=tuple(
+            block["Ipv6CidrBlock"] for block in blocks if block["Ipv6CidrBlockState"]["State"] == "associated"
+        ),
+        free_addresses=described.get("AvailableIpAddressCount", 0),
+        on_outpost=bool(described.get("OutpostArn")),
+        tags=tag_dict(described.get("Tags")),
     )
 
 
@@ -39,15 +41,17 @@ def _has_tags(subnet: Subnet, wanted: dict[str, tuple[str, ...]]) -> bool:
 
 class Subnets:
     def __init__(self, aws: Aws, settings: Settings, memo: Memo) -> None:
-        self._aws, self._settings, self._memo = aws, settings, memo
+        self._aws = aws
+        self._settings = settings
+        self._memo = memo
         self._cluster_tag = f"kubernetes.io/cluster/{settings.cluster_name}"
 
     def of_vpc(self, vpc_id: str, max_age: float | None = None) -> list[Subnet]:
         return self._memo.get(("subnets", vpc_id), lambda: self._read(vpc_id), max_age)
 
     def _read(self, vpc_id: str) -> list[Subnet]:
-        found = self._aws.list("ec2", "DescribeSubnets", "Subnets", Filters=filters({"vpc-id": [vpc_id]}))
-        return sorted(map(_decode, found), key=lambda subnet: subnet.id)
+        described = self._aws.list("ec2", "DescribeSubnets", "Subnets", Filters=filters({"vpc-id": [vpc_id]}))
+        return sorted(map(_decode, described), key=lambda subnet: subnet.id)
 
     def choose(self, request: SubnetRequest) -> tuple[Subnet, ...]:
         """Named subnets come in the order given; others in the order of their ids."""
@@ -69,12 +73,17 @@ class Subnets:
     def _named(self, subnets: list[Subnet], names: Sequence[str]) -> list[Subnet]:
         chosen: list[Subnet] = []
         for name in names:  # a Name that several subnets share may be given once for each
-            matches = (s for s in subnets if name == (s.id if name.startswith("subnet-") else s.tags.get("Name")))
-            found = next((subnet for subnet in matches if subnet not in chosen), None)
-            if found is None:
-                wrong = f"{self._settings.aws_vpc_id} has no {'further ' * (names.count(name) > 1)}subnet {name!r}"
+            matches = (
+                subnet
+                for subnet in subnets
+                if name == (subnet.id if name.startswith("subnet-") else subnet.tags.get("Name"))
+            )
+            match = next((subnet for subnet in matches if subnet not in chosen), None)
+            if match is None:
+                further = "further " if names.count(name) > 1 else ""
+                wrong = f"{self._settings.aws_vpc_id} has no {further}subnet {name!r}"
                 raise ConfigError(wrong, "Give the id or the Name tag of a subnet in the cluster's VPC")
-            chosen.append(found)
+            chosen.append(match)
         return chosen
 
     def _candidates(self, subnets: list[Subnet], request: SubnetRequest) -> list[Subnet]:
@@ -84,7 +93,11 @@ class Subnets:
         if tagged or request.tags is not None or not self._settings.enabled("SubnetDiscoveryByReachability"):
             return tagged
         public = self._memo.get("routes", self._read_routes)
-        return [s for s in subnets if public.get(s.id, public.get("main", False)) == (request.scheme != "internal")]
+        return [
+            subnet
+            for subnet in subnets
+            if public.get(subnet.id, public.get("main", False)) == (request.scheme != "internal")
+        ]
 
     def _read_routes(self) -> dict[str, bool]:
         """Whether each subnet with its own route table, and "main" for the rest, reaches an internet gateway."""
@@ -113,7 +126,9 @@ class Subnets:
                 by_zone.setdefault(subnet.zone, subnet)
         chosen = sorted(by_zone.values(), key=lambda subnet: subnet.id)
         if len(chosen) < (needed := self._zones_needed(chosen, request)):
-            reasons = "".join(f"; {s.id} {reason}" for s in candidates if (reason := self._unfit(s, request)))
+            reasons = "".join(
+                f"; {subnet.id} {reason}" for subnet in candidates if (reason := self._unfit(subnet, request))
+            )
             raise ConfigError(
                 f"subnets in {needed} zones are needed, and {len(chosen)} were found{reasons}",
                 f"Tag one subnet per zone with {ROLE_TAGS[request.scheme]}=1, or name the subnets"
@@ -147,6 +162,8 @@ class Subnets:
             raise ConfigError(
                 f"subnets in {needed} zones are needed, and {len(subnets)} are named", "Name more subnets"
             )
-        if request.ip_address_type != "ipv4" and (lacking := [s.id for s in subnets if not s.ipv6_cidrs]):
+        if request.ip_address_type != "ipv4" and (
+            lacking := [subnet.id for subnet in subnets if not subnet.ipv6_cidrs]
+        ):
             raise ConfigError(f"{', '.join(lacking)} has no IPv6 range", "Add one, or use the address type ipv4")
         return tuple(subnets)

@@ -46,7 +46,11 @@ class Election:
         timing: LeaseTiming,
     ) -> None:
         """`lead` gets the fence, and whether this replica has stood by while another may have led."""
-        self._client, self._name, self._lead, self._clock, self._timing = client, name, lead, clock, timing
+        self._client = client
+        self._name = name
+        self._lead = lead
+        self._clock = clock
+        self._timing = timing
         self._leases = f"/apis/coordination.k8s.io/v1/namespaces/{ObjectName(namespace, name).namespace}/leases"
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self._seen: Json | None = None
@@ -71,20 +75,20 @@ class Election:
         while not self._stopped.is_set():
             sent = self._clock.monotonic()
             if self._claim():
-                self._hold(Fence(self._clock, sent + self._timing.writable), stood_by)
+                self._lead_until_lost(Fence(self._clock, sent + self._timing.writable), stood_by)
             stood_by = True
             self._stopped.wait(self._timing.poll)
 
-    def _hold(self, fence: Fence, stood_by: bool) -> None:
+    def _lead_until_lost(self, fence: Fence, stood_by: bool) -> None:
         log.info("became the leader", identity=self.identity)
         LEADER.labels(self._name).set(1)
         leadership = self._lead(fence, stood_by)
         while not self._stopped.wait(self._timing.renew) and fence.open:
             sent = self._clock.monotonic()
-            held = self._claim()
-            if held is False or not fence.open:
+            renewed = self._claim()
+            if renewed is False or not fence.open:
                 break
-            if held:
+            if renewed:
                 fence.extend(sent + self._timing.writable)
         fence.close()
         LEADER.labels(self._name).set(0)
@@ -95,8 +99,8 @@ class Election:
 
     def _request(self, method: str, body: Json | None = None) -> Json:
         path = self._leases if method == "POST" else f"{self._leases}/{self._name}"
-        found: Json = msgspec.json.decode(self._client.request(method, path, body, seconds=self._timing.writable / 4))
-        return found
+        lease: Json = msgspec.json.decode(self._client.request(method, path, body, seconds=self._timing.writable / 4))
+        return lease
 
     def _read(self) -> Json | None:
         try:
@@ -107,7 +111,7 @@ class Election:
             raise
 
     def _claim(self) -> bool | None:
-        """Take or renew the Lease. False if another holds it; None if we could not find out."""
+        """Take or renew the Lease. False if another has it; None if we could not find out."""
         # A renewal needs no read first: the server refuses it if anybody has written since.
         written, self._written = self._written, None
         try:

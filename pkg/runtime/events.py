@@ -29,7 +29,8 @@ class _Unsent:
 
 class Events:
     def __init__(self, caches: Caches, writer: Writer, clock: Clock) -> None:
-        self._writer, self._clock = writer, clock
+        self._writer = writer
+        self._clock = clock
         self._versions = {cache.kind.name: cache.kind.api_version for cache in caches}
         self._lock = threading.Lock()
         self._recorded: dict[tuple[str, str, str], float] = {}
@@ -45,10 +46,11 @@ class Events:
             log.warning(message[:_MESSAGE_LIMIT], object=obj.ref, reason=reason)
 
     def forget(self, obj: Object, *reasons: str) -> None:
-        """The next events with these reasons are news again, and so are not taken for repeats."""
+        """Forgets the object's events with these reasons, so that the next are not taken for repeats."""
         with self._lock:
-            for identity in [one for one in self._recorded if one[0] == obj.metadata.uid and one[1] in reasons]:
-                del self._recorded[identity]
+            for uid, reason, message in list(self._recorded):
+                if uid == obj.metadata.uid and reason in reasons:
+                    del self._recorded[uid, reason, message]
 
     def _record(self, obj: Object, severity: str, reason: str, message: str) -> bool:
         message = message[:_MESSAGE_LIMIT]

@@ -24,7 +24,7 @@ def unexpected_errors() -> float:
 
 
 def report_unexpected(component: str, subject: object = None) -> None:
-    """Call it while handling the exception."""
+    """Logs and counts the exception that is being handled."""
     UNEXPECTED_ERRORS.inc()
     log.exception("unexpected error", component=component, object=subject)
 

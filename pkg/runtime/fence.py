@@ -10,10 +10,12 @@ class NotLeader(Exception):
 
 
 class Fence:
-    """Checked before every write. A process that was frozen past its lease finds it shut on waking."""
+    """Checked before every write. A process that was suspended past its lease finds it shut on waking."""
 
     def __init__(self, clock: Clock, until: float = math.inf) -> None:
-        self._clock, self._until, self._closed = clock, until, False
+        self._clock = clock
+        self._until = until
+        self._closed = False
 
     @property
     def open(self) -> bool:

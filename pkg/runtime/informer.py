@@ -67,11 +67,14 @@ class Informer(Generic[T]):
         discovery_period: float = 10,
     ) -> None:
         """`silence` is longer than the server's minute between bookmarks. An optional kind may lack its CRD."""
-        self._client, self._cache, self.kind = client, cache, cache.kind
+        self._client = client
+        self._cache = cache
+        self.kind = cache.kind
         self._path = self.kind.path(namespace)
         self._selector = {"fieldSelector": f"metadata.name={only.name}"} if only else {}
         self._page_size = page_size
-        self._silence, self._discovery_period = silence, discovery_period
+        self._silence = silence
+        self._discovery_period = discovery_period
         self._pages = msgspec.json.Decoder(_Page[self.kind.wire_type])  # type: ignore[name-defined]
         self._changes = msgspec.json.Decoder(_Event[self.kind.wire_type])  # type: ignore[name-defined]
         self._stopped = threading.Event()
@@ -181,7 +184,10 @@ class Informer(Generic[T]):
         return self._list_at(self._path, self._selector)
 
     def _list_at(self, path: str, query: Query) -> Iterator[tuple[list[T], str]]:
-        """The server encodes the next page while we store this one."""
+        """Yields each page's objects, with the list's version.
+
+        The next page is fetched while the caller stores this one.
+        """
         with ThreadPoolExecutor(1) as ahead:
             following: Future[bytes] | None = ahead.submit(self._fetch, path, query)
             while following:
@@ -189,7 +195,7 @@ class Informer(Generic[T]):
                 query = self._after(page, query)
                 following = ahead.submit(self._fetch, path, query) if page.token else None
                 yield self._items_of(page, path, asked), page.version
-                del page  # it holds megabytes
+                del page  # it takes megabytes
 
     def _after(self, page: Page, query: Query) -> Query:
         """The query for the next page. The token carries the version, and the server refuses to hear it twice."""
@@ -216,10 +222,10 @@ class Informer(Generic[T]):
     def _read_json(self, data: bytes) -> Page:
         try:
             page = decode_json(self._pages, data)
-            objects = [self.kind.slim(item) for item in page.items or ()]
+            objects = [self.kind.slim(wire_object) for wire_object in page.items or ()]
         except ValueError:
             page = decode_json(_raw_pages, data)
-            objects = [read_object(self.kind, item) for item in page.items or ()]
+            objects = [read_object(self.kind, raw) for raw in page.items or ()]
         return Page(objects, page.metadata.resource_version, page.metadata.token)
 
     def _fetch(self, path: str, query: Query, json: bool = False) -> bytes:

@@ -16,7 +16,7 @@ _QUEUE = ["controller", "name"]
 _QUEUE_BUCKETS = [10.0**power for power in range(-8, 4)]
 _PASS_MILLISECONDS: tuple[int, ...] = (5, 10, 25, *range(50, 500, 50), *range(500, 1000, 100), *range(1000, 2000, 250))
 _PASS_MILLISECONDS += (*range(2000, 5000, 500), *range(5000, 10000, 1000), *range(10000, 30000, 5000))
-_PASS_BUCKETS = [*(found / 1000 for found in _PASS_MILLISECONDS), 30, 40, 50, 60]
+_PASS_BUCKETS = [*(milliseconds / 1000 for milliseconds in _PASS_MILLISECONDS), 30, 40, 50, 60]
 _TALKER_SECONDS = 180
 
 _RECONCILES = Counter("controller_runtime_reconcile_total", "Passes, by result", ["controller", "result"])
@@ -45,14 +45,17 @@ LEADER = Gauge("leader_election_master_status", "1 while this replica leads", ["
 class WorkerMetrics:
     def __init__(self, name: str, workers: int, depth: Callable[[], int], running: Callable[[], list[float]]) -> None:
         self._name = name
-        self._lock, self._since = threading.Lock(), time.monotonic()
+        self._lock = threading.Lock()
+        self._since = time.monotonic()
         self._passes = collections.Counter[str]()
         self.added: Callable[[], None] = _ADDS.labels(name, name).inc
         self.crashed: Callable[[], None] = _PANICS.labels(name).inc
         # To look a series up by its labels takes longer than most passes do.
         self._results = {result: _RECONCILES.labels(name, result) for result in ("error", "requeue_after", "success")}
-        self._errors, self._retries = _ERRORS.labels(name), _RETRIES.labels(name, name)
-        self._seconds, self._worked = _SECONDS.labels(name), _WORKED.labels(name, name)
+        self._errors = _ERRORS.labels(name)
+        self._retries = _RETRIES.labels(name, name)
+        self._seconds = _SECONDS.labels(name)
+        self._worked = _WORKED.labels(name, name)
         self._waited = _WAITED.labels(name, name)
         _WORKERS.labels(name).set(workers)
         _DEPTH.labels(name, name, "0").set_function(depth)
@@ -62,9 +65,11 @@ class WorkerMetrics:
 
     def finished(self, key: str, failed: bool, requeued: bool, waited: float, took: float) -> None:
         name = self._name
-        self._results["error" if failed else "requeue_after" if requeued else "success"].inc()
         if failed:
+            self._results["error"].inc()
             self._errors.inc()
+        else:
+            self._results["requeue_after" if requeued else "success"].inc()
         if failed or requeued:
             self._retries.inc()
         self._seconds.observe(took)
@@ -76,4 +81,5 @@ class WorkerMetrics:
                 _TALKERS.remove_by_labels({"controller": name})
                 for busy, count in self._passes.most_common(3):
                     _TALKERS.labels(name, *split_key(busy)).set(count)
-                self._passes, self._since = collections.Counter(), time.monotonic()
+                self._passes = collections.Counter()
+                self._since = time.monotonic()

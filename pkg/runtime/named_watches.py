@@ -13,7 +13,8 @@ from pkg.runtime.informer import Informer
 
 class NamedWatches:
     def __init__(self, client: Client, changed: Callable[[Kind[Any], Any, Any, bool], None]) -> None:
-        self._client, self._changed = client, changed
+        self._client = client
+        self._changed = changed
         self._lock = threading.Lock()
         self._watches: dict[tuple[Kind[Any], str], tuple[Informer[Any], Cache[Any]]] = {}
 
@@ -23,17 +24,17 @@ class NamedWatches:
         if watch and watch[1].synced.is_set():
             cached: T | None = watch[1].get(key)
             return cached
-        found = self._client.get(kind, name)  # unlike the informer, this tells the caller when it is forbidden
+        obj = self._client.get(kind, name)  # unlike the informer, this tells the caller when it is forbidden
         with self._lock:
             if (kind, key) not in self._watches:
                 cache = Cache(kind)
-                if found:
-                    cache.observe(found)  # so that the first list reports only a real difference
+                if obj:
+                    cache.observe(obj)  # so that the first list reports only a real difference
                 cache.subscribe(lambda old, new, _: self._changed(kind, old, new, False), replay=False)
                 informer = Informer(self._client, cache, name.namespace, only=name)
                 self._watches[kind, key] = informer, cache
                 informer.start()
-        return found
+        return obj
 
     def keep_only(self, wanted: Callable[[Kind[Any], str], bool]) -> None:
         with self._lock:

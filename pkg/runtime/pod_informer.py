@@ -61,9 +61,10 @@ class PodInformer(Informer[Pod]):
         most_namespaces: int = MOST_NAMESPACES,
     ) -> None:
         super().__init__(client, caches[POD], page_size=page_size)
-        self._services, self._endpoints = caches[SERVICE], caches[endpoints]
+        self._services = caches[SERVICE]
+        self._endpoints = caches[endpoints]
         self._most_namespaces = most_namespaces
-        self._held: set[str] | None = None  # the namespaces whose pods the cache has; None for all
+        self._cached_namespaces: set[str] | None = None  # the namespaces whose pods the cache has; None for all
         self._wanted: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._unlisted: set[str] = set()  # taken from `_wanted`; a new list must not forget them
         self._services.subscribe(self._service_changed, replay=False)
@@ -74,32 +75,34 @@ class PodInformer(Informer[Pod]):
             self._want([new.namespace])
 
     def _endpoints_changed(self, old: EndpointSet | None, new: EndpointSet | None, initial: bool) -> None:
-        if new and self._held is not None:
+        if new and self._cached_namespaces is not None:
             self._want(_namespaces_named(new))
 
     def _want(self, namespaces: Iterable[str]) -> None:
-        held = self._held
-        missing = [] if held is None else [namespace for namespace in namespaces if namespace not in held]
+        cached = self._cached_namespaces
+        missing = [] if cached is None else [namespace for namespace in namespaces if namespace not in cached]
         for namespace in missing:
             self._wanted.put(namespace)
         if missing:  # only now, so that the informer sees how many there are
             self._interrupt()
 
     def _in_use(self) -> set[str]:
-        found = {service.namespace for service in self._services.all()}
-        found.update(namespace for endpoints in self._endpoints.all() for namespace in _namespaces_named(endpoints))
-        return found | {pod.namespace for pod in self._cache.all() if pod.gates}
+        namespaces = {service.namespace for service in self._services.all()}
+        namespaces.update(
+            namespace for endpoints in self._endpoints.all() for namespace in _namespaces_named(endpoints)
+        )
+        return namespaces | {pod.namespace for pod in self._cache.all() if pod.gates}
 
     def _list(self) -> Iterator[tuple[list[Pod], str]]:
         first = self._read_page(self._fetch(self._path, {}), self._path, {})
         in_use = self._choose() if first.token else None
-        self._held = in_use
+        self._cached_namespaces = in_use
         if in_use is None:
             yield self._items_of(first, self._path, {}), first.version
             if first.token:
                 yield from self._list_at(self._path, self._after(first, {}))
             return
-        del first  # it holds megabytes, and has aged while we waited
+        del first  # it takes megabytes, and has aged while we waited
         version = self._read_page(self._fetch(self._path, _ONE), self._path, _ONE).version
         yield [], version
         for namespace in sorted(in_use):
@@ -111,48 +114,54 @@ class PodInformer(Informer[Pod]):
         while not (self._services.synced.wait(0.1) and self._endpoints.synced.wait(0.1)):
             if self._stopped.is_set():
                 return None
-        self._held = set()  # from here on, `_want` notes whatever `_in_use` comes too early to see
+        self._cached_namespaces = set()  # from here on, `_want` notes whatever `_in_use` comes too early to see
         in_use = self._in_use() | self._unlisted
         return in_use if len(in_use) <= self._most_namespaces else None
 
     def _watch(self) -> None:
-        """To leave with no version, as an error here does too, means that all is listed afresh."""
+        """Lists the namespaces that have come into use, and then watches.
+
+        If it returns or fails with `_version` empty, everything is listed afresh.
+        """
         self._unlisted |= {self._wanted.get() for _ in range(self._wanted.qsize())}
-        if self._held is not None:
+        if self._cached_namespaces is not None:
             version, self._version = self._version, ""
-            if len(self._held | self._unlisted) > 2 * self._most_namespaces:
+            if len(self._cached_namespaces | self._unlisted) > 2 * self._most_namespaces:
                 return
-            for namespace in sorted(self._unlisted - self._held):
+            for namespace in sorted(self._unlisted - self._cached_namespaces):
                 for pods, _ in self._list_at(POD.path(namespace), _exactly_at(version)):
                     self._cache.add(pods)
-                self._held.add(namespace)
+                self._cached_namespaces.add(namespace)
             self._version = version
         self._unlisted.clear()
         super()._watch()
 
     def _read_event(self, line: bytes) -> tuple[str, Pod | None]:
         """Of a pod that looks as if it is of no use, only enough is decoded to make sure."""
-        held = self._held
-        if held is not None and (likely := _FIRST_NAMESPACE.search(line)) and likely[1].decode() not in held:
+        cached = self._cached_namespaces
+        if cached is not None and (likely := _FIRST_NAMESPACE.search(line)) and likely[1].decode() not in cached:
             with contextlib.suppress(ValueError):
                 event = _placed_events.decode(line)
-                if event.object.metadata.namespace not in held and _GATE not in line:
+                if event.object.metadata.namespace not in cached and _GATE not in line:
                     self._version = event.object.metadata.resource_version
                     return event.type, None
         return super()._read_event(line)
 
     def _observe(self, obj: Pod, *, deleted: bool) -> None:
-        if self._held is None or obj.namespace in self._held:
+        if self._cached_namespaces is None or obj.namespace in self._cached_namespaces:
             super()._observe(obj, deleted=deleted)
         elif obj.gates and not deleted:
             self._want([obj.namespace])
 
-    def _find_gates(self, held: set[str]) -> None:
-        """A gate that names no binding must be opened in the end, so the other namespaces are searched meanwhile."""
+    def _find_gates(self, cached: set[str]) -> None:
+        """Searches the other namespaces for our readiness gates.
+
+        A gate that names no binding must be opened in the end, so its pod must be in the cache.
+        """
         failures = 0
-        while self._held is held and not self._stopped.is_set():  # a new list starts a search of its own
+        while self._cached_namespaces is cached and not self._stopped.is_set():  # a new list starts a search of its own
             try:
-                self._want(self._namespaces_with_gates(held.copy()))
+                self._want(self._namespaces_with_gates(cached.copy()))
                 return
             except (ApiError, msgspec.DecodeError) as error:
                 log.warning("cannot search the pods for readiness gates; will retry", error=error)
@@ -176,7 +185,10 @@ class PodInformer(Informer[Pod]):
 
 
 def _namespaces_named(endpoints: EndpointSet) -> set[str]:
-    """A targetRef is a user's text, and its namespace goes into a URL."""
+    """Returns the namespaces of the endpoints' pods.
+
+    Invalid names are dropped: a targetRef is a user's text, and its namespace goes into a URL.
+    """
     return set(filter(is_dns_label, {split_key(key)[0] for key in pod_keys(endpoints)}))
 
 

@@ -43,7 +43,7 @@ def working_at(urgency: Urgency) -> Iterator[None]:
 
 
 def at_least(priority: Priority) -> contextlib.AbstractContextManager[None]:
-    """For work under a lock that more urgent work may be waiting on."""
+    """Raises the current priority for a block: for work under a lock that more urgent work may be waiting on."""
     return working_at(Urgency(min(priority, current_urgency().priority)))
 
 

@@ -14,7 +14,9 @@ _LONGEST_NAP = 0.5  # so that a clock that jumps is noticed
 class Queue:
     def __init__(self, clock: Clock, background_limit: int = 1, on_add: Callable[[], None] = lambda: None) -> None:
         """At most `background_limit` keys of background priority are out at once, so a real change finds a worker."""
-        self._clock, self._background_limit, self._on_add = clock, background_limit, on_add
+        self._clock = clock
+        self._background_limit = background_limit
+        self._on_add = on_add
         self._changed = threading.Condition()
         self._order = itertools.count()
         self._waiting: dict[str, tuple[Priority, float]] = {}  # key -> priority, since
@@ -79,7 +81,7 @@ class Queue:
     def has(self, priority: Priority) -> bool:
         """Whether work of this priority waits or runs."""
         with self._changed:
-            waiting = (found for found, _ in self._waiting.values())
+            waiting = (waiting_at for waiting_at, _ in self._waiting.values())
             return priority in itertools.chain(waiting, (urgency.priority for urgency in self._active.values()))
 
     @property

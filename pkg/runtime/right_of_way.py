@@ -18,7 +18,8 @@ class RightOfWay:
     """Reviews earn it by the time in which there is none, so a flood of them takes at most half of the time."""
 
     def __init__(self, clock: Clock, longest_pause: float = _LONGEST_PAUSE) -> None:
-        self._clock, self._longest_pause = clock, longest_pause
+        self._clock = clock
+        self._longest_pause = longest_pause
         self._takers = 0
         self._earned = longest_pause
         self._since = clock.monotonic()  # when the first taker came, or the last one left
@@ -48,7 +49,7 @@ class RightOfWay:
         return self._since - before
 
     def give(self) -> None:
-        """Work for a terminating pod never pauses."""
+        """Pauses this thread while a review is in progress. Work for a terminating pod never pauses."""
         if not self._takers or hasattr(self._local, "is_exempt") or current_urgency().priority is Priority.TERMINATION:
             return
         with self._changed:

@@ -33,7 +33,8 @@ class _Wish:
 
 class Statuses:
     def __init__(self, caches: Caches, writer: Writer, clock: Clock) -> None:
-        self._caches, self._writer = caches, writer
+        self._caches = caches
+        self._writer = writer
         self._kinds = {cache.kind.name: cache.kind for cache in caches}
         self._lock = threading.Lock()
         self._wishes: dict[str, dict[str, _Wish]] = {}

@@ -40,7 +40,9 @@ class Subscriptions:
 
     def drop_unread_watches(self) -> None:
         if self._named:
-            self._named.keep_only(lambda kind, key: any(found.is_read(kind, key) for found in self._dependencies))
+            self._named.keep_only(
+                lambda kind, key: any(dependencies.is_read(kind, key) for dependencies in self._dependencies)
+            )
 
     def close(self) -> None:
         for cancel in self._cancels:

@@ -97,13 +97,15 @@ class Dependencies:
     """Who read what, for the keys of one queue."""
 
     def __init__(self, caches: Caches, fetch: Fetch, wake: Callable[[str, bool], None]) -> None:
-        self._caches, self._fetch, self._wake = caches, fetch, wake
+        self._caches = caches
+        self._fetch = fetch
+        self._wake = wake
         self._lock = threading.Lock()
         self._readers: dict[Read, set[str]] = {}
         self._reads: dict[str, set[Read]] = {}
 
     @contextlib.contextmanager
-    def view(self, owner: str) -> Iterator[View]:
+    def view(self, reader: str) -> Iterator[View]:
         """For one pass. A pass that ends early keeps the dependencies of the one before."""
         made: set[Read] = set()
 
@@ -112,23 +114,23 @@ class Dependencies:
             if read not in made:
                 made.add(read)
                 with self._lock:
-                    self._readers.setdefault(read, set()).add(owner)
-                    self._reads.setdefault(owner, set()).add(read)
+                    self._readers.setdefault(read, set()).add(reader)
+                    self._reads.setdefault(reader, set()).add(read)
 
         yield View(self._caches, self._fetch, record)
-        self._keep_only(owner, made)
+        self._keep_only(reader, made)
 
-    def forget(self, owner: str) -> None:
-        self._keep_only(owner, set())
+    def forget(self, reader: str) -> None:
+        self._keep_only(reader, set())
 
-    def _keep_only(self, owner: str, kept: set[Read]) -> None:
+    def _keep_only(self, reader: str, kept: set[Read]) -> None:
         with self._lock:
-            for read in self._reads.pop(owner, set()) - kept:
-                self._readers[read].discard(owner)
+            for read in self._reads.pop(reader, set()) - kept:
+                self._readers[read].discard(reader)
                 if not self._readers[read]:
                     del self._readers[read]
             if kept:
-                self._reads[owner] = kept
+                self._reads[reader] = kept
 
     def is_read(self, kind: Kind[Any], key: str) -> bool:
         return (kind, "", key) in self._readers
@@ -140,9 +142,9 @@ class Dependencies:
                 reads.add((kind, "", obj.key))
                 reads.update((kind, name, value) for name, values in kind.indexes.items() for value in values(obj))
         with self._lock:
-            owners = {owner for read in reads for owner in self._readers.get(read, ())}
+            readers = {reader for read in reads for reader in self._readers.get(read, ())}
             of_status = set(self._readers.get((kind, _STATUS, new.key), ())) if new else set()
-        if not (owners and intent_changed(old, new)):
-            owners = of_status if getattr(old, "status", None) != getattr(new, "status", None) else set()
-        for owner in owners:
-            self._wake(owner, initial)
+        if not (readers and intent_changed(old, new)):
+            readers = of_status if getattr(old, "status", None) != getattr(new, "status", None) else set()
+        for reader in readers:
+            self._wake(reader, initial)

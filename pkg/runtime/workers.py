@@ -35,7 +35,9 @@ class Workers:
         self, name: str, reconcile: Callable[[str], Result], clock: Clock, count: int, max_backoff: float = MAX_BACKOFF
     ) -> None:
         """`count` workers serve anything; one more is kept free of background work."""
-        self.name, self._reconcile, self._max_backoff = name, reconcile, max_backoff
+        self.name = name
+        self._reconcile = reconcile
+        self._max_backoff = max_backoff
         self._metrics = metrics.WorkerMetrics(name, count, lambda: len(self.queue), self.running_for)
         self.queue = Queue(clock, count, self._metrics.added)
         self._failures: dict[str, int] = {}
@@ -52,13 +54,13 @@ class Workers:
 
     def step(self) -> bool:
         """Do one key's pass on this thread, if one is ready."""
-        if item := self.queue.take(block=False):
-            self._process(*item)
-        return item is not None
+        if taken := self.queue.take(block=False):
+            self._process(*taken)
+        return taken is not None
 
     def _run(self) -> None:
-        while item := self.queue.take():
-            self._process(*item)
+        while taken := self.queue.take():
+            self._process(*taken)
 
     def _process(self, key: str, urgency: Urgency, waited: float) -> None:
         self._started[key] = time.monotonic()

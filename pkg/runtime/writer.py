@@ -11,7 +11,9 @@ from pkg.runtime.right_of_way import RIGHT_OF_WAY
 
 class Writer:
     def __init__(self, api: Api, caches: Caches, fence: Fence) -> None:
-        self._api, self._caches, self._fence = api, caches, fence
+        self._api = api
+        self._caches = caches
+        self._fence = fence
 
     def _written(self, kind: Kind[T], obj: T) -> T:
         RIGHT_OF_WAY.give()
@@ -42,7 +44,10 @@ class Writer:
         return self.create(kind, body)
 
     def patch(self, kind: Kind[T], obj: T, body: Json, *, status: bool = False, strategic: bool = False) -> T | None:
-        """None if the object has gone. The UID keeps the patch off a namesake."""
+        """Patches the object, and returns None if it has gone.
+
+        The patch carries the UID, so it cannot land on a new object with the same name.
+        """
         self._before_write()
         body = body | {"metadata": body.get("metadata", {}) | {"uid": obj.metadata.uid}}
         try:
@@ -58,7 +63,10 @@ class Writer:
             self._written(kind, remaining)
 
     def add_finalizer(self, kind: Kind[T], obj: T, finalizer: str, annotations: dict[str, str] | None = None) -> None:
-        """When this returns, the object cannot vanish before we have cleaned up."""
+        """Adds the finalizer, or raises RequeueAfter.
+
+        When this returns, the object cannot vanish before we have cleaned up.
+        """
         obj = self.newest(kind, obj)
         more = {"annotations": annotations} if annotations else {}
         if finalizer not in obj.metadata.finalizers and (

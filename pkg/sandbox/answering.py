@@ -129,7 +129,8 @@ def _meets(request: Incoming, condition: Json) -> bool:
     any_case = name != "path-pattern"
     regexes = [f"(?i){regex}" if any_case else regex for regex in config.get("RegexValues", [])]
     return any(
-        any(_fits(value, text, any_case=any_case) for value in values) or any(re2.search(one, text) for one in regexes)
+        any(_fits(value, text, any_case=any_case) for value in values)
+        or any(re2.search(regex, text) for regex in regexes)
         for text in texts
     )
 

@@ -39,8 +39,8 @@ def _problem(shape: Any, value: Any, path: str, patterns: bool) -> str | None:
     if patterns and "pattern" in limits and not _compiled(limits["pattern"]).fullmatch(value):
         return f"{path} must match {limits['pattern']}, which '{value}' does not"
     if shape.type_name == "list":
-        for item in value:
-            if problem := _problem(shape.member, item, path, patterns):
+        for element in value:
+            if problem := _problem(shape.member, element, path, patterns):
                 return problem
     return None
 

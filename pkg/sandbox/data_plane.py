@@ -63,9 +63,9 @@ class DataPlane:
     def _listeners(self) -> dict[Place, Listener]:
         with self._sandbox.locked() as account:
             return {
-                (one.load_balancer.description["DNSName"].lower(), one.description["Port"]): one
-                for one in account.listeners.values()
-                if one.description["Protocol"] not in ("UDP", "QUIC")
+                (listener.load_balancer.description["DNSName"].lower(), listener.description["Port"]): listener
+                for listener in account.listeners.values()
+                if listener.description["Protocol"] not in ("UDP", "QUIC")
             }
 
     def reply(self, place: Place, request: Incoming) -> Reply | None:

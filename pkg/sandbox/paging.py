@@ -71,7 +71,7 @@ class Pager:
 
 def shuffled(value: Any, chance: random.Random) -> Any:
     if isinstance(value, dict):
-        return {key: item if key in _ORDERED else shuffled(item, chance) for key, item in value.items()}
+        return {key: element if key in _ORDERED else shuffled(element, chance) for key, element in value.items()}
     if isinstance(value, list):
-        return [shuffled(item, chance) for item in chance.sample(value, len(value))]
+        return [shuffled(element, chance) for element in chance.sample(value, len(value))]
     return value

@@ -36,13 +36,13 @@ class HttpRequest:
 
     def credential(self) -> tuple[str, str]:
         """The access key and the service that the request was signed for. The signature is not checked."""
-        found = re.search(r"Credential=([^/]*)/[^/]*/[^/]*/([\w-]+)/", self.headers.get("authorization", ""))
-        return (found[1], found[2]) if found else ("", "")
+        match = re.search(r"Credential=([^/]*)/[^/]*/[^/]*/([\w-]+)/", self.headers.get("authorization", ""))
+        return (match[1], match[2]) if match else ("", "")
 
     def operation(self) -> str:
         """The operation's name where the request spells it out, and otherwise its method and path."""
-        if found := re.search(rb"(?:^|&)Action=(\w+)", self.body):
-            return found[1].decode()
+        if match := re.search(rb"(?:^|&)Action=(\w+)", self.body):
+            return match[1].decode()
         return self.headers.get("x-amz-target", "").rpartition(".")[2] or f"{self.method} {urlsplit(self.url).path}"
 
 
@@ -84,10 +84,10 @@ class Exchange:
         url = urlsplit(request.url)
         if (request.method, url.path) == ("GET", _ZONES):
             return cls("route53", "ListHostedZones", "rest-xml", b"", dict(parse_qsl(url.query)))
-        if request.method == "POST" and (found := re.fullmatch(rf"{_ZONES}/(\w+)/rrset/?", url.path)):
-            return cls("route53", "ChangeResourceRecordSets", "rest-xml", request.body, {"Id": found[1]})
-        if found := re.search(r"/service/([^/]+)/operation/(\w+)$", url.path):
-            prefix, operation, protocol = found[1], found[2], "smithy-rpc-v2-cbor"
+        if request.method == "POST" and (match := re.fullmatch(rf"{_ZONES}/(\w+)/rrset/?", url.path)):
+            return cls("route53", "ChangeResourceRecordSets", "rest-xml", request.body, {"Id": match[1]})
+        if match := re.search(r"/service/([^/]+)/operation/(\w+)$", url.path):
+            prefix, operation, protocol = match[1], match[2], "smithy-rpc-v2-cbor"
         elif target := request.headers.get("x-amz-target"):
             (prefix, _, operation), protocol = target.rpartition("."), "json"
         else:

@@ -23,7 +23,7 @@ def _find(account: Account, params: Json, kind: str) -> tuple[str, Json]:
 
 
 def _below(table: dict[str, Json], parent: str, kind: str) -> list[Json]:
-    return [one for arn, one in table.items() if arn.startswith(parent) and arn.count("/") == _DEPTHS[kind]]
+    return [resource for arn, resource in table.items() if arn.startswith(parent) and arn.count("/") == _DEPTHS[kind]]
 
 
 def _picked(params: Json, *names: str) -> Json:
@@ -34,7 +34,9 @@ def _store(account: Account, arn: str, resource: Json) -> Json:
     """Only if the whole accelerator is still valid with it."""
     root, table = "/".join(arn.split("/")[:2]), account.accelerators | {arn: resource}
     listeners = _below(table, root, "Listener")
-    spans = sorted((one["Protocol"], r["FromPort"], r["ToPort"]) for one in listeners for r in one["PortRanges"])
+    spans = sorted(
+        (listener["Protocol"], r["FromPort"], r["ToPort"]) for listener in listeners for r in listener["PortRanges"]
+    )
     apart = all(first[0] != second[0] or first[2] < second[1] for first, second in itertools.pairwise(spans))
     require(apart, "Two port ranges of one protocol overlap", "InvalidPortRangeException")
     users: dict[int, Json] = {}
@@ -127,7 +129,7 @@ def describe_accelerator(account: Account, params: Json) -> Json:
 @operation(_SERVICE)
 def list_accelerators(account: Account, params: Json) -> Json:
     listed = _below(account.accelerators, "", "Accelerator")
-    return {"Accelerators": [_described(account, one["AcceleratorArn"]) for one in listed]}
+    return {"Accelerators": [_described(account, accelerator["AcceleratorArn"]) for accelerator in listed]}
 
 
 @operation(_SERVICE)
@@ -192,10 +194,12 @@ def _group_settings(params: Json) -> Json:
     settings = _picked(params, "TrafficDialPercentage", "PortOverrides")
     if "EndpointConfigurations" in params:
         settings["EndpointDescriptions"] = endpoints = [
-            {"Weight": 128} | one for one in params["EndpointConfigurations"]
+            {"Weight": 128} | endpoint for endpoint in params["EndpointConfigurations"]
         ]
         require(
-            len({one["EndpointId"] for one in endpoints}) == len(endpoints), "An endpoint is listed twice", _INVALID
+            len({endpoint["EndpointId"] for endpoint in endpoints}) == len(endpoints),
+            "An endpoint is listed twice",
+            _INVALID,
         )
     return settings
 
@@ -204,9 +208,9 @@ def _group_settings(params: Json) -> Json:
 def create_endpoint_group(account: Account, params: Json) -> Json:
     listener, region = _find(account, params, "Listener")[0], params["EndpointGroupRegion"]
     others = (
-        one
-        for one in _below(account.accelerators, listener, "EndpointGroup")
-        if one["EndpointGroupArn"] != account.tokens.get(params["IdempotencyToken"])
+        sibling
+        for sibling in _below(account.accelerators, listener, "EndpointGroup")
+        if sibling["EndpointGroupArn"] != account.tokens.get(params["IdempotencyToken"])
     )
     is_new = all(other["EndpointGroupRegion"] != region for other in others)
     require(is_new, f"The listener has a group in {region}", "EndpointGroupAlreadyExistsException")

@@ -142,7 +142,9 @@ def import_certificate(account: Account, params: Json) -> Json:
         algorithm = f"RSA_{key.key_size}"
     else:
         raise AwsFault(_INVALID, "The type of the key is not supported")
-    lists = (one.value for one in leaf.extensions if isinstance(one.value, x509.SubjectAlternativeName))
+    lists = (
+        extension.value for extension in leaf.extensions if isinstance(extension.value, x509.SubjectAlternativeName)
+    )
     names = [name for listed in lists for name in listed.get_values_for_type(x509.DNSName)]
     tags = tag_store.checked(params.get("Tags", ()), "acm")
     if "CertificateArn" in params:

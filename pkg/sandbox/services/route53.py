@@ -63,7 +63,10 @@ def change_resource_record_sets(account: Account, params: Json) -> Json:
         record = given | {"Name": _absolute(given["Name"])}
         record["ResourceRecords"] = [value["Value"] for value in given.get("ResourceRecords", ())]
         name = record["Name"]
-        old = next((one for one in zone.rrsets if (one.name, one.type) == (name, record["Type"])), None)
+        old = next(
+            (record_set for record_set in zone.rrsets if (record_set.name, record_set.type) == (name, record["Type"])),
+            None,
+        )
         require(f".{name}".endswith(f".{zone.name}"), f"{name} is outside the zone {zone.name}", _INVALID)
         require(action != "CREATE" or not old, f"Tried to create {name}, but it already exists", _INVALID)
         is_same = old and (old.ttl, old.records) == (record.get("TTL"), record["ResourceRecords"])

@@ -256,7 +256,7 @@ class Account:
         return self._find(self.security_groups, id, "InvalidGroup.NotFound")
 
     def _find(self, resources: Mapping[str, R], key: str, code: str) -> R:
-        found = resources.get(key)
-        if found is None or self.is_recent(found.created_at):
+        resource = resources.get(key)
+        if resource is None or self.is_recent(resource.created_at):
             raise AwsFault(code, f"'{key}' does not exist")
-        return found
+        return resource

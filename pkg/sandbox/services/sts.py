@@ -9,8 +9,8 @@ from pkg.sandbox.services.state import Account, Json
 
 
 def account_of_key(access_key: str) -> str | None:
-    found = re.fullmatch(r"ASIA(\d{12})SBOX", access_key)
-    return found[1] if found else None
+    match = re.fullmatch(r"ASIA(\d{12})SBOX", access_key)
+    return match[1] if match else None
 
 
 @operation("sts")

@@ -25,14 +25,16 @@ def get_resources(account: Account, params: Json) -> Json:
         for name, kind in _KINDS.items()
         if not types or {name, name.partition("/")[0], name.partition(":")[0]}.intersection(types)
     ]
-    found = {
+    tags_by_arn = {
         resource if resource.startswith("arn:") else account.arn("ec2", f"{kind}/{resource}"): account.tags.of(resource)
         for kind in kinds
         for resource in account.tags.find(kind, wanted)
     }
     for gone in account.deleted:
         if gone.kind in kinds and account.is_recent(gone.at) and tag_store.matches(gone.tags, wanted):
-            found[gone.arn] = gone.tags
-    arns = params.get("ResourceARNList") or found
-    mappings = [{"ResourceARN": arn, "Tags": tag_store.as_list(found[arn])} for arn in arns if found.get(arn)]
+            tags_by_arn[gone.arn] = gone.tags
+    arns = params.get("ResourceARNList") or tags_by_arn
+    mappings = [
+        {"ResourceARN": arn, "Tags": tag_store.as_list(tags_by_arn[arn])} for arn in arns if tags_by_arn.get(arn)
+    ]
     return {"ResourceTagMappingList": mappings}

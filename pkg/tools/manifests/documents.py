@@ -29,7 +29,9 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?")
 class Unreadable(Exception):
     def __init__(self, line: int, wrong: str, remedy: str) -> None:
         super().__init__(wrong)
-        self.line, self.wrong, self.remedy = line, wrong, remedy
+        self.line = line
+        self.wrong = wrong
+        self.remedy = remedy
 
 
 class Mapping(dict[str, Any]):
@@ -99,7 +101,10 @@ def _only_json(text: str) -> list[Any] | None:
     """
     if not re.search(r"\\u[dD][89abAB]|[}\]]\s*[{\[]", text):
         return None
-    decoder, values, position, end = json.JSONDecoder(), [], 0, len(text.rstrip())
+    decoder = json.JSONDecoder()
+    values = []
+    position = 0
+    end = len(text.rstrip())
     try:
         while position < end:
             value, position = decoder.raw_decode(text, _NOT_BLANK.search(text, position).start())  # type: ignore[union-attr]

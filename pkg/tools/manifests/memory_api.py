@@ -34,7 +34,8 @@ def key_of(body: Json) -> str:
 class MemoryApi:
     def __init__(self, changed: Callable[[Kind[Any], Any, bool], None]) -> None:
         """`changed` gets the kind, the object, and whether it was deleted."""
-        self._changed, self._versions = changed, itertools.count(1)
+        self._changed = changed
+        self._versions = itertools.count(1)
         self._bodies: dict[tuple[Kind[Any], str], Json] = {}
 
     def _store(self, kind: Kind[T], key: str, body: Json) -> T:

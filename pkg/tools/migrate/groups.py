@@ -43,7 +43,9 @@ def _settings(world: World, group: TargetGroup) -> Json:
     The health check is written out whole, because a Gateway's defaults are not an Ingress's.
     """
     assert group.binding
-    binding, check, owner = group.binding.spec, group.health_check, group.owner
+    binding = group.binding.spec
+    check = group.health_check
+    owner = group.owner
     ingress = world.caches[INGRESS].get(owner.key)
     service = world.caches[SERVICE].get(f"{group.binding.namespace}/{binding.service_ref.name}")
     assert ingress and service

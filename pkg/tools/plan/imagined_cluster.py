@@ -47,7 +47,10 @@ class _Pod(NamedTuple):
 class ImaginedCluster(MemoryApi):
     def __init__(self, caches: Caches, sandbox: Sandbox, settings: Settings, assumptions: dict[str, None]) -> None:
         super().__init__(lambda kind, obj, gone: caches[kind].observe(obj, deleted=gone) if kind in caches else None)
-        self._caches, self._sandbox, self._settings, self._assumptions = caches, sandbox, settings, assumptions
+        self._caches = caches
+        self._sandbox = sandbox
+        self._settings = settings
+        self._assumptions = assumptions
         self._loaded: set[tuple[Kind[Any], str]] = set()
         self._addresses: dict[tuple[str, bool], str] = {}
         self._classes_named: dict[Ref, str] = {}  # by an Ingress or Gateway of an earlier load

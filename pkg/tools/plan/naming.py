@@ -40,7 +40,8 @@ class Namer:
     """Puts one stack's ARNs, references and actions into words, for the wanted stack and the live one."""
 
     def __init__(self, pipeline: Pipeline, wanted: Stack | None, live: Stack) -> None:
-        self._pipeline, self._live = pipeline, live
+        self._pipeline = pipeline
+        self._live = live
         self.groups: dict[str, TargetGroup] = {group.arn: group for group in live.target_groups}
         self._names = {BACKEND_GROUP: "the shared backend group"}
         self._names[pipeline.backend_group.id() or BACKEND_GROUP] = self._names[BACKEND_GROUP]

@@ -140,7 +140,9 @@ def _of_bindings(results: Results, pods: PodGuess) -> Iterator[Json]:
         old = ServiceBackend.of(binding.namespace, binding.spec)
         if binding.stack or name_in(group) in modelled or not pods.before(old):
             continue
-        before, after, outage = pods.old.name(old), "no binding", "its binding goes, and its targets with it"
+        before = pods.old.name(old)
+        after = "no binding"
+        outage = "its binding goes, and its targets with it"
         if successor := successors.get(name_in(group)):
             new = ServiceBackend.of(successor.namespace, successor.spec)
             outage = "" if pods.after(new) else f"{pods.new.name(new)} has no pods"

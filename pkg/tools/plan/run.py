@@ -71,7 +71,9 @@ class Run:
         progress: Callable[[str], None] = lambda text: None,
     ) -> None:
         assert isinstance(environment.clock, SkippingClock)
-        self._clock, self._dry, self._progress = environment.clock, environment.dry_run, progress
+        self._clock = environment.clock
+        self._dry = environment.dry_run
+        self._progress = progress
         self.stacks: dict[StackId, StackResult] = {}
         self._targets: dict[str, tuple[list[Target], list[Target]]] = {}
         self._binding_problems: dict[Ref, list[Problem]] = {}

@@ -32,7 +32,10 @@ def _values(params: Any, key: str) -> Iterator[str]:
 
 class StandIns:
     def __init__(self, sandbox: Sandbox, caches: Caches, clock: SkippingClock, assumptions: dict[str, None]) -> None:
-        self._sandbox, self._caches, self._clock, self._assumptions = sandbox, caches, clock, assumptions
+        self._sandbox = sandbox
+        self._caches = caches
+        self._clock = clock
+        self._assumptions = assumptions
         # Any two subnets may be named together, so each has a zone of its own.
         letters = ("".join(word) for size in (1, 2) for word in itertools.product(string.ascii_lowercase, repeat=size))
         self._zones = (sandbox.region + suffix for suffix in letters)
@@ -128,7 +131,9 @@ class _Seeding:
     """The real look-ups, each after its stand-in is made."""
 
     def __init__(self, stand_ins: StandIns, sandbox: Sandbox, facts: Facts) -> None:
-        self._stand_ins, self._sandbox, self._facts = stand_ins, sandbox, facts
+        self._stand_ins = stand_ins
+        self._sandbox = sandbox
+        self._facts = facts
         self.certificates = stand_ins.certificates
 
     def __getattr__(self, name: str) -> Any:

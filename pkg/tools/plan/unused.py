@@ -34,7 +34,9 @@ class Uses:
         return replace(manifests, findings=findings)
 
     def _is_used(self, manifest: Manifest) -> bool:
-        kind, body, key = manifest.kind, manifest.body, manifest.ref.key
+        kind = manifest.kind
+        body = manifest.body
+        key = manifest.ref.key
         if kind is SECRET:
             return key in self.secrets
         if kind is SERVICE:

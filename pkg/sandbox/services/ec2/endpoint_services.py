@@ -56,7 +56,9 @@ def create_vpc_endpoint_service_configuration(account: Account, params: Json) ->
         is_active = balancer and account.now >= balancer.created_at + account.knobs.seconds_to_active
         require(is_active and ":loadbalancer/net/" in arn, f"'{arn}' is no active NLB", "InvalidParameter")
         require(not is_published(account, arn), f"'{arn}' belongs to another endpoint service", "InvalidParameter")
-    tags = tag_store.checked([tag for one in params.get("TagSpecifications", []) for tag in one["Tags"]], "ec2")
+    tags = tag_store.checked(
+        [tag for specification in params.get("TagSpecifications", []) for tag in specification["Tags"]], "ec2"
+    )
     service_id = f"vpce-svc-{account.new_id(_KIND, arns[0])}"
     account.endpoint_services[service_id] = {
         "AcceptanceRequired": params.get("AcceptanceRequired", True),
@@ -99,7 +101,11 @@ def delete_vpc_endpoint_service_configurations(account: Account, params: Json) -
 
 @operation("ec2")
 def describe_vpc_endpoint_service_permissions(account: Account, params: Json) -> Json:
-    return {"AllowedPrincipals": [{"Principal": one} for one in _known(account, params["ServiceId"])["Principals"]]}
+    return {
+        "AllowedPrincipals": [
+            {"Principal": principal} for principal in _known(account, params["ServiceId"])["Principals"]
+        ]
+    }
 
 
 @operation("ec2")
@@ -119,7 +125,7 @@ def describe_vpc_endpoint_connections(account: Account, params: Json) -> Json:
         for service_id, service in account.endpoint_services.items()
         for endpoint, state in service["Connections"].items()
     )
-    return {"VpcEndpointConnections": [one for one in connections if passes(one, wanted, paths)]}
+    return {"VpcEndpointConnections": [connection for connection in connections if passes(connection, wanted, paths)]}
 
 
 @operation("ec2")

@@ -29,14 +29,14 @@ class Listing:
             require(account.tags.kind_of(id) == self.kind, f"'{id}' does not exist", self.not_found)
         ids = dict.fromkeys(params.get(self.ids_param) or self._candidates(account, filters))
         described = (self.describe(account, id) | {"Tags": account.tags.listed(id)} for id in ids)
-        return [item for item in described if passes(item, filters, self.paths)]
+        return [resource for resource in described if passes(resource, filters, self.paths)]
 
     def _candidates(self, account: Account, filters: Sequence[tuple[str, list[str]]]) -> Iterable[str]:
         exact = {name: values for name, values in filters if not any(map(_is_pattern, values))}
         for name, values in exact.items():
             if index := self.indexes.get(name):
-                found = (index(account, value) for value in values)
-                return [id for id in found if id and account.tags.kind_of(id) == self.kind]
+                ids = (index(account, value) for value in values)
+                return [id for id in ids if id and account.tags.kind_of(id) == self.kind]
         return account.tags.find(self.kind, {name[4:]: values for name, values in exact.items() if name[:4] == "tag:"})
 
 
@@ -46,7 +46,7 @@ def itself(account: Account, id: str) -> str:
 
 
 def checked_filters(params: Json, paths: Mapping[str, str]) -> list[tuple[str, list[str]]]:
-    filters = [(item.get("Name", ""), item.get("Values", [])) for item in params.get("Filters", [])]
+    filters = [(entry.get("Name", ""), entry.get("Values", [])) for entry in params.get("Filters", [])]
     for name, _ in filters:
         known = name in paths or name == "tag-key" or name.startswith("tag:")
         require(known, f"The filter '{name}' is invalid", "InvalidParameterValue")
@@ -55,23 +55,25 @@ def checked_filters(params: Json, paths: Mapping[str, str]) -> list[tuple[str, l
     return filters
 
 
-def passes(item: Json, filters: Sequence[tuple[str, list[str]]], paths: Mapping[str, str]) -> bool:
+def passes(resource: Json, filters: Sequence[tuple[str, list[str]]], paths: Mapping[str, str]) -> bool:
     for name, wanted in filters:
-        held = _values(item, name, paths)
+        present = _values(resource, name, paths)
         patterns = [_as_fnmatch(text) for text in wanted if _is_pattern(text)]
-        if held.isdisjoint(wanted) and not any(fnmatchcase(value, pattern) for pattern in patterns for value in held):
+        if present.isdisjoint(wanted) and not any(
+            fnmatchcase(value, pattern) for pattern in patterns for value in present
+        ):
             return False
     return True
 
 
-def _values(item: Json, name: str, paths: Mapping[str, str]) -> set[str]:
+def _values(resource: Json, name: str, paths: Mapping[str, str]) -> set[str]:
     if name not in paths:
-        tags = item.get("Tags", [])
+        tags = resource.get("Tags", [])
         return {tag["Key"] for tag in tags} if name == "tag-key" else {t["Value"] for t in tags if t["Key"] == name[4:]}
-    values: list[Any] = [item]
+    values: list[Any] = [resource]
     for step in paths[name].split("."):
-        found = [value[step] for value in values if step in value]
-        values = [each for value in found for each in (value if isinstance(value, list) else [value])]
+        children = [value[step] for value in values if step in value]
+        values = [each for value in children for each in (value if isinstance(value, list) else [value])]
     return {str(value).lower() if isinstance(value, bool) else value for value in values}
 
 
@@ -81,4 +83,4 @@ def _is_pattern(value: str) -> bool:
 
 def _as_fnmatch(pattern: str) -> str:
     """A backslash takes the meaning from the character after it, and a bracket has none."""
-    return re.sub(r"\\([*?\\])|(\[)", lambda found: f"[{found[1] or found[2]}]", pattern)
+    return re.sub(r"\\([*?\\])|(\[)", lambda match: f"[{match[1] or match[2]}]", pattern)

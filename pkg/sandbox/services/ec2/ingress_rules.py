@@ -47,12 +47,12 @@ def _requested(account: Account, params: Json) -> dict[Permission, Json]:
     for permission in permissions:
         protocol, ports = _protocol_and_ports(permission)
         for kind, field in SOURCE_FIELDS.items():
-            for item in permission.get(kind, []):
-                rule = Permission(protocol, ports, kind, _canonical(kind, item.get(field, "")))
+            for entry in permission.get(kind, []):
+                rule = Permission(protocol, ports, kind, _canonical(kind, entry.get(field, "")))
                 require(rule not in rules, "The same permission must not appear multiple times", _INVALID)
-                require(TEXT.fullmatch(item.get("Description", "")), "The rule's description is invalid", _INVALID)
+                require(TEXT.fullmatch(entry.get("Description", "")), "The rule's description is invalid", _INVALID)
                 owner = {"UserId": account.id} if kind == "UserIdGroupPairs" else {}
-                rules[rule] = owner | {key: value for key, value in item.items() if value} | {field: rule.source}
+                rules[rule] = owner | {key: value for key, value in entry.items() if value} | {field: rule.source}
     require(rules, "The request names no rule", "MissingParameter")
     return rules
 
@@ -72,7 +72,9 @@ def authorize_security_group_ingress(account: Account, params: Json) -> Json:
     rules = _requested(account, params)
     for rule in rules:
         require(rule not in group.rules, f"The rule for {rule.source} already exists", "InvalidPermission.Duplicate")
-    sources = [account.security_group(rule.source) for rule, item in rules.items() if item.get("UserId") == account.id]
+    sources = [
+        account.security_group(rule.source) for rule, entry in rules.items() if entry.get("UserId") == account.id
+    ]
     if account.knobs.quotas:
         _check_quota(account, [*group.rules, *rules])
     group.rules.update(rules)

@@ -147,21 +147,23 @@ _INTERFACES = Listing(
 
 
 def _visible(account: Account, listing: Listing, params: Json) -> list[Json]:
-    found = listing.select(account, params)
+    selected = listing.select(account, params)
     is_asked_for = params.get(listing.ids_param) or params.get("IncludeManagedResources")
-    return found if is_asked_for or not account.knobs.hides_instances else []
+    return selected if is_asked_for or not account.knobs.hides_instances else []
 
 
 @operation("ec2")
 def describe_instances(account: Account, params: Json) -> Json:
-    found = _visible(account, _INSTANCES, params)
-    reservations = [{"ReservationId": f"r{item['InstanceId'][1:]}", "Instances": [item]} for item in found]
+    instances = _visible(account, _INSTANCES, params)
+    reservations = [
+        {"ReservationId": f"r{instance['InstanceId'][1:]}", "Instances": [instance]} for instance in instances
+    ]
     return {"Reservations": reservations}
 
 
 @operation("ec2")
 def describe_network_interfaces(account: Account, params: Json) -> Json:
-    found = _visible(account, _INTERFACES, params)
-    for interface in found:
+    interfaces = _visible(account, _INTERFACES, params)
+    for interface in interfaces:
         interface["TagSet"] = interface.pop("Tags")
-    return {"NetworkInterfaces": found}
+    return {"NetworkInterfaces": interfaces}

@@ -97,7 +97,7 @@ def create_security_group(account: Account, params: Json) -> Json:
     for specification in specifications:
         right_type = specification.get("ResourceType") == "security-group"
         require(right_type, "Tags must be for the resource type security-group", "InvalidParameterValue")
-    tags = tag_store.checked([tag for item in specifications for tag in item.get("Tags", [])], "ec2")
+    tags = tag_store.checked([tag for specification in specifications for tag in specification.get("Tags", [])], "ec2")
     group = add(account, f"sg-{account.new_id('sg', name)}", name, description, tags)
     group.created_at = account.now
     arn = account.arn("ec2", f"security-group/{group.id}")

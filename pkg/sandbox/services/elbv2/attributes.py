@@ -149,7 +149,7 @@ def _effective(table: Mapping[str, _Attribute], chosen: Mapping[str, str]) -> di
 
 
 def _changed(table: Mapping[str, _Attribute], chosen: Mapping[str, str], params: Json) -> dict[str, str]:
-    changes = {item.get("Key", ""): item.get("Value", "") for item in params["Attributes"]}
+    changes = {attribute.get("Key", ""): attribute.get("Value", "") for attribute in params["Attributes"]}
     require(changes, "At least one attribute is required")
     require(len(changes) == len(params["Attributes"]), "An attribute is given more than once")
     for key, value in changes.items():

@@ -19,7 +19,7 @@ def checked(account: Account, certificates: list[Json]) -> str:
 
 
 def _default(listener: Listener) -> list[str]:
-    return [item["CertificateArn"] for item in listener.description.get("Certificates", [])]
+    return [certificate["CertificateArn"] for certificate in listener.description.get("Certificates", [])]
 
 
 def assign(account: Account, listener: Listener, description: Json, extra: list[str]) -> None:
@@ -54,7 +54,7 @@ def add_listener_certificates(account: Account, params: Json) -> Json:
 @operation("elbv2")
 def remove_listener_certificates(account: Account, params: Json) -> Json:
     listener = account.listener(params["ListenerArn"])
-    arns = {item.get("CertificateArn") for item in params["Certificates"]}
+    arns = {certificate.get("CertificateArn") for certificate in params["Certificates"]}
     only_default = arns.intersection(_default(listener)).difference(listener.extra_certificates)
     require(not only_default, "The default certificate cannot be removed", "OperationNotPermitted")
     assign(account, listener, listener.description, [arn for arn in listener.extra_certificates if arn not in arns])

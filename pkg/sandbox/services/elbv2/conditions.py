@@ -95,7 +95,10 @@ def _check_regex(regex: str, longest: int) -> None:
 
 def check_transforms(transforms: Sequence[Json], is_application: bool) -> None:
     require(is_application or not transforms, "Only an Application Load Balancer's rule can have transforms")
-    require(len({item["Type"] for item in transforms}) == len(transforms), "A rule takes one transform of each type")
+    require(
+        len({transform["Type"] for transform in transforms}) == len(transforms),
+        "A rule takes one transform of each type",
+    )
     for transform in transforms:
         name = _REWRITES[transform["Type"]]
         rewrites = transform.get(name, {}).get("Rewrites", [])

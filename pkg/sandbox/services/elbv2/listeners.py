@@ -45,8 +45,12 @@ def _settings(account: Account, balancer: LoadBalancer, current: Json, params: J
             del result["AlpnPolicy"]
     if protocol == "HTTPS":
         result["MutualAuthentication"] = _mutual_tls(account, result.get("MutualAuthentication", {}))
-        others = [item.description for at, item in balancer.listeners.items() if at not in (port, current.get("Port"))]
-        count = sum(item.get("MutualAuthentication", {}).get("Mode") == "verify" for item in (result, *others))
+        others = [
+            other.description for at, other in balancer.listeners.items() if at not in (port, current.get("Port"))
+        ]
+        count = sum(
+            description.get("MutualAuthentication", {}).get("Mode") == "verify" for description in (result, *others)
+        )
         account.check_quota(count, 2, "InvalidConfigurationRequest", "listeners that verify client certificates")
     return result
 
@@ -116,8 +120,8 @@ def create_listener(account: Account, params: Json) -> Json:
 def describe_listeners(account: Account, params: Json) -> Json:
     check_selectors(params, "LoadBalancerArn", "ListenerArns", required=True)
     named = [account.listener(arn) for arn in params.get("ListenerArns", [])]
-    found = named or account.load_balancer(params["LoadBalancerArn"]).listeners.values()
-    return {"Listeners": [_describe(listener) for listener in found]}
+    listeners = named or account.load_balancer(params["LoadBalancerArn"]).listeners.values()
+    return {"Listeners": [_describe(listener) for listener in listeners]}
 
 
 @operation("elbv2")

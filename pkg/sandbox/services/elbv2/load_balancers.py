@@ -114,8 +114,8 @@ def add(account: Account, params: Json, arn: str | None = None) -> Json:
 def describe_load_balancers(account: Account, params: Json) -> Json:
     check_selectors(params, "LoadBalancerArns", "Names")
     named = [account.load_balancer_arns.get(name, name) for name in params.get("Names", [])]
-    found = [account.load_balancer(arn) for arn in named or params.get("LoadBalancerArns", [])]
-    return {"LoadBalancers": [_describe(account, item) for item in found or account.load_balancers.values()]}
+    selected = [account.load_balancer(arn) for arn in named or params.get("LoadBalancerArns", [])]
+    return {"LoadBalancers": [_describe(account, balancer) for balancer in selected or account.load_balancers.values()]}
 
 
 @operation("elbv2")

@@ -25,7 +25,12 @@ def checked_zones(account: Account, balancer: Json, params: Json) -> list[Json]:
 
 def allocations(zones: list[Json]) -> list[str]:
     """The Elastic IPs in these zones."""
-    return [item["AllocationId"] for zone in zones for item in zone["LoadBalancerAddresses"] if "AllocationId" in item]
+    return [
+        address["AllocationId"]
+        for zone in zones
+        for address in zone["LoadBalancerAddresses"]
+        if "AllocationId" in address
+    ]
 
 
 def check_address_type(account: Account, balancer: Json) -> None:

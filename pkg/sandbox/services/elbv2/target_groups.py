@@ -137,8 +137,8 @@ def describe_target_groups(account: Account, params: Json) -> Json:
     check_selectors(params, "LoadBalancerArn", "TargetGroupArns", "Names")
     owner = account.load_balancer(params["LoadBalancerArn"]) if "LoadBalancerArn" in params else account
     named = [account.target_group_arns.get(name, name) for name in params.get("Names", [])]
-    found = [account.target_group(arn) for arn in named or params.get("TargetGroupArns", [])]
-    return {"TargetGroups": [_describe(group) for group in found or owner.target_groups.values()]}
+    selected = [account.target_group(arn) for arn in named or params.get("TargetGroupArns", [])]
+    return {"TargetGroups": [_describe(group) for group in selected or owner.target_groups.values()]}
 
 
 @operation("elbv2")
