@@ -4,7 +4,6 @@ Constructing it subscribes every handler, and a subscription returns only when t
 object. Workers are started after that, and only once every first list has ended.
 """
 
-import dataclasses
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -19,11 +18,12 @@ from controller.reconcilers.gateway import GatewaySource
 from controller.reconcilers.gateway_parts import GatewayParts
 from controller.reconcilers.ingress import IngressSource
 from controller.reconcilers.plan_annotation import PlanAnnotations
-from controller.reconcilers.reporting import Reporter
+from controller.reconcilers.reporting import DryRunReporter, Reporter
 from controller.reconcilers.service import ServiceSource
 from controller.reconcilers.source import Source
 from controller.reconcilers.stack import StackReconciler
-from controller.reconcilers.stack_pass import StackPass
+from controller.reconcilers.stack_pass import StackServices
+from controller.reconcilers.status_annotations import StatusAnnotations
 from pkg.aws.certificates import CertificateInventory
 from pkg.aws.inventory import Inventory
 from pkg.aws.targets import TargetInventory
@@ -33,10 +33,12 @@ from pkg.backend.poller import GatePoller
 from pkg.backend.resolver import selection
 from pkg.backend.services import TargetServices
 from pkg.deploy.environment import Environment
+from pkg.deploy.execute.executor import Clients, Executor, Recorder
 from pkg.deploy.loop import Deployer
 from pkg.deploy.observe.observer import Observer
-from pkg.deploy.observe.state_store import StateStore
-from pkg.deploy.resources.kinds import KINDS, accelerator_kinds
+from pkg.deploy.plan.decision import PlanOptions
+from pkg.deploy.resources.kinds import KINDS, StackTypes, accelerator_kinds
+from pkg.deploy.state_store import StateStore
 from pkg.gateway.flavours import flavours
 from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.meta import Object
@@ -73,9 +75,10 @@ class Pipeline:
             fence.close()
         self._make_cluster_services()
         self._make_aws_services()
-        self.stacks = [self._stack_reconciler(source, self._deployer, workers) for source, workers in self._sources()]
+        self.stacks = [self._stack_reconciler(source, self.inventory, workers) for source, workers in self._sources()]
         self._balancer_stacks = list(self.stacks)
-        self._add_accelerators()
+        if self.discovery.accelerators:
+            self.stacks.append(self._accelerator_reconciler(self.discovery.accelerators))
         self.bindings = self._binding_reconciler()
         self.audit = Audit(
             environment,
@@ -130,43 +133,45 @@ class Pipeline:
         needs = NodeNeeds(self.caches[BINDING], clock, self.scope.sees_all_users_of)
         self.subscriptions.subscribe(BINDING, needs.binding_changed)
         self.node_rules = NodeRules(self.aws, needs, settings, clock)
-        states = StateStore(self.writer, environment.tuning.state_namespace, settings.cluster_name)
-        select = partial(selection, view=self.view, pods=self.caches[POD], settings=settings)
-        observer = Observer(
-            self.aws,
-            self.inventory,
-            self.targets,
-            self.certificates,
-            self.backend_group,
-            states,
-            self.caches[BINDING],
-            select,
-            clock,
-        )
-        self._deployer = Deployer(
-            observer, self.writer, settings, environment.wrap_facts(self.discovery), environment.dry_run
-        )
+        if self._manages_accelerators():
+            self.discovery.accelerators = Inventory(self.aws, settings, clock, accelerator_kinds())
+        self._deployer = self._make_deployer()
 
-    def _add_accelerators(self) -> None:
-        """They have an inventory of their own, so that neither API's failure stops the other's stacks."""
+    def _manages_accelerators(self) -> bool:
         if not self.settings.enabled("GlobalAcceleratorController"):
-            return
+            return False
         if self.aws.region.startswith(_WITHOUT_ACCELERATORS):
-            log.warning(
-                "GlobalAcceleratorController has no effect: AWS has no accelerators here", region=self.aws.region
-            )
-            return
+            message = "GlobalAcceleratorController has no effect: AWS has no accelerators here"
+            log.warning(message, region=self.aws.region)
+            return False
+        return True
+
+    def _make_deployer(self) -> Deployer:
+        environment, settings, clock = self._environment, self.settings, self._environment.clock
+        states = StateStore(self.writer, environment.tuning.state_namespace, settings.cluster_name)
+        stack_types = StackTypes(
+            settings, self.inventory, self.backend_group, self.certificates, states, self.discovery.accelerators
+        )
+        observer = Observer(
+            settings=settings,
+            aws=self.aws,
+            facts=environment.wrap_facts(self.discovery),
+            targets=self.targets,
+            states=states,
+            caches=self.caches,
+            select=partial(selection, view=self.view, pods=self.caches[POD], settings=settings),
+            clock=clock,
+        )
+        clients = Clients(self.aws, self.writer, states, self.targets, settings, clock)
+        new_executor = partial(Recorder if environment.dry_run else Executor, clients)
+        return Deployer(stack_types.of, observer, new_executor, PlanOptions(settings, waits=not environment.dry_run))
+
+    def _accelerator_reconciler(self, inventory: Inventory) -> StackReconciler:
         from controller.reconcilers.accelerator import AcceleratorSource
 
-        clock, tuning = self._environment.clock, self._environment.tuning
-        inventory = self.discovery.accelerators = Inventory(self.aws, self.settings, clock, accelerator_kinds())
-        deployer = dataclasses.replace(
-            self._deployer, observer=dataclasses.replace(self._deployer.observer, inventory=inventory)
-        )
-        source = AcceleratorSource(self.caches, ConditionStatuses(self.statuses, clock))
-        self.stacks.append(
-            self._stack_reconciler(source, deployer, tuning.accelerator_workers, tuning.accelerator_max_backoff)
-        )
+        tuning = self._environment.tuning
+        source = AcceleratorSource(self.caches, ConditionStatuses(self.statuses, self._environment.clock))
+        return self._stack_reconciler(source, inventory, tuning.accelerator_workers, tuning.accelerator_max_backoff)
 
     def inventory_of(self, stack_id: StackId) -> Inventory:
         return self.discovery.inventory_of(stack_id)
@@ -185,13 +190,14 @@ class Pipeline:
             yield source, tuning.gateway_workers[flavour.name]
 
     def _stack_reconciler(
-        self, source: Source, deployer: Deployer, workers: int, max_backoff: float = MAX_BACKOFF
+        self, source: Source, inventory: Inventory, workers: int, max_backoff: float = MAX_BACKOFF
     ) -> StackReconciler:
-        clock = self._environment.clock
-        annotates = self.settings.status_annotation
-        reporter = Reporter(source, self.caches, self.statuses, self.events, clock, annotates=annotates)
-        stack_pass = StackPass(source, deployer, self.writer, reporter, self._environment.observe)
-        return StackReconciler(source, stack_pass, self.subscriptions, clock, workers, max_backoff)
+        environment, clock = self._environment, self._environment.clock
+        annotations = StatusAnnotations(source, self.statuses, enabled=self.settings.status_annotation)
+        reporter_type = DryRunReporter if environment.dry_run else Reporter
+        reporter = reporter_type(source, self.caches, self.writer, annotations, self.events, clock)
+        services = StackServices(source, self._deployer, self.writer, reporter, environment.observe)
+        return StackReconciler(services, inventory, self.subscriptions, clock, workers, max_backoff)
 
     def _binding_reconciler(self) -> BindingReconciler:
         environment = self._environment

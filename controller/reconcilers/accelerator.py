@@ -3,9 +3,10 @@
 from typing import Any
 
 from controller.reconcilers.conditions import ConditionStatuses
-from controller.reconcilers.source import Outcome, Source
+from controller.reconcilers.source import Source
 from pkg.accelerator.build import FINALIZER, AcceleratorBuild, build_accelerator
 from pkg.building.context import Build, Context
+from pkg.deploy.conclude.verdict import Verdict
 from pkg.gateway.statuses import condition
 from pkg.k8s.accelerators import GLOBAL_ACCELERATOR, GlobalAccelerator
 from pkg.k8s.gateway import GATEWAY, REFERENCE_GRANT
@@ -55,20 +56,23 @@ class AcceleratorSource(Source):
     def finalizer(self, stack_id: StackId) -> str:
         return FINALIZER
 
-    def report(self, outcome: Outcome) -> float | None:
-        build, live = outcome.build, next(iter(outcome.live.of(Accelerator)), None)
+    def report(self, verdict: Verdict) -> float | None:
+        build, live = verdict.build, next(iter(verdict.live.of(Accelerator)), None)
         assert isinstance(build, AcceleratorBuild)
         for obj in build.objects():
-            if obj in outcome.released:
+            if obj in verdict.released:
                 self._statuses.store.drop(obj, self.name)
-            if obj in outcome.released or build.paused:
+            if obj in verdict.released or build.paused:
                 continue
             status = {
                 "observedGeneration": obj.metadata.generation,
-                "conditions": _conditions(obj, build, outcome, live),
+                "conditions": _conditions(obj, build, verdict, live),
             }
             self._put(obj, status | (_described(live, obj) if live else {}))
         return None
+
+    def failure_reason(self, obj: Object) -> str:
+        return "FailedCleanup" if obj.deleting else "FailedDeploy"
 
     def report_failure(self, obj: Object, error: Exception) -> None:
         conditions = [condition(obj, "Ready", False, "DeploymentFailed", error)]
@@ -78,8 +82,8 @@ class AcceleratorSource(Source):
         self._statuses.put(GLOBAL_ACCELERATOR, obj, self.name, lambda current: status)
 
 
-def _conditions(obj: Object, build: AcceleratorBuild, outcome: Outcome, live: Accelerator | None) -> list[Json]:
-    trouble = " ".join(problem.detail for problem in outcome.problems if problem.blocking)
+def _conditions(obj: Object, build: AcceleratorBuild, verdict: Verdict, live: Accelerator | None) -> list[Json]:
+    trouble = " ".join(problem.detail for problem in verdict.problems if problem.blocking)
     if obj.deleting:
         return [
             condition(obj, "Ready", False, "AcceleratorDeleting", trouble or "It is being deleted"),
@@ -87,9 +91,9 @@ def _conditions(obj: Object, build: AcceleratorBuild, outcome: Outcome, live: Ac
         ]
     if trouble:
         return [condition(obj, "Ready", False, "DeploymentFailed" if build.stack else build.reason, trouble)]
-    if live is None or live.status != DEPLOYED or not (outcome.applied or outcome.held):
+    if live is None or live.status != DEPLOYED or not (verdict.is_applied or verdict.held):
         return [condition(obj, "Ready", None, "AcceleratorProvisioning", "AWS is deploying it")]
-    return [condition(obj, "Ready", True, "AcceleratorReady", outcome.held or "AWS has deployed it")]
+    return [condition(obj, "Ready", True, "AcceleratorReady", verdict.held or "AWS has deployed it")]
 
 
 def _described(live: Accelerator, obj: Object) -> Json:

@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from controller.reconcilers.conditions import ConditionStatuses
 from controller.reconcilers.plan_annotation import PlanAnnotations
-from controller.reconcilers.source import Outcome, Source
+from controller.reconcilers.source import Source
 from pkg.aws.inventory import Inventory
 from pkg.building.context import STAYING, Build, Context, Standing
+from pkg.deploy.conclude.verdict import Verdict
 from pkg.gateway import statuses
 from pkg.gateway.attachment import RouteAttachment
 from pkg.gateway.balancer import ADD_ONS
@@ -70,8 +71,8 @@ class GatewaySource(Source):
     def finalizer(self, stack_id: StackId) -> str:
         return self._flavour.controller
 
-    def report(self, outcome: Outcome) -> float | None:
-        build = outcome.build
+    def report(self, verdict: Verdict) -> float | None:
+        build = verdict.build
         assert isinstance(build, GatewayBuild)
         for obj in build.objects(Standing.LEAVING):
             self._statuses.store.drop(obj, self.name)
@@ -82,29 +83,29 @@ class GatewaySource(Source):
         self._plans.put(GATEWAY, gateway, _PLAN, build.draft)
         if build.draft:
             self._statuses.store.drop(gateway, self.name)
-            self._report_routes(gateway, build, outcome, trouble="")
+            self._report_routes(gateway, build, verdict, trouble="")
             return None
-        balancer = self._with_present_state(outcome)
+        balancer = self._with_present_state(verdict)
         if build.stack is None:
-            trouble = " ".join(p.detail for p in outcome.problems if p.blocking and p.object == gateway.ref)
+            trouble = " ".join(p.detail for p in verdict.problems if p.blocking and p.object == gateway.ref)
         else:
-            trouble = str(outcome.unserved.get(gateway.ref, ""))
+            trouble = str(verdict.unserved.get(gateway.ref, ""))
         status = statuses.gateway_status(gateway, build, balancer, trouble, LISTENER_SET in self._caches)
-        if outcome.held:
-            status["conditions"][0] = statuses.condition(gateway, "Accepted", True, "Inherited", outcome.held)
+        if verdict.held:
+            status["conditions"][0] = statuses.condition(gateway, "Accepted", True, "Inherited", verdict.held)
         self._statuses.put(GATEWAY, gateway, self.name, lambda current: status)
         active = balancer is not None and not balancer.provisioning and not balancer.failed
         for listener_set in (*build.topology.sets, *build.topology.rejected_sets):
             status_of_set = statuses.set_status(listener_set, build, active and not trouble)
             self._statuses.put(LISTENER_SET, listener_set, "parent", self._while_served(gateway, status_of_set))
-        self._report_routes(gateway, build, outcome, trouble)
-        if build.stack and (wanted := build.stack.balancer()) and not outcome.held:
-            self._record_add_ons(gateway, wanted, outcome.applied)
+        self._report_routes(gateway, build, verdict, trouble)
+        if build.stack and (wanted := build.stack.balancer()) and not verdict.held:
+            self._record_add_ons(gateway, wanted, verdict.is_applied)
         return _ACTIVE_POLL if balancer and balancer.provisioning else None
 
-    def _report_routes(self, gateway: Gateway, build: GatewayBuild, outcome: Outcome, trouble: str) -> None:
+    def _report_routes(self, gateway: Gateway, build: GatewayBuild, verdict: Verdict, trouble: str) -> None:
         for attachment in build.topology.attachments.values():
-            if failure := outcome.unserved.get(attachment.owner):
+            if failure := verdict.unserved.get(attachment.owner):
                 attachment.refusal = Fault("UnsupportedValue", failure.wrong, failure.remedy)
             elif trouble and not attachment.refusal:
                 attachment.pending = Fault("Pending", f"{gateway.ref} cannot be deployed as it is", "See its status")
@@ -113,10 +114,10 @@ class GatewaySource(Source):
                 ROUTES[attachment.route.KIND], attachment.route, part, self._parents(gateway, attachment)
             )
 
-    def _with_present_state(self, outcome: Outcome) -> LoadBalancer | None:
-        balancer = outcome.live.balancer()
-        if balancer and balancer.provisioning and outcome.build.stack:
-            state = self._inventory.detail(self._inventory.peek(outcome.stack_id), balancer.arn, "state", afresh=True)
+    def _with_present_state(self, verdict: Verdict) -> LoadBalancer | None:
+        balancer = verdict.live.balancer()
+        if balancer and balancer.provisioning and verdict.build.stack:
+            state = self._inventory.detail(self._inventory.peek(verdict.live.id), balancer.arn, "state", afresh=True)
             return replace(balancer, state=state)
         return balancer
 

@@ -1,10 +1,11 @@
 """Ingresses as a source of stacks."""
 
 from controller.reconcilers.plan_annotation import PlanAnnotations
-from controller.reconcilers.source import Outcome, Source, put_addresses
+from controller.reconcilers.source import Source, put_addresses
 from pkg.annotations import alb
 from pkg.annotations.declaration import Reader
 from pkg.building.context import WORKING, Build, Context, Standing
+from pkg.deploy.conclude.verdict import Verdict
 from pkg.ingress.build import build_group
 from pkg.ingress.classification import PREFIX, candidates, classify, finalizer_of, is_shared, stacks_of
 from pkg.ingress.frontend import FRONTEND
@@ -53,19 +54,18 @@ class IngressSource(Source):
         for ingress in build.objects():
             self._plans.put(INGRESS, ingress, alb.PLAN.key(), build.stack if ingress is first else None)
 
-    def report(self, outcome: Outcome) -> float | None:
-        main, frontend = outcome.live.balancer(), outcome.live.balancer(FRONTEND)
-        if main and outcome.addressed:
+    def report(self, verdict: Verdict) -> float | None:
+        main, frontend = verdict.live.balancer(), verdict.live.balancer(FRONTEND)
+        if main and verdict.addressed:
             ports = [{"port": listener.port, "protocol": ""} for listener in main.listeners]
             addresses: list[Json] = [{"hostname": main.dns_name, "ports": ports}]
             addresses += [{"hostname": frontend.dns_name}] if frontend else []
-            for ingress in outcome.addressed:
+            for ingress in verdict.addressed:
                 put_addresses(self._statuses, INGRESS, ingress, addresses)
-        self._put_plan(outcome.build)
-        for ingress in outcome.build.objects(Standing.LEAVING):
+        self._put_plan(verdict.build)
+        for ingress in verdict.build.objects(Standing.LEAVING):
             if not any(
-                other != finalizer_of(outcome.stack_id) and ".k8s.aws/" in other
-                for other in ingress.metadata.finalizers
+                other != finalizer_of(verdict.live.id) and ".k8s.aws/" in other for other in ingress.metadata.finalizers
             ):
                 self._statuses.drop(ingress, "addresses")  # its next controller writes its own
         return None

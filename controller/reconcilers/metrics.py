@@ -8,6 +8,8 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.meta import Ref, split_key
+from pkg.model.certificate import Certificate
+from pkg.model.stack import Stack
 from pkg.runtime.cache import Caches
 from pkg.runtime.clock import Clock
 from pkg.runtime.metrics import GO_BUCKETS
@@ -49,10 +51,13 @@ def inherited(stack: str, changes: int) -> None:
     _set(_INHERITED, (stack,), changes or None)
 
 
-def certificate_expiries(stack: str, expiries: Mapping[str, float], clock: Clock) -> None:
-    _EXPIRIES.remove_by_labels({"stack": stack})
-    for certificate, expires_at in expiries.items():
-        _EXPIRIES.labels(stack, certificate).set_function(partial(lambda at: at - clock.now(), expires_at))
+def expiries(live: Stack, clock: Clock) -> None:
+    """Reports when the certificates that the stack answers for expire."""
+    _EXPIRIES.remove_by_labels({"stack": str(live.id)})
+    for certificate in live.of(Certificate):
+        if certificate.expires_at and not certificate.used_elsewhere:
+            seconds_left = partial(lambda at: at - clock.now(), certificate.expires_at)
+            _EXPIRIES.labels(str(live.id), certificate.id).set_function(seconds_left)
 
 
 def paused(stack: str, since_by_owner: Mapping[Ref, float], clock: Clock) -> None:

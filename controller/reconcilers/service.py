@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from controller.reconcilers.source import Outcome, Source, put_addresses
+from controller.reconcilers.source import Source, put_addresses
 from pkg.annotations import own
 from pkg.building.context import Build, Context, Standing
+from pkg.deploy.conclude.verdict import Verdict
 from pkg.k8s.core import SERVICE, Service
 from pkg.k8s.meta import STATUS_ANNOTATION, Json, Kind, Object
 from pkg.model.settings import Settings
@@ -68,18 +69,18 @@ class ServiceSource(Source):
             changed = {key: text for key, text in annotations.items() if obj.metadata.annotations.get(key) != text}
             writer.set_finalizers(self.kind, obj, finalizers, {"annotations": changed} if changed else {})
 
-    def report(self, outcome: Outcome) -> float | None:
-        statuses, balancer = self._statuses, outcome.live.balancer()
-        for service in outcome.addressed:
+    def report(self, verdict: Verdict) -> float | None:
+        statuses, balancer = self._statuses, verdict.live.balancer()
+        for service in verdict.addressed:
             # The API server allows an address only on this type.
             if balancer and isinstance(service, Service) and service.spec.type == "LoadBalancer":
                 ports = [{"port": port.port, "protocol": port.protocol} for port in service.spec.ports]
                 put_addresses(statuses, SERVICE, service, [{"hostname": balancer.dns_name, "ports": ports}])
-        for service in outcome.build.objects(Standing.LEAVING):
+        for service in verdict.build.objects(Standing.LEAVING):
             if isinstance(service, Service) and wants_balancer(service, self._settings):
                 continue  # it has moved, and shows its new stack's address
             statuses.drop(service, "addresses")
-            if service in outcome.released and not service.deleting:
+            if service in verdict.released and not service.deleting:
                 put_addresses(statuses, SERVICE, service, [])
                 statuses.flush(service)
                 statuses.drop(service, "addresses")

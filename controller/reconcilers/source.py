@@ -1,35 +1,17 @@
 """What a kind of object must supply to get load balancers. All else is the StackReconciler's work."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import msgspec
 
 from pkg.building.context import Build, Context
+from pkg.deploy.conclude.verdict import Verdict
 from pkg.k8s.core import Address
 from pkg.k8s.meta import STATUS_ANNOTATION, Json, Kind, Object
-from pkg.model.owner import Owner
-from pkg.model.problems import ConfigError, Problem
-from pkg.model.stack import Stack, StackId
+from pkg.model.stack import StackId
 from pkg.runtime.status import Statuses
 from pkg.runtime.view import View
 from pkg.runtime.writer import Writer
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """How one pass over a stack ended."""
-
-    stack_id: StackId
-    build: Build
-    live: Stack  # what exists now
-    addressed: list[Object]  # the objects that should show `live`'s addresses; the others keep what they show
-    problems: list[Problem]  # the builder's, and those that deploying met
-    released: list[Object]  # the leaving objects that are about to lose the finalizer
-    applied: bool  # AWS holds all of `build.stack`
-    unserved: Mapping[Owner, ConfigError]  # by owner: the failure that keeps its routes from being deployed
-    held: ConfigError | None  # why the takeover guard leaves it as it is
 
 
 def put_addresses(statuses: Statuses, kind: Kind[Any], obj: Object, addresses: list[Json]) -> None:
@@ -72,9 +54,13 @@ class Source(Protocol):
     def release(self, writer: Writer, obj: Object, stack_id: StackId) -> None:
         writer.remove_finalizer(self.kind, obj, self.finalizer(stack_id), STATUS_ANNOTATION)
 
-    def report(self, outcome: Outcome) -> float | None:
+    def report(self, verdict: Verdict) -> float | None:
         """Put the objects' `status` into the status store. Returns when to look again, if a status waits for AWS."""
 
+    def failure_reason(self, obj: Object) -> str:
+        """Returns the reason of the event that tells of a failed write."""
+        return "FailedDeployModel"
+
     def report_failure(self, obj: Object, error: Exception) -> None:
-        """For a pass that had no outcome. A status that shows only an address keeps it."""
+        """For a pass that had no verdict. A status that shows only an address keeps it."""
         return

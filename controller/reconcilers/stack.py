@@ -2,9 +2,9 @@
 
 import threading
 
-from controller.reconcilers.source import Source
-from controller.reconcilers.stack_pass import StackMemory, StackPass
-from pkg.deploy.loop import StackHistory
+from controller.reconcilers.stack_pass import StackPass, StackServices, TrackedStack
+from pkg.aws.inventory import Inventory
+from pkg.deploy.observe.lag import Handover
 from pkg.k8s.meta import Object, Ref
 from pkg.k8s.status_annotation import judged_already, was_interrupted
 from pkg.model.owner import UNKNOWN_OWNER, Owner, owner_of_groups
@@ -18,93 +18,100 @@ from pkg.runtime.workers import Result, Workers
 
 
 class StackReconciler:
+    """Its keys are the names of stacks. Every object of the source's kind is first looked at under its own key."""
+
     def __init__(
         self,
-        source: Source,
-        stack_pass: StackPass,
+        services: StackServices,
+        inventory: Inventory,
         subscriptions: Subscriptions,
         clock: Clock,
         workers: int,
         max_backoff: float,
     ) -> None:
-        self.source = source
-        self._pass = stack_pass
-        self._objects = subscriptions.caches[source.kind]
-        self.workers = Workers(source.name, self.reconcile, clock, workers, max_backoff)
-        self.inventory = stack_pass.deployer.observer.inventory
-        self._lock = threading.Lock()  # guards the step from a look at `_stacks` to an entry in `_unjudged`
-        self._stacks: dict[str, StackMemory] = {}  # those that have an object
-        self._unjudged: set[str] = set()
+        self.source = services.source
+        self.inventory = inventory
+        self.workers = Workers(self.source.name, self.reconcile, clock, workers, max_backoff)
+        self._services = services
+        self._objects = subscriptions.caches[self.source.kind]
+        self._lock = threading.Lock()  # makes one step of a look at `_stacks` and an entry in `_awaiting_first_pass`
+        self._stacks: dict[str, TrackedStack] = {}  # those that have an object
+        self._awaiting_first_pass: set[str] = set()
         self._interrupted: set[Ref] = set()  # objects whose change the last leader may have left half made
         self._dependencies = subscriptions.dependencies(
-            lambda key, initial: self._add(key, Priority.STARTUP if initial else Priority.EDIT)
+            lambda key, initial: self._enqueue(key, Priority.STARTUP if initial else Priority.EDIT)
         )
-        subscriptions.subscribe(source.kind, self._object_changed)
+        subscriptions.subscribe(self.source.kind, self._object_changed)
 
     @property
     def initial_sync_done(self) -> bool:
         """Whether each stack that we know of has had a pass."""
-        return not self._unjudged
+        return not self._awaiting_first_pass
 
     def owns(self, stack_id: StackId) -> bool:
         return stack_id.name in self._stacks
 
     def owner_of_group(self, key: str, arn: str) -> Owner:
         """Returns the object that asks for a stack's target group. It is unknown if none does any more."""
-        memory = self._stacks.get(key)
-        entry = memory and self.inventory.peek(StackId(self.source.prefix, key)).entries.get(arn)
-        if not memory or not entry:
+        stack = self._stacks.get(key)
+        entry = stack and self.inventory.peek(stack.id).entries.get(arn)
+        if not stack or not entry:
             return UNKNOWN_OWNER
-        # An object that is broken or paused since this leader began has built nothing.
-        return memory.group_owners.get(entry.resource.id) or owner_of_groups([entry.resource], memory.objects)
+        # An object that has been broken or paused since this leader began has built nothing.
+        return stack.group_owners.get(entry.resource.id) or owner_of_groups([entry.resource], stack.objects)
 
     def audit(self) -> None:
-        for key, memory in list(self._stacks.items()):
-            memory.audit_due = True
+        for key, stack in list(self._stacks.items()):
+            stack.audit_due = True
             self.workers.queue.add(key, Priority.AUDIT)
 
     def read_afresh(self, key: str) -> None:
-        if memory := self._stacks.get(key):
-            memory.drifted = True
+        if stack := self._stacks.get(key):
+            stack.drifted = True
             self.workers.queue.add(key, Priority.EDIT)
 
-    def _add(self, key: str, priority: Priority) -> None:
+    def reconcile(self, key: str) -> Result:
+        try:
+            with self._dependencies.view(key) as view:
+                if stack := self._track(StackId(self.source.prefix, key), view):
+                    return StackPass(self._services, stack, view).run()
+            is_an_objects_key = "/" in key and self._objects.get(key) is not None
+            if not is_an_objects_key:  # an object that is not ours must still be woken when its class changes
+                self._dependencies.forget(key)
+            return Result()
+        finally:
+            self._awaiting_first_pass.discard(key)
+
+    def _enqueue(self, key: str, priority: Priority) -> None:
         with self._lock:
             if key not in self._stacks:
-                self._unjudged.add(key)
+                self._awaiting_first_pass.add(key)
         self.workers.queue.add(key, priority)
 
     def _object_changed(self, old: Object | None, new: Object | None, initial: bool) -> None:
         """An object that changed while nobody led is as urgent as one that changes now."""
-        if (obj := new or old) and intent_changed(old, new):
+        obj = new or old
+        if obj and intent_changed(old, new):
             if initial and was_interrupted(obj):
                 self._interrupted.add(obj.ref)
-            self._add(obj.key, Priority.STARTUP if initial and judged_already(obj) else Priority.EDIT)
+            self._enqueue(obj.key, Priority.STARTUP if initial and judged_already(obj) else Priority.EDIT)
 
-    def reconcile(self, key: str) -> Result:
-        stack_id = StackId(self.source.prefix, key)
-        try:
-            with self._dependencies.view(key) as view:
-                if memory := self._memory_of(stack_id, view):
-                    return self._pass.run(stack_id, memory, view)
-            if "/" not in key or self._objects.get(key) is None:
-                self._dependencies.forget(key)
-            return Result()
-        finally:
-            self._unjudged.discard(key)
-
-    def _memory_of(self, stack_id: StackId, view: View) -> StackMemory | None:
-        """None if no object belongs to the stack. The stacks that its object has gone to are woken."""
-        key, stacks = stack_id.name, self.source.stacks(stack_id, view)
-        if stack_id not in stacks and (memory := self._stacks.pop(key, None)):
+    def _track(self, stack_id: StackId, view: View) -> TrackedStack | None:
+        """Returns None if no object belongs to the stack. The stacks that its object has gone to are woken."""
+        key = stack_id.name
+        stack_ids = self.source.stacks(stack_id, view)
+        if stack_id not in stack_ids and (emptied := self._stacks.pop(key, None)):
             # From here on a new member wakes this stack. One that came just before did not, so look again.
-            stacks = self.source.stacks(stack_id, view)
-            self._pass.forget(stack_id, memory)
-        for other in stacks - {stack_id}:
+            stack_ids = self.source.stacks(stack_id, view)
+            self._services.reporter.forget(stack_id, emptied.objects)
+            self._services.deployer.forget(stack_id)
+        for other in stack_ids - {stack_id}:
             if other.name not in self._stacks:
-                self._add(other.name, current_urgency().priority)
-        if stack_id in stacks and key not in self._stacks:
-            held = [obj.ref for obj in self.source.objects(stack_id, view) if self.source.holds(obj, stack_id)]
-            history = StackHistory(has_earlier_leader=bool(held), interrupted=not self._interrupted.isdisjoint(held))
-            self._stacks[key] = StackMemory(history)
+                self._enqueue(other.name, current_urgency().priority)
+        if stack_id in stack_ids and key not in self._stacks:
+            self._stacks[key] = TrackedStack(stack_id, self._handover(stack_id, view))
         return self._stacks.get(key)
+
+    def _handover(self, stack_id: StackId, view: View) -> Handover:
+        finalized = {obj.ref for obj in self.source.objects(stack_id, view) if self.source.holds(obj, stack_id)}
+        return Handover(had_earlier_leader=bool(finalized), was_interrupted=bool(finalized & self._interrupted))

@@ -9,7 +9,7 @@ import itertools
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from msgspec.structs import replace
 
@@ -19,10 +19,11 @@ from pkg.aws.errors import AwsError
 from pkg.aws.live import Entry, LiveStack
 from pkg.aws.recent import LONGEST_LAG, overlaid
 from pkg.model.settings import Settings
-from pkg.model.stack import StackId, detail_of
+from pkg.model.stack import StackId, detail_of, with_details
 from pkg.runtime.clock import Clock
 from pkg.runtime.priority import Priority, at_least
 
+R = TypeVar("R")
 DetailReader = Callable[[Aws, str], Any]
 
 
@@ -32,6 +33,7 @@ class Reader:
     type: ClassVar[type] = object
     # Fields that cost a call of their own. Each is None until a stack that manages it asks for it.
     details: ClassVar[Mapping[str, DetailReader]] = {}
+    details_when_new: ClassVar[Mapping[str, Any]] = {}  # what they are on a resource that we have just created
 
     def survey(self, aws: Aws, vpc_id: str) -> Iterable[Any]:
         """All that may belong to a stack. A kind that goes with a parent has `read_children` instead."""
@@ -104,6 +106,13 @@ class Inventory:
             reader = next(one for one in self._readers if isinstance(resource, one.type) and name in one.details)
             live.learn(arn, **{name: reader.details[name](self._aws, arn)})
         return detail_of(live.get(arn), name)
+
+    def as_new(self, resource: R) -> R:
+        """Returns a resource that we have just created, with those of its details that need no read."""
+        for reader in self._readers:
+            if isinstance(resource, reader.type):
+                resource = with_details(resource, **reader.details_when_new)
+        return resource
 
     def look_for(self, stack_id: StackId, resource_type: type, arn: str) -> bool:
         """Whether a resource has been given the stack's tags since the survey. The stack's next read then has it."""

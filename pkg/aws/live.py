@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from pkg.aws.recent import LONGEST_LAG, RecentWrites
-from pkg.model.accelerator import Accelerator
 from pkg.model.routing import Rule
 from pkg.model.stack import Listener, LoadBalancer, SecurityGroup, Stack, StackId, TargetGroup, with_details
 from pkg.runtime.clock import Clock
@@ -87,17 +86,22 @@ class LiveStack:
             )
             listeners.setdefault(self.entries[listener.arn].parent, []).append(complete)
         balancers = (replace(one, listeners=tuple(listeners.get(one.arn, ()))) for one in self.of(LoadBalancer))
+        roots = (entry for entry in list(self.entries.values()) if not entry.parent)
+        others = (
+            entry for entry in roots if not isinstance(entry.resource, LoadBalancer | TargetGroup | SecurityGroup)
+        )
         return Stack(
             self.id,
             tuple(balancers),
             tuple(self.of(TargetGroup)),
             tuple(self.of(SecurityGroup)),
-            others=tuple(map(self._whole_accelerator, self.of(Accelerator))),
+            others=tuple(self._with_children(entry.resource) for entry in others),
         )
 
-    def _whole_accelerator(self, accelerator: Accelerator) -> Accelerator:
-        listeners = (replace(one, groups=self._children(one.arn)) for one in self._children(accelerator.arn))
-        return replace(accelerator, listeners=tuple(listeners))
-
-    def _children(self, arn: str) -> tuple[Any, ...]:
-        return tuple(entry.resource for entry in self.entries.values() if entry.parent == arn)
+    def _with_children(self, resource: Any) -> Any:
+        """A type that has children names, as CHILDREN, the field that they go into."""
+        field = getattr(resource, "CHILDREN", None)
+        if field is None:
+            return resource
+        children = (entry.resource for entry in self.entries.values() if entry.parent == resource.arn)
+        return replace(resource, **{field: tuple(map(self._with_children, children))})

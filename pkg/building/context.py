@@ -146,16 +146,23 @@ STAYING = *WORKING, Standing.SET_ASIDE, Standing.WAITING, Standing.BROKEN, Stand
 INVALID = Standing.BROKEN, Standing.REJECTED
 
 
+@dataclass(frozen=True)
+class Departure:
+    has_arrived: bool  # its new stack serves it
+    keep_old_rules_for: float  # seconds from then, so that DNS can follow
+
+
 @dataclass
 class Build:
     stack: Stack | None = None  # None: change nothing in AWS
     members: dict[Owner, MemberRecord] = field(default_factory=dict)  # to be stored as each one's part is in place
-    departed: dict[Owner, float] = field(default_factory=dict)
+    departing: dict[Owner, Departure] = field(default_factory=dict)  # frozen members that belong to another stack now
     paused: dict[Owner, float] = field(default_factory=dict)  # by object: since when
     standings: dict[Ref, tuple[Object, Standing]] = field(default_factory=dict)
     separable: Owners = ()  # the working members that it can be built without, oldest first
     problems: list[Problem] = field(default_factory=list)
     requeue_after: float | None = None
+    priority_range: range | None = None  # on somebody else's load balancer: the priorities that the class allows
     only_certificates: bool = False  # of `stack`, only those are to be made; all else stays as it is
 
     def set_standing(self, obj: Object, standing: Standing) -> Self:

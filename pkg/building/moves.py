@@ -1,16 +1,13 @@
-"""An object that moves from one stack to another is served by both until the new one is ready and DNS can follow."""
+"""What a builder can say about an object that is moving to another stack. `pkg.deploy.plan.moves` decides."""
 
 from pkg.annotations import own
 from pkg.annotations.declaration import Reader
-from pkg.building.context import Build, Context
+from pkg.building.context import Build, Context, Departure
 from pkg.k8s.core import Service
 from pkg.k8s.ingress import Ingress
 from pkg.k8s.status_annotation import is_applied
 from pkg.model.problems import Problems
 from pkg.model.stack import Stack
-from pkg.runtime.workers import soonest
-
-_ADDRESS_POLL = 1.0  # a change of status wakes nobody
 
 
 def shown_addresses(obj: Ingress | Service) -> set[str]:
@@ -24,19 +21,16 @@ def addresses_of(live: Stack) -> set[str]:
 def is_still_needed(
     obj: Ingress | Service, live: Stack, build: Build, context: Context, *, address_tells: bool, has_joined: bool
 ) -> bool:
-    """For the stack that it leaves. Where its address cannot tell that the new stack serves it, its status does."""
-    if not context.waits or not live.load_balancers:
+    """Whether the stack that the object leaves is to go on serving it. If so, it is entered as departing.
+
+    Where its address cannot tell that the new stack serves it, its status does.
+    """
+    if obj.ref in context.exclusions.moved_on or not live.load_balancers:
         return False
-    shown, wait = shown_addresses(obj), _ADDRESS_POLL
     if address_tells:
+        shown = shown_addresses(obj)
         has_arrived = bool(shown) and shown.isdisjoint(addresses_of(live))
     else:
         has_arrived = has_joined and (is_applied(obj) or not context.settings.status_annotation)
-    if has_arrived:
-        since = context.state.departed.get(obj.ref, context.now)
-        wait = since + Reader(obj, Problems()).value(own.KEEP_OLD_RULES) - context.now
-        if wait <= 0:
-            return False
-        build.departed[obj.ref] = since
-    build.requeue_after = soonest(build.requeue_after, wait)
+    build.departing[obj.ref] = Departure(has_arrived, Reader(obj, Problems()).value(own.KEEP_OLD_RULES))
     return True

@@ -1,1 +1,1 @@
-"""From a Stack to AWS: observe, plan, execute. `deployer` is the way in, and `planner` holds every policy."""
+"""Making AWS match a stack. Start with `loop`, which calls `observe`, `plan`, `execute` and `conclude` in turn."""

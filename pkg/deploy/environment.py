@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pkg.aws.client import Aws
 from pkg.building.context import Build, Facts
-from pkg.deploy.plan.change import Change
+from pkg.deploy.change import Change
 from pkg.k8s.api import Api
 from pkg.k8s.bindings import Binding
 from pkg.k8s.client import Client

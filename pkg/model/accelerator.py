@@ -1,6 +1,7 @@
 """A Global Accelerator, with its listeners and their endpoint groups."""
 
 from collections.abc import Iterable
+from typing import ClassVar
 
 from pkg.model.routing import Value
 
@@ -42,6 +43,7 @@ class EndpointGroup(Value, frozen=True):
 
 
 class AcceleratorListener(Value, frozen=True):
+    CHILDREN: ClassVar[str] = "groups"
     protocol: str
     ports: tuple[PortRange, ...]
     affinity: str = "NONE"
@@ -69,6 +71,7 @@ class AcceleratorListener(Value, frozen=True):
 
 
 class Accelerator(Value, frozen=True):
+    CHILDREN: ClassVar[str] = "listeners"
     id: str
     name: str
     ip_address_type: str = "IPV4"

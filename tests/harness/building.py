@@ -5,8 +5,11 @@ import msgspec
 from pkg.accelerator.build import build_accelerator
 from pkg.aws.rule_codec import encode_actions, encode_conditions, encode_transforms
 from pkg.building.preview import context_for
+from pkg.deploy.history import History
 from pkg.deploy.observe.observed import Observed
-from pkg.deploy.plan.planner import PlanOptions, plan
+from pkg.deploy.plan.decision import PlanOptions
+from pkg.deploy.plan.planner import plan
+from pkg.deploy.resources.kinds import KINDS, accelerator_kinds
 from pkg.gateway.build import build_gateway
 from pkg.gateway.flavours import flavours
 from pkg.ingress.build import build_group
@@ -50,7 +53,8 @@ def build_all(*objects, settings=SETTINGS):
 
 
 def _use(build, settings):
-    decision = plan(build, Observed(Stack(build.stack.id), (), EMPTY_STATE, 0), PlanOptions(settings))
+    options = PlanOptions(settings, kinds=(*KINDS, *accelerator_kinds()))
+    decision = plan(build, Observed(Stack(build.stack.id), (), EMPTY_STATE, 0), History(is_ours=True), options)
     msgspec.json.encode([encode_state(decision.state), [str(change) for change in decision.graph.changes]])
     for listener in build.stack.listeners():
         for rule in (*listener.rules, listener.default_rule):

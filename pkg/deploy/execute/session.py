@@ -8,18 +8,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from pkg.aws import lookups
-from pkg.aws.certificates import CertificateInventory
 from pkg.aws.client import Aws, once_visible
 from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Inventory
 from pkg.aws.live import LiveStack
 from pkg.aws.recent import LONGEST_LAG
 from pkg.aws.targets import TargetInventory
-from pkg.deploy.observe.state_store import StateStore
 from pkg.k8s.meta import Json
 from pkg.model.problems import ConfigError
 from pkg.model.settings import Settings
-from pkg.networking.backend_group import BackendGroup
 from pkg.runtime.clock import Clock
 from pkg.runtime.priority import RequeueAfter
 from pkg.runtime.writer import Writer
@@ -39,9 +36,6 @@ class ApplySession:
     clock: Clock
     inventory: Inventory
     targets: TargetInventory
-    certificates: CertificateInventory
-    states: StateStore
-    backend_group: BackendGroup
     live: LiveStack
     arns: dict[str, str] = field(default_factory=dict)  # by reference
     unverified: dict[str, Any] = field(default_factory=dict)  # by reference: answers to creations, before `adopt`

@@ -1,15 +1,12 @@
-"""What the module of a kind of resource is given, and what it must supply."""
+"""What the module of a kind of resource is given to compare."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from pkg.aws.errors import AwsError
-from pkg.aws.inventory import Reader
 from pkg.deploy.observe.observed import Observed, Reads
-from pkg.deploy.plan.change import Change
 from pkg.deploy.plan.staging import Staging
 from pkg.deploy.quotas import Allowance, usage
 from pkg.model.owner import Owners, owned_by, owner_of_groups
@@ -18,12 +15,6 @@ from pkg.model.settings import Settings
 from pkg.model.stack import LEGACY_CLUSTER_TAG, Listener, LoadBalancer, Stack, TargetGroup
 
 _LEGACY_TAGS = ("cluster-name", "namespace", "ingress-name", "service-name", "service-port")
-
-
-class ResourceKind(Reader):
-    def compare(self, comparison: "Comparison") -> Iterable[Change]:
-        """The changes that make this kind's live resources the wanted ones. It does no I/O."""
-        raise NotImplementedError
 
 
 class ListenerPair(NamedTuple):
@@ -38,12 +29,16 @@ class ListenerPair(NamedTuple):
 class Comparison:
     staging: Staging
     final: Stack  # where the rounds end
-    live: Stack  # its rules have the owners that the records give them
     observed: Observed
     reads: Reads
     settings: Settings
     objects: Owners  # all that the stack is built from, or that leave it
     fix_priority_tags: bool
+
+    @property
+    def live(self) -> Stack:
+        """What exists. Its rules have the owners that the records give them."""
+        return self.observed.live
 
     @property
     def wanted(self) -> Stack:
@@ -76,7 +71,7 @@ class Comparison:
 
     @property
     def is_teardown(self) -> bool:
-        return self.final.empty if self.live.id.outside_balancer else not self.final.load_balancers
+        return self.final.empty if self.observed.is_guest else not self.final.load_balancers
 
     @property
     def default_owners(self) -> Owners:
@@ -111,5 +106,5 @@ class Comparison:
         return kept | wanted | self.live.id.tags(self.settings.cluster_name, resource_id)
 
     def routing_tags(self, wanted: dict[str, str], resource_id: str, live: dict[str, str]) -> dict[str, str]:
-        is_tagged = self.settings.enabled("ListenerRulesTagging") or self.live.id.outside_balancer
+        is_tagged = self.settings.enabled("ListenerRulesTagging") or self.observed.is_guest
         return self.tags(wanted, resource_id, live) if is_tagged else live

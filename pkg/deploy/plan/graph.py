@@ -5,7 +5,7 @@ import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pkg.deploy.plan.change import Change, Milestone, Verb
+from pkg.deploy.change import Change, Milestone, Verb
 
 _NO_ORDER = "no order of writes keeps every request routed as before or as after"
 

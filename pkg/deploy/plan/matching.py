@@ -8,27 +8,22 @@ from msgspec.structs import replace
 
 from pkg.deploy.observe.observed import Observed
 from pkg.k8s.bindings import BindingSpec, GroupPeer, Networking, Peer
-from pkg.model.accelerator import Accelerator
-from pkg.model.certificate import Certificate, counterpart
 from pkg.model.routing import Actions, Forward, Redirect, Weighted, targets_of
-from pkg.model.stack import BACKEND_GROUP, Listener, LoadBalancer, Stack, Target, TargetGroup, reference
+from pkg.model.stack import Listener, LoadBalancer, Stack, Target, TargetGroup, reference
 
 Arns = Mapping[str, str]  # by reference
 
 
-def bind(wanted: Stack, observed: Observed) -> Stack:
+def bind(wanted: Stack, observed: Observed, of_other_kinds: Arns) -> Stack:
+    """Routing refers to load balancers and to target and security groups, so those are matched here."""
     live = observed.live
     groups = _live_groups(wanted, observed)
     balancers = {
         balancer.id: next((b for b in live.load_balancers if (b.id, b.scheme) == (balancer.id, balancer.scheme)), None)
         for balancer in wanted.load_balancers
     }
-    certificates = (counterpart(certificate, live.of(Certificate)) for certificate in wanted.of(Certificate))
-    usable = (certificate for certificate in certificates if certificate and not certificate.failed)
-    existing = (*live.security_groups, *groups.values(), *balancers.values(), *usable, *live.of(Accelerator)[:1])
-    arns = {reference(resource.id): resource.arn for resource in existing if resource}
-    if observed.backend_group:
-        arns[BACKEND_GROUP] = observed.backend_group
+    existing = (*live.security_groups, *groups.values(), *balancers.values())
+    arns = {reference(resource.id): resource.arn for resource in existing if resource} | dict(of_other_kinds)
     taken = {*observed.foreign_names, *(group.name for group in live.target_groups)}
     versions = {group.arn: group.protocol_version for group in live.target_groups}
     versions |= {_arn(group.id, arns): group.protocol_version for group in wanted.target_groups}

@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pkg.deploy.plan.change import FieldChange, Fields
+from pkg.deploy.change import FieldChange, Fields
 from pkg.model.routing import Action, Actions, FixedResponse, Forward, Rule
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from pkg.deploy.plan.change import FieldChange, Fields
+from pkg.deploy.change import FieldChange, Fields
 from pkg.model.routing import Oidc, Rule
 from pkg.model.stack import Listener, Stack
 from pkg.model.state import DEFAULT_ACTION, State

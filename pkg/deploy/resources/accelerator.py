@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from pkg.aws.client import Aws, tag_dict, tag_list
 from pkg.aws.errors import AwsError
+from pkg.deploy.change import Change, Description, FieldChange, Stage, Verb, differing, waiting_for
 from pkg.deploy.execute.session import ApplySession
-from pkg.deploy.plan.change import Change, Description, FieldChange, Stage, Verb, differing, waiting_for
-from pkg.deploy.plan.comparison import Comparison, ResourceKind
+from pkg.deploy.kind import ResourceKind
+from pkg.deploy.observe.observed import Observed
+from pkg.deploy.plan.comparison import Comparison
 from pkg.k8s.meta import Json
 from pkg.model.accelerator import DEPLOYED, REGION_TAG, Accelerator
-from pkg.model.stack import StackId
+from pkg.model.stack import Stack, StackId, reference
 
 DESCRIPTION = Description("accelerator", essentials=("ip_address_type",))
 SERVICE = "globalaccelerator"
@@ -40,6 +42,10 @@ class Accelerators(ResourceKind):
             except AwsError as error:
                 if not error.not_found:
                     raise
+
+    def counterparts(self, wanted: Stack, observed: Observed) -> dict[str, str]:
+        """A stack has one. If a lost answer has left a second, that is deleted."""
+        return {reference(accelerator.id): accelerator.arn for accelerator in observed.live.of(Accelerator)[:1]}
 
     def compare(self, comparison: Comparison) -> Iterator[Change]:
         live = {accelerator.arn: accelerator for accelerator in comparison.live.of(Accelerator)}

@@ -14,9 +14,10 @@ import msgspec
 from msgspec.structs import replace
 
 from pkg.aws.client import Aws
+from pkg.deploy.change import Change, Description, Milestone, Stage, Verb, differing
 from pkg.deploy.execute.session import ApplySession
-from pkg.deploy.plan.change import Change, Description, Milestone, Stage, Verb, differing
-from pkg.deploy.plan.comparison import Comparison, ResourceKind
+from pkg.deploy.kind import ResourceKind
+from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.resources.accelerator import SERVICE
 from pkg.k8s.meta import Json
 from pkg.model.accelerator import (
@@ -29,7 +30,7 @@ from pkg.model.accelerator import (
     PortRange,
 )
 from pkg.model.owner import Owners
-from pkg.model.stack import reference
+from pkg.model.stack import Stack, reference
 
 _LISTENER = Description("accelerator listener", essentials=("affinity",))
 _GROUP = Description("endpoint group", essentials=("endpoints", "overrides"))
@@ -43,6 +44,9 @@ class AcceleratorListeners(ResourceKind):
         if not isinstance(parent, Accelerator):
             return ()
         return map(_decode_listener, aws.list(SERVICE, "ListListeners", "Listeners", AcceleratorArn=parent.arn))
+
+    def serves_traffic(self, live: Stack) -> bool:
+        return any(accelerator.listeners for accelerator in live.of(Accelerator))
 
     def compare(self, comparison: Comparison) -> Iterator[Change]:
         live = {accelerator.arn: accelerator.listeners for accelerator in comparison.live.of(Accelerator)}

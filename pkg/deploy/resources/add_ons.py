@@ -6,9 +6,10 @@ from typing import Any
 
 from pkg.aws.client import Aws
 from pkg.aws.errors import AwsError
+from pkg.deploy.change import Change, FieldChange, Milestone, Stage, Verb
 from pkg.deploy.execute.session import ApplySession
-from pkg.deploy.plan.change import Change, FieldChange, Milestone, Stage, Verb
-from pkg.deploy.plan.comparison import Comparison, ResourceKind
+from pkg.deploy.kind import ResourceKind
+from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.resources.load_balancer import DESCRIPTION
 from pkg.k8s.meta import Json
 from pkg.model.stack import LoadBalancer
@@ -81,6 +82,7 @@ class AddOns(ResourceKind):
         "shield": lambda aws, arn: _protection(aws, arn) is not None,
         "capacity": _read_capacity,
     }
+    details_when_new = {"wafv2_acl": "", "waf_acl": "", "shield": False, "capacity": 0}
 
     def compare(self, comparison: Comparison) -> Iterator[Change]:
         for balancer in comparison.wanted.load_balancers:

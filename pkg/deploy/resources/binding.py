@@ -6,8 +6,7 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from pkg.deploy.execute.session import ApplySession, PlanAgain
-from pkg.deploy.plan.change import (
+from pkg.deploy.change import (
     Change,
     Description,
     FieldChange,
@@ -17,7 +16,9 @@ from pkg.deploy.plan.change import (
     Verb,
     milestones,
 )
-from pkg.deploy.plan.comparison import Comparison, ResourceKind
+from pkg.deploy.execute.session import ApplySession, PlanAgain
+from pkg.deploy.kind import ResourceKind
+from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.plan.matching import free_name, resolve_spec
 from pkg.k8s.api import ApiError, merge_patch
 from pkg.k8s.bindings import BINDING, Binding

@@ -1,29 +1,153 @@
-"""What requested and imported certificates have in common."""
+"""What requested and imported certificates have in common: which of them a stack answers for, and their deletion."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
+from pkg.aws.certificates import CertificateInventory
 from pkg.aws.errors import AwsError
+from pkg.aws.inventory import Inventory
+from pkg.deploy.change import Change, Description, Verb, no_write
 from pkg.deploy.execute.session import ApplySession
-from pkg.deploy.plan.change import Change, Description, Verb
+from pkg.deploy.kind import ResourceKind
+from pkg.deploy.observe.observed import Observed
 from pkg.deploy.plan.comparison import Comparison
-from pkg.model.certificate import CERTIFICATE_IDS, Certificate
+from pkg.deploy.state_store import SHARED_STATE, StateStore
+from pkg.k8s.names import shortened
+from pkg.model.certificate import (
+    CERTIFICATE_IDS,
+    DNS_RECORDS,
+    IMPORTER_TAG,
+    PENDING,
+    Certificate,
+    DnsRecord,
+    counterpart,
+)
+from pkg.model.stack import Listener, Stack, StackId, reference
+from pkg.model.state import State
 
 DESCRIPTION = Description("certificate", essentials=("names", "authority", "zones"))
 
 
+@dataclass(frozen=True)
+class CertificateReads:
+    """What is read beside the certificates, which go into the live stack."""
+
+    dns_records: Mapping[str, DnsRecord] = field(default_factory=dict)  # only while a certificate is pending
+    error: AwsError | None = None  # why the live stack has no certificates
+
+
+def certificate_reads(observed: Observed) -> CertificateReads:
+    return observed.read_by_kind(CertificateReads) or CertificateReads()
+
+
+def importer_tag(stack_id: StackId) -> str:
+    return shortened(str(stack_id), 256)
+
+
+class Certificates(ResourceKind):
+    """Reads and remembers the certificates. The two kinds that follow it make their changes."""
+
+    is_prerequisite = True
+
+    def __init__(self, certificates: CertificateInventory, inventory: Inventory, states: StateStore) -> None:
+        self._certificates = certificates
+        self._inventory = inventory
+        self._states = states
+
+    def observe(self, wanted: Stack, observed: Observed) -> Observed:
+        try:
+            certificates = self._answered_for(wanted, observed)
+        except AwsError as error:
+            if wanted.of(Certificate):
+                raise
+            return dataclasses.replace(observed, of_kinds=(*observed.of_kinds, CertificateReads(error=error)))
+        reads = CertificateReads()
+        if any(certificate.status == PENDING for certificate in certificates):
+            with self._certificates.writing:
+                reads = CertificateReads(DNS_RECORDS.get(self._states.get(SHARED_STATE)))
+        live = replace(observed.live, others=(*observed.live.others, *certificates))
+        return dataclasses.replace(observed, live=live, of_kinds=(*observed.of_kinds, reads))
+
+    def _answered_for(self, wanted: Stack, observed: Observed) -> list[Certificate]:
+        """Returns those requested for the stack, and the imports that it wants, has made or has used."""
+        stack_id = observed.live.id
+        # The claim keeps another stack's worker from deleting an import that this one is about to use.
+        claimed = {certificate.arn or certificate.id for certificate in wanted.of(Certificate)}
+        self._certificates.claims[stack_id] = claimed
+        ids = {*CERTIFICATE_IDS.get(observed.state), *(certificate.id for certificate in wanted.of(Certificate))}
+        on_listeners = observed.live.listener_certificates()
+        certificates = self._certificates.requested_for(stack_id)
+        for certificate in self._certificates.all():
+            is_our_import = certificate.tags.get(IMPORTER_TAG) == importer_tag(stack_id)
+            if certificate.secret and (is_our_import or certificate.id in ids or certificate.arn in on_listeners):
+                is_used_elsewhere = certificate.arn not in claimed and self._is_used_elsewhere(certificate, stack_id)
+                certificates.append(replace(certificate, used_elsewhere=is_used_elsewhere))
+        return certificates
+
+    def _is_used_elsewhere(self, certificate: Certificate, stack_id: StackId) -> bool:
+        for other_id, claimed in list(self._certificates.claims.items()):
+            if other_id != stack_id and (certificate.arn in claimed or certificate.id in claimed):
+                return True
+        for other in self._inventory.stacks():
+            if other.id == stack_id:
+                continue
+            if other.children_read:
+                if any(certificate.arn in listener.certificates for listener in other.of(Listener)):
+                    return True
+            # What ACM says of a certificate's users lags by minutes, so it counts only for a stack that is not read.
+            elif any(balancer in other for balancer in certificate.balancers):
+                return True
+        return False
+
+    def doubt_reads(self) -> None:
+        self._certificates.list_again()
+
+    def await_unseen_write(self) -> None:
+        self._certificates.list_again()
+
+    def forget(self, stack_id: StackId) -> None:
+        self._certificates.claims.pop(stack_id, None)
+
+    def counterparts(self, wanted: Stack, observed: Observed) -> dict[str, str]:
+        live = observed.live.of(Certificate)
+        matches = (counterpart(certificate, live) for certificate in wanted.of(Certificate))
+        return {reference(match.id): match.arn for match in matches if match and not match.failed}
+
+    def compare(self, comparison: Comparison) -> Iterator[Change]:
+        """A stack that has had certificates keeps its finalizer while we cannot see whether they are gone."""
+        if error := certificate_reads(comparison.observed).error:
+            for certificate_id in CERTIFICATE_IDS.get(comparison.observed.state):
+                deletion = certificate_deletion(comparison, Certificate(certificate_id, (certificate_id,)), no_write)
+                yield dataclasses.replace(deletion, fault=error, hidden=True)
+
+    def remember(self, comparison: Comparison, changes: Sequence[Change], state: State) -> State:
+        """Their ids are stored before a listener lets go of one, so that a later leader still deletes it."""
+        if certificate_reads(comparison.observed).error:
+            return CERTIFICATE_IDS.set(state, CERTIFICATE_IDS.get(comparison.observed.state))
+        on_listeners = comparison.live.listener_certificates()
+        ids = {certificate.id for certificate in comparison.final.of(Certificate)}
+        for certificate in comparison.live.of(Certificate):
+            if certificate.arn in on_listeners or not certificate.used_elsewhere:
+                ids.add(certificate.id)
+        return CERTIFICATE_IDS.set(state, tuple(sorted(ids)))
+
+
 def unwanted_certificates(comparison: Comparison) -> list[Certificate]:
-    """A frozen member's listeners name its certificates by ARN, and so do those that wait for a successor."""
-    kept = {
-        certificate.arn for certificate in comparison.final.of(Certificate)
-    } | comparison.final.listener_certificates()
-    return [one for one in comparison.live.of(Certificate) if one.arn not in kept and not one.used_elsewhere]
+    """Returns the live certificates that nothing needs any more."""
+    kept = {certificate.arn for certificate in comparison.final.of(Certificate)}
+    # A frozen member's listeners name its certificates by ARN, and so do those that wait for a successor.
+    kept |= comparison.final.listener_certificates()
+    live = comparison.live.of(Certificate)
+    return [certificate for certificate in live if certificate.arn not in kept and not certificate.used_elsewhere]
 
 
 def certificate_deletion(
     comparison: Comparison, certificate: Certificate, apply: Callable[[ApplySession], None]
 ) -> Change:
-    is_listed = certificate.arn in comparison.live.listener_certificates()
+    is_on_a_listener = certificate.arn in comparison.live.listener_certificates()
     return Change(
         DESCRIPTION,
         Verb.DELETE,
@@ -32,34 +156,29 @@ def certificate_deletion(
         apply,
         part=certificate.arn,
         owners=comparison.owners_of_leftover(),
-        waits_for="its listeners to let go of a certificate" if is_listed else "",
+        waits_for="its listeners to let go of a certificate" if is_on_a_listener else "",
         optional=True,
         cleanup=True,
+        routine=True,  # its last other user may have gone
     )
 
 
-def delete_certificate(arn: str, session: ApplySession) -> None:
+def delete_certificate(certificates: CertificateInventory, arn: str, session: ApplySession) -> None:
     try:
         session.call("acm", "DeleteCertificate", CertificateArn=arn)
     except AwsError as error:
         if not error.not_found:
             raise
-    session.certificates.remove(arn)
+    certificates.remove(arn)
 
 
-def create_certificate(operation: str, session: ApplySession, **request: object) -> str:
+def create_certificate(
+    certificates: CertificateInventory, operation: str, session: ApplySession, **request: object
+) -> str:
+    """Returns the new certificate's ARN."""
     try:
         return str(session.call("acm", operation, **request)["CertificateArn"])
     except AwsError as error:
         if error.outcome_unknown:
-            session.certificates.list_again()
+            certificates.list_again()
         raise
-
-
-def unread_certificates(comparison: Comparison) -> Iterator[Change]:
-    """A stack that has had certificates is not let go of while we cannot see whether they are gone."""
-    if fault := comparison.observed.certificate_fault:
-        for certificate_id in CERTIFICATE_IDS.get(comparison.observed.state):
-            certificate = Certificate(certificate_id, (certificate_id,))
-            deletion = certificate_deletion(comparison, certificate, lambda session: None)
-            yield dataclasses.replace(deletion, fault=fault, hidden=True)

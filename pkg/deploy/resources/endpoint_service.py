@@ -3,7 +3,7 @@
 It is read only for a stack that asks for one or may have one, so no other stack needs the permission.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,17 +13,18 @@ from pkg.aws import lookups
 from pkg.aws.client import Aws, filters, tag_dict, tag_list
 from pkg.aws.errors import AwsError
 from pkg.aws.recent import LONGEST_LAG
+from pkg.deploy.change import Change, Description, Stage, Verb, differing, waiting_for
 from pkg.deploy.execute.session import ApplySession
-from pkg.deploy.plan.change import Change, Description, Stage, Verb, differing, waiting_for
-from pkg.deploy.plan.comparison import Comparison, ResourceKind
+from pkg.deploy.kind import ResourceKind
+from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.resources.load_balancer import why_it_must_stay
 from pkg.k8s.meta import Json
-from pkg.model.endpoint_service import PUBLISHED, EndpointService, endpoint_services_of
+from pkg.model.endpoint_service import DETAIL, PUBLISHED, EndpointService, endpoint_services_of
 from pkg.model.problems import ConfigError
-from pkg.model.stack import LoadBalancer
+from pkg.model.stack import LoadBalancer, Stack
+from pkg.model.state import State
 
 DESCRIPTION = Description("endpoint service", essentials=("acceptance_required", "principals", "private_dns_name"))
-_DETAIL = "endpoint_services"
 _CONNECTED = "pendingacceptance", "pending", "available", "partial"
 
 
@@ -62,7 +63,8 @@ def _decode(described: Json) -> EndpointService:
 
 class EndpointServices(ResourceKind):
     type = LoadBalancer
-    details = {_DETAIL: _read}
+    details = {DETAIL: _read}
+    details_when_new = {DETAIL: ()}
 
     def compare(self, comparison: Comparison) -> Iterator[Change]:
         published = set()
@@ -74,16 +76,22 @@ class EndpointServices(ResourceKind):
             if balancer.arn not in published:
                 yield from _withdrawal(comparison, balancer)
 
+    def remember(self, comparison: Comparison, changes: Sequence[Change], state: State) -> State:
+        """The time is stored before a creation, so that a later leader looks for what we may have made."""
+        observed = comparison.observed
+        own_changes = [change for change in changes if change.kind is DESCRIPTION]
+        if any(change.verb is Verb.CREATE and not change.fault and not change.waits_for for change in own_changes):
+            return PUBLISHED.set(state, observed.now)
+        if own_changes or any(map(endpoint_services_of, comparison.wanted.load_balancers)):
+            return PUBLISHED.set(state, PUBLISHED.get(observed.state) or observed.now)
+        return state
 
-def published_since(comparison: Comparison, changes: list[Change]) -> float:
-    """For the state. It is stored before a creation, so that a later leader looks for what we may have made."""
-    observed = comparison.observed
-    own = [change for change in changes if change.kind is DESCRIPTION]
-    if any(change.verb is Verb.CREATE and not change.fault and not change.waits_for for change in own):
-        return observed.now
-    if own or any(endpoint_services_of(balancer) for balancer in comparison.wanted.load_balancers):
-        return PUBLISHED.get(observed.state) or observed.now
-    return 0
+    def status(self, live: Stack) -> Json:
+        """Returns what its consumers need to know, and the record that verifies its private name."""
+        balancer = live.balancer()
+        for service in endpoint_services_of(balancer) if balancer else ():
+            return {"endpointService": {"name": service.name, "dnsRecord": service.dns_record or None}}
+        return {}
 
 
 def _is_ours(comparison: Comparison, service: EndpointService) -> bool:
@@ -93,7 +101,7 @@ def _is_ours(comparison: Comparison, service: EndpointService) -> bool:
 
 def _publication(comparison: Comparison, balancer: LoadBalancer, wanted: EndpointService) -> Iterator[Change]:
     live_balancer = comparison.live_balancers.get(balancer.arn)
-    fault: Exception | None = comparison.need_detail(live_balancer, _DETAIL) if live_balancer else None
+    fault: Exception | None = comparison.need_detail(live_balancer, DETAIL) if live_balancer else None
     live = next(iter(endpoint_services_of(live_balancer)), None) if live_balancer else None
     if live and not _is_ours(comparison, live):
         wrong = f"somebody else's endpoint service {live.arn} publishes the NLB"
@@ -118,7 +126,7 @@ def _withdrawal(comparison: Comparison, balancer: LoadBalancer) -> Iterator[Chan
     goes = all(other.arn != balancer.arn for other in comparison.wanted.load_balancers)
     options: dict[str, Any] = {"optional": not goes, "provides": [(Stage.RELEASED, balancer.arn)]}
     owners = comparison.default_owners
-    fault: Exception | None = comparison.need_detail(balancer, _DETAIL, afresh=True)
+    fault: Exception | None = comparison.need_detail(balancer, DETAIL, afresh=True)
     services = [service for service in endpoint_services_of(balancer) if _is_ours(comparison, service)]
     if not services and not fault and comparison.observed.now < PUBLISHED.get(comparison.observed.state) + LONGEST_LAG:
         yield waiting_for("AWS to show whether there is an endpoint service", DESCRIPTION, balancer, owners, **options)

@@ -5,16 +5,18 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from pkg.aws.certificates import CertificateInventory
 from pkg.aws.client import tag_list
-from pkg.deploy.certificates import importer_tag
+from pkg.deploy.change import Change, Stage, Verb, differing
 from pkg.deploy.execute.session import ApplySession
-from pkg.deploy.plan.change import Change, Stage, Verb, differing
-from pkg.deploy.plan.comparison import Comparison, ResourceKind
+from pkg.deploy.kind import ResourceKind
+from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.resources.certificate import (
     DESCRIPTION,
     certificate_deletion,
     create_certificate,
     delete_certificate,
+    importer_tag,
     unwanted_certificates,
 )
 from pkg.model.certificate import IMPORTER_TAG, SECRET_TAG, Certificate, counterpart
@@ -23,6 +25,11 @@ from pkg.model.stack import CLUSTER_TAG
 
 
 class ImportedCertificates(ResourceKind):
+    is_prerequisite = True
+
+    def __init__(self, certificates: CertificateInventory) -> None:
+        self._certificates = certificates
+
     def compare(self, comparison: Comparison) -> Iterator[Change]:
         live = {certificate.arn: certificate for certificate in comparison.live.of(Certificate)}
         for wanted in comparison.wanted.of(Certificate):
@@ -33,7 +40,7 @@ class ImportedCertificates(ResourceKind):
                     Verb.UPDATE if old else Verb.CREATE,
                     wanted,
                     wanted.name,
-                    partial(_import, wanted),
+                    partial(_import, self._certificates, wanted),
                     fields=differing(old, wanted, ("names", "digest")) if old else (),
                     owners=owned_by(wanted.owner),
                     provides=[] if old else [(Stage.EXISTS, wanted.arn)],
@@ -42,31 +49,31 @@ class ImportedCertificates(ResourceKind):
                 )
         for certificate in unwanted_certificates(comparison):
             if certificate.secret:
-                yield certificate_deletion(comparison, certificate, partial(delete_certificate, certificate.arn))
+                yield certificate_deletion(
+                    comparison, certificate, partial(delete_certificate, self._certificates, certificate.arn)
+                )
 
 
-def _import(wanted: Certificate, session: ApplySession) -> None:
+def _import(certificates: CertificateInventory, wanted: Certificate, session: ApplySession) -> None:
     assert wanted.material
     request = {
         "Certificate": wanted.material.certificate,
         "CertificateChain": wanted.material.chain or None,
         "PrivateKey": wanted.material.private_key,
     }
-    with session.certificates.writing:  # another stack's worker may just have done it
-        live = counterpart(wanted, session.certificates.all())
+    with certificates.writing:  # another stack's worker may just have done it
+        live = counterpart(wanted, certificates.all())
         if live is None:
             tags = wanted.tags | {
                 CLUSTER_TAG: session.settings.cluster_name,
                 SECRET_TAG: wanted.secret,
                 IMPORTER_TAG: importer_tag(session.live.id),
             }
-            arn = create_certificate("ImportCertificate", session, Tags=tag_list(tags), **request)
-            session.certificates.put(replace(wanted, arn=arn, tags=tags, owner=UNKNOWN_OWNER))
+            arn = create_certificate(certificates, "ImportCertificate", session, Tags=tag_list(tags), **request)
+            certificates.put(replace(wanted, arn=arn, tags=tags, owner=UNKNOWN_OWNER))
         else:
             arn = live.arn
             if live.digest != wanted.digest:
                 session.call("acm", "ImportCertificate", CertificateArn=arn, **request)
-                session.certificates.put(
-                    replace(live, names=wanted.names, digest=wanted.digest, expires_at=wanted.expires_at)
-                )
+                certificates.put(replace(live, names=wanted.names, digest=wanted.digest, expires_at=wanted.expires_at))
     session.arns[wanted.arn] = arn

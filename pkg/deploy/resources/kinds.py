@@ -1,9 +1,11 @@
-"""Every kind of resource. Where nothing else decides, changes are made in this order.
+"""Every kind of resource, and which of them a stack is made of.
 
 The module of a feature that is switched off is never loaded.
 """
 
-from pkg.deploy.plan.comparison import ResourceKind
+from pkg.aws.certificates import CertificateInventory
+from pkg.aws.inventory import Inventory
+from pkg.deploy.kind import ResourceKind, StackType
 from pkg.deploy.resources.add_ons import AddOns
 from pkg.deploy.resources.backend_group import BackendGroups
 from pkg.deploy.resources.binding import Bindings
@@ -13,12 +15,14 @@ from pkg.deploy.resources.load_balancer import LoadBalancers
 from pkg.deploy.resources.rule import Rules
 from pkg.deploy.resources.security_group import SecurityGroups
 from pkg.deploy.resources.target_group import TargetGroups
+from pkg.deploy.state_store import StateStore
 from pkg.model.accelerator import ACCELERATOR_PREFIX
 from pkg.model.settings import Settings
 from pkg.model.stack import StackId
+from pkg.networking.backend_group import BackendGroup
 
+# Those of a stack with load balancers. Where nothing else decides, changes are made in this order.
 KINDS: tuple[ResourceKind, ...] = (
-    BackendGroups(),
     SecurityGroups(),
     LoadBalancers(),
     AddOns(),
@@ -30,15 +34,6 @@ KINDS: tuple[ResourceKind, ...] = (
 )
 
 
-def certificate_kinds(settings: Settings) -> tuple[ResourceKind, ...]:
-    if not settings.manages_certificates:
-        return ()
-    from pkg.deploy.resources.imported_certificate import ImportedCertificates
-    from pkg.deploy.resources.requested_certificate import RequestedCertificates
-
-    return RequestedCertificates(), ImportedCertificates()
-
-
 def accelerator_kinds() -> tuple[ResourceKind, ...]:
     from pkg.deploy.resources.accelerator import Accelerators
     from pkg.deploy.resources.accelerator_listener import AcceleratorListeners, EndpointGroups
@@ -46,7 +41,39 @@ def accelerator_kinds() -> tuple[ResourceKind, ...]:
     return Accelerators(), AcceleratorListeners(), EndpointGroups()
 
 
-def kinds_for(stack_id: StackId, settings: Settings) -> tuple[ResourceKind, ...]:
-    if stack_id.outside_balancer:  # with no other kind, no plan can write to the load balancer or its listeners
-        return TargetGroups(), Bindings(), Rules()
-    return accelerator_kinds() if stack_id.prefix == ACCELERATOR_PREFIX else (*certificate_kinds(settings), *KINDS)
+def _certificate_kinds(
+    certificates: CertificateInventory, inventory: Inventory, states: StateStore
+) -> tuple[ResourceKind, ...]:
+    from pkg.deploy.resources.certificate import Certificates
+    from pkg.deploy.resources.imported_certificate import ImportedCertificates
+    from pkg.deploy.resources.requested_certificate import RequestedCertificates
+
+    return (
+        Certificates(certificates, inventory, states),
+        RequestedCertificates(certificates, states),
+        ImportedCertificates(certificates),
+    )
+
+
+class StackTypes:
+    def __init__(
+        self,
+        settings: Settings,
+        inventory: Inventory,
+        backend_group: BackendGroup,
+        certificates: CertificateInventory,
+        states: StateStore,
+        accelerators: Inventory | None,
+    ) -> None:
+        """Accelerators have an inventory of their own, so that neither API's failure stops the other's stacks."""
+        shared_group = BackendGroups(backend_group)
+        of_certificates = _certificate_kinds(certificates, inventory, states) if settings.manages_certificates else ()
+        self._own_balancers = StackType((*of_certificates, shared_group, *KINDS), inventory)
+        # With no other kind, no plan can write to somebody else's load balancer or its listeners.
+        self._guest = StackType((shared_group, TargetGroups(), Bindings(), Rules()), inventory, is_guest=True)
+        self._accelerator = accelerators and StackType(accelerator_kinds(), accelerators)
+
+    def of(self, stack_id: StackId) -> StackType:
+        if self._accelerator and stack_id.prefix == ACCELERATOR_PREFIX:
+            return self._accelerator
+        return self._guest if stack_id.outside_balancer else self._own_balancers

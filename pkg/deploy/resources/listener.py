@@ -12,8 +12,7 @@ from msgspec.structs import replace
 from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_dict, tag_list
 from pkg.aws.rule_codec import decode_actions, encode_actions, fields_of
-from pkg.deploy.execute.session import ApplySession
-from pkg.deploy.plan.change import (
+from pkg.deploy.change import (
     Change,
     Description,
     EndStateRisk,
@@ -25,7 +24,9 @@ from pkg.deploy.plan.change import (
     differing,
     milestones,
 )
-from pkg.deploy.plan.comparison import Comparison, ListenerPair, ResourceKind
+from pkg.deploy.execute.session import ApplySession
+from pkg.deploy.kind import ResourceKind
+from pkg.deploy.plan.comparison import Comparison, ListenerPair
 from pkg.deploy.plan.edits import placeholder
 from pkg.deploy.plan.matching import resolve_actions
 from pkg.deploy.plan.rule_pairs import same_actions
@@ -41,7 +42,7 @@ from pkg.deploy.resources.routing_order import (
 from pkg.deploy.resources.settings import attribute_change, tag_changes
 from pkg.k8s.meta import Json
 from pkg.model.owner import UNKNOWN_OWNER, owned_by
-from pkg.model.stack import Listener, LoadBalancer, MutualTls
+from pkg.model.stack import Listener, LoadBalancer, MutualTls, Stack
 
 DESCRIPTION = Description("listener", essentials=("default_actions", "certificate"), fixed=("protocol",))
 _TLS_FIELDS = "certificate", "ssl_policy", "alpn_policy", "mutual_tls"
@@ -71,6 +72,9 @@ class Listeners(ResourceKind):
                 extra = sorted(item["CertificateArn"] for item in listed if not item.get("IsDefault"))
                 listener = replace(listener, extra_certificates=tuple(extra))
             yield listener
+
+    def serves_traffic(self, live: Stack) -> bool:
+        return any(balancer.listeners for balancer in live.load_balancers)
 
     def compare(self, comparison: Comparison) -> Iterator[Change]:
         rooms = {arn: _CertificateRoom(comparison, arn) for arn in {p.balancer.arn for p in comparison.listener_pairs}}

@@ -10,8 +10,7 @@ from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_dict, tag_list
 from pkg.aws.errors import AwsError
 from pkg.aws.rule_codec import fields_of
-from pkg.deploy.execute.session import ApplySession
-from pkg.deploy.plan.change import (
+from pkg.deploy.change import (
     Change,
     Description,
     EndStateRisk,
@@ -23,7 +22,9 @@ from pkg.deploy.plan.change import (
     differing,
     milestones,
 )
-from pkg.deploy.plan.comparison import Comparison, ResourceKind
+from pkg.deploy.execute.session import ApplySession
+from pkg.deploy.kind import ResourceKind
+from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.resources.settings import attribute_change, tag_changes
 from pkg.k8s.meta import Json
 from pkg.model.owner import Owners
@@ -36,7 +37,6 @@ from pkg.model.stack import (
     StackId,
     SubnetMapping,
     is_reference,
-    with_details,
 )
 
 DESCRIPTION = Description("load balancer", essentials=("type", "scheme"), fixed=("scheme",))
@@ -279,9 +279,7 @@ def _create(balancer: LoadBalancer, session: ApplySession) -> None:
             session.check_name(DESCRIPTION.noun, lookups.BALANCER, balancer)
         raise
     created = _decode(answer["LoadBalancers"][0])
-    session.unverified[balancer.arn] = with_details(
-        created, capacity=0, wafv2_acl="", waf_acl="", shield=False, endpoint_services=()
-    )
+    session.unverified[balancer.arn] = session.inventory.as_new(created)
     session.adopt(DESCRIPTION.noun, balancer)
 
 

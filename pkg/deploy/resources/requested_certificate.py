@@ -6,26 +6,28 @@ we have made is kept in one state for all stacks, since certificates for the sam
 
 import uuid
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
-from pkg.aws.certificates import describe_certificate, list_certificates, validation_records
+from pkg.aws.certificates import CertificateInventory, describe_certificate, list_certificates, validation_records
 from pkg.aws.client import tag_list
 from pkg.aws.errors import AwsError
+from pkg.deploy.change import Change, Description, FieldChange, Stage, Verb, waiting_for
 from pkg.deploy.execute.session import ApplySession
-from pkg.deploy.observe.state_store import SHARED_STATE
-from pkg.deploy.plan.change import Change, Description, FieldChange, Stage, Verb, waiting_for
-from pkg.deploy.plan.comparison import Comparison, ResourceKind
+from pkg.deploy.kind import ResourceKind
+from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.resources.certificate import (
     DESCRIPTION,
     certificate_deletion,
+    certificate_reads,
     create_certificate,
     delete_certificate,
-    unread_certificates,
     unwanted_certificates,
 )
+from pkg.deploy.state_store import SHARED_STATE, StateStore
 from pkg.model.certificate import DNS_RECORDS, ISSUED, PENDING, Certificate, DnsRecord, ValidationRecord
 from pkg.model.owner import UNKNOWN_OWNER, owned_by
 from pkg.model.problems import ConfigError
@@ -36,21 +38,37 @@ _SECONDS_BEFORE_ANOTHER_REQUEST = 300.0
 _TTL = 60
 
 
+@dataclass(frozen=True)
+class _Shared:
+    """What the stacks share. The certificates' lock for writing also covers the records in the state."""
+
+    certificates: CertificateInventory
+    states: StateStore
+
+
 class RequestedCertificates(ResourceKind):
+    is_prerequisite = True
+
+    def __init__(self, certificates: CertificateInventory, states: StateStore) -> None:
+        self._shared = _Shared(certificates, states)
+
     def compare(self, comparison: Comparison) -> Iterator[Change]:
         live = {certificate.arn: certificate for certificate in comparison.live.of(Certificate)}
         for wanted in comparison.wanted.of(Certificate):
             if not wanted.secret:
                 old = live.get(wanted.arn)
                 wanted = replace(wanted, tags=comparison.tags(wanted.tags, wanted.id, {}))
-                yield from _progress(comparison, old, wanted) if old else _request(comparison, wanted)
-        yield from unread_certificates(comparison)
+                yield from (
+                    _progress(self._shared, comparison, old, wanted)
+                    if old
+                    else _request(self._shared, comparison, wanted)
+                )
         wanted_ids = {certificate.id for certificate in comparison.wanted.of(Certificate)}
         for certificate in unwanted_certificates(comparison):
             if not certificate.secret and not (
                 certificate.id in wanted_ids and _has_just_failed(comparison, certificate)
             ):
-                yield certificate_deletion(comparison, certificate, partial(_delete, certificate))
+                yield certificate_deletion(comparison, certificate, partial(_delete, self._shared, certificate))
 
 
 def _change(verb: Verb, wanted: Certificate, apply: Callable[[ApplySession], None], **options: Any) -> Change:
@@ -61,28 +79,30 @@ def _has_just_failed(comparison: Comparison, certificate: Certificate) -> bool:
     return certificate.failed and comparison.observed.now < certificate.seen_at + _SECONDS_BEFORE_ANOTHER_REQUEST
 
 
-def _request(comparison: Comparison, wanted: Certificate) -> Iterator[Change]:
+def _request(shared: _Shared, comparison: Comparison, wanted: Certificate) -> Iterator[Change]:
     fault = None
     for failed in comparison.live.of(Certificate):
         if failed.can_be(wanted) and _has_just_failed(comparison, failed):
             wrong = f"ACM shows the certificate {failed.name} as {failed.status} {failed.failure}".rstrip()
             fault = ConfigError(wrong, "Mend the cause. It is requested again every five minutes")
     provides = [(Stage.EXISTS, wanted.arn)]
-    yield _change(Verb.CREATE, wanted, partial(_create, wanted), provides=provides, fault=fault, alters_facts=True)
+    yield _change(
+        Verb.CREATE, wanted, partial(_create, shared, wanted), provides=provides, fault=fault, alters_facts=True
+    )
 
 
-def _progress(comparison: Comparison, live: Certificate, wanted: Certificate) -> Iterator[Change]:
+def _progress(shared: _Shared, comparison: Comparison, live: Certificate, wanted: Certificate) -> Iterator[Change]:
     # Upstream's IAM policy for this feature cannot remove a tag.
     if added := dict(wanted.tags.items() - live.tags.items()):
         fields = (FieldChange("tags", live.tags, live.tags | added),)
-        yield _change(Verb.UPDATE, wanted, partial(_add_tags, live, added), fields=fields, optional=True)
+        yield _change(Verb.UPDATE, wanted, partial(_add_tags, shared, live, added), fields=fields, optional=True)
     if live.status == ISSUED:
         return
     unproven = {record.name: record for record in live.records if not record.proven and record.name}
     for record in unproven.values():
-        known = comparison.observed.dns_records.get(record.name)
+        known = certificate_reads(comparison.observed).dns_records.get(record.name)
         if record.domain in wanted.zones and not (known and live.arn in known.checked_for):
-            apply = partial(_create_record, live.arn, wanted.zones[record.domain], record)
+            apply = partial(_create_record, shared, live.arn, wanted.zones[record.domain], record)
             owners = owned_by(wanted.owner)
             yield Change(
                 _RECORD, Verb.CREATE, record, record.name, apply, owners=owners, hidden=True, alters_facts=True
@@ -90,11 +110,12 @@ def _progress(comparison: Comparison, live: Certificate, wanted: Certificate) ->
     reason = f"ACM to issue the certificate {wanted.name}"
     if unproven:
         reason += f", once the CNAME record {min(unproven)} resolves"
-    yield waiting_for(reason, DESCRIPTION, wanted, owned_by(wanted.owner))
+    yield waiting_for(reason, DESCRIPTION, wanted, owned_by(wanted.owner), wait_event="WaitingForCertificate")
 
 
-def _create(wanted: Certificate, session: ApplySession) -> None:
+def _create(shared: _Shared, wanted: Certificate, session: ApplySession) -> None:
     arn = session.arns[wanted.arn] = create_certificate(
+        shared.certificates,
         "RequestCertificate",
         session,
         DomainName=wanted.names[0],
@@ -104,18 +125,18 @@ def _create(wanted: Certificate, session: ApplySession) -> None:
         IdempotencyToken=uuid.uuid4().hex,  # for botocore's retries; a lasting one would bring a failed one back
         Tags=tag_list(wanted.tags),
     )
-    session.certificates.put(replace(wanted, arn=arn, status=PENDING, zones={}, owner=UNKNOWN_OWNER))
+    shared.certificates.put(replace(wanted, arn=arn, status=PENDING, zones={}, owner=UNKNOWN_OWNER))
 
 
-def _add_tags(live: Certificate, tags: dict[str, str], session: ApplySession) -> None:
+def _add_tags(shared: _Shared, live: Certificate, tags: dict[str, str], session: ApplySession) -> None:
     session.call("acm", "AddTagsToCertificate", CertificateArn=live.arn, Tags=tag_list(tags))
-    session.certificates.put(replace(live, tags=live.tags | tags))
+    shared.certificates.put(replace(live, tags=live.tags | tags))
 
 
-def _store_record(name: str, record: DnsRecord | None, session: ApplySession) -> None:
-    records = DNS_RECORDS.get(session.states.get(SHARED_STATE)) | {name: record}
+def _store_record(shared: _Shared, name: str, record: DnsRecord | None) -> None:
+    records = DNS_RECORDS.get(shared.states.get(SHARED_STATE)) | {name: record}
     kept = {name: record for name, record in records.items() if record}
-    session.states.put(SHARED_STATE, DNS_RECORDS.set(EMPTY_STATE, kept))
+    shared.states.put(SHARED_STATE, DNS_RECORDS.set(EMPTY_STATE, kept))
 
 
 def _change_record(action: str, name: str, record: DnsRecord, session: ApplySession) -> None:
@@ -124,41 +145,43 @@ def _change_record(action: str, name: str, record: DnsRecord, session: ApplySess
     session.call("route53", "ChangeResourceRecordSets", HostedZoneId=record.zone, ChangeBatch=batch)
 
 
-def _create_record(certificate: str, zone: str, wanted: ValidationRecord, session: ApplySession) -> None:
-    with session.certificates.writing:
-        known = DNS_RECORDS.get(session.states.get(SHARED_STATE)).get(wanted.name)
+def _create_record(
+    shared: _Shared, certificate: str, zone: str, wanted: ValidationRecord, session: ApplySession
+) -> None:
+    with shared.certificates.writing:
+        known = DNS_RECORDS.get(shared.states.get(SHARED_STATE)).get(wanted.name)
         record = DnsRecord(zone, wanted.value, made=True, checked_for=known.checked_for if known else ())
         if known is None:
-            _store_record(wanted.name, record, session)  # first, so that a record is never made and unknown to be ours
+            _store_record(shared, wanted.name, record)  # first, so that a record is never made and unknown to be ours
         try:
             _change_record("CREATE", wanted.name, record, session)
         except AwsError as error:
             if "already exists" not in error.message:
                 if not error.outcome_unknown:
-                    _store_record(wanted.name, known, session)
+                    _store_record(shared, wanted.name, known)
                 raise
             record = known or replace(record, made=False)
-        _store_record(wanted.name, replace(record, checked_for=(*record.checked_for[-9:], certificate)), session)
-    session.certificates.poll_soon(certificate)
+        _store_record(shared, wanted.name, replace(record, checked_for=(*record.checked_for[-9:], certificate)))
+    shared.certificates.poll_soon(certificate)
 
 
-def _delete(certificate: Certificate, session: ApplySession) -> None:
+def _delete(shared: _Shared, certificate: Certificate, session: ApplySession) -> None:
     """Its records go first, since only the certificate says which they are."""
-    with session.certificates.writing:
+    with shared.certificates.writing:
         description = describe_certificate(session.aws, certificate.arn) or {}
         if users := description.get("InUseBy"):
             raise AwsError("acm", "DeleteCertificate", "ResourceInUseException", f"it is in use by {users[0]}")
         for validation in validation_records(description):
-            record = DNS_RECORDS.get(session.states.get(SHARED_STATE)).get(validation.name)
-            if record and not _is_needed(validation, certificate.arn, session):
-                _delete_record(validation.name, record, session)
-        delete_certificate(certificate.arn, session)
+            record = DNS_RECORDS.get(shared.states.get(SHARED_STATE)).get(validation.name)
+            if record and not _is_needed(shared, validation, certificate.arn, session):
+                _delete_record(shared, validation.name, record, session)
+        delete_certificate(shared.certificates, certificate.arn, session)
 
 
-def _is_needed(record: ValidationRecord, going: str, session: ApplySession) -> bool:
+def _is_needed(shared: _Shared, record: ValidationRecord, going: str, session: ApplySession) -> bool:
     """ACM renews anybody's certificate only while its record resolves. A wildcard shares its parent's."""
     names = {record.domain.removeprefix("*."), f"*.{record.domain.removeprefix('*.')}"}
-    arns = {one.arn for one in session.certificates.all() if names.intersection(one.names)}
+    arns = {one.arn for one in shared.certificates.all() if names.intersection(one.names)}
     for summary in list_certificates(session.aws, ISSUED, PENDING):
         is_cut_short = summary.get("HasAdditionalSubjectAlternativeNames")
         if is_cut_short or names.intersection(summary.get("SubjectAlternativeNameSummaries", names)):
@@ -167,11 +190,11 @@ def _is_needed(record: ValidationRecord, going: str, session: ApplySession) -> b
     return any(other.domain in names for description in descriptions for other in validation_records(description))
 
 
-def _delete_record(name: str, record: DnsRecord, session: ApplySession) -> None:
+def _delete_record(shared: _Shared, name: str, record: DnsRecord, session: ApplySession) -> None:
     try:
         if record.made:
             _change_record("DELETE", name, record, session)
     except AwsError as error:
         if error.code not in ("InvalidChangeBatch", "NoSuchHostedZone"):  # it has gone, or somebody has changed it
             raise
-    _store_record(name, None, session)
+    _store_record(shared, name, None)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from pkg.deploy.plan.change import Milestone, Stage, milestones
+from pkg.deploy.change import Milestone, Stage, milestones
 from pkg.deploy.plan.comparison import Comparison, ListenerPair
 from pkg.deploy.plan.edits import redirect_port
 from pkg.deploy.quotas import Allowance, Quota

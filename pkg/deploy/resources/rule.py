@@ -16,9 +16,10 @@ from msgspec.structs import replace
 from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_list
 from pkg.aws.rule_codec import decode_rule, encode_actions, encode_conditions, encode_transforms
+from pkg.deploy.change import Change, Description, EndStateRisk, Fields, Milestone, Stage, Verb
 from pkg.deploy.execute.session import ApplySession
-from pkg.deploy.plan.change import Change, Description, EndStateRisk, Fields, Milestone, Stage, Verb
-from pkg.deploy.plan.comparison import Comparison, ListenerPair, ResourceKind
+from pkg.deploy.kind import ResourceKind
+from pkg.deploy.plan.comparison import Comparison, ListenerPair
 from pkg.deploy.plan.matching import resolve_actions
 from pkg.deploy.plan.rule_pairs import pair_rules, rule_fields
 from pkg.deploy.plan.secrets import rotated_secrets
@@ -101,7 +102,8 @@ class _RuleChanges:
                 elif fields:
                     yield self._modification(old, rule, fields, [])
                     self._before_order += [(Stage.STEP, rule.arn)] if uncovered else []
-                yield from tag_changes(DESCRIPTION, old, rule, self._name(rule), owned_by(rule.owner))
+                # The tag that repeats the priority is left to the audit on purpose.
+                yield from tag_changes(DESCRIPTION, old, rule, self._name(rule), owned_by(rule.owner), routine=True)
             final.append(rule)
         staying = {rule.arn for rule in final}
         going = [rule for rule in self._live if rule.arn not in staying]

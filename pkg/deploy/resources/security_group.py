@@ -16,9 +16,10 @@ from msgspec.structs import replace
 from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_list
 from pkg.aws.security_group_codec import encode_permissions
+from pkg.deploy.change import Change, Description, EndStateRisk, FieldChange, Stage, Verb
 from pkg.deploy.execute.session import ApplySession
-from pkg.deploy.plan.change import Change, Description, EndStateRisk, FieldChange, Stage, Verb
-from pkg.deploy.plan.comparison import Comparison, ResourceKind
+from pkg.deploy.kind import ResourceKind
+from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.quotas import Allowance, Quota
 from pkg.deploy.resources.routing_order import has_held_redirect, redirects_that_end
 from pkg.deploy.resources.settings import tag_changes

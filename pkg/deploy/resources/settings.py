@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from pkg.aws.client import batches, tag_list
+from pkg.deploy.change import Change, Description, FieldChange, Stage, Verb
 from pkg.deploy.execute.session import ApplySession
-from pkg.deploy.plan.change import Change, Description, FieldChange, Stage, Verb
 from pkg.k8s.meta import Json
 from pkg.model.owner import Owners
 
@@ -16,12 +16,16 @@ _MOST_ATTRIBUTES = 20  # in one call
 WriteAttributes = Callable[[ApplySession, str, list[Json] | None], object]
 
 
-def tag_changes(kind: Description, live: Any, wanted: Any, name: str, owners: Owners) -> list[Change]:
+def tag_changes(
+    kind: Description, live: Any, wanted: Any, name: str, owners: Owners, *, routine: bool = False
+) -> list[Change]:
     if live.tags == wanted.tags:
         return []
     fields = (FieldChange("tags", live.tags, wanted.tags),)
     apply = partial(_retag, live.arn, wanted.tags)
-    return [Change(kind, Verb.UPDATE, wanted, name, apply, fields=fields, owners=owners, optional=True)]
+    return [
+        Change(kind, Verb.UPDATE, wanted, name, apply, fields=fields, owners=owners, optional=True, routine=routine)
+    ]
 
 
 def _retag(arn: str, tags: dict[str, str], session: ApplySession) -> None:

@@ -10,9 +10,10 @@ from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_dict, tag_list
 from pkg.aws.errors import AwsError
 from pkg.aws.targets import encode_targets, read_health
+from pkg.deploy.change import Change, Description, FieldChange, Stage, Verb, differing, milestones
 from pkg.deploy.execute.session import ApplySession
-from pkg.deploy.plan.change import Change, Description, FieldChange, Stage, Verb, differing, milestones
-from pkg.deploy.plan.comparison import Comparison, ResourceKind
+from pkg.deploy.kind import ResourceKind
+from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.plan.matching import resolve_targets
 from pkg.deploy.quotas import Allowance, Quota
 from pkg.deploy.resources.settings import attribute_change, tag_changes

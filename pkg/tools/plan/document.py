@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from pkg.deploy.plan.change import Change, EndStateRisk, FieldChange, Verb
+from pkg.deploy.change import Change, EndStateRisk, FieldChange, Verb
 from pkg.k8s.meta import Json
 from pkg.model.accelerator import Accelerator, AcceleratorListener
 from pkg.model.certificate import Certificate

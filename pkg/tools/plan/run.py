@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pkg.annotations import own
 from pkg.building.context import Build, Standing
 from pkg.building.pausing import asks_for_pause
+from pkg.deploy.change import Change
 from pkg.deploy.environment import Environment, Pass
-from pkg.deploy.plan.change import Change
 from pkg.gateway.build import DRY_RUN
 from pkg.k8s.accelerators import GLOBAL_ACCELERATOR
 from pkg.k8s.bindings import BINDING, Binding

@@ -7,11 +7,13 @@ module of one kind of resource needs to know nothing of the others. `graph` turn
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, StrEnum, auto
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.quotas import Allowance
 from pkg.model.owner import Owners
+
+if TYPE_CHECKING:  # to the planner, `apply` is only a value that it hands on
+    from pkg.deploy.execute.session import ApplySession
 
 
 class Verb(StrEnum):
@@ -74,7 +76,7 @@ class Change:
     verb: Verb
     resource: Any
     name: str
-    apply: Callable[[ApplySession], None]
+    apply: Callable[["ApplySession"], None]
     _: KW_ONLY
     parent: str = ""  # a listener's load balancer, or a rule's listener
     fields: Fields = ()
@@ -91,7 +93,9 @@ class Change:
     cleanup: bool = False  # it removes what nothing routes to, so its owner counts as applied without it
     hidden: bool = False  # a later step of a creation, which is shown as one change
     alters_facts: bool = False  # a builder looks at what it changes, so the stack is built again after it
+    routine: bool = False  # it can become due with no edit and no drift
     waits_for: str = ""  # why it cannot be made yet
+    wait_event: str = ""  # for a wait that can last for hours: the reason of an event that tells its owners
     fault: Exception | None = None  # why it cannot be made at all
 
     @property
@@ -107,6 +111,10 @@ class Change:
         return f"{self.verb} {self.noun} {self.name}{fields}"
 
 
+def no_write(session: "ApplySession") -> None:
+    """The `apply` of a change that only stands for a wait or a fault."""
+
+
 def waiting_for(reason: str, kind: Description, resource: Any, owners: Owners, **options: Any) -> Change:
     """No write, but something that AWS has yet to finish. Its owners are not applied until then."""
     return Change(
@@ -114,7 +122,7 @@ def waiting_for(reason: str, kind: Description, resource: Any, owners: Owners, *
         Verb.UPDATE,
         resource,
         resource.name,
-        lambda session: None,
+        no_write,
         owners=owners,
         part="wait",
         hidden=True,

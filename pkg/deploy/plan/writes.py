@@ -1,0 +1,145 @@
+"""The writes of one round, and the state to store before them. `planner` describes the steps."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from pkg.building.context import Build, Standing
+from pkg.deploy.change import Change, Verb
+from pkg.deploy.history import History
+from pkg.deploy.observe.observed import Observed, Reads
+from pkg.deploy.plan import moves
+from pkg.deploy.plan.comparison import Comparison
+from pkg.deploy.plan.decision import Decision, PlanOptions
+from pkg.deploy.plan.graph import order
+from pkg.deploy.plan.matching import bind
+from pkg.deploy.plan.over_quota import what_can_never_fit, with_foreseen_trades
+from pkg.deploy.plan.records import next_records, with_owners
+from pkg.deploy.plan.secrets import digests
+from pkg.deploy.plan.staging import Staging, foresee_risks, stage
+from pkg.deploy.quotas import default_limits
+from pkg.model.owner import UNKNOWN_OWNER, Owner
+from pkg.model.stack import Stack
+from pkg.model.state import STATE_VERSION, State
+
+
+class Writes(NamedTuple):
+    decision: Decision
+    over_quota: Sequence[Change] = ()  # stand-ins for what can never fit, each with its fault
+
+
+def plan_writes(build: Build, observed: Observed, history: History, options: PlanOptions) -> Writes:
+    if build.stack is None:
+        return Writes(Decision(build, history, state=_state_with_routing_unchanged(build, observed.state)))
+    reads = Reads()
+    observed = dataclasses.replace(observed, live=_live_with_owners(build, observed))
+    kinds = options.kinds
+    counterparts = {key: arn for kind in kinds for key, arn in kind.counterparts(build.stack, observed).items()}
+    wanted = bind(build.stack, observed, counterparts)
+    if build.only_certificates:
+        wanted = replace(observed.live, others=wanted.others)
+        kinds = [kind for kind in kinds if kind.is_prerequisite]
+
+    staging = _stage(wanted, observed, reads, options)
+    comparison = Comparison(
+        staging=staging,
+        final=wanted,
+        observed=observed,
+        reads=reads,
+        settings=options.settings,
+        objects=tuple(build.standings),
+        # A member that has waited pushes down the rules that were made in the meantime. That happens once, so their
+        # tags are corrected then, and the stack ends as if it had been made in one go.
+        fix_priority_tags=options.is_audit or history.had_waiting_member,
+    )
+    changes = [change for kind in kinds for change in kind.compare(comparison)]
+    lets_go = bool(build.objects(Standing.LEAVING)) or any(change.needs_fresh_read for change in changes)
+    reads.fresh = lets_go and options.waits and not observed.fresh
+
+    delayed, overdue = _delays(staging)
+    unfinished = _unfinished_owners(changes) | delayed.keys()
+    arrivals = moves.arrivals(build, comparison, unfinished) if options.waits else moves.Arrivals()
+    if reads:
+        return Writes(Decision(build, history, reads=reads))
+
+    if build.only_certificates:
+        state = _state_with_routing_unchanged(build, observed.state)
+    else:
+        state = replace(_next_state(build, comparison, unfinished), arriving=arrivals.since)
+    for kind in kinds:
+        state = kind.remember(comparison, changes, state)
+
+    over_quota = list(what_can_never_fit(build, wanted, observed))
+    all_overdue = dict.fromkeys([*history.progress.overdue, *overdue, *arrivals.overdue])
+    decision = Decision(
+        build,
+        history.with_progress(overdue=tuple(all_overdue)),
+        state=state,
+        graph=order(changes if options.waits else with_foreseen_trades(changes, observed.live)),
+        delayed=delayed,
+        not_arrived=frozenset(arrivals.not_arrived),
+        is_short_of_room=staging.short_of_room,
+        can_never_fit=bool(over_quota),
+        live=observed.live,
+    )
+    return Writes(decision, over_quota)
+
+
+def _live_with_owners(build: Build, observed: Observed) -> Stack:
+    """A stack of one object keeps no records, because all of it is that object's."""
+    records = observed.state.members
+    is_of_one_object = len(build.standings) == 1 and not build.members and not records
+    return with_owners(observed.live, records, next(iter(build.standings)) if is_of_one_object else UNKNOWN_OWNER)
+
+
+def _stage(wanted: Stack, observed: Observed, reads: Reads, options: PlanOptions) -> Staging:
+    if options.waits:
+        return stage(wanted, observed, reads, options.settings, waits=True)
+    at_default_quotas = dataclasses.replace(observed, limits=default_limits(observed.live))
+    return Staging(wanted, risks=foresee_risks(wanted, at_default_quotas, reads, options.settings))
+
+
+def _delays(staging: Staging) -> tuple[dict[Owner, str], list[tuple[Owner, str]]]:
+    """Returns what each owner's delayed routes wait for, and what is done without waiting any longer."""
+    reason = "a healthy target" if staging.waits else "room at one of AWS's quotas"
+    delayed = {owner: reason for edit in staging.held for owner in edit.owners}
+    overdue = []
+    for wait in staging.waits:
+        owners = {edit.new.owner if edit.new else owner for edit in wait.edits for owner in edit.owners}
+        if wait.overdue:
+            wrong = f"the target group {wait.name} has no healthy target, and gets its traffic all the same"
+            overdue += [(owner, wrong) for owner in sorted(owners)]
+        else:
+            delayed |= dict.fromkeys(owners, f"a healthy target in {wait.name}")
+    return delayed, overdue
+
+
+def _unfinished_owners(changes: Sequence[Change]) -> set[Owner]:
+    unfinished: set[Owner] = set()
+    for change in changes:
+        if change.optional or change.cleanup:
+            continue
+        if change.owners:
+            unfinished.update(change.owners)
+        elif change.verb is Verb.DELETE:
+            # We cannot tell whose resource this is, so every member keeps its old record until it is gone.
+            unfinished.add(UNKNOWN_OWNER)
+    return unfinished
+
+
+def _next_state(build: Build, comparison: Comparison, unfinished: set[Owner]) -> State:
+    state, live, waits = comparison.observed.state, comparison.live, comparison.staging.waits
+    return State(
+        STATE_VERSION,
+        members=next_records(state.members, build.members, live, unfinished),
+        secrets=digests(state, live, comparison.final),
+        warming={wait.name: wait.since for wait in waits if not wait.is_shift},
+        shifting={wait.name: wait.since for wait in waits if wait.is_shift},
+        paused=build.paused,
+    )
+
+
+def _state_with_routing_unchanged(build: Build, state: State) -> State:
+    return replace(state, members=build.members, paused=build.paused, inherited=None)
