@@ -5,9 +5,9 @@ from typing import Any
 from controller.reconcilers.conditions import ConditionStatuses
 from controller.reconcilers.source import Source
 from pkg.accelerator.build import FINALIZER, AcceleratorBuild, build_accelerator
+from pkg.building.conditions import condition
 from pkg.building.context import Build, Context
 from pkg.deploy.conclude.verdict import Verdict
-from pkg.gateway.statuses import condition
 from pkg.k8s.accelerators import GLOBAL_ACCELERATOR, GlobalAccelerator
 from pkg.k8s.gateway import GATEWAY, REFERENCE_GRANT
 from pkg.k8s.meta import Json, Kind, Object
@@ -20,7 +20,10 @@ from pkg.runtime.view import View
 
 
 class AcceleratorSource(Source):
-    name, kind, prefix, annotates = "globalAccelerator", GLOBAL_ACCELERATOR, ACCELERATOR_PREFIX, True
+    name = "globalAccelerator"
+    kind = GLOBAL_ACCELERATOR
+    prefix = ACCELERATOR_PREFIX
+    annotates = True
 
     def __init__(self, caches: Caches, statuses: ConditionStatuses) -> None:
         self._caches = caches
@@ -42,10 +45,12 @@ class AcceleratorSource(Source):
         return build_accelerator(obj, context)
 
     def _require_readable_kinds(self, obj: GlobalAccelerator) -> None:
-        """Or its endpoints would seem to have gone."""
+        """Raises if a kind that its endpoints need cannot be read. They would otherwise seem to have gone."""
         if not self._caches.synced:
             raise RequeueAfter(0.2, "a kind whose CRD has just come is not listed yet")
-        for endpoint in (e for one in obj.spec.listeners for group in one.endpoint_groups for e in group.endpoints):
+        groups = [group for listener in obj.spec.listeners for group in listener.endpoint_groups]
+        endpoints = [endpoint for group in groups for endpoint in group.endpoints]
+        for endpoint in endpoints:
             is_elsewhere = endpoint.name and endpoint.namespace not in ("", obj.namespace)
             needs: dict[Kind[Any], object] = {GATEWAY: endpoint.type == GATEWAY.name, REFERENCE_GRANT: is_elsewhere}
             for kind, is_needed in needs.items():
@@ -97,7 +102,7 @@ def _conditions(obj: Object, build: AcceleratorBuild, verdict: Verdict, live: Ac
 
 
 def _described(live: Accelerator, obj: Object) -> Json:
-    """Upstream finds its accelerator only by the ARN here."""
+    """Returns the status fields that describe the accelerator. Upstream finds its accelerator only by the ARN here."""
     return {
         "acceleratorARN": live.arn,
         "dnsName": live.dns_name,

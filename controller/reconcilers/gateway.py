@@ -8,6 +8,7 @@ from controller.reconcilers.conditions import ConditionStatuses
 from controller.reconcilers.plan_annotation import PlanAnnotations
 from controller.reconcilers.source import Source
 from pkg.aws.inventory import Inventory
+from pkg.building.conditions import condition
 from pkg.building.context import STAYING, Build, Context, Standing
 from pkg.deploy.conclude.verdict import Verdict
 from pkg.gateway import statuses
@@ -29,7 +30,8 @@ _PLAN = "gateway.k8s.aws/dry-run-plan"
 
 
 class GatewaySource(Source):
-    kind, annotates = GATEWAY, False
+    kind = GATEWAY
+    annotates = False
 
     def __init__(
         self,
@@ -54,8 +56,8 @@ class GatewaySource(Source):
         gateway = view.get(GATEWAY, stack_id.name, partial=True)
         if gateway is None:
             return []
-        held = self._flavour.controller in gateway.metadata.finalizers
-        return [gateway] if held or (is_ours(gateway, self._flavour, view) and not gateway.deleting) else []
+        has_finalizer = self._flavour.controller in gateway.metadata.finalizers
+        return [gateway] if has_finalizer or (is_ours(gateway, self._flavour, view) and not gateway.deleting) else []
 
     def build(self, stack_id: StackId, context: Context) -> Build:
         caches, gateway = self._caches, context.view.get(GATEWAY, stack_id.name, partial=True)
@@ -63,7 +65,8 @@ class GatewaySource(Source):
             return GatewayBuild(members=context.state.members)
         if not caches.synced:
             raise RequeueAfter(0.2, "a kind whose CRD has just come is not listed yet")
-        if missing := [kind.name for kind in self._flavour.needs if not caches[kind].readable and not gateway.deleting]:
+        missing = [kind.name for kind in self._flavour.needs if not caches[kind].readable]
+        if missing and not gateway.deleting:
             wrong = f"the controller cannot read {', '.join(missing)}, so nothing is changed"
             raise ConfigError(wrong, "Install their CRDs (Gateway API v1.6 and config/crds), and allow it to list them")
         return build_gateway(gateway, self._flavour, context)
@@ -87,16 +90,19 @@ class GatewaySource(Source):
             return None
         balancer = self._with_present_state(verdict)
         if build.stack is None:
-            trouble = " ".join(p.detail for p in verdict.problems if p.blocking and p.object == gateway.ref)
+            its_own = [problem for problem in verdict.problems if problem.object == gateway.ref]
+            trouble = " ".join(problem.detail for problem in its_own if problem.blocking)
         else:
             trouble = str(verdict.unserved.get(gateway.ref, ""))
-        status = statuses.gateway_status(gateway, build, balancer, trouble, LISTENER_SET in self._caches)
+        status = statuses.gateway_status(
+            gateway, build, balancer, trouble=trouble, count_sets=LISTENER_SET in self._caches
+        )
         if verdict.held:
-            status["conditions"][0] = statuses.condition(gateway, "Accepted", True, "Inherited", verdict.held)
+            status["conditions"][0] = condition(gateway, "Accepted", True, "Inherited", verdict.held)
         self._statuses.put(GATEWAY, gateway, self.name, lambda current: status)
         active = balancer is not None and not balancer.provisioning and not balancer.failed
         for listener_set in (*build.topology.sets, *build.topology.rejected_sets):
-            status_of_set = statuses.set_status(listener_set, build, active and not trouble)
+            status_of_set = statuses.listener_set_status(listener_set, build, active and not trouble)
             self._statuses.put(LISTENER_SET, listener_set, "parent", self._while_served(gateway, status_of_set))
         self._report_routes(gateway, build, verdict, trouble)
         if build.stack and (wanted := build.stack.balancer()) and not verdict.held:
@@ -115,6 +121,7 @@ class GatewaySource(Source):
             )
 
     def _with_present_state(self, verdict: Verdict) -> LoadBalancer | None:
+        """Returns the live load balancer. If it was still provisioning, its state is read afresh."""
         balancer = verdict.live.balancer()
         if balancer and balancer.provisioning and verdict.build.stack:
             state = self._inventory.detail(self._inventory.peek(verdict.live.id), balancer.arn, "state", afresh=True)
@@ -122,6 +129,7 @@ class GatewaySource(Source):
         return balancer
 
     def _serves(self, gateway: Gateway) -> bool:
+        """Whether the Gateway still exists, with the class that it was built for."""
         current = self._caches[GATEWAY].get(gateway.key)
         return bool(
             current and current.spec.gateway_class_name == gateway.spec.gateway_class_name and not current.deleting
@@ -134,7 +142,7 @@ class GatewaySource(Source):
         entries = {ref: statuses.route_entry(attachment, ref, self.name) for ref in attachment.parents}
 
         def status_for(route: Route) -> Json | None:
-            """Other parents' entries stay as they are, and where they are."""
+            """Returns the route's status with our entries. Other parents' entries stay as and where they are."""
             ours = {ref: entry for ref, entry in entries.items() if self._caches.find(ref.target(route.namespace))}
             if not self._serves(gateway):
                 return None
@@ -147,7 +155,7 @@ class GatewaySource(Source):
         return status_for
 
     def _record_add_ons(self, gateway: Gateway, balancer: LoadBalancer, applied: bool) -> None:
-        """One that is to be removed stays marked as ours until it has gone."""
+        """Marks on the Gateway which add-ons we have set. One that is to be removed stays marked until it has gone."""
         marks = {
             key: str(bool(value)).lower()
             for name, key in ADD_ONS.items()

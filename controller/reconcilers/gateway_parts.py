@@ -8,13 +8,11 @@ from pkg.building.context import AssumedFacts, Context
 from pkg.gateway import filters, statuses
 from pkg.gateway.configuration import Fault, class_configuration
 from pkg.gateway.flavours import flavours
+from pkg.gateway.usage import Usage
 from pkg.k8s.api import ApiError
-from pkg.k8s.gateway import GATEWAY, GATEWAY_CLASS, LISTENER_SET, Gateway, GatewayClass, ListenerSet, ParentRef, Route
+from pkg.k8s.gateway import GATEWAY_CLASS, LISTENER_SET, GatewayClass, ListenerSet, ParentRef, Route
 from pkg.k8s.gateway_settings import (
-    BALANCER_CONFIGURATION,
     CONFIGURATIONS,
-    BalancerConfiguration,
-    GroupConfiguration,
     RuleConfiguration,
 )
 from pkg.k8s.meta import Json, Kind, Object
@@ -72,7 +70,7 @@ class GatewayParts:
             return Result()
         try:
             with self._dependencies.view(key) as view:
-                self._look_after(kind, obj, view)
+                self._reconcile_object(kind, obj, view)
         except Undetermined:
             pass  # the unreadable object has its own Warning, and a change to it wakes this one
         except ApiError as error:
@@ -80,110 +78,72 @@ class GatewayParts:
             return Result(failed=True)
         return Result()
 
-    def _look_after(self, kind: Kind[Any], obj: Object, view: View) -> None:
+    def _reconcile_object(self, kind: Kind[Any], obj: Object, view: View) -> None:
         if not obj.deleting:
             require_readable(obj)
+        usage = Usage(
+            view,
+            controllers=self._controllers,
+            route_kinds=self._routes,
+            watches_listener_sets=LISTENER_SET in self._caches,
+            watch_namespace=self._settings.watch_namespace,
+        )
         if isinstance(obj, Route):
-            gone = {ref for ref in obj.spec.parent_refs if self._has_gone(ref, obj.namespace, view)}
+            gone = {ref for ref in obj.spec.parent_refs if usage.has_gone(ref, obj.namespace)}
             self._statuses.put(kind, obj, "gone", partial(self._without_stale_parents, gone))
         elif isinstance(obj, ListenerSet):
-            status = {"conditions": [statuses.unless(obj, name, _GONE) for name in ("Accepted", "Programmed")]}
-            orphaned = self._has_gone(obj.spec.parent_ref, obj.namespace, view)
+            status = {"conditions": [statuses.true_unless(obj, name, _GONE) for name in ("Accepted", "Programmed")]}
+            orphaned = usage.has_gone(obj.spec.parent_ref, obj.namespace)
             self._statuses.put(
                 kind, obj, "gone", lambda now: status if orphaned and "listeners" in now.status else None
             )
         elif not isinstance(obj, GatewayClass):
-            self._keep_while_in_use(kind, obj, f"gateway.k8s.aws/{kind.plural}", view)
+            self._keep_while_in_use(kind, obj, f"gateway.k8s.aws/{kind.plural}", usage)
             if isinstance(obj, RuleConfiguration):
-                self._judge_rule_configuration(kind, obj, view)
+                self._report_rule_configuration(kind, obj, view)
         elif obj.spec.controller_name in self._controllers:
-            self._keep_while_in_use(kind, obj, "gateway.k8s.aws/gatewayclass", view)
-            self._judge_class(obj, view)
-
-    def _has_gone(self, ref: ParentRef, namespace: str, view: View) -> bool:
-        parent = ref.target(namespace)
-        kind, key = parent.kind, parent.key
-        if kind == ListenerSet.KIND and LISTENER_SET in self._caches:
-            found = view.get(LISTENER_SET, key)
-            return found is None or self._has_gone(found.spec.parent_ref, found.namespace, view)
-        watched = self._settings.watch_namespace
-        if kind != Gateway.KIND or (watched and not key.startswith(f"{watched}/")):
-            return False
-        gateway = view.get(GATEWAY, key)
-        return gateway is None or gateway.deleting
+            self._keep_while_in_use(kind, obj, "gateway.k8s.aws/gatewayclass", usage)
+            self._report_class(obj, view)
 
     def _without_stale_parents(self, gone: set[ParentRef], route: Route) -> Json:
+        """Returns the route's status without our entries for parents that it has left, and with those `gone` marked."""
         parents = []
         for entry in route.status.get("parents") or ():
             ref = statuses.parent_of(entry) if entry.get("controllerName") in self._controllers else None
             if ref in gone:
-                parents.append(
-                    entry
-                    | {
-                        "conditions": [
-                            statuses.unless(route, "Accepted", _GONE),
-                            statuses.unless(route, "ResolvedRefs", None),
-                        ]
-                    }
-                )
+                conditions = [
+                    statuses.true_unless(route, "Accepted", _GONE),
+                    statuses.true_unless(route, "ResolvedRefs", None),
+                ]
+                parents.append(entry | {"conditions": conditions})
             elif ref is None or ref in route.spec.parent_refs:
                 parents.append(entry)
         return {"parents": parents}
 
-    def _keep_while_in_use(self, kind: Kind[Any], obj: Object, finalizer: str, view: View) -> None:
-        """A class or configuration stays for as long as something uses it."""
+    def _keep_while_in_use(self, kind: Kind[Any], obj: Object, finalizer: str, usage: Usage) -> None:
+        """Adds the finalizer to a class or a configuration, and removes it only when nothing uses that any more."""
         if not obj.deleting:
             self._writer.add_finalizer(kind, obj, finalizer)
-        elif user := next(iter(self._users(obj, view)), None):
-            self._events.warning(obj, "InUse", f"{user.ref} still uses it. It goes when nothing does.")
+        elif users := usage.users_of(obj):
+            self._events.warning(obj, "InUse", f"{users[0].ref} still uses it. It goes when nothing does.")
         else:
             self._writer.remove_finalizer(kind, obj, finalizer)
 
-    def _users(self, obj: Object, view: View) -> list[Object]:
-        if isinstance(obj, GatewayClass):
-            return [*view.find(GATEWAY, "class", obj.name, partial=True)]
-        if isinstance(obj, RuleConfiguration):
-            return [route for kind in self._routes for route in view.find(kind, "extension", obj.key)]
-        if isinstance(obj, BalancerConfiguration):
-            every_class = view.all(GATEWAY_CLASS, partial=True)
-            classes = [found for found in every_class if found.spec.controller_name in self._controllers]
-            gateways = [
-                gateway for found in classes for gateway in view.find(GATEWAY, "class", found.name, partial=True)
-            ]
-            users: list[Object] = [
-                c for c in classes if (ref := c.spec.parameters_ref) and f"{ref.namespace}/{ref.name}" == obj.key
-            ]
-            return users + [
-                g
-                for g in gateways
-                if (ref := g.spec.infrastructure.parameters_ref) and f"{g.namespace}/{ref.name}" == obj.key
-            ]
-        assert isinstance(obj, GroupConfiguration)
-        if target := obj.spec.target_reference:
-            backend = f"{target.kind} {obj.namespace}/{target.name}"
-            routes = [route for kind in self._routes for route in view.find(kind, "backend", backend)]
-            return [r for r in routes if not all(self._has_gone(ref, r.namespace, view) for ref in r.spec.parent_refs)]
-        configurations = view.all(BALANCER_CONFIGURATION, partial=True)
-        named = ((found, found.spec.default_target_group_configuration) for found in configurations)
-        return [
-            found
-            for found, name in named
-            if name and f"{found.namespace}/{name.name}" == obj.key and self._users(found, view)
-        ]
-
-    def _judge_class(self, gateway_class: GatewayClass, view: View) -> None:
+    def _report_class(self, gateway_class: GatewayClass, view: View) -> None:
         fault = None
         try:
             class_configuration(gateway_class, view)
-        except Fault as found:
-            fault = found
-        status = {"conditions": [statuses.unless(gateway_class, "Accepted", fault)]}
+        except Fault as error:
+            fault = error
+        status = {"conditions": [statuses.true_unless(gateway_class, "Accepted", fault)]}
         self._statuses.put(GATEWAY_CLASS, gateway_class, "accepted", lambda current: status)
 
-    def _judge_rule_configuration(self, kind: Kind[Any], found: RuleConfiguration, view: View) -> None:
-        status = {"accepted": True, "message": "Accepted", "observedGeneration": found.metadata.generation}
+    def _report_rule_configuration(self, kind: Kind[Any], configuration: RuleConfiguration, view: View) -> None:
+        status = {"accepted": True, "message": "Accepted", "observedGeneration": configuration.metadata.generation}
         try:
-            filters.authentication(found.spec, found.namespace, Context(self._settings, view, AssumedFacts()))
+            filters.authentication(
+                configuration.spec, configuration.namespace, Context(self._settings, view, AssumedFacts())
+            )
         except ConfigError as fault:
             status |= {"accepted": False, "message": str(fault)}
-        self._statuses.put(kind, found, "accepted", lambda current: status)
+        self._statuses.put(kind, configuration, "accepted", lambda current: status)

@@ -19,7 +19,10 @@ from pkg.runtime.view import View
 
 
 class IngressSource(Source):
-    name, kind, prefix, annotates = "ingress", INGRESS, PREFIX, True
+    name = "ingress"
+    kind = INGRESS
+    prefix = PREFIX
+    annotates = True
 
     def __init__(self, settings: Settings, statuses: Statuses, plans: PlanAnnotations) -> None:
         self._plans = plans
@@ -30,10 +33,10 @@ class IngressSource(Source):
         return stacks_of(ingress, classify(ingress, view, self._settings))
 
     def stacks(self, stack_id: StackId, view: View) -> set[StackId]:
-        found = (self._stacks_of(ingress, view) for ingress in candidates(stack_id, view))
+        of_each_ingress = (self._stacks_of(ingress, view) for ingress in candidates(stack_id, view))
         if is_shared(stack_id):
-            return {stack_id} if any(stack_id in stacks for stacks in found) else set()
-        return next(found, set())
+            return {stack_id} if any(stack_id in stacks for stacks in of_each_ingress) else set()
+        return next(of_each_ingress, set())
 
     def objects(self, stack_id: StackId, view: View) -> list[Object]:
         return [ingress for ingress in candidates(stack_id, view) if stack_id in self._stacks_of(ingress, view)]
@@ -45,12 +48,12 @@ class IngressSource(Source):
         return finalizer_of(stack_id)
 
     def _put_plan(self, build: Build) -> None:
-        """The first member carries it. While the group cannot be built, the last plan stays."""
+        """Puts the plan annotation on the first member. While the group cannot be built, the last plan stays."""
         is_on = self._settings.enabled("IngressPlanAnnotation")
         if is_on and (build.stack is None or build.only_certificates):
             return
         members = build.objects(*WORKING) if is_on else []
-        first = min(members, key=lambda one: (Reader(one, Problems()).value(alb.GROUP_ORDER), one.key), default=None)
+        first = min(members, key=_place_in_group, default=None)
         for ingress in build.objects():
             self._plans.put(INGRESS, ingress, alb.PLAN.key(), build.stack if ingress is first else None)
 
@@ -64,8 +67,11 @@ class IngressSource(Source):
                 put_addresses(self._statuses, INGRESS, ingress, addresses)
         self._put_plan(verdict.build)
         for ingress in verdict.build.objects(Standing.LEAVING):
-            if not any(
-                other != finalizer_of(verdict.live.id) and ".k8s.aws/" in other for other in ingress.metadata.finalizers
-            ):
+            others = set(ingress.metadata.finalizers) - {finalizer_of(verdict.live.id)}
+            if not any(".k8s.aws/" in finalizer for finalizer in others):
                 self._statuses.drop(ingress, "addresses")  # its next controller writes its own
         return None
+
+
+def _place_in_group(ingress: Object) -> tuple[int, str]:
+    return Reader(ingress, Problems()).value(alb.GROUP_ORDER), ingress.key

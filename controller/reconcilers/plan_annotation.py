@@ -20,7 +20,7 @@ class PlanAnnotations:
     events: Events
 
     def put(self, kind: Kind[Any], obj: Object, key: str, stack: Stack | None) -> None:
-        """With no stack, the annotation is removed."""
+        """Has the stack's plan written into the annotation. With no stack, the annotation is removed."""
         text = self._text(obj, key, stack) if stack else None
         if text is None and key not in obj.metadata.annotations:
             self.statuses.drop(obj, key)
@@ -34,7 +34,8 @@ class PlanAnnotations:
         text = json.dumps(upstream_plan(stack), separators=(",", ":"), sort_keys=True)
         others = sum(len((name + value).encode()) for name, value in obj.metadata.annotations.items() if name != key)
         # The cache drops kubectl's copy of the object, which is about as large as the object.
-        if len(text) + others + len(msgspec.json.encode(getattr(obj, "spec", None))) + others <= _MOST_ANNOTATION_BYTES:
+        kubectl_copy = len(msgspec.json.encode(getattr(obj, "spec", None))) + others
+        if len(text) + others + kubectl_copy <= _MOST_ANNOTATION_BYTES:
             return text
         message = f"annotation {key}: the plan has {len(text)} bytes, and does not fit. Use `lbc plan --live`."
         self.events.warning(obj, "PlanTooLarge", message)

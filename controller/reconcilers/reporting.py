@@ -7,7 +7,7 @@ from controller.reconcilers.source import Source
 from controller.reconcilers.status_annotations import StatusAnnotations
 from pkg.aws.errors import AwsError
 from pkg.building.context import INVALID, WORKING, Build, Standing
-from pkg.building.limits import quota_usage
+from pkg.building.quotas import quota_usage
 from pkg.deploy.change import Change
 from pkg.deploy.conclude.verdict import Verdict
 from pkg.deploy.plan import takeover

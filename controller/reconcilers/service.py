@@ -28,7 +28,9 @@ from pkg.service.classification import (
 
 
 class ServiceSource(Source):
-    name, prefix, annotates = "service", PREFIX, True
+    name = "service"
+    prefix = PREFIX
+    annotates = True
     kind: Kind[Any] = SERVICE
 
     def __init__(self, settings: Settings, statuses: Statuses) -> None:
@@ -36,7 +38,9 @@ class ServiceSource(Source):
         self._statuses = statuses
 
     def stacks(self, stack_id: StackId, view: View) -> set[StackId]:
-        stacks = {one for service in candidates(stack_id, view) for one in stacks_of(service, self._settings)}
+        stacks: set[StackId] = set()
+        for service in candidates(stack_id, view):
+            stacks |= stacks_of(service, self._settings)
         return stacks & {stack_id} if group_of(stack_id) else stacks
 
     def objects(self, stack_id: StackId, view: View) -> list[Object]:
@@ -55,16 +59,19 @@ class ServiceSource(Source):
         obj = writer.newest(self.kind, obj)
         if obj.deleting:
             raise RequeueAfter(0.1, f"{obj.ref} is being deleted")
-        self._hold(writer, obj, joined_stacks(obj) | {stack_id}, annotations)
+        self._set_joined_stacks(writer, obj, joined_stacks(obj) | {stack_id}, annotations)
 
     def release(self, writer: Writer, obj: Object, stack_id: StackId) -> None:
         obj = writer.newest(self.kind, obj)
         others = joined_stacks(obj) - {stack_id}
-        self._hold(writer, obj, others, {} if others else {STATUS_ANNOTATION: None})
+        self._set_joined_stacks(writer, obj, others, {} if others else {STATUS_ANNOTATION: None})
 
-    def _hold(self, writer: Writer, obj: Object, stacks: set[StackId], annotations: Json) -> None:
+    def _set_joined_stacks(self, writer: Writer, obj: Object, stacks: set[StackId], annotations: Json) -> None:
+        """Writes the finalizer, and the annotation that lists the stacks which it stands for."""
         if stacks != joined_stacks(obj):
-            finalizers = [one for one in obj.metadata.finalizers if one != FINALIZER] + [FINALIZER] * bool(stacks)
+            finalizers = [finalizer for finalizer in obj.metadata.finalizers if finalizer != FINALIZER]
+            if stacks:
+                finalizers.append(FINALIZER)
             annotations = annotations | {own.MEMBER_OF.key(): membership_text(stacks)}
             changed = {key: text for key, text in annotations.items() if obj.metadata.annotations.get(key) != text}
             writer.set_finalizers(self.kind, obj, finalizers, {"annotations": changed} if changed else {})

@@ -63,22 +63,25 @@ def upstream_plan(stack: Stack) -> Json:
 
 
 def _link(value: str, kind: str, field: str) -> object:
-    """An ARN or an id stands for itself."""
+    """Returns the plan's pointer to a resource of the stack. An ARN or an id stands for itself."""
     if value == BACKEND_GROUP:
         return "the shared backend security group"
     return {"$ref": f"#/resources/{kind}/{value.partition(':')[2]}/status/{field}"} if is_reference(value) else value
 
 
 def _respelt(value: Any) -> Any:
+    """Returns a value of AWS's API with its keys spelt as upstream's plan has them."""
     if isinstance(value, list | tuple):
-        return [_respelt(item) for item in value]
+        return [_respelt(element) for element in value]
     if not isinstance(value, dict):
         return value
-    return {
-        _SPELLINGS.get(key, key[:1].lower() + key[1:]): item if key.endswith("ExtraParams") else _respelt(item)
-        for key, item in value.items()
-        if key not in ("Order", "UseExistingClientSecret")
-    }
+    respelt = {}
+    for key, nested in value.items():
+        if key in ("Order", "UseExistingClientSecret"):
+            continue
+        spelling = _SPELLINGS.get(key, key[:1].lower() + key[1:])
+        respelt[spelling] = nested if key.endswith("ExtraParams") else _respelt(nested)  # those keys are the user's
+    return respelt
 
 
 def _pairs(attributes: dict[str, str] | None) -> list[Json]:

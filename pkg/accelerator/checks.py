@@ -13,7 +13,8 @@ MOST_ENTRIES = 1000  # listeners, groups, overrides and endpoints together
 
 def size_faults(obj: GlobalAccelerator) -> Iterator[ConfigError]:
     groups = [group for listener in obj.spec.listeners for group in listener.endpoint_groups]
-    entries = len(obj.spec.listeners) + sum(1 + len(one.endpoints) + len(one.port_overrides) for one in groups)
+    entries = len(obj.spec.listeners) + len(groups)
+    entries += sum(len(group.endpoints) + len(group.port_overrides) for group in groups)
     if entries > MOST_ENTRIES:
         yield ConfigError(f"it has more than {MOST_ENTRIES} listeners, groups, overrides and endpoints", "Split it")
 
@@ -33,8 +34,9 @@ def repeated_endpoints(obj: GlobalAccelerator) -> Iterator[ConfigError]:
     for listener in obj.spec.listeners:
         for group in listener.endpoint_groups:
             counts = Counter(endpoint.describe(obj.namespace) for endpoint in group.endpoints)
-            for name in (name for name, count in counts.items() if count > 1):
-                yield ConfigError(f"the endpoint {name} is twice in one group", "Remove one")
+            for name, count in counts.items():
+                if count > 1:
+                    yield ConfigError(f"the endpoint {name} is twice in one group", "Remove one")
 
 
 def override_faults(listeners: Sequence[AcceleratorListener]) -> Iterator[ConfigError]:

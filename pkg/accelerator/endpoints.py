@@ -16,7 +16,7 @@ _KINDS: dict[str, Kind[Any]] = {kind.name: kind for kind in (SERVICE, INGRESS, G
 
 
 class Endpoints:
-    """Raises ConfigError for an endpoint that does not exist, and Undetermined if that cannot be told."""
+    """Looks endpoints up. Raises ConfigError for one that does not exist, and Undetermined if that cannot be told."""
 
     def __init__(self, context: Context, owner: GlobalAccelerator) -> None:
         self._context = context
@@ -28,7 +28,7 @@ class Endpoints:
         return self._context.facts.balancer_arn(self._address(endpoint).hostname.lower())
 
     def ports_of(self, endpoint: EndpointSpec) -> dict[str, set[int]]:
-        """By protocol."""
+        """Returns the ports that the endpoint serves, by protocol."""
         if endpoint.type not in _KINDS:
             if ":loadbalancer/" not in endpoint.endpoint_id:
                 raise ConfigError("ports can be taken only from a load balancer", "Give protocol and portRanges")
@@ -56,7 +56,7 @@ class Endpoints:
         return obj
 
     def _address(self, endpoint: EndpointSpec) -> Address:
-        """Of an Ingress's two, the ALB's. Only that has ports."""
+        """Returns the address in the object's status. Of an Ingress's two it is the ALB's, which alone has ports."""
         obj = self._object(endpoint)
         if isinstance(obj, Gateway):
             addresses = [Address(str(address.get("value"))) for address in obj.status.get("addresses") or ()]

@@ -19,6 +19,8 @@ _MOST_NAMED = 10  # of the unknown keys on one object, or in one value
 
 
 class Merge(Enum):
+    """How far an annotation's value reaches in a group of Ingresses."""
+
     OWN = "object"
     AGREE = "group"
     COMBINE = "group, by key"
@@ -103,7 +105,9 @@ class Family:
         return annotation
 
     def find(self, key: str) -> Annotation[Any] | None:
-        return self._declared.get(key) or next((found for found in self._parameterised if found.names(key)), None)
+        if key in self._declared:
+            return self._declared[key]
+        return next((annotation for annotation in self._parameterised if annotation.names(key)), None)
 
     def check_keys(self, obj: Object, problems: Problems, owner: Ref | None = None) -> None:
         """Warn the object, or the owner that uses it, of keys under the prefix that would have no effect."""
@@ -137,10 +141,12 @@ class Reader:
 
     def _copy(self) -> "Reader":
         reader = Reader(self.owner, self.problems, self._sources)
-        reader._is_lenient, reader._readings = self._is_lenient, self._readings
+        reader._is_lenient = self._is_lenient
+        reader._readings = self._readings
         return reader
 
     def under(self, *sources: Object) -> "Reader":
+        """Returns a reader of these objects, the first of which wins. With none, it reads the owner."""
         reader = self._copy()
         reader._sources = sources or (self.owner,)
         return reader
@@ -151,7 +157,7 @@ class Reader:
         return reader
 
     def lenient(self, is_lenient: bool = True) -> "Reader":
-        """For a setting that has no effect here: a malformed value is then only a warning."""
+        """Returns a reader for which a malformed value is only a warning, for a setting that has no effect here."""
         reader = self._copy()
         reader._is_lenient = is_lenient
         return reader
@@ -176,10 +182,12 @@ class Reader:
         return f"annotation {key}" + (f" of {source.ref}" if source and source is not self.owner else "")
 
     def parameters(self, annotation: Annotation[Any]) -> set[str]:
+        """Returns the parameters with which an annotation such as `actions.<name>` is used."""
         keys = (key for source in self._sources for key in source.metadata.annotations)
         return {key.removeprefix(annotation.stem) for key in keys if annotation.names(key)}
 
-    def blaming(self, annotation: Annotation[Any], parameter: str = "") -> AbstractContextManager[None]:
+    def at(self, annotation: Annotation[Any], parameter: str = "") -> AbstractContextManager[None]:
+        """Turns a ConfigError of the block into a problem of this annotation."""
         return self.problems.at(self.owner.ref, self.field(annotation, parameter))
 
     def error(self, annotation: Annotation[Any], wrong: str, remedy: str, parameter: str = "") -> None:
@@ -189,7 +197,7 @@ class Reader:
         self.problems.warn(self.owner.ref, self.field(annotation, parameter), wrong, remedy)
 
     def get(self, annotation: Annotation[V], parameter: str = "") -> V | None:
-        """None if it is absent, or malformed."""
+        """Returns the value, or None if it is absent or malformed. A malformed one is reported."""
         source = self._source(key := annotation.key(parameter))
         if source is None:
             return None
@@ -206,10 +214,10 @@ class Reader:
         return reading.value
 
     def get_or(self, annotation: Annotation[V], default: V, parameter: str = "") -> V:
-        found = self.get(annotation, parameter)
-        return default if found is None else found
+        given = self.get(annotation, parameter)
+        return default if given is None else given
 
     def value(self, annotation: Annotation[V], parameter: str = "") -> V:
-        """With the declared default."""
-        found = self.get(annotation, parameter)
-        return annotation.default_value() if found is None else found
+        """Returns the value, or else the declared default."""
+        given = self.get(annotation, parameter)
+        return annotation.default_value() if given is None else given

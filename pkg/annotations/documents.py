@@ -25,21 +25,23 @@ def _fold(value: Any, shape: inspect.Type, unknown: list[str]) -> Any:
         shape = shape.types[0]
     if isinstance(shape, inspect.CollectionType) and isinstance(value, list | None):
         _require(len(value or ()) <= MOST_ITEMS, f"a list has more than {MOST_ITEMS} items")
-        return [_fold(item, shape.item_type, unknown) for item in value or () if item is not None]
+        return [_fold(element, shape.item_type, unknown) for element in value or () if element is not None]
     if not (isinstance(shape, inspect.StructType) and isinstance(value, dict)):
         return value
-    fields = {found.encode_name.lower(): found for found in shape.fields}
-    given = {key.lower(): item for key, item in value.items() if item is not None}
+    fields = {declared.encode_name.lower(): declared for declared in shape.fields}
+    given = {key.lower(): nested for key, nested in value.items() if nested is not None}
     for key in _idle_blocks(shape.cls, given):
         del fields[key]
-    unknown += [key for key, item in value.items() if key.lower() not in fields and item not in (None, {})]
-    return {
-        fields[key].encode_name: _fold(item, fields[key].type, unknown) for key, item in given.items() if key in fields
-    }
+    unknown += [key for key, nested in value.items() if key.lower() not in fields and nested not in (None, {})]
+    folded = {}
+    for key, nested in given.items():
+        if key in fields:
+            folded[fields[key].encode_name] = _fold(nested, fields[key].type, unknown)
+    return folded
 
 
 def _idle_blocks(kind: type, given: dict[str, Any]) -> list[str]:
-    """Where one key chooses among blocks, the other blocks may hold anything."""
+    """Returns the blocks that a document's `type` or `field` does not choose. They may contain anything."""
     selector, blocks = _CHOICES.get(kind, ("", {}))
     return [block.lower() for choice, block in blocks.items() if choice != given.get(selector)]
 
@@ -90,7 +92,7 @@ class ForwardConfig(Struct, frozen=True):
     base_service_weight: int | None = None
 
     def __post_init__(self) -> None:
-        weighted = all(found.weight is not None for found in self.target_groups)
+        weighted = all(destination.weight is not None for destination in self.target_groups)
         _require(weighted or len(self.target_groups) == 1, "each of several target groups needs a weight")
 
 
@@ -188,8 +190,8 @@ class ConditionDocument(Struct, frozen=True):
 
     @property
     def config(self) -> Patterns | Values | QueryValues:
-        found: Patterns | Values | QueryValues = getattr(self, self.field.replace("-", "_") + "_config")
-        return found
+        config: Patterns | Values | QueryValues = getattr(self, self.field.replace("-", "_") + "_config")
+        return config
 
 
 class RewriteDocument(Struct, frozen=True):

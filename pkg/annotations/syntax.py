@@ -49,9 +49,10 @@ def integer(low: int, high: int) -> Syntax[int]:
 
 def one_of(*choices: str, any_case: bool = False) -> Syntax[str]:
     def parse(text: str) -> str:
-        if (found := text.upper() if any_case else text) not in choices:
+        choice = text.upper() if any_case else text
+        if choice not in choices:
             raise ValueError
-        return found
+        return choice
 
     return plain(" or ".join(f"`{choice}`" for choice in choices), parse)
 
@@ -65,13 +66,13 @@ def matching(accepts: str, pattern: str) -> Syntax[str]:
     return plain(accepts, parse)
 
 
-def list_of(noun: str, item: Callable[[str], V], *, repeats_count: bool = True) -> Syntax[list[V]]:
+def list_of(noun: str, parse_element: Callable[[str], V], *, repeats_count: bool = True) -> Syntax[list[V]]:
     def parse(text: str) -> list[V]:
         parts = [part.strip() for part in text.split(",") if part.strip()]
         if not repeats_count:
             parts = list(dict.fromkeys(parts))
         _check_count(len(parts))
-        return [item(part) for part in parts]
+        return [parse_element(part) for part in parts]
 
     return plain(f"{noun}, separated by commas", parse)
 
@@ -102,10 +103,10 @@ def _duration(text: str) -> float:
 
 def _pairs(text: str) -> dict[str, str]:
     pairs = {}
-    for item in re.findall(r"(?:\\.|[^,])+", text, re.S):
-        key, equals, value = re.sub(r"\\(.)", r"\1", item, flags=re.S).partition("=")
-        if item.strip() and not (equals and key.strip()):
-            raise ValueError(f"{item.strip()[:_SHOWN]!r} is no key=value")
+    for entry in re.findall(r"(?:\\.|[^,])+", text, re.S):
+        key, equals, value = re.sub(r"\\(.)", r"\1", entry, flags=re.S).partition("=")
+        if entry.strip() and not (equals and key.strip()):
+            raise ValueError(f"{entry.strip()[:_SHOWN]!r} is no key=value")
         if equals:
             pairs[key.strip()] = value.strip()
             _check_count(len(pairs))

@@ -13,13 +13,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pkg.building.balancers import SecurityGroupChoice
 from pkg.building.claims import is_applied_while_frozen
 from pkg.building.context import Context
 from pkg.building.grants import is_granted
 from pkg.building.membership import Fate
 from pkg.building.records import Records
 from pkg.building.rule_owners import LiveRules, rules_with_owners
+from pkg.building.security_groups import SecurityGroupChoice
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.meta import Object
 from pkg.model.owner import Owner

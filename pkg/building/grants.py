@@ -8,6 +8,7 @@ from pkg.runtime.view import View, require_readable
 
 
 def is_granted(origin: Object, group: str, kind: str, namespace: str, name: str, view: View) -> bool:
+    """Whether `origin` may refer to the named object. Raises Undetermined if an unreadable grant might allow it."""
     if namespace == origin.namespace:
         return True
     origin_group = ACCELERATOR_PREFIX if isinstance(origin, GlobalAccelerator) else GROUP

@@ -16,10 +16,11 @@ from pkg.model.stack import Stack, TargetGroup
 from pkg.runtime.view import View
 
 _LONGEST_TAG_VALUE = 256
+_LONGEST_STEM = _LONGEST_TAG_VALUE - 11  # leaves room for `@` and the hash
 
 
 class GroupIds:
-    """Ask for the oldest member's first: that one gets an id which nobody has yet."""
+    """Gives out the ids. Ask for the oldest member's first: that one gets an id which nobody has yet."""
 
     def __init__(self, live: Stack, view: View) -> None:
         self._live_ids = {group.id for group in live.target_groups}
@@ -35,7 +36,10 @@ class GroupIds:
         self._by_chosen_name: dict[str, TargetGroup] = {}
 
     def sharing_its_name(self, group: TargetGroup) -> TargetGroup:
-        """Groups with one chosen name and the same settings are one group. It keeps its id when its first user goes."""
+        """Returns the group under the id of an earlier one that has the same chosen name and settings.
+
+        Such a shared group keeps its id when its first user goes.
+        """
         if not (group.name_is_chosen and group.binding):
             return group
         service = f"{group.binding.namespace}/{group.binding.spec.service_ref.name}"
@@ -50,11 +54,17 @@ class GroupIds:
         return replace(group, id=first.id) if replace(group, id=first.id, owner=first.owner) == first else group
 
     def assign(self, usual_id: str, owner: Owner, backend: Ref, variant: str = "") -> str:
-        """`variant` tells apart groups of one owner and backend that cannot be one, as for two protocols."""
-        usual_id = shortened(usual_id, _LONGEST_TAG_VALUE - 11) if len(usual_id) > _LONGEST_TAG_VALUE else usual_id
+        """Returns the usual id if it is this user's to have, and else one with a hash.
+
+        `variant` tells apart target groups of one owner and backend, as for two protocols.
+        """
+        if len(usual_id) > _LONGEST_TAG_VALUE:
+            usual_id = shortened(usual_id, _LONGEST_STEM)
         user = str(owner), str(backend), variant
         digest = hashlib.sha256("\n".join(user).encode()).hexdigest()[:10]
-        own_id = f"{usual_id[: _LONGEST_TAG_VALUE - 11]}@{digest}"
-        if own_id in self._live_ids or backend.key not in self._services.get(usual_id, {backend.key}):
+        own_id = f"{usual_id[:_LONGEST_STEM]}@{digest}"
+        serves_another_backend = backend.key not in self._services.get(usual_id, {backend.key})
+        if own_id in self._live_ids or serves_another_backend:
             return own_id
-        return usual_id if self._given.setdefault(usual_id, user) == user else own_id
+        first_user = self._given.setdefault(usual_id, user)
+        return usual_id if first_user == user else own_id

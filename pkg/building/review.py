@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from pkg.building.context import Context
-from pkg.building.limits import NEAR_QUOTA, quota_usage
+from pkg.building.quotas import NEAR_QUOTA, quota_usage
 from pkg.k8s.meta import Object
 from pkg.model.problems import ConfigError, Problems
 from pkg.model.stack import LoadBalancer, Stack
@@ -14,7 +14,8 @@ from pkg.model.stack import LoadBalancer, Stack
 
 def review(context: Context, stack: Stack, objects: Sequence[Object], problems: Problems) -> Stack:
     """Returns the stack without what flags have switched off, and warns the objects."""
-    existing, balancers = context.facts.existing(stack.id), []
+    existing = context.facts.existing(stack.id)
+    balancers = []
     notes: list[tuple[str, ConfigError]] = []
     for balancer in stack.load_balancers:
         off = dict(_switched_off(context, balancer))
@@ -37,6 +38,7 @@ def review(context: Context, stack: Stack, objects: Sequence[Object], problems: 
 
 
 def _switched_off(context: Context, balancer: LoadBalancer) -> Iterator[tuple[str, str]]:
+    """Yields each field of the load balancer that is set but cannot take effect, and why."""
     settings = context.settings
     if balancer.capacity is not None and not settings.enabled("LBCapacityReservation"):
         yield "capacity", "the feature gate LBCapacityReservation is off"
@@ -51,6 +53,7 @@ def _switched_off(context: Context, balancer: LoadBalancer) -> Iterator[tuple[st
 
 
 def _fixed_at_creation(live: LoadBalancer, wanted: LoadBalancer) -> Iterator[tuple[str, ConfigError]]:
+    """Yields each field that is to change although AWS fixes it at creation."""
     remedy = "Change it back, or move to a new load balancer"
     if wanted.name != live.name and wanted.name_is_chosen:
         yield "name", ConfigError(f"a load balancer cannot be renamed, so it stays {live.name}", remedy)
@@ -58,7 +61,8 @@ def _fixed_at_creation(live: LoadBalancer, wanted: LoadBalancer) -> Iterator[tup
         yield "customer_owned_pool", ConfigError("it counts only when the load balancer is created", remedy)
     placed = {mapping.subnet_id: mapping for mapping in live.subnets}
     for mapping in wanted.subnets:
-        now = placed.get(mapping.subnet_id, mapping)
-        pairs = (mapping.allocation_id, now.allocation_id), (mapping.private_ipv4_address, now.private_ipv4_address)
-        if any(asked and asked != present for asked, present in pairs):
+        present = placed.get(mapping.subnet_id, mapping)
+        new_allocation = mapping.allocation_id and mapping.allocation_id != present.allocation_id
+        new_address = mapping.private_ipv4_address and mapping.private_ipv4_address != present.private_ipv4_address
+        if new_allocation or new_address:
             yield "subnets", ConfigError(f"AWS cannot change the address in {mapping.subnet_id}", remedy)

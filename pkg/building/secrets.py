@@ -11,7 +11,7 @@ _CONTROL_CHARACTERS = "".join(map(chr, [*range(0x20), *range(0x7F, 0xA0)]))
 
 
 def read_secret(context: Context, namespace: str, name: str, keys: str) -> Secret:
-    """`keys` names what it should hold, for a user who has yet to create it."""
+    """Fetches a Secret. `keys` names what it should hold, for a user who has yet to create it."""
     try:
         key = ObjectName(namespace, name)
         secret = context.view.fetch(SECRET, key)
@@ -36,7 +36,8 @@ def read_secret(context: Context, namespace: str, name: str, keys: str) -> Secre
 
 def oidc_client(context: Context, namespace: str, name: str) -> tuple[str, ClientSecret]:
     secret = read_secret(context, namespace, name, "clientID and clientSecret")
-    client_id, client_secret = secret.data.get("clientID", secret.data.get("clientId")), secret.data.get("clientSecret")
+    client_id = secret.data.get("clientID", secret.data.get("clientId"))
+    client_secret = secret.data.get("clientSecret")
     if not client_id or not client_secret:
         raise ConfigError(f"the {secret.ref} has no {'clientSecret' if client_id else 'clientID'}", "Add that key")
     revealed = client_secret.decode(errors="replace").rstrip(_CONTROL_CHARACTERS)

@@ -30,7 +30,7 @@ def _wildcards(condition: Condition) -> int:
 
 
 def check_size(conditions: Sequence[Condition]) -> None:
-    """What no way of cutting can mend. It takes no longer for a longer condition."""
+    """Raises for what no way of cutting can mend. It takes no longer for a longer condition."""
     if len(conditions) > _MOST_VALUES:
         raise ConfigError(f"the rule has {len(conditions)} conditions, and AWS allows {_MOST_VALUES}", "Use fewer")
     if (count := sum(map(value_count, conditions))) > _MOST_VALUES * MOST_PIECES:
@@ -43,7 +43,7 @@ def _too_many(count: int) -> ConfigError:
 
 
 def split(conditions: Conditions) -> list[Conditions]:
-    """The fewest rules' conditions. Those that fit in one rule are left as they are."""
+    """Returns the conditions of the fewest rules that will do. Those that fit in one rule are left as they are."""
     counts = [value_count(condition) for condition in conditions]
     if sum(counts) <= _MOST_VALUES and sum(map(_wildcards, conditions)) <= _MOST_WILDCARDS:
         return [conditions]
@@ -57,7 +57,7 @@ def split(conditions: Conditions) -> list[Conditions]:
         if rule_count(sizes) > MOST_PIECES:
             raise _too_many(sum(counts))
         pieces = [_pieces(condition, size) for condition, size in zip(conditions, sizes, strict=True)]
-        if sum(max(map(_wildcards, of_one)) for of_one in pieces) <= _MOST_WILDCARDS:
+        if sum(max(map(_wildcards, of_condition)) for of_condition in pieces) <= _MOST_WILDCARDS:
             return list(itertools.product(*pieces))
     raise ConfigError(f"the rule has more wildcards than the {_MOST_WILDCARDS} that AWS allows", "Use fewer")
 

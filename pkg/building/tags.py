@@ -15,6 +15,7 @@ def with_defaults(settings: Settings, tags: dict[str, str]) -> dict[str, str]:
 
 
 def checked_tags(settings: Settings, tags: dict[str, str], obj: Ref, field: str, problems: Problems) -> dict[str, str]:
+    """Returns the tags without those that mark ownership, and reports those that AWS or a flag forbids."""
     if len(tags) > _MOST:
         problems.error(obj, field, f"there are more than {_MOST} tags", "Remove some")
         return {}

@@ -18,16 +18,16 @@ _LONGEST_TAG_VALUE = 256
 def secret_certificate(
     context: Context, namespace: str, name: str, hosts: Sequence[str], owner: Owner
 ) -> tuple[Certificate | None, ConfigError | None]:
-    """The certificate to serve, with its ARN if it is imported already, and what is wrong with the Secret."""
+    """Returns the certificate to serve, with its ARN if it is imported already, and what is wrong with the Secret."""
     key = shortened(f"{namespace}/{name}", _LONGEST_TAG_VALUE)
     wanted = Certificate(imported_id(key), tuple(hosts), secret=key, tags=context.settings.default_tags, owner=owner)
     if not context.reads_secrets:
         return wanted, None
-    imports = [one for one in context.facts.imported_certificates() if one.secret == key]
+    imports = [imported for imported in context.facts.imported_certificates() if imported.secret == key]
     try:
         wanted = _read(context, namespace, name, wanted)
     except ConfigError as fault:
-        last_good = max(imports, key=lambda one: one.expires_at, default=None)
+        last_good = max(imports, key=lambda imported: imported.expires_at, default=None)
         if last_good is None:
             return None, fault
         kept = replace(wanted, names=last_good.names, key_algorithm=last_good.key_algorithm, arn=last_good.arn)
@@ -37,7 +37,7 @@ def secret_certificate(
 
 
 def listed_as(certificate: Certificate) -> str:
-    """How a listener names it."""
+    """Returns how a listener names the certificate: by its ARN, or by reference until it has one."""
     return certificate.arn or reference(certificate.id)
 
 

@@ -27,20 +27,22 @@ from pkg.runtime.view import View, why_unreadable
 
 @dataclass(eq=False)
 class ListenerSection:
-    """One listener of the Gateway or of a ListenerSet."""
+    """One listener of the Gateway or of a ListenerSet, as a `sectionName` names it.
+
+    All the sections of a port share one listener in AWS.
+    """
 
     parent: Gateway | ListenerSet
     spec: ListenerSpec
     kinds: tuple[str, ...]
     fault: Fault | None = None
-    routes: dict[Owner, set[str]] = field(
-        default_factory=dict
-    )  # by route: the hostnames that it serves here; "" is any
+    # By route: the hostnames that it serves here. "" stands for any.
+    routes: dict[Owner, set[str]] = field(default_factory=dict)
     certificates: list[Certificate] = field(default_factory=list)  # from its Secrets
 
     @property
     def protocol(self) -> str:
-        """As AWS calls it."""
+        """The protocol as AWS calls it."""
         return "TCP" if (self.spec.protocol, self.spec.tls.mode) == ("TLS", "Passthrough") else self.spec.protocol
 
 
@@ -49,10 +51,10 @@ class RouteAttachment:
     """A route that names the Gateway or one of its ListenerSets, and what is to be said of it."""
 
     route: Route
-    parents: dict[ParentRef, Fault | None] = field(default_factory=dict)
+    parents: dict[ParentRef, Fault | None] = field(default_factory=dict)  # with why each does not accept it
     refusal: Fault | None = None  # it is not accepted, by any parent
     pending: Fault | None = None  # its Gateway is broken, so that cannot be said
-    unresolved: Fault | None = None
+    unresolved: Fault | None = None  # one of its backends cannot be used
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -62,6 +64,8 @@ class RouteAttachment:
 
 @dataclass
 class Topology:
+    """A Gateway's listeners, ListenerSets and routes, and how they are attached to each other."""
+
     sections: list[ListenerSection] = field(default_factory=list)
     attachments: dict[Owner, RouteAttachment] = field(default_factory=dict)  # oldest first
     sets: list[ListenerSet] = field(default_factory=list)
@@ -69,21 +73,21 @@ class Topology:
 
 
 def resolve_topology(gateway: Gateway, flavour: Flavour, view: View, settings: Settings) -> Topology:
-    found = Topology()
+    topology = Topology()
     for listener_set in _listener_sets(gateway, view, settings):
         namespaces = gateway.spec.allowed_listeners.namespaces
-        if not _admits(namespaces, "None", gateway.namespace, listener_set.namespace, view):
-            found.rejected_sets.append(listener_set)
+        if not _admits(namespaces, view, default="None", own=gateway.namespace, other=listener_set.namespace):
+            topology.rejected_sets.append(listener_set)
         elif not listener_set.unreadable:
-            found.sets.append(listener_set)
+            topology.sets.append(listener_set)
         elif listener_set.status.get("listeners"):  # it has been deployed, and we cannot tell on which ports
             raise why_unreadable(listener_set)
-    parents: list[Gateway | ListenerSet] = [gateway, *found.sets]
+    parents: list[Gateway | ListenerSet] = [gateway, *topology.sets]
     for parent in parents:
         for spec in parent.spec.listeners:
-            found.sections.append(_section(parent, spec, flavour, found.sections))
-    sections_of: dict[Ref, list[ListenerSection]] = {parent.ref: [] for parent in (*parents, *found.rejected_sets)}
-    for section in found.sections:
+            topology.sections.append(_section(parent, spec, flavour, topology.sections))
+    sections_of: dict[Ref, list[ListenerSection]] = {parent.ref: [] for parent in (*parents, *topology.rejected_sets)}
+    for section in topology.sections:
         sections_of[section.parent.ref].append(section)
     routes = {
         route.ref: route
@@ -92,11 +96,11 @@ def resolve_topology(gateway: Gateway, flavour: Flavour, view: View, settings: S
         for route in view.find(kind, "parent", str(parent_ref), partial=True)
     }
     for route in sorted((route for route in routes.values() if not route.deleting), key=age):
-        attachment = found.attachments[route.ref] = RouteAttachment(route)
+        attachment = topology.attachments[route.ref] = RouteAttachment(route)
         for ref in route.spec.parent_refs:
             if (target := ref.target(route.namespace)) in sections_of:
                 attachment.parents[ref] = _attach(route, ref, sections_of[target], view)
-    return found
+    return topology
 
 
 def _listener_sets(gateway: Gateway, view: View, settings: Settings) -> list[ListenerSet]:
@@ -106,11 +110,12 @@ def _listener_sets(gateway: Gateway, view: View, settings: Settings) -> list[Lis
     return sorted((listener_set for listener_set in sets if not listener_set.deleting), key=age)
 
 
-def _admits(namespaces: Namespaces, default: str, own: str, other: str, view: View) -> bool:
+def _admits(namespaces: Namespaces, view: View, *, default: str, own: str, other: str) -> bool:
+    """Whether `allowedRoutes` or `allowedListeners` in the namespace `own` admits objects from `other`."""
     origin = namespaces.origin or default
     if origin == "Selector":
-        found = view.get(NAMESPACE, other)
-        return bool(namespaces.selector and found and namespaces.selector.matches(found.metadata.labels))
+        namespace = view.get(NAMESPACE, other)
+        return bool(namespaces.selector and namespace and namespaces.selector.matches(namespace.metadata.labels))
     return origin == "All" or (origin == "Same" and own == other)
 
 
@@ -143,39 +148,29 @@ def _section(
 
 
 def _attach(route: Route, ref: ParentRef, sections: list[ListenerSection], view: View) -> Fault | None:
-    faults: list[Fault | None] = []
-    for section in (
-        section
-        for section in sections
-        if ref.section_name in (None, section.spec.name) and ref.port in (None, section.spec.port)
-    ):
-        name, hostnames = section.spec.name, set(_intersection(route, section.spec.hostname))
-        if not _admits(section.spec.allowed_routes.namespaces, "Same", section.parent.namespace, route.namespace, view):
-            faults.append(
-                Fault(
-                    "NotAllowedByListeners",
-                    f"the listener {name} takes no routes from {route.namespace}",
-                    "Widen its allowedRoutes",
-                )
-            )
-        elif route.KIND not in section.kinds:
-            faults.append(
-                Fault("NotAllowedByListeners", f"the listener {name} takes no {route.KIND}", "Name another listener")
-            )
-        elif not hostnames:
-            faults.append(
-                Fault(
-                    "NoMatchingListenerHostname",
-                    f"the listener {name} serves only {section.spec.hostname}",
-                    "Use a hostname within it",
-                )
-            )
-        else:
-            section.routes.setdefault(route.ref, set()).update(hostnames)
-            faults.append(None)
+    """Attaches the route to each listener that the reference names and that takes it. If none does, returns why."""
+    faults = []
+    for section in sections:
+        if ref.section_name in (None, section.spec.name) and ref.port in (None, section.spec.port):
+            faults.append(_attach_to(section, route, view))
     if not faults:
         return Fault("NoMatchingParent", f"{ref.name} has no such listener in force", "Correct sectionName and port")
     return None if None in faults else faults[0]
+
+
+def _attach_to(section: ListenerSection, route: Route, view: View) -> Fault | None:
+    name, allowed = section.spec.name, section.spec.allowed_routes.namespaces
+    if not _admits(allowed, view, default="Same", own=section.parent.namespace, other=route.namespace):
+        wrong = f"the listener {name} takes no routes from {route.namespace}"
+        return Fault("NotAllowedByListeners", wrong, "Widen its allowedRoutes")
+    if route.KIND not in section.kinds:
+        return Fault("NotAllowedByListeners", f"the listener {name} takes no {route.KIND}", "Name another listener")
+    hostnames = set(_intersection(route, section.spec.hostname))
+    if not hostnames:
+        wrong = f"the listener {name} serves only {section.spec.hostname}"
+        return Fault("NoMatchingListenerHostname", wrong, "Use a hostname within it")
+    section.routes.setdefault(route.ref, set()).update(hostnames)
+    return None
 
 
 def _within(narrow: str, wide: str) -> bool:
@@ -183,6 +178,7 @@ def _within(narrow: str, wide: str) -> bool:
 
 
 def _intersection(route: Route, served: str) -> Iterator[str]:
+    """Yields the narrower of each of the route's hostnames and the listener's, where one covers the other."""
     for hostname in route.spec.hostnames or ("",):
         if _within(hostname, served):
             yield hostname

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from pkg.building import target_groups as shared
+from pkg.building import node_access, target_groups
 from pkg.building.grants import is_granted
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.building.target_groups import outside_group
@@ -26,14 +26,17 @@ _HEAVIEST = 999
 
 
 class Backends:
-    """Those of one route. Other faults than a reference that leads nowhere are raised."""
+    """Builds one route's target groups. A reference that leads nowhere is noted; other faults are raised."""
 
     def __init__(self, setup: BalancerSetup, attachment: RouteAttachment) -> None:
-        self._setup, self._attachment, self._route, self._view = setup, attachment, attachment.route, setup.context.view
+        self._setup = setup
+        self._attachment = attachment
+        self._route = attachment.route
+        self._view = setup.context.view
         self.groups: dict[str, TargetGroup] = {}
 
     def weighted(self, refs: Sequence[BackendRef], protocol: str) -> tuple[Weighted, ...]:
-        """Empty if no backend would get traffic."""
+        """Returns the targets, with weights that AWS allows. It is empty if no backend would get traffic."""
         weights: dict[str, int] = {}
         for ref in refs:
             try:
@@ -71,11 +74,15 @@ class Backends:
             raise Fault(
                 "RefNotPermitted", f"nothing lets it use the {ref.kind} {key}", f"Add a ReferenceGrant in {namespace}"
             )
-        built = self._chained(key, ref.port, protocol) if group else self._service(key, ref.port, protocol)
+        built = (
+            self._group_for_gateway(key, ref.port, protocol)
+            if group
+            else self._group_for_service(key, ref.port, protocol)
+        )
         built = self._setup.group_ids.sharing_its_name(built)
         return reference(self.groups.setdefault(built.id, built).id)
 
-    def _service(self, key: str, number: int, protocol: str) -> TargetGroup:
+    def _group_for_service(self, key: str, number: int, protocol: str) -> TargetGroup:
         setup, service = self._setup, self._view.get(SERVICE, key)
         port = service and service.port(number, "UDP" if protocol in ("UDP", "QUIC") else "TCP")
         if not service or not port:
@@ -87,20 +94,23 @@ class Backends:
         settings = setup.context.settings
         given = group_settings(service.ref, self._route, setup.configuration.groups, self._view)
         target_type = given.target_type or settings.default_target_type
-        local = (target_type, service.spec.external_traffic_policy) == (
-            "instance",
-            "Local",
-        ) and setup.flavour is not ALB
-        group = self._described(
-            service.ref, given, protocol, target_type, port, shared.group_port(settings, service, port, target_type)
+        is_local = target_type == "instance" and service.spec.external_traffic_policy == "Local"
+        checks_for_local_pods = is_local and setup.flavour is not ALB
+        group = self._basic_group(
+            service.ref,
+            given,
+            listener_protocol=protocol,
+            target_type=target_type,
+            port=port,
+            number=target_groups.group_port(settings, service, port, target_type),
         )
         given_check = given.health_check_config or CheckSettings()
         local_port = given_check.health_check_port or str(service.spec.health_check_node_port or "")
-        check = _health_check(group, given_check, local_port if local else "")
+        check = _health_check(group, given_check, local_port if checks_for_local_pods else "")
         group = replace(
             group,
-            health_check=replace(check, port=shared.check_port(service, check.port, target_type)),
-            ip_address_type=shared.address_family(service, setup.balancer.ip_address_type),
+            health_check=replace(check, port=target_groups.check_port(service, check.port, target_type)),
+            ip_address_type=target_groups.address_family(service, setup.balancer.ip_address_type),
         )
         if given.ip_address_type not in (None, group.ip_address_type):
             self._attachment.notes.append(f"ipAddressType has no effect: the target group of {key} follows its Service")
@@ -108,25 +118,35 @@ class Backends:
             self._attachment.notes.append(
                 f"targetControlPort has no effect on the target group of {key}, as with upstream"
             )
-        return self._bound(group, service, port, given)
+        return self._with_binding(group, service, port, given)
 
-    def _bound(self, group: TargetGroup, service: Service, port: ServicePort, given: GroupSettings) -> TargetGroup:
-        setup, target_port = self._setup, shared.target_port(port, group.target_type)
+    def _with_binding(
+        self, group: TargetGroup, service: Service, port: ServicePort, given: GroupSettings
+    ) -> TargetGroup:
+        setup, target_port = self._setup, target_groups.target_port(port, group.target_type)
         if setup.security.groups:
-            networking = shared.networking_by_port(setup.context.settings, setup.security.source, group, target_port)
+            networking = node_access.networking_by_port(
+                setup.context.settings, setup.security.source, group, target_port
+            )
         else:
-            clients = shared.Clients(
+            clients = node_access.Clients(
                 setup.balancer.scheme, setup.subnets, setup.source_ranges or (), checks_apart_from_udp=True
             )
-            networking = shared.unguarded_networking(setup.context, setup.live, group, target_port, clients)
+            networking = node_access.networking_by_address(setup.context, setup.live, group, target_port, clients)
         multi_cluster, extras = bool(given.enable_multi_cluster), setup.gateway.spec.infrastructure
-        binding = shared.binding_for(
-            setup.context.settings, group, service, port.port, networking, given.node_selector, multi_cluster
+        binding = target_groups.binding_for(
+            setup.context.settings,
+            group,
+            service,
+            port=port.port,
+            networking=networking,
+            nodes=given.node_selector,
+            multi_cluster=multi_cluster,
         )
         labels, annotations = without_reserved_keys(extras.labels), without_reserved_keys(extras.annotations)
         return replace(group, binding=replace(binding, labels=labels, annotations=annotations))
 
-    def _chained(self, key: str, port: int, protocol: str) -> TargetGroup:
+    def _group_for_gateway(self, key: str, port: int, protocol: str) -> TargetGroup:
         gateway = self._view.get(GATEWAY, key)
         arn = gateway.balancer_arn if gateway and not gateway.deleting else None
         if self._setup.flavour is ALB:
@@ -139,21 +159,31 @@ class Backends:
             )
         backend = Ref(GATEWAY.name, key)
         given = group_settings(backend, self._route, GroupSpec(), self._view)
-        group = self._described(backend, given, protocol, "alb", ServicePort(port, target_port=port), port)
+        alb_port = ServicePort(port, target_port=port)
+        group = self._basic_group(
+            backend, given, listener_protocol=protocol, target_type="alb", port=alb_port, number=port
+        )
         check = _health_check(group, given.health_check_config or CheckSettings(), "")
-        check = check if check.port == shared.TRAFFIC_PORT else replace(check, port=str(port))
+        check = check if check.port == target_groups.TRAFFIC_PORT else replace(check, port=str(port))
         return replace(group, health_check=check, balancer_targets=(Target(arn, port),))
 
-    def _described(
-        self, backend: Ref, given: GroupSettings, listener: str, target_type: str, port: ServicePort, number: int
+    def _basic_group(
+        self,
+        backend: Ref,
+        given: GroupSettings,
+        *,
+        listener_protocol: str,
+        target_type: str,
+        port: ServicePort,
+        number: int,
     ) -> TargetGroup:
-        """All but the health check, and what only a Service has."""
-        setup, route, settings, key = self._setup, self._route, self._setup.context.settings, backend.key
-        protocol, version = self._protocol(given, listener), self._version(given, listener, port)
-        known_as, names = (
-            port.target_port or port.port,
-            [*setup.gateway.key.split("/"), route.namespace, route.name, route.KIND],
-        )
+        """Builds a target group without its health check, and without what only a Service has."""
+        setup, route, key = self._setup, self._route, backend.key
+        settings = setup.context.settings
+        protocol = self._protocol(given, listener_protocol)
+        version = self._version(given, listener_protocol, port)
+        known_as = port.target_port or port.port
+        names = [*setup.gateway.key.split("/"), route.namespace, route.name, route.KIND]
         hashed = [settings.cluster_name, *names, *key.split("/"), number if target_type == "instance" else known_as]
         problems = Problems()
         tags = checked_tags(settings, given.tags, route.ref, "tags", problems)
@@ -171,7 +201,9 @@ class Backends:
             target_type=target_type,
             protocol=protocol,
             port=number,
-            health_check=HealthCheck(protocol, shared.TRAFFIC_PORT, 15, 5, 3, 3),
+            health_check=HealthCheck(
+                protocol, target_groups.TRAFFIC_PORT, interval=15, timeout=5, healthy_threshold=3, unhealthy_threshold=3
+            ),
             protocol_version=version,
             attributes=attributes(given.target_group_attributes),
             tags=with_defaults(settings, tags),
@@ -197,12 +229,17 @@ class Backends:
 
 
 def _health_check(group: TargetGroup, given: CheckSettings, local_port: str) -> HealthCheck:
-    """`local_port` is the port at which a node says whether it has pods, if only such nodes are to get traffic."""
+    """Builds the health check. If only nodes with pods are to get traffic, they say so at `local_port`."""
     grpc = group.protocol_version == "GRPC"
-    by_group = group.protocol if group.protocol_version else "HTTP" if group.target_type == "alb" else "TCP"
+    if group.protocol_version:
+        by_group = group.protocol
+    elif group.target_type == "alb":
+        by_group = "HTTP"
+    else:
+        by_group = "TCP"
     base = replace(group.health_check, protocol=by_group, path="/AWS.ALB/healthcheck" if grpc else "/")
     if local_port:
-        base = shared.local_check(local_port)
+        base = target_groups.local_check(local_port)
     protocol = given.health_check_protocol or base.protocol
     return HealthCheck(
         protocol=protocol,

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from pkg.annotations.syntax import parse_cidr
-from pkg.building import balancers
-from pkg.building.balancers import EVERYBODY, SecurityGroupChoice
 from pkg.building.context import Context
 from pkg.building.group_ids import GroupIds
+from pkg.building.replacement import check_replacement
+from pkg.building.security_groups import EVERYBODY, SecurityGroupChoice, choose_security_groups, open_to
+from pkg.building.subnets import choose_subnets, nat_prefixes, one_for_each, one_within_each, subnet_mappings
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.gateway.attachment import ListenerSection
 from pkg.gateway.configuration import Configuration, attributes
@@ -53,36 +54,40 @@ class BalancerSetup:
         permissions: dict[Permission, str] = {}
         for section in sections:
             protocol = "udp" if section.protocol == "UDP" else "tcp"
-            permissions |= balancers.open_to(
-                protocol, section.spec.port, sources, self.balancer.ip_address_type, bool(spec.enable_icmp)
+            permissions |= open_to(
+                protocol, section.spec.port, sources, self.balancer.ip_address_type, path_mtu=bool(spec.enable_icmp)
             )
         hashed = self.context.settings.cluster_name, gateway.name, gateway.namespace, gateway.metadata.uid
         return self.security.managed(resource_name(gateway.key, *hashed), permissions, self.balancer.tags)
 
 
 def build_setup(
-    context: Context, flavour: Flavour, gateway: Gateway, found: Configuration, live: Stack, problems: Problems
+    context: Context, flavour: Flavour, gateway: Gateway, configuration: Configuration, live: Stack, problems: Problems
 ) -> BalancerSetup:
-    settings, spec, existing, ref = context.settings, found.balancer, live.balancer(), gateway.ref
-    scheme, address_type = spec.scheme or settings.default_load_balancer_scheme, spec.ip_address_type or "ipv4"
-    with problems.at(ref, found.field("scheme")):
-        balancers.check_replacement(existing, scheme, [gateway])
+    """Builds the load balancer without its listeners. What is wrong goes to `problems`."""
+    settings, spec = context.settings, configuration.balancer
+    existing, ref = live.balancer(), gateway.ref
+    scheme = spec.scheme or settings.default_load_balancer_scheme
+    address_type = spec.ip_address_type or "ipv4"
+    with problems.at(ref, configuration.field("scheme")):
+        check_replacement(existing, scheme, [gateway])
     subnets: tuple[Subnet, ...] = ()
     mappings: tuple[SubnetMapping, ...] = ()
-    listed, security, ranges = spec.load_balancer_subnets or (), SecurityGroupChoice(), None
-    with problems.at(ref, found.field("loadBalancerSubnets")):
+    listed = spec.load_balancer_subnets or ()
+    with problems.at(ref, configuration.field("loadBalancerSubnets")):
         names = _column(listed, "identifier")
         tags = None if names else spec.load_balancer_subnets_selector or None
         request = SubnetRequest(flavour.balancer_type, scheme, address_type, tuple(names) if names else None, tags)
-        subnets = balancers.choose_subnets(context, request, existing)
+        subnets = choose_subnets(context, request, existing)
         mappings = _mappings(listed, subnets, request)
-    bare = existing is not None and existing.scheme == scheme and not existing.security_groups
-    with problems.at(ref, found.field("securityGroups")):
-        if not (flavour is NLB and (spec.disable_security_group or bare)):
-            security = balancers.choose_security_groups(
+    security = SecurityGroupChoice()
+    made_without_groups = existing is not None and existing.scheme == scheme and not existing.security_groups
+    with problems.at(ref, configuration.field("securityGroups")):
+        if not (flavour is NLB and (spec.disable_security_group or made_without_groups)):
+            security = choose_security_groups(
                 context, spec.security_groups, bool(spec.manage_backend_security_group_rules)
             )
-        elif existing and existing.scheme == scheme and not bare:
+        elif existing and existing.scheme == scheme and not made_without_groups:
             raise ConfigError(
                 "the NLB has security groups, and AWS cannot take away the last", "Remove disableSecurityGroup"
             )
@@ -90,11 +95,12 @@ def build_setup(
     report = problems.warn if has_own_groups else problems.error
     if has_own_groups and (spec.source_ranges or spec.security_group_prefixes):
         wrong = "with these groups, sourceRanges and securityGroupPrefixes have no effect"
-        problems.warn(ref, found.field("securityGroups"), wrong, "Put those sources in them")
+        problems.warn(ref, configuration.field("securityGroups"), wrong, "Put those sources in them")
+    ranges = None
     try:
         ranges = None if spec.source_ranges is None else tuple(map(parse_cidr, spec.source_ranges))
     except ValueError as error:
-        report(ref, found.field("sourceRanges"), str(error), "Give one such as 192.0.2.0/24")
+        report(ref, configuration.field("sourceRanges"), str(error), "Give one such as 192.0.2.0/24")
     balancer = LoadBalancer(
         id=MAIN_BALANCER,
         name=spec.load_balancer_name or resource_name(gateway.key, settings.cluster_name, gateway.metadata.uid, scheme),
@@ -106,19 +112,31 @@ def build_setup(
         subnets=mappings,
         security_groups=security.groups,
         attributes=attributes(spec.load_balancer_attributes),
-        tags=with_defaults(settings, checked_tags(settings, spec.tags, ref, found.field("tags"), problems)),
-        **_by_type(flavour, gateway, found, problems),
+        tags=with_defaults(settings, checked_tags(settings, spec.tags, ref, configuration.field("tags"), problems)),
+        **_fields_for_type(flavour, gateway, configuration, problems),
     )
     if stray := [text for text in spec.security_group_prefixes or () if not text.startswith("pl-")]:
-        report(ref, found.field("securityGroupPrefixes"), f"{stray[0][:60]!r} is no prefix list", "Give its id")
-    group_ids = GroupIds(live, context.view)
+        report(ref, configuration.field("securityGroupPrefixes"), f"{stray[0][:60]!r} is no prefix list", "Give its id")
     return BalancerSetup(
-        context, flavour, gateway, found, live, problems, balancer, subnets, security, ranges, group_ids
+        context=context,
+        flavour=flavour,
+        gateway=gateway,
+        configuration=configuration,
+        live=live,
+        problems=problems,
+        balancer=balancer,
+        subnets=subnets,
+        security=security,
+        source_ranges=ranges,
+        group_ids=GroupIds(live, context.view),
     )
 
 
-def _by_type(flavour: Flavour, gateway: Gateway, found: Configuration, problems: Problems) -> dict[str, Any]:
-    spec = found.balancer
+def _fields_for_type(
+    flavour: Flavour, gateway: Gateway, configuration: Configuration, problems: Problems
+) -> dict[str, Any]:
+    """Returns the fields of LoadBalancer that depend on its type, and warns of settings for the other type."""
+    spec = configuration.balancer
     for_alb: dict[str, Any] = {
         "wafv2_acl": spec.waf_v2 and spec.waf_v2.web_acl,
         "shield": spec.shield_configuration and spec.shield_configuration.enabled,
@@ -127,15 +145,19 @@ def _by_type(flavour: Flavour, gateway: Gateway, found: Configuration, problems:
     }
     nat = any(subnet.source_nat_ipv6_prefix for subnet in spec.load_balancer_subnets or ())
     fields: dict[str, Any]
-    fields, unusable = ({"private_link_rules": spec.private_link_rules, "source_nat": "on" if nat else "off"}, for_alb)
-    if flavour is not NLB:
-        fields, unusable = (
-            for_alb,
-            {"private_link_rules": spec.private_link_rules, "disableSecurityGroup": spec.disable_security_group},
-        )
-    for name in (name for name, value in unusable.items() if value):
+    if flavour is NLB:
+        fields = {"private_link_rules": spec.private_link_rules, "source_nat": "on" if nat else "off"}
+        unusable = for_alb
+    else:
+        fields = for_alb
+        unusable = {"private_link_rules": spec.private_link_rules, "disableSecurityGroup": spec.disable_security_group}
+    set_in_vain = [name for name, value in unusable.items() if value]
+    for name in set_in_vain:
         problems.warn(
-            gateway.ref, f"spec of {found.source}", f"{name} has no effect on an {flavour.name.upper()}", "Remove it"
+            gateway.ref,
+            f"spec of {configuration.source}",
+            f"{name} has no effect on an {flavour.name.upper()}",
+            "Remove it",
         )
     fields["capacity"] = spec.minimum_load_balancer_capacity and spec.minimum_load_balancer_capacity.capacity_units
     for name in fields.keys() & ADD_ONS.keys():
@@ -145,6 +167,7 @@ def _by_type(flavour: Flavour, gateway: Gateway, found: Configuration, problems:
 
 
 def _column(listed: Sequence[SubnetSettings], name: str) -> list[str] | None:
+    """Returns one field's value in each entry of loadBalancerSubnets, or None if no entry has it."""
     values = [value for subnet in listed if (value := getattr(subnet, name))]
     if values and len(values) < len(listed):
         raise ConfigError(f"only some entries have a {name.replace('_', ' ')}", "Give it for all, or for none")
@@ -156,10 +179,10 @@ def _mappings(
 ) -> tuple[SubnetMapping, ...]:
     columns, dual = [], request.ip_address_type == "dualstack"
     for name, place, allowed, needs in (
-        ("eip_allocation", balancers.one_for_each, request.scheme != "internal", "an internet-facing"),
-        ("private_ipv4_allocation", balancers.one_within_each, request.scheme == "internal", "an internal"),
-        ("ipv6_allocation", balancers.one_within_each, dual, "a dual-stack"),
-        ("source_nat_ipv6_prefix", balancers.nat_prefixes, dual, "a dual-stack"),
+        ("eip_allocation", one_for_each, request.scheme != "internal", "an internet-facing"),
+        ("private_ipv4_allocation", one_within_each, request.scheme == "internal", "an internal"),
+        ("ipv6_allocation", one_within_each, dual, "a dual-stack"),
+        ("source_nat_ipv6_prefix", nat_prefixes, dual, "a dual-stack"),
     ):
         values = _column(listed, name)
         if values and not (allowed and request.balancer_type == "network"):
@@ -168,4 +191,4 @@ def _mappings(
             columns.append(place(subnets, values))
         except ValueError as error:
             raise ConfigError(str(error), "Give an IP address") from None
-    return balancers.mappings(subnets, *columns)
+    return subnet_mappings(subnets, *columns)

@@ -30,7 +30,7 @@ _KEYED_BY = {
 
 
 class Fault(ConfigError):
-    """With the reason that a status gives for it."""
+    """A ConfigError with the reason that a status gives for it."""
 
     def __init__(self, reason: str, wrong: str, remedy: str) -> None:
         super().__init__(wrong, remedy)
@@ -42,7 +42,7 @@ def attributes(pairs: tuple[Pair, ...]) -> dict[str, str]:
 
 
 def overlay(high: S, low: S) -> S:
-    """Tags, attributes and listeners are merged by key. Any other field is taken whole."""
+    """Merges two specs; `high` wins. Tags, attributes and listeners are merged by key, and the rest taken whole."""
     merged: dict[str, Any] = {}
     for name in high.__struct_fields__:
         first: Any = getattr(high, name)
@@ -50,7 +50,7 @@ def overlay(high: S, low: S) -> S:
         if name == "tags":
             merged[name] = second | first
         elif key := _KEYED_BY.get(name):
-            merged[name] = tuple({getattr(item, key): item for item in (*second, *first)}.values())
+            merged[name] = tuple({getattr(entry, key): entry for entry in (*second, *first)}.values())
         else:
             merged[name] = second if first is None else first
     return type(high)(**merged)
@@ -71,22 +71,24 @@ def configuration_at(reference: Reference | None, namespace: str, view: View) ->
         return None
     if not namespace:
         raise Fault("InvalidParametersRef", "parametersRef has no namespace", "Add it")
-    found = view.get(BALANCER_CONFIGURATION, key := f"{namespace}/{reference.name}")
-    if found is None and (reference.group, reference.kind) != (GROUP, BalancerConfiguration.KIND):
+    configuration = view.get(BALANCER_CONFIGURATION, key := f"{namespace}/{reference.name}")
+    if configuration is None and (reference.group, reference.kind) != (GROUP, BalancerConfiguration.KIND):
         raise Fault(
             "InvalidParameters",
             f"parametersRef names a {reference.kind}",
             f"Name a LoadBalancerConfiguration of {GROUP}",
         )
-    if found is None:
+    if configuration is None:
         raise Fault("NotFound", f"there is no LoadBalancerConfiguration {key}", "Create it, or correct parametersRef")
-    if (named := found.spec.default_target_group_configuration) is None:
-        return Configuration(found.spec, source=str(found.ref))
+    if (named := configuration.spec.default_target_group_configuration) is None:
+        return Configuration(configuration.spec, source=str(configuration.ref))
     defaults = view.get(GROUP_CONFIGURATION, key := f"{namespace}/{named.name}")
     if defaults is None or defaults.spec.target_reference:
-        wrong = f"{found.ref} names the TargetGroupConfiguration {key}, which is missing or has a targetReference"
+        wrong = (
+            f"{configuration.ref} names the TargetGroupConfiguration {key}, which is missing or has a targetReference"
+        )
         raise Fault("NotFound", wrong, "Create it, without one")
-    return Configuration(found.spec, defaults.spec, str(found.ref))
+    return Configuration(configuration.spec, defaults.spec, str(configuration.ref))
 
 
 def class_configuration(gateway_class: GatewayClass, view: View) -> Configuration | None:
@@ -107,10 +109,11 @@ def merged_configuration(gateway: Gateway, gateway_class: GatewayClass, view: Vi
 
 
 def _for_route(spec: GroupSpec, route: Route) -> GroupSettings:
+    """Returns the settings of the most specific entry that names the route, over the defaults."""
     by_scope = {
-        (found.route_identifier.namespace, found.route_identifier.name): found.target_group_props
-        for found in reversed(spec.route_configurations)
-        if found.route_identifier.kind == route.KIND
+        (entry.route_identifier.namespace, entry.route_identifier.name): entry.target_group_props
+        for entry in reversed(spec.route_configurations)
+        if entry.route_identifier.kind == route.KIND
     }
     scopes = (route.namespace, route.name), (route.namespace, ""), ("", "")
     best = next((by_scope[scope] for scope in scopes if scope in by_scope), GroupSettings())
@@ -118,7 +121,10 @@ def _for_route(spec: GroupSpec, route: Route) -> GroupSettings:
 
 
 def group_settings(backend: Ref, route: Route, defaults: GroupSpec, view: View) -> GroupSettings:
+    """Returns the target group settings for a route's backend: the backend's own, over the Gateway's defaults."""
     namespace, _ = split_key(backend.key)
     view.find(GROUP_CONFIGURATION, "target", unknown_target(namespace))  # raises if there is one
-    own = next((found.spec for found in view.find(GROUP_CONFIGURATION, "target", str(backend))), GroupSpec())
+    own = next(
+        (configuration.spec for configuration in view.find(GROUP_CONFIGURATION, "target", str(backend))), GroupSpec()
+    )
     return overlay(_for_route(own, route), _for_route(defaults, route))

@@ -21,17 +21,17 @@ _PORTS = {"http": 80, "https": 443}
 
 
 def ignored_parts(rule: RouteRule) -> Iterator[str]:
-    """Raises for a filter without which requests would be handled wrongly, and yields what can do without."""
+    """Yields the parts of a rule that an ALB ignores. Raises for one without which requests would go wrong."""
     redirected = False
-    for found in rule.filters:
-        if found.type not in _SUPPORTED and not redirected:
-            raise ConfigError(f"an ALB has nothing like the filter {found.type}", "Remove it")
-        redirected |= found.type == "RequestRedirect"
-        if found.type not in _SUPPORTED:
-            yield f"the filter {found.type}"
+    for route_filter in rule.filters:
+        if route_filter.type not in _SUPPORTED and not redirected:
+            raise ConfigError(f"an ALB has nothing like the filter {route_filter.type}", "Remove it")
+        redirected |= route_filter.type == "RequestRedirect"
+        if route_filter.type not in _SUPPORTED:
+            yield f"the filter {route_filter.type}"
     yield from (name for name in ("timeouts", "retry", "session_persistence") if getattr(rule, name))
     for ref in rule.backend_refs:
-        if guard := next((found.type for found in ref.filters if found.type in _GUARDS), None):
+        if guard := next((route_filter.type for route_filter in ref.filters if route_filter.type in _GUARDS), None):
             raise ConfigError(
                 f"the backend {ref.name} has the filter {guard}, which may guard it", "Move it to the rule"
             )
@@ -39,17 +39,17 @@ def ignored_parts(rule: RouteRule) -> Iterator[str]:
 
 
 def rule_configuration(rule: RouteRule, namespace: str, context: Context) -> RuleSpec:
-    references = [found.extension_ref for found in rule.filters if found.extension_ref]
+    references = [route_filter.extension_ref for route_filter in rule.filters if route_filter.extension_ref]
     if not references:
         return RuleSpec()
     if len(references) > 1 or (references[0].group, references[0].kind) != (GROUP, RuleConfiguration.KIND):
         raise Fault(
             "IncompatibleFilters", "a rule takes one extension, a ListenerRuleConfiguration", "Remove any other"
         )
-    found = context.view.get(RULE_CONFIGURATION, key := f"{namespace}/{references[0].name}")
-    if found is None:
+    configuration = context.view.get(RULE_CONFIGURATION, key := f"{namespace}/{references[0].name}")
+    if configuration is None:
         raise Fault("IncompatibleFilters", f"there is no ListenerRuleConfiguration {key}", "Create it")
-    return found.spec
+    return configuration.spec
 
 
 def authentication(spec: RuleSpec, namespace: str, context: Context) -> tuple[Actions, ClientSecret | None]:
@@ -87,9 +87,9 @@ def redirect_to(change: UrlChange, query: str) -> Redirect:
 def without_loop(
     redirect: Redirect, transforms: tuple[Transform, ...], listener: Listener
 ) -> tuple[Redirect, tuple[Transform, ...]]:
-    """AWS refuses a redirect that changes nothing itself, though a rewrite has changed the path before it.
+    """Moves the first letter of a new prefix from the rewrite into a redirect that would change nothing itself.
 
-    So the first letter of the new prefix moves from the rewrite into the redirect.
+    AWS refuses such a redirect, even though a rewrite has changed the path before it.
     """
     rewrite = next((transform.rewrites[0] for transform in transforms if transform.type == "url-rewrite"), None)
     changes_nothing = (
@@ -105,8 +105,8 @@ def without_loop(
 
 def transforms_for(rule: RouteRule, match: Match) -> tuple[Transform, ...]:
     transforms = []
-    for found in rule.filters:
-        rewrite, redirect = found.url_rewrite, found.request_redirect
+    for route_filter in rule.filters:
+        rewrite, redirect = route_filter.url_rewrite, route_filter.request_redirect
         path = rewrite.path if rewrite else PathChange(None, redirect.path.replace_prefix_match if redirect else None)
         if re.search(r"\$[0-9{]", path.replace_full_path or path.replace_prefix_match or ""):
             raise ConfigError("an ALB would read the $ in the new path as a group's number", "Write it as %24")

@@ -12,14 +12,14 @@ from pkg.model.settings import Settings
 @dataclass(frozen=True, eq=False)
 class Flavour:
     name: str
-    gate: str
+    feature_gate: str
     balancer_type: str
     routes: tuple[Kind[Route], ...]
     protocols: dict[str, tuple[str, ...]]  # a listener's protocol -> the kinds of route that it takes unless told
 
     @property
     def controller(self) -> str:
-        """Also the finalizer."""
+        """The controllerName of its classes, which is also its finalizer."""
         return f"gateway.k8s.aws/{self.name}"
 
     @property
@@ -28,24 +28,28 @@ class Flavour:
 
     @property
     def needs(self) -> tuple[Kind[Any], ...]:
-        """With one of these unreadable, a Gateway would seem to have lost its routes or its settings."""
+        """The kinds that must be readable, or a Gateway would seem to have lost its routes or its settings."""
         return GATEWAY_CLASS, GATEWAY, REFERENCE_GRANT, *self.routes, *CONFIGURATIONS
 
 
 ALB = Flavour(
-    "alb", "ALBGatewayAPI", "application", L7_ROUTES, {"HTTP": ("HTTPRoute",), "HTTPS": ("HTTPRoute", "GRPCRoute")}
+    name="alb",
+    feature_gate="ALBGatewayAPI",
+    balancer_type="application",
+    routes=L7_ROUTES,
+    protocols={"HTTP": ("HTTPRoute",), "HTTPS": ("HTTPRoute", "GRPCRoute")},
 )
 NLB = Flavour(
-    "nlb",
-    "NLBGatewayAPI",
-    "network",
-    L4_ROUTES,
-    {"TCP": ("TCPRoute",), "UDP": ("UDPRoute",), "TLS": ("TLSRoute", "TCPRoute")},
+    name="nlb",
+    feature_gate="NLBGatewayAPI",
+    balancer_type="network",
+    routes=L4_ROUTES,
+    protocols={"TCP": ("TCPRoute",), "UDP": ("UDPRoute",), "TLS": ("TLSRoute", "TCPRoute")},
 )
 
 
 def flavours(settings: Settings) -> list[Flavour]:
-    return [flavour for flavour in (ALB, NLB) if settings.enabled(flavour.gate)]
+    return [flavour for flavour in (ALB, NLB) if settings.enabled(flavour.feature_gate)]
 
 
 def gateway_kinds(settings: Settings) -> list[Kind[Any]]:

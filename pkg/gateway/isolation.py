@@ -15,7 +15,7 @@ _NOT_IN_FORCE = ("ProtocolConflict", "HostnameConflict", "UnsupportedProtocol")
 
 
 class Isolation:
-    """For one port."""
+    """Says which listener each hostname belongs to, on one port."""
 
     def __init__(self, sections: Iterable[ListenerSection]) -> None:
         self._hostnames = {
@@ -30,26 +30,26 @@ class Isolation:
         return listener_hostname == section.spec.hostname
 
     def not_found_rules(self, rules: Sequence[Rule], tags: dict[str, str], owner: Owner) -> list[tuple[Rank, Rule]]:
-        """A 404 for each listener whose unmatched requests would otherwise meet a wider rule."""
+        """Returns a 404 for each listener whose unmatched requests would otherwise meet a wider rule."""
         routed = {hostname_of(rule) for rule in rules}
         everything = Condition(PATH, ("/*",))
+        # A rule takes every request for these hostnames.
         complete = {
             hostname_of(rule)
             for rule in rules
             if all(condition.field == HOST or condition == everything for condition in rule.conditions)
         }
-        return [
-            (
-                last_rank_for(hostname),
-                Rule((Condition(HOST, (hostname,)),), (text_response("404"),), (), None, tags, owner),
-            )
-            for hostname in sorted(self._hostnames - complete - {""})
-            if not routed.isdisjoint(_widening(hostname)[1:])
-        ]
+        not_found = []
+        for hostname in sorted(self._hostnames - complete - {""}):
+            wider_hostnames = _widening(hostname)[1:]
+            if not routed.isdisjoint(wider_hostnames):
+                rule = Rule((Condition(HOST, (hostname,)),), (text_response("404"),), tags=tags, owner=owner)
+                not_found.append((last_rank_for(hostname), rule))
+        return not_found
 
 
 def _widening(hostname: str) -> list[str]:
-    """The hostname, then each wildcard that covers it, then the empty one."""
+    """Returns the hostname, then each wildcard that covers it, then the empty one."""
     labels = hostname.split(".")
     wildcards = ["*." + ".".join(labels[start:]) for start in range(1, len(labels))]
     return list(dict.fromkeys([hostname, *wildcards, ""]))

@@ -23,6 +23,7 @@ NO_CLIENT_VALIDATION = Fault(
 
 
 def lacks_client_validation(setup: BalancerSetup, listener: Listener) -> bool:
+    """Whether the Gateway demands client certificates on a listener that would not check them."""
     validation = setup.gateway.spec.tls.client_validation(listener.port)
     if validation is None or listener.protocol not in ("HTTPS", "TLS"):
         return False
@@ -35,18 +36,22 @@ def lacks_client_validation(setup: BalancerSetup, listener: Listener) -> bool:
 
 
 def settings_for(setup: BalancerSetup, sections: Sequence[ListenerSection]) -> tuple[str, ListenerSettings]:
-    """With the protocol under which they are filed."""
+    """Returns the protocol of the sections of one port, and the settings that the configuration has for both."""
     protocols = {section.protocol for section in sections}
     protocol = "TCP_UDP" if len(protocols) > 1 else protocols.pop()
-    name, listed = f"{protocol}:{sections[0].spec.port}", setup.configuration.balancer.listener_configurations
-    return protocol, next(
-        (found for found in reversed(listed) if found.protocol_port.upper() == name), ListenerSettings()
-    )
+    for settings in reversed(setup.configuration.balancer.listener_configurations):
+        if settings.protocol_port.upper() == f"{protocol}:{sections[0].spec.port}":
+            return protocol, settings
+    return protocol, ListenerSettings()
 
 
 def build_listener(setup: BalancerSetup, sections: Sequence[ListenerSection], live: Listener | None) -> Listener | None:
-    """With an ALB's default action, and no rules. If it has no certificate: None, and the sections say why."""
-    (protocol, given), port, settings = settings_for(setup, sections), sections[0].spec.port, setup.context.settings
+    """Builds a listener with an ALB's default action and no rules.
+
+    If it has no certificate, the result is None and the sections say why.
+    """
+    protocol, given = settings_for(setup, sections)
+    port, settings = sections[0].spec.port, setup.context.settings
     if given.quic_enabled and protocol not in _WITH_QUIC:
         raise ConfigError(f"port {port} is {protocol}, and QUIC needs UDP", "Remove quicEnabled")
     listener = Listener(
@@ -60,7 +65,7 @@ def build_listener(setup: BalancerSetup, sections: Sequence[ListenerSection], li
     if protocol not in ("HTTPS", "TLS"):
         return listener
     try:
-        default, *extra = dict.fromkeys(_named(given) or _unnamed(setup, sections, live))
+        default, *extra = dict.fromkeys(_named_certificates(given) or _other_certificates(setup, sections, live))
     except ConfigError as missing:
         for section in sections:
             section.fault = _without_certificate(setup, section, missing)
@@ -72,13 +77,16 @@ def build_listener(setup: BalancerSetup, sections: Sequence[ListenerSection], li
     return replace(listener, mutual_tls=_mutual_tls(setup, given))
 
 
-def _named(given: ListenerSettings) -> list[str]:
+def _named_certificates(given: ListenerSettings) -> list[str]:
     return list(filter(None, (given.default_certificate, *given.certificates)))
 
 
 def import_secrets(setup: BalancerSetup, section: ListenerSection, live: Listener | None) -> None:
-    """A listener whose Secrets cannot be used is served by a discovered certificate, or else is not in force."""
-    is_named = _named(settings_for(setup, [section])[1])
+    """Gives a section the certificates of its Secrets.
+
+    If those cannot be used it is served by a discovered certificate, or else is not in force.
+    """
+    is_named = _named_certificates(settings_for(setup, [section])[1])
     if is_named or section.protocol not in ("HTTPS", "TLS") or not setup.context.settings.import_tls_secrets:
         return
     section.certificates, faults = secret_certificates(setup.context, section, setup.gateway.ref)
@@ -94,7 +102,8 @@ def import_secrets(setup: BalancerSetup, section: ListenerSection, live: Listene
         setup.problems.warn(section.parent.ref, f"the listener {section.spec.name}", fault.wrong, fault.remedy)
 
 
-def _unnamed(setup: BalancerSetup, sections: Sequence[ListenerSection], live: Listener | None) -> list[str]:
+def _other_certificates(setup: BalancerSetup, sections: Sequence[ListenerSection], live: Listener | None) -> list[str]:
+    """Returns the certificates of a listener for which none is named: imported ones, and discovered ones."""
     imported = [listed_as(certificate) for section in sections for certificate in section.certificates]
     others = [section for section in sections if not section.certificates]
     try:
@@ -107,7 +116,7 @@ def _unnamed(setup: BalancerSetup, sections: Sequence[ListenerSection], live: Li
 
 
 def _discover(setup: BalancerSetup, sections: Sequence[ListenerSection], live: Listener | None) -> Sequence[str]:
-    """One hostname that nothing covers must not cost the others their listener."""
+    """Finds certificates in ACM. One hostname that nothing covers must not cost the others their listener."""
     hostnames = {section.spec.hostname for section in sections}
     hostnames |= {name for section in sections for of_route in section.routes.values() for name in of_route}
     certificates: set[str] = set()
@@ -123,9 +132,9 @@ def _discover(setup: BalancerSetup, sections: Sequence[ListenerSection], live: L
         kept = [arn for arn in kept if arn not in imported]
     if not certificates and not kept:
         raise faults[0] if faults else ConfigError("it has no hostname to find a certificate for", "Add one")
-    for found in faults:
+    for uncovered in faults:
         setup.problems.warn(
-            setup.gateway.ref, f"the listener on port {sections[0].spec.port}", found.wrong, found.remedy
+            setup.gateway.ref, f"the listener on port {sections[0].spec.port}", uncovered.wrong, uncovered.remedy
         )
     # Upstream's default among discovered certificates is the first by ARN.
     return list(dict.fromkeys([*kept, *sorted(certificates)]))
@@ -138,7 +147,7 @@ def _without_certificate(setup: BalancerSetup, section: ListenerSection, missing
 
 
 def _mutual_tls(setup: BalancerSetup, given: ListenerSettings) -> MutualTls | None:
-    """Unlike an Ingress's, it goes when its setting does."""
+    """Returns the listener's mutual TLS. Unlike an Ingress's, it goes when its setting does."""
     mutual = given.mutual_authentication
     if mutual is None or mutual.mode != "verify":
         return MutualTls(mutual.mode if mutual else "off")

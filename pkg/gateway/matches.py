@@ -12,7 +12,7 @@ _REGEX_TYPE = "RegularExpression"
 
 
 class Rank(NamedTuple):
-    """Lower comes first. Ties go to the older route."""
+    """A rule's place among a listener's rules. Lower comes first. Ties go to the older route."""
 
     host: tuple[bool, bool, int, int]
     path: tuple[int, int, int]
@@ -35,7 +35,7 @@ def conditions_for(match: Match, hostname: str, grpc: bool) -> tuple[tuple[Condi
 
 
 def last_rank_for(hostname: str) -> Rank:
-    """Behind every route for the hostname, and ahead of those for wider ones."""
+    """Returns the rank behind every route for the hostname, and ahead of those for wider ones."""
     return Rank(_host_rank(hostname), (_ANY + 1, 0, 0), (True, 0, 0))
 
 
@@ -45,7 +45,7 @@ def hostname_of(rule: Rule) -> str:
 
 
 def rank_of(rule: Rule) -> Rank:
-    """For a live rule whose route is broken, and so cannot say."""
+    """Works out the rank of a live rule from its conditions, for a route that is frozen."""
     path = rule.condition(PATH) or Condition(PATH, ("/*",))
     if path.regex_values:
         path_rank = _REGEX, -len(path.regex_values[0]), 0

@@ -33,21 +33,25 @@ from pkg.model.stack import Listener, TargetGroup
 
 @dataclass
 class RoutePart:
+    """What one route asks for."""
+
     rules: dict[int, list[tuple[Rank, Rule]]] = field(default_factory=dict)  # by port, in the route's own order
     forwards: dict[int, Forward | None] = field(default_factory=dict)
     groups: dict[str, TargetGroup] = field(default_factory=dict)
 
 
 class RouteBuilder:
-    """Raises ConfigError for a route that cannot be served as it is written."""
+    """Builds one route's part. Raises ConfigError if the route cannot be served as it is written."""
 
     def __init__(self, setup: BalancerSetup, attachment: RouteAttachment) -> None:
-        self._setup, self._attachment, self._route = setup, attachment, attachment.route
+        self._setup = setup
+        self._attachment = attachment
+        self._route = attachment.route
         self._backends = Backends(setup, attachment)
         self.part = RoutePart(groups=self._backends.groups)
 
     def check_references(self) -> None:
-        """For a route that gets no traffic, whose status must still say whether its backends exist."""
+        """Looks up the backends of a route that gets no traffic. Its status must still say whether they exist."""
         backends = Backends(self._setup, self._attachment)
         for rule in self._route.spec.rules:
             backends.weighted(rule.backend_refs, "HTTP" if self._route.KIND in ("HTTPRoute", "GRPCRoute") else "TCP")
@@ -82,10 +86,12 @@ class RouteBuilder:
             extension = filters.rule_configuration(rule, namespace, context)
             last = self._last_action(rule, extension, protocol)
         except Fault as fault:  # it may have guarded the backend
-            self._attachment.refusal, extension, last = fault, RuleSpec(), text_response("500")
-        first, secret = filters.authentication(extension, namespace, context)
-        if first and protocol != "HTTPS":
-            first, secret = (), None
+            self._attachment.refusal = fault
+            extension = RuleSpec()
+            last = text_response("500")
+        guards, secret = filters.authentication(extension, namespace, context)
+        if guards and protocol != "HTTPS":
+            guards, secret = (), None
             self._attachment.notes.append(
                 "an ALB authenticates only on HTTPS, so plain HTTP reaches the backend unchecked"
             )
@@ -107,7 +113,14 @@ class RouteBuilder:
                 action, transforms = last, filters.transforms_for(rule, match)
                 if isinstance(last, Redirect):
                     action, transforms = filters.without_loop(last, transforms, listener)
-                whole = Rule(conditions, (*first, action), transforms, secret, tags, self._attachment.owner)
+                whole = Rule(
+                    conditions,
+                    (*guards, action),
+                    transforms,
+                    client_secret=secret,
+                    tags=tags,
+                    owner=self._attachment.owner,
+                )
                 pieces = split(conditions)
                 built += [(rank, replace(whole, conditions=piece, is_split=len(pieces) > 1)) for piece in pieces]
                 check_rule_count(len(built) + sum(map(len, self.part.rules.values())))
@@ -115,34 +128,35 @@ class RouteBuilder:
 
     def _last_action(self, rule: RouteRule, extension: RuleSpec, protocol: str) -> Action:
         targets = self._backends.weighted(rule.backend_refs, protocol)
-        if fixed := next(
-            (found.fixed_response_config for found in extension.actions if found.fixed_response_config), None
-        ):
-            return FixedResponse(str(fixed.status_code), fixed.content_type, fixed.message_body)
-        query = next((found.redirect_config.query for found in extension.actions if found.redirect_config), None)
-        if redirect := next((found.request_redirect for found in rule.filters if found.request_redirect), None):
-            return filters.redirect_to(redirect, "#{query}" if query is None else query)
+        for action in extension.actions:
+            if fixed := action.fixed_response_config:
+                return FixedResponse(str(fixed.status_code), fixed.content_type, fixed.message_body)
+        query = next((action.redirect_config.query for action in extension.actions if action.redirect_config), None)
+        for route_filter in rule.filters:
+            if route_filter.request_redirect:
+                return filters.redirect_to(route_filter.request_redirect, "#{query}" if query is None else query)
         if query is not None:
             raise ConfigError(
                 "its ListenerRuleConfiguration has a redirect, and the rule has none", "Add a RequestRedirect filter"
             )
         if not targets:
             return text_response("500")
-        sticky = next(
-            (a.forward_config.target_group_stickiness_config for a in extension.actions if a.forward_config), None
-        )
-        return Forward(targets, sticky.enabled, sticky.duration_seconds) if sticky else Forward(targets)
+        forward = next((action.forward_config for action in extension.actions if action.forward_config), None)
+        if forward and (stickiness := forward.target_group_stickiness_config):
+            return Forward(targets, stickiness.enabled, stickiness.duration_seconds)
+        return Forward(targets)
 
 
 def _sources(extension: RuleSpec, match_index: int) -> tuple[Condition, ...]:
-    found = [
-        one.source_ip_config.values
-        for one in extension.conditions
-        if one.match_indexes is None or match_index in one.match_indexes
-    ]
-    try:
-        for value in (value for values in found for value in values):
-            parse_cidr(value)
-    except ValueError as error:
-        raise ConfigError(f"in its ListenerRuleConfiguration, {error}", "Give one such as 192.0.2.1/32") from None
-    return tuple(Condition(SOURCE_IP, values) for values in found)
+    """Returns the source-ip conditions that a ListenerRuleConfiguration adds to one of the rule's matches."""
+    conditions = []
+    for condition in extension.conditions:
+        if condition.match_indexes is not None and match_index not in condition.match_indexes:
+            continue
+        try:
+            for cidr in condition.source_ip_config.values:
+                parse_cidr(cidr)
+        except ValueError as error:
+            raise ConfigError(f"in its ListenerRuleConfiguration, {error}", "Give one such as 192.0.2.1/32") from None
+        conditions.append(Condition(SOURCE_IP, condition.source_ip_config.values))
+    return tuple(conditions)

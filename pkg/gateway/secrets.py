@@ -19,9 +19,12 @@ def secret_certificates(
 
 
 def placeholder_certificates(context: Context, section: ListenerSection, owner: Owner) -> list[Certificate]:
-    """Those that name no domain. The specification counts them as valid, and they can take no other host's clients."""
+    """Returns the certificates that name no domain.
+
+    The specification counts them as valid, and they can take no other host's clients.
+    """
     certificates, _ = _covering(context, section, [], owner)
-    return [one for one in certificates if not any("." in name for name in one.names)]
+    return [certificate for certificate in certificates if not any("." in name for name in certificate.names)]
 
 
 def _covering(

@@ -14,7 +14,7 @@ def asks_for_authentication(reader: Reader) -> bool:
 
 
 def authentication(reader: Reader, context: Context) -> tuple[Actions, ClientSecret | None]:
-    """`reader` looks at the backend's Service first, if there is just one."""
+    """Returns the action, if any, and its OIDC secret. `reader` looks at the backend's only Service first."""
     kind, token = reader.value(alb.AUTH_TYPE), reader.under().get(alb.JWT)
     if token:
         if kind != "none":
@@ -36,7 +36,7 @@ def authentication(reader: Reader, context: Context) -> tuple[Actions, ClientSec
         session["authentication_request_extra_params"] = pool.authentication_request_extra_params
         return (Cognito(pool.user_pool_arn, pool.user_pool_client_id, pool.user_pool_domain, **session),), None
     if kind == "oidc" and (oidc := reader.get(alb.OIDC)):
-        with reader.blaming(alb.OIDC):
+        with reader.at(alb.OIDC):
             client_id, secret = oidc_client(context, reader.owner.namespace, oidc.secret_name)
             session["authentication_request_extra_params"] = oidc.authentication_request_extra_params
             endpoints = oidc.authorization_endpoint, oidc.token_endpoint, oidc.user_info_endpoint

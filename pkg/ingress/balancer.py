@@ -5,10 +5,10 @@ from msgspec.structs import replace
 
 from pkg.annotations import alb
 from pkg.annotations.documents import MutualTlsDocument
-from pkg.building import balancers
-from pkg.building.balancers import EVERYBODY, SecurityGroupChoice
 from pkg.building.claims import Claims, keyed_values, using_setting
 from pkg.building.context import Context
+from pkg.building.security_groups import EVERYBODY, SecurityGroupChoice, choose_security_groups, open_to
+from pkg.building.subnets import choose_subnets, subnet_mappings
 from pkg.building.tags import with_defaults
 from pkg.ingress.member import LISTENER_ATTRIBUTES
 from pkg.model.names import resource_name
@@ -21,18 +21,16 @@ from pkg.model.stack import MAIN_BALANCER, Listener, LoadBalancer, MutualTls, Pe
 def build_balancer(
     context: Context, live: Stack, claims: Claims, scheme: str
 ) -> tuple[LoadBalancer, SecurityGroupChoice]:
-    """Without its listeners."""
+    """Builds the ALB without its listeners."""
     settings, address_type = context.settings, claims.value(alb.ADDRESS_TYPE)
     named = claims.values.get(alb.SUBNETS.name)
     request = SubnetRequest("application", scheme, address_type, tuple(named) if isinstance(named, list) else None)
     if isinstance(named, dict):
         request = replace(request, tags={key: tuple(values) for key, values in named.items()})
     with using_setting(alb.SUBNETS.name):
-        subnets = balancers.choose_subnets(context, request, live.balancer())
+        subnets = choose_subnets(context, request, live.balancer())
     with using_setting(alb.SECURITY_GROUPS.name):
-        security = balancers.choose_security_groups(
-            context, claims.get(alb.SECURITY_GROUPS), claims.get(alb.MANAGE_NODE_RULES)
-        )
+        security = choose_security_groups(context, claims.get(alb.SECURITY_GROUPS), claims.get(alb.MANAGE_NODE_RULES))
     waf = claims.get(alb.WAF_ID)
     balancer = LoadBalancer(
         id=MAIN_BALANCER,
@@ -41,7 +39,7 @@ def build_balancer(
         name_is_chosen=bool(claims.get(alb.NAME)),
         scheme=scheme,
         ip_address_type=address_type,
-        subnets=balancers.mappings(subnets),
+        subnets=subnet_mappings(subnets),
         security_groups=security.groups,
         attributes=keyed_values(claims.values, alb.ATTRIBUTES.name),
         tags=with_defaults(settings, keyed_values(claims.values, alb.TAGS.name)),
@@ -65,7 +63,7 @@ def _wafv2_acl(context: Context, claims: Claims) -> str | None:
 
 def permissions_for(claims: Claims, port: int, ip_address_type: str) -> dict[Permission, str]:
     sources = claims.value(alb.INBOUND_CIDRS, f"{port}/") + claims.value(alb.PREFIX_LISTS, f"{port}/")
-    return balancers.open_to("tcp", port, sources or EVERYBODY.values(), ip_address_type)
+    return open_to("tcp", port, sources or EVERYBODY.values(), ip_address_type)
 
 
 def check_redirect(claims: Claims) -> None:
@@ -75,7 +73,7 @@ def check_redirect(claims: Claims) -> None:
 
 
 def build_listener(context: Context, claims: Claims, port: int, protocol: str, tags: dict[str, str]) -> Listener:
-    """Without rules and certificates, and with the default action of a listener that has no default backend."""
+    """Builds a listener without rules and certificates, and as if it had no default backend."""
     redirect = claims.get(alb.SSL_REDIRECT) if protocol == "HTTP" else None
     listener = Listener(
         id=str(port),
@@ -98,9 +96,10 @@ def _mutual_tls(context: Context, claim: object) -> MutualTls | None:
     entry = msgspec.convert(claim, MutualTlsDocument)
     if entry.mode != "verify":
         return MutualTls(entry.mode, "")  # as upstream sends it
-    store = (
-        entry.trust_store if entry.trust_store.startswith("arn:") else context.facts.trust_store_arn(entry.trust_store)
-    )
+    store = entry.trust_store
     return MutualTls(
-        "verify", store, bool(entry.ignore_client_certificate_expiry), entry.advertise_trust_store_ca_names or "off"
+        mode="verify",
+        trust_store_arn=store if store.startswith("arn:") else context.facts.trust_store_arn(store),
+        ignore_client_certificate_expiry=bool(entry.ignore_client_certificate_expiry),
+        advertise_trust_store_ca_names=entry.advertise_trust_store_ca_names or "off",
     )

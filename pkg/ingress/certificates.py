@@ -25,7 +25,7 @@ def hosts_of(ingress: Ingress) -> list[str]:
 
 
 def managed_certificates(context: Context, stack_id: StackId, member: Member) -> ManagedCertificates:
-    """Problems go to the member."""
+    """Returns the certificates to request or import for the member. Problems go to the member."""
     reader, settings = member.reader, context.settings
     why_unused = ""
     if "HTTPS" not in member.ports.values():
@@ -37,7 +37,7 @@ def managed_certificates(context: Context, stack_id: StackId, member: Member) ->
         why_unrequested = "the feature gate EnableCertificateManagement is off"
     is_asked_for = reader.lenient(bool(why_unrequested)).value(alb.CREATE_CERTIFICATE)
     if is_asked_for and not why_unrequested:
-        with reader.blaming(alb.CREATE_CERTIFICATE):
+        with reader.at(alb.CREATE_CERTIFICATE):
             return _requested(context, stack_id, member)
         return ManagedCertificates()
     if is_asked_for:
@@ -76,7 +76,9 @@ def _requested(context: Context, stack_id: StackId, member: Member) -> ManagedCe
     if not is_issued and not authority:
         certificate = replace(certificate, zones={name: context.facts.public_zone(name) for name in names})
     certificate = replace(certificate, arn=live.arn if live and not live.failed else "")
-    return ManagedCertificates([certificate], [listed_as(certificate)], set(hosts), is_pending=not is_issued)
+    return ManagedCertificates(
+        [certificate], listed=[listed_as(certificate)], hosts=set(hosts), is_pending=not is_issued
+    )
 
 
 def _imported(context: Context, member: Member) -> ManagedCertificates:
@@ -96,5 +98,6 @@ def _imported(context: Context, member: Member) -> ManagedCertificates:
             managed.certificates.append(certificate)
             managed.listed.append(listed_as(certificate))
             managed.hosts.update(hosts)
-            managed.hosts.update(host for host in all_hosts if any(covers_host(n, host) for n in certificate.names))
+            for covered in certificate.names:
+                managed.hosts.update(host for host in all_hosts if covers_host(covered, host))
     return managed

@@ -28,6 +28,7 @@ _OWN_FINALIZER = "ingress.k8s.aws/resources"
 
 
 def is_shared(stack_id: StackId) -> bool:
+    """Whether the stack is a named group's. A lone Ingress's is called NAMESPACE/NAME."""
     return "/" not in stack_id.name
 
 
@@ -36,12 +37,14 @@ def finalizer_of(stack_id: StackId) -> str:
 
 
 def joined_stacks(ingress: Ingress) -> set[StackId]:
-    names = (
-        ingress.key if finalizer == _OWN_FINALIZER else finalizer.removeprefix(GROUP_FINALIZER_PREFIX)
-        for finalizer in ingress.metadata.finalizers
-        if finalizer == _OWN_FINALIZER or finalizer.startswith(GROUP_FINALIZER_PREFIX)
-    )
-    return {StackId(PREFIX, name) for name in names}
+    """Returns the stacks whose finalizer the Ingress has."""
+    stacks = set()
+    for finalizer in ingress.metadata.finalizers:
+        if finalizer == _OWN_FINALIZER:
+            stacks.add(StackId(PREFIX, ingress.key))
+        elif finalizer.startswith(GROUP_FINALIZER_PREFIX):
+            stacks.add(StackId(PREFIX, finalizer.removeprefix(GROUP_FINALIZER_PREFIX)))
+    return stacks
 
 
 class OutsideBalancer(NamedTuple):
@@ -53,7 +56,7 @@ class OutsideBalancer(NamedTuple):
 
 @dataclass(frozen=True)
 class Classification:
-    """With a fault, we cannot tell where the Ingress belongs, and so it stays where it is."""
+    """Where an Ingress belongs. With a fault we cannot tell, and so it stays where it is."""
 
     ours: bool = False
     stack: StackId | None = None
@@ -63,7 +66,7 @@ class Classification:
 
 
 def switched_off_uses(ingress: Ingress, classification: Classification, settings: Settings) -> dict[str, Problem]:
-    """By annotation: those that a `--disable-ingress-*-annotation` flag forbids, and that decide where it is served."""
+    """Returns a problem for each annotation in effect that a `--disable-ingress-*-annotation` flag forbids."""
     remedies = {}
     if settings.disable_ingress_class_annotation:
         remedies[alb.CLASS_KEY] = f"Use {CLASS_FIELD}"
@@ -81,7 +84,10 @@ def switched_off_uses(ingress: Ingress, classification: Classification, settings
 def newly_switched_off_uses(
     ingress: Ingress, old: Ingress | None, view: View, settings: Settings
 ) -> dict[str, Problem]:
-    """An annotation that had no effect before the edit is new too: the Ingress may have had another class."""
+    """Returns the forbidden uses that an edit adds.
+
+    An annotation that had no effect before the edit is new too: the Ingress may have had another class.
+    """
     before = switched_off_uses(old, classify(old, view, settings), settings) if old else {}
     old_values = old.metadata.annotations if old else {}
     # As with upstream, a new annotation is refused even where the class overrides it.
@@ -95,14 +101,18 @@ def newly_switched_off_uses(
 
 
 def classify(ingress: Ingress, view: View, settings: Settings) -> Classification:
-    ours, params, found = False, None, None
+    """Works out whether the Ingress is ours, and which stack it asks for."""
+    ours = False
+    params = ingress_class = None
     try:
         if (annotated := ingress.metadata.annotations.get(alb.CLASS_KEY)) is not None:
             ours = annotated in (settings.ingress_class, settings.ingress_class or "alb")
-        elif found := class_of(ingress, view):
-            ours = found.spec.controller == CONTROLLER
-            params = _params_for(ingress, found, view) if ours else None
-        elif not (ours := not settings.ingress_class) and joined_stacks(ingress):
+        elif ingress_class := class_of(ingress, view):
+            ours = ingress_class.spec.controller == CONTROLLER
+            params = _params_for(ingress, ingress_class, view) if ours else None
+        elif not settings.ingress_class:  # with an empty --ingress-class, those that have no class are ours
+            ours = True
+        elif joined_stacks(ingress):
             raise ConfigError("it names no class, and there is no default", "Name a class, or delete the Ingress")
         require_readable(ingress)
     except ConfigError as fault:
@@ -111,8 +121,8 @@ def classify(ingress: Ingress, view: View, settings: Settings) -> Classification
     if not ours:
         return Classification()
     problems = Problems()
-    if found and (outside := _outside_balancer(Reader(ingress, problems, [found]))):
-        return Classification(True, _outside_stack(found), params, outside=outside)
+    if ingress_class and (outside := _outside_balancer(Reader(ingress, problems, [ingress_class]))):
+        return Classification(ours=True, stack=_outside_stack(ingress_class), params=params, outside=outside)
     if params and params.spec.group:
         name: str | None = params.spec.group.name
         try:
@@ -123,12 +133,12 @@ def classify(ingress: Ingress, view: View, settings: Settings) -> Classification
     else:
         name = Reader(ingress, problems).get(alb.GROUP_NAME)
     if problems.blocking:
-        return Classification(True, None, params, next(iter(problems)))
-    return Classification(True, StackId(PREFIX, name or ingress.key), params)
+        return Classification(ours=True, params=params, fault=next(iter(problems)))
+    return Classification(ours=True, stack=StackId(PREFIX, name or ingress.key), params=params)
 
 
 def _outside_balancer(reader: Reader) -> OutsideBalancer | None:
-    """`reader` looks at the class alone."""
+    """Returns the load balancer that a class names, if it does. `reader` looks at the class alone."""
     both: list[Annotation[Any]] = [own.LOAD_BALANCER, own.RULE_PRIORITIES]
     for given, needed in itertools.permutations(both):
         if reader.has(given) and not reader.has(needed):
@@ -144,27 +154,31 @@ def _outside_stack(ingress_class: IngressClass) -> StackId | None:
 
 def class_of(ingress: Ingress, view: View) -> IngressClass | None:
     if name := ingress.spec.ingress_class_name:
-        if found := view.get(INGRESS_CLASS, name):
-            return found
+        if ingress_class := view.get(INGRESS_CLASS, name):
+            return ingress_class
         raise ConfigError(f"there is no IngressClass {name}", "Create it, or name another")
-    defaults = [found for found in view.all(INGRESS_CLASS, partial=True) if found.is_default]
+    defaults = [ingress_class for ingress_class in view.all(INGRESS_CLASS, partial=True) if ingress_class.is_default]
     require_readable(*defaults)
     if len(defaults) > 1:
-        raise ConfigError(f"{' and '.join(found.name for found in defaults)} are each the default class", "Name one")
+        raise ConfigError(
+            f"{' and '.join(ingress_class.name for ingress_class in defaults)} are each the default class", "Name one"
+        )
     return next(iter(defaults), None)
 
 
-def _params_for(ingress: Ingress, found: IngressClass, view: View) -> IngressClassParams | None:
-    named = found.spec.parameters
+def _params_for(ingress: Ingress, ingress_class: IngressClass, view: View) -> IngressClassParams | None:
+    named = ingress_class.spec.parameters
     if named is None:
         return None
     if (named.api_group, named.kind) != ("elbv2.k8s.aws", IngressClassParams.KIND):
         raise ConfigError(
-            f"the parameters of {found.ref} are a {named.kind}", "Name an IngressClassParams of elbv2.k8s.aws"
+            f"the parameters of {ingress_class.ref} are a {named.kind}", "Name an IngressClassParams of elbv2.k8s.aws"
         )
     params = view.get(INGRESS_CLASS_PARAMS, named.name)
     if params is None:
-        raise ConfigError(f"{found.ref} names the IngressClassParams {named.name}, which is missing", "Create it")
+        raise ConfigError(
+            f"{ingress_class.ref} names the IngressClassParams {named.name}, which is missing", "Create it"
+        )
     if selector := params.spec.namespace_selector:
         namespace = view.get(NAMESPACE, ingress.namespace)
         if not selector.matches(namespace.metadata.labels if namespace else {}):
@@ -174,6 +188,7 @@ def _params_for(ingress: Ingress, found: IngressClass, view: View) -> IngressCla
 
 
 def stacks_of(ingress: Ingress, classification: Classification) -> set[StackId]:
+    """Returns the stacks that the Ingress has a part in, or asks for."""
     stacks = joined_stacks(ingress)
     if classification.stack and not ingress.deleting:
         return stacks | {classification.stack}
@@ -183,9 +198,10 @@ def stacks_of(ingress: Ingress, classification: Classification) -> set[StackId]:
 
 
 def candidates(stack_id: StackId, view: View) -> list[Ingress]:
-    """Every Ingress that may belong to the stack or hold its finalizer."""
+    """Returns every Ingress that may belong to the stack or have its finalizer."""
     if not is_shared(stack_id):
-        return [found] if (found := view.get(INGRESS, stack_id.name, partial=True)) else []
+        ingress = view.get(INGRESS, stack_id.name, partial=True)
+        return [ingress] if ingress else []
     ingresses = view.find(INGRESS, "group", stack_id.name, partial=True)
     for ingress_class in view.all(INGRESS_CLASS, partial=True):
         named = ingress_class.spec.parameters

@@ -13,12 +13,16 @@ from pkg.model.routing import HOST, PATH, SOURCE_IP, Condition, QueryPair, Rewri
 
 
 def in_match_order(paths: Sequence[Path]) -> list[tuple[int, Path]]:
-    """Exact paths, then prefixes from the longest, then the rest as written. Each comes with its index."""
-    ranks = {"Exact": 0, "Prefix": 1}
-    return sorted(
-        enumerate(paths),
-        key=lambda item: (ranks.get(item[1].path_type, 2), -len(item[1].path) * (item[1].path_type == "Prefix")),
-    )
+    """Sorts exact paths first, then prefixes from the longest, then the rest as written. Each comes with its index."""
+    return sorted(enumerate(paths), key=lambda indexed: _rank(indexed[1]))
+
+
+def _rank(path: Path) -> tuple[int, int]:
+    if path.path_type == "Exact":
+        return 0, 0
+    if path.path_type == "Prefix":
+        return 1, -len(path.path)
+    return 2, 0
 
 
 def _path_condition(path: Path, regex: bool) -> Condition:
@@ -54,15 +58,17 @@ def _annotated(document: ConditionDocument) -> Condition:
 
 
 def _joined(field: str, conditions: Sequence[Condition]) -> list[Condition]:
-    values = tuple(value for found in conditions if found.field == field for value in found.values)
-    regexes = tuple(value for found in conditions if found.field == field for value in found.regex_values)
+    """Returns at most one condition with all the values that these have for a field."""
+    of_field = [condition for condition in conditions if condition.field == field]
+    values = tuple(value for condition in of_field for value in condition.values)
+    regexes = tuple(regex for condition in of_field for regex in condition.regex_values)
     if values and regexes:
         raise ConfigError(f"the {field} condition has both plain values and regular expressions", "Use one kind")
     return [Condition(field, values, regexes)] if values or regexes else []
 
 
 def annotated_conditions(reader: Reader, backend: str) -> tuple[Condition, ...]:
-    """Those of a known field."""
+    """Returns the conditions that an annotation adds to a backend, less those of an unknown field."""
     conditions = tuple(_annotated(document) for document in reader.value(alb.CONDITIONS, backend) if document.known)
     check_size([condition for condition in conditions if condition.field not in (HOST, PATH)])
     for field in (HOST, PATH):
@@ -81,13 +87,13 @@ def unknown_condition(reader: Reader, backend: str) -> ConfigError | None:
 def conditions_for(reader: Reader, host: str, path: Path, annotated: Sequence[Condition]) -> tuple[Condition, ...]:
     is_regex = reader.lenient(not path.path or path.path_type in ("Exact", "Prefix")).value(alb.REGEX_PATHS)
     own = [Condition(HOST, (host,) if host else ()), _path_condition(path, is_regex)]
-    found = [*own, *annotated]
-    others = [condition for condition in found if condition.field not in (HOST, PATH)]
-    return (*others, *_joined(HOST, found), *_joined(PATH, found)) or (Condition(PATH, ("/*",)),)
+    conditions = [*own, *annotated]
+    others = [condition for condition in conditions if condition.field not in (HOST, PATH)]
+    return (*others, *_joined(HOST, conditions), *_joined(PATH, conditions)) or (Condition(PATH, ("/*",)),)
 
 
 def transforms_for(reader: Reader, backend: str) -> tuple[Transform, ...]:
     return tuple(
-        Transform(found.type, tuple(Rewrite(rewrite.regex, rewrite.replace) for rewrite in found.rewrites))
-        for found in reader.value(alb.TRANSFORMS, backend)
+        Transform(document.type, tuple(Rewrite(rewrite.regex, rewrite.replace) for rewrite in document.rewrites))
+        for document in reader.value(alb.TRANSFORMS, backend)
     )

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from pkg.annotations import alb
-from pkg.building import balancers
 from pkg.building.claims import Claims, using_setting
 from pkg.building.context import Context
+from pkg.building.replacement import check_replacement
+from pkg.building.subnets import choose_subnets, one_for_each, subnet_mappings
 from pkg.ingress.member import FRONTEND_CHECKS
 from pkg.k8s.meta import Object
 from pkg.model.names import resource_name
@@ -23,15 +24,15 @@ def build_frontend(
 ) -> tuple[LoadBalancer, list[TargetGroup]]:
     scheme = claims.get(alb.FRONTEND_SCHEME) or context.settings.default_load_balancer_scheme
     with using_setting(alb.FRONTEND_SCHEME.name):
-        balancers.check_replacement(live.balancer(FRONTEND), scheme, objects)
+        check_replacement(live.balancer(FRONTEND), scheme, objects)
     with using_setting(alb.FRONTEND_SUBNETS.name):
         names = claims.get(alb.FRONTEND_SUBNETS)
         request = SubnetRequest("network", scheme, main.ip_address_type, tuple(names) if names else None)
-        subnets = balancers.choose_subnets(context, request, live.balancer(FRONTEND))
+        subnets = choose_subnets(context, request, live.balancer(FRONTEND))
     with using_setting(alb.FRONTEND_EIPS.name):
         if (allocations := claims.get(alb.FRONTEND_EIPS)) and scheme == "internal":
             raise ConfigError("an internal NLB takes no Elastic IPs", "Set frontend-nlb-scheme to internet-facing")
-        mappings = balancers.mappings(subnets, balancers.one_for_each(subnets, allocations))
+        mappings = subnet_mappings(subnets, one_for_each(subnets, allocations))
     with using_setting(alb.FRONTEND_GROUPS.name):
         named = claims.get(alb.FRONTEND_GROUPS)
         security_groups = context.facts.security_groups(named) if named else main.security_groups
@@ -58,18 +59,20 @@ def build_frontend(
 
 
 def _group(context: Context, live: Stack, claims: Claims, ports: tuple[int, int], tags: dict[str, str]) -> TargetGroup:
-    outer, inner = ports
-    values: list[Any] = [claims.value(annotation, f"frontend/{outer}/") for annotation in FRONTEND_CHECKS]
-    check, stack = HealthCheck(*values), live.id.name
+    """Builds the target group that leads from a port of the NLB to a port of the ALB."""
+    frontend_port, alb_port = ports
+    values: list[Any] = [claims.value(annotation, f"frontend/{frontend_port}/") for annotation in FRONTEND_CHECKS]
+    check = HealthCheck(*values)  # FRONTEND_CHECKS is in the order of its fields
+    stack = live.id.name
     return TargetGroup(
-        id=f"{FRONTEND}-tg-TCP-{outer}",
+        id=f"{FRONTEND}-tg-TCP-{frontend_port}",
         name=resource_name(
-            stack, context.settings.cluster_name, stack, outer, "alb", "TCP", check.port, check.protocol
+            stack, context.settings.cluster_name, stack, frontend_port, "alb", "TCP", check.port, check.protocol
         ),
         target_type="alb",
         protocol="TCP",
-        port=outer,
+        port=frontend_port,
         health_check=check,
         tags=tags,
-        balancer_targets=(Target(reference("LoadBalancer"), inner),),
+        balancer_targets=(Target(reference("LoadBalancer"), alb_port),),
     )

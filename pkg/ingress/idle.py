@@ -7,7 +7,7 @@ from pkg.model.stack import Stack
 
 
 def why_idle(key: str, claims: Claims, settings: Settings, live: Stack) -> str:
-    """For the key of a claim. Empty if it has an effect."""
+    """Returns why the claim with this key has no effect. It is empty if the claim has one."""
     port, _, name = key.rpartition("/")
     if key.startswith(("frontend-nlb-", "frontend/")) and not claims.get(alb.FRONTEND):
         return f"{alb.FRONTEND.name} is not true"

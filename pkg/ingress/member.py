@@ -51,6 +51,8 @@ def _by_key(pairs: tuple[Pair, ...]) -> dict[str, str]:
 
 @dataclass
 class ManagedCertificates:
+    """The certificates that we request or import for one Ingress."""
+
     certificates: list[Certificate] = field(default_factory=list)
     listed: list[str] = field(default_factory=list)  # what its listeners get: their ARNs or references, or older ones
     hosts: set[str] = field(default_factory=set)  # those that need no discovery
@@ -59,15 +61,16 @@ class ManagedCertificates:
 
 class Member:
     def __init__(self, ingress: Ingress, params: IngressClassParams | None, context: Context) -> None:
-        self.ingress, self.owner, self.problems = ingress, ingress.ref, Problems()
+        self.ingress = ingress
+        self.owner = ingress.ref
+        self.problems = Problems()
         self.params = params.spec if params else ParamsSpec()
         self._params_ref = params.ref if params else None
         self.reader = reader = Reader(ingress, self.problems)
         self.claims: dict[str, Any] = {}
         self.named: set[str] = set()  # the keys of its claims, and of those whose value cannot be read
-        self.conditional_errors: dict[
-            str, list[Problem]
-        ] = {}  # by key: errors that count only if the setting has an effect
+        # By key: errors that count only if the setting has an effect in the group.
+        self.conditional_errors: dict[str, list[Problem]] = {}
         self._fields: dict[str, str] = {}
         alb.FAMILY.check_keys(ingress, self.problems)
         own.check(ingress, self.problems)
@@ -91,10 +94,11 @@ class Member:
         self.redirect_port: int | None = self.claims.get(alb.SSL_REDIRECT.name)
 
     def field_of(self, key: str) -> str:
+        """Returns where a user finds a claim: in an annotation, or in the parameters of the class."""
         return self._fields.get(key) or self._fields.get(BY_CLASS + key) or f"annotation {alb.FAMILY.prefix}{key}"
 
     def ways_round_the_class(self) -> list[Annotation[Any]]:
-        """The annotations that would admit more sources than the class does."""
+        """Returns the annotations that would admit more sources than the class does."""
         params = self.params
         has_lists = bool(params.prefix_lists or params.legacy_prefix_lists)
         if not params.inbound_cidrs and not has_lists:
@@ -132,7 +136,7 @@ class Member:
             self._put(f"{key}:{name}", value, field)
 
     def _claim(self, annotation: Annotation[Any], scope: str = "", from_class: tuple[str, str] = ("", "")) -> None:
-        """`from_class` is the name of a field of the class's parameters and its value, which wins if it is set."""
+        """Claims an annotation's value. `from_class` is a field of the class and its value, which wins if it is set."""
         name, text = from_class
         if text:
             try:
@@ -179,7 +183,8 @@ class Member:
         self._put_each(BY_CLASS + alb.ATTRIBUTES.name, attributes, self._class_field("loadBalancerAttributes"))
 
     def _claim_listener(self, port: int, protocol: str) -> None:
-        params, reader, scope, name = self.params, self.reader, f"{port}/", f"{protocol}-{port}"
+        params, reader = self.params, self.reader
+        scope, name = f"{port}/", f"{protocol}-{port}"
         self._put(f"{scope}protocol", protocol, reader.field(alb.LISTEN_PORTS))
         if self.ingress.spec.default_backend:
             self._put(f"{scope}default-backend", self.ingress.key, "spec.defaultBackend")
@@ -189,9 +194,9 @@ class Member:
         )
         attributes = reader.value(alb.LISTENER_ATTRIBUTES, name)
         self._put_each(scope + LISTENER_ATTRIBUTES, attributes, reader.field(alb.LISTENER_ATTRIBUTES, name))
-        for found in params.listeners:
-            if (found.protocol, found.port) == (protocol, port):
-                attributes = syntax.normal_attributes(_by_key(found.listener_attributes))
+        for listener in params.listeners:
+            if (listener.protocol, listener.port) == (protocol, port):
+                attributes = syntax.normal_attributes(_by_key(listener.listener_attributes))
                 self._put_each(BY_CLASS + scope + LISTENER_ATTRIBUTES, attributes, self._class_field("listeners"))
         if protocol == "HTTPS":
             self._claim(alb.SSL_POLICY, scope, ("sslPolicy", params.ssl_policy))
@@ -201,13 +206,13 @@ class Member:
 
     def _claim_frontend(self) -> None:
         mapping = self._get(alb.FRONTEND_PORTS, alb.FRONTEND_PORTS.name) or {port: port for port in self.ports}
-        for outer, inner in mapping.items():
-            if inner in self.ports:
-                self._put(f"frontend/{outer}/port", inner, self.reader.field(alb.FRONTEND_PORTS))
+        for frontend_port, alb_port in mapping.items():
+            if alb_port in self.ports:
+                self._put(f"frontend/{frontend_port}/port", alb_port, self.reader.field(alb.FRONTEND_PORTS))
                 for annotation in FRONTEND_CHECKS:
-                    self._claim(annotation, f"frontend/{outer}/")
+                    self._claim(annotation, f"frontend/{frontend_port}/")
             else:
-                self._warn_of_port(alb.FRONTEND_PORTS, f"port {inner}")
+                self._warn_of_port(alb.FRONTEND_PORTS, f"port {alb_port}")
 
     def _warn_of_unused_ports(self) -> None:
         has_tls = "HTTPS" in self.ports.values()

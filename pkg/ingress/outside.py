@@ -158,7 +158,9 @@ class _OutsideStackBuilder(GroupStackBuilder):
         for owner in growth:
             growth[owner] -= len(self._records.on_port(owner, listener.port).rules)
         if owner := max(
-            (one for one in reversed(self.parts) if one in growth), key=growth.__getitem__, default=UNKNOWN_OWNER
+            (member for member in reversed(self.parts) if member in growth),
+            key=growth.__getitem__,
+            default=UNKNOWN_OWNER,
         ):
             span = f"{self.priorities[0]}-{self.priorities[-1]}"
             wrong = (

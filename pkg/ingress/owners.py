@@ -36,7 +36,7 @@ _FOR_A_PORT = {
 
 
 def owners_of_settings(members: Sequence[Member]) -> dict[str, Owners]:
-    """In the form of `LoadBalancer.owners`."""
+    """Returns who asks for each setting, in the form of `LoadBalancer.owners`."""
     owners: dict[str, dict[Owner, None]] = {"": dict.fromkeys(member.owner for member in members)}
     for member in members:
         for setting in filter(None, map(_setting_of, member.claims)):

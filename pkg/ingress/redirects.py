@@ -7,11 +7,12 @@ from pkg.model.routing import HOST, PATH, Redirect, Rule
 
 
 def _patterns(rule: Rule, field: str) -> set[str]:
-    found = rule.condition(field)
-    return {*found.values, *(f"~{regex}" for regex in found.regex_values)} if found else set()
+    condition = rule.condition(field)
+    return {*condition.values, *(f"~{regex}" for regex in condition.regex_values)} if condition else set()
 
 
 def loops(rule: Rule, port: int, protocol: str) -> bool:
+    """Whether the rule is a redirect that may lead back to itself on this listener."""
     redirect, paths = rule.actions[-1], _patterns(rule, PATH)
     return (
         isinstance(redirect, Redirect)
@@ -25,6 +26,8 @@ def loops(rule: Rule, port: int, protocol: str) -> bool:
 
 
 def _hides(redirect: Rule, rule: Rule) -> bool:
+    """Whether an earlier redirect takes all of a rule's requests."""
+
     def within(field: str) -> bool:
         wide, narrow = _patterns(redirect, field), _patterns(rule, field)
         return not wide or (field == PATH and "/*" in wide) or bool(narrow and narrow <= wide)

@@ -44,6 +44,8 @@ _BY_ANNOTATION = "use-annotation"
 
 @dataclass
 class ListenerPart:
+    """What one member has on one listener."""
+
     rules: list[Rule] = field(default_factory=list)
     certificates: tuple[str, ...] = ()
     default_actions: Actions | None = None
@@ -52,6 +54,8 @@ class ListenerPart:
 
 @dataclass
 class IngressPart:
+    """What one Ingress asks for, and what is wrong with that."""
+
     listeners: dict[int, ListenerPart] = field(default_factory=dict)
     groups: dict[str, TargetGroup] = field(default_factory=dict)
     problems: Problems = field(default_factory=Problems)
@@ -74,7 +78,7 @@ def build_part(setup: GroupSetup, member: Member) -> IngressPart:
 
 
 class _PartBuilder:
-    """Each backend is worked out once for all its paths, and the paths once for all ports of a protocol."""
+    """Builds one part. It works out each backend once for all its paths, and the paths once for each protocol."""
 
     def __init__(self, setup: GroupSetup, member: Member) -> None:
         self._setup = setup
@@ -125,8 +129,8 @@ class _PartBuilder:
         ref, spec = self._ingress.ref, self._ingress.spec
         if spec.default_backend and not self._setup.stack_id.outside_balancer:
             with self._problems.at(ref, where := "spec.defaultBackend"):
-                actions = self._actions(_service_of(spec.default_backend), protocol, where)
-                listener.default_actions, listener.client_secret = actions
+                backend = _service_of(spec.default_backend)
+                listener.default_actions, listener.client_secret = self._actions(backend, protocol, where)
         for number, host_rule in enumerate(spec.rules):
             for index, path in in_match_order(host_rule.http.paths):
                 if self._problems.is_full(ref):
@@ -135,17 +139,25 @@ class _PartBuilder:
                 pieces: list[Conditions] = []
                 transforms: tuple[Transform, ...] = ()
                 with self._problems.at(ref, where):
-                    pieces, transforms = self._matching(host_rule.host, path, where)
+                    pieces, transforms = self._conditions_of(host_rule.host, path, where)
                 with self._problems.at(ref, f"{where}.backend"):
-                    found, secret = self._actions(_service_of(path.backend), protocol, f"{where}.backend")
+                    actions, secret = self._actions(_service_of(path.backend), protocol, f"{where}.backend")
                     owner = self._member.owner
                     listener.rules += [
-                        Rule(piece, found, transforms, secret, self._tags, owner, is_split=len(pieces) > 1)
+                        Rule(
+                            piece,
+                            actions,
+                            transforms,
+                            client_secret=secret,
+                            tags=self._tags,
+                            owner=owner,
+                            is_split=len(pieces) > 1,
+                        )
                         for piece in pieces
                     ]
                 check_rule_count(len(listener.rules) * list(self._member.ports.values()).count(protocol))
 
-    def _matching(self, host: str, path: Path, where: str) -> tuple[list[Conditions], tuple[Transform, ...]]:
+    def _conditions_of(self, host: str, path: Path, where: str) -> tuple[list[Conditions], tuple[Transform, ...]]:
         reader = self._reader
         name = path.backend.service.name if path.backend.service else ""
         if name not in self._annotated:
@@ -177,15 +189,15 @@ class _PartBuilder:
         self._problems.errors(self._ingress.ref, where, action_faults(self._context.settings, (last,), protocol))
         reader = self._reader.under(service, self._ingress) if service else self._reader
         if protocol == "HTTPS":
-            first, secret = authentication(reader, self._context)
-            return (*first, last), secret
+            guards, secret = authentication(reader, self._context)
+            return (*guards, last), secret
         if asks_for_authentication(reader) and not isinstance(last, Redirect):
             wrong = "an ALB authenticates only on HTTPS, so plain HTTP reaches the backend unchecked"
             self._reader.warn(alb.LISTEN_PORTS, wrong, "Add ssl-redirect, or listen on HTTPS alone")
         return (last,), None
 
     def _backend_action(self, backend: ServiceBackend, where: str) -> tuple[Action, Service | None]:
-        """With the Service, if there is just one."""
+        """Returns a backend's action, and its Service if it has just one."""
         if backend.port.name != _BY_ANNOTATION:
             only = Destination(service_name=backend.name, service_port=backend.port.name or backend.port.number)
             return self._forward(ForwardConfig((only,)), where)
@@ -200,6 +212,7 @@ class _PartBuilder:
         return _response(document), None
 
     def _tolerate(self, tolerated: bool, fault: ConfigError, where: str) -> None:
+        """Warns of a missing backend if a flag tolerates that, and else raises."""
         if not tolerated:
             raise fault
         self._problems.warn(
@@ -207,7 +220,9 @@ class _PartBuilder:
         )
 
     def _forward(self, config: ForwardConfig, where: str) -> tuple[Action, Service | None]:
-        targets, service, alone = [], None, len(config.target_groups) == 1
+        targets = []
+        service = None
+        alone = len(config.target_groups) == 1
         for destination in config.target_groups:
             if destination.service_name:
                 key = f"{self._ingress.namespace}/{destination.service_name}"

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from pkg.annotations import alb
-from pkg.building.balancers import MANAGED_GROUP, SecurityGroupChoice, check_replacement
 from pkg.building.claims import Claims, SettingError, keyed_values, recordable, using_setting
 from pkg.building.context import Context
 from pkg.building.frozen import Frozen
 from pkg.building.group_ids import GroupIds
 from pkg.building.records import Records
+from pkg.building.replacement import check_replacement
 from pkg.building.rule_owners import LiveRules
+from pkg.building.security_groups import MANAGED_GROUP, SecurityGroupChoice
 from pkg.ingress.backends import GroupSetup
 from pkg.ingress.balancer import build_balancer, build_listener, check_redirect, permissions_for
 from pkg.ingress.frontend import FRONTEND, build_frontend
@@ -204,7 +205,8 @@ class GroupStackBuilder:
                 wrong = "the group redirects all HTTP to HTTPS, so none of this Ingress's rules is served"
                 part.problems.warn(ref, member.reader.field(alb.LISTEN_PORTS), wrong, "Add an HTTPS port")
             for port, listener in part.listeners.items():
-                for rule in (rule for rule in listener.rules if (member.owner, rule.identity) not in deployed):
+                dropped = [rule for rule in listener.rules if (member.owner, rule.identity) not in deployed]
+                for rule in dropped:
                     if loops(rule, port, member.ports[port]):
                         wrong = f"the redirect for {rule.describe()} may lead back to itself, so it is left out"
                         part.problems.warn(ref, "spec.rules", wrong, "Redirect to another host, path, port or protocol")

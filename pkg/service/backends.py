@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from pkg.annotations import nlb
 from pkg.annotations.declaration import Reader
 from pkg.annotations.syntax import BOOLEAN
-from pkg.building import target_groups as shared
+from pkg.building import node_access, target_groups
 from pkg.k8s.bindings import Networking
 from pkg.k8s.core import Service, ServicePort
 from pkg.model.names import resource_name
@@ -22,7 +22,8 @@ def build_target_group(
     target_type = reader.lenient(is_legacy_ip).get_or(nlb.TARGET_TYPE, settings.default_target_type)
     if is_legacy_ip:
         target_type = "ip"
-    number, check = shared.group_port(settings, service, port, target_type), _health_check(setup, service, target_type)
+    number = target_groups.group_port(settings, service, port, target_type)
+    check = _health_check(setup, service, target_type)
     uids = ("" if service.key == setup.service.key else setup.service.metadata.uid) + service.metadata.uid
     uids += group_of(setup.live.id)  # while it moves, a Service has target groups in two stacks
     hashed = [settings.cluster_name, uids, number, port.port, target_type, protocol, check.protocol, check.interval]
@@ -33,32 +34,35 @@ def build_target_group(
         protocol=protocol,
         port=number,
         health_check=check,
-        ip_address_type=shared.address_family(service, setup.balancer.ip_address_type),
+        ip_address_type=target_groups.address_family(service, setup.balancer.ip_address_type),
         attributes=_attributes(reader, port.port),
         tags=setup.balancer.tags,
         owner=setup.service.ref,
     )
-    networking = _networking(setup, group, shared.target_port(port, target_type))
+    networking = _networking(setup, group, target_groups.target_port(port, target_type))
     if target_type == "ip":
         reader.warn_if_set("the targets are pods", nlb.NODE_LABELS)
-    nodes = None if target_type == "ip" else shared.selecting(reader.value(nlb.NODE_LABELS))
+    nodes = None if target_type == "ip" else target_groups.node_selector(reader.value(nlb.NODE_LABELS))
     multi_cluster = reader.value(nlb.MULTI_CLUSTER)
     return replace(
-        group, binding=shared.binding_for(settings, group, service, port.port, networking, nodes, multi_cluster)
+        group,
+        binding=target_groups.binding_for(
+            settings, group, service, port=port.port, networking=networking, nodes=nodes, multi_cluster=multi_cluster
+        ),
     )
 
 
 def _health_check(setup: BalancerSetup, service: Service, target_type: str) -> HealthCheck:
     reader, spec = setup.reader, service.spec
     check = HealthCheck(
-        "TCP", shared.TRAFFIC_PORT, interval=10, timeout=10, healthy_threshold=3, unhealthy_threshold=3, path="/"
+        "TCP", target_groups.TRAFFIC_PORT, interval=10, timeout=10, healthy_threshold=3, unhealthy_threshold=3, path="/"
     )
     if (target_type, spec.external_traffic_policy, spec.type) == ("instance", "Local", "LoadBalancer"):
-        check = shared.local_check(str(spec.health_check_node_port))
+        check = target_groups.local_check(str(spec.health_check_node_port))
     port = check.port
     if (named := reader.get(nlb.CHECK_PORT)) is not None:
-        with reader.blaming(nlb.CHECK_PORT):
-            port = shared.check_port(service, named, target_type)
+        with reader.at(nlb.CHECK_PORT):
+            port = target_groups.check_port(service, named, target_type)
     protocol = reader.get_or(nlb.CHECK_PROTOCOL, check.protocol)
     advanced = setup.context.settings.enabled("NLBHealthCheckAdvancedConfig")
     if not advanced:
@@ -85,17 +89,17 @@ def _attributes(reader: Reader, port: int) -> dict[str, str]:
     if reader.get(nlb.PROXY_PROTOCOL):
         attributes[PROXY_PROTOCOL] = "true"
     try:
-        BOOLEAN.parse(value := attributes.get(shared.PRESERVE_CLIENT_IP, "true"))
+        BOOLEAN.parse(value := attributes.get(target_groups.PRESERVE_CLIENT_IP, "true"))
     except ValueError:
-        reader.error(nlb.GROUP_ATTRIBUTES, f"{shared.PRESERVE_CLIENT_IP} is {value!r}", "Give true or false")
+        reader.error(nlb.GROUP_ATTRIBUTES, f"{target_groups.PRESERVE_CLIENT_IP} is {value!r}", "Give true or false")
     return {key: value for key, value in attributes.items() if value or key != PROXY_PROTOCOL}
 
 
 def _networking(setup: BalancerSetup, group: TargetGroup, port: int | str) -> Networking | None:
     context = setup.context
     if setup.security.groups:
-        return shared.nlb_networking(context.settings, setup.security.source, group, port)
+        return node_access.nlb_networking(context.settings, setup.security.source, group, port)
     if not setup.reader.get_or(nlb.MANAGE_NODE_RULES, True):
         return None
-    clients = shared.Clients(setup.balancer.scheme, setup.subnets, setup.source_ranges)
-    return shared.unguarded_networking(context, setup.live, group, port, clients)
+    clients = node_access.Clients(setup.balancer.scheme, setup.subnets, setup.source_ranges)
+    return node_access.networking_by_address(context, setup.live, group, port, clients)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pkg.annotations import nlb
 from pkg.annotations.declaration import Reader
 from pkg.annotations.syntax import parse_cidr
-from pkg.building import balancers
-from pkg.building.balancers import EVERYBODY, SecurityGroupChoice
 from pkg.building.context import Context
+from pkg.building.replacement import check_replacement
+from pkg.building.security_groups import EVERYBODY, SecurityGroupChoice, choose_security_groups, open_to
+from pkg.building.subnets import choose_subnets, nat_prefixes, one_for_each, one_within_each, subnet_mappings
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.k8s.core import Service
 from pkg.k8s.meta import split_key
@@ -41,13 +42,13 @@ def build_balancer(context: Context, live: Stack, service: Service, reader: Read
     # A shared NLB is named after its group, whichever member is built.
     key, uid = (live.id.name, live.id.name) if group_of(live.id) else (service.key, service.metadata.uid)
     scheme, address_type = _scheme(context, reader, existing), reader.value(nlb.ADDRESS_TYPE)
-    with reader.blaming(nlb.SCHEME):
-        balancers.check_replacement(existing, scheme, [service])
+    with reader.at(nlb.SCHEME):
+        check_replacement(existing, scheme, [service])
     subnets: tuple[Subnet, ...] = ()
-    with reader.blaming(nlb.SUBNETS):
+    with reader.at(nlb.SUBNETS):
         names = reader.get(nlb.SUBNETS)
         request = SubnetRequest("network", scheme, address_type, tuple(names) if names else None)
-        subnets = balancers.choose_subnets(context, request, existing)
+        subnets = choose_subnets(context, request, existing)
     staying = existing if existing and existing.scheme == scheme else None
     security = _security_groups(context, reader, staying)
     chosen_name = reader.lenient(staying is not None).get(nlb.NAME)
@@ -76,7 +77,17 @@ def build_balancer(context: Context, live: Stack, service: Service, reader: Read
         reader.warn(
             nlb.SECURITY_GROUPS, "with these groups, the source ranges have no effect", "Put the ranges in them"
         )
-    return BalancerSetup(context, live, service, reader, balancer, subnets, security, managed, ranges)
+    return BalancerSetup(
+        context=context,
+        live=live,
+        service=service,
+        reader=reader,
+        balancer=balancer,
+        subnets=subnets,
+        security=security,
+        security_groups=managed,
+        source_ranges=ranges,
+    )
 
 
 def _scheme(context: Context, reader: Reader, existing: LoadBalancer | None) -> str:
@@ -90,18 +101,18 @@ def _scheme(context: Context, reader: Reader, existing: LoadBalancer | None) -> 
 
 def _security_groups(context: Context, reader: Reader, existing: LoadBalancer | None) -> SecurityGroupChoice:
     named = reader.value(nlb.SECURITY_GROUPS)
-    refused = reader.value(nlb.NO_SECURITY_GROUPS) or not context.settings.enabled("NLBSecurityGroup")
-    if existing and existing.security_groups and refused:
+    wants_none = reader.value(nlb.NO_SECURITY_GROUPS) or not context.settings.enabled("NLBSecurityGroup")
+    if existing and existing.security_groups and wants_none:
         wrong = "the NLB has security groups, and AWS cannot take away the last"
         reader.error(nlb.NO_SECURITY_GROUPS, wrong, "Remove this, and leave the feature gate NLBSecurityGroup on")
-    elif refused or (existing and not existing.security_groups):
+    elif wants_none or (existing and not existing.security_groups):
         for annotation in (nlb.SECURITY_GROUPS, nlb.PREFIX_LISTS, nlb.PRIVATE_LINK):
             if reader.has(annotation):
                 reader.warn(annotation, "it has no effect on an NLB made without security groups", "Use a new Service")
     else:
-        with reader.blaming(nlb.SECURITY_GROUPS):
+        with reader.at(nlb.SECURITY_GROUPS):
             manages_node_rules = reader.lenient(not named).get(nlb.MANAGE_NODE_RULES)
-            return balancers.choose_security_groups(context, named, manages_node_rules)
+            return choose_security_groups(context, named, manages_node_rules)
     return SecurityGroupChoice()
 
 
@@ -111,21 +122,22 @@ def _mappings(reader: Reader, subnets: Sequence[Subnet], scheme: str, address_ty
         reader.error(nlb.SOURCE_NAT, "it needs a dual-stack NLB", "Set ip-address-type to dualstack")
     columns = []
     for annotation, place, allowed, needs in (
-        (nlb.EIPS, balancers.one_for_each, scheme != "internal", "the scheme internet-facing"),
-        (nlb.PRIVATE_ADDRESSES, balancers.one_within_each, scheme == "internal", "the scheme internal"),
-        (nlb.IPV6_ADDRESSES, balancers.one_within_each, dual, "the ip-address-type dualstack"),
-        (nlb.NAT_PREFIXES, balancers.nat_prefixes, nat, "enable-prefix-for-ipv6-source-nat"),
+        (nlb.EIPS, one_for_each, scheme != "internal", "the scheme internet-facing"),
+        (nlb.PRIVATE_ADDRESSES, one_within_each, scheme == "internal", "the scheme internal"),
+        (nlb.IPV6_ADDRESSES, one_within_each, dual, "the ip-address-type dualstack"),
+        (nlb.NAT_PREFIXES, nat_prefixes, nat, "enable-prefix-for-ipv6-source-nat"),
     ):
         column = place(subnets, None)
-        with reader.blaming(annotation):
+        with reader.at(annotation):
             if reader.has(annotation) and not allowed:
                 raise ConfigError(f"it needs {needs}", "Set that, or remove this")
             column = place(subnets, reader.get(annotation))
         columns.append(column)
-    return balancers.mappings(subnets, *columns)
+    return subnet_mappings(subnets, *columns)
 
 
 def _attributes(reader: Reader) -> dict[str, str]:
+    """Returns the NLB's attributes. The older annotations, one for each attribute, win."""
     older: dict[str, str | None] = {}
     if reader.value(nlb.ACCESS_LOG):
         older["access_logs.s3.enabled"] = "true"
@@ -150,10 +162,12 @@ def _permissions(service: Service, reader: Reader, ranges: list[str], address_ty
         wrong = f"{stray[0]} has no effect, since the NLB has no IPv6 address"
         reader.problems.warn(service.ref, _RANGES_FIELD, wrong, "Set ip-address-type to dualstack, or remove the range")
     lists = reader.get(nlb.PREFIX_LISTS)
-    sources = ranges + (lists or []) if ranges or lists is not None else list(EVERYBODY.values())
+    sources = [*ranges, *(lists or [])]
+    if not ranges and lists is None:
+        sources = list(EVERYBODY.values())
     permissions: dict[Permission, str] = {}
     for port in service.spec.ports:
-        permissions |= balancers.open_to(
-            port.protocol.lower(), port.port, sources, address_type, reader.get(nlb.PATH_MTU) == "on"
+        permissions |= open_to(
+            port.protocol.lower(), port.port, sources, address_type, path_mtu=reader.get(nlb.PATH_MTU) == "on"
         )
     return permissions

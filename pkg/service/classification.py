@@ -33,7 +33,7 @@ def wants_balancer(service: Service, settings: Settings) -> bool:
 
 
 def group_of(stack_id: StackId) -> str:
-    """Empty for a Service's own stack."""
+    """Returns the name of the stack's group. It is empty for a Service's own stack."""
     name = split_key(stack_id.name)[1]
     return name.removeprefix(_GROUP) if name.startswith(_GROUP) else ""
 
@@ -43,6 +43,7 @@ def _stack(service: Object, group: str) -> StackId:
 
 
 def joined_stacks(service: Object) -> set[StackId]:
+    """Returns the stacks that the Service's finalizer stands for."""
     if FINALIZER not in service.metadata.finalizers:
         return set()
     names = service.metadata.annotations.get(own.MEMBER_OF.key(), "").split(",")[:10]
@@ -51,19 +52,19 @@ def joined_stacks(service: Object) -> set[StackId]:
 
 
 def membership_text(stacks: Collection[StackId]) -> str | None:
-    """For the annotation. None where it can be left out."""
+    """Returns the annotation's value for these stacks, or None where it can be left out."""
     groups = sorted(group_of(stack_id) or _ITS_OWN for stack_id in stacks)
     return ",".join(groups) if set(groups) - {_ITS_OWN} else None
 
 
 def wanted_stack(service: Service, settings: Settings) -> StackId | None:
-    """With a group that cannot be read it stays where it is, and is told so there."""
+    """Returns the stack that the Service asks for. If its group cannot be read, it stays where it is."""
     if not wants_balancer(service, settings):
         return None
     problems = Problems()
     group = Reader(service, problems).get(own.GROUP)
-    if problems.blocking and (held := joined_stacks(service)):
-        return min(held)
+    if problems.blocking and (joined := joined_stacks(service)):
+        return min(joined)
     return _stack(service, group or _ITS_OWN)
 
 
@@ -72,7 +73,7 @@ def stacks_of(service: Service, settings: Settings) -> set[StackId]:
 
 
 def candidates(stack_id: StackId, view: View) -> list[Service]:
-    """Every Service that may belong to the stack or have a part in it."""
+    """Returns every Service that may belong to the stack or have a part in it."""
     if group := group_of(stack_id):
         return view.find(SERVICE, "group", f"{split_key(stack_id.name)[0]}/{group}", partial=True)
     return list(filter(None, [view.get(SERVICE, stack_id.name, partial=True)]))

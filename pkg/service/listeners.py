@@ -19,7 +19,7 @@ _WITH_QUIC = {"UDP": "QUIC", "TCP_UDP": "TCP_QUIC"}
 
 
 def build_listeners(setup: BalancerSetup) -> tuple[tuple[Listener, ...], tuple[TargetGroup, ...]]:
-    builder, listeners = _Listeners(setup), []
+    builder, listeners = _ListenerBuilder(setup), []
     by_number: dict[int, list[ServicePort]] = {}
     for port in setup.service.spec.ports:
         by_number.setdefault(port.port, []).append(port)
@@ -41,27 +41,33 @@ def _warn_of_unused(setup: BalancerSetup, listeners: list[Listener]) -> None:
             setup.reader.warn(annotation, "it names no listener", f"Use one of {', '.join(sorted(served))}", name)
 
 
-class _Listeners:
+class _ListenerBuilder:
     def __init__(self, setup: BalancerSetup) -> None:
-        self._setup, self._reader, self._settings = setup, setup.reader, setup.context.settings
+        self._setup = setup
+        self._reader = setup.reader
+        self._settings = setup.context.settings
         self.groups: dict[str, TargetGroup] = {}
         self._certificates = self._reader.value(nlb.CERTIFICATES)
-        self._tls_ports, self._quic_ports = self._named_ports(nlb.TLS_PORTS), self._named_ports(nlb.QUIC_PORTS)
+        self._tls_ports = self._named_ports(nlb.TLS_PORTS)
+        self._quic_ports = self._named_ports(nlb.QUIC_PORTS)
 
     def _named_ports(self, annotation: Annotation[list[str]]) -> list[ServicePort]:
         service, ports = self._setup.service, []
         for name in self._reader.value(annotation):
-            ports += (found := [port for port in service.spec.ports if name in (port.name, str(port.port))])
-            if not found:
+            matching = [port for port in service.spec.ports if name in (port.name, str(port.port))]
+            ports += matching
+            if not matching:
                 report = self._reader.error if annotation is nlb.TLS_PORTS and self._certificates else self._reader.warn
                 report(annotation, f"there is no port {name}", f"Use one of {service.describe_ports()}")
         return ports
 
     def listener(self, ports: list[ServicePort]) -> Listener:
+        """Builds the listener for the Service's ports of one number: there may be one for TCP and one for UDP."""
         port, reader = ports[0], self._reader
         protocol = group_protocol = self._transport(ports)
         if protocol == "TCP" and self._certificates and (not self._tls_ports or port in self._tls_ports):
-            protocol, group_protocol = "TLS", "TLS" if reader.get(nlb.BACKEND_PROTOCOL) == "ssl" else "TCP"
+            protocol = "TLS"
+            group_protocol = "TLS" if reader.get(nlb.BACKEND_PROTOCOL) == "ssl" else "TCP"
         if port in self._quic_ports:
             if protocol not in _WITH_QUIC:
                 raise ConfigError(
@@ -123,11 +129,10 @@ class _Listeners:
             return Forward((Weighted(own_group),))
         config = action.forward
         targets = [Weighted(own_group, 1 if config.base_service_weight is None else config.base_service_weight)]
-        with self._reader.blaming(nlb.ACTION, name):
-            targets += [
-                Weighted(self._destination(found, protocol), 1 if found.weight is None else found.weight)
-                for found in config.target_groups
-            ]
+        with self._reader.at(nlb.ACTION, name):
+            for destination in config.target_groups:
+                weight = 1 if destination.weight is None else destination.weight
+                targets.append(Weighted(self._destination(destination, protocol), weight))
         forward = Forward(tuple(targets), config.target_group_stickiness_config.enabled)
         faults = action_faults(self._settings, (forward,), protocol)
         self._reader.problems.errors(self._setup.service.ref, self._reader.field(nlb.ACTION, name), faults)

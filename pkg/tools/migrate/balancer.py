@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from pkg.building.balancers import EVERYBODY
+from pkg.building.security_groups import EVERYBODY
 from pkg.gateway.build import DRY_RUN
 from pkg.k8s.meta import Json, Ref, split_key
 from pkg.model.settings import Settings
