@@ -50,7 +50,7 @@ class IngressSource(Source):
     def _put_plan(self, build: Build) -> None:
         """Puts the plan annotation on the first member. While the group cannot be built, the last plan stays."""
         is_on = self._settings.enabled("IngressPlanAnnotation")
-        if is_on and (build.stack is None or build.only_certificates):
+        if is_on and (build.stack is None or build.only_prerequisites):
             return
         members = build.objects(*WORKING) if is_on else []
         first = min(members, key=_place_in_group, default=None)

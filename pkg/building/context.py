@@ -163,7 +163,7 @@ class Build:
     problems: list[Problem] = field(default_factory=list)
     requeue_after: float | None = None
     priority_range: range | None = None  # on somebody else's load balancer: the priorities that the class allows
-    only_certificates: bool = False  # of `stack`, only those are to be made; all else stays as it is
+    only_prerequisites: bool = False  # only they are to be made, such as a certificate; all else stays as it is
 
     def set_standing(self, obj: Object, standing: Standing) -> Self:
         self.standings[obj.ref] = obj, standing

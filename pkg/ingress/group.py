@@ -102,7 +102,7 @@ class Group:
         members = (*self._working, *waiting)
         by_id = {certificate.id: certificate for member in members for certificate in member.managed.certificates}
         if by_id:
-            self._build.only_certificates = self._build.stack is None
+            self._build.only_prerequisites = self._build.stack is None
             self._build.stack = replace(self._build.stack or Stack(self._id), others=tuple(by_id.values()))
 
     # What a group on somebody else's load balancer does differently

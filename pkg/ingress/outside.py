@@ -1,7 +1,5 @@
 """A class's Ingresses on somebody else's ALB. They get rules inside the class's range, and their target groups."""
 
-from collections import Counter
-
 from msgspec.structs import replace
 
 from pkg.annotations import alb
@@ -17,7 +15,6 @@ from pkg.ingress.rules import IngressPart, ListenerPart, build_part
 from pkg.ingress.stack import GroupStackBuilder
 from pkg.k8s.ingress import Ingress
 from pkg.model.overlap import shadowed
-from pkg.model.owner import UNKNOWN_OWNER
 from pkg.model.routing import Redirect, Rule
 from pkg.model.stack import Listener, LoadBalancer, Stack
 from pkg.runtime.workers import MAX_BACKOFF
@@ -44,6 +41,7 @@ class OutsideGroup(Group):
     def _read_member(self, ingress: Ingress, classification: Classification) -> Member:
         assert classification.outside
         self._outside = classification.outside
+        self._build.priority_range = self._outside.priorities
         member, balancer = Member(ingress, classification.params, self._context), self._live.balancer()
         if balancer is None or balancer.arn != self._outside.arn:
             wrong = f"its class names the ALB {self._outside.arn}, which is not in the cluster's VPC"
@@ -136,7 +134,6 @@ class _OutsideStackBuilder(GroupStackBuilder):
         self._warn_of_dropped_rules(main)
         self._check_protocol_versions(main, groups)
         for listener in listeners:
-            self._check_range(listener)
             self._warn_of_shadows(listener)
         return Stack(self._live.id, (main,), tuple(groups))
 
@@ -148,30 +145,6 @@ class _OutsideStackBuilder(GroupStackBuilder):
         if self._frozen.may_own_unrecorded_rules:
             rules = live_rules.with_unclaimed(rules)
         return _placed(listener, self.priorities, tuple(rules))
-
-    def _check_range(self, listener: Listener) -> None:
-        """The member that has grown the most is at fault, and of several the newest."""
-        room = len(listener.priorities or ())
-        if len(listener.rules) <= room or not self.priorities:
-            return
-        growth = Counter(rule.owner for rule in listener.rules if rule.owner in self.parts)
-        for owner in growth:
-            growth[owner] -= len(self._records.on_port(owner, listener.port).rules)
-        if owner := max(
-            (member for member in reversed(self.parts) if member in growth),
-            key=growth.__getitem__,
-            default=UNKNOWN_OWNER,
-        ):
-            span = f"{self.priorities[0]}-{self.priorities[-1]}"
-            wrong = (
-                f"the range {span} is full: port {listener.port} needs {len(listener.rules)} priorities, and has {room}"
-            )
-            self.parts[owner].problems.error(
-                owner,
-                "spec.rules",
-                wrong,
-                "Use fewer paths, or have the class's lbc/rule-priorities widened",
-            )
 
     def _warn_of_shadows(self, listener: Listener) -> None:
         for rule, winner in shadowed(listener.all_rules):

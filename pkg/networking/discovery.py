@@ -139,7 +139,7 @@ class Discovery:
                 "Create the zone, or use a private CA",
             )
 
-        return self._memo.resolve("zones", read, choose)
+        return self._memo.resolve("hosted zones", read, choose)
 
     def region(self) -> str:
         return self._aws.region

@@ -142,7 +142,7 @@ class Subnets:
             zones = self._aws.ec2("DescribeAvailabilityZones")["AvailabilityZones"]
             return {zone["ZoneId"]: zone.get("ZoneType", _PLAIN_ZONE) for zone in zones}
 
-        return "outpost" if subnet.on_outpost else self._memo.get("zones", read).get(subnet.zone_id, _PLAIN_ZONE)
+        return "outpost" if subnet.on_outpost else self._memo.get("zone types", read).get(subnet.zone_id, _PLAIN_ZONE)
 
     def _zones_needed(self, subnets: list[Subnet], request: SubnetRequest) -> int:
         plain = all(self._locale(subnet) == _PLAIN_ZONE for subnet in subnets)

@@ -67,7 +67,7 @@ class Verdict:
     @property
     def settled(self) -> Stack | None:
         """The stack as it was built, if AWS has all of it and it is the whole of what is asked for."""
-        return self.build.stack if self.is_applied and not self.build.only_certificates else None
+        return self.build.stack if self.is_applied and not self.build.only_prerequisites else None
 
     @property
     def held(self) -> ConfigError | None:

@@ -78,7 +78,7 @@ def _check_takeover(build: Build, observed: Observed, history: History, options:
         whole_change = plan_writes(build, observed, history, replace(options, waits=False, is_audit=False))
         if whole_change.decision.reads:
             return Decision(build, history, reads=whole_change.decision.reads)
-        wanted = observed.live if build.only_certificates else build.stack
+        wanted = observed.live if build.only_prerequisites else build.stack
         hold = takeover.hold_for(whole_change.decision.graph.changes, observed.live, wanted)
         if hold is None:
             return _rebuild(build, replace(history, is_ours=True))

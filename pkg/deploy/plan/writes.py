@@ -38,7 +38,7 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
     kinds = options.kinds
     counterparts = {key: arn for kind in kinds for key, arn in kind.counterparts(build.stack, observed).items()}
     wanted = bind(build.stack, observed, counterparts)
-    if build.only_certificates:
+    if build.only_prerequisites:
         wanted = replace(observed.live, others=wanted.others)
         kinds = [kind for kind in kinds if kind.is_prerequisite]
 
@@ -64,7 +64,7 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
     if reads:
         return Writes(Decision(build, history, reads=reads))
 
-    if build.only_certificates:
+    if build.only_prerequisites:
         state = _state_with_routing_unchanged(build, observed.state)
     else:
         state = replace(_next_state(build, comparison, unfinished), arriving=arrivals.since)

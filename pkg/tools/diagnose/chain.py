@@ -11,7 +11,7 @@ from pkg.k8s.gateway import GATEWAY, ROUTES, Gateway
 from pkg.k8s.ingress import INGRESS, Ingress
 from pkg.k8s.meta import Kind, Object
 from pkg.k8s.pods import POD, Pod
-from pkg.model.owner import UNKNOWN_OWNER, Owner
+from pkg.model.owner import UNKNOWN_OWNER, Owner, could_own
 from pkg.model.routing import groups_of
 from pkg.model.stack import Stack, StackId, is_reference
 from pkg.service.classification import group_of
@@ -110,17 +110,13 @@ def _stack(run: Run, obj: Object, stack_id: StackId, result: StackResult) -> Ite
     ]:
         text = f"AWS is {len(pending)} change(s) behind the spec. The first: {pending[0]}"
         yield warning(text, "If it stays so, see the events of the object and the controller's log", 1)
-    own_arns = {
-        group.arn
-        for group in live.target_groups
-        if group.id.startswith((f"{obj.key}-", f"{obj.key}:")) or not (own_part_only and is_group)
-    }
-    if (
-        own_part_only and is_group and result.build and result.build.stack
-    ):  # a name may be the start of another member's
-        others = {group.id for group in result.build.stack.target_groups if group.owner != obj.ref}
-        own_arns -= {group.arn for group in live.target_groups if group.id in others}
     wanted = result.build.stack if result.build else None
+    built_for = {group.id: group.owner for group in wanted.target_groups} if wanted else {}
+    own_arns = set()
+    for group in live.target_groups:
+        is_its_own = built_for[group.id] == obj.ref if group.id in built_for else could_own(obj.ref, group)
+        if is_its_own or not (own_part_only and is_group):
+            own_arns.add(group.arn)
     for arn in _outside_groups(wanted, live, obj.ref if own_part_only else UNKNOWN_OWNER):
         if not (bindings := pipeline.caches[BINDING].find("arn", arn)):
             yield unchecked(f"the targets of {name_in(arn)}", "no binding fills it", "See it in the AWS console", 1)

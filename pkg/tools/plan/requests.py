@@ -45,7 +45,7 @@ def request_rows(results: Results, pods: PodGuess) -> list[Json]:
 def models_of(results: Results, stack_id: StackId, pods: PodGuess) -> StackModels:
     build = results.stacks[stack_id].build
     live = results.pipeline.inventory_of(stack_id).peek(stack_id).snapshot()
-    wanted = build.stack if build and build.stack and not build.only_certificates else live
+    wanted = build.stack if build and build.stack and not build.only_prerequisites else live
     return StackModels(live, wanted, pods, results.pipeline.backend_group.id())
 
 
