@@ -169,13 +169,13 @@ class Rule(Value, frozen=True):
         return all(value.endswith(WARM_UP_DOMAIN) for value in host.values)
 
     @property
-    def is_guard(self) -> bool:
-        """It keeps some or all of its requests from a backend."""
+    def screens_requests(self) -> bool:
+        """Whether it keeps some or all of its requests from a backend: it authenticates, redirects or answers."""
         return len(self.actions) > 1 or not isinstance(self.actions[-1], Forward)
 
     def describe(self) -> str:
         order = {HOST: 0, PATH: 1}
-        return " and ".join(map(str, sorted(self.conditions, key=lambda found: order.get(found.field, 2))))
+        return " and ".join(map(str, sorted(self.conditions, key=lambda condition: order.get(condition.field, 2))))
 
     def condition(self, field: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.field == field), None)
@@ -183,7 +183,9 @@ class Rule(Value, frozen=True):
 
 @lru_cache(maxsize=16384)
 def _identity(conditions: tuple[Condition, ...]) -> str:
-    return hashlib.sha256(msgspec.json.encode(sorted(c.canonical() for c in conditions))).hexdigest()[:16]
+    return hashlib.sha256(msgspec.json.encode(sorted(condition.canonical() for condition in conditions))).hexdigest()[
+        :16
+    ]
 
 
 def canonical_cidr(cidr: str) -> str:

@@ -33,7 +33,39 @@ TRACKING_TAGS = frozenset(
 )
 
 
+# The keys of `Listener.owners` are the ARNs of its certificates, and this one.
+DEFAULT_ACTION_KEY = "default"
+
+# The keys of `LoadBalancer.owners` are the names of its fields and extras, and those that follow.
+FALLBACK_KEY = ""  # who answers for a setting that nobody asks for
+REDIRECT_KEY = "redirect"  # who asks for the redirect to HTTPS
+
+
+def attribute_key(name: str) -> str:
+    return f"attributes:{name}"
+
+
+def port_key(port: int) -> str:
+    """Returns the key of those who ask for a listener on the port."""
+    return f"port:{port}"
+
+
+def sources_key(port: int) -> str:
+    """Returns the key of those who say which clients may reach the port."""
+    return f"sources:{port}"
+
+
+def tls_key(port: int) -> str:
+    """Returns the key of those who set the port's TLS settings, other than its certificates."""
+    return f"tls:{port}"
+
+
+def listener_attributes_key(port: int) -> str:
+    return f"listener-attributes:{port}"
+
+
 def reference(resource_id: str) -> str:
+    """Returns what stands for the ARN of one of the stack's own resources, until that is known."""
     return _REFERENCE + resource_id
 
 
@@ -181,14 +213,13 @@ class Listener(Value, frozen=True):
     # On somebody else's listener: the rules that are not ours, and the priorities that ours may have.
     foreign_rules: tuple[Rule, ...] = ()
     priorities: tuple[int, ...] | None = None
-    # Who asked for the listener's parts: by certificate ARN, and under "default" and "listener".
-    owners: dict[str, Owner] = {}
+    owners: dict[str, Owner] = {}  # who asks for each part; the top of this module lists the keys
     arn: str = ""
 
     @property
     def default_rule(self) -> Rule:
         """The default action is a last rule that every request meets."""
-        owner = self.owners.get("default", UNKNOWN_OWNER)
+        owner = self.owners.get(DEFAULT_ACTION_KEY, UNKNOWN_OWNER)
         return Rule((), self.default_actions, client_secret=self.client_secret, owner=owner)
 
     @property
@@ -240,9 +271,7 @@ class LoadBalancer(Value, frozen=True):
     shield: bool | None = None
     extras: dict[str, Any] | None = None  # what optional features attach to it; see `detail_of`
     name_is_chosen: bool = False  # by the user; a name of ours can give way to another
-    # Who asks for each setting: by field, and under `attributes:KEY`, `port:N`, `sources:N`, `tls:N` and
-    # `listener-attributes:N`. Those under "" answer for everything else.
-    owners: dict[str, Owners] = {}
+    owners: dict[str, Owners] = {}  # who asks for each setting; the top of this module lists the keys
     arn: str = ""
     dns_name: str = ""
     state: str = "active"  # as of the last read
@@ -256,8 +285,9 @@ class LoadBalancer(Value, frozen=True):
         return self.state == "failed"
 
     def owners_of(self, *settings: str) -> Owners:
+        """Returns those who ask for any of these keys of `owners`. If nobody does, returns the fallback."""
         asking = dict.fromkeys(owner for setting in settings for owner in self.owners.get(setting, ()))
-        return tuple(asking) or self.owners.get("", ())
+        return tuple(asking) or self.owners.get(FALLBACK_KEY, ())
 
 
 class Stack(Value, frozen=True):

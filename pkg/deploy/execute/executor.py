@@ -224,7 +224,7 @@ def _learnt_limit(change: Change, error: AwsError, known: Limits, session: Apply
     allowance = max(asked, key=lambda allowance: usage(stack, allowance) + asked[allowance])
     at_most = usage(stack, allowance) + asked[allowance] - 1
     if allowance.quota is Quota.TARGET_GROUPS:
-        at_most += sum(isinstance(answer, TargetGroup) for answer in session.unverified.values())
+        at_most += sum(isinstance(answer, TargetGroup) for answer in session.unconfirmed.values())
     if allowance in known and known[allowance].at_most <= at_most:
         return {}
     return {allowance: Limit(at_most, error)}

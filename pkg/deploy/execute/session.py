@@ -38,11 +38,13 @@ class ApplySession:
     targets: TargetInventory
     live: LiveStack
     arns: dict[str, str] = field(default_factory=dict)  # by reference
-    unverified: dict[str, Any] = field(default_factory=dict)  # by reference: answers to creations, before `adopt`
+    # By reference: what create calls have returned, until `confirm_created` has checked whose it is.
+    unconfirmed: dict[str, Any] = field(default_factory=dict)
     in_use: set[str] = field(default_factory=set)  # of those answers, the ARNs that were evidently there before
     _tags: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def arn(self, value: str) -> str:
+        """Returns the ARN for a reference to what this plan has made. Any other value is returned as it is."""
         return self.arns.get(value, value)
 
     def created(self, reference: str, resource: Any, parent: str = "") -> None:
@@ -50,7 +52,7 @@ class ApplySession:
         self.live.put(resource, parent)
 
     def call(self, service: str, operation: str, /, **params: object) -> Json:
-        """What this plan has made may not be visible to the next call yet."""
+        """Calls AWS. After a creation it retries briefly, since the new resource may not be visible yet."""
         if self.arns:
             return once_visible(lambda: self.aws.call(service, operation, **params))
         return self.aws.call(service, operation, **params)
@@ -60,7 +62,7 @@ class ApplySession:
 
     @contextlib.contextmanager
     def deleting(self, arn: str) -> Iterator[None]:
-        """What has gone already is no error."""
+        """Wraps a delete call, and drops the resource from `live`. That it has gone already is no error."""
         try:
             yield
         except AwsError as error:
@@ -70,7 +72,7 @@ class ApplySession:
 
     @contextlib.contextmanager
     def creating(self, resource: Any) -> Iterator[None]:
-        """For a resource that is found by its name, should the answer be lost."""
+        """Wraps a create call, and notes the name first, so that the resource is found if the answer is lost."""
         key = type(resource), resource.name
         is_first_attempt = key not in self.live.possibly_created
         self.live.possibly_created[key] = self.clock.monotonic()
@@ -81,13 +83,16 @@ class ApplySession:
                 del self.live.possibly_created[key]
             raise
 
-    def adopt(self, noun: str, wanted: Any) -> Any:
-        """ELB's create calls return an existing resource of the same name, so check the tags of what they return."""
-        answer = self.unverified[wanted.arn]
+    def confirm_created(self, noun: str, wanted: Any) -> Any:
+        """Enters what a create call has returned in `live` and returns it, if it is the stack's own.
+
+        ELB's create calls return an existing resource of the same name, so check the tags of what they return.
+        """
+        answer = self.unconfirmed[wanted.arn]
         if answer.arn not in self._tags:
-            unread = [one.arn for one in self.unverified.values() if one.arn not in self._tags]
+            unread = [other.arn for other in self.unconfirmed.values() if other.arn not in self._tags]
             self._tags |= lookups.tags_of(self.aws, unread)
-        del self.unverified[wanted.arn]
+        del self.unconfirmed[wanted.arn]
         tags = self._tags.get(answer.arn)
         untagged_since = self.live.untagged_since.setdefault(answer.arn, self.clock.monotonic())
         if not tags and self.clock.monotonic() < untagged_since + LONGEST_LAG:
@@ -100,13 +105,14 @@ class ApplySession:
         return self.live.get(answer.arn)
 
     def check_name(self, noun: str, kind: str, wanted: Any) -> None:
-        """`kind` is as `lookups.describe` takes it."""
-        for found in lookups.describe(self.aws, kind, [wanted.name]):
-            arn = found[f"{kind}Arn"]
+        """Raises if somebody else's resource has the wanted name. `kind` is as `lookups.describe` takes it."""
+        for described in lookups.describe(self.aws, kind, [wanted.name]):
+            arn = described[f"{kind}Arn"]
             if (tags := lookups.tags_of(self.aws, [arn]).get(arn)) is not None:
                 self.check_owner(noun, wanted, tags)
 
     def check_owner(self, noun: str, wanted: Any, tags: dict[str, str]) -> None:
+        """Raises unless the tags are this stack's: PlanAgain if another name will do, or else a ConfigError."""
         if self.inventory.owner(tags) == self.live.id:
             return
         # One with no stack's tags may be our own that has lost them, so no second one is made beside it.

@@ -1,7 +1,7 @@
-"""The difference between a load balancer's live and wanted routing, as edits that can be held back one by one.
+"""The difference between a load balancer's live and wanted routing, as edits that can be delayed one by one.
 
-Some edits must wait: for a healthy target, or for room at a quota. What shares requests with a held edit may have to
-wait too, or those requests would take a third route meanwhile. `blockers` says what:
+Some edits must wait: for a healthy target, or for room at a quota. What shares requests with a delayed edit may have
+to wait too, or those requests would take a third route meanwhile. `blockers` says what:
 
     Edit                       Waits for these, if they can meet the same request
     add a rule, or modify one  added rules that come before it
@@ -79,13 +79,15 @@ class Edit:
 
 
 def placeholder(listener: Listener) -> Listener:
-    """A new listener as it is created. Its rules may guard its default backend, so that comes after them."""
+    """Returns a new listener as it is created. Its rules may guard its default backend, so that comes after them."""
     if listener.rules and isinstance(listener.default_actions[-1], Forward):
         listener = replace(listener, default_actions=(text_response("503"),), client_secret=None)
     return replace(listener, rules=())
 
 
 class ListenerEdits:
+    """The edits of one port. A rule's place is its index, and the default action has the last."""
+
     def __init__(self, live: Listener | None, wanted: Listener | None) -> None:
         self.exists = live is not None
         if live is None:
@@ -99,14 +101,14 @@ class ListenerEdits:
         self.in_place = {place: pairs.live_of[place] for place in pairs.in_place}  # new place -> old place
         self.in_place[len(self.wanted.rules)] = len(self.live.rules)
         self.new_place_of = {old: new for new, old in self.in_place.items()}
-        self.whole = self._whole(live, wanted)
+        self.open_or_close = self._open_or_close(live, wanted)
         self.by_new_place: dict[int, Edit] = {}
         self.by_old_place: dict[int, Edit] = {}
         port = self.live.port
         for place, rule in enumerate(self.new_rules):
             old_place = self.in_place.get(place, pairs.live_of.get(place))
             if old_place is None:
-                self.by_new_place[place] = Edit(EditType.ADD, port, None, rule, -1, place)
+                self.by_new_place[place] = Edit(EditType.ADD, port, new=rule, new_place=place)
             elif place not in self.in_place or rule_fields(self.old_rules[old_place], rule):
                 edit_type = EditType.MODIFY if place in self.in_place else EditType.MOVE
                 edit = Edit(edit_type, port, self.old_rules[old_place], rule, old_place, place)
@@ -114,11 +116,11 @@ class ListenerEdits:
         paired = set(pairs.live_of.values())
         for place, rule in enumerate(self.live.rules):
             if place not in paired:
-                self.by_old_place[place] = Edit(EditType.REMOVE, port, rule, None, place)
-        whole = [self.whole] if self.whole else []
-        self.edits = list(dict.fromkeys([*whole, *self.by_new_place.values(), *self.by_old_place.values()]))
+                self.by_old_place[place] = Edit(EditType.REMOVE, port, old=rule, old_place=place)
+        open_or_close = [self.open_or_close] if self.open_or_close else []
+        self.edits = list(dict.fromkeys([*open_or_close, *self.by_new_place.values(), *self.by_old_place.values()]))
 
-    def _whole(self, live: Listener | None, wanted: Listener | None) -> Edit | None:
+    def _open_or_close(self, live: Listener | None, wanted: Listener | None) -> Edit | None:
         if live is None:
             return Edit(EditType.OPEN, self.live.port, new=self.live.default_rule)
         return None if wanted else Edit(EditType.CLOSE, live.port, old=live.default_rule)
@@ -132,57 +134,68 @@ class ListenerEdits:
         return OverlapIndex((rule, place) for place, rule in enumerate(self.new_rules))
 
     def blockers(self, edit: Edit) -> list[Edit]:
-        if edit is self.whole:
+        """Returns the edits of this listener that the edit must wait for. See the table above."""
+        if edit is self.open_or_close:
             return []
-        blockers = [self.whole] if self.whole else []
+        blockers = [self.open_or_close] if self.open_or_close else []
         if edit.new and not edit.changes_only_weights:
             earlier = (place for place in self.new_index.overlapping(edit.new) if place < edit.new_place)
             blockers += [self.by_new_place[place] for place in earlier if place not in self.in_place]
         if edit.old and edit.type is not EditType.MODIFY and not edit.old.is_warm_up:
-            for place in self.heirs(edit):
+            for place in self.gaining_places(edit):
                 if (other := self.by_new_place.get(place)) and not other.changes_only_weights:
                     blockers.append(other)
             later = (place for place in self.old_index.overlapping(edit.old) if place > edit.old_place)
             blockers += [self.by_old_place[place] for place in later if place not in self.new_place_of]
         return [other for other in blockers if other is not edit]
 
-    def heirs(self, edit: Edit) -> list[int]:
-        """The places of the wanted rules that may get the requests of a rule that leaves its place."""
+    def gaining_places(self, edit: Edit) -> list[int]:
+        """Returns the places of the wanted rules that may get the requests of a rule that leaves its place."""
         assert edit.old
         places = reached(self.new_rules, self.new_index, edit.old)
         return [place for place in places if self.in_place.get(place, edit.old_place) >= edit.old_place]
 
-    def donors(self, edit: Edit) -> list[int]:
-        """The places of the live rules that may lose requests to a rule that comes to its place."""
+    def losing_places(self, edit: Edit) -> list[int]:
+        """Returns the places of the live rules that may lose requests to a rule that comes to its place."""
         assert edit.new
         places = reached(self.old_rules, self.old_index, edit.new)
         return [place for place in places if self.new_place_of.get(place, edit.new_place) >= edit.new_place]
 
-    def staged(self, held: Collection[Edit], stand_ins: Mapping[Edit, Rule]) -> Listener | None:
-        """The listener with all edits made but these. A stand-in takes the place of an edit's rule."""
-        if self.whole and (self.whole in held) == (self.whole.type is EditType.OPEN):
-            return None
+    def staged(self, delayed: Collection[Edit], interim_rules: Mapping[Edit, Rule]) -> Listener | None:
+        """Returns the listener with all but the delayed edits made, or None if the port is then closed.
+
+        An interim rule takes the place of an edit's own rule for this round.
+        """
+        if self.open_or_close:
+            is_made = self.open_or_close not in delayed
+            is_open = is_made if self.open_or_close.type is EditType.OPEN else not is_made
+            if not is_open:
+                return None
         following: dict[int, list[Rule]] = {}  # by the old place of the rule that they come after
         anchor = -1
         for place, rule in enumerate(self.new_rules):
             if place in self.in_place:
                 anchor = self.in_place[place]
-            elif (edit := self.by_new_place[place]) not in held:
-                following.setdefault(anchor, []).append(stand_ins.get(edit, rule))
+            elif (edit := self.by_new_place[place]) not in delayed:
+                following.setdefault(anchor, []).append(interim_rules.get(edit, rule))
         rules = following.get(-1, [])
         for place, rule in enumerate(self.old_rules):
             old_edit = self.by_old_place.get(place)
-            if old_edit and old_edit in held:
-                rules.append(stand_ins.get(old_edit, rule))
+            if old_edit and old_edit in delayed:
+                rules.append(interim_rules.get(old_edit, rule))
             elif place in self.new_place_of:
                 rules.append(self.new_rules[self.new_place_of[place]])
             rules += following.get(place, ())
         *rules, default = rules
-        waiting = [edit for edit in self.edits if edit in held]
+        waiting = [edit for edit in self.edits if edit in delayed]
         base = self.wanted
-        if self.exists and self.live.protocol != base.protocol and self.by_old_place.get(len(self.live.rules)) in held:
+        if (
+            self.exists
+            and self.live.protocol != base.protocol
+            and self.by_old_place.get(len(self.live.rules)) in delayed
+        ):
             base = self.live  # an NLB's listener and its groups change their protocol together
-        if waiting and self.exists and base.certificate:  # the held rules may serve hosts that only these cover
+        if waiting and self.exists and base.certificate:  # the delayed rules may serve hosts that only these cover
             base = replace(base, extra_certificates=(*base.extra_certificates, *self._losing_certificates(base)))
         return replace(base, rules=tuple(rules), default_actions=default.actions, client_secret=default.client_secret)
 
@@ -191,7 +204,7 @@ class ListenerEdits:
 
 
 def reached(rules: Sequence[Rule], index: OverlapIndex[int], scope: Rule) -> Iterator[int]:
-    """The places of the rules that a request which meets `scope` can come to."""
+    """Returns the places of the rules that a request which meets `scope` can come to."""
     for place in index.overlapping(scope):
         yield place
         if covers(rules[place], scope):
@@ -199,6 +212,7 @@ def reached(rules: Sequence[Rule], index: OverlapIndex[int], scope: Rule) -> Ite
 
 
 def redirect_port(actions: Actions, port: int) -> int | None:
+    """Returns the port that the actions of a listener on `port` redirect to, or None if they do not redirect."""
     redirect = actions[-1]
     if not isinstance(redirect, Redirect):
         return None
@@ -206,7 +220,7 @@ def redirect_port(actions: Actions, port: int) -> int | None:
 
 
 def _redirected(scope: Rule, redirect: Redirect) -> Rule:
-    """What can be said of the requests that follow a redirect."""
+    """Returns a rule whose conditions are what is known of the requests that follow a redirect."""
     conditions: list[Condition] = []
     for name, given, unchanged in ((HOST, redirect.host, "#{host}"), (PATH, redirect.path, "/#{path}")):
         if given == unchanged:
@@ -222,18 +236,18 @@ class RoutingEdits:
     def __init__(self, live: LoadBalancer, wanted: LoadBalancer) -> None:
         old = {listener.port: listener for listener in live.listeners}
         new = {listener.port: listener for listener in wanted.listeners}
-        # No client survives the replacement of a listener, so nothing is gained by holding any of it back.
+        # No client survives the replacement of a listener, so nothing is gained by delaying any of it.
         self.replaced = [new[port] for port in old.keys() & new.keys() if old[port].arn != new[port].arn]
         ports = sorted((old.keys() | new.keys()) - {listener.port for listener in self.replaced})
         self.listeners = {port: ListenerEdits(old.get(port), new.get(port)) for port in ports}
         self.edits = [edit for listener in self.listeners.values() for edit in listener.edits]
 
-    def staged(self, held: Collection[Edit], stand_ins: Mapping[Edit, Rule]) -> list[Listener]:
-        listeners = (listener.staged(held, stand_ins) for listener in self.listeners.values())
+    def staged(self, delayed: Collection[Edit], interim_rules: Mapping[Edit, Rule]) -> list[Listener]:
+        listeners = (listener.staged(delayed, interim_rules) for listener in self.listeners.values())
         return sorted([*filter(None, listeners), *self.replaced], key=lambda listener: listener.port)
 
     def handover(self, edit: Edit) -> tuple[set[str], set[str]]:
-        """The target groups that may lose requests by an edit, and those that may get them."""
+        """Returns the target groups that may lose requests by an edit, and those that may get them."""
         sources, destinations = self._paths(edit)
         return (
             {group for rule, _ in sources for group in receiving_groups(rule.actions)},
@@ -241,36 +255,43 @@ class RoutingEdits:
         )
 
     def _paths(self, edit: Edit) -> tuple[list[tuple[Rule, Edit | None]], list[tuple[Rule, Edit | None]]]:
-        """The live rules that its requests come to, and the wanted ones. Those behind a redirect have their edits."""
+        """Returns the live rules that the edit's requests come to, and the wanted ones.
+
+        A rule behind a redirect comes with its own edit, if it has one.
+        """
         listener = self.listeners[edit.port]
         sources: list[tuple[Rule, Edit | None]] = []
         destinations: list[tuple[Rule, Edit | None]] = []
-        if listener.whole or (edit.old and edit.old.is_warm_up):  # such requests are refused before, or after
+        if listener.open_or_close or (edit.old and edit.old.is_warm_up):  # such requests are refused before, or after
             return sources, destinations
         if edit.new:
-            donors = [edit.old_place] if edit.type is EditType.MODIFY else listener.donors(edit)
-            sources += self._follow(listener, donors, edit.new, live=True)
+            losing_places = [edit.old_place] if edit.type is EditType.MODIFY else listener.losing_places(edit)
+            sources += self._follow(listener, losing_places, edit.new, live=True)
             destinations += self._follow(listener, [edit.new_place], edit.new, live=False)
         if edit.new and edit.type is EditType.ADD:  # as when a site moves to us from another cluster
             sources += [(rule, None) for rule in listener.live.foreign_rules if may_overlap(rule, edit.new)]
         if edit.old and edit.type is not EditType.MODIFY:
             sources += self._follow(listener, [edit.old_place], edit.old, live=True)
-            destinations += self._follow(listener, listener.heirs(edit), edit.old, live=False)
+            destinations += self._follow(listener, listener.gaining_places(edit), edit.old, live=False)
         return sources, destinations
 
     def _follow(
         self, listener: ListenerEdits, places: Iterable[int], scope: Rule, *, live: bool, hops: int = 0
     ) -> Iterator[tuple[Rule, Edit | None]]:
+        """Yields the live or wanted rules at these places, and those that their redirects lead requests in `scope` to."""
+        own_rules = listener.old_rules if live else listener.new_rules
+        edits = listener.by_old_place if live else listener.by_new_place
         for place in places:
-            rule = (listener.old_rules if live else listener.new_rules)[place]
-            yield rule, (listener.by_old_place if live else listener.by_new_place).get(place) if hops else None
+            rule = own_rules[place]
+            yield rule, (edits.get(place) if hops else None)
             redirect = rule.actions[-1]
             target = self.listeners.get(redirect_port(rule.actions, listener.live.port) or 0)
             if not (isinstance(redirect, Redirect) and target and hops < _MOST_HOPS):
                 continue
-            if target.whole:
-                yield Rule((), (text_response("503"),)), target.whole
-                if live == (target.whole.type is EditType.OPEN):
+            if target.open_or_close:
+                yield Rule((), (text_response("503"),)), target.open_or_close
+                absent_if = EditType.OPEN if live else EditType.CLOSE
+                if target.open_or_close.type is absent_if:  # the port has no listener on this side of the change
                     continue
             onward = _redirected(scope, redirect)
             rules, index = (target.old_rules, target.old_index) if live else (target.new_rules, target.new_index)
@@ -281,6 +302,7 @@ class RoutingEdits:
 
     @cached_property
     def blockers(self) -> dict[Edit, list[Edit]]:
+        """For each edit, those that it must wait for, on its own listener and across redirects."""
         blockers = {edit: self.listeners[edit.port].blockers(edit) for edit in self.edits}
         for edit in self.edits:
             sources, destinations = self._paths(edit)
@@ -300,10 +322,10 @@ class RoutingEdits:
                 dependents[blocker].append(edit)
         return dependents
 
-    def hold(self, held: set[Edit], edit: Edit) -> None:
-        """Add the edit to `held`, with all that must wait for it."""
+    def delay(self, delayed: set[Edit], edit: Edit) -> None:
+        """Adds the edit to `delayed`, with all that must wait for it."""
         pending = [edit]
         while pending:
-            if (edit := pending.pop()) not in held:
-                held.add(edit)
+            if (edit := pending.pop()) not in delayed:
+                delayed.add(edit)
                 pending += self._dependents[edit]

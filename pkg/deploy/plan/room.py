@@ -28,15 +28,15 @@ class Room:
         self._used = listener_usage(live.listeners)
         self._attached = {group for listener in live.listeners for group in listener.forwarded_groups()}
         # On somebody else's load balancer, each listener also has only so many priorities.
-        self._ranges = {one.port: len(one.priorities) for one in wanted.listeners if one.priorities is not None}
+        self._ranges = {
+            listener.port: len(listener.priorities) for listener in wanted.listeners if listener.priorities is not None
+        }
         self._rules_on = Counter({listener.port: len(listener.rules) for listener in live.listeners})
         self.end_fits = self.fits(wanted.listeners)
         # A group that is kept warm must not take the place that somebody's real rule is about to need.
         real = sum(not rule.is_warm_up for listener in live.listeners for rule in listener.rules)
-        self.spare_rules = self.limits.get(Quota.RULES, math.inf) - max(
-            real, listener_usage(wanted.listeners)[Quota.RULES]
-        )
-
+        needed = max(real, listener_usage(wanted.listeners)[Quota.RULES])
+        self.spare_rules = self.limits.get(Quota.RULES, math.inf) - needed
         for listener in (*live.listeners, *wanted.listeners):
             if listener.port in self._ranges:
                 spare = self._ranges[listener.port] - sum(not rule.is_warm_up for rule in listener.rules)
@@ -48,9 +48,9 @@ class Room:
         used = listener_usage(listeners) if self.limits else {}
         return all(used[quota] <= limit for quota, limit in self.limits.items())
 
-    def _asked(self, rules: int, listeners: int, groups: Collection[str]) -> dict[Quota, int]:
+    def _asked(self, rule_on: int, listeners: int, groups: Collection[str]) -> dict[Quota, int]:
         return {
-            Quota.RULES: rules,
+            Quota.RULES: 1 if rule_on else 0,
             Quota.LISTENERS: listeners,
             Quota.ATTACHED_GROUPS: len(set(groups) - self._attached),
         }
@@ -59,26 +59,28 @@ class Room:
         return self._rules_on[port] >= self._ranges.get(port, math.inf)
 
     def has(self, *, rule_on: int = 0, listeners: int = 0, groups: Collection[str] = ()) -> bool:
-        """`rule_on` is the port of a new rule."""
+        """Whether there is room for a new rule on the port `rule_on`, for new listeners, and to attach the groups."""
         if rule_on and self.is_range_full(rule_on):
             return False
-        asked = self._asked(bool(rule_on), listeners, groups)
+        asked = self._asked(rule_on, listeners, groups)
         return all(
             not asked[quota] or self._used[quota] + asked[quota] <= limit for quota, limit in self.limits.items()
         )
 
     def take(self, *, rule_on: int = 0, listeners: int = 0, groups: Collection[str] = ()) -> bool:
+        """Sets aside the room that `has` asks about. Returns whether there was enough."""
         if not self.has(rule_on=rule_on, listeners=listeners, groups=groups):
             return False
         self._rules_on[rule_on] += 1
-        for quota, count in self._asked(bool(rule_on), listeners, groups).items():
+        for quota, count in self._asked(rule_on, listeners, groups).items():
             self._used[quota] += count
         self._attached.update(groups)
         return True
 
     def take_for(self, edit: Edit) -> bool:
         rule_on = edit.port if edit.type is EditType.ADD else 0
-        return self.take(rule_on=rule_on, listeners=edit.type is EditType.OPEN, groups=edit.new_groups)
+        listeners = 1 if edit.type is EditType.OPEN else 0
+        return self.take(rule_on=rule_on, listeners=listeners, groups=edit.new_groups)
 
     def is_full(self, quota: Quota) -> bool:
         return self._used[quota] >= self.limits.get(quota, math.inf)
@@ -86,70 +88,80 @@ class Room:
 
 @dataclass(frozen=True)
 class Trade:
-    """Held edits that are made all the same."""
+    """Delayed edits that are made all the same."""
 
     released: Collection[Edit] = ()
-    stand_ins: Mapping[Edit, Rule] = field(default_factory=dict)
+    interim_rules: Mapping[Edit, Rule] = field(default_factory=dict)
     risks: Mapping[Edit, str] = field(default_factory=dict)
 
 
-class Trader:
-    """Finds the smallest step that gets things moving when every edit waits for room."""
+class TradeFinder:
+    """Finds the smallest step that gets things moving when every edit waits for room.
 
-    def __init__(self, routing: RoutingEdits, room: Room, held: set[Edit], waiting: set[Edit], kept: set[str]) -> None:
-        """`waiting` are the held edits that wait for health. `kept` are the groups that the wanted stack uses."""
+    A taker is an edit that needs room. A victim is one that frees some, and is made ahead of its turn.
+    """
+
+    def __init__(
+        self, routing: RoutingEdits, room: Room, delayed: set[Edit], waiting: set[Edit], kept: set[str]
+    ) -> None:
+        """`waiting` are the delayed edits that wait for health. `kept` are the groups that the wanted stack uses."""
         self._routing = routing
         self._room = room
-        self._held = held
+        self._delayed = delayed
         self._kept = kept
-        self._candidates = [edit for edit in routing.edits if edit in held and edit not in waiting]
-        listeners = routing.staged(held, {})
+        self._candidates = [edit for edit in routing.edits if edit in delayed and edit not in waiting]
+        listeners = routing.staged(delayed, {})
         self._references = Counter(
             group for listener in listeners for actions in listener.all_actions() for group in groups_of(actions)
         )
 
-    def trade(self, without_room: Sequence[Edit], uncreatable: set[str]) -> Trade | None:
+    def find(self, without_room: Sequence[Edit], uncreatable: set[str]) -> Trade | None:
         takers = [edit for edit in without_room if edit in self._candidates and edit.new]
-        takers.sort(key=lambda edit: bool(self._unmet(edit)))
+        takers.sort(key=lambda edit: bool(self._delayed_blockers(edit)))
         possible = [edit for edit in takers if not edit.new_groups & uncreatable]
         if not possible:
             return self._park() if takers else None
         taker = possible[0]
         return self._swap(possible) or self._convert(taker) or self._remove(taker) or self._park()
 
-    def _unmet(self, edit: Edit) -> set[Edit]:
-        return self._held.intersection(self._routing.blockers[edit])
+    def _delayed_blockers(self, edit: Edit) -> set[Edit]:
+        return self._delayed.intersection(self._routing.blockers[edit])
 
     def _fits(self, trade: Trade) -> bool:
-        return self._room.fits(self._routing.staged(self._held.difference(trade.released), trade.stand_ins))
+        return self._room.fits(self._routing.staged(self._delayed.difference(trade.released), trade.interim_rules))
 
     def _detaches(self, victim: Edit, taker: Edit | None = None) -> bool:
+        """Whether a target group that is still wanted would lose its last rule."""
         lost = victim.old_groups - victim.new_groups - (taker.new_groups if taker else set())
         return any(self._references[group] == 1 for group in lost & self._kept)
 
     def _risk(self, victim: Edit, taker: Edit | None = None) -> str:
-        unmet = self._unmet(victim) - {taker}
-        return _GAP if unmet else _DETACHED if self._detaches(victim, taker) else ""
+        if self._delayed_blockers(victim) - {taker}:
+            return _GAP
+        return _DETACHED if self._detaches(victim, taker) else ""
 
-    def _harm(self, victim: Edit, taker: Edit | None = None) -> tuple[bool, bool, bool, int]:
-        """Removing a guard too early would let requests through to a backend, which is worse than dropping them."""
-        unmet = bool(self._unmet(victim) - {taker})
-        is_guard = victim.old is not None and victim.old.is_guard
-        return unmet and is_guard, self._detaches(victim, taker), unmet, -victim.old_place
+    def _harm_rank(self, victim: Edit, taker: Edit | None = None) -> tuple[bool, bool, bool, int]:
+        """Returns a sort key that puts the least harmful victim first.
+
+        Removing a guard too early would let requests through to a backend, which is worse than dropping them.
+        """
+        is_early = bool(self._delayed_blockers(victim) - {taker})
+        screens_requests = victim.old is not None and victim.old.screens_requests
+        return is_early and screens_requests, self._detaches(victim, taker), is_early, -victim.old_place
 
     def _swap(self, takers: Sequence[Edit]) -> Trade | None:
-        """One write that frees a target group's place as it takes it."""
-        for taker in sorted((edit for edit in takers if edit.old), key=self._harm):
-            if self._fits(trade := Trade([taker], {}, {taker: self._risk(taker)})):
+        """Looks for one write that frees a target group's place as it takes it."""
+        for taker in sorted((edit for edit in takers if edit.old), key=self._harm_rank):
+            if self._fits(trade := Trade([taker], risks={taker: self._risk(taker)})):
                 return trade
         return None
 
     def _convert(self, taker: Edit) -> Trade | None:
-        """One write that turns a rule that is to go into one that is to come."""
+        """Looks for one write that turns a rule that is to go into one that is to come."""
         if taker.type is not EditType.ADD or not taker.new:
             return None
         victims = [edit for edit in self._candidates if edit.type is EditType.REMOVE and edit.port == taker.port]
-        for victim in sorted(victims, key=lambda victim: self._harm(victim, taker)):
+        for victim in sorted(victims, key=lambda victim: self._harm_rank(victim, taker)):
             assert victim.old
             converted = replace(taker.new, arn=victim.old.arn)
             if self._fits(trade := Trade([taker, victim], {taker: converted}, {victim: self._risk(victim, taker)})):
@@ -157,6 +169,7 @@ class Trader:
         return None
 
     def _remove(self, taker: Edit) -> Trade | None:
+        """Looks for a rule or a listener to delete before its successor is made."""
         if taker.type is EditType.OPEN and self._room.is_full(Quota.LISTENERS):
             victims = [edit for edit in self._candidates if edit.type is EditType.CLOSE]
         elif taker.type is EditType.ADD and self._room.is_range_full(taker.port):
@@ -165,13 +178,16 @@ class Trader:
             victims = [edit for edit in self._candidates if edit.type is EditType.REMOVE]
         else:
             return None
-        victim = min(victims, key=self._harm, default=None)
+        victim = min(victims, key=self._harm_rank, default=None)
         if victim is None:
             return None
-        return Trade([victim], {}, {victim: self._risk(victim) or (_DETACHED if victim.type is EditType.CLOSE else "")})
+        risk = self._risk(victim)
+        if not risk and victim.type is EditType.CLOSE:
+            risk = _DETACHED
+        return Trade([victim], risks={victim: risk})
 
     def _park(self) -> Trade | None:
-        """Take a target group that is to go out of all its rules."""
+        """Takes a target group that is to go out of all its rules, which frees its place at the quotas."""
         users: dict[str, list[Edit]] = {}
         for edit in self._candidates:
             for group in edit.old_groups - self._kept:
@@ -186,6 +202,7 @@ class Trader:
 
 
 def _without(rule: Rule, group: str) -> Rule:
+    """Returns the rule without the group. If no other has a weight, it answers 503."""
     forward = rule.actions[-1]
     assert isinstance(forward, Forward)
     others = tuple(target for target in forward.targets if target.group != group)

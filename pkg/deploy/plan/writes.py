@@ -104,7 +104,7 @@ def _stage(wanted: Stack, observed: Observed, reads: Reads, options: PlanOptions
 def _delays(staging: Staging) -> tuple[dict[Owner, str], list[tuple[Owner, str]]]:
     """Returns what each owner's delayed routes wait for, and what is done without waiting any longer."""
     reason = "a healthy target" if staging.waits else "room at one of AWS's quotas"
-    delayed = {owner: reason for edit in staging.held for owner in edit.owners}
+    delayed = {owner: reason for edit in staging.delayed for owner in edit.owners}
     overdue = []
     for wait in staging.waits:
         owners = {edit.new.owner if edit.new else owner for edit in wait.edits for owner in edit.owners}

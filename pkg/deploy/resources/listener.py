@@ -1,17 +1,16 @@
-"""Listeners, with their certificates and default actions. Their rules have a module of their own."""
+"""Listeners, with their TLS settings and default actions. Their rules and extra certificates have their own modules."""
 
+import dataclasses
 import itertools
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_dict, tag_list
-from pkg.aws.rule_codec import decode_actions, encode_actions, fields_of
+from pkg.aws.listener_codec import decode_listener, encode_listener
 from pkg.deploy.change import (
     Change,
     Description,
@@ -31,7 +30,8 @@ from pkg.deploy.plan.edits import placeholder
 from pkg.deploy.plan.matching import resolve_actions
 from pkg.deploy.plan.rule_pairs import same_actions
 from pkg.deploy.plan.secrets import rotated_secrets
-from pkg.deploy.quotas import Allowance, Quota, listener_usage, usage
+from pkg.deploy.quotas import Allowance, Quota, listener_usage
+from pkg.deploy.resources.listener_certificates import CertificateChanges, CertificateRoom, CertificateStep
 from pkg.deploy.resources.routing_order import (
     RoutingOrder,
     default_action_set,
@@ -41,13 +41,21 @@ from pkg.deploy.resources.routing_order import (
 )
 from pkg.deploy.resources.settings import attribute_change, tag_changes
 from pkg.k8s.meta import Json
-from pkg.model.owner import UNKNOWN_OWNER, owned_by
-from pkg.model.stack import Listener, LoadBalancer, MutualTls, Stack
+from pkg.model.owner import UNKNOWN_OWNER, Owners, owned_by
+from pkg.model.routing import Rule
+from pkg.model.stack import (
+    REDIRECT_KEY,
+    Listener,
+    LoadBalancer,
+    MutualTls,
+    Stack,
+    listener_attributes_key,
+    port_key,
+    tls_key,
+)
 
 DESCRIPTION = Description("listener", essentials=("default_actions", "certificate"), fixed=("protocol",))
 _TLS_FIELDS = "certificate", "ssl_policy", "alpn_policy", "mutual_tls"
-_UNCOVERED = "hosts that only the removed certificates cover fail their handshake"
-_NO_ROOM = "the load balancer has all the certificates that it may, so this one goes before its successor is added"
 
 
 def _read_attributes(aws: Aws, arn: str) -> dict[str, str]:
@@ -66,10 +74,10 @@ class Listeners(ResourceKind):
         if not isinstance(parent, LoadBalancer):
             return
         query = {"LoadBalancerArn": parent.arn, "PageSize": lookups.PAGE_SIZE}
-        for listener in map(_decode, aws.list("elbv2", "DescribeListeners", "Listeners", **query)):
+        for listener in map(decode_listener, aws.list("elbv2", "DescribeListeners", "Listeners", **query)):
             if listener.certificate:
                 listed = aws.list("elbv2", "DescribeListenerCertificates", "Certificates", ListenerArn=listener.arn)
-                extra = sorted(item["CertificateArn"] for item in listed if not item.get("IsDefault"))
+                extra = sorted(entry["CertificateArn"] for entry in listed if not entry.get("IsDefault"))
                 listener = replace(listener, extra_certificates=tuple(extra))
             yield listener
 
@@ -77,7 +85,8 @@ class Listeners(ResourceKind):
         return any(balancer.listeners for balancer in live.load_balancers)
 
     def compare(self, comparison: Comparison) -> Iterator[Change]:
-        rooms = {arn: _CertificateRoom(comparison, arn) for arn in {p.balancer.arn for p in comparison.listener_pairs}}
+        balancers = {pair.balancer.arn for pair in comparison.listener_pairs}
+        rooms = {arn: CertificateRoom(comparison, arn) for arn in balancers}
         for pair in comparison.listener_pairs:
             if pair.wanted:
                 yield from _ListenerChanges(comparison, pair).changes(rooms[pair.balancer.arn])
@@ -100,7 +109,7 @@ def _deletion(comparison: Comparison, pair: ListenerPair) -> Change:
     used = listener_usage([listener])
     used[Quota.ATTACHED_GROUPS] = len(groups - comparison.kept_groups)
     risk = f"{listener.protocol} connections to port {listener.port} are refused"
-    on_the_way = comparison.risk(listener, listener.default_rule)
+    risk_on_the_way = comparison.risk(listener, listener.default_rule)
     return Change(
         DESCRIPTION,
         Verb.DELETE,
@@ -108,7 +117,7 @@ def _deletion(comparison: Comparison, pair: ListenerPair) -> Change:
         _name(listener, balancer),
         partial(_delete, listener.arn),
         parent=balancer.arn,
-        risk=f"{risk}; {on_the_way}" if on_the_way else EndStateRisk(risk),
+        risk=f"{risk}; {risk_on_the_way}" if risk_on_the_way else EndStateRisk(risk),
         owners=owned_by(*(rule.owner for rule in (*listener.rules, listener.default_rule))) or balancer.owners_of(),
         provides=[(Stage.VACATED, place), *milestones(Stage.RELEASED, groups)],
         follows=follows,
@@ -116,26 +125,9 @@ def _deletion(comparison: Comparison, pair: ListenerPair) -> Change:
     )
 
 
-class _CertificateRoom:
-    """A load balancer's listeners share one quota of certificates."""
-
-    def __init__(self, comparison: Comparison, balancer: str) -> None:
-        self.allowance = Allowance(Quota.CERTIFICATES, balancer)
-        self.free = comparison.room(self.allowance)
-        self.is_limited = self.free < math.inf
-        if (
-            self.is_limited
-            and usage(comparison.final, self.allowance) - usage(comparison.live, self.allowance) > self.free
-        ):
-            self.free = math.inf  # it can never fit: let AWS say so, and give nothing up
-        self.may_trade = self.free <= 0 and any(
-            set(pair.wanted.extra_certificates) - set(pair.live.extra_certificates if pair.live else ())
-            for pair in comparison.listener_pairs
-            if pair.wanted and pair.balancer.arn == balancer
-        )
-
-
 class _ListenerChanges:
+    """Works out the changes to one wanted listener. A new one is created as a placeholder, and then modified."""
+
     def __init__(self, comparison: Comparison, pair: ListenerPair) -> None:
         assert pair.wanted
         self._comparison = comparison
@@ -146,242 +138,193 @@ class _ListenerChanges:
         self._live = pair.live or replace(placeholder(self._wanted), extra_certificates=())
         self._name = _name(self._wanted, pair.balancer)
         self._order = RoutingOrder(comparison, pair)
-        self._port_owners = pair.balancer.owners_of(f"port:{self._wanted.port}")
+        self._port_owners = pair.balancer.owners_of(port_key(self._wanted.port))
 
-    def changes(self, room: _CertificateRoom) -> Iterator[Change]:
+    def changes(self, room: CertificateRoom) -> Iterator[Change]:
         live, wanted = self._pair.live, self._wanted
         if live is None:
             yield self._creation()
-        yield from self._certificates(room)
+        certificates = CertificateChanges(
+            DESCRIPTION, self._name, self._balancer, self._live, wanted, room, is_new=live is None
+        )
+        yield from certificates.changes()
         yield from self._settings()
         if live:
             yield from tag_changes(DESCRIPTION, live, wanted, self._name, self._port_owners)
         if wanted.attributes:
             fault = self._comparison.need_detail(live, "attributes") if live else None
-            owners = self._balancer.owners_of(f"listener-attributes:{wanted.port}")
-            options = {"owners": owners, "optional": True, "fault": fault}
+            owners = self._balancer.owners_of(listener_attributes_key(wanted.port))
             yield from attribute_change(
-                DESCRIPTION, live, wanted, self._name, _write_attributes, wanted.attributes, **options
+                DESCRIPTION,
+                live,
+                wanted,
+                self._name,
+                _write_attributes,
+                wanted.attributes,
+                owners=owners,
+                optional=True,
+                fault=fault,
             )
 
-    def _change(self, verb: Verb, resource: Listener, apply: Callable[[ApplySession], None], **options: Any) -> Change:
-        return Change(DESCRIPTION, verb, resource, self._name, apply, parent=self._balancer.arn, **options)
-
-    def _owners(self, *, certificate: bool, tls: bool, default: bool, tags: bool = False) -> dict[str, Any]:
-        wanted, asking = self._wanted, self._balancer.owners
-        suspects = [
-            owned_by(wanted.owners.get(wanted.certificate or "", UNKNOWN_OWNER)) if certificate else (),
-            asking.get(f"tls:{wanted.port}", ()) if tls else (),
-            owned_by(wanted.default_rule.owner) if default else (),
-            asking.get("tags", ()) if tags else (),
-        ]
-        named = tuple(dict.fromkeys(filter(None, suspects)))
-        return {"suspects": named, "owners": owned_by(*itertools.chain(*named)) or self._port_owners}
+    def _with_owners(
+        self, change: Change, *, certificate: bool, tls: bool, default: bool, tags: bool = False
+    ) -> Change:
+        """Returns the change with the owners of the settings that it writes. AWS may refuse it for any of them."""
+        wanted = self._wanted
+        by_setting: list[Owners] = []
+        if certificate:
+            by_setting.append(owned_by(wanted.owners.get(wanted.certificate or "", UNKNOWN_OWNER)))
+        if tls:
+            by_setting.append(self._balancer.owners.get(tls_key(wanted.port), ()))
+        if default:
+            by_setting.append(owned_by(wanted.default_rule.owner))
+        if tags:
+            by_setting.append(self._balancer.owners.get("tags", ()))
+        suspects = tuple(dict.fromkeys(owners for owners in by_setting if owners))
+        owners = owned_by(*itertools.chain(*suspects)) or self._port_owners
+        return dataclasses.replace(change, owners=owners, suspects=suspects)
 
     def _creation(self) -> Change:
-        listener, balancer, place = self._live, self._balancer.arn, self._order.place
-        options = self._order.options(None, listener.default_rule, [(Stage.USABLE, balancer), (Stage.VACATED, place)])
-        options["provides"] += [(Stage.EXISTS, listener.arn), (Stage.USABLE, listener.arn), (Stage.EXISTS, place)]
-        # Its certificates come after it, and it takes a listener's place and no rule's.
-        options["follows"] = [milestone for milestone in options["follows"] if milestone[0] is not Stage.CERTIFIED]
-        options["follows"].append((Stage.EXISTS, listener.certificate))
-        del options["takes"][Allowance(Quota.RULES, balancer)]
-        options["takes"][Allowance(Quota.LISTENERS, balancer)] = 1
+        listener = self._live
+        balancer = self._balancer.arn
+        place = self._order.place
+        change = Change(
+            DESCRIPTION,
+            Verb.CREATE,
+            listener,
+            self._name,
+            partial(_create, balancer, listener),
+            parent=balancer,
+            provides=[(Stage.EXISTS, listener.arn), (Stage.USABLE, listener.arn), (Stage.EXISTS, place)],
+            follows=[(Stage.USABLE, balancer), (Stage.VACATED, place), (Stage.EXISTS, listener.certificate)],
+        )
+        # It is ordered as a new rule is. But its extra certificates come after it, and it counts as a listener.
+        change = self._order.ordered(change, None, listener.default_rule, ignoring=Stage.CERTIFIED)
+        takes = {allowance: count for allowance, count in change.takes.items() if allowance.quota is not Quota.RULES}
+        change = dataclasses.replace(change, takes=takes | {Allowance(Quota.LISTENERS, balancer): 1})
         has_default = listener.default_actions == self._wanted.default_actions
-        owners = self._owners(certificate=True, tls=True, default=has_default, tags=True)
-        return self._change(Verb.CREATE, listener, partial(_create, balancer, listener), **options, **owners)
+        return self._with_owners(change, certificate=True, tls=True, default=has_default, tags=True)
 
     def _settings(self) -> Iterator[Change]:
-        live, wanted = self._live, self._wanted
-        if wanted.mutual_tls and wanted.mutual_tls.mode != "verify":
-            tls = differing(live, replace(wanted, mutual_tls=MutualTls(wanted.mutual_tls.mode)), _TLS_FIELDS)
-        else:
-            tls = differing(live, wanted, _TLS_FIELDS)
-        default = rotated_secrets(self._comparison.observed.state, self._pair.live, wanted).get(len(wanted.rules), ())
-        if not same_actions(live.default_actions, wanted.default_actions):
-            default = (FieldChange("default_actions", live.default_actions, wanted.default_actions), *default)
-        old_default = self._pair.live.default_rule if self._pair.live else live.default_rule
-        if live.protocol != wanted.protocol:  # AWS takes it only with the certificate and the groups that suit it
-            fields = (*differing(live, wanted, ["protocol"]), *tls, *default)
-            options = self._order.options(old_default, wanted.default_rule)
-            options["provides"] += [(Stage.USABLE, wanted.arn), default_action_set(wanted)]
-            options["follows"] = [milestone for milestone in options["follows"] if milestone[0] is not Stage.ANCHORED]
-            options["follows"] += [
-                (Stage.STEP, (wanted.arn, "certificates removed")),
-                (Stage.EXISTS, wanted.certificate),
-            ]
-            owners = self._owners(certificate=True, tls=True, default=True)
-            yield self._modification(fields, risk="clients of the old protocol are refused", **options, **owners)
+        tls = self._tls_fields()
+        default = self._default_action_fields()
+        old_default = (self._pair.live or self._live).default_rule
+        if self._live.protocol != self._wanted.protocol:
+            # AWS takes a new protocol only together with the certificate and the target groups that suit it.
+            protocol = differing(self._live, self._wanted, ["protocol"])
+            yield self._protocol_change((*protocol, *tls, *default), old_default)
             return
         if tls:
-            names = {field.name for field in tls}
-            owners = self._owners(certificate="certificate" in names, tls=names != {"certificate"}, default=False)
-            yield self._modification(tls, **self._tls_order(names), **owners)
+            yield self._tls_change(tls)
         if default:
-            follows = [rules_created(wanted), rules_ordered(wanted)]
-            options = self._order.options(old_default, wanted.default_rule, follows)
-            options["provides"].append(default_action_set(wanted))
-            asking = owned_by(wanted.default_rule.owner or old_default.owner) or self._balancer.owners_of("redirect")
-            risk = self._comparison.risk(wanted, wanted.default_rule)
-            yield self._modification(default, risk=risk, owners=asking, **options)
+            yield self._default_action_change(default, old_default)
 
-    def _tls_order(self, names: set[str]) -> dict[str, list[Milestone]]:
-        """Asking for client certificates narrows the port, and ceasing to ask widens it."""
-        place = self._order.place
-        provides: list[Milestone] = [(Stage.STEP, (self._wanted.arn, "default certificate"))]
+    def _tls_fields(self) -> Fields:
+        wanted = self._wanted
+        if wanted.mutual_tls and wanted.mutual_tls.mode != "verify":  # its other settings then have no effect
+            wanted = replace(wanted, mutual_tls=MutualTls(wanted.mutual_tls.mode))
+        return differing(self._live, wanted, _TLS_FIELDS)
+
+    def _default_action_fields(self) -> Fields:
+        live, wanted = self._live, self._wanted
+        rotated = rotated_secrets(self._comparison.observed.state, self._pair.live, wanted)
+        secret = rotated.get(len(wanted.rules), ())
+        if same_actions(live.default_actions, wanted.default_actions):
+            return secret
+        return FieldChange("default_actions", live.default_actions, wanted.default_actions), *secret
+
+    def _protocol_change(self, fields: Fields, old_default: Rule) -> Change:
+        wanted = self._wanted
+        change = self._modification(
+            fields,
+            provides=[(Stage.USABLE, wanted.arn), default_action_set(wanted)],
+            follows=[CertificateStep.ALL_REMOVED.of(wanted), (Stage.EXISTS, wanted.certificate)],
+            risk="clients of the old protocol are refused",
+        )
+        # The listener's new rules wait for this change, so it cannot wait for them.
+        change = self._order.ordered(change, old_default, wanted.default_rule, ignoring=Stage.ANCHORED)
+        return self._with_owners(change, certificate=True, tls=True, default=True)
+
+    def _tls_change(self, fields: Fields) -> Change:
+        wanted = self._wanted
+        names = {field.name for field in fields}
+        provides = [CertificateStep.DEFAULT_SET.of(wanted)]
         follows: list[Milestone] = []
         if "certificate" in names:
-            follows += [
-                (Stage.STEP, (self._wanted.arn, "certificates added")),
-                (Stage.EXISTS, self._wanted.certificate),
-            ]
-        if "mutual_tls" in names and self._wanted.mutual_tls and self._wanted.mutual_tls.mode == "verify":
-            provides.append((Stage.NARROWED, place))
-        elif "mutual_tls" in names:
-            follows.append((Stage.ROUTED, place))
-        return {"provides": provides, "follows": follows}
+            follows += [CertificateStep.OLD_DEFAULT_LISTED.of(wanted), (Stage.EXISTS, wanted.certificate)]
+        if "mutual_tls" in names:
+            # Asking for client certificates narrows the port, and ceasing to ask widens it.
+            if wanted.mutual_tls and wanted.mutual_tls.mode == "verify":
+                provides.append((Stage.NARROWED, self._order.place))
+            else:
+                follows.append((Stage.ROUTED, self._order.place))
+        change = self._modification(fields, provides=provides, follows=follows)
+        return self._with_owners(
+            change, certificate="certificate" in names, tls=names != {"certificate"}, default=False
+        )
 
-    def _modification(self, fields: Fields, **options: Any) -> Change:
-        apply = partial(_modify, self._wanted, {field.name for field in fields})
-        return self._change(Verb.UPDATE, self._wanted, apply, fields=fields, **options)
+    def _default_action_change(self, fields: Fields, old_default: Rule) -> Change:
+        wanted = self._wanted
+        change = self._modification(
+            fields,
+            provides=[default_action_set(wanted)],
+            follows=[rules_created(wanted), rules_ordered(wanted)],
+            risk=self._comparison.risk(wanted, wanted.default_rule),
+        )
+        change = self._order.ordered(change, old_default, wanted.default_rule)
+        owners = owned_by(wanted.default_rule.owner or old_default.owner) or self._balancer.owners_of(REDIRECT_KEY)
+        return dataclasses.replace(change, owners=owners)
 
-    def _certificates(self, room: _CertificateRoom) -> Iterator[Change]:
-        live, wanted, arn = self._live, self._wanted, self._wanted.arn
-        listed = list(live.extra_certificates)
-        if not wanted.certificate:
-            if listed:  # once the listener has no TLS, they can no longer be listed or removed
-                provides = [(Stage.STEP, (arn, "certificates removed"))]
-                yield self._certificate_change(listed, [], list(listed), room, provides=provides)
-            return
-        going = [one for one in listed if one not in (wanted.certificate, *wanted.extra_certificates)]
-        added: Milestone = Stage.STEP, (arn, "certificates added")
-        # The default needs no place among the others, so it is the first to give one up.
-        victims = [
-            one for one in (wanted.certificate, *going) if one in listed and one not in wanted.extra_certificates
-        ]
-        if room.may_trade and victims:
-            room.may_trade = False
-            harmless = victims[0] == live.certificate
-            yield self._certificate_change(listed, [], victims[:1], room, risk="" if harmless else _NO_ROOM)
-            going = [one for one in going if one in listed]
-        # Upstream lists the default certificate among the extra ones too, though its older versions did not.
-        is_new = self._pair.live is None or wanted.certificate != live.certificate
-        new_default = [wanted.certificate] if is_new and not room.is_limited else []
-        for certificate in dict.fromkeys((*new_default, *wanted.extra_certificates)):
-            if certificate not in listed:
-                owner = wanted.owners.get(certificate, UNKNOWN_OWNER)
-                room.free -= 1
-                is_spare = certificate == wanted.certificate
-                yield self._certificate_change(
-                    listed,
-                    [certificate],
-                    [],
-                    room,
-                    owners=owned_by(owner) or self._port_owners,
-                    provides=[]
-                    if is_spare
-                    else [self._added(certificate, added), (Stage.CERTIFIED, (*self._order.place, owner))],
-                    follows=[(Stage.USABLE, arn), (Stage.EXISTS, certificate)],
-                    waits_for="room for a certificate" if room.free < 0 else "",
-                    optional=is_spare,
-                )
-        if going:
-            follows = [added, (Stage.STEP, (arn, "certificates kept")), (Stage.STEP, (arn, "default certificate"))]
-            follows.append((Stage.ROUTED, self._order.place))
-            # The names in a certificate are not known here. One that takes another's place is taken to have them.
-            risk = _UNCOVERED if len(wanted.certificates) < len(live.certificates) else EndStateRisk(_UNCOVERED)
-            yield self._certificate_change(listed, [], going, room, risk=risk, follows=follows)
-
-    def _added(self, certificate: str, added: Milestone) -> Milestone:
-        """A new default must wait only for the old one to be listed among the others."""
-        return added if certificate == self._live.certificate else (Stage.STEP, (self._wanted.arn, "certificates kept"))
-
-    def _certificate_change(
-        self, listed: list[str], added: list[str], removed: list[str], room: _CertificateRoom, **options: Any
+    def _modification(
+        self, fields: Fields, *, provides: list[Milestone], follows: list[Milestone], risk: str = ""
     ) -> Change:
-        """Also brings `listed` up to date, for the next one."""
-        before = tuple(listed)
-        listed[:] = [one for one in (*listed, *added) if one not in removed]
-        options.setdefault("owners", self._port_owners)
-        return self._change(
+        apply = partial(_modify, self._wanted, {field.name for field in fields})
+        return Change(
+            DESCRIPTION,
             Verb.UPDATE,
             self._wanted,
-            partial(_set_certificates, self._wanted.arn, added, removed),
-            fields=(FieldChange("extra_certificates", before, tuple(listed)),),
-            part=" ".join(added),
-            takes={room.allowance: len(added)} if added else {},
-            frees={room.allowance: len(removed)} if removed else {},
-            takes_away=bool(removed),
-            **options,
+            self._name,
+            apply,
+            parent=self._balancer.arn,
+            fields=fields,
+            provides=provides,
+            follows=follows,
+            risk=risk,
         )
 
 
-def _decode(found: Json) -> Listener:
-    mutual = found.get("MutualAuthentication", {})
-    mode = mutual.get("Mode", "off")
-    return Listener(
-        id=str(found["Port"]),
-        port=found["Port"],
-        protocol=found["Protocol"],
-        default_actions=decode_actions(found["DefaultActions"]),
-        certificate=next((certificate["CertificateArn"] for certificate in found.get("Certificates", ())), None),
-        ssl_policy=found.get("SslPolicy"),
-        alpn_policy=next(iter(found.get("AlpnPolicy", ())), "None") if found["Protocol"] == "TLS" else None,
-        mutual_tls=(msgspec.convert(mutual, MutualTls) if mode == "verify" else MutualTls(mode))
-        if found["Protocol"] == "HTTPS"
-        else None,
-        arn=found["ListenerArn"],
+def _request(listener: Listener, session: ApplySession, fields: set[str] | None = None) -> Json:
+    """Returns the parameters that set these fields, or all of them."""
+    resolved = replace(
+        listener,
+        default_actions=resolve_actions(listener.default_actions, session.arns),
+        certificate=listener.certificate and session.arn(listener.certificate),
     )
-
-
-def _encode(listener: Listener, session: ApplySession) -> dict[str, Json]:
-    """The parameters of CreateListener and ModifyListener, by the field that they set."""
-    mutual = listener.mutual_tls and {
-        key: value
-        for key, value in fields_of(listener.mutual_tls).items()
-        if listener.mutual_tls.mode == "verify" or key in ("Mode", "TrustStoreArn")
-    }
-    actions = encode_actions(resolve_actions(listener.default_actions, session.arns), listener.client_secret)
-    return {
-        "protocol": {"Port": listener.port, "Protocol": listener.protocol},
-        "default_actions": {"DefaultActions": actions},
-        "client_secret": {"DefaultActions": actions},
-        "certificate": {
-            "Certificates": listener.certificate and [{"CertificateArn": session.arn(listener.certificate)}]
-        },
-        "ssl_policy": {"SslPolicy": listener.ssl_policy},
-        "alpn_policy": {"AlpnPolicy": listener.alpn_policy and [listener.alpn_policy]},
-        "mutual_tls": {"MutualAuthentication": mutual},
-    }
+    request: Json = {}
+    for name, parameters in encode_listener(resolved).items():
+        if fields is None or name in fields:
+            request |= parameters
+    return request
 
 
 def _create(balancer: str, listener: Listener, session: ApplySession) -> None:
     parent = session.arn(balancer)
-    request = {name: value for part in _encode(listener, session).values() for name, value in part.items()}
+    request = _request(listener, session)
     answer = session.elb("CreateListener", LoadBalancerArn=parent, Tags=tag_list(listener.tags), **request)
-    created = replace(_decode(answer["Listeners"][0]), tags=listener.tags, client_secret=listener.client_secret)
+    created = replace(decode_listener(answer["Listeners"][0]), tags=listener.tags, client_secret=listener.client_secret)
     session.created(listener.arn, created, parent)
 
 
 def _modify(listener: Listener, fields: set[str], session: ApplySession) -> None:
     arn = session.arn(listener.arn)
-    parts = [part for name, part in _encode(listener, session).items() if name in fields or "protocol" in fields]
-    request = {name: value for part in parts for name, value in part.items()}
-    new = _decode(session.elb("ModifyListener", ListenerArn=arn, **request)["Listeners"][0])
+    request = _request(listener, session, None if "protocol" in fields else fields)
+    new = decode_listener(session.elb("ModifyListener", ListenerArn=arn, **request)["Listeners"][0])
     old, parent = session.live.get(arn), session.live.entries[arn].parent
+    # The answer leaves out the secret, the tags, the attributes and the extra certificates.
     secret = listener.client_secret if "DefaultActions" in request else old.client_secret
     extra = old.extra_certificates if new.certificate else ()
     new = replace(new, tags=old.tags, extra_certificates=extra, attributes=old.attributes, client_secret=secret)
     session.live.put(new, parent)
-
-
-def _set_certificates(reference: str, added: list[str], removed: list[str], session: ApplySession) -> None:
-    arn = session.arn(reference)
-    for certificate in map(session.arn, (*added, *removed)):
-        request = {"ListenerArn": arn, "Certificates": [{"CertificateArn": certificate}]}
-        session.elb("AddListenerCertificates" if added else "RemoveListenerCertificates", **request)
-        listed = {*session.live.get(arn).extra_certificates, certificate} - ({certificate} if removed else set())
-        session.live.update(arn, extra_certificates=tuple(sorted(listed)))
 
 
 def _delete(arn: str, session: ApplySession) -> None:

@@ -36,6 +36,7 @@ from pkg.model.stack import (
     LoadBalancer,
     StackId,
     SubnetMapping,
+    attribute_key,
     is_reference,
 )
 
@@ -53,7 +54,9 @@ def _write_attributes(session: ApplySession, arn: str, attributes: list[Json] | 
 
 
 def _read_state(aws: Aws, arn: str) -> str:
-    return next((_decode(found).state for found in lookups.describe(aws, lookups.BALANCER, [arn])), PROVISIONING)
+    return next(
+        (_decode(described).state for described in lookups.describe(aws, lookups.BALANCER, [arn])), PROVISIONING
+    )
 
 
 class LoadBalancers(ResourceKind):
@@ -118,6 +121,7 @@ def _deletion(comparison: Comparison, balancer: LoadBalancer) -> Change:
 
 
 def why_it_must_stay(comparison: Comparison, balancer: LoadBalancer) -> Exception | None:
+    """Returns why the load balancer may not be deleted: it is protected, or we cannot read whether it is."""
     unread = comparison.need_detail(balancer, "attributes")
     if _is_protected(balancer) and not comparison.wanted.unprotected:
         return ConfigError(
@@ -132,7 +136,10 @@ def _is_protected(balancer: LoadBalancer) -> bool:
 
 
 def _subnets_differ(live: LoadBalancer, wanted: LoadBalancer) -> bool:
-    """AWS cannot change the IPv4 address in a subnet, and can set an IPv6 one only with the address type."""
+    """Whether the subnets differ in a way that SetSubnets can change.
+
+    AWS cannot change the IPv4 address in a subnet, and can set an IPv6 one only with the address type.
+    """
     present = {mapping.subnet_id: mapping for mapping in live.subnets}
     if present.keys() != {mapping.subnet_id for mapping in wanted.subnets}:
         return True
@@ -144,7 +151,10 @@ def _subnets_differ(live: LoadBalancer, wanted: LoadBalancer) -> bool:
 
 
 def _network_changes(comparison: Comparison, live: LoadBalancer, wanted: LoadBalancer) -> Iterator[Change]:
-    """A pool is removed before the subnets and the address type change, and added after."""
+    """Changes the security groups, the subnets, the address type and the IPAM pool.
+
+    A pool is removed before the subnets and the address type change, and added after.
+    """
 
     def step(name: str) -> Milestone:
         return Stage.STEP, (wanted.arn, name)
@@ -196,7 +206,8 @@ def _network_changes(comparison: Comparison, live: LoadBalancer, wanted: LoadBal
     if address:
         going = [group.arn for group in comparison.live.target_groups if group.ip_address_type == "ipv6"]
         follows = [step("pool"), step("subnets")]
-        follows += milestones(Stage.RELEASED, going) if wanted.ip_address_type == "ipv4" else []
+        if wanted.ip_address_type == "ipv4":
+            follows += milestones(Stage.RELEASED, going)
         risk = "" if to_dual else "clients of the dropped address family are cut off"
         request = {"IpAddressType": wanted.ip_address_type}
         yield update(address, "SetIpAddressType", request, follows, risk=risk, provides=[step("address"), *enables])
@@ -206,19 +217,32 @@ def _network_changes(comparison: Comparison, live: LoadBalancer, wanted: LoadBal
 
 
 def _attribute_changes(comparison: Comparison, live: LoadBalancer | None, wanted: LoadBalancer) -> Iterator[Change]:
-    """One call for each set of owners. The attributes of one feature, such as access logs, go together."""
+    """Makes one change for each set of owners, so that a refused attribute stops nobody else's.
+
+    The attributes of one feature, such as access logs, go together.
+    """
     if not wanted.attributes:
         return
     fault = comparison.need_detail(live, "attributes") if live else None
     features: dict[str, dict[str, str]] = {}
     for key, value in wanted.attributes.items():
-        features.setdefault(key.partition(".")[0] if "_logs." in key else key, {})[key] = value
+        feature_name = key.partition(".")[0] if "_logs." in key else key
+        features.setdefault(feature_name, {})[key] = value
     by_owners: dict[Owners, dict[str, str]] = {}
     for feature in features.values():
-        by_owners.setdefault(wanted.owners_of(*(f"attributes:{key}" for key in feature)), {}).update(feature)
+        by_owners.setdefault(wanted.owners_of(*(attribute_key(key) for key in feature)), {}).update(feature)
     for owners, attributes in by_owners.items():
-        options = {"owners": owners, "optional": True, "fault": fault}
-        yield from attribute_change(DESCRIPTION, live, wanted, wanted.name, _write_attributes, attributes, **options)
+        yield from attribute_change(
+            DESCRIPTION,
+            live,
+            wanted,
+            wanted.name,
+            _write_attributes,
+            attributes,
+            owners=owners,
+            optional=True,
+            fault=fault,
+        )
 
 
 def _decode_zone(zone: Json) -> SubnetMapping:
@@ -232,23 +256,23 @@ def _decode_zone(zone: Json) -> SubnetMapping:
     )
 
 
-def _decode(found: Json) -> LoadBalancer:
-    zones = map(_decode_zone, found.get("AvailabilityZones", ()))
+def _decode(described: Json) -> LoadBalancer:
+    zones = map(_decode_zone, described.get("AvailabilityZones", ()))
     return LoadBalancer(
         id="",
-        name=found["LoadBalancerName"],
-        type=found["Type"],
-        scheme=found.get("Scheme", ""),  # a Gateway Load Balancer has neither a scheme nor a DNS name
-        ip_address_type=found.get("IpAddressType", "ipv4"),
+        name=described["LoadBalancerName"],
+        type=described["Type"],
+        scheme=described.get("Scheme", ""),  # a Gateway Load Balancer has neither a scheme nor a DNS name
+        ip_address_type=described.get("IpAddressType", "ipv4"),
         subnets=tuple(sorted(zones, key=lambda mapping: mapping.subnet_id)),
-        security_groups=tuple(sorted(found.get("SecurityGroups", ()))),
-        ipam_pool=found.get("IpamPools", {}).get("Ipv4IpamPoolId"),
-        customer_owned_pool=found.get("CustomerOwnedIpv4Pool"),
-        source_nat=found.get("EnablePrefixForIpv6SourceNat", "off"),
-        private_link_rules=found.get("EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic"),
-        arn=found["LoadBalancerArn"],
-        dns_name=found.get("DNSName", "").lower(),
-        state=found.get("State", {}).get("Code", "active"),
+        security_groups=tuple(sorted(described.get("SecurityGroups", ()))),
+        ipam_pool=described.get("IpamPools", {}).get("Ipv4IpamPoolId"),
+        customer_owned_pool=described.get("CustomerOwnedIpv4Pool"),
+        source_nat=described.get("EnablePrefixForIpv6SourceNat", "off"),
+        private_link_rules=described.get("EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic"),
+        arn=described["LoadBalancerArn"],
+        dns_name=described.get("DNSName", "").lower(),
+        state=described.get("State", {}).get("Code", "active"),
     )
 
 
@@ -279,8 +303,8 @@ def _create(balancer: LoadBalancer, session: ApplySession) -> None:
             session.check_name(DESCRIPTION.noun, lookups.BALANCER, balancer)
         raise
     created = _decode(answer["LoadBalancers"][0])
-    session.unverified[balancer.arn] = session.inventory.as_new(created)
-    session.adopt(DESCRIPTION.noun, balancer)
+    session.unconfirmed[balancer.arn] = session.inventory.as_new(created)
+    session.confirm_created(DESCRIPTION.noun, balancer)
 
 
 def _update(wanted: LoadBalancer, fields: Fields, operation: str, request: Json, session: ApplySession) -> None:

@@ -1,10 +1,9 @@
 """The milestones that a change to a rule or a default action provides and follows, beyond its own listener's rules."""
 
-from collections.abc import Iterable
+import dataclasses
 from functools import cached_property
-from typing import Any
 
-from pkg.deploy.change import Milestone, Stage, milestones
+from pkg.deploy.change import Change, Milestone, Stage, milestones
 from pkg.deploy.plan.comparison import Comparison, ListenerPair
 from pkg.deploy.plan.edits import redirect_port
 from pkg.deploy.quotas import Allowance, Quota
@@ -25,15 +24,15 @@ def default_action_set(listener: Listener) -> Milestone:
 
 
 def _redirect_ports(listener: Listener | None) -> set[int]:
+    """Returns the other ports that a listener redirects to."""
     if listener is None:
         return set()
-    return {port for actions in listener.all_actions() if (port := redirect_port(actions, listener.port))} - {
-        listener.port
-    }
+    ports = {redirect_port(actions, listener.port) for actions in listener.all_actions()}
+    return {port for port in ports if port and port != listener.port}
 
 
 def redirects_that_end(comparison: Comparison, balancer: LoadBalancer, port: int) -> list[Milestone]:
-    """For what must wait until nothing redirects to the port any more."""
+    """Returns the milestones at which the listeners that stop redirecting to the port have done so."""
     return [
         (Stage.ROUTED, (balancer.arn, pair.live.port))
         for pair in comparison.listener_pairs
@@ -42,15 +41,15 @@ def redirects_that_end(comparison: Comparison, balancer: LoadBalancer, port: int
     ]
 
 
-def has_held_redirect(comparison: Comparison, balancer: LoadBalancer, port: int) -> bool:
-    """Whether a redirect to the port is to end, and stays for now because its successor is held back."""
-    final = next(one for one in comparison.final.load_balancers if one.arn == balancer.arn)
+def has_delayed_redirect(comparison: Comparison, balancer: LoadBalancer, port: int) -> bool:
+    """Whether a redirect to the port is to end, and stays for now because its successor is delayed."""
+    final = next(other for other in comparison.final.load_balancers if other.arn == balancer.arn)
     redirecting = {listener.port for listener in balancer.listeners if port in _redirect_ports(listener)}
     return bool(redirecting - {listener.port for listener in final.listeners if port in _redirect_ports(listener)})
 
 
 class RoutingOrder:
-    """For one listener that is wanted."""
+    """Says where in the graph the changes to one wanted listener's rules and default action belong."""
 
     def __init__(self, comparison: Comparison, pair: ListenerPair) -> None:
         assert pair.wanted
@@ -61,58 +60,76 @@ class RoutingOrder:
         self.place = self._balancer, pair.wanted.port
 
     @cached_property
-    def _redirected_here(self) -> tuple[list[Milestone], list[Milestone]]:
-        """The ports whose redirect to this one ends, and all that have one today."""
+    def _ending_redirects(self) -> list[Milestone]:
+        return redirects_that_end(self._comparison, self._pair.balancer, self._listener.port)
+
+    @cached_property
+    def _live_redirects(self) -> list[Milestone]:
+        """The milestones at which the listeners that redirect to this one today have their final routing."""
         live_pairs = (pair for pair in self._comparison.listener_pairs if pair.balancer.arn == self._balancer)
-        today: list[Milestone] = [
+        return [
             (Stage.ROUTED, (self._balancer, pair.live.port))
             for pair in live_pairs
             if pair.live and pair.wanted and self._listener.port in _redirect_ports(pair.live)
         ]
-        return redirects_that_end(self._comparison, self._pair.balancer, self._listener.port), today
 
     @cached_property
     def _redirect_targets(self) -> list[Milestone]:
         """A port must serve before a redirect leads to it. Its old rules wait for a redirect that is there already."""
         already = _redirect_ports(self._pair.live)
-        return [
-            (stage, (self._balancer, port))
-            for port in sorted(_redirect_ports(self._listener))
-            for stage in ((Stage.GAINED,) if port in already else (Stage.ROUTED, Stage.WIDENED))
-        ]
+        needs: list[Milestone] = []
+        for port in sorted(_redirect_ports(self._listener)):
+            place = self._balancer, port
+            if port in already:
+                needs.append((Stage.GAINED, place))
+            else:
+                needs += [(Stage.ROUTED, place), (Stage.WIDENED, place)]
+        return needs
 
-    def options(self, old: Rule | None, new: Rule | None, follows: Iterable[Milestone] = ()) -> dict[str, Any]:
-        """For a change that creates, modifies or deletes one rule. With neither, for one that orders them."""
+    def ordered(self, change: Change, old: Rule | None, new: Rule | None, *, ignoring: Stage | None = None) -> Change:
+        """Returns the change with the milestones and the quotas of turning the rule `old` into `new`.
+
+        A creation has no `old`, a deletion no `new`, and a reorder neither. It follows no milestone of `ignoring`.
+        """
         old_groups = groups_of(old.actions) if old else set()
         new_groups = groups_of(new.actions) if new else set()
-        gained, dropped = new_groups - old_groups, old_groups - new_groups
-        ending, redirecting = self._redirected_here
+        gained = new_groups - old_groups
+        dropped = old_groups - new_groups
+        is_creation = new is not None and old is None
         is_deletion = old is not None and new is None
+
         provides = [(Stage.ROUTED, self.place), *milestones(Stage.RELEASED, dropped)]
         provides += milestones(Stage.ATTACHED, gained)
-        needs = [*follows, (Stage.USABLE, self._listener.arn), (Stage.NARROWED, self.place)]
-        needs += milestones(Stage.USABLE, new_groups)
+        follows = [*change.follows, (Stage.USABLE, self._listener.arn), (Stage.NARROWED, self.place)]
+        follows += milestones(Stage.USABLE, new_groups)
+        # A group that no rule uses starts its health checks again, so its new rules come before it loses an old one.
         if is_deletion:
-            needs += [*redirecting, *milestones(Stage.ATTACHED, dropped)]
+            follows += [*self._live_redirects, *milestones(Stage.ATTACHED, dropped)]
         else:
             provides.append((Stage.GAINED, self.place))
-            needs += milestones(Stage.ANCHORED, dropped)
-        if new and not old:
+            follows += milestones(Stage.ANCHORED, dropped)
+        if new and is_creation:
             provides += milestones(Stage.ANCHORED, gained)
-            needs.append((Stage.CERTIFIED, (*self.place, new.owner)))
+            follows.append((Stage.CERTIFIED, (*self.place, new.owner)))
         if not (new and new.is_warm_up):
-            needs += ending
-        if (new and not old) or (old and old.is_guard):  # requests may come to a backend that they did not reach
-            needs.append((Stage.GUARDED, self._balancer))
+            follows += self._ending_redirects
+        if is_creation or (old and old.screens_requests):  # requests may come to a backend that they did not reach
+            follows.append((Stage.GUARDED, self._balancer))
         if not new or redirect_port(new.actions, self._listener.port):
-            needs += self._redirect_targets
-        return {"provides": provides, "follows": needs, **self._quotas(old, new, gained, dropped)}
+            follows += self._redirect_targets
 
-    def _quotas(self, old: Rule | None, new: Rule | None, gained: set[str], dropped: set[str]) -> dict[str, Any]:
-        rules, groups = Allowance(Quota.RULES, self._balancer), Allowance(Quota.ATTACHED_GROUPS, self._balancer)
-        takes = {rules: int(bool(new and not old)), groups: len(gained - self._comparison.attached_groups)}
-        frees = {rules: int(bool(old and not new)), groups: len(dropped - self._comparison.kept_groups)}
-        return {
-            "takes": {allowance: count for allowance, count in takes.items() if count},
-            "frees": {allowance: count for allowance, count in frees.items() if count},
-        }
+        return dataclasses.replace(
+            change,
+            provides=[*provides, *change.provides],
+            follows=[(stage, subject) for stage, subject in follows if stage is not ignoring],
+            takes=self._quota_use(rule=is_creation, groups=gained - self._comparison.attached_groups),
+            frees=self._quota_use(rule=is_deletion, groups=dropped - self._comparison.kept_groups),
+        )
+
+    def _quota_use(self, *, rule: bool, groups: set[str]) -> dict[Allowance, int]:
+        use = {}
+        if rule:
+            use[Allowance(Quota.RULES, self._balancer)] = 1
+        if groups:
+            use[Allowance(Quota.ATTACHED_GROUPS, self._balancer)] = len(groups)
+        return use

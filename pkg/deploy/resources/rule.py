@@ -6,6 +6,7 @@ old rules go from the last up. So after each call, a request is routed as at the
 """
 
 import bisect
+import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
@@ -55,6 +56,8 @@ class Rules(ResourceKind):
 
 
 class _RuleChanges:
+    """Works out the changes to one wanted listener's rules. A rule's place is its index in the listener."""
+
     def __init__(self, comparison: Comparison, pair: ListenerPair) -> None:
         assert pair.wanted
         self._comparison = comparison
@@ -63,6 +66,7 @@ class _RuleChanges:
         self._order = RoutingOrder(comparison, pair)
         self._pairs = pair_rules(self._live, self._listener.rules)
         self._priorities = _ALL_PRIORITIES if pair.wanted.priorities is None else pair.wanted.priorities
+        # Whether a rule can be made anew beside its old self.
         self._has_room = comparison.room(Allowance(Quota.RULES, pair.balancer.arn)) == math.inf
         self._has_room &= len(self._live) + len(self._listener.rules) <= len(self._priorities)
         self._rotated = rotated_secrets(comparison.observed.state, pair.live, pair.wanted)
@@ -76,32 +80,33 @@ class _RuleChanges:
         allowed = self._priorities
         priorities = {rule.arn: rule.priority for rule in self._live}
         last = max(priorities.values(), default=0)
-        tail = bisect.bisect_right(allowed, last)  # the place of the next new rule's priority
-        has_new = len(self._listener.rules) > len(self._pairs.in_place)
-        is_compact = list(priorities.values()) == list(allowed[: len(priorities)])
-        if has_new and not is_compact and tail + len(self._listener.rules) > len(allowed) >= len(self._live):
+        tail = bisect.bisect_right(allowed, last)  # the index in `allowed` of the next new rule's priority
+        if self._must_compact(tail):
             yield self._reorder(list(self._live), provides=[self._compacted])
             tail = len(self._live)
             priorities = dict(zip(priorities, allowed, strict=False))
         final: list[Rule] = []
-        late: list[Change] = []
+        late: list[Change] = []  # the modifications that follow the reorder
         for place, rule in enumerate(self._listener.rules):
             old = self._live[self._pairs.live_of[place]] if place in self._pairs.live_of else None
             rule = self._tagged(rule, place + 1, old)
             fields = (*rule_fields(old, rule), *self._rotated.get(place, ())) if old else ()
-            overtaken, uncovered = self._disturbed(place, old) if old and fields else (False, False)
-            if old is None or (overtaken and uncovered and self._has_room):
-                priority = allowed[tail] if tail < len(allowed) else 0
+            loses_requests, gains_requests = self._effect_of_reorder(place, old) if old and fields else (False, False)
+            if old is None or (loses_requests and gains_requests and self._has_room):
+                priority = allowed[tail] if tail < len(allowed) else 0  # with 0 it waits for a free one
                 tail += 1
                 rule = replace(rule, arn=reference(f"{self._listener.arn}/{tail}"), priority=priority)
                 yield self._creation(rule)
             else:
                 rule = replace(rule, arn=old.arn, priority=priorities[old.arn])
-                if fields and overtaken:
-                    late.append(self._modification(old, rule, fields, [self._ordered], _NO_ROOM if uncovered else ""))
+                if fields and loses_requests:
+                    late.append(
+                        self._modification(old, rule, fields, [self._ordered], _NO_ROOM if gains_requests else "")
+                    )
                 elif fields:
                     yield self._modification(old, rule, fields, [])
-                    self._before_order += [(Stage.STEP, rule.arn)] if uncovered else []
+                    if gains_requests:
+                        self._before_order.append((Stage.STEP, rule.arn))
                 # The tag that repeats the priority is left to the audit on purpose.
                 yield from tag_changes(DESCRIPTION, old, rule, self._name(rule), owned_by(rule.owner), routine=True)
             final.append(rule)
@@ -109,12 +114,20 @@ class _RuleChanges:
         going = [rule for rule in self._live if rule.arn not in staying]
         fits = len(final) + len(going) <= len(allowed)  # a range that has shrunk is filled once enough rules have gone
         if fits and any(rule.priority != priority for rule, priority in zip(final, allowed, strict=False)):
-            options = self._order.options(None, None, [*self._before_order, self._compacted])
             moved = [rule for place, rule in enumerate(final) if place not in self._pairs.in_place]
             owners = owned_by(*(rule.owner for rule in (*moved, *going)))
-            yield self._reorder([*final, *going], [*options["provides"], self._ordered], options["follows"], owners)
+            follows = [*self._before_order, self._compacted]
+            yield self._order.ordered(self._reorder([*final, *going], [self._ordered], follows, owners), None, None)
         yield from late
         yield from self._deletions(going)
+
+    def _must_compact(self, tail: int) -> bool:
+        """Whether the live rules must close their gaps first, so that the new ones find priorities after them."""
+        allowed = self._priorities
+        has_new = len(self._listener.rules) > len(self._pairs.in_place)
+        is_compact = [rule.priority for rule in self._live] == list(allowed[: len(self._live)])
+        may_run_out = tail + len(self._listener.rules) > len(allowed)
+        return has_new and not is_compact and may_run_out and len(self._live) <= len(allowed)
 
     def _name(self, rule: Rule) -> str:
         return f"{rule.describe()} on {self._listener.port}"
@@ -129,11 +142,12 @@ class _RuleChanges:
 
     @cached_property
     def _indexes(self) -> tuple[OverlapIndex[int], OverlapIndex[int], dict[int, int]]:
+        """The places of the wanted rules and of the live ones, and the new place of each live rule that stays."""
         wanted = OverlapIndex((rule, place) for place, rule in enumerate(self._listener.rules))
         live = OverlapIndex((rule, place) for place, rule in enumerate(self._live))
         return wanted, live, {old: new for new, old in self._pairs.live_of.items()}
 
-    def _disturbed(self, place: int, old: Rule) -> tuple[bool, bool]:
+    def _effect_of_reorder(self, place: int, old: Rule) -> tuple[bool, bool]:
         """Whether the new order takes requests from a rule, and whether it gives it others.
 
         Its new actions must not meet the first kind, nor its old actions the second.
@@ -141,39 +155,49 @@ class _RuleChanges:
         wanted, live, new_places = self._indexes
         rule, old_place = self._listener.rules[place], self._pairs.live_of[place]
         ahead = (other for other in wanted.overlapping(rule) if other < place)
-        overtaken = any(self._pairs.live_of.get(other, math.inf) > old_place for other in ahead)
+        loses_requests = any(self._pairs.live_of.get(other, math.inf) > old_place for other in ahead)
         was_ahead = (other for other in live.overlapping(old) if other < old_place)
-        return overtaken, any(new_places.get(other, math.inf) > place for other in was_ahead)
+        gains_requests = any(new_places.get(other, math.inf) > place for other in was_ahead)
+        return loses_requests, gains_requests
 
-    def _change(self, verb: Verb, rule: Rule, apply: Callable[[ApplySession], None], **options: Any) -> Change:
-        options.setdefault("owners", owned_by(rule.owner))
-        return Change(DESCRIPTION, verb, rule, self._name(rule), apply, parent=self._listener.arn, **options)
+    def _change(
+        self, verb: Verb, rule: Rule, apply: Callable[[ApplySession], None], follows: list[Milestone], risk: str
+    ) -> Change:
+        return Change(
+            DESCRIPTION,
+            verb,
+            rule,
+            self._name(rule),
+            apply,
+            parent=self._listener.arn,
+            owners=owned_by(rule.owner),
+            provides=[(Stage.STEP, rule.arn)],
+            follows=follows,
+            risk=risk,
+        )
 
     def _creation(self, rule: Rule) -> Change:
-        options = self._order.options(None, rule, [self._compacted, *self._created.overlapping(rule)])
+        follows = [self._compacted, *self._created.overlapping(rule)]
         done = Stage.STEP, rule.arn
-        options["provides"] += [done, rules_created(self._listener)]
         self._created.add(rule, done)
         self._written.add(rule, done)
         self._before_order.append(done)
-        options["waits_for"] = "" if rule.priority else "a free priority in its class's range"
         risk = self._comparison.risk(self._listener, rule)
-        return self._change(Verb.CREATE, rule, partial(_create, self._listener.arn, rule), risk=risk, **options)
+        change = dataclasses.replace(
+            self._change(Verb.CREATE, rule, partial(_create, self._listener.arn, rule), follows, risk),
+            provides=[done, rules_created(self._listener)],
+            waits_for="" if rule.priority else "a free priority in its class's range",
+        )
+        return self._order.ordered(change, None, rule)
 
     def _modification(self, old: Rule, rule: Rule, fields: Fields, follows: list[Milestone], risk: str = "") -> Change:
-        options = self._order.options(old, rule, follows)
-        options["provides"].append((Stage.STEP, rule.arn))
         self._written.add(rule, (Stage.STEP, rule.arn))
-        risks = (self._comparison.risk(self._listener, one) for one in (old, rule))
-        return self._change(
-            Verb.UPDATE,
-            rule,
-            partial(_modify, rule, {field.name for field in fields}),
-            fields=fields,
-            risk=next(filter(None, risks), risk),
-            takes_away=old.identity != rule.identity,
-            **options,
+        risk = self._comparison.risk(self._listener, old) or self._comparison.risk(self._listener, rule) or risk
+        change = self._change(
+            Verb.UPDATE, rule, partial(_modify, rule, {field.name for field in fields}), follows, risk
         )
+        change = dataclasses.replace(change, fields=fields, takes_away=old.identity != rule.identity)
+        return self._order.ordered(change, old, rule)
 
     def _reorder(
         self,
@@ -188,22 +212,22 @@ class _RuleChanges:
         return Change(_ORDER, Verb.REORDER, listener, name, apply, owners=owners, provides=provides, follows=follows)
 
     def _deletions(self, going: list[Rule]) -> Iterator[Change]:
+        """Deletes from the last rule up, so that a rule's requests never fall to another that is to go."""
         later: OverlapIndex[Milestone] = OverlapIndex()
         wanted = {rule.identity for rule in self._listener.rules}
         for rule in reversed(going):
             follows = [self._ordered, *self._written.overlapping(rule), *later.overlapping(rule)]
             if not rule.is_warm_up:
                 follows.append(default_action_set(self._listener))
-            options = self._order.options(rule, None, follows)
-            options["provides"].append((Stage.STEP, rule.arn))
             later.add(rule, (Stage.STEP, rule.arn))
             harmless = rule.is_warm_up or rule.identity in wanted
             risk = self._comparison.risk(self._listener, rule) or ("" if harmless else _FALLS_THROUGH)
-            yield self._change(Verb.DELETE, rule, partial(_delete, rule.arn), risk=risk, **options)
+            change = self._change(Verb.DELETE, rule, partial(_delete, rule.arn), follows, risk)
+            yield self._order.ordered(change, rule, None)
 
 
-def _enter(session: ApplySession, answer: Json, rule: Rule, tags: dict[str, str]) -> Rule:
-    """AWS never returns a client secret, so the live rule keeps the one that we gave it."""
+def _written_rule(answer: Json, rule: Rule, tags: dict[str, str]) -> Rule:
+    """Returns the rule in AWS's answer. That never has the client secret, so it keeps the one that we gave it."""
     return replace(decode_rule(answer["Rules"][0], tags), client_secret=rule.client_secret)
 
 
@@ -218,7 +242,7 @@ def _create(listener: str, rule: Rule, session: ApplySession) -> None:
         Transforms=encode_transforms(rule.transforms),
         Tags=tag_list(rule.tags),
     )
-    session.created(rule.arn, _enter(session, answer, rule, rule.tags), parent)
+    session.created(rule.arn, _written_rule(answer, rule, rule.tags), parent)
 
 
 def _modify(rule: Rule, fields: set[str], session: ApplySession) -> None:
@@ -232,7 +256,7 @@ def _modify(rule: Rule, fields: set[str], session: ApplySession) -> None:
     )
     old = session.live.entries[rule.arn]
     session.live.put(
-        replace(_enter(session, answer, rule, old.resource.tags), priority=old.resource.priority), old.parent
+        replace(_written_rule(answer, rule, old.resource.tags), priority=old.resource.priority), old.parent
     )
 
 

@@ -1,11 +1,11 @@
 """Tags and attributes, which most kinds of resource have."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from pkg.aws.client import batches, tag_list
-from pkg.deploy.change import Change, Description, FieldChange, Stage, Verb
+from pkg.deploy.change import Change, Description, FieldChange, Milestone, Stage, Verb
 from pkg.deploy.execute.session import ApplySession
 from pkg.k8s.meta import Json
 from pkg.model.owner import Owners
@@ -46,8 +46,12 @@ def _retag(arn: str, tags: dict[str, str], session: ApplySession) -> None:
         elif removed:
             session.elb("RemoveTags", ResourceArns=[arn], TagKeys=removed)
 
-    for step in (add, remove) if len(old | tags) <= _MOST_TAGS else (remove, add):
-        step()
+    if len(old | tags) <= _MOST_TAGS:
+        add()
+        remove()
+    else:  # there is no room for old and new side by side
+        remove()
+        add()
     session.live.update(arn, tags=tags)
 
 
@@ -58,17 +62,38 @@ def attribute_change(
     name: str,
     write: WriteAttributes,
     attributes: dict[str, str],
-    **options: Any,
+    *,
+    owners: Owners,
+    fault: Exception | None,
+    optional: bool = False,
+    provides: Sequence[Milestone] = (),
+    risk: str = "",
 ) -> list[Change]:
-    """`live` is None for a resource that is still to be created. `options` are the change's."""
-    old = (live and live.attributes) or {}
+    """Returns the change that sets the attributes that differ, if any. `live` is None for a new resource."""
+    old = (live.attributes or {}) if live else {}
     new = {key: value for key, value in attributes.items() if old.get(key) != value}
     if not new:
         return []
     fields = (FieldChange("attributes", {key: old.get(key) for key in new}, new),)
     apply = partial(_set_attributes, wanted.arn, new, write)
     follows = [(Stage.EXISTS, wanted.arn)]
-    return [Change(kind, Verb.UPDATE, wanted, name, apply, fields=fields, follows=follows, hidden=not live, **options)]
+    return [
+        Change(
+            kind,
+            Verb.UPDATE,
+            wanted,
+            name,
+            apply,
+            fields=fields,
+            follows=follows,
+            hidden=not live,
+            owners=owners,
+            fault=fault,
+            optional=optional,
+            provides=provides,
+            risk=risk,
+        )
+    ]
 
 
 def _set_attributes(reference: str, attributes: dict[str, str], write: WriteAttributes, session: ApplySession) -> None:

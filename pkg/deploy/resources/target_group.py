@@ -55,15 +55,13 @@ class TargetGroups(ResourceKind):
 
     def compare(self, comparison: Comparison) -> Iterator[Change]:
         live = {group.arn: group for group in comparison.live.target_groups}
-        groups = [
-            replace(
-                group, tags=comparison.tags(group.tags, group.id, live[group.arn].tags if group.arn in live else {})
-            )
-            for group in comparison.wanted.target_groups
-        ]
+        groups = []
+        for group in comparison.wanted.target_groups:
+            live_tags = live[group.arn].tags if group.arn in live else {}
+            groups.append(replace(group, tags=comparison.tags(group.tags, group.id, live_tags)))
         new = [group for group in groups if group.arn not in live]
         yield from map(_creation, new)
-        yield from map(_adoption, new)  # after all creations, so that one call reads the tags of twenty
+        yield from map(_confirmation, new)  # after all creations, so that one call reads the tags of twenty
         for group in groups:
             yield from _updates(comparison, live.get(group.arn), group)
         for group in live.values():
@@ -78,20 +76,21 @@ def _change(verb: Verb, group: TargetGroup, apply: Callable[[ApplySession], None
 
 
 def _creation(group: TargetGroup) -> Change:
-    """It is repeated until the group shows our tags, so the step that checks them is the one that is shown."""
+    """Calls CreateTargetGroup. That is repeated until the group shows our tags, so a plan shows only `_confirmation`."""
     provides = [(Stage.STEP, group.arn)]
     return _change(Verb.CREATE, group, partial(_create, group), provides=provides, takes={_ACCOUNT: 1}, hidden=True)
 
 
-def _adoption(group: TargetGroup) -> Change:
+def _confirmation(group: TargetGroup) -> Change:
+    """Checks that the group which CreateTargetGroup has returned is the stack's own."""
     provides = [(Stage.EXISTS, group.arn), (Stage.USABLE, group.arn)]
     follows = [(Stage.STEP, group.arn)]
-    return _change(Verb.CREATE, group, partial(_adopt, group), provides=provides, follows=follows, part="tags")
+    return _change(Verb.CREATE, group, partial(_confirm, group), provides=provides, follows=follows, part="tags")
 
 
 def _updates(comparison: Comparison, live: TargetGroup | None, group: TargetGroup) -> Iterator[Change]:
     owners = owned_by(group.owner) or comparison.default_owners
-    # A group that does not serve yet gets its settings first. For one that does, they must hold up no other change.
+    # A group that does not serve yet gets its settings first. For one that does, they must delay no other change.
     usable = [] if group.arn in comparison.attached_groups else [(Stage.USABLE, group.arn)]
     if live:
         check = differing(live.health_check, group.health_check, group.health_check.__struct_fields__)
@@ -104,28 +103,43 @@ def _updates(comparison: Comparison, live: TargetGroup | None, group: TargetGrou
         fault = comparison.need_detail(live, "attributes") if live else None
         proxy = group.attributes.get(PROXY_PROTOCOL)
         risk = _PROXY_RISK if live and proxy not in (None, (live.attributes or {}).get(PROXY_PROTOCOL)) else ""
-        options = {"owners": owners, "provides": usable, "risk": risk, "fault": fault}
         yield from attribute_change(
-            DESCRIPTION, live, group, group.name, _write_attributes, group.attributes, **options
+            DESCRIPTION,
+            live,
+            group,
+            group.name,
+            _write_attributes,
+            group.attributes,
+            owners=owners,
+            provides=usable,
+            risk=risk,
+            fault=fault,
         )
     yield from _target_changes(comparison, live, group)
 
 
 def _target_changes(comparison: Comparison, live: TargetGroup | None, group: TargetGroup) -> Iterator[Change]:
-    """Such a group holds one target at a time. That needs its listener, which cannot go while it is a target."""
+    """Registers the ALB in a group of type `alb`, and deregisters the one before it.
+
+    Such a group has one target at a time. The target needs its listener, which cannot go while it is a target.
+    """
     if group.target_type != "alb":
         return
     fault = comparison.need_detail(live, "balancer_targets") if live else None
-    old = (live and live.balancer_targets) or ()
+    old = (live.balancer_targets or ()) if live else ()
     wanted = group.balancer_targets or ()
     replaced = {
         (pair.balancer.arn, pair.live.port) for pair in comparison.listener_pairs if pair.live and not pair.wanted
     }
     staying = tuple(target for target in old if target in wanted and (target.id, target.port) not in replaced)
     places = [(target.id, target.port) for target in wanted]
-    options: dict[str, Any] = {"owners": owned_by(group.owner) or comparison.default_owners, "fault": fault}
+    owners = owned_by(group.owner) or comparison.default_owners
     if going := [target for target in old if target not in staying]:
-        is_successor_independent = [place for place in places if place not in replaced and not is_reference(place[0])]
+        # The new target's listener comes first, unless it needs the old one to go.
+        independent = [(arn, port) for arn, port in places if (arn, port) not in replaced and not is_reference(arn)]
+        follows = milestones(Stage.EXISTS, independent)
+        if not wanted:
+            follows.append((Stage.RELEASED, group.arn))
         released = [subject for target in going for subject in (target.id, (target.id, target.port))]
         yield _change(
             Verb.UPDATE,
@@ -135,24 +149,22 @@ def _target_changes(comparison: Comparison, live: TargetGroup | None, group: Tar
             part="deregister",
             risk="the NLB has no target for a while" if wanted else "",
             provides=[(Stage.STEP, (group.arn, "empty")), *milestones(Stage.RELEASED, released)],
-            follows=[
-                *milestones(Stage.EXISTS, is_successor_independent),
-                *([] if wanted else [(Stage.RELEASED, group.arn)]),
-            ],
+            follows=follows,
             takes_away=True,
-            **options,
+            owners=owners,
+            fault=fault,
         )
     if wanted != staying:
         follows = [(Stage.STEP, (group.arn, "empty")), (Stage.EXISTS, group.arn), *milestones(Stage.EXISTS, places)]
         fields = (FieldChange("balancer_targets", staying, wanted),)
         apply = partial(_set_targets, group.arn, wanted)
-        yield _change(Verb.UPDATE, group, apply, fields=fields, follows=follows, **options)
+        yield _change(Verb.UPDATE, group, apply, fields=fields, follows=follows, owners=owners, fault=fault)
 
 
 def _deletion(comparison: Comparison, group: TargetGroup) -> Change:
     observed = comparison.observed
     waits_for = ""
-    if any(one.spec.target_group_arn == group.arn and not one.cleaned_up for one in observed.bindings):
+    if any(binding.spec.target_group_arn == group.arn and not binding.cleaned_up for binding in observed.bindings):
         waits_for = "its binding to go"
     elif not comparison.is_teardown:
         health = comparison.reads.health_of(observed, group.arn)
@@ -169,36 +181,38 @@ def _deletion(comparison: Comparison, group: TargetGroup) -> Change:
     )
 
 
-def _decode(found: Json) -> TargetGroup:
-    matcher = found.get("Matcher", {})
+def _decode(described: Json) -> TargetGroup:
+    matcher = described.get("Matcher", {})
     return TargetGroup(
         id="",
-        name=found["TargetGroupName"],
-        target_type=found["TargetType"],
-        protocol=found.get("Protocol", ""),
-        port=found.get("Port", 0),
+        name=described["TargetGroupName"],
+        target_type=described["TargetType"],
+        protocol=described.get("Protocol", ""),
+        port=described.get("Port", 0),
         health_check=HealthCheck(
-            protocol=found.get("HealthCheckProtocol", ""),
-            port=found.get("HealthCheckPort", ""),
-            interval=found.get("HealthCheckIntervalSeconds", 0),
-            timeout=found.get("HealthCheckTimeoutSeconds", 0),
-            healthy_threshold=found.get("HealthyThresholdCount", 0),
-            unhealthy_threshold=found.get("UnhealthyThresholdCount", 0),
-            path=found.get("HealthCheckPath"),
+            protocol=described.get("HealthCheckProtocol", ""),
+            port=described.get("HealthCheckPort", ""),
+            interval=described.get("HealthCheckIntervalSeconds", 0),
+            timeout=described.get("HealthCheckTimeoutSeconds", 0),
+            healthy_threshold=described.get("HealthyThresholdCount", 0),
+            unhealthy_threshold=described.get("UnhealthyThresholdCount", 0),
+            path=described.get("HealthCheckPath"),
             http_codes=matcher.get("HttpCode"),
             grpc_codes=matcher.get("GrpcCode"),
         ),
-        protocol_version=found.get("ProtocolVersion"),
-        ip_address_type=found.get("IpAddressType", "ipv4"),
-        control_port=found.get("TargetControlPort"),
-        arn=found["TargetGroupArn"],
+        protocol_version=described.get("ProtocolVersion"),
+        ip_address_type=described.get("IpAddressType", "ipv4"),
+        control_port=described.get("TargetControlPort"),
+        arn=described["TargetGroupArn"],
     )
 
 
 def _encode_health_check(check: HealthCheck) -> Json:
-    matcher = (
-        {"GrpcCode": check.grpc_codes} if check.grpc_codes else check.http_codes and {"HttpCode": check.http_codes}
-    )
+    matcher = None
+    if check.grpc_codes:
+        matcher = {"GrpcCode": check.grpc_codes}
+    elif check.http_codes:
+        matcher = {"HttpCode": check.http_codes}
     return {
         "HealthCheckEnabled": True,
         "HealthCheckProtocol": check.protocol,
@@ -208,7 +222,7 @@ def _encode_health_check(check: HealthCheck) -> Json:
         "HealthCheckTimeoutSeconds": check.timeout,
         "HealthyThresholdCount": check.healthy_threshold,
         "UnhealthyThresholdCount": check.unhealthy_threshold,
-        "Matcher": matcher or None,
+        "Matcher": matcher,
     }
 
 
@@ -236,13 +250,13 @@ def _create(group: TargetGroup, session: ApplySession) -> None:
     attributes = None if group.protocol_version else {PROXY_PROTOCOL: "false"}
     targets = () if group.target_type == "alb" else None
     created = _decode(answer["TargetGroups"][0])
-    session.unverified[group.arn] = replace(created, attributes=attributes, balancer_targets=targets)
+    session.unconfirmed[group.arn] = replace(created, attributes=attributes, balancer_targets=targets)
     if answer["TargetGroups"][0].get("LoadBalancerArns"):
         session.in_use.add(created.arn)
 
 
-def _adopt(group: TargetGroup, session: ApplySession) -> None:
-    arn = session.adopt(DESCRIPTION.noun, group).arn
+def _confirm(group: TargetGroup, session: ApplySession) -> None:
+    arn = session.confirm_created(DESCRIPTION.noun, group).arn
     if session.targets.known(arn) is None and arn not in session.in_use:
         session.targets.created(arn)
 
