@@ -29,7 +29,7 @@ class Audit:
         scope: Scope,
         before_audit: Sequence[Callable[[], None]],
     ) -> None:
-        """`before_audit` drop what else is remembered."""
+        """Each of `before_audit` is called first, to drop a cache that the audit does not know of."""
         self._period = environment.tuning.audit_period
         self._dry_run = environment.dry_run
         self._stacks = stacks
@@ -44,7 +44,7 @@ class Audit:
             self.workers.queue.add_after(_KEY, Priority.AUDIT, self._period)
 
     def _run(self, key: str) -> Result:
-        queues = [found.workers.queue for found in self._stacks] + [self._bindings.workers[0].queue]
+        queues = [reconciler.workers.queue for reconciler in self._stacks] + [self._bindings.workers[0].queue]
         # The rate limiter gives an audit under a fifth of each budget, so a large one outlasts its period.
         if any(queue.has(Priority.AUDIT) or queue.has(Priority.STARTUP) for queue in queues):
             return Result(requeue_after=min(self._period, 5))
@@ -79,13 +79,15 @@ class Audit:
         metrics.AUDITS.inc()
 
     def _report_leftovers(self) -> None:
-        orphans = {
-            f"the resources of {live.id} have no owner, and are left alone"
-            for reconciler in self._stacks
-            for live in reconciler.inventory.stacks()
-            if live.id.prefix == reconciler.source.prefix and live.has_resources and self._scope.sees(live)
-            if reconciler.initial_sync_done and not reconciler.owns(live.id)
-        }
+        """Logs, once each, the stacks that have no object and the node rules that we may not remove."""
+        orphans = set()
+        for reconciler in self._stacks:
+            for live in reconciler.inventory.stacks():
+                is_in_scope = (
+                    live.id.prefix == reconciler.source.prefix and live.has_resources and self._scope.sees(live)
+                )
+                if is_in_scope and reconciler.initial_sync_done and not reconciler.owns(live.id):
+                    orphans.add(f"the resources of {live.id} have no owner, and are left alone")
         metrics.ORPHANS.set(len(orphans))
         kept = {f"{rule} is kept, since another namespace may need it" for rule in self._node_rules.unseen()}
         for message in sorted((orphans | kept) - self._reported):

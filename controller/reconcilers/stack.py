@@ -6,7 +6,7 @@ from controller.reconcilers.stack_pass import StackPass, StackServices, TrackedS
 from pkg.aws.inventory import Inventory
 from pkg.deploy.observe.lag import Handover
 from pkg.k8s.meta import Object, Ref
-from pkg.k8s.status_annotation import judged_already, was_interrupted
+from pkg.k8s.status_annotation import is_status_current, was_interrupted
 from pkg.model.owner import UNKNOWN_OWNER, Owner, owner_of_groups
 from pkg.model.stack import StackId
 from pkg.runtime.cache import intent_changed
@@ -94,7 +94,7 @@ class StackReconciler:
         if obj and intent_changed(old, new):
             if initial and was_interrupted(obj):
                 self._interrupted.add(obj.ref)
-            self._enqueue(obj.key, Priority.STARTUP if initial and judged_already(obj) else Priority.EDIT)
+            self._enqueue(obj.key, Priority.STARTUP if initial and is_status_current(obj) else Priority.EDIT)
 
     def _track(self, stack_id: StackId, view: View) -> TrackedStack | None:
         """Returns None if no object belongs to the stack. The stacks that its object has gone to are woken."""

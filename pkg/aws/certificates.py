@@ -79,7 +79,11 @@ class CertificateInventory:
             return list(self._ours.values())
 
     def requested_for(self, stack_id: StackId) -> list[Certificate]:
-        return [one for one in self.all() if not one.secret and lookups.stack_of(one.tags) == stack_id]
+        return [
+            certificate
+            for certificate in self.all()
+            if not certificate.secret and lookups.stack_of(certificate.tags) == stack_id
+        ]
 
     def poll(self, stack_id: StackId) -> None:
         """Read the stack's pending certificates again."""
@@ -122,11 +126,11 @@ class CertificateInventory:
             self._recent.note(arn, None)
 
     def list_again(self) -> None:
-        """For when one may have come or gone unseen."""
+        """Has the next read list the certificates again, because one may have come or gone unseen."""
         self._listed = False
 
     def forget(self) -> None:
-        """For the audit: every one is read again."""
+        """Has every certificate read again, for the audit."""
         self._tags = {}
         self._listed = self._trusted = False
 
@@ -155,8 +159,9 @@ class CertificateInventory:
         self._listed = self._trusted = True
 
     def _is_ours(self, summary: Json) -> bool:
-        """Those of a feature that is switched off are left alone."""
-        settings, is_import = self._settings, summary.get("Type") == "IMPORTED"
+        """Whether the certificate has this cluster's tags. Those of a feature that is switched off are left alone."""
+        settings = self._settings
+        is_import = summary.get("Type") == "IMPORTED"
         if not (settings.import_tls_secrets if is_import else settings.enabled("EnableCertificateManagement")):
             return False
         tags = self.tags_of(summary["CertificateArn"])

@@ -36,19 +36,19 @@ class Reader:
     details_when_new: ClassVar[Mapping[str, Any]] = {}  # what they are on a resource that we have just created
 
     def survey(self, aws: Aws, vpc_id: str) -> Iterable[Any]:
-        """All that may belong to a stack. A kind that goes with a parent has `read_children` instead."""
+        """Returns all that may belong to any stack. A kind that goes with a parent has `read_children` instead."""
         return ()
 
     def read(self, aws: Aws, vpc_id: str, stack_id: StackId, known: Collection[str]) -> Iterable[Any]:
-        """One stack's. `known` are the ARNs and names that it may have."""
+        """Returns one stack's resources. `known` are the ARNs and names that it may have."""
         return ()
 
     def read_foreign(self, aws: Aws, vpc_id: str, stack_id: StackId) -> Iterable[Any]:
-        """What is somebody else's, and may have children that are the stack's."""
+        """Returns what is somebody else's, and may have children that are the stack's."""
         return ()
 
     def read_children(self, aws: Aws, parent: Any) -> Iterable[Any]:
-        """`parent` is any resource that an earlier Reader has found."""
+        """Returns the resources that go with `parent`, which is any that an earlier Reader has found."""
         return ()
 
 
@@ -81,29 +81,32 @@ class Inventory:
         return self._loaded().begun
 
     def stack(self, stack_id: StackId) -> LiveStack:
-        """With its listeners and rules. For the worker that holds the stack's key."""
+        """Returns the stack with its listeners and rules, read again if stale. Only the stack's worker may call it."""
         live = self.peek(stack_id)
         if live.stale or not live.children_read:
             self._read_stack(live)
         return live
 
     def stacks(self) -> list[LiveStack]:
-        """For any thread. Listeners and rules may not have been read."""
+        """Returns all stacks, to any thread. Their listeners and rules may not have been read."""
         return list(self._loaded().stacks.values())
 
     def peek(self, stack_id: StackId) -> LiveStack:
-        """As it was last read."""
+        """Returns the stack as it was last read."""
         return self._stack_in(self._loaded(), stack_id)
 
     def forget(self, stack_id: StackId) -> None:
-        """If it has nothing left."""
+        """Drops the stack, if it has nothing left."""
         if self._survey and not self.peek(stack_id).has_resources:
             self._survey.stacks.pop(stack_id, None)
 
     def detail(self, live: LiveStack, arn: str, name: str, *, afresh: bool = False) -> Any:
+        """Returns a field that costs a call of its own, and reads it if need be."""
         resource = live.get(arn)
         if afresh or detail_of(resource, name) is None:
-            reader = next(one for one in self._readers if isinstance(resource, one.type) and name in one.details)
+            reader = next(
+                reader for reader in self._readers if isinstance(resource, reader.type) and name in reader.details
+            )
             live.learn(arn, **{name: reader.details[name](self._aws, arn)})
         return detail_of(live.get(arn), name)
 
@@ -127,17 +130,18 @@ class Inventory:
     def has_seen(self, resource_type: type, name: str) -> bool:
         """Whether the name has been seen on anybody's resource."""
         ours: Iterator[Any] = itertools.chain.from_iterable(live.of(resource_type) for live in self.stacks())
-        return (resource_type, name) in self._loaded().other_names or any(one.name == name for one in ours)
+        return (resource_type, name) in self._loaded().other_names or any(resource.name == name for resource in ours)
 
     def resurvey(self) -> None:
         """Look for resources with our tags that the stacks do not know of. Each finds them when it is next read."""
-        known, found = self._loaded(), self._read_all()
-        known.other_names = found.other_names
-        for stack_id, fresh in found.stacks.items():
+        known = self._loaded()
+        latest = self._read_all()
+        known.other_names = latest.other_names
+        for stack_id, fresh in latest.stacks.items():
             live = self.peek(stack_id)
             for arn in fresh.entries.keys() - live.entries.keys() - live.recent.current().keys():
                 live.possibly_created.setdefault((type(fresh.get(arn)), arn), 0)
-        self._resurveyed = found.begun
+        self._resurveyed = latest.begun
 
     def resurvey_once_settled(self) -> None:
         """The first survey may have lagged the last leader's writes. One later survey makes up for that."""
@@ -146,7 +150,7 @@ class Inventory:
                 self.resurvey()
 
     def owner(self, tags: dict[str, str]) -> StackId | None:
-        """The stack of this cluster that a resource's tags name."""
+        """Returns the stack of this cluster that a resource's tags name."""
         return lookups.stack_of(tags) if lookups.cluster_of(tags) == self._settings.cluster_name else None
 
     def _stack_in(self, survey: _Survey, stack_id: StackId) -> LiveStack:
@@ -154,7 +158,9 @@ class Inventory:
 
     def _read_all(self) -> _Survey:
         survey = _Survey(self._clock.monotonic())
-        resources = [one for reader in self._readers for one in reader.survey(self._aws, self._settings.aws_vpc_id)]
+        resources = [
+            resource for reader in self._readers for resource in reader.survey(self._aws, self._settings.aws_vpc_id)
+        ]
         uses_tagging_api = self._settings.enabled("EnableRGTAPI") and any(map(_is_of_elb, resources))
         tags = lookups.tagged_for(self._aws, self._settings.cluster_name) if uses_tagging_api else None
         for resource in self._with_tags(resources, tags):
@@ -166,14 +172,18 @@ class Inventory:
 
     def _with_tags(self, resources: Sequence[Any], tags: Mapping[str, dict[str, str]] | None = None) -> list[Any]:
         if tags is None:
-            tags = lookups.tags_of(self._aws, [one.arn for one in resources if _is_of_elb(one)])
+            tags = lookups.tags_of(self._aws, [resource.arn for resource in resources if _is_of_elb(resource)])
         tags = {**tags, **self.assumed_tags}
-        return [replace(one, tags=tags[one.arn]) if one.arn in tags else one for one in resources]
+        return [
+            replace(resource, tags=tags[resource.arn]) if resource.arn in tags else resource for resource in resources
+        ]
 
     def _read_stack(self, live: LiveStack) -> None:
-        """Replaces the entries only once everything has been read."""
-        begun, writes = self._clock.monotonic(), live.recent.current()
-        was_stale, possibly_created = live.stale, dict(live.possibly_created)
+        """Reads the stack's children, and its parents too if it is stale. A failed read changes nothing."""
+        begun = self._clock.monotonic()
+        writes = live.recent.current()
+        was_stale = live.stale
+        possibly_created = dict(live.possibly_created)
         read = self._read_parents(live, possibly_created) if was_stale else dict(live.entries)
         for reader in self._readers:
             foreign = reader.read_foreign(self._aws, self._settings.aws_vpc_id, live.id)
@@ -196,10 +206,11 @@ class Inventory:
         if live.reread_at is not None and begun >= live.reread_at:
             live.reread_at = None
             live.incomplete = False
-        if any(self._hides(written, read.get(arn)) for arn, written in writes.items()):
+        if any(self._contradicts(written, read.get(arn)) for arn, written in writes.items()):
             live.reread_at = max(live.reread_at or 0, begun + LONGEST_LAG)  # it may have been drift, and not lag
 
-    def _hides(self, written: Entry | None, read: Entry | None) -> bool:
+    def _contradicts(self, written: Entry | None, read: Entry | None) -> bool:
+        """Whether a read shows something other than what we have written. None is a resource that is not there."""
         if written is None or read is None:
             return written != read
         fields = (name for name in read.resource.__struct_fields__ if getattr(read.resource, name) is not None)
@@ -219,7 +230,9 @@ class Inventory:
         for reader in self._readers:
             for parent in [*parents, *(entry.resource for entry in entries.values())]:
                 try:
-                    entries |= {one.arn: Entry(one, parent.arn) for one in reader.read_children(self._aws, parent)}
+                    entries |= {
+                        child.arn: Entry(child, parent.arn) for child in reader.read_children(self._aws, parent)
+                    }
                 except AwsError as error:
                     if not error.not_found:  # it is too new to show; or it has gone, which our next write finds out
                         raise
@@ -227,8 +240,10 @@ class Inventory:
         if not (is_outside or self._settings.enabled("ListenerRulesTagging")):
             return entries
         return {
-            one.arn: Entry(one, entries[one.arn].parent, foreign=is_outside and self.owner(one.tags) != stack_id)
-            for one in self._with_tags([entry.resource for entry in entries.values()])
+            child.arn: Entry(
+                child, entries[child.arn].parent, foreign=is_outside and self.owner(child.tags) != stack_id
+            )
+            for child in self._with_tags([entry.resource for entry in entries.values()])
         }
 
 

@@ -15,7 +15,7 @@ R = TypeVar("R")
 class Entry(NamedTuple):
     resource: Any  # has `arn` and `tags`
     parent: str = ""  # the ARN of the resource that it goes with, as a rule goes with its listener
-    foreign: bool = False  # it is somebody else's, and only holds or stands beside what is ours
+    foreign: bool = False  # it is somebody else's, and only contains or stands beside what is ours
 
 
 class LiveStack:
@@ -38,7 +38,7 @@ class LiveStack:
         return arn in self.entries
 
     def of(self, resource_type: type[R]) -> list[R]:
-        """For any thread."""
+        """Returns the resources of one type. Any thread may call it."""
         return [entry.resource for entry in list(self.entries.values()) if isinstance(entry.resource, resource_type)]
 
     @property
@@ -49,7 +49,7 @@ class LiveStack:
         return self.entries[arn].resource
 
     def doubt(self, since: float | None = None) -> None:
-        """For a write whose answer we have not had: one that failed in transit, or the last leader's."""
+        """Has the stack read again once a write whose answer we lack would show: a lost one, or the last leader's."""
         due = (self._clock.monotonic() if since is None else since) + LONGEST_LAG
         self.reread_at = max(due, self.reread_at or due)
         self.incomplete = True
@@ -74,18 +74,22 @@ class LiveStack:
         self.recent.note(arn, None)
 
     def snapshot(self) -> Stack:
+        """Returns what exists as a frozen Stack, with each child inside its parent."""
         rules: dict[str, list[Rule]] = {}
         foreign: dict[str, list[Rule]] = {}
         for rule in sorted(self.of(Rule), key=lambda rule: rule.priority):
             entry = self.entries[rule.arn]
-            (foreign if entry.foreign else rules).setdefault(entry.parent, []).append(rule)
+            by_listener = foreign if entry.foreign else rules
+            by_listener.setdefault(entry.parent, []).append(rule)
         listeners: dict[str, list[Listener]] = {}
         for listener in sorted(self.of(Listener), key=lambda listener: listener.port):
             complete = replace(
                 listener, rules=tuple(rules.get(listener.arn, ())), foreign_rules=tuple(foreign.get(listener.arn, ()))
             )
             listeners.setdefault(self.entries[listener.arn].parent, []).append(complete)
-        balancers = (replace(one, listeners=tuple(listeners.get(one.arn, ()))) for one in self.of(LoadBalancer))
+        balancers = (
+            replace(balancer, listeners=tuple(listeners.get(balancer.arn, ()))) for balancer in self.of(LoadBalancer)
+        )
         roots = (entry for entry in list(self.entries.values()) if not entry.parent)
         others = (
             entry for entry in roots if not isinstance(entry.resource, LoadBalancer | TargetGroup | SecurityGroup)

@@ -24,21 +24,33 @@ class Verb(StrEnum):
 
 
 class Stage(Enum):
-    """With a subject, a milestone. It is reached once every change that provides it is made."""
+    """What has been reached. With its subject it is a milestone, reached once every change that provides it is made.
 
-    EXISTS = auto()  # a resource, by its reference
-    USABLE = auto()  # a resource, with the settings that it needs before it gets requests
-    VACATED = auto()  # a name or a port, by the resource that had it
-    GUARDED = auto()  # a load balancer has its web ACL
-    NARROWED = auto()  # a port admits nobody whom it is to shut out
-    WIDENED = auto()  # a port admits everybody whom it is to admit
-    CERTIFIED = auto()  # a port has one owner's certificates
-    GAINED = auto()  # a port has its new rules and default action
-    ROUTED = auto()  # the same, and it has lost its old rules
-    ANCHORED = auto()  # a target group is in the new rules that forward to it
-    ATTACHED = auto()  # the same, and in the changed ones
-    RELEASED = auto()  # nothing that is to let go of a resource still uses it
-    STEP = auto()  # any other, within one module
+    A subject is an ARN or a reference, or a *place*: a load balancer's ARN and a port. A milestone that no change
+    provides counts as reached.
+    """
+
+    # Of a resource, or of the listener at a place.
+    EXISTS = auto()
+    USABLE = auto()  # it also has the settings that it needs before it gets requests
+    RELEASED = auto()  # everything that is to stop using it has stopped, so it can be deleted
+    VACATED = auto()  # the old resource that had this id or place has gone
+
+    # Of a load balancer.
+    GUARDED = auto()  # it has its web ACL and its security groups
+
+    # Of a place.
+    NARROWED = auto()  # it admits nobody whom it is to shut out
+    WIDENED = auto()  # it admits everybody whom it is to admit
+    CERTIFIED = auto()  # it has one owner's certificates; the subject also names the owner
+    GAINED = auto()  # it has its new rules and default action
+    ROUTED = auto()  # it has those, and has lost its old rules
+
+    # Of a target group.
+    ANCHORED = auto()  # the new rules that forward to it have been created
+    ATTACHED = auto()  # those have, and the existing rules that are to forward to it have been modified
+
+    STEP = auto()  # anything else; the module that provides it chooses the subject
 
 
 Milestone = tuple[Stage, Hashable]
@@ -70,7 +82,10 @@ class Description:
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """A resource that does not exist yet has a reference for its ARN, by which later changes name it."""
+    """One write, or a wait or a fault in its place.
+
+    A resource that does not exist yet has a reference for its ARN, by which later changes name it.
+    """
 
     kind: Description
     verb: Verb
@@ -107,7 +122,7 @@ class Change:
         return (self.takes_away or self.verb is Verb.DELETE) and not self.waits_for
 
     def __str__(self) -> str:
-        fields = f" ({', '.join(found.name for found in self.fields)})" if self.fields else ""
+        fields = f" ({', '.join(field.name for field in self.fields)})" if self.fields else ""
         return f"{self.verb} {self.noun} {self.name}{fields}"
 
 
@@ -115,8 +130,17 @@ def no_write(session: "ApplySession") -> None:
     """The `apply` of a change that only stands for a wait or a fault."""
 
 
-def waiting_for(reason: str, kind: Description, resource: Any, owners: Owners, **options: Any) -> Change:
-    """No write, but something that AWS has yet to finish. Its owners are not applied until then."""
+def waiting_for(
+    reason: str,
+    kind: Description,
+    resource: Any,
+    owners: Owners,
+    *,
+    optional: bool = False,
+    provides: Sequence[Milestone] = (),
+    wait_event: str = "",
+) -> Change:
+    """Returns a change that only waits for AWS to finish something. Its owners are not applied until then."""
     return Change(
         kind,
         Verb.UPDATE,
@@ -127,12 +151,14 @@ def waiting_for(reason: str, kind: Description, resource: Any, owners: Owners, *
         part="wait",
         hidden=True,
         waits_for=reason,
-        **options,
+        optional=optional,
+        provides=provides,
+        wait_event=wait_event,
     )
 
 
 def differing(live: Any, wanted: Any, names: Iterable[str]) -> Fields:
-    """What is None in the wanted resource is not managed, and so not compared."""
+    """Returns those of the named fields that differ. One that is None in `wanted` is not managed, and is left out."""
     fields = (FieldChange(name, getattr(live, name), getattr(wanted, name)) for name in names)
     return tuple(field for field in fields if field.new is not None and field.old != field.new)
 

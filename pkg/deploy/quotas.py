@@ -10,7 +10,7 @@ from pkg.model.stack import Listener, Stack
 
 
 class Quota(Enum):
-    """By the code with which AWS refuses."""
+    """Each value is the error code with which AWS refuses."""
 
     RULES = "TooManyRules"
     LISTENERS = "TooManyListeners"
@@ -55,19 +55,21 @@ def listener_usage(listeners: Collection[Listener]) -> dict[Quota, int]:
 
 
 def usage(stack: Stack, allowance: Allowance) -> int:
+    """Returns how much of the allowance the stack uses."""
     if allowance.quota is Quota.TARGET_GROUPS:
         return len(stack.target_groups)
     if allowance.quota is Quota.PERMISSIONS:
         groups = (group for group in stack.security_groups if group.arn == allowance.arn)
         return sum(family_of(rule.source) == allowance.family for group in groups for rule in group.permissions)
-    listeners = [
-        one for balancer in stack.load_balancers if balancer.arn == allowance.arn for one in balancer.listeners
-    ]
+    listeners: list[Listener] = []
+    for balancer in stack.load_balancers:
+        if balancer.arn == allowance.arn:
+            listeners += balancer.listeners
     return listener_usage(listeners)[allowance.quota]
 
 
 def default_limits(live: Stack) -> Limits:
-    """For a dry run. What is already above a default has had it raised, to we know not what."""
+    """Returns AWS's default limits, for a dry run. One that is exceeded has been raised, and is left out."""
     allowances = [
         Allowance(quota, balancer.arn)
         for balancer in live.load_balancers
@@ -76,4 +78,9 @@ def default_limits(live: Stack) -> Limits:
     ]
     for group in live.security_groups:
         allowances += [Allowance(Quota.PERMISSIONS, group.arn, family) for family in ("ipv4", "ipv6")]
-    return {one: Limit(DEFAULTS[one.quota]) for one in allowances if usage(live, one) <= DEFAULTS[one.quota]}
+    limits = {}
+    for allowance in allowances:
+        default = DEFAULTS[allowance.quota]
+        if usage(live, allowance) <= default:
+            limits[allowance] = Limit(default)
+    return limits

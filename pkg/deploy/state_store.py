@@ -27,7 +27,7 @@ def config_map_name(cluster: str, stack_id: StackId) -> str:
 
 
 def _within_size(state: State) -> State:
-    """Without its largest records, if need be. A member with none is treated with more caution, and no less."""
+    """Drops the largest records until the state fits. A member with none is only treated with more caution."""
     size = len(encode_state(state).encode())
     if size <= _MOST_BYTES:
         return state
@@ -41,10 +41,12 @@ def _within_size(state: State) -> State:
 
 
 class StateStore:
-    """Only the leader writes them, so each is read once in a leadership."""
+    """Reads and writes the states. Only the leader writes them, so each is read once in a leadership."""
 
     def __init__(self, writer: Writer, namespace: str, cluster: str) -> None:
-        self._writer, self._namespace, self._cluster = writer, namespace, cluster
+        self._writer = writer
+        self._namespace = namespace
+        self._cluster = cluster
         self._known: dict[StackId, State] = {}
         self._unreadable: set[StackId] = set()
 
@@ -60,13 +62,13 @@ class StateStore:
         return self.get(stack_id) != EMPTY_STATE or stack_id in self._unreadable
 
     def _read(self, stack_id: StackId) -> State:
-        found = self._writer.get(CONFIG_MAP, self._key(stack_id))
-        if found is None:
+        config_map = self._writer.get(CONFIG_MAP, self._key(stack_id))
+        if config_map is None:
             return EMPTY_STATE
         try:
-            state = decode_state(found.data.get(DATA_KEY, ""))
+            state = decode_state(config_map.data.get(DATA_KEY, ""))
         except (msgspec.DecodeError, ValueError) as error:
-            log.warning("cannot read a state ConfigMap, and go on as if it were lost", name=found.key, error=error)
+            log.warning("cannot read a state ConfigMap, and go on as if it were lost", name=config_map.key, error=error)
             self._unreadable.add(stack_id)
             return EMPTY_STATE
         return state
@@ -74,7 +76,7 @@ class StateStore:
     def put(self, stack_id: StackId, state: State) -> None:
         if state == self.get(stack_id):
             return
-        del self._known[stack_id]  # should the answer be lost
+        del self._known[stack_id]  # if the answer is lost, it is read again
         try:
             self._write(stack_id, _within_size(state))
         except ApiError as error:
@@ -97,7 +99,7 @@ class StateStore:
         self._writer.put(CONFIG_MAP, {"metadata": metadata, "data": {DATA_KEY: encode_state(state)}})
 
     def restore(self, stack_id: StackId) -> None:
-        """Write it again if somebody has deleted or changed it."""
+        """Writes the state again if somebody has deleted or changed it."""
         if (known := self._known.pop(stack_id, EMPTY_STATE)) != EMPTY_STATE:
             try:
                 self.put(stack_id, known)

@@ -25,7 +25,17 @@ from pkg.model.names import resource_name
 from pkg.model.owner import Owner
 from pkg.model.problems import ConfigError
 from pkg.model.routing import Rule
-from pkg.model.stack import DELETION_PROTECTION, Listener, LoadBalancer, Permission, Stack, TargetGroup, reference
+from pkg.model.stack import (
+    DELETION_PROTECTION,
+    FALLBACK_KEY,
+    FRONTEND_KEY,
+    Listener,
+    LoadBalancer,
+    Permission,
+    Stack,
+    TargetGroup,
+    reference,
+)
 from pkg.model.state import ListenerRecord, MemberRecord
 
 _GROUP_SETTINGS = alb.SECURITY_GROUPS.name, alb.MANAGE_NODE_RULES.name
@@ -102,7 +112,7 @@ class GroupStackBuilder:
         if self.claims.get(alb.FRONTEND):
             objects = [member.ingress for member in self._working]
             frontend, its_groups = build_frontend(self._context, self._live, self.claims, main, objects)
-            balancers.append(replace(frontend, owners={"": main.owners_of("frontend")}))
+            balancers.append(replace(frontend, owners={FALLBACK_KEY: main.owners_of(FRONTEND_KEY)}))
             groups += its_groups
         elif self._keeps(alb.FRONTEND.name) and (live_frontend := self._live.balancer(FRONTEND)):
             balancers.append(live_frontend)

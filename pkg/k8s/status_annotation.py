@@ -5,7 +5,7 @@ import json
 from pkg.k8s.meta import STATUS_ANNOTATION, Json, Object
 
 STATUS_VERSION = 1
-_JUDGED = ("alb.ingress.kubernetes.io/", "service.beta.kubernetes.io/", "kubernetes.io/ingress.class", "lbc/")
+_READ_PREFIXES = ("alb.ingress.kubernetes.io/", "service.beta.kubernetes.io/", "kubernetes.io/ingress.class", "lbc/")
 _MODULUS = 1_000_000_000_039
 _LONGEST_MESSAGE = 1000
 FIRST_MESSAGE = "waiting for its first deployment"
@@ -13,8 +13,8 @@ FIRST_MESSAGE = "waiting for its first deployment"
 
 def annotations_checksum(obj: Object) -> int:
     """Returns a checksum of the annotations that we read. It is simple enough for Argo CD's Lua to compute."""
-    judged = sorted((key, value) for key, value in obj.metadata.annotations.items() if key.startswith(_JUDGED))
-    text = "".join(f"{key}={value}\n" for key, value in judged if key != STATUS_ANNOTATION)
+    read = sorted((key, value) for key, value in obj.metadata.annotations.items() if key.startswith(_READ_PREFIXES))
+    text = "".join(f"{key}={value}\n" for key, value in read if key != STATUS_ANNOTATION)
     return int.from_bytes(text.encode()) % _MODULUS
 
 
@@ -53,18 +53,22 @@ def is_our_record(obj: Object) -> bool:
     return bool(_stored(obj)) and '"inherited":true' not in _stored(obj)
 
 
-def judged_already(obj: Object) -> bool:
+def is_status_current(obj: Object) -> bool:
     """Whether an earlier leader, or upstream, seems to have dealt with the object as it is."""
-    if not _stored(obj) or obj.deleting:
-        return has_finalizer(obj) and not obj.deleting
-    return _stored(obj).startswith(status_text(obj, "").partition('"applied"')[0])
+    if obj.deleting:
+        return False
+    if not _stored(obj):  # upstream writes no status, so its finalizer is the only sign
+        return has_finalizer(obj)
+    # The text before "applied" has the version, the generation and the checksum of the annotations.
+    expected_start, _, _ = status_text(obj, "").partition('"applied"')
+    return _stored(obj).startswith(expected_start)
 
 
 def is_applied(obj: Object) -> bool:
     """Whether it says that AWS has all that the object asks for as it is now."""
-    return has_reason(obj, "Applied") and judged_already(obj)
+    return has_reason(obj, "Applied") and is_status_current(obj)
 
 
 def was_interrupted(obj: Object) -> bool:
     """Whether an earlier leader may have been writing to AWS for it just now."""
-    return bool(_stored(obj)) and (not judged_already(obj) or has_reason(obj, "Switching"))
+    return bool(_stored(obj)) and (not is_status_current(obj) or has_reason(obj, "Switching"))

@@ -62,9 +62,9 @@ class AcceleratorListener(Value, frozen=True):
 
     def ports_shared_with(self, other: "AcceleratorListener") -> tuple[PortRange, ...]:
         spans = (
-            PortRange(max(one.from_port, two.from_port), min(one.to_port, two.to_port))
-            for one in self.ports
-            for two in other.ports
+            PortRange(max(ours.from_port, theirs.from_port), min(ours.to_port, theirs.to_port))
+            for ours in self.ports
+            for theirs in other.ports
             if self.protocol == other.protocol
         )
         return tuple(sorted(span for span in spans if span.from_port <= span.to_port))
@@ -91,6 +91,8 @@ class Accelerator(Value, frozen=True):
 def as_ranges(ports: Iterable[int]) -> tuple[PortRange, ...]:
     spans: list[PortRange] = []
     for port in sorted(set(ports)):
-        first = spans.pop().from_port if spans and spans[-1].to_port == port - 1 else port
-        spans.append(PortRange(first, port))
+        if spans and spans[-1].to_port == port - 1:
+            spans[-1] = PortRange(spans[-1].from_port, port)
+        else:
+            spans.append(PortRange(port, port))
     return tuple(spans)

@@ -84,13 +84,17 @@ class Certificate(Value, frozen=True):
 
 
 def counterpart(wanted: Certificate, live: Iterable[Certificate]) -> Certificate | None:
-    """A lost answer can leave two. The one that is furthest on counts."""
+    """Returns the live certificate that the wanted one is. If a lost answer has left two, the furthest on counts."""
     candidates = (certificate for certificate in live if certificate.can_be(wanted))
-    return min(candidates, key=lambda one: (one.failed, one.status != ISSUED, not one.balancers, one.arn), default=None)
+
+    def rank(certificate: Certificate) -> tuple[bool, bool, bool, str]:
+        return certificate.failed, certificate.status != ISSUED, not certificate.balancers, certificate.arn
+
+    return min(candidates, key=rank, default=None)
 
 
 def covers_host(domain: str, host: str) -> bool:
-    """A wildcard stands for exactly one label."""
+    """Whether a certificate for the domain is valid for the host. A wildcard stands for exactly one label."""
     domain, host = domain.lower(), host.lower()
     return domain == host or (domain.startswith("*.") and domain[2:] == host.partition(".")[2])
 
@@ -100,5 +104,5 @@ def imported_id(secret: str) -> str:
 
 
 def pem_digest(text: str) -> str:
-    """It does not depend on how the lines are broken."""
+    """Returns a digest of PEM text that does not depend on how its lines are broken."""
     return hashlib.sha256("".join(text.split()).encode()).hexdigest()[:32]

@@ -17,7 +17,9 @@ class Subnet(Value, frozen=True):
     tags: dict[str, str] = {}
 
     def cidrs(self, family: str) -> tuple[str, ...]:
-        return self.ipv6_cidrs if family == "ipv6" else (self.ipv4_cidr,) if self.ipv4_cidr else ()
+        if family == "ipv6":
+            return self.ipv6_cidrs
+        return (self.ipv4_cidr,) if self.ipv4_cidr else ()
 
     def contains(self, address: str) -> bool:
         return within(address, self.cidrs(family_of(address)))
@@ -39,7 +41,7 @@ def family_of(address: str) -> str:
 
 @lru_cache(maxsize=4096)
 def is_address(text: str) -> bool:
-    """The API server has accepted spellings, such as leading zeros, that AWS and Python refuse."""
+    """Whether it is an IP address. The API server has accepted spellings, such as leading zeros, that AWS refuses."""
     try:
         ipaddress.ip_address(text)
     except ValueError:

@@ -30,14 +30,14 @@ class Problem(msgspec.Struct, frozen=True):
 
 
 class Problems:
-    """Builders go on after a problem, so that the user sees them all at once."""
+    """Collects problems. Builders go on after one, so that the user sees them all at once."""
 
     def __init__(self) -> None:
-        self._found: dict[Problem, None] = {}
+        self._problems: dict[Problem, None] = {}
         self._counts: Counter[tuple[Ref, bool]] = Counter()
 
     def __iter__(self) -> Iterator[Problem]:
-        return iter(self._found)
+        return iter(self._problems)
 
     @property
     def blocking(self) -> bool:
@@ -51,8 +51,8 @@ class Problems:
         """Each problem becomes an event, so one object gets only so many errors, and so many warnings."""
         for problem in problems:
             key = problem.object, problem.blocking
-            if problem not in self._found and self._counts[key] < MOST_PROBLEMS:
-                self._found[problem] = None
+            if problem not in self._problems and self._counts[key] < MOST_PROBLEMS:
+                self._problems[problem] = None
                 self._counts[key] += 1
 
     def error(self, obj: Ref, field: str, wrong: str, remedy: str) -> None:
@@ -67,7 +67,7 @@ class Problems:
 
     @contextlib.contextmanager
     def at(self, obj: Ref, field: str) -> Iterator[None]:
-        """Turns what the block leaves unresolved into a problem of this field."""
+        """Turns a ConfigError that the block raises into a problem of this field."""
         try:
             yield
         except ConfigError as fault:

@@ -39,6 +39,7 @@ DEFAULT_ACTION_KEY = "default"
 # The keys of `LoadBalancer.owners` are the names of its fields and extras, and those that follow.
 FALLBACK_KEY = ""  # who answers for a setting that nobody asks for
 REDIRECT_KEY = "redirect"  # who asks for the redirect to HTTPS
+FRONTEND_KEY = "frontend"  # who asks for an NLB in front of the ALB
 
 
 def attribute_key(name: str) -> str:

@@ -42,7 +42,7 @@ class Comparison:
 
     @property
     def wanted(self) -> Stack:
-        """For this round."""
+        """What is to exist after this round."""
         return self.staging.stack
 
     @cached_property
@@ -51,7 +51,7 @@ class Comparison:
 
     @cached_property
     def listener_pairs(self) -> list[ListenerPair]:
-        """Those of a load balancer that is to go are left out: they go with it."""
+        """The live and wanted listeners, paired. Those of a load balancer that is to go are left out."""
         pairs = []
         for balancer in self.wanted.load_balancers:
             live = self.live_balancers.get(balancer.arn)
@@ -66,7 +66,7 @@ class Comparison:
 
     @cached_property
     def kept_groups(self) -> set[str]:
-        """A frozen or held rule names its groups by ARN, and they stay with it."""
+        """The target groups that stay. A frozen or delayed rule names its groups by ARN, and they stay with it."""
         return {group.arn for group in self.final.target_groups} | self.wanted.forwarded_groups()
 
     @property
@@ -75,8 +75,10 @@ class Comparison:
 
     @property
     def default_owners(self) -> Owners:
+        """Whom to tell about a change that no one object asks for."""
         main = self.final.balancer()
-        return (main and main.owners_of()) or self.objects
+        owners = main.owners_of() if main else ()
+        return owners or self.objects
 
     def owners_of_leftover(self, group: TargetGroup | None = None) -> Owners:
         """Returns whom to tell about something that no rule uses any more: this target group, or a part of it."""
@@ -85,10 +87,15 @@ class Comparison:
         return owned_by(owner_of_groups([group] if group else [], self.objects))
 
     def need_detail(self, resource: Any, name: str, *, afresh: bool = False) -> AwsError | None:
+        """Asks for a field that costs a call of its own, and returns the error if that read has failed.
+
+        If the field has not been read, this plan is dropped and made again after the read. So the caller may go on with
+        None in its place.
+        """
         return self.reads.need_detail(self.observed, resource, name, afresh=afresh)
 
     def room(self, allowance: Allowance) -> float:
-        """How many more AWS may take. It is infinite until AWS has refused one."""
+        """Returns how many more AWS may take. It is infinite until AWS has refused one."""
         limit = self.observed.limits.get(allowance)
         return limit.at_most - usage(self.live, allowance) if limit else math.inf
 
@@ -101,10 +108,11 @@ class Comparison:
         return {*self.settings.external_managed_tags, *legacy, *(f"kubernetes.io/{name}" for name in _LEGACY_TAGS)}
 
     def tags(self, wanted: dict[str, str], resource_id: str, live: dict[str, str]) -> dict[str, str]:
-        """The tags that a resource should have: the wanted ones, ours, and those that are not ours to remove."""
+        """Returns the tags that a resource should have: the wanted ones, ours, and those we may not remove."""
         kept = {key: value for key, value in live.items() if key in self._foreign_tags or key.startswith("aws:")}
         return kept | wanted | self.live.id.tags(self.settings.cluster_name, resource_id)
 
     def routing_tags(self, wanted: dict[str, str], resource_id: str, live: dict[str, str]) -> dict[str, str]:
+        """Returns the same for a listener or a rule, or the live tags if those are not to be tagged."""
         is_tagged = self.settings.enabled("ListenerRulesTagging") or self.observed.is_guest
         return self.tags(wanted, resource_id, live) if is_tagged else live

@@ -262,7 +262,7 @@ class RoutingEdits:
         listener = self.listeners[edit.port]
         sources: list[tuple[Rule, Edit | None]] = []
         destinations: list[tuple[Rule, Edit | None]] = []
-        if listener.open_or_close or (edit.old and edit.old.is_warm_up):  # such requests are refused before, or after
+        if listener.open_or_close or (edit.old and edit.old.is_warm_up):  # no request is served on both sides
             return sources, destinations
         if edit.new:
             losing_places = [edit.old_place] if edit.type is EditType.MODIFY else listener.losing_places(edit)
@@ -278,7 +278,7 @@ class RoutingEdits:
     def _follow(
         self, listener: ListenerEdits, places: Iterable[int], scope: Rule, *, live: bool, hops: int = 0
     ) -> Iterator[tuple[Rule, Edit | None]]:
-        """Yields the live or wanted rules at these places, and those that their redirects lead requests in `scope` to."""
+        """Yields the live or wanted rules at these places, and those that `scope`'s requests are redirected to."""
         own_rules = listener.old_rules if live else listener.new_rules
         edits = listener.by_old_place if live else listener.by_new_place
         for place in places:
@@ -290,8 +290,9 @@ class RoutingEdits:
                 continue
             if target.open_or_close:
                 yield Rule((), (text_response("503"),)), target.open_or_close
+                # A listener that is to open has no live rules, and one that is to close has no wanted ones.
                 absent_if = EditType.OPEN if live else EditType.CLOSE
-                if target.open_or_close.type is absent_if:  # the port has no listener on this side of the change
+                if target.open_or_close.type is absent_if:
                     continue
             onward = _redirected(scope, redirect)
             rules, index = (target.old_rules, target.old_index) if live else (target.new_rules, target.new_index)

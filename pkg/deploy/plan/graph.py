@@ -17,21 +17,21 @@ class Graph:
 
 
 def order(changes: Sequence[Change]) -> Graph:
-    """Changes keep their given order as far as they can, and the optional ones come last."""
+    """Sorts the changes topologically. They keep their given order as far as they can, and optional ones come last."""
     providers: dict[Milestone, list[int]] = {}
     for index, change in enumerate(changes):
         for milestone in change.provides:
             providers.setdefault(milestone, []).append(index)
-    before = [
+    predecessors = [
         {other for milestone in change.follows for other in providers.get(milestone, ())} - {index}
         for index, change in enumerate(changes)
     ]
-    after: list[list[int]] = [[] for _ in changes]
-    for index, others in enumerate(before):
+    successors: list[list[int]] = [[] for _ in changes]
+    for index, others in enumerate(predecessors):
         for other in others:
-            after[other].append(index)
-    missing = [len(others) for others in before]
-    ready = [(changes[index].optional, index) for index, count in enumerate(missing) if not count]
+            successors[other].append(index)
+    unplaced_count = [len(others) for others in predecessors]
+    ready = [(changes[index].optional, index) for index, count in enumerate(unplaced_count) if not count]
     heapq.heapify(ready)
     placed: dict[int, Change] = {}
     graph = Graph()
@@ -40,23 +40,23 @@ def order(changes: Sequence[Change]) -> Graph:
             _, index = heapq.heappop(ready)
             change = changes[index]
         else:
-            index = _cycle_breaker(changes, before, placed)
+            index = _cycle_breaker(changes, predecessors, placed)
             change = dataclasses.replace(changes[index], risk="; ".join(filter(None, [_NO_ORDER, changes[index].risk])))
         graph.changes.append(change)
-        graph.predecessors[change] = [placed[other] for other in sorted(before[index]) if other in placed]
+        graph.predecessors[change] = [placed[other] for other in sorted(predecessors[index]) if other in placed]
         placed[index] = change
-        for other in after[index]:
-            missing[other] -= 1
-            if not missing[other] and other not in placed:
+        for other in successors[index]:
+            unplaced_count[other] -= 1
+            if not unplaced_count[other] and other not in placed:
                 heapq.heappush(ready, (changes[other].optional, other))
     return graph
 
 
-def _cycle_breaker(changes: Sequence[Change], before: Sequence[set[int]], placed: Mapping[int, Change]) -> int:
-    """A change on a cycle that can be made all the same: whatever it names exists."""
+def _cycle_breaker(changes: Sequence[Change], predecessors: Sequence[set[int]], placed: Mapping[int, Change]) -> int:
+    """Returns the index of a change on a cycle to make all the same, preferring one that needs no creation."""
 
     def unplaced_predecessor(index: int) -> int:
-        return min(before[index] - placed.keys())
+        return min(predecessors[index] - placed.keys())
 
     path: list[int] = []
     index = next(index for index in range(len(changes)) if index not in placed)
@@ -66,6 +66,6 @@ def _cycle_breaker(changes: Sequence[Change], before: Sequence[set[int]], placed
     cycle = path[path.index(index) :]
 
     def needs_something_new(index: int) -> bool:
-        return any(changes[other].verb is Verb.CREATE for other in before[index] - placed.keys())
+        return any(changes[other].verb is Verb.CREATE for other in predecessors[index] - placed.keys())
 
     return min(cycle, key=lambda index: (needs_something_new(index), index))

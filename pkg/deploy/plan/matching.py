@@ -15,13 +15,13 @@ Arns = Mapping[str, str]  # by reference
 
 
 def bind(wanted: Stack, observed: Observed, of_other_kinds: Arns) -> Stack:
-    """Routing refers to load balancers and to target and security groups, so those are matched here."""
+    """Returns the wanted stack with the ARNs of what exists.
+
+    Routing refers to load balancers and to target and security groups, so those are matched here.
+    """
     live = observed.live
     groups = _live_groups(wanted, observed)
-    balancers = {
-        balancer.id: next((b for b in live.load_balancers if (b.id, b.scheme) == (balancer.id, balancer.scheme)), None)
-        for balancer in wanted.load_balancers
-    }
+    balancers = {balancer.id: _live_balancer(balancer, live) for balancer in wanted.load_balancers}
     existing = (*live.security_groups, *groups.values(), *balancers.values())
     arns = {reference(resource.id): resource.arn for resource in existing if resource} | dict(of_other_kinds)
     taken = {*observed.foreign_names, *(group.name for group in live.target_groups)}
@@ -30,7 +30,7 @@ def bind(wanted: Stack, observed: Observed, of_other_kinds: Arns) -> Stack:
     return replace(
         wanted,
         security_groups=tuple(replace(group, arn=_arn(group.id, arns)) for group in wanted.security_groups),
-        others=tuple(replace(one, arn=_arn(one.id, arns)) for one in wanted.others),
+        others=tuple(replace(resource, arn=_arn(resource.id, arns)) for resource in wanted.others),
         target_groups=tuple(_bind_group(group, groups[group.id], arns, taken) for group in wanted.target_groups),
         load_balancers=tuple(
             _bind_balancer(balancer, balancers[balancer.id], arns, observed.foreign_names, versions)
@@ -39,8 +39,19 @@ def bind(wanted: Stack, observed: Observed, of_other_kinds: Arns) -> Stack:
     )
 
 
+def _live_balancer(wanted: LoadBalancer, live: Stack) -> LoadBalancer | None:
+    """AWS cannot change a scheme, so a load balancer with another one is no counterpart."""
+    for balancer in live.load_balancers:
+        if (balancer.id, balancer.scheme) == (wanted.id, wanted.scheme):
+            return balancer
+    return None
+
+
 def _live_groups(wanted: Stack, observed: Observed) -> dict[str, TargetGroup | None]:
-    """Of several live groups with one id, the one that has the right Service's pods, and then the one in use."""
+    """Returns each wanted group's counterpart, by id.
+
+    Of several live groups with one id, it is the one that has the right Service's pods, and then the one in use.
+    """
     in_use = observed.live.forwarded_groups()
     services = {binding.spec.target_group_arn: binding.service_key for binding in observed.bindings}
     by_id: dict[str, list[TargetGroup]] = {}
@@ -60,7 +71,10 @@ def _arn(resource_id: str, arns: Arns) -> str:
 
 
 def free_name(name: str, taken: Collection[str]) -> str:
-    """A generated name's hash leaves out some of what cannot change, and anybody can ask for such a name."""
+    """Returns the name, or if that is taken, one with another hash.
+
+    A generated name's hash leaves out some of what cannot change, and anybody can ask for such a name.
+    """
     while name in taken:
         stem = name[:-10] if re.search("-[0-9a-f]{10}$", name) else f"{name[:21].rstrip('-')}-"
         name = stem + hashlib.sha256(name.encode()).hexdigest()[:10]
@@ -93,7 +107,7 @@ def _bind_balancer(
             listener,
             arn=reference(f"{balancer.id}/{listener.port}"),
             certificate=listener.certificate and arns.get(listener.certificate, listener.certificate),
-            extra_certificates=tuple(arns.get(one, one) for one in listener.extra_certificates),
+            extra_certificates=tuple(arns.get(extra, extra) for extra in listener.extra_certificates),
             owners={arns.get(part, part): owner for part, owner in listener.owners.items()},
             default_actions=resolve_actions(listener.default_actions, arns),
             rules=tuple(replace(rule, actions=resolve_actions(rule.actions, arns)) for rule in listener.rules),
@@ -101,9 +115,11 @@ def _bind_balancer(
         old = existing.get(listener.port)
         if old and balancer.type == "network":
             listener = _with_weight_as_shown(listener, old)
-        if old and (
-            old.protocol == listener.protocol or all(_suits_any_protocol(one, versions) for one in (old, listener))
-        ):
+        if old is None:
+            return listener
+        if old.protocol == listener.protocol:
+            return replace(listener, arn=old.arn)
+        if _suits_any_protocol(old, versions) and _suits_any_protocol(listener, versions):
             return replace(listener, arn=old.arn)
         return listener
 
@@ -125,7 +141,10 @@ def _with_weight_as_shown(wanted: Listener, live: Listener) -> Listener:
 
 
 def _suits_any_protocol(listener: Listener, versions: Mapping[str, str | None]) -> bool:
-    """Sign-in, redirects and HTTP/2 backends depend on an ALB listener's protocol. With them it has to be replaced."""
+    """Whether the listener's protocol can be changed in place.
+
+    Sign-in, redirects and HTTP/2 backends depend on an ALB listener's protocol. With them it has to be replaced.
+    """
     if any(len(actions) > 1 or isinstance(actions[-1], Redirect) for actions in listener.all_actions()):
         return False
     return all(versions.get(group) in (None, "HTTP1") for group in listener.forwarded_groups())
@@ -136,7 +155,7 @@ def resolve_actions(actions: Actions, arns: Arns) -> Actions:
     if not isinstance(last, Forward):
         return actions
     return *actions[:-1], replace(
-        last, targets=tuple(Weighted(arns.get(t.group, t.group), t.weight) for t in last.targets)
+        last, targets=tuple(Weighted(arns.get(target.group, target.group), target.weight) for target in last.targets)
     )
 
 
@@ -150,5 +169,7 @@ def resolve_spec(spec: BindingSpec, arns: Arns) -> BindingSpec:
         return Peer(security_group=GroupPeer(arns.get(group.group_id, group.group_id))) if group else peer
 
     rules = spec.networking.ingress if spec.networking else ()
-    networking = spec.networking and Networking(tuple(replace(r, peers=tuple(map(resolved, r.peers))) for r in rules))
+    networking = spec.networking and Networking(
+        tuple(replace(rule, peers=tuple(map(resolved, rule.peers))) for rule in rules)
+    )
     return replace(spec, target_group_arn=arns.get(spec.target_group_arn, spec.target_group_arn), networking=networking)

@@ -46,6 +46,7 @@ def group_name(arn: str) -> str:
 
 
 def _shares(actions: Actions) -> dict[str, float]:
+    """Returns each group's fraction of the requests."""
     total = sum(target.weight for target in targets_of(actions))
     return {target.group: target.weight / total if total else 0 for target in targets_of(actions)}
 
@@ -63,12 +64,13 @@ class Readiness:
         return self.groups[group].name if group in self.groups else group_name(group)
 
     def is_shift(self, edit: Edit, group: str) -> bool:
-        """The weight 0 by which we attach a group ourselves does not count."""
+        """Whether the edit only changes the group's weight. The weight 0 by which we warm it up does not count."""
         if edit.type is not EditType.MODIFY or group not in edit.old_groups or not edit.old:
             return False
         return group in receiving_groups(edit.old.actions) or self.name_of(group) not in self._observed.state.warming
 
     def wait_for_switch(self, group: str, sources: set[str], attachment: Attachment, on_nlb: bool) -> Wait | None:
+        """Returns the wait before requests may move from the groups `sources` to this one, or None if they may now."""
         known = self.groups.get(group)
         if known and known.target_type == "alb":  # its target can be registered only once the listeners exist
             return None
@@ -86,9 +88,10 @@ class Readiness:
         waited = self._observed.now - since if since else 0
         if on_nlb and health.unused and waited >= _UNCHECKED_SECONDS:
             return None
-        return Wait(group, self.name_of(group), False, since, waited >= self._timeout)
+        return Wait(group, self.name_of(group), is_shift=False, since=since, overdue=waited >= self._timeout)
 
     def wait_for_shift(self, edit: Edit, group: str) -> Wait | None:
+        """Returns the wait before the group's share may rise, or None if it may now."""
         assert edit.old and edit.new
         before, after = _shares(edit.old.actions), _shares(edit.new.actions)
         if after.get(group, 0) <= before[group]:
@@ -102,13 +105,19 @@ class Readiness:
         since = self._observed.state.shifting.get(self.name_of(group)) or self._observed.now
         waited = self._observed.now - since
         if self._is_promotion(health, losers):
-            return Wait(group, self.name_of(group), True, since, waited >= self._timeout)
+            return Wait(group, self.name_of(group), is_shift=True, since=since, overdue=waited >= self._timeout)
         if before[group] or health.failing:
             return None
-        return Wait(group, self.name_of(group), True, since, waited >= min(RISE_FROM_ZERO_SECONDS, self._timeout))
+        return Wait(
+            group,
+            self.name_of(group),
+            is_shift=True,
+            since=since,
+            overdue=waited >= min(RISE_FROM_ZERO_SECONDS, self._timeout),
+        )
 
     def _any_healthy(self, groups: set[str]) -> bool:
-        """Reads no further than the first that is healthy, or is not read yet."""
+        """Whether one of the groups has a healthy target. One not read yet counts, so that no more are read for now."""
         for group in sorted(groups):
             health = self._reads.health_of(self._observed, group)
             if health is None or health.healthy:
@@ -116,6 +125,7 @@ class Readiness:
         return False
 
     def _is_promotion(self, health: GroupHealth, losers: set[str]) -> bool:
+        """Whether the group's Service selects all the pods that serve in the groups that lose requests."""
         of_losers = (self._reads.health_of(self._observed, group) for group in losers)
         pods = [pod for loser in of_losers if loser for pod in loser.serving_pods]
         service = health.service

@@ -7,17 +7,18 @@ from msgspec.structs import replace
 
 from pkg.model.owner import UNKNOWN_OWNER, Owner, owner_of_groups
 from pkg.model.routing import Rule, groups_of, text_response
-from pkg.model.stack import Listener, Stack
+from pkg.model.stack import DEFAULT_ACTION_KEY, Listener, Stack
 from pkg.model.state import DEFAULT_ACTION, ListenerRecord, MemberRecord
 
 
 def with_owners(live: Stack, records: Mapping[Owner, MemberRecord], sole_owner: Owner) -> Stack:
-    """A stack of one object keeps no records: all of it is that object's."""
+    """Returns the live stack with the owners that the records give its rules. The rest are `sole_owner`'s."""
     claimants: dict[tuple[int, str], list[Owner]] = {}
-    for with_pending in (False, True):
+    for with_pending in (False, True):  # a settled claim comes before a pending one
         for owner, record in records.items():
             for port, listener in record.listeners.items():
-                for part in listener.pending if with_pending else replace(listener, pending=()).parts:
+                parts = listener.pending if with_pending else replace(listener, pending=()).parts
+                for part in parts:
                     claimants.setdefault((port, part), []).append(owner)
     groups = {group.arn: group for group in live.target_groups}
 
@@ -29,18 +30,19 @@ def with_owners(live: Stack, records: Mapping[Owner, MemberRecord], sole_owner: 
 
     def owned(listener: Listener) -> Listener:
         rules = (replace(rule, owner=owner_of(rule, listener.port)) for rule in listener.rules)
-        default = {"default": claimants.get((listener.port, DEFAULT_ACTION), [sole_owner])[0]}
+        default = {DEFAULT_ACTION_KEY: claimants.get((listener.port, DEFAULT_ACTION), [sole_owner])[0]}
         return replace(listener, rules=tuple(rules), owners=default)
 
-    balancers = (replace(one, listeners=tuple(map(owned, one.listeners))) for one in live.load_balancers)
+    balancers = (replace(balancer, listeners=tuple(map(owned, balancer.listeners))) for balancer in live.load_balancers)
     return replace(live, load_balancers=tuple(balancers))
 
 
 def next_records(
     old: Mapping[Owner, MemberRecord], new: Mapping[Owner, MemberRecord], live: Stack, unfinished: Collection[Owner]
 ) -> dict[Owner, MemberRecord]:
-    """A member whose change is unfinished keeps its old record, and all that it may add is entered beforehand.
+    """Returns the records to store before a round of writes.
 
+    A member whose change is unfinished keeps its old record, and all that it may add is entered beforehand.
     So whenever we are interrupted, every rule that we have made has an owner.
     """
     main = live.balancer()
@@ -58,6 +60,7 @@ def next_records(
 
 
 def _parts(listener: Listener) -> set[str]:
+    """Returns what a record can claim of the listener: rules, certificates, and a default action other than 404."""
     parts = {rule.identity for rule in listener.rules} | set(listener.extra_certificates)
     if listener.certificate:
         parts.add(listener.certificate)
@@ -67,7 +70,7 @@ def _parts(listener: Listener) -> set[str]:
 
 
 def _with_pending(record: MemberRecord, wanted: MemberRecord, present: Mapping[int, set[str]]) -> MemberRecord:
-    """What was pending stays so only while it exists."""
+    """Returns the record with what `wanted` adds to it as pending. What was pending stays so only while it exists."""
     listeners = {}
     for port in dict.fromkeys([*record.listeners, *wanted.listeners]):
         listener = record.listeners.get(port, ListenerRecord())

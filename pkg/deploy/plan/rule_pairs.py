@@ -10,14 +10,17 @@ from pkg.model.routing import Action, Actions, FixedResponse, Forward, Rule
 
 @dataclass(frozen=True)
 class Pairs:
-    """All by index."""
+    """Which live rule each wanted one is. Rules are given by their index."""
 
     live_of: dict[int, int]  # wanted -> live
     in_place: set[int]  # the wanted rules that keep their order among themselves; the rest have moved, or are new
 
 
 def pair_rules(live: Sequence[Rule], wanted: Sequence[Rule]) -> Pairs:
-    """A wanted rule that has the ARN of a live one is that one, whatever its conditions."""
+    """Pairs rules that have the same conditions.
+
+    A wanted rule that has the ARN of a live one is that one, whatever its conditions.
+    """
     places = {rule.arn: place for place, rule in enumerate(live) if rule.arn}
     named = {index: places[rule.arn] for index, rule in enumerate(wanted) if rule.arn in places}
     taken = set(named.values())
@@ -29,11 +32,14 @@ def pair_rules(live: Sequence[Rule], wanted: Sequence[Rule]) -> Pairs:
     # Where several rules have the same conditions, each keeps the live one that already does what it asks for.
     for needs_same_actions in (True, False):
         for index, rule in enumerate(wanted):
-            equal = free.get(rule.identity, []) if index not in live_of else []
-            fitting = (one for one in equal if not needs_same_actions or same_actions(live[one].actions, rule.actions))
-            if (match := next(fitting, None)) is not None:
-                live_of[index] = match
-                equal.remove(match)
+            if index in live_of:
+                continue
+            candidates = free.get(rule.identity, [])
+            for place in candidates:
+                if not needs_same_actions or same_actions(live[place].actions, rule.actions):
+                    live_of[index] = place
+                    candidates.remove(place)
+                    break
     live_of = dict(sorted(live_of.items()))
     return Pairs(live_of, _longest_in_order(live_of))
 
@@ -55,7 +61,7 @@ def same_actions(live: Actions, wanted: Actions) -> bool:
 
 
 def rule_fields(live: Rule, wanted: Rule) -> Fields:
-    """The differences that decide what becomes of a request."""
+    """Returns the differences that decide what becomes of a request."""
     fields = []
     if live.identity != wanted.identity:
         fields.append(FieldChange("conditions", live.describe(), wanted.describe()))
@@ -67,6 +73,7 @@ def rule_fields(live: Rule, wanted: Rule) -> Fields:
 
 
 def _longest_in_order(live_of: dict[int, int]) -> set[int]:
+    """Returns the most wanted rules whose live ones are in order already: a longest increasing subsequence."""
     ends: list[int] = []  # for each length, the wanted index that ends the best run of it
     before: dict[int, int | None] = {}
     for index, position in live_of.items():

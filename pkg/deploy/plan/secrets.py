@@ -12,33 +12,36 @@ _ROTATED = (FieldChange("client_secret", "(hidden)", "(hidden)"),)
 
 def _places(listener: Listener | None) -> dict[str, tuple[int, Rule]]:
     """The rules that sign users in with OIDC, and their indexes, by their place as the state spells it."""
+    if listener is None:
+        return {}
     places = {}
     repeats: Counter[str] = Counter()
-    for index, rule in enumerate((*listener.rules, listener.default_rule) if listener else ()):
-        if listener and isinstance(rule.actions[0], Oidc):
+    for index, rule in enumerate((*listener.rules, listener.default_rule)):
+        if isinstance(rule.actions[0], Oidc):
             place = f"{listener.port}:{rule.identity if rule.conditions else DEFAULT_ACTION}"
             places[f"{place}:{repeats[place]}" if repeats[place] else place] = index, rule
             repeats[place] += 1
     return places
 
 
-def _deployed(state: State, place: str, live: Rule) -> str | None:
+def _deployed_digest(state: State, place: str, live: Rule) -> str | None:
     return live.client_secret.digest if live.client_secret else state.secrets.get(place)
 
 
 def rotated_secrets(state: State, live: Listener | None, wanted: Listener) -> dict[int, Fields]:
-    """By the index of a wanted rule. The default action's comes after the last."""
+    """Returns a field change for each wanted rule whose secret has changed, by index. The default action is last."""
     live_places = _places(live)
-    return {
-        index: _ROTATED
-        for place, (index, rule) in _places(wanted).items()
-        if rule.client_secret and place in live_places
-        if _deployed(state, place, live_places[place][1]) not in (None, rule.client_secret.digest)
-    }
+    rotated: dict[int, Fields] = {}
+    for place, (index, rule) in _places(wanted).items():
+        if rule.client_secret and place in live_places:
+            _, live_rule = live_places[place]
+            if _deployed_digest(state, place, live_rule) not in (None, rule.client_secret.digest):
+                rotated[index] = _ROTATED
+    return rotated
 
 
 def digests(state: State, live: Stack, wanted: Stack) -> dict[str, str]:
-    """A live rule whose digest is lost is taken to have the wanted secret."""
+    """Returns the digests to store. A live rule whose digest is lost is taken to have the wanted secret."""
     secrets = {
         place: rule.client_secret.digest
         for listener in wanted.listeners()
@@ -47,6 +50,6 @@ def digests(state: State, live: Stack, wanted: Stack) -> dict[str, str]:
     }
     for listener in live.listeners():
         for place, (_, rule) in _places(listener).items():
-            if digest := _deployed(state, place, rule):
+            if digest := _deployed_digest(state, place, rule):
                 secrets[place] = digest
     return secrets

@@ -1,8 +1,7 @@
 """Global Accelerators. Their listeners and endpoint groups have a module of their own."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -26,7 +25,7 @@ class Accelerators(ResourceKind):
     details = {"status": lambda aws, arn: _describe(aws, arn).status}
 
     def survey(self, aws: Aws, vpc_id: str) -> Iterator[Accelerator]:
-        """They are global, and a cluster in another Region may have our name."""
+        """Lists this Region's accelerators. They are global, and a cluster in another Region may have our name."""
         for listed in aws.list(SERVICE, "ListAccelerators", "Accelerators", MaxResults=100):
             accelerator = _with_tags(aws, _decode(listed))
             if accelerator.tags.get(REGION_TAG, aws.region) == aws.region:
@@ -44,7 +43,7 @@ class Accelerators(ResourceKind):
                     raise
 
     def counterparts(self, wanted: Stack, observed: Observed) -> dict[str, str]:
-        """A stack has one. If a lost answer has left a second, that is deleted."""
+        """Pairs the stack's one accelerator with the first live one. A second, left by a lost answer, is deleted."""
         return {reference(accelerator.id): accelerator.arn for accelerator in observed.live.of(Accelerator)[:1]}
 
     def compare(self, comparison: Comparison) -> Iterator[Change]:
@@ -59,27 +58,32 @@ class Accelerators(ResourceKind):
                 yield from _updates(comparison, old, wanted)
             else:
                 provides = [(Stage.EXISTS, wanted.arn), (Stage.USABLE, wanted.arn)]
-                yield _change(comparison, Verb.CREATE, wanted, partial(_create, wanted), provides=provides)
+                yield Change(
+                    DESCRIPTION,
+                    Verb.CREATE,
+                    wanted,
+                    wanted.name,
+                    partial(_create, wanted),
+                    owners=comparison.objects,
+                    provides=provides,
+                )
         for accelerator in live.values():
             yield from _deletion(comparison, accelerator)
-
-
-def _change(
-    comparison: Comparison, verb: Verb, accelerator: Accelerator, apply: Callable[[ApplySession], None], **options: Any
-) -> Change:
-    return Change(DESCRIPTION, verb, accelerator, accelerator.name, apply, owners=comparison.objects, **options)
 
 
 def _updates(comparison: Comparison, live: Accelerator, wanted: Accelerator) -> Iterator[Change]:
     if fields := differing(live, wanted, ("name", "ip_address_type", "enabled")):
         # A dual-stack accelerator takes only dual-stack endpoints.
-        to_dual_stack = live.ip_address_type != wanted.ip_address_type == "DUAL_STACK"
-        loses_ipv6 = wanted.ip_address_type != live.ip_address_type == "DUAL_STACK"
-        yield _change(
-            comparison,
+        changes_type = live.ip_address_type != wanted.ip_address_type
+        to_dual_stack = changes_type and wanted.ip_address_type == "DUAL_STACK"
+        loses_ipv6 = changes_type and live.ip_address_type == "DUAL_STACK"
+        yield Change(
+            DESCRIPTION,
             Verb.UPDATE,
             wanted,
+            wanted.name,
             partial(_update, wanted),
+            owners=comparison.objects,
             fields=fields,
             risk="its IPv6 addresses are given up" if loses_ipv6 else "",
             provides=[] if to_dual_stack else [(Stage.USABLE, live.arn)],
@@ -88,28 +92,42 @@ def _updates(comparison: Comparison, live: Accelerator, wanted: Accelerator) -> 
     if live.tags != wanted.tags:
         fields = (FieldChange("tags", live.tags, wanted.tags),)
         apply = partial(_retag, live.arn, wanted.tags)
-        yield _change(comparison, Verb.UPDATE, wanted, apply, fields=fields, optional=True)
+        yield Change(
+            DESCRIPTION,
+            Verb.UPDATE,
+            wanted,
+            wanted.name,
+            apply,
+            owners=comparison.objects,
+            fields=fields,
+            optional=True,
+        )
     if live.status != DEPLOYED:
         yield waiting_for("AWS to deploy the accelerator", DESCRIPTION, live, comparison.objects, optional=True)
 
 
 def _deletion(comparison: Comparison, live: Accelerator) -> Iterator[Change]:
+    """Disables the accelerator, and deletes it once AWS has deployed that."""
     if live.enabled:
-        yield _change(
-            comparison,
+        yield Change(
+            DESCRIPTION,
             Verb.UPDATE,
             live,
+            live.name,
             partial(_update, replace(live, enabled=False)),
+            owners=comparison.objects,
             fields=(FieldChange("enabled", True, False),),
             provides=[(Stage.USABLE, live.arn)],
             takes_away=True,
             hidden=True,
         )
-    yield _change(
-        comparison,
+    yield Change(
+        DESCRIPTION,
         Verb.DELETE,
         live,
+        live.name,
         partial(_delete, live.arn),
+        owners=comparison.objects,
         risk="all its traffic stops, and its addresses are given up",
         follows=[(Stage.USABLE, live.arn), (Stage.ROUTED, live.arn)],
         waits_for="AWS to disable the accelerator" if live.enabled or live.status != DEPLOYED else "",
@@ -126,7 +144,7 @@ def _decode(described: Json) -> Accelerator:
         status=described["Status"],
         dns_name=described.get("DnsName", ""),
         dual_stack_dns_name=described.get("DualStackDnsName", ""),
-        addresses={one["IpAddressFamily"]: tuple(one["IpAddresses"]) for one in described.get("IpSets", ())},
+        addresses={ip_set["IpAddressFamily"]: tuple(ip_set["IpAddresses"]) for ip_set in described.get("IpSets", ())},
     )
 
 

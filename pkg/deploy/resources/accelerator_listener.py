@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from pkg.aws.client import Aws
-from pkg.deploy.change import Change, Description, Milestone, Stage, Verb, differing
+from pkg.deploy.change import Change, Description, Fields, Milestone, Stage, Verb, differing
 from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.kind import ResourceKind
 from pkg.deploy.plan.comparison import Comparison
@@ -68,13 +68,15 @@ class EndpointGroups(ResourceKind):
         return ()
 
 
-def _count(spans: Sequence[PortRange]) -> int:
+def _port_count(spans: Sequence[PortRange]) -> int:
     return sum(span.to_port - span.from_port + 1 for span in spans)
 
 
 def _paired(live: Sequence[AcceleratorListener], wanted: Sequence[AcceleratorListener]) -> list[AcceleratorListener]:
     """Each wanted listener gets the ARN of the live one with which it shares the most ports, or else a reference."""
-    shared = [(_count(old.ports_shared_with(new)), old.arn, place) for old in live for place, new in enumerate(wanted)]
+    shared = [
+        (_port_count(old.ports_shared_with(new)), old.arn, place) for old in live for place, new in enumerate(wanted)
+    ]
     arns: dict[int, str] = {}
     for count, arn, place in sorted(shared, reverse=True):
         if count and place not in arns and arn not in arns.values():
@@ -114,9 +116,13 @@ class _ListenerChanges:
         group: EndpointGroup | None,
         provides: list[Milestone],
         follows: list[Milestone],
-        **options: Any,
+        *,
+        fields: Fields = (),
+        risk: str = "",
+        makes_way: bool = False,
+        hidden: bool = False,
     ) -> Change:
-        """For the group, or with none for the listener."""
+        """Returns a change to the group, or with none to the listener. `makes_way` frees ports for a later one."""
         accelerator = self._accelerator
         return Change(
             _GROUP if group else _LISTENER,
@@ -127,7 +133,11 @@ class _ListenerChanges:
             owners=self._owners,
             provides=[*provides, (Stage.ROUTED, accelerator)],
             follows=[*follows, (Stage.USABLE, accelerator)],
-            **options,
+            fields=fields,
+            risk=risk,
+            part="clear" if makes_way else "",
+            takes_away=makes_way,
+            hidden=hidden,
         )
 
     def _others(self, old: AcceleratorListener) -> list[AcceleratorListener]:
@@ -143,7 +153,9 @@ class _ListenerChanges:
         return is_wanted_elsewhere or any(new.listens_on(port) for new in self._wanted.values())
 
     def _clear_overrides(self, old: AcceleratorListener) -> Iterator[Change]:
-        new, groups = self._wanted[old.arn], []
+        """Removes the overrides of a listener that stays which are in the way, or are for a port that it gives up."""
+        new = self._wanted[old.arn]
+        groups = []
         for group in old.groups:
             staying = tuple(
                 override
@@ -161,22 +173,34 @@ class _ListenerChanges:
                     [],
                     fields=fields,
                     risk=_MOVES,
-                    part="clear",
-                    takes_away=True,
+                    makes_way=True,
                 )
         self._live[old.arn] = replace(old, groups=tuple(groups))
 
     def _clear_ports(self, old: AcceleratorListener) -> Iterator[Change]:
+        """Narrows a listener that stays to the ports that it keeps, if another needs one of the rest."""
         if self._has_ports_in_the_way(old):
             narrow = replace(self._live[old.arn], ports=old.ports_shared_with(self._wanted[old.arn]))
             self._live[old.arn] = narrow
-            options = {"fields": differing(old, narrow, ["ports"]), "risk": _MOVES, "takes_away": True, "part": "clear"}
-            yield self._change(Verb.UPDATE, narrow, None, [self._cleared], [(Stage.NARROWED, old.arn)], **options)
+            fields = differing(old, narrow, ["ports"])
+            yield self._change(
+                Verb.UPDATE,
+                narrow,
+                None,
+                [self._cleared],
+                [(Stage.NARROWED, old.arn)],
+                fields=fields,
+                risk=_MOVES,
+                makes_way=True,
+            )
 
     def _deletion(self, old: AcceleratorListener) -> Iterator[Change]:
         overrides = (override for group in old.groups for override in group.overrides)
-        goes_first = self._has_ports_in_the_way(old) or any(self._is_in_the_way(one, old) for one in overrides)
-        follows, emptied = [] if goes_first else [self._gained], (Stage.RELEASED, old.arn)
+        goes_first = self._has_ports_in_the_way(old) or any(
+            self._is_in_the_way(override, old) for override in overrides
+        )
+        follows = [] if goes_first else [self._gained]
+        emptied = Stage.RELEASED, old.arn
         for group in old.groups:
             yield self._change(Verb.DELETE, old, group, [emptied], follows, hidden=True)
         risk = _MOVES if goes_first else "connections to its ports are refused"
@@ -185,16 +209,15 @@ class _ListenerChanges:
         )
 
     def _completion(self, new: AcceleratorListener) -> Iterator[Change]:
+        """Creates or updates a wanted listener and its endpoint groups, once nothing is in their way."""
         old = self._live.get(new.arn)
-        listening, follows = (Stage.EXISTS, new.arn), [self._cleared]
+        listening = Stage.EXISTS, new.arn
+        follows = [self._cleared]
         if old is None:
             yield self._change(Verb.CREATE, new, None, [self._gained, listening], follows)
         elif fields := differing(old, new, ("ports", "affinity")):
-            risk = (
-                ""
-                if _count(old.ports_shared_with(new)) == _count(old.ports)
-                else "connections to the dropped ports are refused"
-            )
+            keeps_all_ports = _port_count(old.ports_shared_with(new)) == _port_count(old.ports)
+            risk = "" if keeps_all_ports else "connections to the dropped ports are refused"
             yield self._change(Verb.UPDATE, new, None, [self._gained, listening], follows, fields=fields, risk=risk)
         follows = [*follows, listening]
         live_groups = {group.region: group for group in old.groups} if old else {}
@@ -204,8 +227,10 @@ class _ListenerChanges:
                 yield self._change(Verb.CREATE, new, group, [self._gained], follows)
             elif fields := differing(live, group, ("traffic_dial", "overrides", "endpoints")):
                 loses_all = live.endpoints and not group.endpoints
-                options = {"fields": fields, "risk": "it has no endpoint left" if loses_all else ""}
-                yield self._change(Verb.UPDATE, new, replace(group, arn=live.arn), [self._gained], follows, **options)
+                risk = "it has no endpoint left" if loses_all else ""
+                yield self._change(
+                    Verb.UPDATE, new, replace(group, arn=live.arn), [self._gained], follows, fields=fields, risk=risk
+                )
         for group in live_groups.values():
             risk = "" if new.groups else "the listener has no endpoint left"
             yield self._change(Verb.DELETE, new, group, [], [self._gained], risk=risk)
@@ -219,8 +244,10 @@ def _decode_listener(described: Json) -> AcceleratorListener:
 
 def _decode_group(described: Json) -> EndpointGroup:
     endpoints = (
-        AcceleratorEndpoint(one["EndpointId"], one.get("Weight", 128), one.get("ClientIPPreservationEnabled", False))
-        for one in described.get("EndpointDescriptions", ())
+        AcceleratorEndpoint(
+            endpoint["EndpointId"], endpoint.get("Weight", 128), endpoint.get("ClientIPPreservationEnabled", False)
+        )
+        for endpoint in described.get("EndpointDescriptions", ())
     )
     return EndpointGroup(
         region=described["EndpointGroupRegion"],
@@ -267,11 +294,11 @@ def _write_group(verb: Verb, listener: str, group: EndpointGroup, session: Apply
         "PortOverrides": msgspec.to_builtins(group.overrides),
         "EndpointConfigurations": [
             {
-                "EndpointId": one.endpoint_id,
-                "Weight": one.weight,
-                "ClientIPPreservationEnabled": one.preserves_client_ip,
+                "EndpointId": endpoint.endpoint_id,
+                "Weight": endpoint.weight,
+                "ClientIPPreservationEnabled": endpoint.preserves_client_ip,
             }
-            for one in group.endpoints
+            for endpoint in group.endpoints
         ],
     }
     if verb is Verb.DELETE:

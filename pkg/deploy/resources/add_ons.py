@@ -91,14 +91,18 @@ class AddOns(ResourceKind):
                 if (wanted := getattr(balancer, name)) is None:
                     continue
                 fault = comparison.need_detail(live, name) if live else None
-                if wanted != getattr(live, name) if live else wanted:
+                differs = wanted != getattr(live, name) if live else bool(wanted)
+                if differs:
                     yield _change(comparison, live, balancer, name, fault)
 
 
 def _change(
     comparison: Comparison, live: LoadBalancer | None, balancer: LoadBalancer, name: str, fault: AwsError | None
 ) -> Change:
-    """A web ACL comes before the rules that it is to guard, and goes after them. Nothing needs the others."""
+    """Returns the change that sets one add-on.
+
+    A web ACL comes before the rules that it is to guard, and goes after them. Nothing needs the others.
+    """
     wanted = getattr(balancer, name)
     guards = name.endswith("_acl") and bool(wanted)
     follows: list[Milestone] = [(Stage.EXISTS, balancer.arn)]

@@ -35,7 +35,9 @@ class Bindings(ResourceKind):
     def compare(self, comparison: Comparison) -> Iterator[Change]:
         stack_id = comparison.live.id
         bindings = comparison.observed.bindings
-        by_group = {(one.namespace, one.spec.target_group_arn): one for one in bindings if not one.deleting}
+        by_group = {
+            (binding.namespace, binding.spec.target_group_arn): binding for binding in bindings if not binding.deleting
+        }
         by_key = {binding.key: binding for binding in bindings}
         for group in comparison.wanted.target_groups:
             if group.binding is None:
@@ -76,6 +78,7 @@ class Bindings(ResourceKind):
 
 
 def _needs(template: BindingTemplate) -> list[Milestone]:
+    """Returns the milestones at which the target group and the security groups that it names exist."""
     rules = template.spec.networking.ingress if template.spec.networking else ()
     groups = {peer.security_group.group_id for rule in rules for peer in rule.peers if peer.security_group}
     return milestones(Stage.EXISTS, {template.spec.target_group_arn, *groups})
@@ -84,20 +87,18 @@ def _needs(template: BindingTemplate) -> list[Milestone]:
 def _creation(
     comparison: Comparison, group: TargetGroup, template: BindingTemplate, by_key: Mapping[str, Binding]
 ) -> Change:
-    """A namesake that we are about to clean up is waited for. One that stays for another's sake is left its name."""
+    """Creates the group's binding.
+
+    If a binding of that name is about to go, it is waited for. If it stays, the new one gets another name.
+    """
     prefix = f"{template.namespace}/"
-    staying = (
-        {
-            key
-            for key, binding in by_key.items()
-            if binding.cleaned_up or (not binding.deleting and binding.spec.target_group_arn in comparison.kept_groups)
-        }
-        if prefix + template.name in by_key
-        else set()
-    )
-    taken = {
-        key.removeprefix(prefix) for key in (*staying, *comparison.observed.foreign_names) if key.startswith(prefix)
-    }
+    taken_keys = set(comparison.observed.foreign_names)
+    if prefix + template.name in by_key:
+        for key, binding in by_key.items():
+            is_in_use = not binding.deleting and binding.spec.target_group_arn in comparison.kept_groups
+            if binding.cleaned_up or is_in_use:
+                taken_keys.add(key)
+    taken = {key.removeprefix(prefix) for key in taken_keys if key.startswith(prefix)}
     template = replace(template, name=free_name(template.name, taken))
     key = prefix + template.name
     return Change(
@@ -138,10 +139,10 @@ def _create(template: BindingTemplate, session: ApplySession) -> None:
     except ApiError as error:
         if error.status != 409:
             raise
-        namesake = session.writer.get(BINDING, ObjectName(template.namespace, template.name))
-        if namesake is None or namesake.stack == str(session.live.id):
+        existing = session.writer.get(BINDING, ObjectName(template.namespace, template.name))
+        if existing is None or existing.stack == str(session.live.id):
             raise RequeueAfter(0.5, f"the cache does not show the binding {template.name} yet") from error
-        session.live.foreign_names.add(namesake.key)
+        session.live.foreign_names.add(existing.key)
         raise PlanAgain from error
 
 

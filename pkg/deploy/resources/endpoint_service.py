@@ -5,7 +5,6 @@ It is read only for a stack that asks for one or may have one, so no other stack
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -46,7 +45,13 @@ def _read(aws: Aws, balancer: str) -> tuple[EndpointService, ...]:
 def _consumers(aws: Aws, service_id: str) -> tuple[str, ...]:
     query = filters({"service-id": [service_id]})
     connections = aws.list("ec2", "DescribeVpcEndpointConnections", "VpcEndpointConnections", Filters=query)
-    return tuple(sorted(one["VpcEndpointId"] for one in connections if one["VpcEndpointState"].lower() in _CONNECTED))
+    return tuple(
+        sorted(
+            connection["VpcEndpointId"]
+            for connection in connections
+            if connection["VpcEndpointState"].lower() in _CONNECTED
+        )
+    )
 
 
 def _decode(described: Json) -> EndpointService:
@@ -72,7 +77,9 @@ class EndpointServices(ResourceKind):
             for service in endpoint_services_of(balancer):
                 published.add(balancer.arn)
                 yield from _publication(comparison, balancer, service)
-        for balancer in comparison.live.load_balancers if PUBLISHED.get(comparison.observed.state) else ():
+        if not PUBLISHED.get(comparison.observed.state):
+            return
+        for balancer in comparison.live.load_balancers:
             if balancer.arn not in published:
                 yield from _withdrawal(comparison, balancer)
 
@@ -100,6 +107,7 @@ def _is_ours(comparison: Comparison, service: EndpointService) -> bool:
 
 
 def _publication(comparison: Comparison, balancer: LoadBalancer, wanted: EndpointService) -> Iterator[Change]:
+    """Creates or updates the load balancer's endpoint service."""
     live_balancer = comparison.live_balancers.get(balancer.arn)
     fault: Exception | None = comparison.need_detail(live_balancer, DETAIL) if live_balancer else None
     live = next(iter(endpoint_services_of(live_balancer)), None) if live_balancer else None
@@ -107,30 +115,52 @@ def _publication(comparison: Comparison, balancer: LoadBalancer, wanted: Endpoin
         wrong = f"somebody else's endpoint service {live.arn} publishes the NLB"
         live, fault = None, ConfigError(wrong, "Delete that, or remove the annotation lbc/endpoint-service")
     wanted = replace(wanted, tags=comparison.tags(wanted.tags, wanted.id, live.tags if live else {}))
-    options: dict[str, Any] = {"owners": balancer.owners_of("endpoint_services"), "optional": True}
+    owners = balancer.owners_of("endpoint_services")
     name = f"of {balancer.name}"
     if live is None:
         is_provisioning = live_balancer is None or live_balancer.provisioning
         if is_provisioning and live_balancer:
             comparison.need_detail(live_balancer, "state", afresh=True)
-        options["waits_for"] = "the load balancer to be active" if is_provisioning and not fault else ""
+        waits_for = "the load balancer to be active" if is_provisioning and not fault else ""
         create = partial(_create, balancer.arn, wanted)
-        yield Change(DESCRIPTION, Verb.CREATE, wanted, name, create, fault=fault, **options)
+        yield Change(
+            DESCRIPTION,
+            Verb.CREATE,
+            wanted,
+            name,
+            create,
+            owners=owners,
+            optional=True,
+            waits_for=waits_for,
+            fault=fault,
+        )
     elif fields := differing(live, wanted, (*DESCRIPTION.essentials, "tags")):
         update = partial(_update, balancer.arn, live, wanted)
-        yield Change(DESCRIPTION, Verb.UPDATE, wanted, name, update, fields=fields, **options)
+        yield Change(DESCRIPTION, Verb.UPDATE, wanted, name, update, fields=fields, owners=owners, optional=True)
 
 
 def _withdrawal(comparison: Comparison, balancer: LoadBalancer) -> Iterator[Change]:
-    """Everything else of a stack that goes follows its load balancer, and that follows this."""
+    """Deletes our endpoint service from a load balancer that is to go, or is no longer to be published.
+
+    Everything else of a stack that goes follows its load balancer, and that follows this.
+    """
     goes = all(other.arn != balancer.arn for other in comparison.wanted.load_balancers)
-    options: dict[str, Any] = {"optional": not goes, "provides": [(Stage.RELEASED, balancer.arn)]}
+    released = [(Stage.RELEASED, balancer.arn)]
     owners = comparison.default_owners
     fault: Exception | None = comparison.need_detail(balancer, DETAIL, afresh=True)
     services = [service for service in endpoint_services_of(balancer) if _is_ours(comparison, service)]
     if not services and not fault and comparison.observed.now < PUBLISHED.get(comparison.observed.state) + LONGEST_LAG:
-        yield waiting_for("AWS to show whether there is an endpoint service", DESCRIPTION, balancer, owners, **options)
-    for service in [EndpointService()] if fault else services:
+        yield waiting_for(
+            "AWS to show whether there is an endpoint service",
+            DESCRIPTION,
+            balancer,
+            owners,
+            optional=not goes,
+            provides=released,
+        )
+    if fault:  # we cannot see whether there is one, so a blank one carries the fault
+        services = [EndpointService()]
+    for service in services:
         if service.consumers:
             endpoints = " ".join(service.consumers[:10])
             fault = ConfigError(
@@ -146,7 +176,8 @@ def _withdrawal(comparison: Comparison, balancer: LoadBalancer) -> Iterator[Chan
             partial(_delete, balancer.arn, service.arn),
             owners=owners,
             fault=fault or (why_it_must_stay(comparison, balancer) if goes else None),
-            **options,
+            optional=not goes,
+            provides=released,
         )
 
 
@@ -174,14 +205,15 @@ def _update(balancer: str, live: EndpointService, wanted: EndpointService, sessi
 
     old, new = set(live.principals), set(wanted.principals)
     is_renamed = live.private_dns_name != wanted.private_dns_name
+    new_name = wanted.private_dns_name if is_renamed else None
     acceptance = None if live.acceptance_required == wanted.acceptance_required else wanted.acceptance_required
     session.live.learn(balancer, endpoint_services=None)  # should a call fail, it is read again
     call("ModifyVpcEndpointServicePermissions", RemoveAllowedPrincipals=sorted(old - new) or None)
     call(
         "ModifyVpcEndpointServiceConfiguration",
         AcceptanceRequired=acceptance,
-        PrivateDnsName=(is_renamed and wanted.private_dns_name) or None,
-        RemovePrivateDnsName=(is_renamed and not wanted.private_dns_name) or None,
+        PrivateDnsName=new_name or None,
+        RemovePrivateDnsName=True if is_renamed and not new_name else None,
     )
     call("ModifyVpcEndpointServicePermissions", AddAllowedPrincipals=sorted(new - old) or None)
     if added := tag_list(dict(wanted.tags.items() - live.tags.items())):
@@ -190,13 +222,13 @@ def _update(balancer: str, live: EndpointService, wanted: EndpointService, sessi
         session.call("ec2", "DeleteTags", Resources=[live.arn], Tags=[{"Key": key} for key in removed])
     record = live.dns_record
     if is_renamed:  # AWS makes a new record
-        record = next((one.dns_record for one in _read(session.aws, balancer) if one.arn == live.arn), {})
+        record = next((service.dns_record for service in _read(session.aws, balancer) if service.arn == live.arn), {})
     updated = replace(wanted, arn=live.arn, name=live.name, dns_record=record)
     session.live.update(balancer, endpoint_services=(updated,))
 
 
 def _delete(balancer: str, service_id: str, session: ApplySession) -> None:
-    """AWS answers a refusal inside a success."""
+    """Deletes the service. AWS reports a refusal inside a successful answer."""
     operation = "DeleteVpcEndpointServiceConfigurations"
     for failure in session.call("ec2", operation, ServiceIds=[service_id]).get("Unsuccessful", ()):
         error = AwsError("ec2", operation, failure["Error"]["Code"], failure["Error"]["Message"])

@@ -1,8 +1,7 @@
 """Load balancers, with their subnets, addresses, security groups and attributes."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -159,7 +158,16 @@ def _network_changes(comparison: Comparison, live: LoadBalancer, wanted: LoadBal
     def step(name: str) -> Milestone:
         return Stage.STEP, (wanted.arn, name)
 
-    def update(fields: Fields, operation: str, request: Json, follows: list[Milestone], **options: Any) -> Change:
+    def update(
+        fields: Fields,
+        operation: str,
+        request: Json,
+        follows: list[Milestone],
+        *,
+        provides: Sequence[Milestone] = (),
+        risk: str = "",
+        optional: bool = False,
+    ) -> Change:
         return Change(
             DESCRIPTION,
             Verb.UPDATE,
@@ -170,7 +178,9 @@ def _network_changes(comparison: Comparison, live: LoadBalancer, wanted: LoadBal
             owners=wanted.owners_of(*(field.name for field in fields)),
             follows=[(Stage.EXISTS, wanted.arn), *follows],
             hidden=is_reference(wanted.arn),
-            **options,
+            provides=provides,
+            risk=risk,
+            optional=optional,
         )
 
     pool = (FieldChange("ipam_pool", live.ipam_pool, wanted.ipam_pool),) if live.ipam_pool != wanted.ipam_pool else ()

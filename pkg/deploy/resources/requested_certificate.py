@@ -5,10 +5,9 @@ we have made is kept in one state for all stacks, since certificates for the sam
 """
 
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -58,21 +57,16 @@ class RequestedCertificates(ResourceKind):
             if not wanted.secret:
                 old = live.get(wanted.arn)
                 wanted = replace(wanted, tags=comparison.tags(wanted.tags, wanted.id, {}))
-                yield from (
-                    _progress(self._shared, comparison, old, wanted)
-                    if old
-                    else _request(self._shared, comparison, wanted)
-                )
+                if old:
+                    yield from _progress(self._shared, comparison, old, wanted)
+                else:
+                    yield from _request(self._shared, comparison, wanted)
         wanted_ids = {certificate.id for certificate in comparison.wanted.of(Certificate)}
         for certificate in unwanted_certificates(comparison):
-            if not certificate.secret and not (
-                certificate.id in wanted_ids and _has_just_failed(comparison, certificate)
-            ):
+            # A failed one stays for a while, since it is what delays the next request.
+            delays_a_request = certificate.id in wanted_ids and _has_just_failed(comparison, certificate)
+            if not certificate.secret and not delays_a_request:
                 yield certificate_deletion(comparison, certificate, partial(_delete, self._shared, certificate))
-
-
-def _change(verb: Verb, wanted: Certificate, apply: Callable[[ApplySession], None], **options: Any) -> Change:
-    return Change(DESCRIPTION, verb, wanted, wanted.name, apply, owners=owned_by(wanted.owner), **options)
 
 
 def _has_just_failed(comparison: Comparison, certificate: Certificate) -> bool:
@@ -86,16 +80,34 @@ def _request(shared: _Shared, comparison: Comparison, wanted: Certificate) -> It
             wrong = f"ACM shows the certificate {failed.name} as {failed.status} {failed.failure}".rstrip()
             fault = ConfigError(wrong, "Mend the cause. It is requested again every five minutes")
     provides = [(Stage.EXISTS, wanted.arn)]
-    yield _change(
-        Verb.CREATE, wanted, partial(_create, shared, wanted), provides=provides, fault=fault, alters_facts=True
+    yield Change(
+        DESCRIPTION,
+        Verb.CREATE,
+        wanted,
+        wanted.name,
+        partial(_create, shared, wanted),
+        owners=owned_by(wanted.owner),
+        provides=provides,
+        fault=fault,
+        alters_facts=True,
     )
 
 
 def _progress(shared: _Shared, comparison: Comparison, live: Certificate, wanted: Certificate) -> Iterator[Change]:
+    """Tags a certificate that exists, and until it is issued, creates its validation records and waits."""
     # Upstream's IAM policy for this feature cannot remove a tag.
     if added := dict(wanted.tags.items() - live.tags.items()):
         fields = (FieldChange("tags", live.tags, live.tags | added),)
-        yield _change(Verb.UPDATE, wanted, partial(_add_tags, shared, live, added), fields=fields, optional=True)
+        yield Change(
+            DESCRIPTION,
+            Verb.UPDATE,
+            wanted,
+            wanted.name,
+            partial(_add_tags, shared, live, added),
+            owners=owned_by(wanted.owner),
+            fields=fields,
+            optional=True,
+        )
     if live.status == ISSUED:
         return
     unproven = {record.name: record for record in live.records if not record.proven and record.name}
@@ -134,6 +146,7 @@ def _add_tags(shared: _Shared, live: Certificate, tags: dict[str, str], session:
 
 
 def _store_record(shared: _Shared, name: str, record: DnsRecord | None) -> None:
+    """Enters a record in the shared state, or with None removes it."""
     records = DNS_RECORDS.get(shared.states.get(SHARED_STATE)) | {name: record}
     kept = {name: record for name, record in records.items() if record}
     shared.states.put(SHARED_STATE, DNS_RECORDS.set(EMPTY_STATE, kept))
@@ -166,7 +179,7 @@ def _create_record(
 
 
 def _delete(shared: _Shared, certificate: Certificate, session: ApplySession) -> None:
-    """Its records go first, since only the certificate says which they are."""
+    """Deletes a certificate. Its records go first, since only the certificate says which they are."""
     with shared.certificates.writing:
         description = describe_certificate(session.aws, certificate.arn) or {}
         if users := description.get("InUseBy"):
@@ -179,9 +192,12 @@ def _delete(shared: _Shared, certificate: Certificate, session: ApplySession) ->
 
 
 def _is_needed(shared: _Shared, record: ValidationRecord, going: str, session: ApplySession) -> bool:
-    """ACM renews anybody's certificate only while its record resolves. A wildcard shares its parent's."""
+    """Whether a certificate other than `going`, ours or not, is validated by the same record.
+
+    ACM renews anybody's certificate only while its record resolves. A wildcard shares its parent's.
+    """
     names = {record.domain.removeprefix("*."), f"*.{record.domain.removeprefix('*.')}"}
-    arns = {one.arn for one in shared.certificates.all() if names.intersection(one.names)}
+    arns = {certificate.arn for certificate in shared.certificates.all() if names.intersection(certificate.names)}
     for summary in list_certificates(session.aws, ISSUED, PENDING):
         is_cut_short = summary.get("HasAdditionalSubjectAlternativeNames")
         if is_cut_short or names.intersection(summary.get("SubjectAlternativeNameSummaries", names)):

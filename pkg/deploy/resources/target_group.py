@@ -1,8 +1,7 @@
 """Target groups, and the one target of a group that leads to an ALB. Bindings fill all others."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -70,22 +69,37 @@ class TargetGroups(ResourceKind):
                 yield _deletion(comparison, group)
 
 
-def _change(verb: Verb, group: TargetGroup, apply: Callable[[ApplySession], None], **options: Any) -> Change:
-    options.setdefault("owners", owned_by(group.owner))
-    return Change(DESCRIPTION, verb, group, group.name, apply, **options)
-
-
 def _creation(group: TargetGroup) -> Change:
-    """Calls CreateTargetGroup. That is repeated until the group shows our tags, so a plan shows only `_confirmation`."""
+    """Calls CreateTargetGroup. That is repeated until the group shows our tags, so a plan shows the next step."""
     provides = [(Stage.STEP, group.arn)]
-    return _change(Verb.CREATE, group, partial(_create, group), provides=provides, takes={_ACCOUNT: 1}, hidden=True)
+    return Change(
+        DESCRIPTION,
+        Verb.CREATE,
+        group,
+        group.name,
+        partial(_create, group),
+        owners=owned_by(group.owner),
+        provides=provides,
+        takes={_ACCOUNT: 1},
+        hidden=True,
+    )
 
 
 def _confirmation(group: TargetGroup) -> Change:
     """Checks that the group which CreateTargetGroup has returned is the stack's own."""
     provides = [(Stage.EXISTS, group.arn), (Stage.USABLE, group.arn)]
     follows = [(Stage.STEP, group.arn)]
-    return _change(Verb.CREATE, group, partial(_confirm, group), provides=provides, follows=follows, part="tags")
+    return Change(
+        DESCRIPTION,
+        Verb.CREATE,
+        group,
+        group.name,
+        partial(_confirm, group),
+        owners=owned_by(group.owner),
+        provides=provides,
+        follows=follows,
+        part="tags",
+    )
 
 
 def _updates(comparison: Comparison, live: TargetGroup | None, group: TargetGroup) -> Iterator[Change]:
@@ -97,7 +111,16 @@ def _updates(comparison: Comparison, live: TargetGroup | None, group: TargetGrou
         if check:
             old, new = {field.name: field.old for field in check}, {field.name: field.new for field in check}
             fields = (FieldChange("health_check", old, new),)
-            yield _change(Verb.UPDATE, group, partial(_modify, group), fields=fields, owners=owners, provides=usable)
+            yield Change(
+                DESCRIPTION,
+                Verb.UPDATE,
+                group,
+                group.name,
+                partial(_modify, group),
+                fields=fields,
+                owners=owners,
+                provides=usable,
+            )
         yield from tag_changes(DESCRIPTION, live, group, group.name, owners)
     if group.attributes:
         fault = comparison.need_detail(live, "attributes") if live else None
@@ -141,9 +164,11 @@ def _target_changes(comparison: Comparison, live: TargetGroup | None, group: Tar
         if not wanted:
             follows.append((Stage.RELEASED, group.arn))
         released = [subject for target in going for subject in (target.id, (target.id, target.port))]
-        yield _change(
+        yield Change(
+            DESCRIPTION,
             Verb.UPDATE,
             group,
+            group.name,
             partial(_set_targets, group.arn, staying),
             fields=(FieldChange("balancer_targets", old, staying),),
             part="deregister",
@@ -158,7 +183,17 @@ def _target_changes(comparison: Comparison, live: TargetGroup | None, group: Tar
         follows = [(Stage.STEP, (group.arn, "empty")), (Stage.EXISTS, group.arn), *milestones(Stage.EXISTS, places)]
         fields = (FieldChange("balancer_targets", staying, wanted),)
         apply = partial(_set_targets, group.arn, wanted)
-        yield _change(Verb.UPDATE, group, apply, fields=fields, follows=follows, owners=owners, fault=fault)
+        yield Change(
+            DESCRIPTION,
+            Verb.UPDATE,
+            group,
+            group.name,
+            apply,
+            fields=fields,
+            follows=follows,
+            owners=owners,
+            fault=fault,
+        )
 
 
 def _deletion(comparison: Comparison, group: TargetGroup) -> Change:
@@ -169,9 +204,11 @@ def _deletion(comparison: Comparison, group: TargetGroup) -> Change:
     elif not comparison.is_teardown:
         health = comparison.reads.health_of(observed, group.arn)
         waits_for = "its targets to drain" if health is None or health.draining else ""
-    return _change(
+    return Change(
+        DESCRIPTION,
         Verb.DELETE,
         group,
+        group.name,
         partial(_delete, group.arn),
         owners=comparison.owners_of_leftover(group),
         follows=[(Stage.RELEASED, group.arn), (Stage.STEP, (group.arn, "empty"))],
