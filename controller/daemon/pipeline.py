@@ -164,7 +164,8 @@ class Pipeline:
         )
         clients = Clients(self.aws, self.writer, states, self.targets, settings, clock)
         new_executor = partial(Recorder if environment.dry_run else Executor, clients)
-        return Deployer(stack_types.of, observer, new_executor, PlanOptions(settings, waits=not environment.dry_run))
+        options = PlanOptions(settings, waits=not environment.dry_run, holds_breaches=environment.holds_breaches)
+        return Deployer(stack_types.of, observer, new_executor, options)
 
     def _accelerator_reconciler(self, inventory: Inventory) -> StackReconciler:
         from controller.reconcilers.accelerator import AcceleratorSource

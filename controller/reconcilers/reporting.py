@@ -108,6 +108,9 @@ class Reporter:
             metrics.quota_usage(str(stack_id), usage.quota, None)
 
     def _tell_of_failures(self, verdict: Verdict) -> None:
+        for breach in verdict.breaches:
+            if author := self._caches.find(breach.object):
+                self._events.warning(author, breach.reason, breach.detail)
         for notice in verdict.notices:
             if not notice.owners:
                 log.warning(str(notice.fault))
@@ -140,7 +143,7 @@ class Reporter:
         was_failing = self._statuses.was_failing(obj)
         if was_failing:
             self._events.forget(obj, "SuccessfullyReconciled", "FailedBuildModel", self._source.failure_reason(obj))
-        if was_changed or was_failing or has_reason(obj, "Invalid", "Failed", "Inherited"):
+        if was_changed or was_failing or has_reason(obj, "Invalid", "Failed", "Inherited", "Unguarded"):
             self._events.normal(obj, "SuccessfullyReconciled", "Successfully reconciled")
 
     def _release(self, stack_id: StackId, objects: Sequence[Object]) -> bool:

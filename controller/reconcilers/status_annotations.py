@@ -26,7 +26,7 @@ class StatusAnnotations:
     ) -> None:
         is_failing = reason in ("Invalid", "Failed")
         metrics.failing(obj.KIND, obj.key, is_failing)
-        if is_failing or reason == "Inherited":
+        if is_failing or reason in ("Inherited", "Unguarded"):
             self._failing.add(obj.ref)
         elif reason == "Applied":
             self._failing.discard(obj.ref)
@@ -36,8 +36,8 @@ class StatusAnnotations:
             # Only once it is applied has the stored state surely taken the annotation's place as our record.
             if has_one and reason == "Applied":
                 self._put_text(obj, None)
-        # A Gateway has conditions, and gets the annotation only once it has been held or paused.
-        elif has_one or self._source.annotates or reason in ("Inherited", "Paused"):
+        # A Gateway has conditions, and gets the annotation only once it has been held, paused or unguarded.
+        elif has_one or self._source.annotates or reason in ("Inherited", "Paused", "Unguarded"):
             self._put_text(obj, status_text(obj, reason, message, {"inherited": True} if inherited else details))
 
     def write_now(self, obj: Object) -> None:

@@ -17,10 +17,12 @@ from pkg.ingress.rules import build_part
 from pkg.k8s.core import Service
 from pkg.k8s.gateway import GATEWAY, LISTENER_SET, Gateway, ListenerSet
 from pkg.k8s.ingress import INGRESS, Ingress
-from pkg.k8s.meta import split_key
+from pkg.k8s.meta import Object, split_key
+from pkg.model.judge.case import Case
+from pkg.model.judge.judge import judge
 from pkg.model.problems import Problem, Undetermined
 from pkg.model.settings import Settings
-from pkg.model.stack import TargetGroup
+from pkg.model.stack import Stack, TargetGroup
 from pkg.runtime.cache import Caches
 from pkg.service.build import build_stack
 from pkg.service.classification import wanted_stack
@@ -38,12 +40,21 @@ def ingress_problems(ingress: Ingress, caches: Caches, settings: Settings) -> li
     if membership.outside:  # what its load balancer has is not known here
         member = Member(ingress, membership.params, context)
         return [*member.problems, *build_part(setup_alone(membership.stack, context, member), member).problems]
-    return [problem for problem in build_group(membership.stack, context).problems if problem.object == ingress.ref]
+    return _problems_of(ingress, build_group(membership.stack, context))
 
 
 def service_problems(service: Service, caches: Caches, settings: Settings) -> list[Problem]:
-    build = _build_for(service, context_for(caches, settings, service))
-    return [problem for problem in build.problems if problem.object == service.ref]
+    return _problems_of(service, _build_for(service, context_for(caches, settings, service)))
+
+
+def _problems_of(obj: Object, build: Build) -> list[Problem]:
+    """Adds what the judge finds. It is given no live stack, so it finds the guards that the object would lack."""
+    breaches = judge(Case(Stack(build.stack.id), build.stack, build.intents)).breaches if build.stack else []
+    unguarded = (
+        Problem(breach.author, breach.field, f"{breach.wrong}, so it is held unless it serves like that", breach.remedy)
+        for breach in breaches
+    )
+    return [problem for problem in (*build.problems, *unguarded) if problem.object == obj.ref]
 
 
 def _build_for(service: Service, context: Context) -> Build:

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from pkg.annotations.syntax import Syntax
 from pkg.k8s.meta import Object, Ref
+from pkg.model.intent import GuardType
 from pkg.model.problems import Problems
 
 V = TypeVar("V")
@@ -37,6 +38,7 @@ class Annotation(Generic[V]):
     default: str | None
     merge: Merge
     secret: bool  # a malformed value may hold one, and so is never shown
+    guard: GuardType | None = None  # it asks for one, and so still counts where it is misspelt or has no effect
 
     @cached_property
     def stem(self) -> str:
@@ -97,8 +99,9 @@ class Family:
         *,
         secret: bool = False,
         prefix: str | None = None,
+        guard: GuardType | None = None,
     ) -> Annotation[V]:
-        annotation = Annotation(prefix or self.prefix, name, syntax, help, default, merge, secret)
+        annotation = Annotation(prefix or self.prefix, name, syntax, help, default, merge, secret, guard)
         self._declared[annotation.stem] = annotation
         if "<" in name:
             self._parameterised.append(annotation)
@@ -212,6 +215,11 @@ class Reader:
             names = ", ".join(name[:_SHOWN] for name in reading.ignored)
             self.warn(annotation, f"the key {names} is unknown, or has no effect", "Correct or remove it", parameter)
         return reading.value
+
+    def ignored_keys(self, annotation: Annotation[Any], parameter: str = "") -> Sequence[str]:
+        """Returns the keys inside the annotation's JSON that are unknown."""
+        source = self._source(key := annotation.key(parameter))
+        return annotation.read(source.metadata.annotations[key]).ignored if source else ()
 
     def get_or(self, annotation: Annotation[V], default: V, parameter: str = "") -> V:
         given = self.get(annotation, parameter)

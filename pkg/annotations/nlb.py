@@ -3,6 +3,7 @@
 from pkg.annotations import documents
 from pkg.annotations import syntax as s
 from pkg.annotations.declaration import Family
+from pkg.model.intent import GuardType
 
 FAMILY = Family("service.beta.kubernetes.io/aws-load-balancer-")
 _BARE = "service.beta.kubernetes.io/"
@@ -13,8 +14,9 @@ _PORTS: s.Syntax[list[str]] = s.list_of("ports' numbers or names", str)
 TYPE = _a("type", s.TEXT, "For a Service with no class: `external` with a target type, or `nlb-ip`, makes it ours.")
 TARGET_TYPE = _a("nlb-target-type", s.one_of("instance", "ip"), "Without it: `--default-target-type`.")
 NAME = _a("name", s.BALANCER_NAME, "The NLB's name. It counts only at creation.")
-SCHEME = _a("scheme", s.SCHEME, "Without it: the NLB's present scheme, then `--default-load-balancer-scheme`.")
-INTERNAL = _a("internal", s.BOOLEAN, "The former way to give the scheme.")
+SCHEME = _a("scheme", s.SCHEME, "Without it: the NLB's present scheme, then `--default-load-balancer-scheme`.",
+            guard=GuardType.INTERNAL)
+INTERNAL = _a("internal", s.BOOLEAN, "The former way to give the scheme.", guard=GuardType.INTERNAL)
 ADDRESS_TYPE = _a("ip-address-type", s.one_of("ipv4", "dualstack"), "The NLB's address families.", "ipv4")
 SUBNETS = _a("subnets", s.NAMES, "Ids or Name tags. Without it they are discovered once, and then kept.")
 EIPS = _a("eip-allocations", s.NAMES, "For an internet-facing NLB: one for each subnet, in their order.")
@@ -30,22 +32,26 @@ CROSS_ZONE = _a("cross-zone-load-balancing-enabled", s.BOOLEAN, "Sets `load_bala
 CAPACITY = _a("minimum-load-balancer-capacity", s.CAPACITY, "Reserved capacity. 0 ends a reservation.")
 TAGS = _a("additional-resource-tags", s.PAIRS, "For every resource.", "")
 
-SECURITY_GROUPS = _a("security-groups", s.NAMES, "Ids or Name tags of groups to use in place of ours.", "")
+SECURITY_GROUPS = _a("security-groups", s.NAMES, "Ids or Name tags of groups to use in place of ours.", "",
+                     guard=GuardType.SOURCES)
 NO_SECURITY_GROUPS = _a("disable-nlb-sg", s.BOOLEAN, "Create the NLB without any. It can never get one.", "false")
 MANAGE_NODE_RULES = _a("manage-backend-security-group-rules", s.BOOLEAN,
                        "With `security-groups`, or with none at all: whether the nodes are opened to the NLB.")
 SOURCE_RANGES = _a("load-balancer-source-ranges", s.CIDRS,
-                   "Who may connect. `spec.loadBalancerSourceRanges` wins. With neither: everybody.", "", prefix=_BARE)
-PREFIX_LISTS = _a("security-group-prefix-lists", s.PREFIX_LISTS, "Prefix lists that may connect.")
+                   "Who may connect. `spec.loadBalancerSourceRanges` wins. With neither: everybody.", "", prefix=_BARE,
+                   guard=GuardType.SOURCES)
+PREFIX_LISTS = _a("security-group-prefix-lists", s.PREFIX_LISTS, "Prefix lists that may connect.",
+                  guard=GuardType.SOURCES)
 PRIVATE_LINK = _a("inbound-sg-rules-on-private-link-traffic", s.SWITCH, "Whether the groups filter PrivateLink too.")
 PATH_MTU = _a("enable-icmp-for-path-mtu-discovery", s.TEXT, "`on` admits the ICMP that path MTU discovery needs.")
 
-CERTIFICATES = _a("ssl-cert", s.ARNS, "Makes TCP listeners TLS. The first is the default.", "")
+CERTIFICATES = _a("ssl-cert", s.ARNS, "Makes TCP listeners TLS. The first is the default.", "", guard=GuardType.TLS)
 TLS_PORTS = _a("ssl-ports", _PORTS, "Only these ports are TLS.", "")
 SSL_POLICY = _a("ssl-negotiation-policy", s.TEXT, "Without it: `--default-ssl-policy`.")
 ALPN = _a("alpn-policy", s.one_of("None", "HTTP1Only", "HTTP2Only", "HTTP2Optional", "HTTP2Preferred"),
           "For TLS listeners. Without it, nothing is changed.")
-BACKEND_PROTOCOL = _a("backend-protocol", s.TEXT, "`ssl` makes a TLS listener speak TLS to its targets too.")
+BACKEND_PROTOCOL = _a("backend-protocol", s.TEXT, "`ssl` makes a TLS listener speak TLS to its targets too.",
+                      guard=GuardType.BACKEND_TLS)
 TCP_UDP = _a("enable-tcp-udp-listener", s.BOOLEAN, "Serve a port that is listed for TCP and UDP with one listener.")
 QUIC_PORTS = _a("quic-enabled-ports", _PORTS, "These UDP ports are QUIC.", "")
 LISTENER_ATTRIBUTES = _a("listener-attributes.<PROTOCOL>-<port>", s.ATTRIBUTES, "For one listener.", "")

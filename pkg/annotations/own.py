@@ -30,11 +30,13 @@ _ALB_ARN = s.matching("the ARN of an ALB", _ARN % "app")
 _BALANCER_ARN = s.matching("the ARN of an ALB or NLB", _ARN % "(app|net)")
 _GROUP_NAME = s.matching("up to 50 lower-case letters, digits and inner `-`", "([a-z0-9][-a-z0-9]{0,48})?[a-z0-9]")
 _PRINCIPAL = s.matching("", r"\*|arn:aws[-a-z]*+:iam::[0-9]{12}:(root|(role|user)/[!-~]{1,600})")
+_TRUSTED = s.matching("", r"\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _DNS_NAME = s.matching("a DNS name, which may start with `*.`", r"(?=.{1,255}$)(\*\.)?([-a-z0-9]++\.)++[a-z]++")
 
 # fmt: off
 RETAIN = _a("retain", s.BOOLEAN,
-            "On an Ingress, Service or Gateway: deleting it deletes nothing in AWS. A namesake adopts it all.", "false")
+            "On an Ingress, Service or Gateway: deleting it deletes nothing in AWS. "
+            "A new object with the same name takes over what it leaves.", "false")
 REPLACE = _a("replace-load-balancer", s.SCHEME,
              "On the same: the load balancer may be deleted, to get one of this scheme. The address changes.")
 ACCEPT_TAKEOVER = _a("accept-takeover", s.BOOLEAN,
@@ -49,6 +51,8 @@ TERMINATION_SLEEP = _a("termination-sleep", s.DURATION,
                        "On a pod: its `preStop` sleep under safe termination. `0` refuses it.")
 PAUSED = _a("paused", s.BOOLEAN,
             "On an Ingress, Service, Gateway, route or GlobalAccelerator: its edits, drift and deletion wait.", "false")
+TRUST = _a("trust", s.list_of("namespaces, or `*`", _TRUSTED.parse, repeats_count=False),
+           "On an object, its Namespace or its class: these may take its hosts, settings and resources.", "")
 ADOPT = _a("adopt", _BALANCER_ARN,
            "On an Ingress or Service: wait for `lbc adopt`'s tags on this load balancer, and create no other.")
 LOAD_BALANCER = _a("load-balancer", _ALB_ARN, "On an IngressClass: its rules go on this ALB, which is somebody else's.")

@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self
 
 from pkg.k8s.meta import Object, Ref
 from pkg.model.certificate import Certificate
+from pkg.model.intent import Intent
 from pkg.model.network import Subnet, SubnetRequest
 from pkg.model.owner import Owner, Owners
 from pkg.model.problems import Problem
@@ -108,8 +109,10 @@ class Exclusions:
 
     # Their changes fail and would delay the others'. The value says whether to take back what those changes have added.
     set_aside: Mapping[Owner, bool] = field(default_factory=dict)
-    # What they ask for may not be deployed. Each is frozen as BROKEN, and told these problems.
+    # What they ask for may not be deployed. Each is frozen as a broken one is, and told these problems.
     refused: Mapping[Owner, Sequence[Problem]] = field(default_factory=dict)
+    # What these frozen members had by leave that has been taken back: rules' identities, and ARNs. They do not keep it.
+    withdrawn: Mapping[Owner, frozenset[str]] = field(default_factory=dict)
     # They have moved to another stack, and this one need not serve them any longer.
     moved_on: frozenset[Owner] = frozenset()
 
@@ -160,6 +163,7 @@ class Build:
     paused: dict[Owner, float] = field(default_factory=dict)  # by object: since when
     standings: dict[Ref, tuple[Object, Standing]] = field(default_factory=dict)
     separable: Owners = ()  # the working members that it can be built without, oldest first
+    intents: dict[Owner, Intent] = field(default_factory=dict)  # what each asks for, for the judge
     problems: list[Problem] = field(default_factory=list)
     requeue_after: float | None = None
     priority_range: range | None = None  # on somebody else's load balancer: the priorities that the class allows

@@ -92,6 +92,10 @@ class Frozen:
         """
         return self._context.exclusions.set_aside.get(owner, False) and owner in self._records.intact_members
 
+    def _is_withdrawn(self, owner: Owner, *parts: str) -> bool:
+        """Whether the member had one of these by another namespace's leave, and that has been taken back."""
+        return not self._context.exclusions.withdrawn.get(owner, frozenset()).isdisjoint(parts)
+
     def _kept_parts(self, owner: Owner, port: int) -> tuple[str, ...]:
         record = self._records.on_port(owner, port)
         return replace(record, pending=()).parts if self._takes_back(owner) else record.parts
@@ -102,6 +106,8 @@ class Frozen:
         """Returns the rules of a listener that can be kept, by owner. `members` are all, in their rules' order."""
         kept = []
         for rule in rules_with_owners(self._records, port, members, self.members):
+            if self._is_withdrawn(rule.owner, rule.identity, *groups_of(rule.actions)):
+                continue
             if not self._takes_back(rule.owner) or rule.identity in self._records.on_port(rule.owner, port).rules:
                 kept.append(rule)
         return LiveRules(kept)
@@ -130,7 +136,9 @@ class Frozen:
     def default_actions(self, owner: Owner, port: int) -> Actions | None:
         """Returns the listener's default actions if they are this member's."""
         live = self._records.live_listeners.get(port)
-        return live.default_actions if live and DEFAULT_ACTION in self._kept_parts(owner, port) else None
+        if live is None or self._is_withdrawn(owner, *groups_of(live.default_actions)):
+            return None
+        return live.default_actions if DEFAULT_ACTION in self._kept_parts(owner, port) else None
 
     def unclaimed_default_actions(self, port: int) -> Actions | None:
         """Returns the listener's default actions if no record names them, and they may be a frozen member's."""
@@ -147,7 +155,9 @@ class Frozen:
         if live is None:
             return ()
         attached = {live.certificate, *live.extra_certificates}
-        return tuple(arn for arn in self._kept_parts(owner, port) if arn in attached)
+        return tuple(
+            arn for arn in self._kept_parts(owner, port) if arn in attached and not self._is_withdrawn(owner, arn)
+        )
 
     def unclaimed_certificates(self, port: int) -> tuple[str, ...]:
         """Returns all of the listener's certificates if any of them may be a frozen member's without a record."""

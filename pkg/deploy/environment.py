@@ -42,6 +42,7 @@ class Environment:
     tuning: Tuning = field(default_factory=Tuning)
     watch_client: Client | None = None  # with it, the Secrets that are read are watched too
     dry_run: bool = False  # the clients refuse every write
+    holds_breaches: bool = True  # false for the commands, which show what is asked for beside what would be held
     observe: Callable[[Pass], None] = lambda report: None
     observe_binding: ObserveBinding = lambda *report: None
     wrap_facts: Callable[[Facts], Facts] = lambda facts: facts

@@ -33,6 +33,7 @@ class Progress:
     takeover_checked: bool = False
     hold: Hold | None = None
     refused: Mapping[Owner, Sequence[Problem]] = field(default_factory=dict)
+    withdrawn: Mapping[Owner, frozenset[str]] = field(default_factory=dict)
     moved_on: frozenset[Owner] = frozenset()
     made: tuple[Change, ...] = ()
     overdue: tuple[tuple[Owner, str], ...] = ()  # an owner, and what was done without waiting any longer
@@ -51,8 +52,9 @@ class History:
     @property
     def exclusions(self) -> Exclusions:
         """Whom the next build leaves out. A pass's first build sets nobody aside, so that it shows every edit."""
-        set_aside = self.failures.set_aside if self.progress.first_build else {}
-        return Exclusions(set_aside, self.progress.refused, self.progress.moved_on)
+        progress = self.progress
+        set_aside = self.failures.set_aside if progress.first_build else {}
+        return Exclusions(set_aside, progress.refused, progress.withdrawn, progress.moved_on)
 
     def with_progress(self, **fields: Any) -> "History":
         return dataclasses.replace(self, progress=dataclasses.replace(self.progress, **fields))

@@ -13,7 +13,7 @@ from pkg.building.tags import checked_tags, with_defaults
 from pkg.ingress.member import Member
 from pkg.k8s.core import Service
 from pkg.model.names import resource_name
-from pkg.model.stack import HealthCheck, StackId, TargetGroup
+from pkg.model.stack import HealthCheck, Stack, StackId, TargetGroup
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class GroupSetup:
     node_rule_source: str | None
     redirects_http: bool
     group_ids: GroupIds
+    live: Stack
 
 
 def build_target_group(

@@ -63,6 +63,7 @@ class Classification:
     params: IngressClassParams | None = None
     fault: Problem | None = None
     outside: OutsideBalancer | None = None
+    ingress_class: IngressClass | None = None
 
 
 def switched_off_uses(ingress: Ingress, classification: Classification, settings: Settings) -> dict[str, Problem]:
@@ -109,7 +110,7 @@ def classify(ingress: Ingress, view: View, settings: Settings) -> Classification
             ours = annotated in (settings.ingress_class, settings.ingress_class or "alb")
         elif ingress_class := class_of(ingress, view):
             ours = ingress_class.spec.controller == CONTROLLER
-            params = _params_for(ingress, ingress_class, view) if ours else None
+            params = class_parameters(ingress, ingress_class, view) if ours else None
         elif not settings.ingress_class:  # with an empty --ingress-class, those that have no class are ours
             ours = True
         elif joined_stacks(ingress):
@@ -122,7 +123,9 @@ def classify(ingress: Ingress, view: View, settings: Settings) -> Classification
         return Classification()
     problems = Problems()
     if ingress_class and (outside := _outside_balancer(Reader(ingress, problems, [ingress_class]))):
-        return Classification(ours=True, stack=_outside_stack(ingress_class), params=params, outside=outside)
+        return Classification(
+            ours=True, stack=_outside_stack(ingress_class), params=params, outside=outside, ingress_class=ingress_class
+        )
     if params and params.spec.group:
         name: str | None = params.spec.group.name
         try:
@@ -134,7 +137,9 @@ def classify(ingress: Ingress, view: View, settings: Settings) -> Classification
         name = Reader(ingress, problems).get(alb.GROUP_NAME)
     if problems.blocking:
         return Classification(ours=True, params=params, fault=next(iter(problems)))
-    return Classification(ours=True, stack=StackId(PREFIX, name or ingress.key), params=params)
+    return Classification(
+        ours=True, stack=StackId(PREFIX, name or ingress.key), params=params, ingress_class=ingress_class
+    )
 
 
 def _outside_balancer(reader: Reader) -> OutsideBalancer | None:
@@ -166,7 +171,7 @@ def class_of(ingress: Ingress, view: View) -> IngressClass | None:
     return next(iter(defaults), None)
 
 
-def _params_for(ingress: Ingress, ingress_class: IngressClass, view: View) -> IngressClassParams | None:
+def class_parameters(ingress: Ingress, ingress_class: IngressClass, view: View) -> IngressClassParams | None:
     named = ingress_class.spec.parameters
     if named is None:
         return None

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from pkg.annotations import alb
-from pkg.annotations.declaration import Annotation, Reader
+from pkg.annotations.declaration import Reader
 from pkg.annotations.syntax import normal_attributes
 from pkg.building.adoption import check_adoption
 from pkg.building.claims import Claims, SettingError, conflicts, same
@@ -18,6 +18,7 @@ from pkg.building.membership import Candidate, Fate, Membership, age, building_m
 from pkg.building.moves import addresses_of, is_still_needed, shown_addresses
 from pkg.building.records import Records
 from pkg.building.review import review
+from pkg.building.trust import trusted_by
 from pkg.ingress.backends import GroupSetup
 from pkg.ingress.certificates import managed_certificates
 from pkg.ingress.classification import (
@@ -30,10 +31,14 @@ from pkg.ingress.classification import (
     switched_off_uses,
 )
 from pkg.ingress.idle import why_idle
-from pkg.ingress.member import Member
-from pkg.ingress.rules import build_part
+from pkg.ingress.implied_tls import implied_tls
+from pkg.ingress.intents import setting_uses, working_intent
+from pkg.ingress.member import ImpliedTls, Member
+from pkg.ingress.rules import IngressPart, build_part
 from pkg.ingress.stack import GroupStackBuilder
 from pkg.k8s.ingress import Ingress, IngressClassParams
+from pkg.k8s.meta import seconds_of
+from pkg.model.intent import Intent
 from pkg.model.owner import Owner, could_own
 from pkg.model.problems import ConfigError, Problems
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
@@ -53,6 +58,7 @@ def setup_alone(stack_id: StackId, context: Context, member: Member) -> GroupSet
         node_rule_source=None,
         redirects_http=claims.get(alb.SSL_REDIRECT) is not None,
         group_ids=GroupIds(Stack(stack_id), context.view),
+        live=Stack(stack_id),
     )
 
 
@@ -69,6 +75,8 @@ class Group:
         self._build = Build()
         self._ingresses: dict[Owner, Ingress] = {}
         self._members: dict[Owner, Member] = {}  # those whose annotations have been read
+        self._classifications: dict[Owner, Classification] = {}
+        self._parts: dict[Owner, IngressPart] = {}  # of the working members, once the stack is built
         self._lifts_protection = False
 
     @property
@@ -86,6 +94,7 @@ class Group:
         working = [member.ingress for member in self._working]
         if stack:
             build.stack = review(context, stack, working, self._problems)
+            build.intents = self._intents()
         self._add_certificates()
         self._membership.fill(build, arriving={ingress.ref for ingress in working if self._is_arriving(ingress)})
         if stack is None:
@@ -105,10 +114,40 @@ class Group:
             self._build.only_prerequisites = self._build.stack is None
             self._build.stack = replace(self._build.stack or Stack(self._id), others=tuple(by_id.values()))
 
+    def _intents(self) -> dict[Owner, Intent]:
+        """Returns what each member asks for, and what a frozen one has to lose."""
+        staying = [owner for owner, fate in self._membership.fates.items() if fate is Fate.WORKING or fate.is_frozen]
+        has_strangers = len({owner.namespace for owner in staying}) > 1 or any(
+            part.neighbours_groups for part in self._parts.values()
+        )
+        intents = {}
+        for owner in staying:
+            ingress, classification = self._ingresses[owner], self._classifications[owner]
+            classes = classification.ingress_class, classification.params
+            intent = Intent(
+                owner,
+                created=seconds_of(ingress.metadata.creation_timestamp),
+                is_working=False,
+                trusts=trusted_by(self._context, ingress, *classes, problems=self._problems)
+                if has_strangers
+                else frozenset(),
+                settings=list(setting_uses(None, self._records.of(owner).settings)),
+            )
+            if owner in self._parts:
+                intent = working_intent(self._context, intent, self._members[owner], self._parts[owner], self._records)
+            intents[owner] = intent
+        return intents
+
+    def _new_member(self, ingress: Ingress, classification: Classification) -> Member:
+        def tls() -> ImpliedTls:
+            return implied_tls(self._context, ingress, self._records, is_established=self._is_established(ingress))
+
+        return Member(ingress, classification.params, self._context, tls)
+
     # What a group on somebody else's load balancer does differently
 
     def _read_member(self, ingress: Ingress, classification: Classification) -> Member:
-        member = Member(ingress, classification.params, self._context)
+        member = self._new_member(ingress, classification)
         member.managed = managed_certificates(self._context, self._id, member)
         check_adoption(self._context, self._live, member.reader)
         return member
@@ -124,6 +163,7 @@ class Group:
 
     def _enrol(self, ingress: Ingress, classification: Classification) -> None:
         self._ingresses[ingress.ref] = ingress
+        self._classifications[ingress.ref] = classification
         # The webhook refuses these, but it may have been away.
         forbidden = list(switched_off_uses(ingress, classification, self._context.settings).values())
         candidate = Candidate(
@@ -151,9 +191,6 @@ class Group:
             self._membership.freeze(ingress.ref)
             return
         self._members[member.owner] = member
-        for annotation in member.ways_round_the_class():
-            report = member.reader.warn if self._is_admitted_today(member, annotation) else member.reader.error
-            report(annotation, "it admits other sources than the parameters of its class do", "Remove it")
         self._problems.add(*member.problems)
         if member.problems.blocking:
             self._warn_of_conditional_errors(member)
@@ -190,18 +227,6 @@ class Group:
             if may_own_all or arn in records.on_port(member.owner, port).parts
         )
         return list(dict.fromkeys(deployed))
-
-    def _is_admitted_today(self, member: Member, annotation: Annotation[Any]) -> bool:
-        """Whether the live load balancer already admits the sources that an annotation names."""
-        values = member.reader.lenient().get(annotation) or []
-        if annotation not in (alb.SECURITY_GROUPS, alb.FRONTEND_GROUPS):
-            admitted = {rule.source for group in self._live.security_groups for rule in group.permissions}
-            return admitted.issuperset(values)
-        attached = {group for balancer in self._live.load_balancers for group in balancer.security_groups}
-        try:
-            return attached.issuperset(self._context.facts.security_groups(values))
-        except ConfigError:
-            return False
 
     def _is_established(self, ingress: Ingress) -> bool:
         """Whether the Ingress has something in this stack already."""
@@ -276,6 +301,7 @@ class Group:
             for part in builder.parts.values():
                 self._problems.add(*part.problems)
             self._warn_of_idle_settings(builder.claims)
+            self._parts = builder.parts
             return stack, builder.records(stack)
         return None, self._records.stored | self._frozen().members
 
@@ -296,7 +322,7 @@ class Group:
     def _freeze_conflicting(self, frozen: Frozen) -> bool:
         """Freezes the members whose shared settings are malformed or lose a conflict. Returns whether any did."""
         working = {member.owner: member for member in self._working}
-        claimants = {owner: record.settings for owner, record in frozen.members.items()}
+        claimants = {owner: self._own_settings(owner) for owner in frozen.members}
         claimants |= {owner: member.claims for owner, member in working.items()}
         is_idle = partial(why_idle, claims=Claims(claimants.values()), settings=self._context.settings, live=self._live)
 
@@ -308,13 +334,18 @@ class Group:
         if malformed:
             return True
 
-        in_force = {owner: record.settings for owner, record in self._records.stored.items()}
+        in_force = {owner: self._own_settings(owner) for owner in self._records.stored}
         if main := self._live.balancer():  # the scheme is all that AWS itself can say of who is right
             in_force = {owner: {alb.SCHEME.name: main.scheme} for owner in claimants} | in_force
         lost = [conflict for conflict in conflicts(claimants, in_force, is_idle) if conflict.loser in working]
         for conflict in lost:
             self._freeze_for(working[conflict.loser], conflict.key, conflict.fault)
         return bool(lost)
+
+    def _own_settings(self, owner: Owner) -> dict[str, Any]:
+        """Returns a member's recorded settings, without those that only repeat another namespace's default."""
+        followed = self._context.state.judged_of(owner).follows
+        return {key: value for key, value in self._records.of(owner).settings.items() if key not in followed}
 
     def _freeze_claimants(self, error: SettingError) -> bool:
         """Freezes those who changed the setting, else those who name it, else all. Returns whether there were any."""

@@ -4,6 +4,7 @@ Claims are flat JSON, so that they can be compared one by one and stored in a me
 name; `PORT/name` is for one listener, `name:KEY` for one tag or attribute, and `class:…` for a class's own value.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ from pkg.building.context import Context
 from pkg.building.tags import checked_tags
 from pkg.k8s.ingress import Ingress, IngressClassParams, Pair, ParamsSpec
 from pkg.model.certificate import Certificate
+from pkg.model.intent import Guard
 from pkg.model.problems import Problem, Problems
 from pkg.model.settings import Settings
 
@@ -59,13 +61,29 @@ class ManagedCertificates:
     is_pending: bool = False
 
 
+@dataclass(frozen=True)
+class ImpliedTls:
+    """What `spec.tls` comes to for an Ingress that names no ports. See `implied_tls`."""
+
+    adds_port: bool = False
+    guards: tuple[Guard, ...] = ()
+    securing: tuple[str, ...] = ()
+
+
 class Member:
-    def __init__(self, ingress: Ingress, params: IngressClassParams | None, context: Context) -> None:
+    def __init__(
+        self,
+        ingress: Ingress,
+        params: IngressClassParams | None,
+        context: Context,
+        implied_tls: Callable[[], ImpliedTls] = ImpliedTls,
+    ) -> None:
+        """`implied_tls` is called if only `spec.tls` can say whether it has an HTTPS port."""
         self.ingress = ingress
         self.owner = ingress.ref
         self.problems = Problems()
         self.params = params.spec if params else ParamsSpec()
-        self._params_ref = params.ref if params else None
+        self.params_ref = params.ref if params else None
         self.reader = reader = Reader(ingress, self.problems)
         self.claims: dict[str, Any] = {}
         self.named: set[str] = set()  # the keys of its claims, and of those whose value cannot be read
@@ -81,7 +99,9 @@ class Member:
             context.settings.enabled("EnableCertificateManagement")
             and reader.reporting_to(Problems()).get(alb.CREATE_CERTIFICATE)
         )
-        self.ports = reader.get(alb.LISTEN_PORTS) or ({443: "HTTPS"} if wants_tls else {80: "HTTP"})
+        self.implied_tls = ImpliedTls() if wants_tls else implied_tls()
+        default_ports = {80: "HTTP", 443: "HTTPS"} if self.implied_tls.adds_port else {80: "HTTP"}
+        self.ports = reader.get(alb.LISTEN_PORTS) or ({443: "HTTPS"} if wants_tls else default_ports)
         check = partial(checked_tags, context.settings, obj=ingress.ref, problems=self.problems)
         self.class_tags = check(_by_key(self.params.tags), field=self._class_field("tags"))
         self.tags = check(reader.value(alb.TAGS), field=reader.field(alb.TAGS)) | self.class_tags
@@ -96,17 +116,6 @@ class Member:
     def field_of(self, key: str) -> str:
         """Returns where a user finds a claim: in an annotation, or in the parameters of the class."""
         return self._fields.get(key) or self._fields.get(BY_CLASS + key) or f"annotation {alb.FAMILY.prefix}{key}"
-
-    def ways_round_the_class(self) -> list[Annotation[Any]]:
-        """Returns the annotations that would admit more sources than the class does."""
-        params = self.params
-        has_lists = bool(params.prefix_lists or params.legacy_prefix_lists)
-        if not params.inbound_cidrs and not has_lists:
-            return []
-        other_sources = [] if params.inbound_cidrs else [alb.INBOUND_CIDRS]
-        other_sources += [] if has_lists else [alb.PREFIX_LISTS]
-        ways = [*other_sources, alb.SECURITY_GROUPS, alb.FRONTEND_GROUPS]
-        return [annotation for annotation in ways if self.reader.reporting_to(Problems()).get(annotation)]
 
     def _get(self, annotation: Annotation[V], key: str) -> V | None:
         if annotation not in _DEPEND_ON_THE_GROUP:
@@ -123,7 +132,7 @@ class Member:
             self.claims[alb.FRONTEND_TAGS.name] = checked_tags(settings, tags, self.ingress.ref, field, self.problems)
 
     def _class_field(self, name: str) -> str:
-        return f"spec.{name} of {self._params_ref}"
+        return f"spec.{name} of {self.params_ref}"
 
     def _put(self, key: str, value: Any, field: str) -> None:
         if value is not None:

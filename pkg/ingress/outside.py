@@ -6,6 +6,7 @@ from pkg.annotations import alb
 from pkg.building.claims import BY_CLASS
 from pkg.building.frozen import Frozen
 from pkg.building.group_ids import GroupIds
+from pkg.building.trust import trusted_by
 from pkg.ingress.backends import GroupSetup
 from pkg.ingress.classification import Classification, OutsideBalancer
 from pkg.ingress.group import Group
@@ -14,25 +15,14 @@ from pkg.ingress.redirects import without_useless
 from pkg.ingress.rules import IngressPart, ListenerPart, build_part
 from pkg.ingress.stack import GroupStackBuilder
 from pkg.k8s.ingress import Ingress
+from pkg.model.intent import Intent
 from pkg.model.overlap import shadowed
+from pkg.model.owner import UNKNOWN_OWNER, Owner
 from pkg.model.routing import Redirect, Rule
 from pkg.model.stack import Listener, LoadBalancer, Stack
 from pkg.runtime.workers import MAX_BACKOFF
 
 _NOT_OURS = "the load balancer of its class is somebody else's"
-# Serving without one of these would admit more than the user has asked for.
-_GUARDS = {
-    annotation.name
-    for annotation in (
-        alb.INBOUND_CIDRS,
-        alb.PREFIX_LISTS,
-        alb.SECURITY_GROUPS,
-        alb.MUTUAL_TLS,
-        alb.WAFV2_ARN,
-        alb.WAFV2_NAME,
-        alb.WAF_ID,
-    )
-}
 
 
 class OutsideGroup(Group):
@@ -42,7 +32,7 @@ class OutsideGroup(Group):
         assert classification.outside
         self._outside = classification.outside
         self._build.priority_range = self._outside.priorities
-        member, balancer = Member(ingress, classification.params, self._context), self._live.balancer()
+        member, balancer = self._new_member(ingress, classification), self._live.balancer()
         if balancer is None or balancer.arn != self._outside.arn:
             wrong = f"its class names the ALB {self._outside.arn}, which is not in the cluster's VPC"
             member.problems.error(ingress.ref, "spec.ingressClassName", wrong, "Correct the class's lbc/load-balancer")
@@ -69,6 +59,17 @@ class OutsideGroup(Group):
         if not is_served and not missing:
             member.reader.error(alb.SSL_REDIRECT, "the Ingress has no such HTTPS port", "Add it to listen-ports")
 
+    def _intents(self) -> dict[Owner, Intent]:
+        """The load balancer's owner has no object here, so its trust stands on the class."""
+        classes = (
+            classification.ingress_class
+            for classification in self._classifications.values()
+            if classification.stack == self._id
+        )
+        ingress_class = next(classes, None)
+        trusts = trusted_by(self._context, ingress_class) if ingress_class else frozenset()
+        return super()._intents() | {UNKNOWN_OWNER: Intent(UNKNOWN_OWNER, is_working=False, trusts=trusts)}
+
     def _emptied(self) -> Stack:
         """Returns the load balancer without our rules. It stays, so each rule has to be deleted."""
         balancers = (
@@ -84,17 +85,14 @@ class OutsideGroup(Group):
 
 
 def _report_what_cannot_apply(member: Member, balancer: LoadBalancer) -> None:
+    """Warns of each setting of the load balancer. If one is a guard, the judge also holds the Ingress."""
     ref, reader = member.ingress.ref, member.reader
     has_already = {alb.SCHEME.name: balancer.scheme, alb.ADDRESS_TYPE.name: balancer.ip_address_type}
     for key, value in member.claims.items():
         name = key.removeprefix(BY_CLASS).partition(":")[0].rpartition("/")[2]
         if name in ("protocol", "port", alb.TAGS.name, alb.SSL_REDIRECT.name) or has_already.get(key) == value:
             continue
-        if (name in _GUARDS and value != "none") or (key, value) == (alb.SCHEME.name, "internal"):
-            wrong = f"it guards the backends and cannot apply, since {_NOT_OURS}"
-            member.problems.error(ref, member.field_of(key), wrong, "Have its owner see to that, and remove it here")
-        else:
-            member.problems.warn(ref, member.field_of(key), f"it has no effect, since {_NOT_OURS}", "Remove it")
+        member.problems.warn(ref, member.field_of(key), f"it has no effect, since {_NOT_OURS}", "Remove it")
     reader.warn_if_set(_NOT_OURS, alb.CERTIFICATES, alb.CREATE_CERTIFICATE, alb.GROUP_NAME)
 
 
@@ -121,6 +119,7 @@ class _OutsideStackBuilder(GroupStackBuilder):
                 node_rule_source=min(balancer.security_groups, default=None),  # any of its groups stands for the ALB
                 redirects_http=member.redirect_port is not None,
                 group_ids=group_ids,
+                live=self._live,
             )
             self.parts[member.owner] = _with_redirects(member, build_part(setup, member))
 

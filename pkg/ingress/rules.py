@@ -1,7 +1,7 @@
 """What one Ingress adds to its group: rules, a default action and certificates for each listener, and target groups."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from pkg.annotations import alb
 from pkg.annotations.documents import ActionDocument, Destination, ForwardConfig
@@ -10,7 +10,6 @@ from pkg.building.membership import building_member
 from pkg.building.splitting import Conditions, split
 from pkg.building.tags import with_defaults
 from pkg.building.target_groups import outside_group
-from pkg.ingress.authentication import asks_for_authentication, authentication
 from pkg.ingress.backends import GroupSetup, build_target_group
 from pkg.ingress.certificates import hosts_of
 from pkg.ingress.conditions import (
@@ -20,10 +19,14 @@ from pkg.ingress.conditions import (
     transforms_for,
     unknown_condition,
 )
+from pkg.ingress.guards import guards_on_backend, stray_conditions
 from pkg.ingress.member import Member
+from pkg.ingress.sign_in import Routed, SignIns
+from pkg.k8s.bindings import BINDING
 from pkg.k8s.core import SERVICE, Service
 from pkg.k8s.ingress import Backend, Path, ServiceBackend
-from pkg.model.problems import ConfigError, Problems
+from pkg.model.intent import DeadEnd, Guard, GuardType
+from pkg.model.problems import ConfigError, Problem, Problems
 from pkg.model.routing import (
     Action,
     Actions,
@@ -59,6 +62,20 @@ class IngressPart:
     listeners: dict[int, ListenerPart] = field(default_factory=dict)
     groups: dict[str, TargetGroup] = field(default_factory=dict)
     problems: Problems = field(default_factory=Problems)
+    # For the judge.
+    guards: list[Guard] = field(default_factory=list)
+    dead_ends: list[DeadEnd] = field(default_factory=list)
+    neighbours_groups: dict[str, str] = field(default_factory=dict)
+    securing: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class _Backend:
+    """What a path's backend comes to."""
+
+    action: Action
+    services: Sequence[Service | None] = ()  # of the action's target groups, in their order
+    missing: Problem | None = None  # why it only answers 503
 
 
 @dataclass(frozen=True)
@@ -90,7 +107,9 @@ class _PartBuilder:
         self._reader = member.reader.reporting_to(self._problems)
         self._tags = with_defaults(setup.context.settings, member.tags)
         self._annotated: dict[str, _Annotated] = {}
-        self._built_actions: dict[tuple[ServiceBackend, str], tuple[Actions, ClientSecret | None]] = {}
+        self._sign_ins = SignIns(setup.context, member, self._reader, setup.live)
+        self._built: dict[tuple[ServiceBackend, str], tuple[_Backend, Routed]] = {}
+        self._dead_ends: dict[Problem, set[str]] = {}
         self._group_ids: dict[tuple[str, int | str], str] = {}
         self._checked_services: set[str] = set()
 
@@ -105,11 +124,15 @@ class _PartBuilder:
             self._fill(by_protocol[protocol], protocol)
         self.part.listeners = {port: by_protocol[protocol] for port, protocol in ports.items()}
         self._warn_of_unused_annotations()
+        self.part.guards += self._sign_ins.guards()
+        self.part.securing = self._sign_ins.securing
+        self.part.dead_ends = [DeadEnd(frozenset(rules), problem) for problem, rules in self._dead_ends.items()]
 
     def _warn_of_unused_annotations(self) -> None:
         spec = self._ingress.spec
         backends = [*(path.backend for rule in spec.rules for path in rule.http.paths), spec.default_backend]
         names = {backend.service.name for backend in backends if backend and backend.service}
+        self.part.guards += stray_conditions(self._reader, names)
         for annotation in (alb.ACTION, alb.CONDITIONS, alb.TRANSFORMS):
             for name in sorted(self._reader.parameters(annotation) - names):
                 self._reader.warn(
@@ -130,7 +153,8 @@ class _PartBuilder:
         if spec.default_backend and not self._setup.stack_id.outside_balancer:
             with self._problems.at(ref, where := "spec.defaultBackend"):
                 backend = _service_of(spec.default_backend)
-                listener.default_actions, listener.client_secret = self._actions(backend, protocol, where)
+                routed = self._routed(backend, (), protocol, where)
+                listener.default_actions, listener.client_secret = routed.actions, routed.secret
         for number, host_rule in enumerate(spec.rules):
             for index, path in in_match_order(host_rule.http.paths):
                 if self._problems.is_full(ref):
@@ -141,20 +165,7 @@ class _PartBuilder:
                 with self._problems.at(ref, where):
                     pieces, transforms = self._conditions_of(host_rule.host, path, where)
                 with self._problems.at(ref, f"{where}.backend"):
-                    actions, secret = self._actions(_service_of(path.backend), protocol, f"{where}.backend")
-                    owner = self._member.owner
-                    listener.rules += [
-                        Rule(
-                            piece,
-                            actions,
-                            transforms,
-                            client_secret=secret,
-                            tags=self._tags,
-                            owner=owner,
-                            is_split=len(pieces) > 1,
-                        )
-                        for piece in pieces
-                    ]
+                    listener.rules += self._rules(_service_of(path.backend), pieces, transforms, protocol, where)
                 check_rule_count(len(listener.rules) * list(self._member.ports.values()).count(protocol))
 
     def _conditions_of(self, host: str, path: Path, where: str) -> tuple[list[Conditions], tuple[Transform, ...]]:
@@ -168,78 +179,104 @@ class _PartBuilder:
         conditions = conditions_for(reader, host, path, annotated.conditions)
         pieces = split(conditions)
         self._problems.errors(self._ingress.ref, where, condition_faults(conditions))
-        if unknown := annotated.unknown_condition:
-            # The condition may be a guard. Upstream leaves it out, so a rule that already serves without it stays.
-            report = reader.warn if Rule(conditions, ()).identity in self._live_identities else reader.error
-            report(alb.CONDITIONS, unknown.wrong, unknown.remedy, name)
+        if unknown := annotated.unknown_condition:  # it may be a guard, and upstream leaves it out
+            rules = frozenset(Rule(piece, ()).identity for piece in pieces)
+            field = reader.field(alb.CONDITIONS, name)
+            self.part.guards.append(Guard(GuardType.UNBUILT, field, unknown.wrong, unknown.remedy, rules=rules))
         return pieces, annotated.transforms
 
-    @cached_property
-    def _live_identities(self) -> set[str]:
-        live = self._context.facts.existing(self._setup.stack_id)
-        return {rule.identity for listener in live.listeners() for rule in listener.rules}
+    def _rules(
+        self,
+        backend: ServiceBackend,
+        pieces: list[Conditions],
+        transforms: tuple[Transform, ...],
+        protocol: str,
+        where: str,
+    ) -> Iterator[Rule]:
+        """Yields the rules of one path. There are several if it has more values than AWS allows in one."""
+        self._backend(backend, protocol, f"{where}.backend")  # for its problems, should the path have no rule
+        for conditions in pieces:
+            routed = self._routed(backend, conditions, protocol, f"{where}.backend")
+            is_redirected = isinstance(routed.actions[-1], Redirect) and routed is not self._built[backend, protocol][1]
+            yield Rule(
+                conditions,
+                routed.actions,
+                () if is_redirected else transforms,  # they are made once, on HTTPS
+                client_secret=routed.secret,
+                tags=self._tags,
+                owner=self._member.owner,
+                is_split=len(pieces) > 1,
+            )
 
-    def _actions(self, backend: ServiceBackend, protocol: str, where: str) -> tuple[Actions, ClientSecret | None]:
-        if (backend, protocol) not in self._built_actions:
-            self._built_actions[backend, protocol] = self._build_actions(backend, protocol, where)
-        return self._built_actions[backend, protocol]
+    def _routed(self, backend: ServiceBackend, conditions: Conditions, protocol: str, where: str) -> Routed:
+        built, routed = self._backend(backend, protocol, where)
+        identity = Rule(conditions, ()).identity
+        if built.missing:
+            self._dead_ends.setdefault(built.missing, set()).add(identity)
+        return self._sign_ins.choose(routed, identity, protocol)
 
-    def _build_actions(self, backend: ServiceBackend, protocol: str, where: str) -> tuple[Actions, ClientSecret | None]:
-        last, service = self._backend_action(backend, where)
-        self._problems.errors(self._ingress.ref, where, action_faults(self._context.settings, (last,), protocol))
-        reader = self._reader.under(service, self._ingress) if service else self._reader
-        if protocol == "HTTPS":
-            guards, secret = authentication(reader, self._context)
-            return (*guards, last), secret
-        if asks_for_authentication(reader) and not isinstance(last, Redirect):
-            wrong = "an ALB authenticates only on HTTPS, so plain HTTP reaches the backend unchecked"
-            self._reader.warn(alb.LISTEN_PORTS, wrong, "Add ssl-redirect, or listen on HTTPS alone")
-        return (last,), None
+    def _backend(self, backend: ServiceBackend, protocol: str, where: str) -> tuple[_Backend, Routed]:
+        if (backend, protocol) not in self._built:
+            built = self._build_backend(backend, where)
+            faults = action_faults(self._context.settings, (built.action,), protocol)
+            self._problems.errors(self._ingress.ref, where, faults)
+            self._built[backend, protocol] = built, self._sign_ins.routed(built.action, built.services, protocol)
+        return self._built[backend, protocol]
 
-    def _backend_action(self, backend: ServiceBackend, where: str) -> tuple[Action, Service | None]:
-        """Returns a backend's action, and its Service if it has just one."""
+    def _build_backend(self, backend: ServiceBackend, where: str) -> _Backend:
         if backend.port.name != _BY_ANNOTATION:
             only = Destination(service_name=backend.name, service_port=backend.port.name or backend.port.number)
             return self._forward(ForwardConfig((only,)), where)
         document = self._reader.get(alb.ACTION, backend.name)
         if document is None:
+            missing = None
             if not self._reader.has(alb.ACTION, backend.name):
-                missing = ConfigError(f"there is no annotation {alb.ACTION.key(backend.name)}", "Add it")
-                self._tolerate(self._context.settings.tolerate_non_existent_backend_action, missing, where)
-            return text_response("503", "Backend action does not exist"), None
+                fault = ConfigError(f"there is no annotation {alb.ACTION.key(backend.name)}", "Add it")
+                missing = self._tolerate(self._context.settings.tolerate_non_existent_backend_action, fault, where)
+            return _Backend(text_response("503", "Backend action does not exist"), missing=missing)
         if document.type == "forward":
             return self._forward(document.forward, where)
-        return _response(document), None
+        return _Backend(_response(document))
 
-    def _tolerate(self, tolerated: bool, fault: ConfigError, where: str) -> None:
+    def _tolerate(self, tolerated: bool, fault: ConfigError, where: str) -> Problem:
         """Warns of a missing backend if a flag tolerates that, and else raises."""
         if not tolerated:
             raise fault
         self._problems.warn(
             self._ingress.ref, where, f"{fault.wrong}, so the path answers 503", fault.remedy, loses_requests=True
         )
+        return Problem(self._ingress.ref, where, fault.wrong, fault.remedy)
 
-    def _forward(self, config: ForwardConfig, where: str) -> tuple[Action, Service | None]:
+    def _forward(self, config: ForwardConfig, where: str) -> _Backend:
         targets = []
-        service = None
-        alone = len(config.target_groups) == 1
+        services: list[Service | None] = []
         for destination in config.target_groups:
+            service = None
             if destination.service_name:
                 key = f"{self._ingress.namespace}/{destination.service_name}"
                 if (service := self._context.view.get(SERVICE, key)) is None:
-                    missing = ConfigError(f"there is no Service {key}", "Create it, or correct the name")
-                    self._tolerate(
-                        alone and self._context.settings.tolerate_non_existent_backend_service, missing, where
-                    )
-                    return text_response("503", "Backend service does not exist"), None
+                    fault = ConfigError(f"there is no Service {key}", "Create it, or correct the name")
+                    is_alone = len(config.target_groups) == 1
+                    is_tolerated = is_alone and self._context.settings.tolerate_non_existent_backend_service
+                    missing = self._tolerate(is_tolerated, fault, where)
+                    return _Backend(text_response("503", "Backend service does not exist"), missing=missing)
                 group = self._group(service, destination.port)
             else:
-                name = destination.target_group_name or ""
-                arn = destination.target_group_arn or self._context.facts.target_group_arn(name)
-                group = outside_group(self._context, arn, self._ingress.namespace, self._setup.stack_id)
+                group = self._named_group(destination, where)
+            services.append(service)
             targets.append(Weighted(group, 1 if destination.weight is None else destination.weight))
         stickiness = config.target_group_stickiness_config
-        return Forward(tuple(targets), stickiness.enabled, stickiness.duration_seconds), service if alone else None
+        return _Backend(Forward(tuple(targets), stickiness.enabled, stickiness.duration_seconds), services)
+
+    def _named_group(self, destination: Destination, where: str) -> str:
+        """Returns the ARN of a target group that an action names itself."""
+        context, namespace, stack_id = self._context, self._ingress.namespace, self._setup.stack_id
+        arn = destination.target_group_arn or context.facts.target_group_arn(destination.target_group_name or "")
+        if context.facts.stack_of_group(arn) == stack_id:
+            bindings = context.view.find(BINDING, "arn", arn, partial=True)
+            if not any(binding.namespace == namespace and binding.stack for binding in bindings):
+                self.part.neighbours_groups[arn] = where
+        return outside_group(context, arn, namespace, stack_id)
 
     def _group(self, service: Service, port: int | str) -> str:
         groups = self.part.groups
@@ -252,6 +289,7 @@ class _PartBuilder:
             group = build_target_group(self._setup, self._member, self._reader, service, port)
             groups[group.id] = group
             self._group_ids[service.name, port] = group.id
+            self.part.guards += guards_on_backend(service, self._ingress, reference(group.id))
         return reference(self._group_ids[service.name, port])
 
 

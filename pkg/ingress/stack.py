@@ -74,6 +74,7 @@ class GroupStackBuilder:
             node_rule_source=self._security.source,
             redirects_http=self.claims.get(alb.SSL_REDIRECT) is not None,
             group_ids=GroupIds(self._live, self._context.view),
+            live=self._live,
         )
         self.parts = {member.owner: build_part(setup, member) for member in self._working}
 

@@ -13,6 +13,8 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import urlencode
 
+from msgspec.structs import replace
+
 from pkg.model.evaluation import Request, meets
 from pkg.model.overlap import OverlapIndex
 from pkg.model.regexes import sample_of
@@ -49,6 +51,16 @@ def distinguishing_requests(first: TrafficModel, second: TrafficModel) -> list[R
             for conditions in _shared_conditions(listeners[0], listeners[-1]):
                 requests |= dict.fromkeys(_meeting(conditions, base, admission))
     return list(requests)
+
+
+def requests_meeting(rule: Rule, model: TrafficModel, port: int) -> Iterator[Request]:
+    """Yields requests that meet the rule: one kind for each rule of the model's listener that may share any."""
+    listener = model.listeners[port]
+    scheme = _SCHEMES.get(listener.protocol, ("tcp",))[0]
+    base = Request(_ANY_HOST, f"/{_WORD}", method=_unnamed_method([listener]), scheme=scheme, port=port)
+    sources = dict.fromkeys(_sources([listener, replace(listener, rules=(rule,))], (), port))
+    for other in (*model.rules_on(listener).overlapping(rule), _EVERY_REQUEST):
+        yield from _meeting(tuple(dict.fromkeys((*rule.conditions, *other.conditions))), base, sources)
 
 
 def differences(first: TrafficModel, second: TrafficModel) -> Iterator[tuple[Request, Answer, Answer]]:

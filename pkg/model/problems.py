@@ -3,12 +3,21 @@
 import contextlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from enum import StrEnum
 
 import msgspec
 
 from pkg.k8s.meta import Ref
 
 MOST_PROBLEMS = 25
+
+
+class Guarantee(StrEnum):
+    """Those of docs/safety.md that the judge holds a change for."""
+
+    TRAFFIC = "traffic"
+    INDEPENDENCE = "independence"
+    GUARDS = "guards"
 
 
 class Problem(msgspec.Struct, frozen=True):
@@ -20,6 +29,7 @@ class Problem(msgspec.Struct, frozen=True):
     reason: str = ""  # of its event, where upstream has a special one
     loses_requests: bool = False  # though only a warning, some of the object's requests reach no backend
     undetermined: bool = False  # something could not be read, so the object may be in order
+    held_for: Guarantee | None = None  # the controller holds the object's change, since it would break this
 
     @property
     def detail(self) -> str:

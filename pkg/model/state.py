@@ -48,6 +48,15 @@ class Inheritance(Stored, frozen=True):
     inputs: dict[str, str] = {}  # by object: a digest of what its user wrote
 
 
+class Judged(Stored, frozen=True):
+    """What the judge must remember of one object."""
+
+    joined: float = 0  # when it came, if it is older than a member that was here first
+    follows: tuple[str, ...] = ()  # the claims by which it only repeats a default that is another namespace's
+    borrowed: tuple[str, ...] = ()  # what it has by another namespace's leave: ARNs, and rules as PORT:IDENTITY
+    securing: tuple[str, ...] = ()  # the guards that we have begun to build on what serves, as its builder names them
+
+
 class State(Stored, frozen=True):
     version: int
     members: dict[Owner, MemberRecord] = {}
@@ -57,13 +66,17 @@ class State(Stored, frozen=True):
     arriving: dict[Owner, float] = {}  # a member from another group -> since when it waits for a healthy target
     departed: dict[Owner, float] = {}  # a member that moved on -> since when it shows its new address
     paused: dict[Owner, float] = {}  # an object -> since when it is paused
+    judged: dict[Owner, Judged] = {}
     deployed: bool = False  # with no `lbc/status`, this is the record that the stack is ours
     inherited: Inheritance | None = None  # while the takeover guard holds the stack
     of_kinds: dict[str, Any] = {}  # what the kinds of resource remember, each under a StateKey
 
+    def judged_of(self, owner: Owner) -> Judged:
+        return self.judged.get(owner, Judged())
+
 
 EMPTY_STATE = State(STATE_VERSION)
-_KEYED_BY_OWNER = "members", "arriving", "departed", "paused"
+_KEYED_BY_OWNER = "members", "arriving", "departed", "paused", "judged"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ both the requests of `probes.distinguishing_requests`.
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -159,13 +159,7 @@ class TrafficModel:
             return False
         if self.permissions is None:
             return None
-        protocol = "udp" if request.scheme == "udp" else "tcp"
-        sources = [
-            permission.source
-            for permission in self.permissions
-            if permission.protocol == "-1"
-            or (permission.protocol == protocol and permission.from_port <= request.port <= permission.to_port)
-        ]
+        sources = self.sources(request.port, ["udp" if request.scheme == "udp" else "tcp"])
         if not sources:
             return False
         if request.source is None:
@@ -176,6 +170,17 @@ class TrafficModel:
         if within(request.source, cidrs):
             return True
         return False if len(cidrs) == len(sources) else None
+
+    def sources(self, port: int, protocols: Collection[str] = ("tcp", "udp")) -> set[str] | None:
+        """Returns the sources that the stack's own security groups admit to a port, or None if it has none."""
+        if self.permissions is None:
+            return None
+        return {
+            permission.source
+            for permission in self.permissions
+            if permission.protocol == "-1"
+            or (permission.protocol in protocols and permission.from_port <= port <= permission.to_port)
+        }
 
     def routed(self, listener: Listener, request: Request) -> Hop:
         """The answer to a request that is admitted."""

@@ -1,6 +1,7 @@
 """Whether a changed answer is an outage, or exposes a backend. Each function gives the reason, or "" if it is not."""
 
-from pkg.model.traffic import MOST_REDIRECTS, Answer, Hop
+from pkg.model.routing import Action
+from pkg.model.traffic import MOST_REDIRECTS, Answer
 
 _DENIALS = 401, 403
 
@@ -22,8 +23,9 @@ def is_denied(answer: Answer) -> bool:
     return answer.last.status in _DENIALS
 
 
-def _demands_sign_in(hop: Hop) -> bool:
-    return hop.sign_in is not None and getattr(hop.sign_in, "on_unauthenticated_request", "") != "allow"
+def demands_sign_in(action: Action | None) -> bool:
+    """Whether an action that comes before a backend's turns away a request with no session or token."""
+    return action is not None and getattr(action, "on_unauthenticated_request", "") != "allow"
 
 
 def outage(before: Answer, after: Answer) -> str:
@@ -32,7 +34,7 @@ def outage(before: Answer, after: Answer) -> str:
         return ""
     if working_share(after) < working_share(before):
         return _why_unserved(after)
-    if _demands_sign_in(new) and not _demands_sign_in(old):
+    if demands_sign_in(new.sign_in) and not demands_sign_in(old.sign_in):
         return "it has to sign in now"
     if new.needs_client_certificate and not old.needs_client_certificate:
         return "it needs a client certificate now"
@@ -52,7 +54,7 @@ def _why_unserved(answer: Answer) -> str:
     return f"its rule answers {last.status} {last.body}".rstrip()
 
 
-def exposure(before: Answer, after: Answer) -> str:
+def exposure(before: Answer, after: Answer, *, client_certificates: bool = True) -> str:
     old, new = before.last, after.last
     if not new.backends:
         return ""
@@ -61,8 +63,8 @@ def exposure(before: Answer, after: Answer) -> str:
         return f"it was refused with {old.status}"
     if not old.backends:
         return ""
-    if _demands_sign_in(old) and not _demands_sign_in(new):
+    if demands_sign_in(old.sign_in) and not demands_sign_in(new.sign_in):
         return "it had to sign in"
-    if old.needs_client_certificate and not new.needs_client_certificate:
+    if client_certificates and old.needs_client_certificate and not new.needs_client_certificate:
         return "it needed a client certificate"
     return "it needed TLS" if old.encrypted and not new.encrypted else ""

@@ -54,6 +54,7 @@ class Verdict:
 
     problems: Sequence[Problem] = ()  # the builder's, and those that deploying met
     notices: Sequence[FailureNotice] = ()
+    breaches: Sequence[Problem] = ()  # what the judge has found and not held, as when it already serves
     unserved: Mapping[Owner, ConfigError] = field(default_factory=dict)  # the failure that keeps its routes back
     overdue: Sequence[tuple[Owner, str]] = ()
     hold: Hold | None = None
@@ -95,6 +96,7 @@ def conclude(decision: Decision, outcomes: Outcomes, history: History, aftermath
     unserved = {owner: failure.explained() for failure in essential for owner in failure.owners_to_tell}
     # An object whose switch is delayed is served meanwhile. One that has nothing in place yet shows no address.
     without_address = decision.not_arrived | remainder.not_created | unserved.keys()
+    breaches = [breach.problem(blocking=False) for breach in decision.breaches]
     made = [change for change in progress.made if not change.hidden]
     polling_since, poll_after = _poll(decision, outcomes, history, aftermath.monotonic)
     return Verdict(
@@ -103,14 +105,15 @@ def conclude(decision: Decision, outcomes: Outcomes, history: History, aftermath
         live=aftermath.live,
         observed_live=decision.live,
         is_applied=is_applied,
-        statuses=dict(_statuses(build, failures, remainder, outcomes)) if history.is_ours else {},
+        statuses=dict(_statuses(build, failures, remainder, outcomes, breaches)) if history.is_ours else {},
         status_details=aftermath.status,
         addressed=[obj for obj in build.objects(*WORKING) if obj.ref not in without_address],
         released=[obj for obj in leaving if _may_release(obj.ref, build, progress.hold, remainder, is_applied)],
         changed=frozenset(owner for change in made for owner in change.owners),
         may_have_freed_something=bool(made or leaving),
-        problems=[*build.problems, *problems, *_hold_problems(build, progress.hold)],
+        problems=[*build.problems, *problems, *breaches, *_hold_problems(build, progress.hold)],
         notices=notices,
+        breaches=breaches,
         unserved=unserved,
         overdue=progress.overdue if history.is_ours else (),
         hold=progress.hold,
@@ -172,7 +175,7 @@ def _failure_notices(
 
 
 def _statuses(
-    build: Build, failures: Failures, remainder: Remainder, outcomes: Outcomes
+    build: Build, failures: Failures, remainder: Remainder, outcomes: Outcomes, breaches: Sequence[Problem]
 ) -> Iterator[tuple[Owner, Status]]:
     """An object that is invalid or paused has had its status from the build."""
     events = {change.waits_for: change.wait_event for change in outcomes.waiting if change.wait_event}
@@ -186,6 +189,8 @@ def _statuses(
             continue
         elif awaited := remainder.waiting.get(owner):
             yield owner, Status("Switching", f"waiting for {awaited}", events.get(awaited, ""))
+        elif own_breaches := [breach.detail for breach in breaches if breach.object == owner]:
+            yield owner, Status("Unguarded", " ".join(own_breaches))
         else:
             yield owner, Status("Applied")
 

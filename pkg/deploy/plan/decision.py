@@ -11,6 +11,7 @@ from pkg.deploy.observe.observed import Observed, Reads
 from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.plan.graph import Graph
 from pkg.k8s.meta import Object
+from pkg.model.judge.case import Breach
 from pkg.model.owner import Owner
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack
@@ -33,6 +34,7 @@ class PlanOptions:
     settings: Settings
     kinds: Sequence[PlannedKind] = ()
     waits: bool = True  # false to show where a change ends, as if nothing had to wait
+    holds_breaches: bool = True  # false to show what the objects ask for, and only tell what would be held
     is_audit: bool = False
 
 
@@ -61,6 +63,7 @@ class Decision:
     not_due: Mapping[Change, Exception] = field(default_factory=dict)  # not tried now, and counted as failed
 
     # What the writes leave for later.
+    breaches: Sequence[Breach] = ()  # those that are not held
     is_held: bool = False  # by the takeover guard
     delayed: Mapping[Owner, str] = field(default_factory=dict)  # what each owner's delayed routes wait for
     not_arrived: frozenset[Owner] = frozenset()  # members from another stack that this one cannot serve yet

@@ -3,7 +3,7 @@
 First it settles whom the stack is built for. If that changes, it asks for another build:
 
     moves       a member that has gone to another stack is served until DNS can follow     moves
-    refusals    a member that asks for what it may not have is frozen                      refusals
+    refusals    a member whose change the judge holds, or has no room for, is frozen       refusals
     takeover    a stack that another controller deployed waits for its user's say          takeover
     retries     a member whose changes fail stays set aside until its retry is due         retries
 
@@ -33,7 +33,7 @@ from pkg.deploy.history import History
 from pkg.deploy.observe.observed import Observed
 from pkg.deploy.plan import moves, retries, takeover
 from pkg.deploy.plan.decision import Decision, Finalizer, PlanOptions
-from pkg.deploy.plan.refusals import refusals
+from pkg.deploy.plan.refusals import over_priority_range
 from pkg.deploy.plan.writes import plan_writes
 
 
@@ -41,7 +41,7 @@ def plan(build: Build, observed: Observed, history: History, options: PlanOption
     departures = moves.departures(build, observed, waits=options.waits)
     if departures.moved_on:
         return _rebuild(build, history.with_progress(moved_on=history.progress.moved_on | departures.moved_on))
-    if refused := refusals(build, observed):
+    if refused := over_priority_range(build, observed):
         return _rebuild(build, history.with_progress(refused={**history.progress.refused, **refused}))
 
     if not history.is_ours and not history.progress.takeover_checked:
@@ -76,8 +76,8 @@ def _check_takeover(build: Build, observed: Observed, history: History, options:
     hold = None
     if build.stack:  # otherwise we cannot tell yet whether we would change anything
         whole_change = plan_writes(build, observed, history, replace(options, waits=False, is_audit=False))
-        if whole_change.decision.reads:
-            return Decision(build, history, reads=whole_change.decision.reads)
+        if whole_change.decision.reads or whole_change.decision.needs_rebuild:
+            return whole_change.decision
         wanted = observed.live if build.only_prerequisites else build.stack
         hold = takeover.hold_for(whole_change.decision.graph.changes, observed.live, wanted)
         if hold is None:
@@ -94,7 +94,7 @@ def _plan_own_stack(build: Build, observed: Observed, history: History, options:
         if history.failures.set_aside:
             return _rebuild(build, history)
     decision, over_quota = plan_writes(build, observed, history, options)
-    if decision.reads:
+    if decision.reads or decision.needs_rebuild:
         return decision
     failures = history.failures
     for change in over_quota:

@@ -6,6 +6,8 @@ starts its clock when it writes the weight. So a rising share waits in two cases
 
     A promotion: its Service selects the very pods that serve in the groups that lose. Up to --switch-timeout.
     A rise from 0. Up to 30 s, or until one of its own targets is unhealthy.
+
+No wait ends by a time-out while the group has no target at all, since its requests would then reach nothing.
 """
 
 from dataclasses import dataclass, field
@@ -75,7 +77,7 @@ class Readiness:
         if known and known.target_type == "alb":  # its target can be registered only once the listeners exist
             return None
         health = self._reads.health_of(self._observed, group)
-        if health is None or health.ready or (known is None and not health.expects_targets):
+        if health is None or health.ready or self._is_filled_by_others(group, health):
             return None
         if attachment is Attachment.NONE and health.registered:
             return None
@@ -88,7 +90,8 @@ class Readiness:
         waited = self._observed.now - since if since else 0
         if on_nlb and health.unused and waited >= _UNCHECKED_SECONDS:
             return None
-        return Wait(group, self.name_of(group), is_shift=False, since=since, overdue=waited >= self._timeout)
+        is_overdue = health.registered and waited >= self._timeout
+        return Wait(group, self.name_of(group), is_shift=False, since=since, overdue=is_overdue)
 
     def wait_for_shift(self, edit: Edit, group: str) -> Wait | None:
         """Returns the wait before the group's share may rise, or None if it may now."""
@@ -98,12 +101,14 @@ class Readiness:
             return None
         health = self._reads.health_of(self._observed, group)
         losers = {other for other, share in before.items() if after.get(other, 0) < share}
-        if health is None or health.ready or (not health.expects_targets and group not in self.groups):
+        if health is None or health.ready or self._is_filled_by_others(group, health):
             return None
         if not self._any_healthy(losers):
             return None
         since = self._observed.state.shifting.get(self.name_of(group)) or self._observed.now
         waited = self._observed.now - since
+        if not health.registered:
+            return Wait(group, self.name_of(group), is_shift=True, since=since, overdue=False)
         if self._is_promotion(health, losers):
             return Wait(group, self.name_of(group), is_shift=True, since=since, overdue=waited >= self._timeout)
         if before[group] or health.failing:
@@ -115,6 +120,10 @@ class Readiness:
             since=since,
             overdue=waited >= min(RISE_FROM_ZERO_SECONDS, self._timeout),
         )
+
+    def _is_filled_by_others(self, group: str, health: GroupHealth) -> bool:
+        """Whether a user has named the group by its ARN, and neither a binding nor AWS tells us of any target."""
+        return group not in self.groups and health.service is None and not health.expects_targets
 
     def _any_healthy(self, groups: set[str]) -> bool:
         """Whether one of the groups has a healthy target. One not read yet counts, so that no more are read for now."""

@@ -1,21 +1,53 @@
-"""Members whose specs are in order by themselves, and may still not be deployed beside the others'.
+"""Members whose specs are in order by themselves, and may still not be deployed: by the judge, or for want of room.
 
 The stack is built again with each of them frozen, so what serves stays, and the others go on.
 """
 
+import dataclasses
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pkg.building.context import Build
-from pkg.deploy.observe.observed import Observed
+from pkg.deploy.history import History
+from pkg.deploy.observe.observed import Observed, Reads
+from pkg.model.judge.case import Breach, Case, Standing
+from pkg.model.judge.judge import Judgement, judge
 from pkg.model.owner import Owner
 from pkg.model.problems import Problem
-from pkg.model.stack import Listener
+from pkg.model.stack import Listener, Stack
 from pkg.model.state import ListenerRecord, MemberRecord
 
 
-def refusals(build: Build, observed: Observed) -> dict[Owner, list[Problem]]:
-    """Returns what each refused member is told."""
+def judgement_of(build: Build, wanted: Stack, observed: Observed, reads: Reads) -> Judgement:
+    """Has the judge look at the change. `wanted` is bound to what exists."""
+
+    def is_serving(group: str) -> bool:
+        health = reads.health_of(observed, group)
+        return health is not None and health.ready
+
+    return judge(Case(observed.live, wanted, build.intents, observed.state, observed.now, is_serving))
+
+
+def with_breaches_held(history: History, breaches: Sequence[Breach]) -> History | None:
+    """Returns the history in which the authors of new breaches are left out, or None if there is nobody more."""
+    progress = history.progress
+    refused = {owner: list(problems) for owner, problems in progress.refused.items()}
+    withdrawn = dict(progress.withdrawn)
+    for breach in breaches:
+        if breach.standing is Standing.SERVING:
+            continue
+        problems = refused.setdefault(breach.author, [])
+        if (problem := breach.problem(blocking=True)) not in problems:
+            problems.append(problem)
+        if breach.withdrawn:
+            withdrawn[breach.author] = withdrawn.get(breach.author, frozenset()) | breach.withdrawn
+    if refused.keys() == progress.refused.keys() and withdrawn == progress.withdrawn:
+        return None
+    return dataclasses.replace(history, progress=dataclasses.replace(progress, refused=refused, withdrawn=withdrawn))
+
+
+def over_priority_range(build: Build, observed: Observed) -> dict[Owner, list[Problem]]:
+    """Returns what each member is told whose rules do not fit into its class's range on somebody else's listener."""
     refused: dict[Owner, list[Problem]] = {}
     for problem in _outside_priority_range(build, observed):
         refused.setdefault(problem.object, []).append(problem)
@@ -23,7 +55,6 @@ def refusals(build: Build, observed: Observed) -> dict[Owner, list[Problem]]:
 
 
 def _outside_priority_range(build: Build, observed: Observed) -> Iterator[Problem]:
-    """On somebody else's listener, our rules must fit into the priorities that their class has been given."""
     if not build.stack or not build.priority_range:
         return
     span = f"{build.priority_range[0]}-{build.priority_range[-1]}"

@@ -10,7 +10,7 @@ from pkg.building.context import Build, Standing
 from pkg.deploy.change import Change, Verb
 from pkg.deploy.history import History
 from pkg.deploy.observe.observed import Observed, Reads
-from pkg.deploy.plan import moves
+from pkg.deploy.plan import moves, refusals
 from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.plan.decision import Decision, PlanOptions
 from pkg.deploy.plan.graph import order
@@ -20,6 +20,7 @@ from pkg.deploy.plan.records import next_records, with_owners
 from pkg.deploy.plan.secrets import digests
 from pkg.deploy.plan.staging import Staging, foresee_risks, stage
 from pkg.deploy.quotas import default_limits
+from pkg.model.judge.judge import Judgement
 from pkg.model.owner import UNKNOWN_OWNER, Owner
 from pkg.model.stack import Stack
 from pkg.model.state import STATE_VERSION, State
@@ -55,6 +56,14 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
         fix_priority_tags=options.is_audit or history.had_waiting_member,
     )
     changes = [change for kind in kinds for change in kind.compare(comparison)]
+    # The judge needs the settings that the kinds have asked to be read. A change that it holds needs no other read.
+    judgement = Judgement([], observed.state.judged)
+    if not reads and not build.only_prerequisites:
+        judgement = refusals.judgement_of(build, wanted, observed, reads)
+    held = refusals.with_breaches_held(history, judgement.breaches) if options.holds_breaches else None
+    if held and not reads:
+        return Writes(Decision(build, held, needs_rebuild=True))
+
     lets_go = bool(build.objects(Standing.LEAVING)) or any(change.needs_fresh_read for change in changes)
     reads.fresh = lets_go and options.waits and not observed.fresh
 
@@ -67,7 +76,9 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
     if build.only_prerequisites:
         state = _state_with_routing_unchanged(build, observed.state)
     else:
-        state = replace(_next_state(build, comparison, unfinished), arriving=arrivals.since)
+        state = replace(
+            _next_state(build, comparison, unfinished), arriving=arrivals.since, judged=dict(judgement.judged)
+        )
     for kind in kinds:
         state = kind.remember(comparison, changes, state)
 
@@ -78,6 +89,7 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
         history.with_progress(overdue=tuple(all_overdue)),
         state=state,
         graph=order(changes if options.waits else with_foreseen_trades(changes, observed.live)),
+        breaches=judgement.breaches,
         delayed=delayed,
         not_arrived=frozenset(arrivals.not_arrived),
         is_short_of_room=staging.short_of_room,

@@ -10,6 +10,7 @@ from pkg.k8s.meta import Json
 from pkg.model.accelerator import Accelerator, AcceleratorListener
 from pkg.model.certificate import Certificate
 from pkg.model.endpoint_service import EndpointService, endpoint_services_of
+from pkg.model.problems import Guarantee
 from pkg.model.routing import Actions, targets_of
 from pkg.model.stack import Listener, Stack, StackId, TargetGroup, reference
 from pkg.tools.manifests.reading import Finding
@@ -58,6 +59,10 @@ def plan_document(results: Results, *, unseen_is_error: bool = False) -> Json:
         "destructive": sum(bool(row["destructive"]) for row in requests) + unmodelled,
         "exposure": sum(bool(row["exposure"]) for row in requests),
     }
+    # What the controller would hold fails a gate, also where no request that is served today changes.
+    held = Counter(finding.problem.held_for for finding in results.findings)
+    verdicts["destructive"] = verdicts["destructive"] or held[Guarantee.TRAFFIC] + held[Guarantee.INDEPENDENCE]
+    verdicts["exposure"] = verdicts["exposure"] or held[Guarantee.GUARDS]
     unseen = [
         problem_entry(finding) | {"severity": "error" if unseen_is_error else "warning"} for finding in results.unseen
     ]
@@ -89,6 +94,7 @@ def problem_entry(finding: Finding) -> Json:
         "field": problem.field or None,
         "problem": problem.wrong,
         "remedy": problem.remedy,
+        "heldFor": problem.held_for,
     }
 
 

@@ -80,7 +80,11 @@ class Run:
         self._errors_before = unexpected_errors()
         tuning = dataclasses.replace(environment.tuning, audit_period=0)
         environment = dataclasses.replace(
-            environment, tuning=tuning, observe=self._record_stack_pass, observe_binding=self._record_binding_pass
+            environment,
+            tuning=tuning,
+            holds_breaches=False,
+            observe=self._record_stack_pass,
+            observe_binding=self._record_binding_pass,
         )
         self.pipeline = make_pipeline(environment, Fence(environment.clock))
 

@@ -1,0 +1,138 @@
+"""What the judge is given, and what it finds."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from pkg.model.intent import Intent
+from pkg.model.owner import UNKNOWN_OWNER, Owner, owner_of_groups
+from pkg.model.problems import Guarantee, Problem
+from pkg.model.routing import Rule, groups_of
+from pkg.model.stack import Listener, Stack
+from pkg.model.state import EMPTY_STATE, Judged, MemberRecord, State
+from pkg.model.traffic import TrafficModel
+
+
+class Route(NamedTuple):
+    """A rule, or a default action, on its listener."""
+
+    listener: Listener
+    rule: Rule
+
+    @property
+    def key(self) -> tuple[int, str]:
+        return self.listener.port, self.rule.identity
+
+
+def routes_of(model: TrafficModel) -> Iterator[Route]:
+    for listener in model.listeners.values():
+        for rule in (*listener.rules, listener.default_rule):
+            if not rule.is_warm_up:
+                yield Route(listener, rule)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One change to one stack."""
+
+    before: Stack  # what exists; its rules have the owners that the records give them
+    after: Stack  # what was built
+    intents: Mapping[Owner, Intent]  # under UNKNOWN_OWNER is that of the owner of somebody else's load balancer
+    state: State = EMPTY_STATE
+    now: float = 0
+    is_serving: Callable[[str], bool] = lambda group: True  # whether a live target group has a healthy target
+
+    @cached_property
+    def old(self) -> TrafficModel:
+        return TrafficModel(self.before)
+
+    @cached_property
+    def new(self) -> TrafficModel:
+        return TrafficModel(self.after)
+
+    @cached_property
+    def old_routes(self) -> dict[tuple[int, str], list[Route]]:
+        """By port and identity, first to last."""
+        routes: dict[tuple[int, str], list[Route]] = {}
+        for route in routes_of(self.old):
+            owned = route if route.rule.owner else Route(route.listener, self._with_likely_owner(route))
+            routes.setdefault(route.key, []).append(owned)
+        return routes
+
+    @cached_property
+    def new_routes(self) -> dict[Owner, list[Route]]:
+        routes: dict[Owner, list[Route]] = {}
+        for route in routes_of(self.new):
+            routes.setdefault(route.rule.owner, []).append(route)
+        return routes
+
+    @cached_property
+    def served_ports(self) -> dict[Owner, set[int]]:
+        """The ports of each member that serves already. One whose first deployment is unfinished is still new."""
+        ports: dict[Owner, set[int]] = {}
+        for (port, _), routes in self.old_routes.items():
+            for route in routes:
+                if route.rule.owner in self.intents and route.rule.owner:
+                    ports.setdefault(route.rule.owner, set()).add(port)
+        return {owner: its_ports for owner, its_ports in ports.items() if not self._is_unfinished_newcomer(owner)}
+
+    @cached_property
+    def has_several_namespaces(self) -> bool:
+        return len({owner.namespace for owner in self.intents}) > 1
+
+    def record(self, owner: Owner) -> MemberRecord | None:
+        return self.state.members.get(owner)
+
+    def judged(self, owner: Owner) -> Judged:
+        return self.state.judged_of(owner)
+
+    def _is_unfinished_newcomer(self, owner: Owner) -> bool:
+        record = self.record(owner)
+        return record is not None and not any(part.rules or part.owns_default for part in record.listeners.values())
+
+    def _with_likely_owner(self, route: Route) -> Rule:
+        """No record names the rule, as after a takeover. Its target groups may tell, or else who alone asks for it."""
+        forwarded = groups_of(route.rule.actions)
+        groups = [group for group in self.before.target_groups if group.arn in forwarded]
+        owner = owner_of_groups(groups, self.intents)
+        if not owner and route.rule.conditions:
+            asking = [intent.owner for intent in self.intents.values() if route.key in intent.routes]
+            owner = asking[0] if len(asking) == 1 else UNKNOWN_OWNER
+        return replace(route.rule, owner=owner)
+
+
+class Standing(Enum):
+    """How a breach stands to what serves today."""
+
+    NEW = auto()  # the change would begin it, so its author's change is held
+    SERVING = auto()  # it serves already, as after a takeover, and is left alone
+    REVOKED = auto()  # it serves by a trust or a grant that has been taken back, and is ended
+
+
+_CONSEQUENCES = {
+    Standing.NEW: ("so this change is held, and what serves stays", "UnsafeChange"),
+    Standing.SERVING: ("and it already serves like that, so that is left alone", "Unguarded"),
+    Standing.REVOKED: ("so what it had by that is taken away", "TrustRevoked"),
+}
+
+
+@dataclass(frozen=True)
+class Breach:
+    guarantee: Guarantee
+    standing: Standing
+    author: Owner
+    field: str
+    wrong: str
+    remedy: str
+    withdrawn: frozenset[str] = frozenset()  # what is taken away: rules' identities, or ARNs
+
+    def problem(self, *, blocking: bool) -> Problem:
+        """Returns what its author is told."""
+        consequence, reason = _CONSEQUENCES[self.standing]
+        held_for = None if self.standing is Standing.SERVING else self.guarantee
+        wrong = f"{self.wrong}, {consequence}"
+        return Problem(self.author, self.field, wrong, self.remedy, blocking, reason, held_for=held_for)

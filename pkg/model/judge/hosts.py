@@ -1,0 +1,194 @@
+"""No namespace takes the requests that another's rule serves, without its trust.
+
+A rule may come ahead of another namespace's if it names a new host, or a narrower path. Only the start of a path counts
+for that, since a condition such as "any GET request" narrows a rule and still takes all that matters.
+
+    The rule that serves        The new rule ahead of it          Needs trust
+    www.example.com /*          www.example.com /*                yes
+    www.example.com /*          www.example.com /*, method GET    yes
+    www.example.com /*          any host /*                       yes
+    www.example.com /*          www.example.com /blog/*           no
+    *.example.com /*            blog.example.com /*               no
+"""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from pkg.model.intent import Intent
+from pkg.model.judge.case import Breach, Case, Standing
+from pkg.model.overlap import OverlapIndex, may_overlap
+from pkg.model.owner import UNKNOWN_OWNER, Owner
+from pkg.model.problems import Guarantee
+from pkg.model.routing import HEADER, HOST, PATH, Condition, Rule, groups_of
+from pkg.model.stack import Listener
+
+_LITERAL_START = re.compile(r"\^((?:[\w/~-]|\\[./-])*?)(?=(?:[\w/~-]|\\[./-])[*?{]|[^\w/~\\-]|\\[^./-]|$)")
+_LITERAL_END = re.compile(r"((?:(?<!\\)[\w-]|\\[.-])*)\$$")
+
+
+def breaches(case: Case, borrowed: dict[Owner, set[str]]) -> Iterator[Breach]:
+    """Also enters in `borrowed` each rule that is ahead of another's by its trust."""
+    if not case.has_several_namespaces:
+        return
+    for port, listener in case.new.listeners.items():
+        if port in case.old.listeners:
+            yield from _ListenerCheck(case, listener, borrowed).breaches()
+
+
+class _Serving(NamedTuple):
+    rule: Rule
+    intent: Intent
+
+
+class _ListenerCheck:
+    def __init__(self, case: Case, listener: Listener, borrowed: dict[Owner, set[str]]) -> None:
+        self._case = case
+        self._listener = listener
+        self._port = listener.port
+        self._borrowed = borrowed
+
+    def breaches(self) -> Iterator[Breach]:
+        rules = self._listener.all_rules
+        suspects = [(place, rule) for place, rule in enumerate(rules) if self._is_suspect(rule)]
+        if not suspects:
+            return
+        serving = OverlapIndex((entry.rule, entry) for entry in self._serving())
+        places: dict[tuple[Owner, str], int] = {}
+        for place, rule in enumerate(rules):
+            places.setdefault((rule.owner, rule.identity), place)
+        for place, rule in suspects:
+            for victim in serving.overlapping(rule):
+                # A rule that is not in the new stack is the default action, or was left out behind a redirect.
+                is_behind = places.get((victim.intent.owner, victim.rule.identity), len(rules)) > place
+                is_a_strangers = victim.intent.owner.namespace != rule.owner.namespace
+                if is_behind and is_a_strangers and _takes_from(rule, victim.rule):
+                    yield from self._judge(rule, victim)
+
+    def _key(self, rule: Rule) -> str:
+        return f"{self._port}:{rule.identity}"
+
+    def _is_suspect(self, rule: Rule) -> bool:
+        """Whether the rule comes to its place with this change, or has it by somebody's trust."""
+        case, intent = self._case, self._case.intents.get(rule.owner)
+        if intent is None or not rule.owner:
+            return False
+        return self._key(rule) in case.judged(rule.owner).borrowed or self._is_new_in_its_place(rule, intent)
+
+    def _is_new_in_its_place(self, rule: Rule, intent: Intent) -> bool:
+        record = self._case.record(rule.owner)
+        if not intent.is_working:
+            return False
+        if record is None:
+            return True
+        recorded = record.listeners.get(self._port)
+        # A pending rule has passed this check already, or was begun when the members were all new.
+        return intent.order != record.order or recorded is None or rule.identity not in recorded.parts
+
+    def _serving(self) -> Iterator[_Serving]:
+        """Yields the live rules that their owners still ask for."""
+        case, live = self._case, self._case.old.listeners[self._port]
+        for (port, identity), routes in case.old_routes.items():
+            rule = routes[0].rule  # of equal rules, only the first serves
+            if port == self._port and rule.owner in case.served_ports:
+                intent = case.intents[rule.owner]
+                if not intent.is_working or (port, identity) in intent.routes:
+                    yield _Serving(rule, intent)
+        if outsider := case.intents.get(UNKNOWN_OWNER):
+            yield from (_Serving(rule, outsider) for rule in live.foreign_rules)
+            if groups_of(live.default_actions):
+                yield _Serving(live.default_rule, outsider)
+
+    def _was_ahead(self, rule: Rule, victim: Rule) -> bool:
+        """Whether the same namespace has such a rule ahead of the victim's already."""
+        own = self._case.old_routes.get((self._port, rule.identity), ())
+        priorities = [old.rule.priority for old in own if old.rule.owner.namespace == rule.owner.namespace]
+        return bool(priorities) and (not victim.conditions or min(priorities) < victim.priority)
+
+    def _judge(self, rule: Rule, victim: _Serving) -> Iterator[Breach]:
+        author, key = rule.owner, self._key(rule)
+        was_borrowed = key in self._case.judged(author).borrowed
+        if not was_borrowed and self._was_ahead(rule, victim.rule):
+            return
+        if victim.intent.trusts_namespace(author.namespace):
+            self._borrowed.setdefault(author, set()).add(key)
+            return
+        lender = victim.intent.owner
+        whose = f"of {lender}" if lender else "of the load balancer's owner"
+        taken = f"the rule for {victim.rule.describe()}" if victim.rule.conditions else "the default backend"
+        wrong = f"its rule for {rule.describe()} on port {self._port} takes the requests of {taken} {whose}"
+        where = f"{lender}, its Namespace or its class" if lender else "the class"
+        remedy = f"Use another host or a narrower path, or have {author.namespace} added to lbc/trust on {where}"
+        if was_borrowed:
+            wrong += f", which no longer trusts {author.namespace}"
+            withdrawn = frozenset([rule.identity])
+            yield Breach(Guarantee.INDEPENDENCE, Standing.REVOKED, author, "spec.rules", wrong, remedy, withdrawn)
+        else:
+            yield Breach(Guarantee.INDEPENDENCE, Standing.NEW, author, "spec.rules", wrong, remedy)
+
+
+def _takes_from(rule: Rule, victim: Rule) -> bool:
+    """Whether a rule takes requests from a later one, other than by a new host or a narrower path."""
+    if _need_other_headers(rule, victim):
+        return False
+    for mine, theirs in itertools.product(_alternatives(rule), _alternatives(victim)):
+        is_narrower = _host_length(mine) > _host_length(theirs) or _path_length(mine) > _path_length(theirs)
+        if not is_narrower and may_overlap(mine, theirs):
+            return True
+    return False
+
+
+def _need_other_headers(first: Rule, second: Rule) -> bool:
+    """Whether the two ask for different values of one header, as when each namespace serves one tenant."""
+    for mine, theirs in itertools.product(first.conditions, second.conditions):
+        if mine.field == theirs.field == HEADER and mine.header_name.lower() == theirs.header_name.lower():
+            values = [value.lower() for value in (*mine.values, *theirs.values)]
+            are_literal = not (mine.regex_values or theirs.regex_values or any(map(_has_wildcard, values)))
+            if are_literal and len(set(values)) == len(values):
+                return True
+    return False
+
+
+def _has_wildcard(pattern: str) -> bool:
+    return "*" in pattern or "?" in pattern
+
+
+def _alternatives(rule: Rule) -> Iterator[Rule]:
+    """Yields a rule for each of its hosts with each of its paths."""
+
+    def singly(field: str) -> list[tuple[Condition, ...]]:
+        condition = rule.condition(field)
+        if condition is None:
+            return [()]
+        plain = [(Condition(field, (value,)),) for value in condition.values]
+        return [*plain, *((Condition(field, regex_values=(regex,)),) for regex in condition.regex_values)]
+
+    for host, path in itertools.product(singly(HOST), singly(PATH)):
+        yield Rule((*host, *path), ())
+
+
+def _host_length(rule: Rule) -> int:
+    """Returns how many characters at the end of a host the rule fixes."""
+    condition = rule.condition(HOST)
+    if condition is None:
+        return 0
+    if condition.values:
+        return len(re.split(r"[*?]", condition.values[0])[-1])
+    return _literal_length(_LITERAL_END.search, condition.regex_values[0])
+
+
+def _path_length(rule: Rule) -> int:
+    """Returns how many characters at the start of a path the rule fixes. Every path starts with a slash."""
+    condition = rule.condition(PATH)
+    if condition is None:
+        return 1
+    if condition.values:
+        return max(1, len(re.split(r"[*?]", condition.values[0])[0]))
+    return max(1, _literal_length(_LITERAL_START.match, condition.regex_values[0]))
+
+
+def _literal_length(find: Callable[[str], re.Match[str] | None], regex: str) -> int:
+    """An alternative anywhere in a regular expression may lead round its literal part, so it then fixes nothing."""
+    match = None if "|" in regex else find(regex)
+    return len(match[1].replace("\\", "")) if match else 0
