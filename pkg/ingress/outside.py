@@ -6,6 +6,7 @@ from pkg.annotations import alb
 from pkg.building.claims import BY_CLASS
 from pkg.building.frozen import Frozen
 from pkg.building.group_ids import GroupIds
+from pkg.building.stray_guards import asks_for_nothing
 from pkg.building.trust import trusted_by
 from pkg.ingress.backends import GroupSetup
 from pkg.ingress.classification import Classification, OutsideBalancer
@@ -85,13 +86,16 @@ class OutsideGroup(Group):
 
 
 def _report_what_cannot_apply(member: Member, balancer: LoadBalancer) -> None:
-    """Warns of each setting of the load balancer. If one is a guard, the judge also holds the Ingress."""
+    """Warns of each setting of the load balancer that is no guard."""
     ref, reader = member.ingress.ref, member.reader
     has_already = {alb.SCHEME.name: balancer.scheme, alb.ADDRESS_TYPE.name: balancer.ip_address_type}
     for key, value in member.claims.items():
         name = key.removeprefix(BY_CLASS).partition(":")[0].rpartition("/")[2]
         if name in ("protocol", "port", alb.TAGS.name, alb.SSL_REDIRECT.name) or has_already.get(key) == value:
             continue
+        annotation = alb.FAMILY.find(alb.FAMILY.prefix + name)
+        if annotation and annotation.guard and not asks_for_nothing(str(value)):
+            continue  # the judge tells of it
         member.problems.warn(ref, member.field_of(key), f"it has no effect, since {_NOT_OURS}", "Remove it")
     reader.warn_if_set(_NOT_OURS, alb.CERTIFICATES, alb.CREATE_CERTIFICATE, alb.GROUP_NAME)
 
