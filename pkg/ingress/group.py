@@ -32,7 +32,7 @@ from pkg.ingress.classification import (
 )
 from pkg.ingress.idle import why_idle
 from pkg.ingress.implied_tls import implied_tls
-from pkg.ingress.intents import setting_uses, working_intent
+from pkg.ingress.intents import frozen_intent, working_intent
 from pkg.ingress.member import ImpliedTls, Member
 from pkg.ingress.rules import IngressPart, build_part
 from pkg.ingress.stack import GroupStackBuilder
@@ -127,14 +127,14 @@ class Group:
             intent = Intent(
                 owner,
                 created=seconds_of(ingress.metadata.creation_timestamp),
-                is_working=False,
                 trusts=trusted_by(self._context, ingress, *classes, problems=self._problems)
                 if has_strangers
                 else frozenset(),
-                settings=list(setting_uses(None, self._records.of(owner).settings)),
             )
             if owner in self._parts:
                 intent = working_intent(self._context, intent, self._members[owner], self._parts[owner], self._records)
+            else:
+                intent = frozen_intent(intent, self._records)
             intents[owner] = intent
         return intents
 

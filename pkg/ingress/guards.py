@@ -1,6 +1,6 @@
 """The guards that an Ingress and its class ask of the load balancer. `sign_in` has those of single backends."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -156,3 +156,21 @@ def guards_on_backend(service: Service, ingress: Ingress, group: str) -> Iterato
         if annotation.guard and not asks_for_nothing(value):
             wrong, remedy = "it is read only on an Ingress", "Move it there"
             yield Guard(annotation.guard, reader.field(annotation), wrong, remedy, groups=groups)
+
+
+def recorded_guards(settings: Mapping[str, Any]) -> Iterator[Guard]:
+    """Yields the guards that a frozen member had when it was last deployed, so that no neighbour lifts them."""
+    for claim, value in settings.items():
+        port, _, name = claim.rpartition("/")
+        annotation = alb.FAMILY.find(alb.FAMILY.prefix + name)
+        if annotation is None or annotation.guard is None or asks_for_nothing(str(value)):
+            continue
+        guard = Guard(annotation.guard, f"annotation {annotation.key()}", wrong="", remedy="")
+        if annotation in (alb.INBOUND_CIDRS, alb.PREFIX_LISTS):
+            lists = (settings.get(f"{port}/{other.name}") for other in (alb.INBOUND_CIDRS, alb.PREFIX_LISTS))
+            sources = [source for listed in lists if isinstance(listed, list) for source in listed]  # not a digest
+            yield replace(guard, sources=tuple(sources), ports=frozenset([int(port)]))
+        elif annotation.guard is GuardType.WEB_ACL:
+            yield replace(guard, web_acl="" if annotation is alb.WAFV2_NAME else value)
+        elif annotation is alb.SCHEME:
+            yield replace(guard, yields_to_trust=True)

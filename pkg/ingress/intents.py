@@ -8,7 +8,7 @@ from pkg.annotations import alb
 from pkg.building.claims import BY_CLASS, same
 from pkg.building.context import Context
 from pkg.building.records import Records
-from pkg.ingress.guards import guards_of
+from pkg.ingress.guards import guards_of, recorded_guards
 from pkg.ingress.member import LISTENER_ATTRIBUTES, Member
 from pkg.ingress.rules import IngressPart
 from pkg.model.intent import Intent, SettingUse
@@ -41,23 +41,29 @@ _SETTINGS = {
 _BY_KEY = {alb.ATTRIBUTES.name: "attributes", LISTENER_ATTRIBUTES: "listener-attributes"}
 
 
-def working_intent(context: Context, frozen: Intent, member: Member, part: IngressPart, records: Records) -> Intent:
-    """Adds what a member's spec asks for to the intent that it would have if it were frozen."""
+def working_intent(context: Context, intent: Intent, member: Member, part: IngressPart, records: Records) -> Intent:
+    """Adds what a member's spec asks for to an intent that only says who it is."""
     is_outside = bool(records.live.id.outside_balancer)
     return replace(
-        frozen,
-        is_working=True,
+        intent,
         order=member.order,
         routes=_routes_of(part),
         guards=[*guards_of(context, member, is_outside=is_outside), *member.implied_tls.guards, *part.guards],
-        settings=list(setting_uses(member, records.of(member.owner).settings)),
+        settings=list(_setting_uses(member, records.of(member.owner).settings)),
         dead_ends=part.dead_ends,
         neighbours_groups=part.neighbours_groups,
         securing=(*sorted(part.securing), *member.implied_tls.securing),
     )
 
 
-def setting_uses(member: Member | None, recorded: Mapping[str, Any]) -> Iterator[SettingUse]:
+def frozen_intent(intent: Intent, records: Records) -> Intent:
+    """Adds what a frozen member has to lose."""
+    recorded = records.of(intent.owner).settings
+    guards, settings = list(recorded_guards(recorded)), list(_setting_uses(None, recorded))
+    return replace(intent, is_working=False, guards=guards, settings=settings)
+
+
+def _setting_uses(member: Member | None, recorded: Mapping[str, Any]) -> Iterator[SettingUse]:
     """Yields the shared settings that a member names now, or did when it was last deployed. A frozen one is None."""
     claims = member.claims if member else recorded
     for claim in dict.fromkeys([*claims, *recorded]):

@@ -16,6 +16,7 @@ from pkg.deploy.plan import takeover
 from pkg.deploy.plan.decision import Decision
 from pkg.deploy.plan.retries import asked_by_each
 from pkg.k8s.meta import Json, Object
+from pkg.model.judge.case import UNGUARDED
 from pkg.model.owner import UNKNOWN_OWNER, Owner, Owners
 from pkg.model.problems import ConfigError, Problem
 from pkg.model.stack import Stack
@@ -190,7 +191,7 @@ def _statuses(
         elif awaited := remainder.waiting.get(owner):
             yield owner, Status("Switching", f"waiting for {awaited}", events.get(awaited, ""))
         elif own_breaches := [breach.detail for breach in breaches if breach.object == owner]:
-            yield owner, Status("Unguarded", " ".join(own_breaches))
+            yield owner, Status(UNGUARDED, " ".join(own_breaches))
         else:
             yield owner, Status("Applied")
 

@@ -16,6 +16,8 @@ from pkg.model.stack import Listener, Stack
 from pkg.model.state import EMPTY_STATE, Judged, MemberRecord, State
 from pkg.model.traffic import TrafficModel
 
+UNGUARDED = "Unguarded"  # the reason of the status, and of the event, of a breach that already serves
+
 
 class Route(NamedTuple):
     """A rule, or a default action, on its listener."""
@@ -115,7 +117,7 @@ class Standing(Enum):
 
 _CONSEQUENCES = {
     Standing.NEW: ("so this change is held, and what serves stays", "UnsafeChange"),
-    Standing.SERVING: ("and it already serves like that, so that is left alone", "Unguarded"),
+    Standing.SERVING: ("and it already serves like that, so that is left alone", UNGUARDED),
     Standing.REVOKED: ("so what it had by that is taken away", "TrustRevoked"),
 }
 

@@ -23,7 +23,7 @@ _UNDONE_BY = {
 def breaches(case: Case) -> Iterator[Breach]:
     check = _Check(case)
     for intent in case.intents.values():
-        if intent.is_working and intent.guards:
+        if intent.guards:
             routes = [route for route in case.new_routes.get(intent.owner, ()) if receiving_groups(route.rule.actions)]
             for guard in intent.guards:
                 yield from check.breaches_of(intent, guard, routes)
@@ -43,7 +43,7 @@ class _Check:
         if guard.yields_to_trust and undoers and all(intent.trusts_namespace(o.owner.namespace) for o, _ in undoers):
             return
         if all(self._already_serves(guard, route) for route in unguarded):
-            if not guard.is_implied:
+            if intent.is_working and not guard.is_implied:
                 yield Breach(Guarantee.GUARDS, Standing.SERVING, intent.owner, guard.field, guard.wrong, guard.remedy)
             return
         authors = [
@@ -52,7 +52,7 @@ class _Check:
         for author, field in authors:
             wrong = f"it would undo {guard.field} of {intent.owner}, which shares the load balancer"
             yield Breach(Guarantee.GUARDS, Standing.NEW, author.owner, field, wrong, "Remove it, or use another group")
-        if not authors:
+        if not authors and intent.is_working:
             yield Breach(Guarantee.GUARDS, Standing.NEW, intent.owner, guard.field, guard.wrong, guard.remedy)
 
     def _within(self, guard: Guard, routes: list[Route]) -> Iterator[Route]:

@@ -90,11 +90,13 @@ class _ListenerCheck:
         """Yields the live rules that their owners still ask for."""
         case, live = self._case, self._case.old.listeners[self._port]
         for (port, identity), routes in case.old_routes.items():
-            rule = routes[0].rule  # of equal rules, only the first serves
-            if port == self._port and rule.owner in case.served_ports:
-                intent = case.intents[rule.owner]
-                if not intent.is_working or (port, identity) in intent.routes:
-                    yield _Serving(rule, intent)
+            for _, rule in routes if port == self._port else ():
+                if rule.owner in case.served_ports:
+                    intent = case.intents[rule.owner]
+                    if not intent.is_working or (port, identity) in intent.routes:
+                        yield _Serving(rule, intent)
+                if self._key(rule) not in case.judged(rule.owner).borrowed:
+                    break  # of equal rules only the first serves, unless it has its place by the next one's trust
         if outsider := case.intents.get(UNKNOWN_OWNER):
             yield from (_Serving(rule, outsider) for rule in live.foreign_rules)
             if groups_of(live.default_actions):

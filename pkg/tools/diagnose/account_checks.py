@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pkg.annotations import own
 from pkg.aws import lookups
 from pkg.k8s.core import NODE
+from pkg.model.judge.case import UNGUARDED
 from pkg.model.network import SubnetRequest
 from pkg.model.problems import ConfigError, Undetermined
 from pkg.model.stack import StackId
@@ -94,6 +95,20 @@ def takeovers(run: Run) -> Iterator[Step]:
         yield unchecked(stack_label(stack_id), problem.wrong, "Run this with the right to read that")
     if not held and not unread:
         yield ok("The takeover guard holds nothing back")
+
+
+def breaches(run: Run) -> Iterator[Step]:
+    """Lists what serves without a guard that it asks for, and each change that the judge holds.
+
+    Call `takeovers` first, which plans every stack.
+    """
+    problems = [problem for _, result in sorted(run.stacks.items()) for problem in result.problems]
+    steps = [
+        warning(f"{problem.object}: {problem.field}: {problem.wrong}", problem.remedy)
+        for problem in problems
+        if problem.held_for or problem.reason == UNGUARDED
+    ]
+    yield from steps or [ok("Every object has the guards that it asks for, and no change is held")]
 
 
 def beyond_upstream(run: Run) -> Iterator[Step]:

@@ -26,4 +26,5 @@ def check_all(cluster: Cluster, required_webhooks: Sequence[str]) -> Iterator[St
         yield from unless_refused("the nodes' security groups", account_checks.node_groups(run.pipeline))
         yield from unless_refused("for resources without an owner", account_checks.orphans(run.pipeline))
         yield from unless_refused("the takeover guard", account_checks.takeovers(run))
+        yield from account_checks.breaches(run)
         yield from account_checks.beyond_upstream(run)
