@@ -1,5 +1,6 @@
 """Telling users how their stack is doing, by statuses, events and metrics. What to tell is decided in `conclude`."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 
 from controller.reconcilers import metrics
@@ -43,7 +44,7 @@ class Reporter:
         return self._statuses.is_on_every_object
 
     def built(self, stack_id: StackId, build: Build, earlier: set[Ref], *, inherited: bool) -> None:
-        """Tells of a build's problems at once, since deploying it may take long."""
+        """Tells of a build's problems before it is deployed, since that may take long."""
         errors: dict[Ref, list[str]] = {}
         for problem in build.problems:
             if obj := self._caches.find(problem.object):
@@ -90,6 +91,14 @@ class Reporter:
             metrics.reconcile_failed(self._source.name, "deploy_model_error")
         requeue_after = soonest(verdict.poll_after, verdict.retry_after, status_poll)
         return Result(requeue_after=requeue_after, failed=verdict.backs_off or not all_released)
+
+    def prepare_statuses(self, stack_id: StackId, objects: Sequence[Object]) -> None:
+        """Only an object with the finalizer gets a status, and a pass may have failed before it added that."""
+        for obj in objects:
+            current = self._caches.find(obj.ref) or obj
+            if not self._source.has_finalizer(current, stack_id):
+                with contextlib.suppress(ApiError):
+                    self._source.add_finalizer(self._writer, current, stack_id, {})
 
     def failed(self, objects: Iterable[Object], error: Exception, *, inherited: bool = False) -> None:
         is_throttling = isinstance(error, AwsError) and error.throttled
@@ -148,7 +157,7 @@ class Reporter:
         all_released = True
         for obj in objects:
             try:
-                self._source.release(self._writer, obj, stack_id)
+                self._source.remove_finalizer(self._writer, obj, stack_id)
             except ApiError as error:
                 self.failed([obj], error)
                 all_released = False
@@ -165,6 +174,9 @@ class DryRunReporter(Reporter):
         self._logged: dict[StackId, list[str]] = {}
 
     def changed(self, stack_id: StackId, change: Change, *, repairs: Build | None) -> None:
+        return
+
+    def prepare_statuses(self, stack_id: StackId, objects: Sequence[Object]) -> None:
         return
 
     def concluded(self, stack_id: StackId, verdict: Verdict, changes: Sequence[Change]) -> Result:

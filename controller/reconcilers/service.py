@@ -52,16 +52,16 @@ class ServiceSource(Source):
     def finalizer(self, stack_id: StackId) -> str:
         return FINALIZER
 
-    def holds(self, obj: Object, stack_id: StackId) -> bool:
+    def has_finalizer(self, obj: Object, stack_id: StackId) -> bool:
         return stack_id in joined_stacks(obj)
 
-    def take(self, writer: Writer, obj: Object, stack_id: StackId, annotations: Json) -> None:
+    def add_finalizer(self, writer: Writer, obj: Object, stack_id: StackId, annotations: Json) -> None:
         obj = writer.newest(self.kind, obj)
         if obj.deleting:
             raise RequeueAfter(0.1, f"{obj.ref} is being deleted")
         self._set_joined_stacks(writer, obj, joined_stacks(obj) | {stack_id}, annotations)
 
-    def release(self, writer: Writer, obj: Object, stack_id: StackId) -> None:
+    def remove_finalizer(self, writer: Writer, obj: Object, stack_id: StackId) -> None:
         obj = writer.newest(self.kind, obj)
         others = joined_stacks(obj) - {stack_id}
         self._set_joined_stacks(writer, obj, others, {} if others else {STATUS_ANNOTATION: None})

@@ -44,14 +44,14 @@ class Source(Protocol):
 
     def finalizer(self, stack_id: StackId) -> str: ...
 
-    def holds(self, obj: Object, stack_id: StackId) -> bool:
+    def has_finalizer(self, obj: Object, stack_id: StackId) -> bool:
         """Whether the object cannot vanish before this stack has let go of it."""
         return self.finalizer(stack_id) in obj.metadata.finalizers
 
-    def take(self, writer: Writer, obj: Object, stack_id: StackId, annotations: Json) -> None:
+    def add_finalizer(self, writer: Writer, obj: Object, stack_id: StackId, annotations: Json) -> None:
         writer.add_finalizer(self.kind, obj, self.finalizer(stack_id), annotations)
 
-    def release(self, writer: Writer, obj: Object, stack_id: StackId) -> None:
+    def remove_finalizer(self, writer: Writer, obj: Object, stack_id: StackId) -> None:
         writer.remove_finalizer(self.kind, obj, self.finalizer(stack_id), STATUS_ANNOTATION)
 
     def report(self, verdict: Verdict) -> float | None:

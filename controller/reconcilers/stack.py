@@ -113,5 +113,5 @@ class StackReconciler:
         return self._stacks.get(key)
 
     def _handover(self, stack_id: StackId, view: View) -> Handover:
-        finalized = {obj.ref for obj in self.source.objects(stack_id, view) if self.source.holds(obj, stack_id)}
+        finalized = {obj.ref for obj in self.source.objects(stack_id, view) if self.source.has_finalizer(obj, stack_id)}
         return Handover(had_earlier_leader=bool(finalized), was_interrupted=bool(finalized & self._interrupted))

@@ -62,6 +62,7 @@ class StackPass:
         self._view = view
         # What is known so far, should the pass end early.
         self._build: Build | None = None
+        self._reported_build: Build | None = None
         self._changes: list[Change] = []
         self._problems: list[Problem] = []
         self._request = DeployRequest(
@@ -69,6 +70,7 @@ class StackPass:
             view=view,
             trigger=Trigger(stack.handover, audit=stack.audit_due, drifted=stack.drifted),
             build=self._build_stack,
+            on_decided=self._report_build,
             objects=self,
             has_our_status=stack.history.is_ours or any(map(is_our_record, self._source.objects(stack.id, view))),
             history=stack.history,
@@ -98,9 +100,9 @@ class StackPass:
 
     def add_finalizer(self, finalizer: Finalizer) -> None:
         obj, source = finalizer.object, self._source
-        if not source.holds(obj, self._stack.id):
+        if not source.has_finalizer(obj, self._stack.id):
             gets_status = finalizer.with_first_status and self._reporter.annotates and not is_our_record(obj)
-            source.take(self._services.writer, obj, self._stack.id, first_status(obj) if gets_status else {})
+            source.add_finalizer(self._services.writer, obj, self._stack.id, first_status(obj) if gets_status else {})
 
     def leave_record(self, objects: Sequence[Object]) -> None:
         self._reporter.leave_record(objects)
@@ -114,10 +116,15 @@ class StackPass:
         return not self._request.history.is_ours
 
     def _build_stack(self, context: Context) -> Build:
-        stack = self._stack
         with metrics.stage(self._source.name, "build_model"):
-            build = self._build = self._source.build(stack.id, context)
-        self._problems = list(build.problems)
+            self._build = self._source.build(self._stack.id, context)
+        self._problems = list(self._build.problems)
+        return self._build
+
+    def _report_build(self, build: Build) -> None:
+        if build is self._reported_build:
+            return
+        self._reported_build, stack = build, self._stack
         if build.stack != stack.settled:
             stack.settled = None  # from here on, a write may be for an edit
         self._reporter.built(stack.id, build, stack.objects, inherited=self._is_inherited)
@@ -125,18 +132,19 @@ class StackPass:
         if build.stack:
             built = {group.id: group.owner for group in build.stack.target_groups}
             frozen = {*build.members, *build.standings} - set(built.values())
-            stack.group_owners = {
-                group: owner for group, owner in stack.group_owners.items() if owner in frozen
-            } | built
-        return build
+            kept = {group: owner for group, owner in stack.group_owners.items() if owner in frozen}
+            stack.group_owners = kept | built
 
     def _report_failure(self, error: Exception) -> None:
         """Tells all the stack's objects of what is no one member's failure, such as a read of the whole stack."""
         build = self._build
         metrics.reconcile_failed(self._source.name, "deploy_model_error" if build else "build_model_error")
-        objects = (
-            build.objects(*WORKING, Standing.LEAVING) if build else self._source.objects(self._stack.id, self._view)
-        )
+        if build:
+            self._report_build(build)
+            self._reporter.prepare_statuses(self._stack.id, build.objects(*WORKING))
+            objects = build.objects(*WORKING, Standing.LEAVING)
+        else:
+            objects = self._source.objects(self._stack.id, self._view)
         self._reporter.failed(objects, error, inherited=self._is_inherited)
         self._stack.objects |= {obj.ref for obj in objects}
         fault = error if isinstance(error, ConfigError) else ConfigError(str(error), "It is tried again")

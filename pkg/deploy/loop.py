@@ -40,6 +40,7 @@ class DeployRequest:
     view: View
     trigger: Trigger
     build: Callable[[Context], Build]
+    on_decided: Callable[[Build], None]  # is given the build that a round deploys; others may have been dropped
     objects: ObjectWriter
     has_our_status: bool  # one of the stack's objects says that we have deployed it
     history: History  # replaced after each step, so that a pass which ends in an error loses nothing
@@ -104,6 +105,8 @@ class _Pass:
         for _ in range(_MOST_PLANS):
             if self._build is None or observation.is_stale:
                 self._build = request.build(observation.context_for_build(request.history, self._options.waits))
+            if observation.is_stale:
+                continue  # the builder has found that the stack has more than we knew
             observed = observation.observed(self._build, request.history)
             decision = plan(self._build, observed, request.history, self._options)
             request.history = decision.history
@@ -112,6 +115,7 @@ class _Pass:
             elif decision.needs_rebuild:
                 self._build = None
             else:
+                request.on_decided(self._build)
                 return decision
         raise _long_change()
 

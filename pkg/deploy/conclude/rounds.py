@@ -58,7 +58,7 @@ def _after_refused_finalizers(decision: Decision, outcomes: Outcomes) -> RoundRe
     for owner, error in outcomes.refused_finalizers.items():
         failures = failures.after_refusal(owner, "add the finalizer", error)
     step = NextStep.REBUILD if decision.build.separable else NextStep.FINISH
-    return RoundResult(step, replace(decision.history, failures=failures))
+    return RoundResult(step, replace(decision.history, failures=failures).with_progress(overdue=()))
 
 
 def _with_successes(history: History, outcomes: Outcomes, now: float) -> History:

@@ -33,6 +33,7 @@ class Comparison:
     reads: Reads
     settings: Settings
     objects: Owners  # all that the stack is built from, or that leave it
+    separable: Owners  # the working members of a shared stack
     fix_priority_tags: bool
 
     @property
@@ -82,7 +83,7 @@ class Comparison:
 
     def owners_of_leftover(self, group: TargetGroup | None = None) -> Owners:
         """Returns whom to tell about something that no rule uses any more: this target group, or a part of it."""
-        if len(self.objects) == 1 or self.is_teardown:
+        if self.is_teardown or (len(self.objects) == 1 and self.objects[0] not in self.separable):
             return self.objects
         return owned_by(owner_of_groups([group] if group else [], self.objects))
 

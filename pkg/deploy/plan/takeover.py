@@ -18,8 +18,9 @@ from pkg.k8s.core import Secret, Service
 from pkg.k8s.meta import STATUS_ANNOTATION, Object, seconds_of
 from pkg.model.probes import describe_request, differences
 from pkg.model.problems import ConfigError, Problems
+from pkg.model.routing import Rule
 from pkg.model.settings import Settings
-from pkg.model.stack import Stack
+from pkg.model.stack import Listener, LoadBalancer, Stack, TargetGroup
 from pkg.model.state import Inheritance
 from pkg.model.traffic import TrafficModel
 
@@ -80,6 +81,8 @@ def has_users_consent(build: Build, observed: Observed, inheritance: Inheritance
     # Both must have changed: a new label changes only an input, and a new certificate in ACM only the result.
     if earlier is None or earlier.stack == inheritance.stack:
         return False
+    if earlier.stack and not earlier.stack.startswith(_MODEL):
+        return False  # another release made that digest, so we cannot tell whether the result has changed
     return _has_an_input_changed(build, observed, earlier, inheritance)
 
 
@@ -101,11 +104,15 @@ def _digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
+# A stack's digest depends on the fields of its types, so it starts with a digest of those.
+_MODEL = _digest([part.__struct_fields__ for part in (Stack, LoadBalancer, Listener, Rule, TargetGroup)])[:4] + ":"
+
+
 def _digest_of_stack(stack: Stack | None) -> str:
     if stack is None:
         return ""
     rules = (rule for listener in stack.listeners() for rule in (*listener.rules, listener.default_rule))
-    return _digest((stack, [rule.client_secret.digest for rule in rules if rule.client_secret]))
+    return _MODEL + _digest((stack, [rule.client_secret.digest for rule in rules if rule.client_secret]))
 
 
 def _digest_of_object(obj: Object) -> str:

@@ -50,6 +50,7 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
         reads=reads,
         settings=options.settings,
         objects=tuple(build.standings),
+        separable=build.separable,
         # A member that has waited pushes down the rules that were made in the meantime. That happens once, so their
         # tags are corrected then, and the stack ends as if it had been made in one go.
         fix_priority_tags=options.is_audit or history.had_waiting_member,

@@ -43,11 +43,8 @@ def test_only_the_owner_is_warned(world, owner, neighbour):
     assert is_warned(world, owner[0])
 
 
-ONE_STAYS = pytest.mark.xfail(strict=True, reason="a stack's only object is taken to own every leftover")
-
-
 @pytest.mark.parametrize(
-    "bystanders", [pytest.param([], id="one stays", marks=ONE_STAYS), pytest.param([("other", "blue")], id="two stay")]
+    "bystanders", [pytest.param([], id="one stays"), pytest.param([("other", "blue")], id="two stay")]
 )
 @each_pair
 def test_nobody_else_is_warned_once_the_owner_has_left(world, owner, neighbour, bystanders):

@@ -6,7 +6,7 @@ from pkg.k8s.api import ApiError
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.core import CONFIG_MAP
 from tests.harness import manifests as m
-from tests.harness.manifests import member
+from tests.harness.manifests import ingress, member
 from tests.harness.simulation import Simulation
 
 
@@ -155,3 +155,9 @@ def test_equal_rules_keep_their_owners_when_a_change_is_cut_short(world, watch, 
     allow()
     world.run(60)
     assert answers == ["red", "green"]
+
+
+def test_a_read_that_fails_before_the_first_plan_shows_in_the_status(world):
+    world.aws.fail("DescribeSecurityGroups", "UnauthorizedOperation", lambda call: "backend-sg" in str(call.params))
+    world.deploy(ingress(paths={"/": "red"}))
+    assert world.cluster.status("web")["reason"] == "Failed"

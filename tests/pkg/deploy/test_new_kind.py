@@ -124,7 +124,9 @@ class Scene:
         self.changes = []
         with self.world._running():
             return deployer.deploy(
-                DeployRequest(STACK, view, trigger, lambda context: built, self, has_our_status, History())
+                DeployRequest(
+                    STACK, view, trigger, lambda context: built, lambda build: None, self, has_our_status, History()
+                )
             )
 
     def _deployer(self, kinds, dry_run):

@@ -144,13 +144,13 @@ def test_the_upgrade_does_not_pass_for_an_edit_and_a_later_edit_ends_the_hold():
     assert reason(world, "web") == "Applied"
 
 
-def test_an_edit_during_the_upgrade_ends_the_hold():
+def test_an_edit_after_the_upgrade_ends_the_hold():
     world = resume("inherited")
+    world.run(5)
     world.deploy(ingress(paths={"/": "red", "/new": "red"}))
     assert reason(world, "web") == "Applied"
 
 
-@pytest.mark.xfail(strict=True, reason="the digest of a built stack differs from the release's")
 def test_a_label_that_is_added_during_the_upgrade_is_no_edit():
     world = resume("inherited")
     labelled = ingress(paths={"/": "red"})
