@@ -164,7 +164,12 @@ class Pipeline:
         )
         clients = Clients(self.aws, self.writer, states, self.targets, settings, clock)
         new_executor = partial(Recorder if environment.dry_run else Executor, clients)
-        options = PlanOptions(settings, waits=not environment.dry_run, holds_breaches=environment.holds_breaches)
+        options = PlanOptions(
+            settings,
+            waits=not environment.dry_run,
+            holds_breaches=environment.holds_breaches,
+            judges_all_as_new=environment.judges_all_as_new,
+        )
         return Deployer(stack_types.of, observer, new_executor, options)
 
     def _accelerator_reconciler(self, inventory: Inventory) -> StackReconciler:

@@ -35,6 +35,7 @@ class PlanOptions:
     kinds: Sequence[PlannedKind] = ()
     waits: bool = True  # false to show where a change ends, as if nothing had to wait
     holds_breaches: bool = True  # false to show what the objects ask for, and only tell what would be held
+    judges_all_as_new: bool = False  # the judge is not shown what exists
     is_audit: bool = False
 
 

@@ -18,14 +18,15 @@ from pkg.model.stack import Listener, Stack
 from pkg.model.state import ListenerRecord, MemberRecord
 
 
-def judgement_of(build: Build, wanted: Stack, observed: Observed, reads: Reads) -> Judgement:
+def judgement_of(build: Build, wanted: Stack, observed: Observed, reads: Reads, *, as_new: bool) -> Judgement:
     """Has the judge look at the change. `wanted` is bound to what exists."""
 
     def is_serving(group: str) -> bool:
         health = reads.health_of(observed, group)
         return health is not None and health.ready
 
-    return judge(Case(observed.live, wanted, build.intents, observed.state, observed.now, is_serving))
+    before = Stack(wanted.id) if as_new else observed.live
+    return judge(Case(before, wanted, build.intents, observed.state, observed.now, is_serving))
 
 
 def with_breaches_held(history: History, breaches: Sequence[Breach]) -> History | None:

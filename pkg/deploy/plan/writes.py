@@ -60,7 +60,7 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
     # The judge needs the settings that the kinds have asked to be read. A change that it holds needs no other read.
     judgement = Judgement([], observed.state.judged)
     if not reads and not build.only_prerequisites:
-        judgement = refusals.judgement_of(build, wanted, observed, reads)
+        judgement = refusals.judgement_of(build, wanted, observed, reads, as_new=options.judges_all_as_new)
     held = refusals.with_breaches_held(history, judgement.breaches) if options.holds_breaches else None
     if held and not reads:
         return Writes(Decision(build, held, needs_rebuild=True))

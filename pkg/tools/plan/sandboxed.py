@@ -44,7 +44,9 @@ def plan_in_sandbox(
     if settings.backend_security_group:
         stand_ins.security_group(settings.backend_security_group)
     aws = Aws(Connection(sandbox.region, retries=0, transport=sandbox.send), Limiter((), clock))
-    environment = Environment(settings, caches, cluster, aws, clock, wrap_facts=stand_ins.around)
+    environment = Environment(
+        settings, caches, cluster, aws, clock, wrap_facts=stand_ins.around, judges_all_as_new=not old
+    )
 
     def load(manifests: Manifests) -> None:
         cluster.load(manifests)
