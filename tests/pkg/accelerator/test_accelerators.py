@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 
+from pkg.sandbox.faults import AwsFault
 from tests.harness.cli import plan
 from tests.harness.manifests import accelerator, custom, ingress, member, nlb, placed, service
 from tests.harness.simulation import Crash, Simulation
@@ -15,6 +16,10 @@ def world():
     world.add_backend("web")
     world.deploy(ingress())
     return world
+
+
+def accelerators(world):
+    return world.sandbox.call("globalaccelerator", "ListAccelerators")["Accelerators"]
 
 
 def endpoints(world):
@@ -49,7 +54,7 @@ def test_it_is_found_by_its_tags_after_a_kill_at_its_creation(world):
 
     world.sandbox.after_call.append(kill)
     world.deploy(accelerator(([80], ["Ingress/web"])), seconds=60)
-    assert world.sandbox.call("globalaccelerator", "ListAccelerators")["Accelerators"] == []
+    assert accelerators(world) == []
 
 
 @pytest.mark.parametrize(
@@ -68,11 +73,53 @@ def test_another_clusters_accelerator_is_neither_taken_nor_deleted(world, key, v
     created = call("CreateAccelerator", Name="theirs", IdempotencyToken="theirs", Tags=tag_list)
     world.restart()
     world.deploy(accelerator(([80], ["Ingress/web"])))
-    assert len(call("ListAccelerators")["Accelerators"]) == 2
+    assert len(accelerators(world)) == 2
     world.cluster.remove("GlobalAccelerator", "fast")
     world.run(60)
-    assert [left["Name"] for left in call("ListAccelerators")["Accelerators"]] == ["theirs"]
+    assert [left["Name"] for left in accelerators(world)] == ["theirs"]
     assert created["Accelerator"]["AcceleratorArn"] not in str(world.writes())
+
+
+@pytest.mark.parametrize("seconds_to_deploy", [0, 20])
+def test_it_is_deleted_in_an_order_that_aws_accepts(world, seconds_to_deploy):
+    world.deploy(accelerator(([80], ["Ingress/web"])))
+    world.sandbox.seconds_to_deploy = seconds_to_deploy
+    world.cluster.remove("GlobalAccelerator", "fast")
+    world.run(90)
+    assert accelerators(world) == [] and not [call for call in world.writes() if call.error]
+
+
+@pytest.mark.parametrize("operation", ["DescribeAccelerator", "DeleteListener", "DeleteAccelerator"])
+def test_its_object_stays_while_it_cannot_be_deleted(world, operation):
+    world.deploy(accelerator(([80], ["Ingress/web"])))
+    mend = world.aws.fail(operation, "AccessDenied")
+    world.cluster.remove("GlobalAccelerator", "fast")
+    world.run(60)
+    assert world.cluster.stored("GlobalAccelerator", "fast")
+    assert {call.operation for call in world.writes() if call.error} <= {operation}
+    mend()
+    world.run(90)
+    assert accelerators(world) == [] and not world.cluster.stored("GlobalAccelerator", "fast")
+
+
+def test_its_object_goes_when_somebody_has_deleted_it(world):
+    world.deploy(accelerator(([80], ["Ingress/web"])))
+    with world.sandbox.locked() as account:
+        account.accelerators.clear()
+    world.cluster.remove("GlobalAccelerator", "fast")
+    world.run(60)
+    assert not world.cluster.stored("GlobalAccelerator", "fast")
+
+
+def test_it_is_not_leaked_when_its_creation_gives_no_answer(world):
+    def lose(call):
+        if call.operation == "CreateAccelerator":
+            world.cluster.remove("GlobalAccelerator", "fast")
+            raise AwsFault("InternalFailure")
+
+    world.sandbox.after_call.append(lose)
+    world.deploy(accelerator(([80], ["Ingress/web"])), seconds=90)
+    assert accelerators(world) == [] and not world.cluster.stored("GlobalAccelerator", "fast")
 
 
 def test_another_namespace_needs_a_grant(world):

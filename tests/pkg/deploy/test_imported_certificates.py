@@ -56,6 +56,60 @@ def test_it_is_imported_once_renewed_in_place_and_deleted_with_its_last_user(wor
     assert world.leftovers() == []
 
 
+def delete(world, name):
+    world.cluster.remove("Ingress", name)
+    world.run(40)
+    assert not world.cluster.stored("Ingress", name)
+
+
+@pytest.mark.parametrize("is_new_leader", [False, True])
+def test_a_stack_that_does_not_use_it_does_not_keep_it(world, is_new_leader):
+    world.deploy(tls_secret("tls", HOST), using(), ingress("plain", {"/": "red"}))
+    if is_new_leader:
+        world.restart()
+    delete(world, "web")
+    assert imports(world) == {} and not [call for call in world.writes() if call.error]
+
+
+def test_a_paused_stack_keeps_it_and_its_last_user_deletes_it_without_any_record(world):
+    world.deploy(tls_secret("tls", HOST), using())
+    world.deploy(using("second"))
+    world.deploy(using("second", **{"lbc/paused": "true"}))
+    world.restart()
+    world.run(5)
+    delete(world, "web")
+    assert len(imports(world)) == 1
+    world.cluster.apply(using("second"))
+    world.lose_state()
+    delete(world, "second")
+    assert imports(world) == {} and not [call for call in world.writes() if call.error]
+
+
+def test_a_stack_that_is_about_to_use_it_keeps_it(world):
+    world.deploy(tls_secret("tls", HOST), using())
+    world.aws.fail("CreateListener", "AccessDenied")
+    world.deploy(using("second"))
+    delete(world, "web")
+    assert "DeleteCertificate" not in [call.operation for call in world.writes()]
+
+
+def test_its_importer_deletes_it_without_any_record_or_listener(world):
+    world.aws.fail("CreateListener", "AccessDenied")
+    world.deploy(tls_secret("tls", HOST), using())
+    assert imports(world)
+    world.lose_state()
+    delete(world, "web")
+    assert imports(world) == {}
+
+
+def test_it_is_not_deleted_while_a_listener_still_has_it(world):
+    world.deploy(tls_secret("tls", HOST), using())
+    world.aws.fail("DeleteLoadBalancer", "AccessDenied")
+    world.cluster.remove("Ingress", "web")
+    world.run(30)
+    assert {call.operation for call in world.writes() if call.error} == {"DeleteLoadBalancer"}
+
+
 def with_data(**data):
     good = tls_secret("tls", HOST)
     return good | {"data": good["data"] | {key.replace("_", "."): value for key, value in data.items()}}

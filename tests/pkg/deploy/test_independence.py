@@ -1,10 +1,14 @@
 """The third guarantee: a failure stops only what depends on it, and only its owner is told."""
 
+import dataclasses
+
 import pytest
 
 from pkg.k8s.api import ApiError
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.core import CONFIG_MAP
+from pkg.k8s.ingress import INGRESS
+from pkg.k8s.names import ObjectName
 from tests.harness import manifests as m
 from tests.harness.manifests import ingress, member
 from tests.harness.simulation import Simulation
@@ -161,3 +165,68 @@ def test_a_read_that_fails_before_the_first_plan_shows_in_the_status(world):
     world.aws.fail("DescribeSecurityGroups", "UnauthorizedOperation", lambda call: "backend-sg" in str(call.params))
     world.deploy(ingress(paths={"/": "red"}))
     assert world.cluster.status("web")["reason"] == "Failed"
+
+
+BROKEN = {"healthcheck-interval-seconds": "soon"}
+
+
+def strip_finalizers(world, name):
+    world.cluster.patch(INGRESS, ObjectName("shop", name), {"metadata": {"finalizers": None}})
+
+
+class TestFrozenMembers:
+    def test_one_that_was_deleted_by_force_is_not_frozen(self, world):
+        world.deploy(member("a", {"/a": "red"}), member("b", {"/b": "green"}))
+        strip_finalizers(world, "a")
+        world.cluster.remove("Ingress", "a")
+        world.run(30)
+        assert world.aws.route("/a") == 404
+
+    def test_a_paused_one_keeps_its_rules_without_its_finalizer(self, world):
+        world.deploy(member("a", {"/a": "red"}), member("b", {"/b": "green"}))
+        world.cluster.apply(member("a", {"/a": "blue"}, **{"lbc/paused": "true"}))
+        strip_finalizers(world, "a")
+        world.run(30)
+        assert world.aws.route("/a") == "red"
+
+    @pytest.mark.parametrize("state_is_lost", [False, True])
+    def test_another_member_can_open_a_port(self, world, state_is_lost):
+        world.deploy(member("a", {"/a": "red"}), member("b", {"/b": "green"}))
+        world.deploy(member("a", {"/a": "red"}, **BROKEN))
+        if state_is_lost:
+            world.lose_state()
+        secure = {"listen-ports": [{"HTTPS": 443}], "certificate-arn": world.sandbox.add_certificate("example.com")}
+        world.deploy(member("b", {"/b": "green"}, **secure), seconds=30)
+        assert (world.aws.route("/a"), world.aws.route("/b", port=443)) == ("red", "green")
+
+    def test_a_default_backend_that_its_owner_drops_goes_whatever_else_is_in_doubt(self, world):
+        with_default = m.ingress(
+            "b", {"/b": "green"}, annotations={"group.name": "g"}, defaultBackend=m.backend("blue")
+        )
+        world.deploy(member("a", {"/a": "red"}), with_default)
+        world.aws.deny(world.aws.listeners()[80], 99, "/unrecorded")
+        world.restart()
+        world.deploy(member("a", {"/a": "red"}, **BROKEN), member("b", {"/b": "green"}), seconds=30)
+        assert [world.aws.route(path) for path in ("/a", "/unrecorded", "/other")] == ["red", 403, 404]
+
+    def test_with_none_frozen_a_default_action_that_nobody_asks_for_goes(self, world):
+        world.deploy(member("a", {"/a": "red"}))
+        listener = world.aws.listeners()[80]["ListenerArn"]
+        world.aws.elb("ModifyListener", ListenerArn=listener, DefaultActions=[world.aws.action("/a")])
+        world.restart()
+        world.run(15)
+        assert world.aws.route("/other") == 404
+
+    @pytest.mark.parametrize("state_is_lost", [False, True])
+    def test_a_paused_route_keeps_its_rules(self, world, state_is_lost):
+        paused = m.route("a", {"/a": "red"})
+        paused["metadata"]["annotations"] = {"lbc/paused": "true"}
+        world.settings = dataclasses.replace(world.settings, default_target_type="ip")
+        world.restart()
+        world.deploy(m.gateway_class(), m.gateway(), m.route("a", {"/a": "red"}), m.route("b", {"/b": "green"}))
+        world.deploy(paused)
+        if state_is_lost:
+            world.lose_state()
+            world.run(5)  # an edit before the first pass would look like another controller's difference
+        world.deploy(m.route("b", {"/c": "green"}), seconds=30)
+        assert [world.aws.route(path) for path in ("/a", "/b", "/c")] == ["red", 404, "green"]

@@ -1,7 +1,10 @@
 """Certificates that we request from ACM, and their validation records."""
 
+import dataclasses
+
 import pytest
 
+from pkg.sandbox.faults import AwsFault
 from pkg.sandbox.services.acm import validation_record
 from tests.harness.manifests import ingress, member, nlb
 from tests.harness.simulation import Crash, Simulation
@@ -72,26 +75,147 @@ def test_a_record_stays_while_another_certificate_needs_it(world, second_host):
     assert world.leftovers() == []
 
 
-def test_a_record_that_we_did_not_make_is_never_deleted(world):
+def change_record_by_hand(world, action, value=None):
+    """The record that validates shop.example.com, perhaps with another value. Returns its name."""
     with world.sandbox.locked() as account:
         record = validation_record(account, "shop.example.com")
-    record_set = {"Name": record["Name"], "Type": "CNAME", "TTL": 60, "ResourceRecords": [{"Value": record["Value"]}]}
-    batch = {"Changes": [{"Action": "CREATE", "ResourceRecordSet": record_set}]}
+    values = [{"Value": value or record["Value"]}]
+    record_set = {"Name": record["Name"], "Type": "CNAME", "TTL": 60, "ResourceRecords": values}
+    batch = {"Changes": [{"Action": action, "ResourceRecordSet": record_set}]}
     zone = world.sandbox.add_zone("example.com")
+    world.sandbox.call("route53", "ChangeResourceRecordSets", HostedZoneId=zone, ChangeBatch=batch)
+    return record["Name"]
 
+
+def delete(world, *names):
+    for name in names or ["web"]:
+        world.cluster.remove("Ingress", name)
+    world.run(40)
+
+
+def test_a_record_that_we_did_not_make_is_never_deleted(world):
     def come_first(call):
         """The sandbox sees a record at once, and lbc makes none that ACM has seen. So theirs comes just before ours."""
-        if call.operation == "ChangeResourceRecordSets":
-            world.sandbox.before_call.remove(come_first)
-            world.sandbox.call("route53", call.operation, HostedZoneId=zone, ChangeBatch=batch)
+        if call.operation == "ChangeResourceRecordSets" and not theirs:
+            theirs.append(change_record_by_hand(world, "CREATE"))
 
+    theirs = []
     world.sandbox.before_call.append(come_first)
     world.deploy(asking())
     assert [call.error for call in world.writes() if call.service == "route53"] == ["InvalidChangeBatch"]
     assert served_names(world) == ["shop.example.com"]
-    world.cluster.remove("Ingress", "web")
-    world.run(30)
-    assert world.leftovers() == [record["Name"]]
+    delete(world)
+    assert world.leftovers() == theirs
+
+
+@pytest.mark.parametrize("ours", ["refused", "deleted"])
+def test_a_record_that_somebody_makes_in_place_of_ours_is_never_deleted(world, ours):
+    mend = world.aws.fail("ChangeResourceRecordSets", "AccessDenied", when=lambda call: ours == "refused")
+    world.deploy(asking())
+    if ours == "deleted":
+        delete(world)
+    mend()
+    theirs = change_record_by_hand(world, "CREATE")
+    world.deploy(asking(), seconds=40)
+    delete(world)
+    assert world.leftovers() == [theirs]
+
+
+def test_a_kill_does_not_make_a_record_ours_that_is_known_to_be_somebody_elses(world):
+    def kill(call):
+        if call.operation == "ChangeResourceRecordSets":
+            world.sandbox.before_call.remove(kill)
+            raise Crash
+
+    change_record_by_hand(world, "CREATE", "outdated.example.com.")
+    world.deploy(asking())
+    world.sandbox.before_call.append(kill)
+    world.deploy(asking("second"))
+    theirs = change_record_by_hand(world, "UPSERT")
+    delete(world, "web", "second")
+    assert kill not in world.sandbox.before_call and world.leftovers() == [theirs]
+
+
+@pytest.mark.parametrize("is_made", [False, True], ids=["refused", "its answer lost"])
+def test_a_record_whose_creation_fails_once_is_made_and_is_ours(world, is_made):
+    def fail(call):
+        if call.operation == "ChangeResourceRecordSets":
+            hooks.remove(fail)
+            raise AwsFault("InternalFailure" if is_made else "Throttling")
+
+    hooks = world.sandbox.after_call if is_made else world.sandbox.before_call
+    hooks.append(fail)
+    world.deploy(asking(), seconds=40)
+    assert served_names(world) == ["shop.example.com"]
+    delete(world)
+    assert world.leftovers() == []
+
+
+def test_a_record_that_somebody_has_changed_stays_and_its_certificate_goes(world):
+    world.deploy(asking())
+    theirs = change_record_by_hand(world, "UPSERT", "theirs.example.com.")
+    delete(world)
+    assert world.leftovers() == [theirs] and not world.cluster.stored("Ingress", "web")
+
+
+def request_by_hand(world, tags):
+    tag_list = [{"Key": key, "Value": value} for key, value in tags.items()]
+    request = {"DomainName": "shop.example.com", "ValidationMethod": "DNS", "Tags": tag_list}
+    return world.sandbox.call("acm", "RequestCertificate", **request)["CertificateArn"]
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {"team": "ops"},
+        {"elbv2.k8s.aws/cluster": "demo"},
+        {"elbv2.k8s.aws/cluster": "demo", "ingress.k8s.aws/stack": "shop/other", "ingress.k8s.aws/resource": "x"},
+        {"elbv2.k8s.aws/cluster": "another", "ingress.k8s.aws/stack": "shop/web", "ingress.k8s.aws/resource": "x"},
+    ],
+    ids=["made by hand", "of no stack", "another stack's", "another cluster's"],
+)
+def test_somebody_elses_certificate_stays_and_so_does_the_record_that_renews_it(world, tags):
+    world.deploy(asking())
+    records = world.sandbox.cnames()
+    theirs = request_by_hand(world, tags)
+    world.restart()
+    delete(world)
+    assert not world.cluster.stored("Ingress", "web")
+    assert list(certificates(world)) == [theirs] and world.sandbox.cnames() == records
+
+
+def test_certificates_are_left_alone_once_the_feature_is_switched_off(world):
+    world.deploy(asking())
+    world.settings = dataclasses.replace(world.settings, feature_gates={}, import_tls_secrets=True)
+    world.restart()
+    delete(world)
+    assert len(certificates(world)) == 1
+
+
+@pytest.mark.parametrize("operation", ["ListCertificates", "ChangeResourceRecordSets", "DeleteCertificate"])
+def test_the_finalizer_stays_until_the_certificate_and_its_record_are_gone(world, operation):
+    world.deploy(asking())
+    mend = world.aws.fail(operation, "AccessDenied")
+    world.restart()
+    delete(world)
+    assert world.cluster.stored("Ingress", "web")
+    mend()
+    world.run(90)
+    assert world.leftovers() == [] and not world.cluster.stored("Ingress", "web")
+
+
+@pytest.mark.parametrize("operation", ["DescribeCertificate", "DeleteCertificate"])
+def test_a_certificate_that_somebody_has_just_deleted_is_no_failure(world, operation):
+    def come_first(call):
+        if call.operation == operation and not world.aws.balancers():
+            world.sandbox.before_call.remove(come_first)
+            world.sandbox.call("acm", "DeleteCertificate", **call.params)
+
+    world.deploy(asking())
+    world.sandbox.before_call.append(come_first)
+    delete(world)
+    assert come_first not in world.sandbox.before_call
+    assert not world.cluster.stored("Ingress", "web") and world.cluster.warnings("web") == []
 
 
 def test_only_a_public_zone_is_written_to(world):

@@ -1,6 +1,7 @@
 """The takeover guard. Another controller's stack is one of ours whose records are gone."""
 
 import dataclasses
+from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given, seed, settings
@@ -109,6 +110,70 @@ def test_what_is_no_edit_of_the_stack_ends_no_hold(world):
     world.deploy(service("red", selector={"app": "red", "hash": "1"}), service("unrelated"))
     assert {call.operation for call in world.writes()} <= {"DeregisterTargets", "RevokeSecurityGroupIngress"}
     assert world.cluster.status("web")["reason"] == "Inherited"
+
+
+def created_now(world, obj):
+    """The cluster in memory gives every object a time long past, unless it is told another."""
+    timestamp = datetime.fromtimestamp(world.clock.now(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return obj | {"metadata": obj["metadata"] | {"creationTimestamp": timestamp}}
+
+
+@pytest.mark.parametrize(
+    ("held", "joining"),
+    [
+        ([member("web", {"/a": "red"})], member("late", {"/b": "blue"})),
+        ([gateway_class(), gateway(), route("web", {"/a": "red"})], route("late", {"/b": "blue"})),
+    ],
+    ids=["group", "gateway"],
+)
+def test_a_member_that_joins_ends_the_hold_however_old_it_is(held, joining):
+    world = _world()
+    world.add_backend("blue")
+    inherit(world, *held)
+    assert world.aws.route("/a") == 403
+    world.deploy(joining, seconds=30)
+    assert (world.aws.route("/a"), world.aws.route("/b")) == ("red", "blue")
+
+
+def test_a_missing_backend_that_is_created_ends_the_hold(world):
+    inherit(world, ingress(paths={"/a": "red", "/": "late"}))
+    world.add_backend("late", service=created_now(world, service("late")))
+    world.run(30)
+    assert (world.aws.route("/a"), world.aws.route("/")) == ("red", "late")
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [[ingress(paths={"/a": "red", "/b": "missing"})], [gateway_class(), gateway(), route("web", {"/a": "red"})]],
+    ids=["ingress", "gateway"],
+)
+def test_what_a_failed_build_did_not_get_to_read_is_no_edit(objects):
+    world = _world()
+    world.deploy(*objects)
+    disown(world)
+    answer_403(world)
+    mend = world.aws.fail("DescribeSubnets", "UnauthorizedOperation")
+    world.restart()
+    world.run(5)
+    mend()
+    world.restart()
+    world.run(30)
+    assert world.writes() == [] and "Inherited" in [event["reason"] for event in world.cluster.events]
+
+
+def test_an_object_that_we_cannot_build_is_held_once_we_can(world):
+    """Until then nothing shows that we would build the same."""
+    named = ingress(paths={"/a": "red"}, annotations={"wafv2-acl-name": "strict"})
+    world.deploy(ingress(paths={"/a": "red"}))
+    disown(world)
+    world.cluster.apply(named)
+    world.restart()
+    world.run(5)
+    assert world.cluster.status("web")["reason"] == "Invalid"
+    world.sandbox.add_web_acl("strict")
+    world.restart()
+    world.run(30)
+    assert world.writes() == [] and world.cluster.status("web")["reason"] == "Inherited"
 
 
 def test_the_flag_ends_every_hold(world):

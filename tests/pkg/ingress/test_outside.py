@@ -6,6 +6,9 @@ from tests.harness.cli import plan
 from tests.harness.manifests import backend, deployment, ingress, outside_class, service
 from tests.harness.simulation import Simulation
 
+WEB_ACL = "arn:aws:wafv2:us-west-2:123456789012:regional/webacl/strict/499e8b99-6671-4614-a86d-adb1810b7fbe"
+VERIFY = [{"port": 443, "mode": "verify", "trustStore": "clients"}]
+
 
 @pytest.fixture
 def theirs(world):
@@ -39,6 +42,37 @@ def test_only_our_rules_groups_and_node_rules_are_written(world, theirs):
     assert not [name for name in written if "Listener" in name or "LoadBalancer" in name or "Tags" in name]
 
 
+def test_their_rules_stay_also_where_rules_on_our_own_load_balancers_get_no_tags():
+    world = Simulation(feature_gates={"ListenerRulesTagging": False})
+    world.add_backend("red")
+    arn = world.sandbox.add_load_balancer("theirs", {80: "HTTP"})
+    world.aws.deny(world.aws.listeners()[80], 101, "/inside")
+    world.deploy(outside_class(arn), guest())
+    assert priorities(world) == {"/a": 100, "/inside": 101}
+    world.cluster.remove("Ingress", "web")
+    world.run(15)
+    assert priorities(world) == {"/inside": 101}
+
+
+def test_on_our_own_load_balancer_every_rule_is_ours(world):
+    world.deploy(ingress(paths={"/a": "red"}))
+    world.aws.deny(world.aws.listeners()[80], 101, "/stray")
+    world.sandbox.calls.clear()
+    world.restart()
+    world.run(15)
+    assert [call.operation for call in world.writes()] == ["DeleteRule"] and priorities(world) == {"/a": 1}
+
+
+@pytest.mark.parametrize("operation", ["DescribeListeners", "DescribeRules"])
+def test_rules_that_cannot_be_read_are_not_taken_for_gone(world, theirs, operation):
+    world.deploy(guest())
+    world.sandbox.calls.clear()
+    world.aws.fail(operation, "AccessDenied")
+    world.cluster.remove("Ingress", "web")
+    world.run(60)
+    assert world.writes() == [] and world.cluster.stored("Ingress", "web")
+
+
 def test_a_full_range_breaks_only_the_member_that_does_not_fit(world, theirs):
     world.deploy(guest(paths={"/a": "red", "/b": "red"}))
     world.deploy(guest("late", {"/c": "green", "/d": "green"}))
@@ -68,6 +102,13 @@ def test_rules_follow_their_range(world, theirs, watch):
         ({"annotations": {"scheme": "internet-facing"}}, "has no effect", True),
         ({"annotations": {"inbound-cidrs": "10.0.0.0/8"}}, "guards the backends", False),
         ({"annotations": {"wafv2-acl-name": "strict"}}, "guards the backends", False),
+        ({"annotations": {"wafv2-acl-arn": WEB_ACL}}, "guards the backends", False),
+        ({"annotations": {"wafv2-acl-arn": "none"}}, "has no effect", True),
+        ({"annotations": {"waf-acl-id": "499e8b99-6671-4614-a86d-adb1810b7fbe"}}, "guards the backends", False),
+        ({"annotations": {"security-groups": "default"}}, "guards the backends", False),
+        ({"annotations": {"security-group-prefix-lists": "pl-00000001"}}, "guards the backends", False),
+        ({"annotations": {"listen-ports": [{"HTTPS": 443}], "mutual-authentication": VERIFY}}, "guards the", False),
+        ({"annotations": {"create-acm-cert": "true"}}, "has no effect", True),
         ({"defaultBackend": backend("green")}, "spec.defaultBackend: it has no effect", True),
         ({"paths": {"/a": "red", "/admin/users": "red"}}, "has the priority 5", True),
     ],

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.harness.manifests import nlb
+from tests.harness.simulation import Crash
 
 ONE, TWO = "arn:aws:iam::111111111111:root", "arn:aws:iam::222222222222:role/reader"
 
@@ -102,3 +103,65 @@ def test_deletion_protection_keeps_the_publication_only_while_it_is_asked_for(wo
     withdraw(world, how, protected)
     world.run(60)
     assert world.aws.listeners() and bool(services(world)) == stays
+
+
+def test_each_nlb_has_its_own_endpoint_service(world):
+    publish(world)
+    reds = list(services(world))
+    world.add_backend("green", service=nlb("green", annotations={"lbc/endpoint-service": "true"}))
+    world.run(15)
+    world.restart()
+    world.run(15)
+    assert len(services(world)) == 2 and world.cluster.warnings("green") == []
+    world.cluster.remove("Service", "green")
+    world.run(60)
+    assert list(services(world)) == reds
+
+
+@pytest.mark.parametrize("how", ["deleted", "unpublished"])
+def test_one_that_reads_do_not_show_yet_is_not_leaked(world, how):
+    def kill(call):
+        if call.operation == "CreateVpcEndpointServiceConfiguration":
+            withdraw(world, how)
+            raise Crash
+
+    world.add_backend("red", service=nlb("red"))
+    world.run(30)
+    world.lag = 8
+    world.sandbox.after_call.append(kill)
+    publish(world, 60)
+    assert services(world) == {} and not [call for call in world.writes() if call.error]
+
+
+def test_one_that_cannot_be_read_is_not_forgotten(world):
+    publish(world, 30)
+    mend = world.aws.fail("DescribeVpcEndpointServiceConfigurations", "UnauthorizedOperation")
+    world.restart()
+    withdraw(world, "unpublished")
+    world.run(60)
+    mend()
+    world.run(90)
+    assert services(world) == {}
+
+
+def test_a_consumer_that_connects_at_the_last_moment_is_served_on(world):
+    """AWS then refuses the deletion inside an answer of success."""
+
+    def connect(call):
+        if call.operation == "DeleteVpcEndpointServiceConfigurations":
+            world.sandbox.connect_endpoint(call.params["ServiceIds"][0])
+
+    publish(world, 30)
+    world.sandbox.before_call.append(connect)
+    withdraw(world, "deleted")
+    world.run(60)
+    assert world.aws.listeners() and "DeleteLoadBalancer" not in [call.operation for call in world.writes()]
+    assert "consumer" in world.cluster.warnings("red")[-1]
+
+
+def test_one_that_somebody_has_deleted_does_not_keep_its_nlb(world):
+    publish(world, 30)
+    world.sandbox.call("ec2", "DeleteVpcEndpointServiceConfigurations", ServiceIds=list(services(world)))
+    withdraw(world, "deleted")
+    world.run(60)
+    assert world.leftovers() == []
