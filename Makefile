@@ -4,7 +4,7 @@ BIN := .venv/bin
 # pip compiles what it installs, but not an editable project. Where Python may not write bytecode, each start would.
 COMPILE := $(BIN)/python -m compileall -q controller pkg
 
-.PHONY: demo test e2e dist image wheels lint format dev bench soak fuzz guarantees generate
+.PHONY: demo test e2e dist image wheels lint format dev bench soak fuzz mutants guarantees generate
 
 .venv/plan: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -18,6 +18,10 @@ COMPILE := $(BIN)/python -m compileall -q controller pkg
 
 .venv/fuzz: .venv/dev
 	$(BIN)/pip install --quiet --editable '.[fuzz]' --constraint requirements-dev.txt
+	touch $@
+
+.venv/mutants: .venv/dev
+	$(BIN)/pip install --quiet --editable '.[mutants]' --constraint requirements-dev.txt
 	touch $@
 
 demo: .venv/plan
@@ -73,6 +77,11 @@ PARSERS ?= annotations flags manifests protobuf
 SECONDS ?= 600
 fuzz: .venv/fuzz
 	for parser in $(PARSERS); do $(BIN)/python -m tests.fuzz.run $$parser $(SECONDS) || exit; done
+
+mutants: .venv/mutants
+	for area in $(or $(AREAS),$$(sed -n 's/^\[\([a-z-]*\)\]$$/\1/p' tests/mutation/areas.toml)); do \
+	  $(BIN)/python tests/mutation/run.py $$area $(ARGS) || exit; \
+	done
 
 STEPS ?= 200000
 SEED ?= 1
