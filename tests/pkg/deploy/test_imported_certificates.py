@@ -110,6 +110,17 @@ def test_it_is_not_deleted_while_a_listener_still_has_it(world):
     assert {call.operation for call in world.writes() if call.error} == {"DeleteLoadBalancer"}
 
 
+def test_an_import_by_hand_is_not_ours_for_having_the_clusters_tag(world):
+    pem = {key: base64.b64decode(text) for key, text in tls_secret("theirs", "theirs.example.com")["data"].items()}
+    tags = [{"Key": "elbv2.k8s.aws/cluster", "Value": "demo"}]
+    world.sandbox.call("acm", "ImportCertificate", Certificate=pem["tls.crt"], PrivateKey=pem["tls.key"], Tags=tags)
+    theirs = imports(world)
+    world.deploy(tls_secret("tls", HOST), using())
+    assert len(imports(world)) == 2
+    delete(world, "web")
+    assert imports(world) == theirs
+
+
 def with_data(**data):
     good = tls_secret("tls", HOST)
     return good | {"data": good["data"] | {key.replace("_", "."): value for key, value in data.items()}}

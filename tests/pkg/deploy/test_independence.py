@@ -217,14 +217,46 @@ class TestFrozenMembers:
         world.run(15)
         assert world.aws.route("/other") == 404
 
-    @pytest.mark.parametrize("state_is_lost", [False, True])
-    def test_a_paused_route_keeps_its_rules(self, world, state_is_lost):
-        paused = m.route("a", {"/a": "red"})
-        paused["metadata"]["annotations"] = {"lbc/paused": "true"}
+    def test_a_certificate_of_its_unfinished_change_stays(self, world):
+        old, new = (world.sandbox.add_certificate(name) for name in ("old.example.com", "new.example.com"))
+        world.deploy(member("a", {"/a": "red"}, certificate_arn=old), member("b", {"/b": "red"}, certificate_arn=old))
+        world.add_backend("green", healthy=False)
+        world.deploy(member("a", {"/a": "green"}, certificate_arn=f"{old},{new}"), seconds=5)
+        assert world.cluster.status("a")["reason"] == "Switching"
+        world.deploy(member("a", {"/a": "green"}, certificate_arn=f"{old},{new}", **BROKEN))
+        listener = world.aws.listeners()[443]["ListenerArn"]
+        assert new in str(world.aws.elb("DescribeListenerCertificates", ListenerArn=listener))
+
+    def test_the_others_get_back_a_listener_whose_default_backend_was_its_own(self, world):
+        def with_default(annotations):
+            return m.ingress("a", {"/a": "red"}, annotations=annotations, defaultBackend=m.backend("blue"))
+
+        world.deploy(with_default({"group.name": "g"}), member("b", {"/b": "green"}))
+        world.deploy(with_default({"group.name": "g"} | BROKEN))
+        world.aws.elb("DeleteListener", ListenerArn=world.aws.listeners()[80]["ListenerArn"])
+        world.restart()
+        world.run(30)
+        assert world.aws.route("/b") == "green"
+
+    def deploy_routes(self, world, *, is_paused):
         world.settings = dataclasses.replace(world.settings, default_target_type="ip")
         world.restart()
-        world.deploy(m.gateway_class(), m.gateway(), m.route("a", {"/a": "red"}), m.route("b", {"/b": "green"}))
-        world.deploy(paused)
+        route = m.route("a", {"/a": "red"})
+        world.deploy(m.gateway_class(), m.gateway(), route, m.route("b", {"/b": "green"}))
+        route["metadata"]["annotations"] = {"lbc/paused": str(is_paused).lower()}
+        world.deploy(route)
+
+    @pytest.mark.parametrize("is_paused", [False, True])
+    def test_a_rule_that_no_record_names_stays_only_beside_a_frozen_route(self, world, is_paused):
+        self.deploy_routes(world, is_paused=is_paused)
+        world.aws.deny(world.aws.listeners()[80], 99, "/unrecorded")
+        world.restart()
+        world.run(15)
+        assert world.aws.route("/unrecorded") == (403 if is_paused else 404)
+
+    @pytest.mark.parametrize("state_is_lost", [False, True])
+    def test_a_paused_route_keeps_its_rules(self, world, state_is_lost):
+        self.deploy_routes(world, is_paused=True)
         if state_is_lost:
             world.lose_state()
             world.run(5)  # an edit before the first pass would look like another controller's difference

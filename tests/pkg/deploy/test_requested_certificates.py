@@ -184,6 +184,15 @@ def test_somebody_elses_certificate_stays_and_so_does_the_record_that_renews_it(
     assert list(certificates(world)) == [theirs] and world.sandbox.cnames() == records
 
 
+def test_a_record_stays_for_a_name_that_acm_leaves_out_of_its_listing(world):
+    world.deploy(asking())
+    theirs = request_by_hand(world, {"team": "ops"})
+    with world.sandbox.locked() as account:
+        account.certificates[theirs].domains[:0] = [f"site{number}.example.org" for number in range(100)]
+    delete(world)
+    assert list(certificates(world)) == [theirs] and len(world.sandbox.cnames()) == 1
+
+
 def test_certificates_are_left_alone_once_the_feature_is_switched_off(world):
     world.deploy(asking())
     world.settings = dataclasses.replace(world.settings, feature_gates={}, import_tls_secrets=True)

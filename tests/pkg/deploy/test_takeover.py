@@ -147,7 +147,7 @@ def test_a_missing_backend_that_is_created_ends_the_hold(world):
     [[ingress(paths={"/a": "red", "/b": "missing"})], [gateway_class(), gateway(), route("web", {"/a": "red"})]],
     ids=["ingress", "gateway"],
 )
-def test_what_a_failed_build_did_not_get_to_read_is_no_edit(objects):
+def test_a_look_up_that_works_again_is_no_edit(objects):
     world = _world()
     world.deploy(*objects)
     disown(world)

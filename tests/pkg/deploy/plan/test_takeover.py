@@ -1,11 +1,14 @@
 """The takeover guard's decision, for a stack that serves `web` and that we have no record of."""
 
 import pytest
+from msgspec.structs import replace
 
 from pkg.building.context import Standing
 from pkg.deploy.history import History
+from pkg.k8s.bindings import Binding, BindingSpec, ServiceRef
 from pkg.k8s.core import Service
-from pkg.k8s.meta import Meta
+from pkg.k8s.meta import Meta, Ref
+from pkg.model.state import MemberRecord
 from tests.pkg.deploy.values import NOW, A, build, decide, ingress, observed, state, writes
 
 WEB, NEXT, OTHER = ({"/": (A, service)} for service in ("web", "next", "other"))
@@ -74,6 +77,29 @@ def test_the_first_look(routing, obj, settings, expected):
 )
 def test_a_later_look(routing, inputs, expected):
     assert outcome(look(routing, *inputs, inherited=look(NEXT).state.inherited)) == expected
+
+
+NEW_BINDING = Binding(service("2026-01-01T00:00:00Z").metadata, BindingSpec(ServiceRef("other", 80)))
+
+
+@pytest.mark.parametrize(
+    ("obj", "is_member", "had_a_stack", "expected"),
+    [
+        pytest.param(None, False, True, "held", id="an object that is missing"),
+        pytest.param(NEW_BINDING, False, True, "held", id="a new binding"),
+        pytest.param(service("1970-01-01T00:00:01Z"), True, True, "ours", id="an old object that has joined"),
+        pytest.param(service("1970-01-01T00:00:01Z"), True, False, "held", id="a member that a failed build missed"),
+    ],
+)
+def test_an_input_that_is_read_for_the_first_time(obj, is_member, had_a_stack, expected):
+    earlier = look(NEXT).state.inherited
+    earlier = earlier if had_a_stack else replace(earlier, stack="")
+    ref = obj.ref if obj else Ref("Service", "shop/other")
+    built = build(OTHER)
+    if is_member:
+        built.members[ref] = MemberRecord()
+    read = observed(WEB, inputs={A: ingress(A), ref: obj}, state=state(inherited=earlier))
+    assert outcome(decide(built, read, NOT_OURS)) == expected
 
 
 def test_a_hold_keeps_the_time_at_which_it_began():

@@ -145,10 +145,25 @@ def test_a_listener_makes_way_for_another_protocol_on_its_port(world):
 
 
 def test_a_rule_stays_until_the_default_action_has_taken_over(world):
-    world.deploy(ingress(paths={"/a": "red", "/b": "red"}))
+    world.deploy(ingress(paths={"/a": "green", "/b": "red"}))
     world.aws.fail("ModifyListener", "AccessDenied")
     world.deploy(ingress(paths={"/b": "red"}, defaultBackend=backend("red")))
-    assert world.aws.route("/a") == "red"
+    assert world.aws.route("/a") == "green"
+
+
+def test_a_port_that_cannot_be_closed_costs_only_the_member_that_had_it(world):
+    world.deploy(member("a", {"/a": "red"}, **BOTH_PORTS), member("b", {"/b": "green"}))
+    world.aws.fail("DeleteListener", "AccessDenied")
+    world.deploy(member("a", {"/a": "red"}))
+    assert [world.cluster.status(name)["reason"] for name in "ab"] == ["Failed", "Applied"]
+
+
+def test_a_rule_that_goes_early_to_make_room_says_so(world):
+    world.sandbox.quota_values["TooManyRules"] = 1
+    ports = ingress("ports", annotations=BOTH_PORTS | {"group.name": "g"}, rules=None, defaultBackend=backend("blue"))
+    world.deploy(ports, member("a", {"/a": "red"}))
+    world.deploy(member("a", {"/a": "red"}, listen_ports=[{"HTTP": 81}]), seconds=30)
+    assert world.aws.route("/a", port=81) == "red" and "no room" in risks(world, "delete rule")[0]
 
 
 def test_a_denial_stays_while_the_rule_behind_it_cannot_be_deleted(world):
