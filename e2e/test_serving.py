@@ -10,7 +10,7 @@ import pytest
 from e2e.manifests import binding, deployment, gateway, ingress, nlb, service
 from e2e.target import TAG
 
-_SAFE = "elbv2.k8s.aws/pod-readiness-gate-inject", "lbc/safe-termination"
+_GATE_LABEL = "elbv2.k8s.aws/pod-readiness-gate-inject"
 
 
 @pytest.fixture(autouse=True)
@@ -121,9 +121,8 @@ def test_a_change_of_backend_loses_no_request(target):
 
 @pytest.mark.parametrize("is_safe", [True, False], ids=["with gates and safe termination", "without"])
 def test_a_rollout_under_load(target, is_safe):
-    target.kubectl(
-        "label", "--overwrite", "namespace", target.name, *(f"{key}={'enabled' if is_safe else 'off'}" for key in _SAFE)
-    )
+    no_label, opt_out = f"{_GATE_LABEL}-", f"{_GATE_LABEL}=disabled"
+    target.kubectl("label", "--overwrite", "namespace", target.name, no_label if is_safe else opt_out)
     target.apply(service("red"), ingress(target, "web", "red"))
     target.address("ingress", "web")
     target.apply(deployment("red", 3))

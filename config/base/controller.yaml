@@ -340,10 +340,52 @@ webhooks:
       - aws-load-balancer-controller
   namespaceSelector:
     matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
     - key: elbv2.k8s.aws/pod-readiness-gate-inject
       operator: In
       values:
       - enabled
+- name: mpod-default.elbv2.k8s.aws
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  failurePolicy: Ignore
+  clientConfig:
+    service:
+      name: aws-load-balancer-webhook-service
+      namespace: kube-system
+      path: /mutate-v1-pod
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
+    - CREATE
+  reinvocationPolicy: IfNeeded
+  timeoutSeconds: 5
+  objectSelector:
+    matchExpressions:
+    - key: app.kubernetes.io/name
+      operator: NotIn
+      values:
+      - aws-load-balancer-controller
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+    - key: elbv2.k8s.aws/pod-readiness-gate-inject
+      operator: NotIn
+      values:
+      - enabled
+      - disabled
 - name: mpod-safe-termination.elbv2.k8s.aws
   admissionReviewVersions:
   - v1
@@ -372,14 +414,18 @@ webhooks:
       - aws-load-balancer-controller
   namespaceSelector:
     matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
     - key: lbc/safe-termination
       operator: In
       values:
       - enabled
     - key: elbv2.k8s.aws/pod-readiness-gate-inject
-      operator: NotIn
+      operator: In
       values:
-      - enabled
+      - disabled
 - name: quicid.elbv2.k8s.aws
   admissionReviewVersions:
   - v1

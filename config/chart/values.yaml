@@ -145,8 +145,8 @@ serviceAnnotations: {}
 # --- Webhooks
 
 podMutatorWebhookConfig:
-  failurePolicy: Ignore
-webhookNamespaceSelectors: [] # match expressions that replace the readiness gate label
+  failurePolicy: Ignore # for namespaces that ask for readiness gates; for the others it is always Ignore
+webhookNamespaceSelectors: [] # match expressions: only these namespaces get readiness gates and safe termination
 objectSelector: # narrows the pods that are sent
   matchExpressions: []
   matchLabels: {}

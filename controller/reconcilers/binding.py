@@ -3,7 +3,7 @@
 from controller.reconcilers import metrics
 from controller.reconcilers.binding_pass import BindingPasses
 from controller.reconcilers.binding_report import NAME, BindingReporter
-from pkg.annotations import own
+from pkg.annotations import rollout_labels
 from pkg.aws.errors import AwsError
 from pkg.backend import readiness
 from pkg.backend.execute import Executor
@@ -82,9 +82,9 @@ class BindingReconciler:
             self._queue.add(binding.key, Priority.ENDPOINTS)
 
     def _namespace_changed(self, old: Namespace | None, new: Namespace | None, initial: bool) -> None:
-        if new and (mistake := own.gateless_termination(new.name, new.metadata.labels)):
-            wrong, remedy = mistake
-            self._reporter.events.warning(new, "CheckSetting", f"{wrong}. {remedy}.")
+        if new:
+            for mistake in rollout_labels.mistakes(new):
+                self._reporter.events.warning(new, "CheckSetting", str(mistake))
 
     def _targets_have_drifted(self, arn: str) -> None:
         for binding in self._caches[BINDING].find("arn", arn):
@@ -126,8 +126,9 @@ class BindingReconciler:
         """The binding has gone, or a pod's gate names one that may be still to come."""
         passes = self._passes.pop(key, None)
         self._dependencies.forget(key)
-        self._reporter.stop_polling(key)
+        self._reporter.poller.stop_watching(key)
         if passes:
+            self._reporter.poller.forget(passes.uid)
             self._reporter.drop_metrics(key)
             if not self._caches[BINDING].find("arn", passes.observer.arn):
                 self._services.inventory.forget(passes.observer.arn)
@@ -138,11 +139,12 @@ class BindingReconciler:
         bindings = self._caches[BINDING].find("gate", gate_key)
         if any(not binding.cleaned_up for binding in bindings):
             return Result()  # the key is the shortened name of a binding that does exist
-        has_existed = passes is not None or bool(bindings)
+        pods = self._caches[POD].find("gate", gate_key)
+        is_hopeless = passes is not None or bool(bindings) or readiness.has_given_up(pods, gate)
         requeue_after = None
-        for pod in self._caches[POD].find("gate", gate_key):
+        for pod in pods:
             if pod.waits_for(gate):
-                state, seconds_left = readiness.without_binding(pod, name, has_existed, self._services.clock.now())
+                state, seconds_left = readiness.without_binding(pod, name, is_hopeless, self._services.clock.now())
                 self._reporter.gates.put(pod, gate, state)
                 requeue_after = soonest(requeue_after, seconds_left)
         return Result(requeue_after)

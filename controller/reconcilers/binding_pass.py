@@ -3,7 +3,7 @@
 from controller.reconcilers import metrics
 from controller.reconcilers.binding_report import NAME, BindingReporter
 from pkg.aws.errors import AwsError
-from pkg.backend import readiness
+from pkg.backend import new_binding, readiness, takeover
 from pkg.backend.conclude import PassContext, Verdict, conclude, conclude_failure
 from pkg.backend.execute import Executor
 from pkg.backend.memory import BindingMemory
@@ -33,29 +33,34 @@ class BindingPasses:
     def fill_group(self, binding: Binding, view: View, executor: Executor) -> Result:
         """Give the target group the targets that the binding asks for."""
         observer = self.observer
+        identified = binding
         wanted = None
+        outcome = None
         try:
             require_readable(binding)
-            executor.add_finalizer()
+            binding = executor.add_finalizer(new_binding.first_annotations(binding, observer.known_targets(binding)))
             with metrics.stage(NAME, "reconcile_targetgroupbinding"):
                 identified = observer.identify(binding)
                 if refusal := rivalry(identified, observer.same_group(view)):
-                    executor.need_no_node_rules()
+                    if not observer.is_first_sight(binding):  # otherwise upstream's rules for it may be serving
+                        executor.need_no_node_rules()
                     raise refusal
                 self._reporter.check_annotations(binding)
 
                 wanted = observer.wanted(identified, view)
                 observed = observer.observe(wanted, self._memory)
-                plan = plan_targets(observed, self._memory, self._services.settings.max_targets_per_target_group)
+                plan = plan_targets(observed, self._memory, self._services.settings)
                 outcome = executor.execute(wanted, plan, observer.ledger)
                 verdict = conclude(self._context(binding), wanted, plan, outcome)
         except (AwsError, ApiError, ConfigError) as error:
-            return self._finish(binding, conclude_failure(self._context(binding), wanted, error))
+            verdict = conclude_failure(self._context(binding), wanted, error)
+        if not verdict.failure_may_pass:
+            executor.need_only_inherited_rules(takeover.stored(binding).node_rules)
         return self._finish(identified, verdict, outcome)
 
     def clean_up(self, binding: Binding, executor: Executor) -> Result:
         """Undo what a deleted binding has done, and remove its finalizer."""
-        self._reporter.stop_polling(binding.key)
+        self._reporter.poller.stop_watching(binding.key)
         try:
             observed = self.observer.observe_deletion(binding)
             executor.clean_up(observed.arn, plan_deletion(observed), self.observer.ledger)
@@ -77,6 +82,8 @@ class BindingPasses:
             self._services.settings,
             self._missing_pod_delay,
             now=self._services.clock.monotonic(),
+            wall_time=self._services.clock.now(),
+            has_served=self._reporter.poller.has_served(binding),
         )
 
     def _finish(self, binding: Binding, verdict: Verdict, outcome: Outcome | None = None) -> Result:

@@ -39,6 +39,8 @@ class BindingReporter:
         if verdict.stack_has_drifted and binding.stack:
             self.stack_has_drifted(binding.stack)
 
+        for reason, message in verdict.notes:
+            self.events.normal(binding, reason, message)
         for reason, message in verdict.warnings:
             self.events.warning(binding, reason, message)
         problems = []
@@ -55,9 +57,6 @@ class BindingReporter:
         own.check(binding, problems)
         for problem in problems:
             self.events.warning(binding, "CheckSetting", problem.detail)
-
-    def stop_polling(self, key: str) -> None:
-        self.poller.forget(key)
 
     def drop_metrics(self, key: str) -> None:
         """Remove the series of a binding that has gone."""

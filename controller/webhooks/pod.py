@@ -6,9 +6,9 @@ from typing import NamedTuple
 from controller.webhooks.preview import planned_groups
 from controller.webhooks.review import Admission, Review, Verdict
 from controller.webhooks.termination import safe_termination
-from pkg.annotations import own
+from pkg.annotations import rollout_labels
 from pkg.k8s.bindings import BINDING, gate_name
-from pkg.k8s.core import NAMESPACE, SERVICE, Service, label_keys
+from pkg.k8s.core import NAMESPACE, SERVICE, Service, ServicePort, label_keys
 from pkg.k8s.meta import Json
 from pkg.k8s.pods import GATE_PREFIX
 
@@ -20,6 +20,7 @@ _VERSION_LABEL = "rollouts-pod-template-hash"
 class _Group(NamedTuple):
     binding: str
     protocol: str | None
+    port: ServicePort | None
 
 
 def _ip_groups(service: Service, admission: Admission) -> Iterator[_Group]:
@@ -29,19 +30,26 @@ def _ip_groups(service: Service, admission: Admission) -> Iterator[_Group]:
     """
     bindings = [binding for binding in admission.caches[BINDING].find("service", service.key) if not binding.deleting]
     yield from (
-        _Group(binding.name, binding.spec.target_group_protocol)
+        _Group(binding.name, binding.spec.target_group_protocol, service.port(binding.spec.service_ref.port))
         for binding in bindings
         if binding.spec.target_type == "ip"
     )
     bound = {service.port(binding.spec.service_ref.port) for binding in bindings}
     if not bound.issuperset(service.spec.ports):
         for group in planned_groups(service, admission.caches, admission.settings):
-            if (
-                group.binding
-                and group.target_type == "ip"
-                and service.port(group.binding.spec.service_ref.port) not in bound
-            ):
-                yield _Group(group.name.lower(), group.protocol)
+            if group.binding and group.target_type == "ip":
+                port = service.port(group.binding.spec.service_ref.port)
+                if port not in bound:
+                    yield _Group(group.name.lower(), group.protocol, port)
+
+
+def _can_be_endpoint(pod: Json, port: ServicePort | None) -> bool:
+    """Whether a pod has the port's targetPort, if that is a name. Without it, its gate would stay shut for good."""
+    if port is None or not isinstance(port.target_port, str):
+        return True
+    containers = [*pod["spec"]["containers"], *(pod["spec"].get("initContainers") or ())]
+    names = {declared.get("name") for container in containers for declared in container.get("ports") or ()}
+    return port.target_port in names
 
 
 def _selects_any_version(service: Service, labels: Mapping[str, str]) -> bool:
@@ -53,20 +61,20 @@ def mutate_pod(review: Review, admission: Admission) -> Verdict:
     pod, caches = review.object, admission.caches
     labels = pod.get("metadata", {}).get("labels") or {}
     namespace = caches[NAMESPACE].get(review.namespace)
-    switches = namespace.metadata.labels if namespace else {}
-    sleeps = switches.get(own.SAFE_TERMINATION_LABEL) == "enabled"
-    has_gate_label = switches.get(own.GATE_LABEL) == "enabled"
+    namespace_labels = namespace.metadata.labels if namespace else {}
+    wants_gates = rollout_labels.wants_gates(namespace_labels, admission.settings)
+    sleeps = rollout_labels.wants_safe_termination(namespace_labels, admission.settings)
+    if not wants_gates and not sleeps:
+        return Verdict()
     gates: list[str] = []
     protocols: set[str | None] = set()
     keys = label_keys(review.namespace, labels)
     candidates = {service.key: service for key in keys for service in caches[SERVICE].find("selector", key)}
     for _, service in sorted(candidates.items()):
         if _selects_any_version(service, labels):
-            groups = list(_ip_groups(service, admission))
+            groups = [group for group in _ip_groups(service, admission) if _can_be_endpoint(pod, group.port)]
             gates += [group.binding for group in groups if service.selects(labels)]
             protocols.update(group.protocol for group in groups)
-    # The webhook's configuration says which namespaces get gates, unless it calls us only for the sleep.
-    wants_gates = admission.settings.enable_pod_readiness_gate_inject and (has_gate_label or not sleeps)
     patch = _gates(pod, gates) if wants_gates else []
     if not (sleeps and protocols):
         return Verdict(patch=patch)

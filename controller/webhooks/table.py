@@ -8,6 +8,19 @@ from pkg.k8s.meta import Json
 
 _WRITES = ("CREATE", "UPDATE")
 _ELBV2 = "elbv2.k8s.aws/v1beta1"
+_POD_PATH = "/mutate-v1-pod"
+# The pod webhook needs no label, so it is kept away from what the cluster needs in order to start, as in the chart.
+_FOR_EVERY_POD: Json = {
+    "reinvocationPolicy": "IfNeeded",
+    "namespaceSelector": {
+        "matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system"]}]
+    },
+    "objectSelector": {
+        "matchExpressions": [
+            {"key": "app.kubernetes.io/name", "operator": "NotIn", "values": ["aws-load-balancer-controller"]}
+        ]
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -51,7 +64,7 @@ class Webhook:
             "failurePolicy": self.failure_policy,
             "clientConfig": {"url": url + self.path, "caBundle": ca_bundle},
             "rules": [self.rule],
-        } | ({"reinvocationPolicy": "IfNeeded"} if self.path == "/mutate-v1-pod" else {})
+        } | (_FOR_EVERY_POD if self.path == _POD_PATH else {})
 
 
 WEBHOOKS = (
@@ -67,7 +80,7 @@ WEBHOOKS = (
         "globalaccelerators",
         optional=True,
     ),
-    Webhook("/mutate-v1-pod", "pod:mutate_pod", "v1", "pods", ("CREATE",), "Ignore"),
+    Webhook(_POD_PATH, "pod:mutate_pod", "v1", "pods", ("CREATE",), "Ignore"),
     Webhook("/mutate-v1-service", "service:claim_service", "v1", "services", ("CREATE",)),
     Webhook("/mutate-elbv2-k8s-aws-v1beta1-targetgroupbinding", "binding:fill_binding", _ELBV2, "targetgroupbindings"),
     Webhook(

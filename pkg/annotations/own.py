@@ -1,4 +1,4 @@
-"""The annotations and labels that upstream does not have."""
+"""The annotations that upstream does not have."""
 
 from typing import Any
 
@@ -8,8 +8,6 @@ from pkg.k8s.meta import Object
 from pkg.model.problems import Problems
 
 FAMILY = Family("lbc/")
-SAFE_TERMINATION_LABEL = "lbc/safe-termination"
-GATE_LABEL = "elbv2.k8s.aws/pod-readiness-gate-inject"
 _LAST_PRIORITY = 50000
 
 
@@ -38,7 +36,8 @@ RETAIN = _a("retain", s.BOOLEAN,
 REPLACE = _a("replace-load-balancer", s.SCHEME,
              "On the same: the load balancer may be deleted, to get one of this scheme. The address changes.")
 ACCEPT_TAKEOVER = _a("accept-takeover", s.BOOLEAN,
-                     "On the same: what another controller deployed may be changed to what lbc builds.", "false")
+                     "On the same, or a binding: what another controller deployed may be changed to what lbc builds.",
+                     "false")
 KEEP_OLD_RULES = _a("keep-old-rules-for", s.DURATION,
                     "On an Ingress that changes group: how long the old group serves it after its address has changed.",
                     "0")
@@ -64,6 +63,9 @@ PRIVATE_DNS_NAME = _a("endpoint-service-private-dns-name", _DNS_NAME, "With it: 
 MEMBER_OF = _a("member-of", s.TEXT, "Written by the controller, on a Service: the shared NLBs that it has a part in.")
 STATUS = _a("status", s.TEXT, "Written by the controller: what it has judged, and how that ended.")
 STACK = _a("stack", s.TEXT, "Written by the controller, on a binding whose owner's name is too long for a label.")
+OWN_TARGETS = _a("own-targets", s.TEXT,
+                 "Written by the controller, on a new binding: its targets, until one of them is healthy.")
+INHERITED = _a("inherited", s.TEXT, "Written by the controller, on a binding: what the takeover guard holds.")
 # fmt: on
 
 
@@ -85,11 +87,3 @@ def check(obj: Object, problems: Problems) -> None:
             reader.get(annotation)
         else:
             reader.warn_if_set(f"it is read only on the kind {' or '.join(_KINDS[annotation])}", annotation)
-
-
-def gateless_termination(namespace: str, labels: dict[str, str]) -> tuple[str, str] | None:
-    """What is wrong and the remedy, for a namespace that asks for safe termination and not for gates."""
-    if labels.get(SAFE_TERMINATION_LABEL) != "enabled" or labels.get(GATE_LABEL) == "enabled":
-        return None
-    wrong = f"The namespace {namespace} has {SAFE_TERMINATION_LABEL} but no gates, so upstream's chart skips its pods"
-    return wrong, f"Label it {GATE_LABEL}=enabled"

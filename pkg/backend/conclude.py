@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from pkg.aws.errors import AwsError
-from pkg.backend import readiness
+from pkg.backend import readiness, takeover
 from pkg.backend.memory import BindingMemory
 from pkg.backend.observed import Wanted
 from pkg.backend.old_targets import LONGEST_KEEP, KeepClock, remember_targets
 from pkg.backend.outcome import Outcome
 from pkg.backend.plan import TargetPlan
 from pkg.backend.readiness import GateState
+from pkg.k8s.api import ApiError
 from pkg.k8s.bindings import Binding
 from pkg.k8s.meta import seconds_of
 from pkg.k8s.pods import Pod
+from pkg.model.problems import ConfigError, Undetermined
 from pkg.model.settings import Settings
 from pkg.model.stack import Target
 from pkg.model.targets import Targets
@@ -25,6 +27,7 @@ FIRST_DEBOUNCE = 0.1
 LONGEST_DEBOUNCE = 0.5
 _BURST_GAP = 1.0  # writes that are closer together than this are one burst
 _MOST_REJECTIONS_TOLD = 10
+_POLLS_AT_ONE_PACE = 15  # a wait for a new binding's first healthy target has no end, so its polls slow down
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class PassContext:
     settings: Settings
     missing_pod_delay: float  # the first delay of the "potentially ready" requeue
     now: float  # monotonic, after the writes
+    wall_time: float
+    has_served: bool  # the group is known to have had a healthy target
 
 
 @dataclass
@@ -44,12 +49,14 @@ class Verdict:
     memory: BindingMemory  # for the next pass
     faults: dict[str, str] = field(default_factory=dict)  # message -> event reason; with any, the binding is not Ready
     warnings: list[tuple[str, str]] = field(default_factory=list)  # reason and message; these leave it Ready
+    notes: list[tuple[str, str]] = field(default_factory=list)  # the same, for Normal events
     stack_has_drifted: bool = False  # the target group has gone, and the binding's stack must make another
 
     gates: list[tuple[Pod, GateState]] = field(default_factory=list)
     awaiting_health: dict[Target, Pod] | None = None  # for the poller; None leaves it with those that it has
 
     failed: bool = False  # come back with a growing delay
+    failure_may_pass: bool = False  # one of its errors is transient
     requeue_after: float | None = None
     debounce: float = 0
 
@@ -75,12 +82,15 @@ def conclude(context: PassContext, wanted: Wanted, plan: TargetPlan, outcome: Ou
         _add_error(
             verdict, context, "FailedNetworkReconcile" if failure.of_node_rules else "FailedReconcile", failure.error
         )
+    if plan.inheritance:
+        verdict.faults[f"{plan.inheritance.wrong}. {takeover.REMEDY}."] = "Inherited"
     verdict.requeue_after = soonest(verdict.requeue_after, outcome.node_rule_expires_in, outcome.reread_in)
 
     if outcome.attempted:
         _judge_writes(verdict, context, wanted, plan, outcome)
         _judge_rejections(verdict, outcome)
         _judge_old_targets(verdict, context, plan)
+        _judge_foreign_targets(verdict, context, plan)
         _judge_room(verdict, context, plan)
         _remember_targets(verdict, wanted, plan, outcome)
 
@@ -88,6 +98,8 @@ def conclude(context: PassContext, wanted: Wanted, plan: TargetPlan, outcome: Ou
         _abort(verdict, context, outcome.aborted_by)
     elif outcome.registered is not None:
         _judge_gates(verdict, context, wanted, outcome.registered)
+        if not outcome.registered or wanted.backend_missing:
+            _give_up_on_empty_group(verdict, context)
     return verdict
 
 
@@ -132,13 +144,35 @@ def _requeue_if_potentially_ready(verdict: Verdict, context: PassContext, potent
 def _add_error(verdict: Verdict, context: PassContext, reason: str, error: Exception) -> None:
     verdict.faults[str(error)] = reason
     verdict.failed = True
-    if isinstance(error, AwsError) and error.code == "TargetGroupNotFound" and context.binding.stack:
+    if isinstance(error, AwsError | ApiError) and error.transient:
+        verdict.failure_may_pass = True
+    if _is_group_missing(error) and context.binding.stack:
         verdict.stack_has_drifted = True
+
+
+def _is_group_missing(error: Exception) -> bool:
+    return isinstance(error, AwsError) and error.code == "TargetGroupNotFound"
 
 
 def _abort(verdict: Verdict, context: PassContext, error: Exception) -> None:
     _add_error(verdict, context, "FailedCleanup" if context.binding.deleting else "FailedReconcile", error)
     verdict.gates = [(pod, readiness.shut("RegistrationFailed", str(error))) for pod in context.gated_pods]
+    is_mistake = isinstance(error, ConfigError) and not isinstance(error, Undetermined)
+    if is_mistake or _is_group_missing(error):  # after any other error, the group may be serving
+        _give_up_on_empty_group(verdict, context)
+
+
+def _give_up_on_empty_group(verdict: Verdict, context: PassContext) -> None:
+    """Open the shut gates in the end, if the binding has never served and cannot even register a target."""
+    if context.has_served:
+        return
+    has_given_up = readiness.has_given_up(context.gated_pods, context.binding.gate)
+    gates = []
+    for pod, shut_state in verdict.gates:
+        state, seconds_left = readiness.in_empty_group(pod, shut_state, has_given_up, context.wall_time)
+        gates.append((pod, state))
+        verdict.requeue_after = soonest(verdict.requeue_after, seconds_left)
+    verdict.gates = gates
 
 
 def _judge_writes(verdict: Verdict, context: PassContext, wanted: Wanted, plan: TargetPlan, outcome: Outcome) -> None:
@@ -185,6 +219,20 @@ def _judge_old_targets(verdict: Verdict, context: PassContext, plan: TargetPlan)
         verdict.warnings.append(("HoldTimedOut", message))
 
 
+def _judge_foreign_targets(verdict: Verdict, context: PassContext, plan: TargetPlan) -> None:
+    polls = 0
+    if plan.foreign_targets:
+        message = (
+            "The group has targets that this new binding did not register. They stay until one of its own is healthy."
+        )
+        verdict.notes.append(("KeepingForeignTargets", message))
+        if plan.backends or not plan.knows_all_backends:  # with no target of its own, only a pod can change anything
+            polls = context.memory.foreign_polls + 1
+            delay = backoff(1 + polls // _POLLS_AT_ONE_PACE, KEEP_POLL, cap=MAX_BACKOFF)
+            verdict.requeue_after = soonest(verdict.requeue_after, delay)
+    verdict.memory = replace(verdict.memory, foreign_polls=polls)
+
+
 def _judge_room(verdict: Verdict, context: PassContext, plan: TargetPlan) -> None:
     if plan.left_out and not plan.kept_old_targets:  # otherwise there is room once the old targets go
         limit = context.settings.max_targets_per_target_group
@@ -193,7 +241,7 @@ def _judge_room(verdict: Verdict, context: PassContext, plan: TargetPlan) -> Non
 
 def _remember_targets(verdict: Verdict, wanted: Wanted, plan: TargetPlan, outcome: Outcome) -> None:
     resolution = wanted.resolution
-    in_sync = not (verdict.faults or plan.kept_old_targets or outcome.aborted_by)
+    in_sync = not (verdict.faults or plan.kept_old_targets or plan.foreign_targets or outcome.aborted_by)
     verdict.memory = replace(verdict.memory, in_sync_with=frozenset(resolution.targets) if in_sync else None)
     if outcome.registered is not None:
         seen = remember_targets(verdict.memory.seen, resolution, outcome.registered)

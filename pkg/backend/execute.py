@@ -1,8 +1,10 @@
 """The writes of one pass over a binding. Of all the steps, only this one knows of a dry run."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
+
+from msgspec.structs import replace
 
 from pkg.aws.errors import AwsError
 from pkg.backend.ledger import Ledger
@@ -26,8 +28,6 @@ from pkg.runtime.log import Log
 
 log = Log("targets")
 
-_CHECKPOINTS = ("elbv2.k8s.aws/checkpoint", "elbv2.k8s.aws/checkpoint-timestamp")
-
 
 class Executor:
     """Makes the writes of one pass."""
@@ -40,8 +40,10 @@ class Executor:
         self._binding = binding
         self._outcome = Outcome()
 
-    def add_finalizer(self) -> None:
-        self._services.writer.add_finalizer(BINDING, self._binding, BINDING_FINALIZER)
+    def add_finalizer(self, annotations: dict[str, str]) -> Binding:
+        """Add the finalizer and these annotations in one write, and return the binding as it is then."""
+        self._services.writer.add_finalizer(BINDING, self._binding, BINDING_FINALIZER, annotations)
+        return _annotated(self._binding, annotations)
 
     def remove_finalizer(self) -> None:
         self._services.writer.remove_finalizer(BINDING, self._binding, BINDING_FINALIZER)
@@ -50,6 +52,10 @@ class Executor:
         """Say that the binding needs none. Until it has said something, the rules for its sources cannot narrow."""
         self._services.node_rules.needs.report(self._binding, ())
 
+    def need_only_inherited_rules(self, rules: Iterable[Need]) -> None:
+        """For a binding whose pass has failed for good before it could say what it needs."""
+        self._services.node_rules.needs.report_only_inherited(self._binding, rules)
+
     def execute(self, wanted: Wanted, plan: TargetPlan, ledger: Ledger | None) -> Outcome:
         """Carry out a plan. A step that fails stops no later one: a failed registration delays no deregistration."""
         outcome = self._outcome
@@ -57,16 +63,18 @@ class Executor:
         arn = wanted.binding.spec.target_group_arn
         registrar = self._registrar(arn)
 
-        if plan.has_writes:
-            with self._step():
-                self._drop_checkpoint()
+        is_annotated = False
+        with self._step():
+            self._annotate(plan)
+            is_annotated = True
         with self._step():
             self._deregister(registrar, plan.deregister_first)
         with self._step():
             self._sync_node_rules(wanted, plan)
             if ledger:  # first, so that a target is never registered and unknown to be ours
                 ledger.add(wanted.resolution.targets, wanted.server_ids)
-            self._register(registrar, wanted, plan, plan.register)
+            if is_annotated or not plan.must_annotate_first:
+                self._register(registrar, wanted, plan, plan.register)
         with self._step():
             self._deregister(registrar, plan.deregister_last)
             if targets := retry_after_deregistration(plan, outcome.rejected):
@@ -109,10 +117,10 @@ class Executor:
         except (AwsError, ApiError) as error:
             self._outcome.failures.append(Failure(error))
 
-    def _drop_checkpoint(self) -> None:
-        """Remove upstream's digest of the endpoints. On taking over again, it skips a binding that matches."""
-        if stale := [key for key in _CHECKPOINTS if key in self._binding.metadata.annotations]:
-            self._services.writer.patch(BINDING, self._binding, {"metadata": {"annotations": dict.fromkeys(stale)}})
+    def _annotate(self, plan: TargetPlan) -> None:
+        if plan.annotations:
+            self._services.writer.patch(BINDING, self._binding, {"metadata": {"annotations": dict(plan.annotations)}})
+        self._services.node_rules.needs.taken_over(self._binding)
 
     # Targets
 
@@ -179,6 +187,7 @@ class Executor:
             needs.transitional,
             complete=knows_all_backends and not needs.errors,
             linger=wanted.resolution.service is not None,
+            inherited=plan.inheritance.node_rules,
         )
         return needs.rules
 
@@ -201,8 +210,8 @@ class DryRunExecutor(Executor):
 
     cleans_up = False
 
-    def add_finalizer(self) -> None:
-        pass
+    def add_finalizer(self, annotations: dict[str, str]) -> Binding:
+        return _annotated(self._binding, annotations)
 
     def execute(self, wanted: Wanted, plan: TargetPlan, ledger: Ledger | None) -> Outcome:
         outcome = self._outcome
@@ -218,6 +227,10 @@ class DryRunExecutor(Executor):
         except (AwsError, ConfigError) as error:
             outcome.aborted_by = error
         return outcome
+
+
+def _annotated(binding: Binding, annotations: dict[str, str]) -> Binding:
+    return replace(binding, metadata=replace(binding.metadata, annotations=binding.metadata.annotations | annotations))
 
 
 def executor_type(dry_run: bool) -> type[Executor]:

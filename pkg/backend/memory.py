@@ -16,5 +16,6 @@ class BindingMemory:
     needs_node_zone: bool = False  # the group has refused the zone `all`
     seen: Mapping[Target, SeenTarget] = field(default_factory=dict)
     keep_clock: KeepClock | None = None  # set while old targets are kept
+    foreign_polls: int = 0  # passes in a row that have waited for a new binding's first healthy target
     last_write_at: float = 0  # monotonic
     debounce: float = 0  # the pause that followed the last write

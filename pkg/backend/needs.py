@@ -1,6 +1,6 @@
 """What a binding needs of the node rules: its `spec.networking`, worked out for the targets that it has."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -10,9 +10,11 @@ from pkg.k8s.bindings import Binding, NetworkPort, NetworkRule, Peer
 from pkg.k8s.pods import Pod
 from pkg.model.problems import ConfigError
 from pkg.model.routing import canonical_cidr
+from pkg.model.settings import Settings
 from pkg.model.stack import Permission, Target
 from pkg.networking.interfaces import Host, Interfaces
-from pkg.networking.node_needs import Need
+from pkg.networking.node_needs import Need, sources_of
+from pkg.networking.node_rule_planner import spanning
 
 
 @dataclass
@@ -28,7 +30,7 @@ def needs_of(binding: Binding, backends: Mapping[Target, Backend], interfaces: I
     rules = binding.spec.networking.ingress if binding.spec.networking else ()
     if not rules or not backends:
         return needs
-    groups = interfaces.groups_for_rules([_host(target, backend) for target, backend in backends.items()])
+    groups = interfaces.groups_for_rules([host_of(target, backend) for target, backend in backends.items()])
     done: set[object] = set()
     for (target, backend), group in zip(backends.items(), groups, strict=True):
         if isinstance(group, ConfigError):
@@ -47,7 +49,31 @@ def needs_of(binding: Binding, backends: Mapping[Target, Backend], interfaces: I
     return needs
 
 
-def _host(target: Target, backend: Backend) -> Host:
+def rules_asked_for(
+    binding: Binding, backends: Iterable[Backend], all_bindings: Iterable[Binding], settings: Settings
+) -> set[Permission]:
+    """The node rules that the specs of all bindings call for, on whichever security group.
+
+    Only `binding`'s pods are known here. So another binding's named port stands for any port, except from a source of
+    `binding`'s own, whose rules are not to be explained away by a guess.
+    """
+    asked: set[Permission] = set()
+    own_rules = binding.spec.networking.ingress if binding.spec.networking else ()
+    pods_by_ports = {backend.pod.ports if backend.pod else None: backend.pod for backend in backends}
+    for pod in pods_by_ports.values():
+        asked.update(_permissions(own_rules, pod)[0])
+    own_sources = sources_of(binding)
+    others = {other.spec.networking for other in all_bindings if other.spec.networking and other.key != binding.key}
+    for networking in others:
+        for rule in networking.ingress:
+            asked.update(_permissions([rule], None)[0])
+            any_port = tuple(NetworkPort(port.protocol) for port in rule.ports if isinstance(port.port, str))
+            guesses, _ = _permissions([replace(rule, ports=any_port)], None)
+            asked.update(guess for guess in guesses if guess.source not in own_sources)
+    return asked if settings.disable_restricted_sg_rules else spanning(asked)
+
+
+def host_of(target: Target, backend: Backend) -> Host:
     if backend.pod is None:
         return Host(backend.node)
     return Host(backend.node, target.id, backend.pod.has_own_interface)

@@ -4,6 +4,7 @@ Reads that only a registration needs (network interfaces, the VPC's ranges) are 
 terminating target never waits for EC2.
 """
 
+import contextlib
 import dataclasses
 
 from msgspec.structs import replace
@@ -11,10 +12,11 @@ from msgspec.structs import replace
 from pkg.aws import lookups
 from pkg.aws.errors import AwsError
 from pkg.aws.targets import role_of
-from pkg.backend import plan
+from pkg.backend import new_binding, plan, takeover
 from pkg.backend.ledger import Ledger
 from pkg.backend.memory import BindingMemory
-from pkg.backend.observed import Observed, ObservedDeletion, Wanted
+from pkg.backend.needs import host_of, rules_asked_for
+from pkg.backend.observed import InheritedRules, Observed, ObservedDeletion, Wanted
 from pkg.backend.old_targets import still_running
 from pkg.backend.placement import quic_server_ids
 from pkg.backend.resolver import BackendMissing, Resolution, resolve
@@ -22,6 +24,7 @@ from pkg.backend.services import TargetServices
 from pkg.k8s.bindings import BINDING, Binding, BindingSpec
 from pkg.k8s.pods import POD
 from pkg.model.problems import ConfigError
+from pkg.model.targets import Targets
 from pkg.runtime.view import View
 
 
@@ -34,6 +37,14 @@ class BindingObserver:
         self.arn = ""  # of the target group, once it is known
         self.ledger: Ledger | None = None
         self.audit_due = False  # the next pass is to read afresh; other threads set this
+
+    def known_targets(self, binding: Binding) -> Targets | None:
+        """The group's targets, if they are known with no call."""
+        return self._services.inventory.known(binding.spec.target_group_arn)
+
+    def is_first_sight(self, binding: Binding) -> bool:
+        """Whether the binding is upstream's, and the takeover guard has not judged it yet."""
+        return self._services.node_rules.needs.awaits_takeover(binding) and not takeover.stored(binding)
 
     def identify(self, binding: Binding) -> Binding:
         """Fill in what the spec leaves out about the target group. The webhook does that, but it may have been away."""
@@ -94,16 +105,60 @@ class BindingObserver:
         old_targets = still_running(unwanted, resolution, memory.seen, services.caches[POD])
         observed = Observed(wanted, registered, services.clock.monotonic(), ours, is_audit, old_targets)
 
+        if self.is_first_sight(wanted.binding):
+            observed = dataclasses.replace(observed, is_first_sight=True, inherited_rules=self._inherited_rules(wanted))
         if plan.needs_health(observed):
-            observed = dataclasses.replace(
-                observed,
-                health=inventory.health(aws, self.arn),
-                health_may_be_old=inventory.may_show_old_health(self.arn, resolution.targets),
-                now=services.clock.monotonic(),
-            )
+            observed = self._with_health(observed)
+        elif plan.awaits_first_healthy_target(observed):
+            with contextlib.suppress(AwsError):  # the binding then stays new, and its own targets still follow its pods
+                observed = self._with_health(observed)
         if plan.needs_role(observed, memory):
             observed = dataclasses.replace(observed, role=role_of(aws, self.arn))
         return observed
+
+    def _with_health(self, observed: Observed) -> Observed:
+        services = self._services
+        return dataclasses.replace(
+            observed,
+            health=services.inventory.health(services.aws_for(observed.wanted.binding), self.arn),
+            health_may_be_old=services.inventory.may_show_old_health(self.arn, observed.wanted.resolution.targets),
+            now=services.clock.monotonic(),
+        )
+
+    def _inherited_rules(self, wanted: Wanted) -> InheritedRules:
+        """Read the node rules that no binding asks for. If there are any, read which ports this binding uses."""
+        services = self._services
+        binding = wanted.binding
+        backends = wanted.resolution.targets | wanted.resolution.ready_without_containers
+        if not backends:
+            return InheritedRules()
+        asked = rules_asked_for(binding, backends.values(), services.caches[BINDING].all(), services.settings)
+        hosts = [host_of(target, backend) for target, backend in backends.items()]
+        try:
+            # Rules for a binding with `networking` may be on a group that lacks the cluster's tag.
+            if binding.spec.networking:
+                chosen = services.interfaces.groups_for_rules(hosts)
+                services.node_rules.also_look_at(group for group in chosen if isinstance(group, str))
+            live = services.node_rules.live()
+            unasked = [(group, rule) for group, rule in live if not takeover.is_covered(rule, asked)]
+            if not unasked:
+                return InheritedRules()
+            check_ports = self._health_check_ports(binding)
+            ports_in_use: dict[str, set[int]] = {}
+            for target, groups in zip(backends, services.interfaces.groups_of(hosts), strict=True):
+                for group in groups:
+                    ports_in_use.setdefault(group, set(check_ports)).add(target.port)
+        except AwsError as error:
+            if error.transient:
+                raise
+            return InheritedRules()  # a missing permission must not stop the targets for good
+        return InheritedRules(asked, unasked, ports_in_use)
+
+    def _health_check_ports(self, binding: Binding) -> list[int]:
+        """The port of the group's health checks, unless that is each target's own."""
+        groups = lookups.describe(self._services.aws_for(binding), lookups.GROUP, [self.arn])
+        ports = [group.get("HealthCheckPort", "") for group in groups]
+        return [int(port) for port in ports if port.isdecimal()]
 
     def observe_deletion(self, binding: Binding) -> ObservedDeletion:
         """Read afresh what a deleted binding leaves in its target group."""
@@ -112,7 +167,8 @@ class BindingObserver:
         try:
             self.identify(binding)
             same_group = services.caches[BINDING].find("arn", self.arn)
-            observed = ObservedDeletion(self.arn, same_group, self.ledger.targets if self.ledger else None)
+            ours = self.ledger.targets if self.ledger else None
+            observed = ObservedDeletion(self.arn, same_group, ours, new_binding.recorded_targets(binding))
             if plan.is_left_to_heir(observed):
                 return observed
             services.inventory.invalidate(self.arn)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pkg.backend.resolver import Backend, BackendMissing, Resolution
 from pkg.k8s.bindings import Binding
 from pkg.k8s.pods import Pod
-from pkg.model.stack import Target
+from pkg.model.stack import Permission, Target
 from pkg.model.targets import Health, Role, Targets
 
 
@@ -22,6 +22,15 @@ class Wanted:
 
 
 @dataclass(frozen=True)
+class InheritedRules:
+    """The node rules at the first sight of one of upstream's bindings."""
+
+    asked: Collection[Permission] = ()  # the rules that all the bindings' specs call for
+    unasked: Collection[tuple[str, Permission]] = ()  # by security group: rules in AWS that go beyond those
+    ports_in_use: Mapping[str, Collection[int]] = field(default_factory=dict)  # by security group, for this binding
+
+
+@dataclass(frozen=True)
 class Observed:
     """What the cluster asks for, and what the target group has."""
 
@@ -34,6 +43,8 @@ class Observed:
     health: Mapping[Target, Health] = field(default_factory=dict)  # read only if `plan.needs_health` says so
     health_may_be_old: bool = False  # a new target that is shown as healthy may not be
     role: Role | None = None  # read only if `plan.needs_role` says so
+    is_first_sight: bool = False  # the binding is upstream's, and the takeover guard has not judged it yet
+    inherited_rules: InheritedRules = InheritedRules()  # read only at first sight
 
 
 @dataclass(frozen=True)
@@ -43,4 +54,5 @@ class ObservedDeletion:
     arn: str = ""  # empty if the target group cannot be found
     same_group: Sequence[Binding] = ()  # all the bindings that name it
     ours: Collection[Target] | None = None  # as in `Observed`
+    own_targets: Collection[Target] | None = None  # what it has registered, if it is still new
     registered: Targets = field(default_factory=dict)  # not read if `plan.is_left_to_heir` says so

@@ -10,6 +10,8 @@ a new one is healthy, but for no longer than LONGEST_KEEP:
     healthy      any           no requests                 goes
     any          healthy       any                         goes
     unhealthy    any           any                         goes
+
+Two kinds of unwanted target stay whatever the clock says: see `new_binding` and `takeover`.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -18,12 +20,15 @@ from dataclasses import dataclass, field
 from pkg.annotations import own
 from pkg.annotations.declaration import Reader
 from pkg.aws.errors import AwsError
+from pkg.backend import checkpoint, new_binding, takeover
 from pkg.backend.memory import BindingMemory
-from pkg.backend.observed import Observed, ObservedDeletion, Wanted
+from pkg.backend.observed import Observed, ObservedDeletion
 from pkg.backend.old_targets import KeepClock
 from pkg.backend.resolver import Backend, Resolution
+from pkg.backend.takeover import Inheritance
 from pkg.k8s.bindings import Binding
 from pkg.model.problems import ConfigError, Problems
+from pkg.model.settings import Settings
 from pkg.model.stack import Target
 from pkg.model.targets import LONGEST_REGISTRATION, Role, Targets
 
@@ -31,10 +36,12 @@ from pkg.model.targets import LONGEST_REGISTRATION, Role, Targets
 @dataclass(frozen=True)
 class TargetPlan:
     # The writes, in their order.
+    annotations: Mapping[str, str | None] = field(default_factory=dict)  # of the binding; None removes one
     deregister_first: Targets = field(default_factory=dict)  # terminating, in the way, or with a stale QUIC server id
     register: list[Target] = field(default_factory=list)
     deregister_last: Targets = field(default_factory=dict)
 
+    must_annotate_first: bool = False  # the annotations record the targets, which are not registered without that
     register_alone: Collection[Target] = ()  # AWS has rejected these before, so each gets a call of its own
     use_node_zone: bool = False  # for targets outside the VPC, in place of the zone `all`
     left_out: list[Target] = field(default_factory=list)  # for lack of room
@@ -43,13 +50,12 @@ class TargetPlan:
     keep_clock: KeepClock | None = None  # None also in the pass that begins to keep them
     keep_timed_out: bool = False
 
+    foreign_targets: set[Target] = field(default_factory=set)  # they stay, because the binding is new
+    inheritance: Inheritance = field(default_factory=Inheritance)  # what the takeover guard holds
+
     backends: Mapping[Target, Backend] = field(default_factory=dict)  # all that the node rules must admit
     knows_all_backends: bool = True  # otherwise no node rule of this binding may be narrowed
     repairs_drift: bool = False  # the cluster asks for nothing new, so any write undoes somebody else's
-
-    @property
-    def has_writes(self) -> bool:
-        return bool(self.deregister_first or self.register or self.deregister_last)
 
 
 def rivalry(binding: Binding, same_group: Sequence[Binding]) -> ConfigError | None:
@@ -66,12 +72,18 @@ def rivalry(binding: Binding, same_group: Sequence[Binding]) -> ConfigError | No
     )
 
 
-def plan_targets(observed: Observed, memory: BindingMemory, max_targets: int) -> TargetPlan:
-    """Decide one pass's writes. `max_targets` is the most that the group may have, or 0 for no limit."""
+def plan_targets(observed: Observed, memory: BindingMemory, settings: Settings) -> TargetPlan:
+    """Decide one pass's writes."""
     resolution = observed.wanted.resolution
     registered = observed.registered
 
     leaving = unwanted(resolution, registered, observed.ours)
+    inheritance = takeover.inheritance_of(observed, leaving, settings)
+    leaving -= inheritance.targets | inheritance.endpoints
+    own_targets = new_binding.own_targets_while_new(observed)
+    foreign = set() if own_targets is None else leaving - own_targets
+    leaving -= foreign
+
     stale = _with_stale_server_id(observed)
     first = (leaving & resolution.terminating) | stale
     missing = (resolution.targets.keys() - registered.keys()) | stale
@@ -80,8 +92,9 @@ def plan_targets(observed: Observed, memory: BindingMemory, max_targets: int) ->
     keep_clock = _advance(memory.keep_clock, observed)
     worth_keeping = _are_old_targets_worth_keeping(observed)
     timed_out = worth_keeping and keep_clock is not None and keep_clock.has_run_out(observed.now)
-    kept = observed.old_targets.keys() - first if worth_keeping and not timed_out else set()
+    kept = (observed.old_targets.keys() & leaving) - first if worth_keeping and not timed_out else set()
 
+    max_targets = settings.max_targets_per_target_group  # 0 is no limit
     room = max_targets - len(registered) + len(first) if max_targets else len(joining)
     if room < len(joining):
         in_the_way = sorted(leaving - first - kept)[: len(joining) - room]
@@ -96,10 +109,20 @@ def plan_targets(observed: Observed, memory: BindingMemory, max_targets: int) ->
         room += 1
     room = max(0, room)
 
+    register = joining[:room]
+    last = leaving - first - kept
+
+    if own_targets is not None:
+        own_targets.update(register)
+    annotations = _annotations(observed, own_targets, inheritance, changes_targets=bool(first or register or last))
+    held_pods = inheritance.endpoints & resolution.ready_without_containers.keys()
+
     return TargetPlan(
+        annotations=annotations,
         deregister_first={target: registered[target] for target in first},
-        register=joining[:room],
-        deregister_last={target: registered[target] for target in leaving - first - kept},
+        register=register,
+        deregister_last={target: registered[target] for target in last},
+        must_annotate_first=own_targets is not None,
         # TooManyTargets says nothing against the target itself.
         register_alone={target for target, error in memory.rejected.items() if error.code != "TooManyTargets"},
         use_node_zone=memory.needs_node_zone,
@@ -107,7 +130,13 @@ def plan_targets(observed: Observed, memory: BindingMemory, max_targets: int) ->
         kept_old_targets=kept,
         keep_clock=keep_clock if kept else None,
         keep_timed_out=timed_out,
-        backends=resolution.targets | {target: observed.old_targets[target] for target in kept},
+        foreign_targets=foreign,
+        inheritance=inheritance,
+        backends={
+            **resolution.targets,
+            **{target: observed.old_targets[target] for target in kept},
+            **{target: resolution.ready_without_containers[target] for target in held_pods},
+        },
         knows_all_backends=resolution.undecided.isdisjoint(registered),
         repairs_drift=observed.is_audit and memory.in_sync_with == resolution.targets.keys(),
     )
@@ -119,6 +148,19 @@ def unwanted(resolution: Resolution, registered: Collection[Target], ours: Colle
     return targets if ours is None else targets.intersection(ours)
 
 
+def _annotations(
+    observed: Observed, own_targets: set[Target] | None, inheritance: Inheritance, changes_targets: bool
+) -> dict[str, str | None]:
+    """Those of the binding's annotations that must change before its targets do."""
+    binding = observed.wanted.binding
+    annotations = new_binding.annotation_for(own_targets) | takeover.annotation_for(binding, inheritance)
+    # Without the checkpoint, the next leader knows that the takeover guard has judged the binding. While something is
+    # held the guard's own annotation says so, and the checkpoint keeps a returning upstream from cutting it.
+    if changes_targets or not inheritance:
+        annotations |= checkpoint.REMOVAL
+    return {key: value for key, value in annotations.items() if binding.metadata.annotations.get(key) != value}
+
+
 def _with_stale_server_id(observed: Observed) -> set[Target]:
     """Targets that are registered with another QUIC server id. Only a new registration changes that."""
     return {
@@ -128,12 +170,20 @@ def _with_stale_server_id(observed: Observed) -> set[Target]:
     }
 
 
-# Keeping old targets
+# Reads that cost a call, and so are made only when the plan depends on them
 
 
 def needs_health(observed: Observed) -> bool:
-    """Whether the plan depends on the targets' health, which costs a call."""
-    return bool(observed.old_targets) and _asks_to_keep_old_targets(observed.wanted)
+    """Whether the targets' health decides if one is deregistered in this pass."""
+    if observed.is_first_sight and unwanted(observed.wanted.resolution, observed.registered, observed.ours):
+        return True
+    return _may_keep_old_targets(observed)
+
+
+def awaits_first_healthy_target(observed: Observed) -> bool:
+    """Whether the binding is new, and has a registered target whose health could end that."""
+    is_new = new_binding.recorded_targets(observed.wanted.binding) is not None
+    return is_new and bool(new_binding.serving_candidates(observed))
 
 
 def needs_role(observed: Observed, memory: BindingMemory) -> bool:
@@ -142,20 +192,27 @@ def needs_role(observed: Observed, memory: BindingMemory) -> bool:
     return _only_old_targets_serve(observed) and (would_begin_to_keep or _has_unhealthy_new_target(observed))
 
 
-def _asks_to_keep_old_targets(wanted: Wanted) -> bool:
-    service = wanted.resolution.service
-    if service is None:
+# Keeping old targets
+
+
+def _may_keep_old_targets(observed: Observed) -> bool:
+    """Whether there are any, and neither the binding nor its Service opts out."""
+    binding = observed.wanted.binding
+    service = observed.wanted.resolution.service
+    if service is None or not observed.old_targets:
         return False
-    return bool(Reader(wanted.binding, Problems(), (wanted.binding, service)).value(own.KEEP_OLD_TARGETS))
+    return bool(Reader(binding, Problems(), (binding, service)).value(own.KEEP_OLD_TARGETS))
 
 
 def _are_old_targets_worth_keeping(observed: Observed) -> bool:
-    if not needs_health(observed) or not _only_old_targets_serve(observed) or observed.role is Role.IDLE:
+    if not _only_old_targets_serve(observed) or observed.role is Role.IDLE:
         return False
     return not (observed.role is Role.SPLIT and _has_unhealthy_new_target(observed))
 
 
 def _only_old_targets_serve(observed: Observed) -> bool:
+    if not _may_keep_old_targets(observed):
+        return False
     serving = {target for target, health in observed.health.items() if health.may_serve}
     return not serving.isdisjoint(observed.old_targets) and not _has_healthy_new_target(observed)
 
@@ -206,9 +263,11 @@ def plan_deletion(observed: ObservedDeletion) -> Targets:
     """The targets that a deleted binding deregisters."""
     if is_left_to_heir(observed):
         return {}
-    if observed.ours is None:
-        return observed.registered
-    return {target: placement for target, placement in observed.registered.items() if target in observed.ours}
+    leaving = set(observed.registered)
+    for record in (observed.ours, observed.own_targets):
+        if record is not None:
+            leaving.intersection_update(record)
+    return {target: observed.registered[target] for target in leaving}
 
 
 def is_left_to_heir(observed: ObservedDeletion) -> bool:

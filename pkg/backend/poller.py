@@ -1,7 +1,7 @@
 """The one poller that opens readiness gates. It asks only about targets that wait, and keeps to a budget of calls."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from pkg.aws.client import Aws
@@ -38,6 +38,7 @@ class _Watch:
     binding: Binding
     aws: Aws
     pods: dict[Target, Pod]
+    began_at: float
     newest_target_at: float
     last_polled_at: float | None = None
     unattached_since: float | None = None
@@ -54,20 +55,23 @@ class GatePoller:
         self._inventory = inventory
         self._gates = gates
         self._clock = clock
-        self._lock = threading.Lock()  # protects `_watches`
+        self._lock = threading.Lock()  # protects `_watches` and `_served`
         self._watches: dict[str, _Watch] = {}  # by the binding's key
+        self._served: set[str] = set()  # the UIDs of bindings whose groups have had a healthy target
         self.workers = Workers("readinessGate", self._poll, clock, count=2)
 
     def watch(self, binding: Binding, aws: Aws, waiting: Mapping[Target, Pod]) -> None:
         """Say which of a binding's registered targets have a shut gate."""
         if not waiting:
-            self.forget(binding.key)
+            self.stop_watching(binding.key)
             return
         with self._lock:
             now = self._clock.now()
             watch = self._watches.get(binding.key)
             if watch is None or watch.binding.metadata.uid != binding.metadata.uid:
-                watch = self._watches[binding.key] = _Watch(binding, aws, dict(waiting), newest_target_at=now)
+                watch = self._watches[binding.key] = _Watch(
+                    binding, aws, dict(waiting), began_at=now, newest_target_at=now
+                )
                 # With many groups at once, this spreads their first polls out.
                 self.workers.queue.add_after(binding.key, Priority.EDIT, self._interval(watch, now) - INTERVAL)
             elif waiting.keys() - watch.pods.keys():
@@ -78,9 +82,26 @@ class GatePoller:
             watch.pods = dict(waiting)
             watch.opened &= {pod.metadata.uid for pod in waiting.values()}
 
-    def forget(self, key: str) -> None:
+    def stop_watching(self, key: str) -> None:
         with self._lock:
             self._watches.pop(key, None)
+
+    def forget(self, uid: str) -> None:
+        """Forget a binding that has gone."""
+        with self._lock:
+            self._served.discard(uid)
+
+    def has_served(self, binding: Binding, health: Iterable[Health] = ()) -> bool:
+        """Whether a binding's group has had a healthy target, going by `health`, its pods' gates and past polls."""
+        uid = binding.metadata.uid
+        if uid in self._served:
+            return True
+        is_healthy_now = any(target_health.healthy for target_health in health)
+        if not is_healthy_now and not readiness.shows_health(self._pods.find("gate", binding.gate_key), binding.gate):
+            return False
+        with self._lock:
+            self._served.add(uid)
+        return True
 
     def _interval(self, watch: _Watch, now: float) -> float:
         """The seconds between two polls of one group."""
@@ -98,8 +119,7 @@ class GatePoller:
         started_at = self._clock.now()
         try:
             with working_at(Urgency(Priority.EDIT)):  # behind registrations
-                health = self._inventory.health(watch.aws, watch.binding.spec.target_group_arn, waiting)
-                self._put_gates(watch, waiting, health)
+                self._put_gates(watch, waiting, self._read_health(watch, waiting))
         except AwsError as error:
             for pod in waiting.values():
                 self._gates.put(pod, watch.binding.gate, readiness.shut("HealthUnknown", str(error)))
@@ -118,14 +138,35 @@ class GatePoller:
                 waiting[target] = pod
         return waiting
 
-    def _put_gates(self, watch: _Watch, waiting: dict[Target, Pod], health: dict[Target, Health]) -> None:
+    def _read_health(self, watch: _Watch, waiting: dict[Target, Pod]) -> dict[Target, Health]:
+        """Ask about the waiting targets. Until the group is known to have served, the same call asks about the rest."""
+        arn = watch.binding.spec.target_group_arn
+        registered = self._inventory.known(arn)
+        has_no_others = registered is not None and registered.keys() <= waiting.keys()
+        only = waiting if has_no_others or self.has_served(watch.binding) else None
+        return self._inventory.health(watch.aws, arn, only)
+
+    def _group_state(self, watch: _Watch, health: dict[Target, Health]) -> readiness.GroupState:
+        binding = watch.binding
         has_no_load_balancer = self._has_long_had_no_load_balancer(watch, health)
+        if self.has_served(binding, health.values()):
+            return readiness.GroupState(has_no_load_balancer=has_no_load_balancer)
+        return readiness.GroupState(
+            has_served=False,
+            waited=self._clock.now() - watch.began_at,
+            has_given_up=readiness.has_given_up(self._pods.find("gate", binding.gate_key), binding.gate),
+            fails_open=any(target_health.state == "unhealthy" for target_health in health.values()),
+            has_no_load_balancer=has_no_load_balancer,
+        )
+
+    def _put_gates(self, watch: _Watch, waiting: dict[Target, Pod], health: dict[Target, Health]) -> None:
+        group = self._group_state(watch, health)
         pods = {pod.metadata.uid: pod for pod in waiting.values()}
         health_by_pod: dict[str, list[Health]] = {uid: [] for uid in pods}
         for target, pod in waiting.items():
             health_by_pod[pod.metadata.uid].append(health.get(target, _NOT_REGISTERED))
         for uid, pod in pods.items():
-            state = readiness.by_health(health_by_pod[uid], has_no_load_balancer)
+            state = readiness.by_health(health_by_pod[uid], group)
             self._gates.put(pod, watch.binding.gate, state, last_unhealthy_at=watch.last_polled_at)
             if state.is_open:
                 watch.opened.add(uid)

@@ -48,6 +48,8 @@ class Resolution:
     terminating: set[Target] = field(default_factory=set)
     listed: set[Target] = field(default_factory=set)  # all that the endpoints name, ready or not
     without_pod: set[Target] = field(default_factory=set)  # ready endpoints that name no pod, and so are no targets
+    # Ready endpoints of pods whose containers are not ready. They are no targets here, but upstream registers them.
+    ready_without_containers: dict[Target, Backend] = field(default_factory=dict)
 
     def selected(self) -> set[Target]:
         """The targets that the Service selects now. Just after a change of selector, its endpoints list others."""
@@ -123,6 +125,8 @@ def _resolve_pods(
 
         is_published_early = endpoint.ready and service.spec.publish_not_ready_addresses
         if not pod.containers_ready and not is_published_early:
+            if endpoint.ready and not is_terminating:
+                resolution.ready_without_containers[target] = Backend(node, pod)
             continue
         # The endpoint of a pod with a shut readiness gate is not ready until its target is healthy, so ask its node.
         node_ready = node.ready if node else None

@@ -9,6 +9,8 @@ from pkg.k8s.names import LONGEST_LABEL, shortened
 BINDING_FINALIZER = "elbv2.k8s.aws/resources"
 STACK_PREFIXES = ("ingress.k8s.aws", "service.k8s.aws", "gateway.k8s.aws.alb", "gateway.k8s.aws.nlb")
 STACK_ANNOTATION = "lbc/stack"
+INHERITED_ANNOTATION = "lbc/inherited"
+CHECKPOINT_ANNOTATION = "elbv2.k8s.aws/checkpoint"  # only upstream writes it
 
 
 def gate_name(binding_name: str) -> str:
@@ -115,6 +117,14 @@ class Binding(Object, frozen=True):
     def cleaned_up(self) -> bool:
         """We have finished with it, and only somebody else's finalizer keeps it."""
         return self.deleting and BINDING_FINALIZER not in self.metadata.finalizers
+
+    @property
+    def is_upstreams(self) -> bool:
+        """Whether the last controller to reconcile it was upstream, which writes no Ready condition on a live one."""
+        if self.deleting or BINDING_FINALIZER not in self.metadata.finalizers:
+            return False
+        has_ready = any(condition.type == "Ready" for condition in self.status.conditions)
+        return CHECKPOINT_ANNOTATION in self.metadata.annotations or not has_ready
 
     @property
     def stack(self) -> str | None:

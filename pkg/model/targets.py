@@ -1,5 +1,6 @@
 """What AWS says of a registered target, and of the requests that its group gets."""
 
+from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -53,3 +54,13 @@ class Role(Enum):
 
 
 Targets = dict[Target, Placement]
+
+
+def parse_targets(entries: Iterable[str]) -> set[Target]:
+    """Read targets that are written as `id:port`. An entry of another form is left out."""
+    targets = set()
+    for entry in entries:
+        target_id, _, port = entry.strip().rpartition(":")
+        if target_id and port.isdecimal() and len(port) <= len("65535"):
+            targets.add(Target(target_id, int(port)))
+    return targets

@@ -4,8 +4,9 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from enum import Enum, auto
 
-from pkg.k8s.bindings import BINDING_FINALIZER, Binding
+from pkg.k8s.bindings import BINDING_FINALIZER, INHERITED_ANNOTATION, Binding
 from pkg.model.routing import canonical_cidr
 from pkg.model.stack import Permission
 from pkg.runtime.cache import Cache
@@ -30,17 +31,28 @@ def sources_of(binding: Binding) -> set[str]:
     return sources
 
 
+class _Why(Enum):
+    """Why a rule is to be there."""
+
+    NEEDED = auto()
+    LINGERING = auto()
+    INHERITED = auto()
+
+
 @dataclass
 class _Report:
     spec: object
     needs: frozenset[Need]
     transitional: frozenset[Need]  # needed now, and not kept once they are not
     lingering: dict[Need, float]  # no longer needed, and kept until then
+    inherited: frozenset[Need]  # held by the takeover guard
 
     @property
-    def counted(self) -> set[tuple[Need, bool]]:
-        """Each need, and whether it only lingers."""
-        return {(need, False) for need in self.needs | self.transitional} | {(need, True) for need in self.lingering}
+    def counted(self) -> set[tuple[Need, _Why]]:
+        counted = {(need, _Why.NEEDED) for need in self.needs | self.transitional}
+        counted.update((need, _Why.LINGERING) for need in self.lingering)
+        counted.update((need, _Why.INHERITED) for need in self.inherited)
+        return counted
 
 
 @dataclass(frozen=True)
@@ -48,6 +60,7 @@ class AllNeeds:
     version: int  # changes whenever the rules may have to
     needed: list[Need]
     lingering: list[Need]
+    inherited: list[Need]
     is_settled: Callable[[str], bool]  # whether every need of a source is known
     is_complete: bool  # every binding has been listed
 
@@ -60,9 +73,11 @@ class NodeNeeds:
         self.in_view = in_view
         self._lock = threading.Lock()  # guards all the fields below
         self._reports: dict[str, _Report] = {}
-        self._counts: Counter[tuple[Need, bool]] = Counter()
+        self._counts: Counter[tuple[Need, _Why]] = Counter()
         self._silent: dict[str, set[str]] = {}  # source -> the bindings that name it and have not reported
         self._unreadable: set[str] = set()  # bindings that may name any source
+        self._untaken: set[str] = set()  # upstream's bindings that the takeover guard has not judged yet
+        self._may_inherit: set[str] = set()  # bindings that may hold a rule of any source, and have not reported
         self.version = 1
 
     def binding_changed(self, old: Binding | None, new: Binding | None, initial: bool) -> None:
@@ -70,6 +85,14 @@ class NodeNeeds:
         with self._lock:
             if old:
                 self._heard(old)
+            if old and (new is None or new.deleting or new.metadata.uid != old.metadata.uid):
+                self._untaken.discard(old.key)
+                self._stop_waiting_for(old.key)
+            if new and (old is None or new.metadata.uid != old.metadata.uid):
+                if new.is_upstreams:
+                    self._untaken.add(new.key)
+                if new.is_upstreams or (INHERITED_ANNOTATION in new.metadata.annotations and not new.deleting):
+                    self._may_inherit.add(new.key)
             if old and not new:
                 self._record(old.key, None)
             elif new and ((report := self._reports.get(new.key)) is None or report.spec != _spec(new)):
@@ -77,6 +100,27 @@ class NodeNeeds:
                     self._silent.setdefault(source, set()).add(new.key)
                 if new.unreadable and new.spec.networking is None and BINDING_FINALIZER in new.metadata.finalizers:
                     self._unreadable.add(new.key)
+
+    def awaits_takeover(self, binding: Binding) -> bool:
+        """Whether a binding was upstream's when this leader first saw it, and has not been taken over since."""
+        return binding.key in self._untaken
+
+    def taken_over(self, binding: Binding) -> None:
+        with self._lock:
+            self._untaken.discard(binding.key)
+
+    def report_only_inherited(self, binding: Binding, inherited: Iterable[Need]) -> None:
+        """For a binding that cannot say what it needs, and must not stop the revocations of all other sources."""
+        with self._lock:
+            if binding.key in self._may_inherit:
+                self._record(binding.key, _Report(None, frozenset(), frozenset(), {}, frozenset(inherited)))
+                self._stop_waiting_for(binding.key)
+
+    def _stop_waiting_for(self, key: str) -> None:
+        if key in self._may_inherit:
+            self._may_inherit.discard(key)
+            if not self._may_inherit:
+                self.version += 1
 
     def _heard(self, binding: Binding) -> None:
         if binding.key in self._unreadable:
@@ -117,6 +161,7 @@ class NodeNeeds:
         *,
         complete: bool = True,
         linger: bool = True,
+        inherited: Iterable[Need] = (),
     ) -> float | None:
         """Say what a binding needs. Returns the seconds until a rule that it only lingers on can go."""
         now, needed = self._clock.monotonic(), frozenset(needs)
@@ -133,7 +178,8 @@ class NodeNeeds:
                 needed, lingering = needed | before.needs, {}
             # An incomplete first report does not count as one: what the binding needs beyond it is unknown.
             spec = _spec(binding) if complete or (before and before.spec == _spec(binding)) else None
-            self._record(binding.key, _Report(spec, needed, frozenset(transitional), lingering))
+            self._record(binding.key, _Report(spec, needed, frozenset(transitional), lingering, frozenset(inherited)))
+            self._stop_waiting_for(binding.key)
             if spec:
                 self._heard(binding)
         return min(lingering.values()) - now if lingering else None
@@ -145,11 +191,12 @@ class NodeNeeds:
             version = self.version
             counted = list(self._counts)
             silent = set(self._silent)
-            known = synced and not self._unreadable
+            known = synced and not self._unreadable and not self._may_inherit
         return AllNeeds(
             version,
-            [need for need, lingers in counted if not lingers],
-            [need for need, lingers in counted if lingers],
+            [need for need, why in counted if why is _Why.NEEDED],
+            [need for need, why in counted if why is _Why.LINGERING],
+            [need for need, why in counted if why is _Why.INHERITED],
             lambda source: known and source not in silent and self.in_view(source),
             synced,
         )

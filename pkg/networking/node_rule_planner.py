@@ -4,12 +4,13 @@ All bindings share the rules: for one source group and protocol there is one rul
 can be narrowed or revoked only once every binding that names its source has said what it needs.
 """
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 
 from pkg.model.stack import Permission
 
 DESCRIPTION = "elbv2.k8s.aws/targetGroupBinding=shared"
+_LAST_PORT = 65535
 
 
 def spanning(needs: Iterable[Permission]) -> set[Permission]:
@@ -18,6 +19,8 @@ def spanning(needs: Iterable[Permission]) -> set[Permission]:
     spans: dict[tuple[str, str], Permission] = {}
     for need in needs:
         if need.source.startswith("sg-"):
+            if need.to_port == 0:  # in a span, upstream takes the port 0 for every port
+                need = Permission(need.protocol, 0, _LAST_PORT, need.source)
             span = spans.get((need.protocol, need.source), need)
             low, high = min(span.from_port, need.from_port), max(span.to_port, need.to_port)
             spans[need.protocol, need.source] = Permission(need.protocol, low, high, need.source)
@@ -34,6 +37,7 @@ class ObservedGroup:
     is_settled: Callable[[str], bool]  # whether every need of a source is known
     span: bool
     is_full: bool = False
+    inherited: Collection[Permission] = ()  # held by the takeover guard: never revoked, and never made anew
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,9 @@ class RulePlan:
 
 
 def plan_rules(group: ObservedGroup) -> RulePlan:
+    ours = [rule for rule, description in group.live.items() if DESCRIPTION in description]
+    still_there = {held for held in group.inherited if any(rule.covers(held) for rule in ours)}
+    group = replace(group, needs=group.needs | still_there)
     authorize, revoke = _difference(group, group.needs if group.is_full else group.needs | group.lingering)
     if not group.is_full or not authorize:
         return RulePlan(frozenset(), {}, frozenset(authorize), frozenset(revoke))

@@ -124,6 +124,17 @@ class NodeRules:
                 changes += [f"revoke {rule} on {group}" for rule in sorted(plan.revoke)]
             return changes
 
+    def live(self) -> list[Need]:
+        """The node rules that are in AWS, ours or upstream's, each with its security group."""
+        with self._lock:
+            groups = self._observe(self.needs.all())
+            return [
+                (group, rule)
+                for group, rules in groups.items()
+                for rule, description in rules.items()
+                if DESCRIPTION in description
+            ]
+
     def unseen(self) -> list[str]:
         """Rules that no visible binding needs, kept because one outside the watched namespace may."""
         needs = self.needs.all()
@@ -140,7 +151,7 @@ class NodeRules:
             self._read_at = self._clock.monotonic()
             tagged = {"tag-key": [f"kubernetes.io/cluster/{self._settings.cluster_name}"]}
             self._live = self._with_own_writes(lookups.security_groups(self._aws, self._settings.aws_vpc_id, tagged))
-        self._groups |= {group for group, _ in (*needs.needed, *needs.lingering)}
+        self._groups |= {group for group, _ in (*needs.needed, *needs.lingering, *needs.inherited)}
         self._read(self._groups - self._live.keys())
         self._groups &= self._live.keys()
         return self._live
@@ -169,6 +180,7 @@ class NodeRules:
                 needs.is_settled,
                 span=not self._settings.disable_restricted_sg_rules,
                 is_full=is_full,
+                inherited={permission for arn, permission in needs.inherited if arn == group},
             )
         )
 

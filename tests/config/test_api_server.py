@@ -62,7 +62,7 @@ def test_the_pod_meets_the_restricted_security_level(plane):
 def test_an_outage_blocks_nothing_unrelated(plane):
     plane.api.apply(namespace("gated", {GATES: "enabled"}))
     plane.api.apply(namespace("safe", {SAFE_TERMINATION: "enabled"}))
-    for where in ("gated", "safe"):
+    for where in ("default", "gated", "safe"):
         assert try_create(plane, pod({"containers": [{"name": "web", "image": "web"}]}), where)["metadata"]["uid"]
     for spec in ({}, {"type": "NodePort"}, {"type": "LoadBalancer", "loadBalancerClass": "example.com/other"}):
         assert try_create(plane, service(**spec))["metadata"]["uid"]

@@ -208,6 +208,7 @@ def test_webhook_paths_and_failure_policies(default):
         for name, hook in default.webhooks.items()
     } == {
         "mpod": ("/mutate-v1-pod", "Ignore"),
+        "mpod-default": ("/mutate-v1-pod", "Ignore"),
         "mpod-safe-termination": ("/mutate-v1-pod", "Ignore"),
         "mservice": ("/mutate-v1-service", "Fail"),
         "quicid": ("/mutate-v1-pod-server-id", "Fail"),
@@ -230,6 +231,36 @@ def test_webhook_paths_and_failure_policies(default):
 )
 def test_the_ingress_webhook_fails_closed_when_it_guards_tenants(chart, values, policy):
     assert chart.render(**values).webhooks["vingress"]["failurePolicy"] == policy
+
+
+def _selects(selector, labels):
+    return all(
+        (labels.get(expression["key"]) in expression["values"]) is (expression["operator"] == "In")
+        for expression in selector["matchExpressions"]
+    )
+
+
+def test_which_pods_the_pod_webhook_sees(chart):
+    gates, sleep = "elbv2.k8s.aws/pod-readiness-gate-inject", "lbc/safe-termination"
+    system = {"kubernetes.io/metadata.name": "kube-system"}
+    rendered = chart.render(podMutatorWebhookConfig={"failurePolicy": "Fail"})
+    hooks = [hook for name, hook in rendered.webhooks.items() if name.startswith("mpod")]
+
+    def policies(namespace_labels, pod_labels=None):
+        return [
+            hook["failurePolicy"]
+            for hook in hooks
+            if _selects(hook["namespaceSelector"], namespace_labels)
+            and _selects(hook["objectSelector"], pod_labels or {})
+        ]
+
+    assert policies({}) == policies({sleep: "enabled"}) == policies({sleep: "disabled"}) == ["Ignore"]
+    assert policies({gates: "enabled"}) == ["Fail"]
+    assert policies({gates: "disabled"}) == []
+    assert policies({gates: "disabled", sleep: "enabled"}) == ["Ignore"]
+    for labels in ({}, {gates: "enabled"}, {gates: "disabled", sleep: "enabled"}):
+        assert policies(labels | system) == []
+        assert policies(labels, rendered.one("Deployment")["spec"]["template"]["metadata"]["labels"]) == []
 
 
 def test_only_what_cannot_be_patched_is_updated(default):

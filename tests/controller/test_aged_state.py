@@ -54,9 +54,8 @@ def test_an_oidc_secret_is_recorded_without_a_write_then_rotated_and_never_shown
 def test_a_checkpoint_goes_before_the_targets_change(lab):
     marked = binding(lab.sandbox.add_target_group(name="web"))
     marked["metadata"]["annotations"]["elbv2.k8s.aws/checkpoint"] = "upstream's"
-    lab.apply(service(), marked)
-    lab.start()
-    lab.settle()
+    marked["metadata"]["finalizers"] = ["elbv2.k8s.aws/resources"]
+    lab.apply(service(), marked, pod())
 
     def annotations():
         return lab.get("TargetGroupBinding", "web")["metadata"].get("annotations")
@@ -64,7 +63,7 @@ def test_a_checkpoint_goes_before_the_targets_change(lab):
     assert annotations()
     seen = []
     lab.sandbox.before_call.append(lambda call: call.is_write and seen.append(annotations()))
-    lab.apply(pod())
+    lab.start()
     lab.settle()
     assert seen == [None]
 

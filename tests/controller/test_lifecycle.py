@@ -151,4 +151,4 @@ def test_a_restart_looks_first_at_the_endpoints_that_changed_last(lab):
     lab.start("--targetgroupbinding-max-concurrent-reconciles=1")
     lab.settle()
     asked = [call.params["TargetGroupArn"] for call in lab.sandbox.calls if call.operation == "DescribeTargetHealth"]
-    assert len(asked) == 12 and "/s9/" in str(asked[:3])
+    assert len(set(asked)) == 12 and "/s9/" in str(asked[:3])

@@ -9,8 +9,7 @@ from tests.harness.kubelet import READY_ANNOTATION
 from tests.harness.manifests import GATE, binding, deployment, ingress, pod, service
 from tests.harness.waiting import wait_for
 
-GATES = {"elbv2.k8s.aws/pod-readiness-gate-inject": "enabled"}
-SAFE = GATES | {"lbc/safe-termination": "enabled"}
+OPTED_OUT = {"elbv2.k8s.aws/pod-readiness-gate-inject": "disabled"}
 
 
 def gate(lab, name="web-0"):
@@ -21,10 +20,10 @@ def gate(lab, name="web-0"):
 @pytest.mark.parametrize("protected", [True, False])
 def test_a_rollout_has_no_bad_moment_with_gates_and_safe_termination(lab, protected):
     """A moment is bad if the load balancer could pick a dead pod, or has fewer than two healthy targets."""
-    lab.add_namespace(lab.namespace, SAFE if protected else {})
+    lab.add_namespace(lab.namespace, {} if protected else OPTED_OUT)
     lab.sandbox.seconds_to_healthy, lab.sandbox.deregistration_lag, lab.sandbox.drain_seconds = 1, 0.5, 1
     lab.kubelet.time_scale = 0.2
-    lab.start(webhooks=protected)
+    lab.start(webhooks=True)
     strategy = {"rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}}
     lab.apply(service(), ingress())
     lab.settle()
@@ -49,9 +48,8 @@ def test_a_rollout_has_no_bad_moment_with_gates_and_safe_termination(lab, protec
 
 
 def test_a_pod_that_is_older_than_its_binding_is_gated_and_told_why_it_waits(lab):
-    lab.add_namespace(lab.namespace, GATES)
     lab.start(webhooks=True)
-    lab.sandbox.seconds_to_healthy = 60
+    lab.sandbox.seconds_to_healthy = 25
     mend = lab.aws.fail("CreateTargetGroup")
     lab.apply(service(), ingress())
     lab.settle(patience=0)
@@ -59,10 +57,10 @@ def test_a_pod_that_is_older_than_its_binding_is_gated_and_told_why_it_waits(lab
     lab.settle()
     assert gate(lab)["reason"] == "WaitingForBinding"
     mend()
-    lab.settle(patience=30)
+    lab.settle(patience=15)
     assert gate(lab)["status"] == "False" and gate(lab)["reason"].startswith("Elb.")
     lab.settle(patience=70)
-    assert gate(lab)["status"] == "True"
+    assert (gate(lab)["status"], gate(lab).get("reason")) == ("True", None)
 
 
 def test_a_gate_is_counted_once_when_it_opens(lab):
@@ -83,19 +81,79 @@ def test_a_gate_is_counted_once_when_it_opens(lab):
 def test_a_gate_whose_binding_never_comes_is_released(lab):
     lab.start()
     lab.apply(pod(gates=["never"]))
-    lab.settle(patience=280)
+    lab.settle(patience=15)
     assert gate(lab)["status"] == "False"
     lab.settle(patience=30)
     assert (gate(lab)["status"], gate(lab)["reason"]) == ("True", "NoBinding")
 
 
-def test_a_group_with_no_load_balancer_opens_its_gates_after_a_minute(lab):
+def test_a_group_that_has_lost_its_load_balancer_opens_its_gates_after_a_minute(lab):
+    lab.apply(pod("earlier", gates=["web"]))
+    lab.patch("Pod", "earlier", {"status": {"conditions": [{"type": GATE + "web", "status": "True"}]}}, "status")
     lab.apply(service(), binding(lab.sandbox.add_target_group(name="web")), pod(gates=["web"]))
     lab.start()
-    lab.settle(patience=30)
+    lab.settle(patience=40)
     assert gate(lab)["status"] == "False"
-    lab.settle(patience=50)
-    assert gate(lab)["status"] == "True"
+    lab.settle(patience=40)
+    assert (gate(lab)["status"], gate(lab)["reason"]) == ("True", "NoLoadBalancer")
+
+
+class Everything:
+    def __contains__(self, target):
+        return True
+
+
+@pytest.mark.parametrize("trouble", ["fails its checks", "has no load balancer", "does not exist"])
+def test_a_group_that_has_never_had_a_healthy_target_stalls_no_rollout(lab, trouble):
+    lab.sandbox.failing_targets = Everything()
+    arn = lab.sandbox.add_target_group(name="own")
+    if trouble == "does not exist":
+        lab.aws.elb("DeleteTargetGroup", TargetGroupArn=arn)
+    lab.apply(service(), ingress() if trouble == "fails its checks" else binding(arn))
+    lab.start(webhooks=True)
+    lab.settle()
+    lab.apply(pod())
+    lab.settle(patience=10)
+    assert gate(lab)["status"] == "False"
+    lab.settle(patience=30)
+    assert (gate(lab)["status"], gate(lab)["reason"]) == ("True", "NeverHealthy")
+
+    lab.restart(webhooks=True)
+    lab.apply(pod("next"))
+    lab.settle(patience=5)
+    assert gate(lab, "next")["status"] == "True"
+
+
+def test_a_backend_that_a_paused_ingress_has_yet_to_get_stalls_no_rollout(lab):
+    lab.apply(service(), service("api"), ingress())
+    lab.start(webhooks=True)
+    lab.settle()
+    edited = ingress(paths={"/": "web", "/api": "api"})
+    edited["metadata"]["annotations"]["lbc/paused"] = "true"
+    lab.apply(edited)
+    lab.settle()
+    for name, patience in (("first", 35), ("second", 3)):
+        lab.apply(pod(name, app="api"))
+        lab.settle(patience=patience)
+        conditions = lab.get("Pod", name)["status"]["conditions"]
+        assert {condition["type"]: condition["status"] for condition in conditions}["Ready"] == "True"
+
+
+@pytest.mark.parametrize("old_pod", ["is healthy and has no gate", "has an open gate and fails now"])
+def test_a_group_that_has_served_keeps_a_failing_pod_shut_through_a_restart(lab, old_pod):
+    lab.apply(service(), ingress())
+    lab.start()
+    lab.settle()
+    name = lab.list("TargetGroupBinding")[0]["metadata"]["name"]
+    lab.apply(pod("old", gates=[name] if "open gate" in old_pod else []))
+    lab.settle()
+    lab.stop(lab.apps[0])
+    lab.apply(pod(gates=[name]))
+    address = wait_for(lambda: lab.get("Pod", "web-0")["status"].get("podIP"))
+    lab.sandbox.failing_targets = Everything() if "fails now" in old_pod else {address}
+    lab.start()
+    lab.settle(patience=45)
+    assert gate(lab)["status"] == "False"
 
 
 def test_a_rejected_target_is_named_and_delays_no_other(lab):

@@ -102,3 +102,24 @@ class Account:
 
         self.sandbox.before_call.append(refuse)
         return lambda: self.sandbox.before_call.remove(refuse)
+
+    def serving_group(self, address):
+        """Makes somebody else's ALB, and returns the ARN of its one target group, which has this address on 8080."""
+        arn = self.sandbox.add_target_group(name="theirs")
+        subnets = self.sandbox.call(
+            "ec2", "DescribeSubnets", Filters=[{"Name": "vpc-id", "Values": [self.sandbox.vpc_id]}]
+        )
+        by_zone = {subnet["AvailabilityZone"]: subnet["SubnetId"] for subnet in subnets["Subnets"]}
+        (balancer,) = self.elb("CreateLoadBalancer", Name="theirs", Subnets=[*by_zone.values()], Scheme="internal")[
+            "LoadBalancers"
+        ]
+        forward = [{"Type": "forward", "TargetGroupArn": arn}]
+        self.elb(
+            "CreateListener",
+            LoadBalancerArn=balancer["LoadBalancerArn"],
+            Protocol="HTTP",
+            Port=80,
+            DefaultActions=forward,
+        )
+        self.elb("RegisterTargets", TargetGroupArn=arn, Targets=[{"Id": address, "Port": 8080}])
+        return arn

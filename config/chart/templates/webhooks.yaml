@@ -12,26 +12,43 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata: {{- include "lbc.webhookMetadata" . | nindent 2 }}
 webhooks:
+  {{- $gates := "elbv2.k8s.aws/pod-readiness-gate-inject" }}
+  {{- $notSystem := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" (list "kube-system") }}
+  # The namespaces that ask for readiness gates. Only these get a failure policy other than Ignore.
   - {{ include "lbc.webhook" (set $pod "name" "mpod") | indent 4 | trim }}
     # Containers that later webhooks add need the sleep too.
     reinvocationPolicy: IfNeeded
     objectSelector: {{ include "lbc.labelSelector" $pods }}
     namespaceSelector:
       matchExpressions:
+        - {{ toJson $notSystem }}
         {{- with $v.webhookNamespaceSelectors }}
         {{- toYaml . | nindent 8 }}
         {{- else }}
-        - {key: elbv2.k8s.aws/pod-readiness-gate-inject, operator: In, values: [enabled]}
+        - {key: {{ $gates }}, operator: In, values: [enabled]}
         {{- end }}
-  # A selector cannot say "either label", hence a second entry.
-  - {{ include "lbc.webhook" (set $pod "name" "mpod-safe-termination") | indent 4 | trim }}
+  {{- $ignoring := merge (dict "policy" "Ignore") (omit $pod "policy") }}
+  {{- if not $v.webhookNamespaceSelectors }}
+  # The namespaces that say nothing.
+  - {{ include "lbc.webhook" (set $ignoring "name" "mpod-default") | indent 4 | trim }}
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 5 # the longest that an unreachable controller delays a pod
+    objectSelector: {{ include "lbc.labelSelector" $pods }}
+    namespaceSelector:
+      matchExpressions:
+        - {{ toJson $notSystem }}
+        - {key: {{ $gates }}, operator: NotIn, values: [enabled, disabled]}
+  {{- end }}
+  # The namespaces that ask only for safe termination.
+  - {{ include "lbc.webhook" (set $ignoring "name" "mpod-safe-termination") | indent 4 | trim }}
     reinvocationPolicy: IfNeeded
     objectSelector: {{ include "lbc.labelSelector" $pods }}
     namespaceSelector:
       matchExpressions:
+        - {{ toJson $notSystem }}
         - {key: lbc/safe-termination, operator: In, values: [enabled]}
         {{- if not $v.webhookNamespaceSelectors }}
-        - {key: elbv2.k8s.aws/pod-readiness-gate-inject, operator: NotIn, values: [enabled]}
+        - {key: {{ $gates }}, operator: In, values: [disabled]}
         {{- end }}
   {{- $injection := merge (dict "policy" "Fail") (omit $pod "policy") }}
   - {{ include "lbc.webhook" (set (set $injection "name" "quicid") "path" "/mutate-v1-pod-server-id") | indent 4 | trim }}

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from pkg.annotations import own
 from pkg.aws import lookups
+from pkg.backend import takeover
+from pkg.k8s.bindings import BINDING
 from pkg.k8s.core import NODE
 from pkg.model.network import SubnetRequest
 from pkg.model.problems import ConfigError, Undetermined
@@ -74,7 +76,7 @@ def orphans(pipeline: Pipeline) -> Iterator[Step]:
 
 
 def takeovers(run: Run) -> Iterator[Step]:
-    """Plans every stack, and lists those whose changes the takeover guard holds."""
+    """Plans every stack, and lists the stacks and bindings whose changes the takeover guard holds."""
     run.finish(stacks_only=True)
     held = {
         stack_id: problem
@@ -92,7 +94,12 @@ def takeovers(run: Run) -> Iterator[Step]:
     }
     for stack_id, problem in unread.items():
         yield unchecked(stack_label(stack_id), problem.wrong, "Run this with the right to read that")
-    if not held and not unread:
+    held_bindings = 0
+    for binding in sorted(run.pipeline.caches[BINDING].all(), key=lambda binding: binding.key):
+        if inheritance := takeover.stored(binding):
+            held_bindings += 1
+            yield warning(f"{binding.ref}: {inheritance.wrong}", takeover.REMEDY)
+    if not held and not held_bindings and not unread:
         yield ok("The takeover guard holds nothing back")
 
 

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from pkg.annotations import own
+from pkg.annotations import rollout_labels
 from pkg.gateway.flavours import flavours
 from pkg.k8s.core import NAMESPACE
 from pkg.k8s.endpoints import endpoints_kind
@@ -85,24 +85,34 @@ def permissions(cluster: Cluster) -> Iterator[Step]:
         yield ok(f"{user} has its permissions")
 
 
-def _entries(cluster: Cluster) -> dict[str, Json]:
-    """Returns the entries that the cluster's webhook configurations have for this controller, by path."""
-    entries = {}
+def _entries(cluster: Cluster) -> list[Json]:
+    """Returns the entries that the cluster's webhook configurations have for this controller."""
+    entries = []
     for kind in ("mutating", "validating"):
         listed = cluster.client.request("GET", f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations")
-        for hook in (
-            hook
-            for configuration in msgspec.json.decode(listed)["items"]
-            for hook in configuration.get("webhooks") or ()
-        ):
-            config = hook["clientConfig"]
-            if hook["name"].endswith("elbv2.k8s.aws"):
-                entries[config.get("service", {}).get("path") or urlsplit(config.get("url", "")).path] = hook
+        for configuration in msgspec.json.decode(listed)["items"]:
+            entries += [hook for hook in configuration.get("webhooks") or () if hook["name"].endswith("elbv2.k8s.aws")]
     return entries
 
 
+def _path(hook: Json) -> str:
+    config = hook["clientConfig"]
+    return str(config.get("service", {}).get("path") or urlsplit(config.get("url", "")).path)
+
+
+def _only_labelled_namespaces_get_gates(hooks: Sequence[Json]) -> bool:
+    """Whether the pod webhook is sent pods as upstream's chart sends them: only by a label on their namespace."""
+    selectors = [hook.get("namespaceSelector") or {} for hook in hooks if _path(hook) == "/mutate-v1-pod"]
+    needs_label = {"key": rollout_labels.GATE_LABEL, "operator": "In", "values": [rollout_labels.ENABLED]}
+    is_for_default = {"key": rollout_labels.GATE_LABEL, "operator": "NotIn", "values": ["enabled", "disabled"]}
+    expressions = [expression for selector in selectors for expression in selector.get("matchExpressions", ())]
+    return needs_label in expressions and is_for_default not in expressions
+
+
 def webhooks(cluster: Cluster, required_paths: Sequence[str]) -> Iterator[Step]:
-    entries, steps = _entries(cluster), []
+    hooks = _entries(cluster)
+    entries = {_path(hook): hook for hook in hooks}
+    steps = []
     if missing := [path for path in required_paths if path not in entries]:
         steps.append(
             warning(f"No webhook is registered for {', '.join(missing)}", "Apply the chart's webhook configurations")
@@ -133,7 +143,9 @@ def webhooks(cluster: Cluster, required_paths: Sequence[str]) -> Iterator[Step]:
                     f"The webhooks' Service {key} has no ready endpoint", "See why the controller's pods are not ready"
                 )
             )
+    if _only_labelled_namespaces_get_gates(hooks):
+        wrong = f"Only namespaces with {rollout_labels.GATE_LABEL}=enabled get readiness gates and safe termination"
+        steps.append(warning(wrong, "Apply lbc's chart or Kustomize base, which need no label"))
     for namespace in cluster.caches[NAMESPACE].all():
-        if text := own.gateless_termination(namespace.name, namespace.metadata.labels):
-            steps.append(warning(*text))
+        steps += [warning(mistake.wrong, mistake.remedy) for mistake in rollout_labels.mistakes(namespace)]
     yield from steps or [ok("The webhooks are registered")]

@@ -165,6 +165,7 @@ def _target(
         return broken(f"{name} is {health.state}: {health.description or health.reason}{shut}", remedy, depth)
     if shut:
         return broken(f"{name} is healthy{shut}", "See that a controller leads, and may patch pods/status", depth)
-    return ok(
-        f"{name} is healthy" + (", and has no readiness gate" if pod and binding.gate not in pod.gates else ""), depth
-    )
+    if pod and binding.gate not in pod.gates:
+        why = "its namespace opts out, or the webhook did not see it or its Service when it was created"
+        return ok(f"{name} is healthy, and has no readiness gate: {why}", depth)
+    return ok(f"{name} is healthy", depth)

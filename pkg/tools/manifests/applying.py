@@ -16,7 +16,7 @@ from pkg.tools.manifests.reading import Manifest
 
 _FROM_MANIFEST = ("name", "namespace", "labels", "annotations", "uid", "creationTimestamp")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-_OUR_ANNOTATIONS = STATUS_ANNOTATION, own.MEMBER_OF.key()
+_OUR_ANNOTATIONS = STATUS_ANNOTATION, own.MEMBER_OF.key(), own.OWN_TARGETS.key(), own.INHERITED.key()
 _FROM_STORED = ("uid", "creationTimestamp", "finalizers", "deletionTimestamp")
 
 

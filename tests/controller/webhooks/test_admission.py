@@ -1,6 +1,9 @@
 import pytest
 
+from controller.webhooks.table import WEBHOOKS
+from tests.harness import admissions
 from tests.harness.admin_api import ApiError
+from tests.harness.cli import lbc
 from tests.harness.manifests import binding, class_params, ingress, nlb, pod, service
 
 
@@ -52,7 +55,6 @@ def test_what_cannot_be_deployed_is_admitted_with_a_warning(lab):
 
 
 def test_safe_termination_respects_hooks_and_annotations(lab):
-    lab.add_namespace(lab.namespace, {"lbc/safe-termination": "enabled"})
     lab.start(webhooks=True)
     lab.apply(
         service(), ingress(), nlb("db"), service("api", selector={"app": "api", "rollouts-pod-template-hash": "1"})
@@ -71,4 +73,54 @@ def test_safe_termination_respects_hooks_and_annotations(lab):
     assert ending(pod("tuned", annotations={"lbc/termination-sleep": "5s"})) == ({"sleep": {"seconds": 5}}, 35)
     assert ending(pod("no", annotations={"lbc/termination-sleep": "0"})) == ending(pod("x", app="x")) == (None, 30)
     assert ending(hooked) == (hook, 30)
-    assert "pod-readiness-gate-inject" in str(lab.warnings(lab.namespace, "default"))
+
+
+def test_a_selected_pod_that_lacks_the_named_port_is_left_alone(lab):
+    lab.apply(service(ports=[{"port": 80, "targetPort": "http"}]), ingress())
+    lab.start(webhooks=True)
+    lab.settle()
+    worker = pod("worker")
+    del worker["spec"]["containers"][0]["ports"]
+    assert ["readinessGates" in lab.apply(made)["spec"] for made in (pod(), worker)] == [True, False]
+
+
+@pytest.mark.parametrize("values", [[["enabled"]], [["enabled"], ["enabled", "disabled"]]], ids=["upstream's", "ours"])
+def test_doctor_warns_of_a_chart_that_needs_the_label(lab, values):
+    (pods,) = (
+        hook.entry("https://127.0.0.1:1", lab.plane.ca_bundle) for hook in WEBHOOKS if hook.path == "/mutate-v1-pod"
+    )
+    hooks = []
+    for operator, listed in zip(("In", "NotIn"), values, strict=False):
+        expression = {"key": "elbv2.k8s.aws/pod-readiness-gate-inject", "operator": operator, "values": listed}
+        hooks.append(
+            pods
+            | {"name": f"{operator.lower()}.elbv2.k8s.aws", "namespaceSelector": {"matchExpressions": [expression]}}
+        )
+    admissions.install(
+        lab.plane, {"kind": "MutatingWebhookConfiguration", "metadata": {"name": "lab"}, "webhooks": hooks}
+    )
+    as_admin = [*lab.flags()[:3], f"--kubeconfig={lab.plane.kubeconfig}"]
+    shown = lbc("doctor", *as_admin, env={"AWS_ENDPOINT_URL": lab.sandbox.serve()}).stdout
+    assert "Could not check the webhooks" not in shown
+    assert ("Only namespaces with" in shown) is (len(hooks) == 1)
+
+
+def test_a_namespace_opts_out_only_by_the_value_disabled(lab):
+    gates, sleep = "elbv2.k8s.aws/pod-readiness-gate-inject", "lbc/safe-termination"
+    lab.apply(service(), ingress())
+    lab.start(webhooks=True)
+    for number, (labels, expected) in enumerate(
+        [
+            ({}, (True, True)),
+            ({gates: "enabled"}, (True, True)),
+            ({gates: "disabled"}, (False, False)),
+            ({sleep: "disabled"}, (True, False)),
+            ({gates: "disabled", sleep: "enabled"}, (False, True)),
+            ({gates: "false"}, (True, True)),
+        ]
+    ):
+        lab.add_namespace(lab.namespace, labels)
+        lab.settle()
+        spec = lab.apply(pod(f"web-{number}"))["spec"]
+        assert ("readinessGates" in spec, "lifecycle" in spec["containers"][0]) == expected, labels
+    assert f"{gates}=false, which has no effect" in str(lab.warnings(lab.namespace, "default"))

@@ -9,10 +9,12 @@ from pkg.backend.plan import TargetPlan
 from pkg.backend.resolver import BackendMissing, Resolution
 from pkg.k8s.meta import Condition, seconds_of
 from pkg.k8s.pods import GATE_PREFIX
+from pkg.model.problems import ConfigError, Undetermined
 from pkg.model.settings import Settings
 from tests.pkg.backend.values import binding, error, letters, placed, pod, target, targets, wanting
 
 NOW = 1000.0
+WALL_TIME = seconds_of("2001-01-01T00:01:00Z")
 NO_SERVICE = Wanted(binding(), Resolution(), BackendMissing("there is no Service", "Create it"))
 REGISTERED_A = [Write("register", [target("a")], at=NOW)]
 KEEPS_OLD = TargetPlan(kept_old_targets=targets("o"))
@@ -20,8 +22,10 @@ REJECTED_A = {target("a"): error("InvalidTarget")}
 OPEN = (Condition(type=GATE_PREFIX + "web", status="True"),)
 
 
-def context(of=None, memory=None, gated=()):
-    return PassContext(of or binding(), memory or BindingMemory(), gated, Settings("test"), 0.25, NOW)
+def context(of=None, memory=None, gated=(), has_served=True):
+    return PassContext(
+        of or binding(), memory or BindingMemory(), gated, Settings("test"), 0.25, NOW, WALL_TIME, has_served
+    )
 
 
 def concluded(wanted=None, plan=None, *, memory=None, gated=(), registered="a", **outcome):
@@ -172,3 +176,21 @@ def test_only_a_pod_that_waited_for_us_is_measured(bound_in, is_repair, seconds)
     wanted = wanting([pod("a", ready_since=ready)], by=binding(creation_timestamp=f"{bound_in}-01-01T00:00:00Z"))
     writes = [Write("register", [target("a")], at=seconds_of(ready) + 3)]
     assert concluded(wanted, TargetPlan(repairs_drift=is_repair), writes=writes).seconds_to_register == seconds
+
+
+@pytest.mark.parametrize(
+    ("failure", "has_served", "ready_for", "reason", "requeue_after"),
+    [
+        (error("TargetGroupNotFound"), False, 30, "NeverHealthy", None),
+        (error("TargetGroupNotFound"), False, 20, "RegistrationFailed", 10),
+        (error("TargetGroupNotFound"), True, 30, "RegistrationFailed", None),
+        (ConfigError("a rival has it", "Delete one"), False, 30, "NeverHealthy", None),
+        (Undetermined("it cannot be read", "Correct it"), False, 30, "RegistrationFailed", None),
+        (error("Throttling"), False, 30, "RegistrationFailed", None),
+    ],
+)
+def test_a_binding_that_has_never_worked_stalls_no_pod(failure, has_served, ready_for, reason, requeue_after):
+    gated = pod("a", ready_since=f"2001-01-01T00:00:{60 - ready_for}Z")
+    verdict = conclude_failure(context(gated=[gated], has_served=has_served), None, failure)
+    assert [(state.is_open, state.reason) for _, state in verdict.gates] == [(reason == "NeverHealthy", reason)]
+    assert verdict.requeue_after == requeue_after

@@ -1,7 +1,7 @@
 import pytest
 
 from pkg.backend.memory import BindingMemory
-from pkg.backend.observed import Observed, ObservedDeletion
+from pkg.backend.observed import InheritedRules, Observed, ObservedDeletion
 from pkg.backend.old_targets import LONGEST_KEEP, KeepClock
 from pkg.backend.plan import (
     TargetPlan,
@@ -14,6 +14,8 @@ from pkg.backend.plan import (
     rivalry,
 )
 from pkg.backend.resolver import Backend
+from pkg.model.settings import Settings
+from pkg.model.stack import Permission
 from pkg.model.targets import LONGEST_REGISTRATION, Health, Role
 from tests.pkg.backend.values import binding, error, letters, placed, pod, target, targets, wanting
 
@@ -40,8 +42,9 @@ def observation(wanted, registered, *, old="", ours=None, health=None, **fields)
     )
 
 
-def planned(wanted, registered, *, memory=None, limit=0, **fields):
-    return plan_targets(observation(wanted, registered, **fields), memory or BindingMemory(), limit)
+def planned(wanted, registered, *, memory=None, limit=0, takeover="hold", **fields):
+    settings = Settings("test", max_targets_per_target_group=limit, takeover=takeover)
+    return plan_targets(observation(wanted, registered, **fields), memory or BindingMemory(), settings)
 
 
 def keeping_for(seconds):
@@ -198,5 +201,76 @@ def test_the_older_of_two_bindings_has_the_group_unless_both_share_it(shared, ot
 )
 def test_what_a_deleted_binding_deregisters(ours, others, deregistered):
     same_group = [binding(**DELETED), *others]
-    observed = ObservedDeletion("arn:web", same_group, None if ours is None else targets(ours), placed("ax"))
+    observed = ObservedDeletion("arn:web", same_group, None if ours is None else targets(ours), registered=placed("ax"))
     assert letters(plan_deletion(observed)) == deregistered
+
+
+def new(recorded=""):
+    return binding(annotations={"lbc/own-targets": ",".join(f"{letter}:80" for letter in recorded)})
+
+
+@pytest.mark.parametrize(
+    ("wanted", "registered", "facts", "deregistered", "record"),
+    [
+        (wanting("", by=new()), "x", {}, "", "unchanged"),
+        (wanting("a", by=new()), "x", {}, "", "a:80"),
+        (wanting("a", by=new("a")), "ax", {"health": {"a": "initial", "x": "healthy"}}, "", "unchanged"),
+        (wanting("a", by=new("a")), "ax", {"health": {"a": "unhealthy", "x": "unhealthy"}}, "", "unchanged"),
+        (wanting("a", by=new("a")), "ax", {"health": {"a": "healthy"}}, "x", None),
+        (wanting("a", by=new("a")), "ax", {"health": {"a": "healthy"}, "health_may_be_old": True}, "", "unchanged"),
+        (wanting("", undecided="a", by=new()), "ax", {"health": {"a": "healthy"}}, "x", None),
+        (wanting("b", by=new("a")), "ax", {"health": {"a": "healthy"}}, "a", "a:80,b:80"),
+        (wanting("", terminating="t", by=new()), "tx", {}, "t", "t:80"),
+        (wanting("", by=new("a")), "x", {}, "", ""),
+        (wanting("a", by=new()), "x", {"limit": 1}, "", "unchanged"),
+        (wanting("a", by=new("a")), "ax", {"health": {"a": "healthy"}, "ours": "a"}, "", None),
+        (wanting("a"), "x", {}, "x", "unchanged"),
+    ],
+)
+def test_a_new_binding_leaves_foreign_targets_until_its_own_is_healthy(wanted, registered, facts, deregistered, record):
+    plan = planned(wanted, registered, **facts)
+    assert letters(plan.deregister_first | plan.deregister_last) == deregistered
+    assert plan.annotations.get("lbc/own-targets", "unchanged") == record
+
+
+def test_a_binding_that_is_deleted_while_new_deregisters_only_its_own():
+    observed = ObservedDeletion("arn:web", own_targets=targets("ab"), registered=placed("ax"))
+    assert letters(plan_deletion(observed)) == "a"
+
+
+WIDE = Permission("tcp", 1, 100, "sg-balancer")
+
+
+@pytest.mark.parametrize(
+    ("asked", "ports_in_use", "facts", "is_held"),
+    [
+        ([], {"sg-nodes": [80]}, {}, True),
+        ([Permission("tcp", 80, 80, "sg-other")], {"sg-nodes": [80]}, {}, True),
+        ([Permission("tcp", 80, 80, "sg-balancer")], {"sg-nodes": [80]}, {}, False),
+        ([Permission("tcp", 80, 80, "sg-balancer")], {"sg-nodes": [80, 81]}, {}, True),
+        ([], {"sg-nodes": [101]}, {}, False),
+        ([], {"sg-elsewhere": [80]}, {}, False),
+        ([], {"sg-nodes": [80]}, {"takeover": "apply"}, False),
+    ],
+)
+def test_an_inherited_node_rule_is_held_only_if_it_serves(asked, ports_in_use, facts, is_held):
+    rules = InheritedRules(asked, [("sg-nodes", WIDE)], ports_in_use)
+    plan = planned("a", "a", is_first_sight=True, inherited_rules=rules, **facts)
+    assert plan.inheritance.node_rules == ({("sg-nodes", WIDE)} if is_held else set())
+    assert ("lbc/inherited" in plan.annotations) is is_held
+
+
+@pytest.mark.parametrize(
+    ("record", "generation", "deregistered"),
+    [
+        ('{"generation":1,"targets":["x:80"]}', 1, "y"),
+        ('{"generation":1,"targets":["x:80"]}', 2, "xy"),
+        ('{"generation":1,"endpoints":["x:80"]}', 1, "xy"),
+        ('{"generation":1,"targets":["x", ":", "x:eighty"]}', 1, "xy"),
+        ('{"targets":7}', 1, "xy"),
+        ("not JSON", 1, "xy"),
+    ],
+)
+def test_a_stored_hold_lasts_until_an_edit(record, generation, deregistered):
+    held = binding(generation=generation, annotations={"lbc/inherited": record})
+    assert letters(planned(wanting("a", by=held), "axy").deregister_last) == deregistered

@@ -8,8 +8,10 @@ def rules(*ranges, source="sg-1"):
     return {Permission("tcp", low, high, source) for low, high in ranges}
 
 
-def planned(live, needs, *, lingering=(), settled=True, span=True, is_full=False, description=DESCRIPTION):
-    group = ObservedGroup(dict.fromkeys(live, description), needs, set(lingering), lambda _: settled, span, is_full)
+def planned(live, needs, *, lingering=(), settled=True, span=True, is_full=False, description=DESCRIPTION, held=()):
+    group = ObservedGroup(
+        dict.fromkeys(live, description), needs, set(lingering), lambda _: settled, span, is_full, held
+    )
     plan = plan_rules(group)
     return {name: value for name, value in vars(plan).items() if value}
 
@@ -29,6 +31,11 @@ IDLE = rules((1, 1), source="sg-2")
         (BOTH, WEB, {"lingering": rules((90, 90))}, {}),
         (WEB, rules((90, 90)), {"settled": False}, {"authorize": BOTH, "revoke": WEB}),
         (WEB, set(), {}, {"revoke": WEB}),
+        (rules((0, 65535)), WEB | rules((0, 0)), {}, {}),
+        (rules((0, 0)), rules((0, 0)), {"span": False}, {}),
+        (BOTH, WEB, {"held": BOTH}, {}),
+        (rules((80, 99)), WEB, {"held": BOTH}, {"authorize": BOTH, "revoke": rules((80, 99))}),
+        (WEB, WEB, {"held": BOTH | IDLE}, {}),
         (WEB, set(), {"description": "by hand"}, {}),
         (WEB | IDLE, BOTH_APART, {"is_full": True}, {"revoke_first": IDLE, "authorize": BOTH, "revoke": WEB}),
         (WEB, BOTH_APART, {"is_full": True}, {"trade": dict(zip(WEB, BOTH, strict=True))}),
