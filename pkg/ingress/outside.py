@@ -1,5 +1,9 @@
 """A class's Ingresses on somebody else's ALB. They get rules inside the class's range, and their target groups."""
 
+import dataclasses
+from collections.abc import Iterator
+from functools import cached_property
+
 from msgspec.structs import replace
 
 from pkg.annotations import alb
@@ -9,18 +13,19 @@ from pkg.building.group_ids import GroupIds
 from pkg.building.stray_guards import asks_for_nothing
 from pkg.building.trust import trusted_by
 from pkg.ingress.backends import GroupSetup
-from pkg.ingress.classification import Classification, OutsideBalancer
+from pkg.ingress.classification import PREFIX, Classification, OutsideBalancer, joined_stacks
 from pkg.ingress.group import Group
 from pkg.ingress.member import Member
 from pkg.ingress.redirects import without_useless
 from pkg.ingress.rules import IngressPart, ListenerPart, build_part
 from pkg.ingress.stack import GroupStackBuilder
+from pkg.k8s.bindings import BINDING
 from pkg.k8s.ingress import Ingress
 from pkg.model.intent import Intent
 from pkg.model.overlap import shadowed
 from pkg.model.owner import UNKNOWN_OWNER, Owner
-from pkg.model.routing import Redirect, Rule
-from pkg.model.stack import Listener, LoadBalancer, Stack
+from pkg.model.routing import Redirect, Rule, groups_of
+from pkg.model.stack import CLUSTER_TAG, Listener, LoadBalancer, Stack
 from pkg.runtime.workers import MAX_BACKOFF
 
 _NOT_OURS = "the load balancer of its class is somebody else's"
@@ -69,7 +74,30 @@ class OutsideGroup(Group):
         )
         ingress_class = next(classes, None)
         trusts = trusted_by(self._context, ingress_class) if ingress_class else frozenset()
-        return super()._intents() | {UNKNOWN_OWNER: Intent(UNKNOWN_OWNER, is_working=False, trusts=trusts)}
+        intents = {
+            owner: dataclasses.replace(intent, own_foreign_rules=frozenset(self._own_foreign_rules(intent)))
+            for owner, intent in super()._intents().items()
+        }
+        return intents | {UNKNOWN_OWNER: Intent(UNKNOWN_OWNER, is_working=False, trusts=trusts)}
+
+    def _own_foreign_rules(self, intent: Intent) -> Iterator[str]:
+        """Yields the ARNs of the rules that the member's namespace has on this load balancer through another class."""
+        for port, rule in self._rules_of_other_classes:
+            if groups := groups_of(rule.actions):
+                bindings = [self._context.view.find(BINDING, "arn", arn, partial=True) for arn in groups]
+                namespaces = {binding.namespace for of_group in bindings for binding in of_group if binding.stack}
+                is_its_own = namespaces == {intent.owner.namespace}
+            else:  # nothing tells whose a redirect is, but an Ingress that is moving here has the same one
+                stacks = {stack_id.name for stack_id in joined_stacks(self._ingresses[intent.owner])}
+                is_its_own = rule.tags.get(f"{PREFIX}/stack") in stacks and (port, rule.identity) in intent.routes
+            if is_its_own:
+                yield rule.arn
+
+    @cached_property
+    def _rules_of_other_classes(self) -> list[tuple[int, Rule]]:
+        cluster = self._context.settings.cluster_name
+        foreign = ((listener.port, rule) for listener in self._live.listeners() for rule in listener.foreign_rules)
+        return [(port, rule) for port, rule in foreign if rule.tags.get(CLUSTER_TAG) == cluster]
 
     def _emptied(self) -> Stack:
         """Returns the load balancer without our rules. It stays, so each rule has to be deleted."""

@@ -98,6 +98,7 @@ class Intent:
     dead_ends: Sequence[DeadEnd] = ()
     loans: Sequence[Loan] = ()
     neighbours_groups: Mapping[str, str] = field(default_factory=dict)  # those that it names by ARN, and where
+    own_foreign_rules: frozenset[str] = frozenset()  # by ARN: its namespace's, that another stack has put there
     securing: tuple[str, ...] = ()  # see `Judged.securing`
 
     def trusts_namespace(self, namespace: str) -> bool:

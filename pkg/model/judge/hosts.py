@@ -63,6 +63,7 @@ class _ListenerCheck:
                 # A rule that is not in the new stack is the default action, or was left out behind a redirect.
                 is_behind = places.get((victim.intent.owner, victim.rule.identity), len(rules)) > place
                 is_a_strangers = victim.intent.owner.namespace != rule.owner.namespace
+                is_a_strangers &= victim.rule.arn not in self._case.intents[rule.owner].own_foreign_rules
                 if is_behind and is_a_strangers and _takes_from(rule, victim.rule):
                     yield from self._judge(rule, victim)
 

@@ -96,17 +96,17 @@ def test_each_wait_is_timed_from_when_the_release_began_it():
     world.run(0)
     ends = []
     has_ended = {
-        "canary": lambda: reason(world, "canary") == "Applied",
         "departed": lambda: "DeleteRule" in operations(world),
         "arriving": lambda: reason(world, "arriving") == "Applied",
         "switch": lambda: reason(world, "switch") == "Applied",
     }
-    # A wait that began again would take 30, 120 and 300 seconds.
+    # A wait that began again would take 120 and 300 seconds.
     for seconds in (15, 10, 55, 20, 160, 25):
         world.clock.skip(seconds - 1)
         world.run(1)
         ends.append([name for name, check in has_ended.items() if check()])
-    assert ends == [[], *[["canary"]] * 2, *[["canary", "departed"]] * 2, list(has_ended)]
+    assert ends == [[], [], [], ["departed"], ["departed"], list(has_ended)]
+    assert reason(world, "canary") == "Switching"  # its Service has no pod, so no time-out ends its wait
     assert reason(world, "paused") == "Paused"
     assert "/edited" not in str(world.aws.everything())
 

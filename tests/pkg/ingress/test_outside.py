@@ -178,6 +178,10 @@ def test_a_site_moves_to_another_cluster_with_no_request_lost(world, theirs, wat
     second = Simulation(beside=world, cluster_name="second")
     second.add_backend("green")
     second.deploy(outside_class(theirs, "50-59"), guest(paths={"/a": "green"}))
+    assert answers == ["red"]
+    trusting = outside_class(theirs, "50-59")
+    trusting["metadata"]["annotations"]["lbc/trust"] = "shop"
+    second.deploy(trusting)
     assert answers == ["red", "green"]
     world.cluster.remove("Ingress", "web")
     world.run(30)
