@@ -44,8 +44,15 @@ def is_nginx_key(key: str) -> bool:
 
 def guards_of(obj: Object) -> Iterator[Guard]:
     for key, value in obj.metadata.annotations.items():
-        meaning = _MEANINGS.get(key.partition("/")[2]) if is_nginx_key(key) else None
-        if meaning and re.search(meaning.asked_by, value, re.IGNORECASE):
-            wrong = "it is a guard of ingress-nginx, which an ALB does not read"
-            remedy = f"Add the annotation {meaning.equivalent}" if meaning.equivalent else "Say it with a rule of ours"
-            yield Guard(meaning.type, f"annotation {key}", wrong, f"{remedy}, or remove this if it is not needed")
+        if is_nginx_key(key) and (guard := guard_of(key, value, f"annotation {key}")):
+            yield guard
+
+
+def guard_of(key: str, value: str, field: str) -> Guard | None:
+    """Returns the guard that an annotation of this name asks ingress-nginx for, whatever its prefix."""
+    meaning = _MEANINGS.get(key.partition("/")[2])
+    if meaning is None or not re.search(meaning.asked_by, value, re.IGNORECASE):
+        return None
+    remedy = f"Add the annotation {meaning.equivalent}" if meaning.equivalent else "Say it with a rule of ours"
+    wrong = "it is a guard of ingress-nginx, which an ALB does not read"
+    return Guard(meaning.type, field, wrong, f"{remedy}, or remove this if it is not needed")

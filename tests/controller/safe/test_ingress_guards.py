@@ -38,6 +38,7 @@ LOST_GUARDS = {
     "unknown condition": {"conditions.red": [{"field": "source-ips"}]},
     "client certificates of no port": {"mutual-authentication": [{"port": 8443, "mode": "verify", "trustStore": "s"}]},
     "nginx's sign-in": {NGINX + "auth-url": "https://login.example.com"},
+    "nginx's name under our prefix": {"whitelist-source-range": OFFICE},
     "nginx's sources": {NGINX + "whitelist-source-range": OFFICE},
     "nginx's redirect": {NGINX + "force-ssl-redirect": "true"},
     "nginx's snippet": {NGINX + "configuration-snippet": "allow 192.0.2.1; deny all;"},
@@ -74,11 +75,11 @@ def test_what_already_serves_without_it_is_left_alone_and_gains_no_path(world, a
         {NGINX + "whitelist-source-range": "0.0.0.0/0", NGINX + "proxy-body-size": "8m"},
         {NGINX + "configuration-snippet": "more_set_headers 'X: y';"},
         {"traefik.ingress.kubernetes.io/auth-type": "basic", "example.com/scheme": "internal"},
-        TOKEN | {"jwt-validation": None},
+        {"service.beta.kubernetes.io/aws-load-balancer-ssl-cert": "arn", "prometheus.io/scheme": "https"},
     ],
 )
 def test_what_guards_nothing_holds_nothing(world, annotations):
-    world.deploy(site("shop", "red", {key: value for key, value in annotations.items() if value is not None}))
+    world.deploy(site("shop", "red", annotations))
     assert reached(world) == {"red"} and reason(world, "red") == "Applied"
 
 
