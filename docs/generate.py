@@ -42,7 +42,7 @@ def _family(title: str, family: Family, scopes: bool = False) -> Iterator[str]:
             found.syntax.accepts,
             _code(found.default),
             *[found.merge.value] * scopes,
-            found.help,
+            found.help + " A [guard](security.md#guards)." * bool(found.guard),
         ]
         for found in family
     )
