@@ -94,6 +94,7 @@ class Intent:
     order: int = 0  # of its rules among the members'
     routes: frozenset[tuple[int, str]] = frozenset()  # each rule's port and identity, even if that was left out
     guards: Sequence[Guard] = ()
+    shared_guards: Sequence[Guard] = ()  # for the routes of every member, as a Gateway's are
     settings: Sequence[SettingUse] = ()
     dead_ends: Sequence[DeadEnd] = ()
     loans: Sequence[Loan] = ()

@@ -22,6 +22,7 @@ LEGACY_CLUSTER_TAG = "ingress.k8s.aws/cluster"
 ADOPTED_TAG = "lbc/adopted"  # on a load balancer that has been handed to us, until we first deploy to it
 MAIN_BALANCER = "LoadBalancer"
 _OUTSIDE = "on_"  # no group that a user can name has an underscore
+EMPTY_GROUP_SUFFIX = "@empty"  # of a target group's id
 DELETION_PROTECTION = "deletion_protection.enabled"
 PROXY_PROTOCOL = "proxy_protocol_v2.enabled"
 PROVISIONING = "provisioning"
@@ -182,6 +183,11 @@ class TargetGroup(Value, frozen=True):
     owner: Owner = UNKNOWN_OWNER
     name_is_chosen: bool = False  # by the user; a name of ours can give way to another
     arn: str = ""
+
+    @property
+    def stays_empty(self) -> bool:
+        """Whether it takes the share of backends that are not there, and so is never to have a target."""
+        return self.id.endswith(EMPTY_GROUP_SUFFIX)
 
     def can_be(self, wanted: "TargetGroup") -> bool:
         """Whether this group can be changed into the wanted one. Its port is fixed too, but each target has its own."""

@@ -76,6 +76,8 @@ class Readiness:
         known = self.groups.get(group)
         if known and known.target_type == "alb":  # its target can be registered only once the listeners exist
             return None
+        if self._stays_empty(group):
+            return None
         health = self._reads.health_of(self._observed, group)
         if health is None or health.ready or self._is_filled_by_others(group, health):
             return None
@@ -97,7 +99,7 @@ class Readiness:
         """Returns the wait before the group's share may rise, or None if it may now."""
         assert edit.old and edit.new
         before, after = _shares(edit.old.actions), _shares(edit.new.actions)
-        if after.get(group, 0) <= before[group]:
+        if after.get(group, 0) <= before[group] or self._stays_empty(group):
             return None
         health = self._reads.health_of(self._observed, group)
         losers = {other for other, share in before.items() if after.get(other, 0) < share}
@@ -120,6 +122,10 @@ class Readiness:
             since=since,
             overdue=waited >= min(RISE_FROM_ZERO_SECONDS, self._timeout),
         )
+
+    def _stays_empty(self, group: str) -> bool:
+        """No wait for such a group would end. The judge has decided whether requests may go to it."""
+        return group in self.groups and self.groups[group].stays_empty
 
     def _is_filled_by_others(self, group: str, health: GroupHealth) -> bool:
         """Whether a user has named the group by its ARN, and neither a binding nor AWS tells us of any target."""

@@ -12,7 +12,7 @@ from pkg.model.intent import Intent
 from pkg.model.owner import UNKNOWN_OWNER, Owner, owner_of_groups
 from pkg.model.problems import Guarantee, Problem
 from pkg.model.routing import Rule, groups_of
-from pkg.model.stack import Listener, Stack
+from pkg.model.stack import Listener, Stack, reference
 from pkg.model.state import EMPTY_STATE, Judged, MemberRecord, State
 from pkg.model.traffic import TrafficModel
 
@@ -81,6 +81,12 @@ class Case:
                 if route.rule.owner in self.intents and route.rule.owner:
                     ports.setdefault(route.rule.owner, set()).add(port)
         return {owner: its_ports for owner, its_ports in ports.items() if not self._is_unfinished_newcomer(owner)}
+
+    @cached_property
+    def empty_groups(self) -> set[str]:
+        """The target groups that take the share of backends which are not there, before or after."""
+        groups = (*self.before.target_groups, *self.after.target_groups)
+        return {group.arn or reference(group.id) for group in groups if group.stays_empty}
 
     @cached_property
     def has_several_namespaces(self) -> bool:

@@ -7,7 +7,7 @@ gets round that guard too, and is no better protected in any other way. Every ot
 from collections.abc import Iterator
 
 from pkg.model.intent import Guard, GuardType, Intent
-from pkg.model.judge.case import Breach, Case, Route, Standing
+from pkg.model.judge.case import Breach, Case, Route, Standing, routes_of
 from pkg.model.judge.protection import Protection
 from pkg.model.problems import Guarantee
 from pkg.model.routing import groups_of, receiving_groups
@@ -27,6 +27,10 @@ def breaches(case: Case) -> Iterator[Breach]:
             routes = [route for route in case.new_routes.get(intent.owner, ()) if receiving_groups(route.rule.actions)]
             for guard in intent.guards:
                 yield from check.breaches_of(intent, guard, routes)
+        if intent.is_working and intent.shared_guards:
+            routes = [route for route in routes_of(case.new) if receiving_groups(route.rule.actions)]
+            for guard in intent.shared_guards:
+                yield from check.breaches_of_shared(intent, guard, routes)
 
 
 class _Check:
@@ -55,6 +59,28 @@ class _Check:
         if not authors and intent.is_working:
             yield Breach(Guarantee.GUARDS, Standing.NEW, intent.owner, guard.field, guard.wrong, guard.remedy)
 
+    def breaches_of_shared(self, intent: Intent, guard: Guard, routes: list[Route]) -> Iterator[Breach]:
+        """A member that adds an unguarded route is the author. If the route is there already, the guard's owner is."""
+        for route in self._within(guard, routes):
+            if self._after.keeps(guard, route):
+                continue
+            member = self._case.intents.get(route.rule.owner)
+            if self._already_serves(guard, route):
+                yield Breach(Guarantee.GUARDS, Standing.SERVING, intent.owner, guard.field, guard.wrong, guard.remedy)
+            elif member and member.is_working and not any(self._with_same_backends(route)):
+                remedy = f"{guard.remedy}. That is up to the owner of {intent.owner}"
+                yield Breach(Guarantee.GUARDS, Standing.NEW, member.owner, guard.field, guard.wrong, remedy)
+            else:
+                yield Breach(Guarantee.GUARDS, Standing.NEW, intent.owner, guard.field, guard.wrong, guard.remedy)
+
+    def _with_same_backends(self, route: Route) -> Iterator[Route]:
+        """Yields the live routes that have the route's conditions, and all of its backends."""
+        case = self._case
+        backends = {case.new.name_of(group) for group in receiving_groups(route.rule.actions) - case.empty_groups}
+        for old in case.old_routes.get(route.key, ()):
+            if backends <= set(map(case.old.name_of, groups_of(old.rule.actions))):
+                yield old
+
     def _within(self, guard: Guard, routes: list[Route]) -> Iterator[Route]:
         name_of = self._case.new.name_of
         backends = None if guard.groups is None else set(map(name_of, guard.groups))
@@ -67,11 +93,8 @@ class _Check:
                 yield route
 
     def _already_serves(self, guard: Guard, route: Route) -> bool:
-        case = self._case
-        backends = set(map(case.new.name_of, receiving_groups(route.rule.actions)))
-        for old in case.old_routes.get(route.key, ()):
-            has_same_backends = backends <= set(map(case.old.name_of, groups_of(old.rule.actions)))
-            if has_same_backends and not self._before.keeps(guard, old):
+        for old in self._with_same_backends(route):
+            if not self._before.keeps(guard, old):
                 return not self._after.is_weaker(route, self._before, old)
         return False
 

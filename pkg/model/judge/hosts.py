@@ -121,7 +121,8 @@ class _ListenerCheck:
         whose = f"of {lender}" if lender else "of the load balancer's owner"
         taken = f"the rule for {victim.rule.describe()}" if victim.rule.conditions else "the default backend"
         wrong = f"its rule for {rule.describe()} on port {self._port} takes the requests of {taken} {whose}"
-        where = f"{lender}, its Namespace or its class" if lender else "the class"
+        parent = "Gateway" if lender.kind.endswith("Route") else "class"
+        where = f"{lender}, its Namespace or its {parent}" if lender else "the class"
         remedy = f"Use another host or a narrower path, or have {author.namespace} added to lbc/trust on {where}"
         if was_borrowed:
             wrong += f", which no longer trusts {author.namespace}"
