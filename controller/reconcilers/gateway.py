@@ -1,6 +1,7 @@
 """Gateways as a source of stacks: one source for ALBs, and one for NLBs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -17,7 +18,7 @@ from pkg.gateway.balancer import ADD_ONS
 from pkg.gateway.build import GatewayBuild, build_gateway, is_ours
 from pkg.gateway.configuration import Fault
 from pkg.gateway.flavours import Flavour
-from pkg.k8s.gateway import GATEWAY, LISTENER_SET, ROUTES, Gateway, Route
+from pkg.k8s.gateway import BACKEND_TLS_POLICY, GATEWAY, LISTENER_SET, ROUTES, BackendTlsPolicy, Gateway, Route
 from pkg.k8s.meta import Json, Object
 from pkg.model.problems import ConfigError
 from pkg.model.stack import LoadBalancer, StackId
@@ -27,6 +28,11 @@ from pkg.runtime.view import View
 
 _ACTIVE_POLL = 5.0
 _PLAN = "gateway.k8s.aws/dry-run-plan"
+_MOST_ANCESTORS = 16  # that the CRD allows in a policy's status
+
+
+def _breaches_of(obj: Object, verdict: Verdict) -> str:
+    return " ".join(breach.detail for breach in verdict.breaches if breach.object == obj.ref)
 
 
 class GatewaySource(Source):
@@ -79,6 +85,7 @@ class GatewaySource(Source):
         assert isinstance(build, GatewayBuild)
         for obj in build.objects(Standing.LEAVING):
             self._statuses.store.drop(obj, self.name)
+            self._report_policies(obj, {})
         reported = build.objects(*STAYING, Standing.REJECTED, Standing.DRAFT)
         gateway = next((obj for obj in reported if isinstance(obj, Gateway)), None)
         if gateway is None or build.objects(Standing.PAUSED):
@@ -97,6 +104,9 @@ class GatewaySource(Source):
         status = statuses.gateway_status(
             gateway, build, balancer, trouble=trouble, count_sets=LISTENER_SET in self._caches
         )
+        unguarded = _breaches_of(gateway, verdict) or build.routes_held
+        if unguarded and status["conditions"][0]["status"] == "True":
+            status["conditions"][0] = condition(gateway, "Accepted", True, statuses.UNGUARDED, unguarded)
         if verdict.held:
             status["conditions"][0] = condition(gateway, "Accepted", True, "Inherited", verdict.held)
         self._statuses.put(GATEWAY, gateway, self.name, lambda current: status)
@@ -105,6 +115,12 @@ class GatewaySource(Source):
             status_of_set = statuses.listener_set_status(listener_set, build, active and not trouble)
             self._statuses.put(LISTENER_SET, listener_set, "parent", self._while_served(gateway, status_of_set))
         self._report_routes(gateway, build, verdict, trouble)
+        if build.stack and not verdict.held:
+            entries = {
+                policy.key: statuses.policy_entry(policy, gateway, self.name, verdict.problems)
+                for policy in build.policies
+            }
+            self._report_policies(gateway, entries)
         if build.stack and (wanted := build.stack.balancer()) and not verdict.held:
             self._record_add_ons(gateway, wanted, verdict.is_applied)
         return _ACTIVE_POLL if balancer and balancer.provisioning else None
@@ -115,10 +131,30 @@ class GatewaySource(Source):
                 attachment.refusal = Fault("UnsupportedValue", failure.wrong, failure.remedy)
             elif trouble and not attachment.refusal:
                 attachment.pending = Fault("Pending", f"{gateway.ref} cannot be deployed as it is", "See its status")
+            attachment.unguarded = _breaches_of(attachment.route, verdict)
             part = f"{self.name} {gateway.key}"
             self._statuses.put(
                 ROUTES[attachment.route.KIND], attachment.route, part, self._parents(gateway, attachment)
             )
+
+    def _report_policies(self, gateway: Object, entries: Mapping[str, Json]) -> None:
+        """Gives each policy its entry for the Gateway, by key, and takes that away from those that have none now."""
+
+        def is_for_gateway(ancestor: Json) -> bool:
+            ref = statuses.parent_of(ancestor) if ancestor.get("controllerName") == self.name else None
+            return ref is not None and ref.target(gateway.namespace) == gateway.ref
+
+        def status_for(entry: Json | None, policy: BackendTlsPolicy) -> Json:
+            """Other entries stay as and where they are."""
+            ancestors = list(policy.status.get("ancestors") or ())
+            place = next((place for place, old in enumerate(ancestors) if is_for_gateway(old)), len(ancestors))
+            ancestors[place : place + 1] = [entry] if entry and place < _MOST_ANCESTORS else []
+            return {"ancestors": ancestors}
+
+        for policy in self._caches[BACKEND_TLS_POLICY].all():
+            if policy.key in entries or any(map(is_for_gateway, policy.status.get("ancestors") or ())):
+                part = f"{self.name} {gateway.key}"
+                self._statuses.put(BACKEND_TLS_POLICY, policy, part, partial(status_for, entries.get(policy.key)))
 
     def _with_present_state(self, verdict: Verdict) -> LoadBalancer | None:
         """Returns the live load balancer. If it was still provisioning, its state is read afresh."""

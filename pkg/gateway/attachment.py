@@ -55,6 +55,7 @@ class RouteAttachment:
     refusal: Fault | None = None  # it is not accepted, by any parent
     pending: Fault | None = None  # its Gateway is broken, so that cannot be said
     unresolved: Fault | None = None  # one of its backends cannot be used
+    unguarded: str = ""  # it serves without a guard that it asks for
     notes: list[str] = field(default_factory=list)
 
     @property

@@ -1,6 +1,7 @@
 """A route's backends as target groups."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -9,20 +10,23 @@ from pkg.building.grants import is_granted
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.building.target_groups import outside_group
 from pkg.gateway.attachment import RouteAttachment
+from pkg.gateway.backend_tls import ENCRYPTED, policies_for, stray_policies
 from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.configuration import Fault, attributes, group_settings
 from pkg.gateway.flavours import ALB
+from pkg.gateway.shares import Shares
 from pkg.k8s.bindings import without_reserved_keys
 from pkg.k8s.core import SERVICE, Service, ServicePort
-from pkg.k8s.gateway import GATEWAY, GROUP, BackendRef, names_group
+from pkg.k8s.gateway import BACKEND_TLS_POLICY, GATEWAY, GROUP, BackendRef, names_group
 from pkg.k8s.gateway_settings import CheckSettings, GroupSettings, GroupSpec
 from pkg.k8s.meta import Ref
+from pkg.model.intent import Guard, GuardType
 from pkg.model.names import resource_name
 from pkg.model.problems import ConfigError, Problems, Undetermined
-from pkg.model.routing import Weighted
-from pkg.model.stack import HealthCheck, Target, TargetGroup, reference
+from pkg.model.stack import EMPTY_GROUP_SUFFIX, HealthCheck, Target, TargetGroup, reference
 
-_HEAVIEST = 999
+_TLS_TO_BACKEND = {"HTTP": "HTTPS", "HTTPS": "HTTPS", "TLS": "TLS"}  # by the listener's protocol
+_LONGEST_STEM = 230  # of an id, which is a tag's value
 
 
 class Backends:
@@ -34,21 +38,54 @@ class Backends:
         self._route = attachment.route
         self._view = setup.context.view
         self.groups: dict[str, TargetGroup] = {}
+        self.guards: list[Guard] = []
+        self.securing: set[str] = set()  # see `Judged.securing`
 
-    def weighted(self, refs: Sequence[BackendRef], protocol: str) -> tuple[Weighted, ...]:
-        """Returns the targets, with weights that AWS allows. It is empty if no backend would get traffic."""
-        weights: dict[str, int] = {}
+    def shares(self, refs: Sequence[BackendRef], protocol: str) -> Shares:
+        shares = Shares()
         for ref in refs:
             try:
                 group = self._group(ref, protocol)
             except Fault as fault:
                 self._attachment.unresolved = self._attachment.unresolved or fault
+                if ref.weight:
+                    shares.invalid.append((ref, fault))
             else:
-                weights[group] = weights.get(group, 0) + ref.weight
-        if not (most := max(weights.values(), default=0)):
-            return ()
-        scale = min(1, _HEAVIEST / most)
-        return tuple(Weighted(group, weight and max(1, round(weight * scale))) for group, weight in weights.items())
+                shares.weights[group] = shares.weights.get(group, 0) + ref.weight
+        return shares
+
+    def empty_group(self, shares: Shares, listener: str) -> str:
+        """Builds the target group for the invalid backends' share. AWS wants it to be like the others of its rule."""
+        setup, route = self._setup, self._route
+        sibling = next((self.groups[key] for key in self.groups if reference(key) in shares.weights), None)
+        protocol = sibling.protocol if sibling else self._protocol(GroupSettings(), listener)
+        version = sibling.protocol_version if sibling else self._version(GroupSettings(), listener, ServicePort(1))
+        family = sibling.ip_address_type if sibling else "ipv4"
+        stem = f"{setup.gateway.key}:{route.namespace}-{route.name}:{route.KIND}-"[:_LONGEST_STEM]
+        hashed = (
+            setup.context.settings.cluster_name,
+            setup.gateway.key,
+            route.KIND,
+            route.key,
+            protocol,
+            version,
+            family,
+        )
+        name = resource_name(route.key, *map(str, hashed))
+        group = TargetGroup(
+            id=f"{stem}{name[-10:]}{EMPTY_GROUP_SUFFIX}",
+            name=name,
+            target_type=sibling.target_type if sibling and sibling.binding else "ip",
+            protocol=protocol,
+            port=1,
+            health_check=_usual_check(protocol),
+            protocol_version=version,
+            ip_address_type=family,
+            tags=with_defaults(setup.context.settings, {}),
+            owner=self._attachment.owner,
+        )
+        self.groups[group.id] = replace(group, health_check=_health_check(group, CheckSettings(), ""))
+        return reference(group.id)
 
     def _group(self, ref: BackendRef, protocol: str) -> str:
         if ref.kind == "TargetGroupName":
@@ -74,16 +111,21 @@ class Backends:
             raise Fault(
                 "RefNotPermitted", f"nothing lets it use the {ref.kind} {key}", f"Add a ReferenceGrant in {namespace}"
             )
-        built = (
-            self._group_for_gateway(key, ref.port, protocol)
-            if group
-            else self._group_for_service(key, ref.port, protocol)
-        )
-        built = self._setup.group_ids.sharing_its_name(built)
-        return reference(self.groups.setdefault(built.id, built).id)
+        if group:
+            return self._added(self._group_for_gateway(key, ref.port, protocol))
+        service, port = self._service_port(key, ref.port, protocol)
+        added = self._added(self._group_for_service(service, port, protocol))
+        self.guards += [
+            dataclasses.replace(guard, groups=frozenset([added])) for guard in self._tls_guards(service, port, protocol)
+        ]
+        return added
 
-    def _group_for_service(self, key: str, number: int, protocol: str) -> TargetGroup:
-        setup, service = self._setup, self._view.get(SERVICE, key)
+    def _added(self, group: TargetGroup) -> str:
+        group = self._setup.group_ids.sharing_its_name(group)
+        return reference(self.groups.setdefault(group.id, group).id)
+
+    def _service_port(self, key: str, number: int, protocol: str) -> tuple[Service, ServicePort]:
+        service = self._view.get(SERVICE, key)
         port = service and service.port(number, "UDP" if protocol in ("UDP", "QUIC") else "TCP")
         if not service or not port:
             raise Fault(
@@ -91,8 +133,61 @@ class Backends:
                 f"there is no Service {key} with the port {number}",
                 "Create it, or correct the reference",
             )
+        return service, port
+
+    def _tls_guards(self, service: Service, port: ServicePort, listener: str) -> Iterator[Guard]:
+        is_passed_through = self._route.KIND == "TLSRoute" and listener == "TCP"  # the client's own TLS reaches it
+        if is_passed_through or self._route.KIND == "UDPRoute":
+            return
+        wrong = f"requests go to {service.ref} in clear"
+        for policy in policies_for(service, port, self._view):
+            if listener in _TLS_TO_BACKEND:
+                remedy = "Edit the policy or create it again, or give a TargetGroupConfiguration a protocol with TLS"
+            else:
+                remedy = f"An NLB cannot add TLS behind a {listener} listener: use a TLS listener, or remove the policy"
+            yield Guard(GuardType.BACKEND_TLS, f"spec.targetRefs of {policy.ref}", wrong, remedy)
+        for policy in stray_policies(service, self._view):
+            remedy = f"Give sectionName the name of one of its ports: {service.describe_ports()}"
+            yield Guard(GuardType.BACKEND_TLS, f"spec.targetRefs of {policy.ref}", wrong, remedy)
+
+    def _with_tls(self, given: GroupSettings, service: Service, port: ServicePort, listener: str) -> GroupSettings:
+        """Returns the settings with the protocol that the backend's policies ask for."""
+        if listener not in _TLS_TO_BACKEND or self._protocol(given, listener) in ENCRYPTED:
+            return given
+        setup, entry = self._setup, f"tls:{service.key}:{port.port}"
+        policies = policies_for(service, port, self._view)
+        had_tls = entry in setup.context.state.judged_of(self._route.ref).securing
+        if not policies:
+            # A policy that we may no longer read has not been deleted.
+            if self._view.can_read(BACKEND_TLS_POLICY) or not had_tls or given.protocol:
+                return given
+        else:
+            are_inherited = not had_tls and all(policy in setup.inherited_policies for policy in policies)
+            if are_inherited and self._serves_in_clear(service, port, given):
+                return given
+        self.securing.add(entry)
+        return replace(given, protocol=_TLS_TO_BACKEND[listener])
+
+    def _serves_in_clear(self, service: Service, port: ServicePort, given: GroupSettings) -> bool:
+        """Whether the route has target groups for the backend in AWS, and none of them has TLS."""
+        usual_id = self._usual_id(service.ref, port)
+        protocols = {
+            group.protocol
+            for group in self._setup.live.target_groups
+            if group.id.partition("@")[0] == usual_id or group.name == given.target_group_name
+        }
+        return bool(protocols) and protocols.isdisjoint(ENCRYPTED)
+
+    def _usual_id(self, backend: Ref, port: ServicePort) -> str:
+        route, known_as = self._route, port.target_port or port.port
+        stem = f"{self._setup.gateway.key}:{route.namespace}-{route.name}:{route.KIND}"
+        return f"{stem}-{backend.key.replace('/', '-')}:{known_as}"
+
+    def _group_for_service(self, service: Service, port: ServicePort, protocol: str) -> TargetGroup:
+        setup, key = self._setup, service.key
         settings = setup.context.settings
         given = group_settings(service.ref, self._route, setup.configuration.groups, self._view)
+        given = self._with_tls(given, service, port, protocol)
         target_type = given.target_type or settings.default_target_type
         is_local = target_type == "instance" and service.spec.external_traffic_policy == "Local"
         checks_for_local_pods = is_local and setup.flavour is not ALB
@@ -192,7 +287,7 @@ class Backends:
             if problem.blocking:
                 raise ConfigError(wrong, problem.remedy)
             self._attachment.notes.append(wrong)
-        usual_id = f"{setup.gateway.key}:{route.namespace}-{route.name}:{route.KIND}-{key.replace('/', '-')}:{known_as}"
+        usual_id = self._usual_id(backend, port)
         return TargetGroup(
             id=setup.group_ids.assign(usual_id, self._attachment.owner, backend, f"{protocol} {version}"),
             name_is_chosen=bool(given.target_group_name),
@@ -201,9 +296,7 @@ class Backends:
             target_type=target_type,
             protocol=protocol,
             port=number,
-            health_check=HealthCheck(
-                protocol, target_groups.TRAFFIC_PORT, interval=15, timeout=5, healthy_threshold=3, unhealthy_threshold=3
-            ),
+            health_check=_usual_check(protocol),
             protocol_version=version,
             attributes=attributes(given.target_group_attributes),
             tags=with_defaults(settings, tags),
@@ -226,6 +319,12 @@ class Backends:
             return "HTTP1" if listener == "HTTP" else None
         by_backend = "HTTP2" if port.app_protocol == "kubernetes.io/h2c" else "HTTP1"
         return given.protocol_version or ("GRPC" if self._route.KIND == "GRPCRoute" else by_backend)
+
+
+def _usual_check(protocol: str) -> HealthCheck:
+    return HealthCheck(
+        protocol, target_groups.TRAFFIC_PORT, interval=15, timeout=5, healthy_threshold=3, unhealthy_threshold=3
+    )
 
 
 def _health_check(group: TargetGroup, given: CheckSettings, local_port: str) -> HealthCheck:

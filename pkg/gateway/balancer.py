@@ -12,14 +12,15 @@ from pkg.building.security_groups import EVERYBODY, SecurityGroupChoice, choose_
 from pkg.building.subnets import choose_subnets, nat_prefixes, one_for_each, one_within_each, subnet_mappings
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.gateway.attachment import ListenerSection
+from pkg.gateway.backend_tls import InheritedPolicies
 from pkg.gateway.configuration import Configuration, attributes
-from pkg.gateway.flavours import NLB, Flavour
-from pkg.k8s.gateway import Gateway
+from pkg.gateway.flavours import ALB, NLB, Flavour
+from pkg.k8s.gateway import BackendTlsPolicy, Gateway
 from pkg.k8s.gateway_settings import SubnetSettings
 from pkg.model.names import resource_name
 from pkg.model.network import Subnet, SubnetRequest
 from pkg.model.problems import ConfigError, Problems
-from pkg.model.stack import MAIN_BALANCER, LoadBalancer, Permission, SecurityGroup, Stack, SubnetMapping
+from pkg.model.stack import MAIN_BALANCER, LoadBalancer, Permission, SecurityGroup, Stack, StackId, SubnetMapping
 
 # These annotations say which add-ons were ours to set, and so are ours to remove. By the field of LoadBalancer.
 ADD_ONS = {
@@ -27,6 +28,11 @@ ADD_ONS = {
     for name, suffix in (("wafv2_acl", "wafv2"), ("shield", "shield"), ("capacity", "provisionedcapacity"))
 }
 _REMOVED: dict[str, Any] = {"wafv2_acl": "", "shield": False, "capacity": 0}
+PRESERVE_HOST = "routing.http.preserve_host_header.enabled"
+
+# In the Gateway's `Judged.securing`
+_KEEPS_HOST = "host"
+_NARROWS_TO_PREFIX_LISTS = "prefix-lists"
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,8 @@ class BalancerSetup:
     security: SecurityGroupChoice
     source_ranges: tuple[str, ...] | None
     group_ids: GroupIds
+    inherited_policies: InheritedPolicies
+    securing: tuple[str, ...]  # see `Judged.securing`
 
     def security_groups(self, sections: Sequence[ListenerSection]) -> tuple[SecurityGroup, ...]:
         spec, gateway = self.configuration.balancer, self.gateway
@@ -62,10 +70,16 @@ class BalancerSetup:
 
 
 def build_setup(
-    context: Context, flavour: Flavour, gateway: Gateway, configuration: Configuration, live: Stack, problems: Problems
+    context: Context,
+    flavour: Flavour,
+    gateway: Gateway,
+    configuration: Configuration,
+    policies: Sequence[BackendTlsPolicy],
+    problems: Problems,
 ) -> BalancerSetup:
     """Builds the load balancer without its listeners. What is wrong goes to `problems`."""
     settings, spec = context.settings, configuration.balancer
+    live = context.facts.existing(StackId(flavour.prefix, gateway.key))
     existing, ref = live.balancer(), gateway.ref
     scheme = spec.scheme or settings.default_load_balancer_scheme
     address_type = spec.ip_address_type or "ipv4"
@@ -101,6 +115,22 @@ def build_setup(
         ranges = None if spec.source_ranges is None else tuple(map(parse_cidr, spec.source_ranges))
     except ValueError as error:
         report(ref, configuration.field("sourceRanges"), str(error), "Give one such as 192.0.2.0/24")
+
+    securing, remembered = [], context.state.judged_of(ref).securing
+    if ranges is None and spec.security_group_prefixes and security.is_managed:
+        # Upstream admits everybody beside the lists. So does AWS for a moment, while we put them in everybody's place.
+        admitted = {permission.source for group in live.security_groups for permission in group.permissions}
+        is_open = not admitted.isdisjoint(EVERYBODY.values())
+        is_inherited = is_open and admitted.issuperset(spec.security_group_prefixes)
+        if _NARROWS_TO_PREFIX_LISTS in remembered or not is_inherited:
+            ranges = ()
+            securing += [_NARROWS_TO_PREFIX_LISTS] if is_open else []
+    defaults = {}
+    # The Gateway API has Host reach the backend unchanged. An ALB that we did not create so is left as it is.
+    if flavour is ALB and (existing is None or existing.scheme != scheme or _KEEPS_HOST in remembered):
+        defaults[PRESERVE_HOST] = "true"
+        securing.append(_KEEPS_HOST)
+
     balancer = LoadBalancer(
         id=MAIN_BALANCER,
         name=spec.load_balancer_name or resource_name(gateway.key, settings.cluster_name, gateway.metadata.uid, scheme),
@@ -111,7 +141,7 @@ def build_setup(
         ip_address_type=address_type,
         subnets=mappings,
         security_groups=security.groups,
-        attributes=attributes(spec.load_balancer_attributes),
+        attributes=defaults | attributes(spec.load_balancer_attributes),
         tags=with_defaults(settings, checked_tags(settings, spec.tags, ref, configuration.field("tags"), problems)),
         **_fields_for_type(flavour, gateway, configuration, problems),
     )
@@ -129,6 +159,8 @@ def build_setup(
         security=security,
         source_ranges=ranges,
         group_ids=GroupIds(live, context.view),
+        inherited_policies=InheritedPolicies(context, gateway, live, policies),
+        securing=tuple(securing),
     )
 
 

@@ -8,13 +8,14 @@ from pkg.building.context import Build, Context, Standing
 from pkg.building.membership import Candidate, Fate, Membership
 from pkg.building.review import review
 from pkg.gateway.attachment import Topology, resolve_topology
+from pkg.gateway.backend_tls import policies_in_use
 from pkg.gateway.balancer import build_setup
 from pkg.gateway.configuration import Fault, attributes, configuration_at, merged_configuration
 from pkg.gateway.flavours import Flavour
 from pkg.gateway.stack import GatewayStackBuilder
 from pkg.k8s.bindings import without_reserved_keys
-from pkg.k8s.gateway import GATEWAY_CLASS, ROUTES, Gateway, GatewayClass
-from pkg.model.problems import ConfigError, Problems
+from pkg.k8s.gateway import GATEWAY_CLASS, ROUTES, BackendTlsPolicy, Gateway, GatewayClass
+from pkg.model.problems import ConfigError, Problem, Problems
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
 from pkg.runtime.view import View, require_readable
 
@@ -26,7 +27,9 @@ class GatewayBuild(Build):
     """A build, with what the statuses of the Gateway and its routes need."""
 
     topology: Topology = field(default_factory=Topology)
+    policies: list[BackendTlsPolicy] = field(default_factory=list)  # of its routes' backends
     reason: str = "Invalid"  # why the Gateway is not accepted, if it is broken
+    routes_held: str = ""  # why routes wait for a guard of the Gateway's
     draft: Stack | None = None  # what a Gateway that asks for a dry run would get
 
 
@@ -53,6 +56,7 @@ def build_gateway(gateway: Gateway, flavour: Flavour, context: Context) -> Gatew
 
     _require_recorded_routes_readable(gateway, context)
     build.topology = resolve_topology(gateway, flavour, view, context.settings)
+    build.policies = policies_in_use(build.topology.attachments.values(), view)
     # Routes have a membership of their own: they get no finalizer, and so have no standing in the build.
     routes = Membership(stack_id, context)
     for attachment in build.topology.attachments.values():
@@ -69,11 +73,12 @@ def build_gateway(gateway: Gateway, flavour: Flavour, context: Context) -> Gatew
             build.reason = fault.reason
         problems.errors(gateway.ref, "spec", [fault])
     else:
-        setup = build_setup(context, flavour, gateway, configuration, context.facts.existing(stack_id), problems)
+        setup = build_setup(context, flavour, gateway, configuration, build.policies, problems)
         builder = GatewayStackBuilder(setup, build.topology, routes)
         if fate is Fate.WORKING and not problems.blocking:
             build.stack = review(context, builder.stack(), [gateway], problems)
             build.members = builder.records()
+            build.intents = builder.intents()
             build.separable = tuple(builder.parts)
     if build.stack is None:
         membership.freeze(gateway.ref, Fate.REJECTED)
@@ -81,6 +86,7 @@ def build_gateway(gateway: Gateway, flavour: Flavour, context: Context) -> Gatew
     problems.add(*routes.problems)
     _report_statuses_as_problems(build.topology, problems)
     _show_refusals_in_statuses(build.topology, routes, context)
+    _tell_of_held_routes(gateway, build, context, problems)
     build.paused = routes.paused_since()
     membership.fill(build)
     if build.stack and _asks_for_dry_run(gateway) and flavour.controller not in gateway.metadata.finalizers:
@@ -94,8 +100,20 @@ def _show_refusals_in_statuses(topology: Topology, routes: Membership, context: 
     for owner in routes.having(Fate.BROKEN):
         if problems := context.exclusions.refused.get(owner):
             *earlier, last = problems
-            wrong = "".join(f"{problem.wrong}. {problem.remedy}. " for problem in earlier) + last.wrong
+            wrong = "".join(f"{problem.detail} " for problem in earlier) + f"{last.field}: {last.wrong}"
             topology.attachments[owner].refusal = Fault("UnsupportedValue", wrong, last.remedy)
+
+
+def _tell_of_held_routes(gateway: Gateway, build: GatewayBuild, context: Context, problems: Problems) -> None:
+    """Tells the Gateway of each of its guards that a route waits for, since the route's author cannot mend that."""
+    intent = build.intents.get(gateway.ref)
+    causes = [problem for refused in context.exclusions.refused.values() for problem in refused]
+    for guard in intent.shared_guards if intent else ():
+        if any(cause.field == guard.field and cause.wrong.startswith(guard.wrong) for cause in causes):
+            wrong = f"{guard.wrong}, so the routes' changes are held"
+            problem = Problem(gateway.ref, guard.field, wrong, guard.remedy, blocking=False)
+            problems.add(problem)
+            build.routes_held = problem.detail
 
 
 def _require_recorded_routes_readable(gateway: Gateway, context: Context) -> None:

@@ -61,6 +61,8 @@ class Configuration:
     balancer: BalancerSpec = dataclasses.field(default_factory=BalancerSpec)
     groups: GroupSpec = dataclasses.field(default_factory=GroupSpec)  # the defaults of every target group
     source: str = "spec"  # where to send a user who must change it
+    own: BalancerSpec = dataclasses.field(default_factory=BalancerSpec)  # the part that is the Gateway's
+    forced: BalancerSpec = dataclasses.field(default_factory=BalancerSpec)  # the class's, unless it is only a default
 
     def field(self, name: str) -> str:
         return f"spec.{name} of {self.source}"
@@ -97,12 +99,18 @@ def class_configuration(gateway_class: GatewayClass, view: View) -> Configuratio
 
 
 def merged_configuration(gateway: Gateway, gateway_class: GatewayClass, view: View) -> Configuration:
-    high = class_configuration(gateway_class, view)
-    low = configuration_at(gateway.spec.infrastructure.parameters_ref, gateway.namespace, view)
+    of_class = class_configuration(gateway_class, view)
+    own = configuration_at(gateway.spec.infrastructure.parameters_ref, gateway.namespace, view)
+    if of_class is None or of_class.balancer.merging_mode == "prefer-gateway":
+        merged = _merged(own, of_class)
+    else:
+        merged = dataclasses.replace(_merged(of_class, own), forced=of_class.balancer)
+    return dataclasses.replace(merged, own=own.balancer) if own else merged
+
+
+def _merged(high: Configuration | None, low: Configuration | None) -> Configuration:
     if high is None or low is None:
         return high or low or Configuration(source="a LoadBalancerConfiguration")
-    if high.balancer.merging_mode == "prefer-gateway":
-        high, low = low, high
     routes = (high if high.balancer.default_target_group_configuration else low).groups.route_configurations
     groups = GroupSpec(None, overlay(high.groups.default_configuration, low.groups.default_configuration), routes)
     return Configuration(overlay(high.balancer, low.balancer), groups, f"{high.source} or {low.source}")

@@ -10,13 +10,22 @@ from pkg.building.context import Context
 from pkg.building.secrets import oidc_client
 from pkg.gateway.configuration import Fault
 from pkg.k8s.gateway import Match, PathChange, RouteRule, UrlChange
-from pkg.k8s.gateway_settings import GROUP, RULE_CONFIGURATION, RuleConfiguration, RuleSpec, SessionSettings
+from pkg.k8s.gateway_settings import (
+    GROUP,
+    RULE_CONFIGURATION,
+    ActionSettings,
+    RuleConfiguration,
+    RuleSpec,
+    SessionSettings,
+)
+from pkg.model.intent import Guard, GuardType
 from pkg.model.problems import ConfigError
 from pkg.model.routing import Actions, ClientSecret, Cognito, Jwt, JwtClaim, Oidc, Redirect, Rewrite, Transform
 from pkg.model.stack import Listener
 
 _SUPPORTED = ("RequestRedirect", "URLRewrite", "ExtensionRef")
 _GUARDS = ("ExtensionRef", "ExternalAuth")
+_LAST_ACTIONS = ("forward", "redirect", "fixed-response")
 _PORTS = {"http": 80, "https": 443}
 
 
@@ -36,6 +45,30 @@ def ignored_parts(rule: RouteRule) -> Iterator[str]:
                 f"the backend {ref.name} has the filter {guard}, which may guard it", "Move it to the rule"
             )
     yield from (f"the filters of the backend {ref.name}" for ref in rule.backend_refs if ref.filters)
+
+
+def unbuilt_guards(rule: RouteRule, extension: RuleSpec, field: str) -> Iterator[Guard]:
+    """Yields what a rule asks for that may guard its backends, and that is left out."""
+    for ref in rule.backend_refs:
+        # Any but a mirror changes what the backend is sent or shows, as by removing a header that it trusts.
+        changing = [route_filter.type for route_filter in ref.filters if route_filter.type != "RequestMirror"]
+        if changing and ref.weight:
+            wrong = f"an ALB cannot apply the filter {changing[0]} to the backend {ref.name}, which it may guard"
+            remedy = "Remove it, or move a redirect or a rewrite to the rule"
+            yield Guard(GuardType.UNBUILT, f"{field}.backendRefs", wrong, remedy)
+    checks = [action for action in extension.actions if action.type not in _LAST_ACTIONS]
+    if len(checks) > 1 or any(not _has_settings(action) for action in checks):
+        wrong = "its ListenerRuleConfiguration has a sign-in or a token check that cannot be built"
+        yield Guard(GuardType.UNBUILT, f"{field}.filters", wrong, "Give it one such action, with that type's settings")
+    matches = range(len(rule.matches) or 1)
+    for condition in extension.conditions:
+        if condition.match_indexes is not None and not any(index in matches for index in condition.match_indexes):
+            wrong = "a source condition of its ListenerRuleConfiguration is for no match that the rule has"
+            yield Guard(GuardType.SOURCES, f"{field}.filters", wrong, "Correct matchIndexes, which count from 0")
+
+
+def _has_settings(action: ActionSettings) -> bool:
+    return bool(action.jwt_validation_config or action.authenticate_cognito_config or action.oidc_config)
 
 
 def rule_configuration(rule: RouteRule, namespace: str, context: Context) -> RuleSpec:

@@ -3,7 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pkg.k8s.gateway import GATEWAY, GATEWAY_CLASS, L4_ROUTES, L7_ROUTES, LISTENER_SET, REFERENCE_GRANT, Route
+from pkg.k8s.gateway import (
+    BACKEND_TLS_POLICY,
+    GATEWAY,
+    GATEWAY_CLASS,
+    L4_ROUTES,
+    L7_ROUTES,
+    LISTENER_SET,
+    REFERENCE_GRANT,
+    Route,
+)
 from pkg.k8s.gateway_settings import CONFIGURATIONS
 from pkg.k8s.meta import Kind
 from pkg.model.settings import Settings
@@ -54,4 +63,7 @@ def flavours(settings: Settings) -> list[Flavour]:
 
 def gateway_kinds(settings: Settings) -> list[Kind[Any]]:
     kinds = list(dict.fromkeys(kind for flavour in flavours(settings) for kind in flavour.needs))
-    return [*kinds, LISTENER_SET] if kinds and settings.enabled("GatewayListenerSet") else kinds
+    if not kinds:
+        return []
+    sets = [LISTENER_SET] if settings.enabled("GatewayListenerSet") else []
+    return [*kinds, *sets, BACKEND_TLS_POLICY]

@@ -9,6 +9,7 @@ from pkg.gateway.attachment import ListenerSection
 from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.configuration import Fault, attributes
 from pkg.gateway.secrets import placeholder_certificates, secret_certificates
+from pkg.k8s.gateway import Gateway
 from pkg.k8s.gateway_settings import ListenerSettings
 from pkg.model.problems import ConfigError
 from pkg.model.routing import text_response
@@ -22,13 +23,22 @@ NO_CLIENT_VALIDATION = Fault(
 )
 
 
+def frontend_field(gateway: Gateway) -> str:
+    return f"spec.tls.frontend of {gateway.ref}"
+
+
+def demands_client_certificates(gateway: Gateway, port: int, protocol: str) -> bool:
+    validation = gateway.spec.tls.client_validation(port)
+    return validation is not None and validation.mode != "AllowInsecureFallback" and protocol in ("HTTPS", "TLS")
+
+
 def lacks_client_validation(setup: BalancerSetup, listener: Listener) -> bool:
     """Whether the Gateway demands client certificates on a listener that would not check them."""
     validation = setup.gateway.spec.tls.client_validation(listener.port)
     if validation is None or listener.protocol not in ("HTTPS", "TLS"):
         return False
     verifies = listener.mutual_tls is not None and listener.mutual_tls.mode == "verify"
-    demanded = validation.mode != "AllowInsecureFallback"
+    demanded = demands_client_certificates(setup.gateway, listener.port, listener.protocol)
     if verifies or not demanded:
         wrong = f"its CA certificates are not used: the LoadBalancerConfiguration decides for port {listener.port}"
         setup.problems.warn(setup.gateway.ref, "spec.tls.frontend", wrong, "Keep its trust store equal to them")

@@ -1,5 +1,6 @@
 """Putting a Gateway's stack together from its working routes, and from what its frozen routes keep."""
 
+import contextlib
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -12,6 +13,8 @@ from pkg.gateway.attachment import ListenerSection, RouteAttachment, Topology
 from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.configuration import Fault
 from pkg.gateway.flavours import ALB
+from pkg.gateway.guards import guards_of
+from pkg.gateway.intents import gateway_intent, route_intents
 from pkg.gateway.isolation import Isolation
 from pkg.gateway.listeners import (
     NO_CLIENT_VALIDATION,
@@ -22,6 +25,7 @@ from pkg.gateway.listeners import (
 )
 from pkg.gateway.matches import Rank, hostname_of, rank_of
 from pkg.gateway.routes import RouteBuilder, RoutePart
+from pkg.model.intent import Intent
 from pkg.model.owner import Owner
 from pkg.model.problems import ConfigError
 from pkg.model.routing import Rule
@@ -41,7 +45,11 @@ class GatewayStackBuilder:
         self._sections: dict[int, list[ListenerSection]] = {}  # by port: those that are in force
         self._isolation: dict[int, Isolation] = {}
         self._listeners: dict[int, Listener] = {}
-        self._closed_to_new_rules: set[int] = set()
+        self._live_actions = {
+            (listener.port, rule.identity): rule.actions
+            for listener in setup.live.listeners()
+            for rule in (listener.default_rule, *reversed(listener.rules))
+        }
         self._routes_on: dict[int, list[Owner]] = {}  # by port, oldest first
         self._ports_of: dict[Owner, list[int]] = {owner: [] for owner in topology.attachments}
         self._not_found_rules: dict[int, list[Rule]] = {}
@@ -79,10 +87,7 @@ class GatewayStackBuilder:
                 for section in sections:
                     section.fault = NO_CLIENT_VALIDATION
                 return
-            wrong = f"{NO_CLIENT_VALIDATION.wrong}, so port {port} keeps the routes that it has and gets no others"
-            self._setup.problems.warn(self._setup.gateway.ref, "spec.tls.frontend", wrong, NO_CLIENT_VALIDATION.remedy)
-            listener = replace(listener, mutual_tls=None)
-            self._closed_to_new_rules.add(port)
+            listener = replace(listener, mutual_tls=None)  # it keeps the check that it has, and the judge sees which
         self._listeners[port] = listener
 
     def _place_routes(self) -> None:
@@ -98,6 +103,9 @@ class GatewayStackBuilder:
         fate = self._routes.fates[attachment.owner]
         if fate is Fate.PAUSED:
             attachment.notes.append("it is paused by the annotation lbc/paused, so its edits wait")
+        if attachment.owner in self._setup.context.exclusions.refused:
+            with contextlib.suppress(ConfigError):
+                RouteBuilder(self._setup, attachment, self._live_actions).check_references()
         if fate is not Fate.WORKING:
             return
         try:
@@ -115,23 +123,27 @@ class GatewayStackBuilder:
         return bool(records.live_listeners) and not are_complete
 
     def _build_part(self, attachment: RouteAttachment) -> RoutePart:
-        builder, owner = RouteBuilder(self._setup, attachment), attachment.owner
-        ports = self._ports_of[owner]
+        builder, owner = RouteBuilder(self._setup, attachment, self._live_actions), attachment.owner
         # Where two listeners need different target groups for one backend, the first gets the usual id.
         # So those that serve the route today go first.
-        for port in sorted(ports, key=lambda port: not self._records.on_port(owner, port).parts):
-            listener, oldest = self._listeners[port], self._routes_on[port][0]
-            if self._setup.flavour is ALB:
-                builder.add_rules(listener, self._hostnames(attachment, port))
-            elif oldest == owner:
-                _, settings = settings_for(self._setup, self._sections[port])
-                builder.add_forward(listener, settings.target_group_stickiness)
-            else:
-                attachment.notes.append(f"an NLB has one route for each port, and the older {oldest} has port {port}")
+        ports = sorted(self._ports_of[owner], key=lambda port: not self._records.on_port(owner, port).parts)
+        if self._setup.flavour is ALB:
+            builder.add_rules([(self._listeners[port], self._hostnames(attachment, port)) for port in ports])
+        else:
+            for port in ports:
+                self._add_forward(builder, attachment, port)
         has_accepting_parent = None in attachment.parents.values()
         if not ports and has_accepting_parent:
             builder.check_references()
         return builder.part
+
+    def _add_forward(self, builder: RouteBuilder, attachment: RouteAttachment, port: int) -> None:
+        oldest = self._routes_on[port][0]
+        if oldest == attachment.owner:
+            _, settings = settings_for(self._setup, self._sections[port])
+            builder.add_forward(self._listeners[port], settings.target_group_stickiness)
+        else:
+            attachment.notes.append(f"an NLB has one route for each port, and the older {oldest} has port {port}")
 
     def _hostnames(self, attachment: RouteAttachment, port: int) -> set[str]:
         """Returns the hostnames that the route may serve on a port, and notes those that it may not."""
@@ -191,8 +203,6 @@ class GatewayStackBuilder:
             ranked += (
                 self.parts[owner].rules[port] if owner in self.parts else self._kept_rules(owner, port, live_rules)
             )
-        if live and port in self._closed_to_new_rules:
-            ranked = self._without_new_rules(ranked, live)
 
         routed = [rule for _, rule in ranked]
         not_found = self._isolation[port].not_found_rules(routed, listener.tags, self._setup.gateway.ref)
@@ -218,14 +228,6 @@ class GatewayStackBuilder:
         sections = (section for section in self._sections[port] if owner in section.routes)
         return any(self._isolation[port].may_serve(section, hostname_of(rule)) for section in sections)
 
-    def _without_new_rules(self, ranked: list[tuple[Rank, Rule]], live: Listener) -> list[tuple[Rank, Rule]]:
-        serving = {rule.identity for rule in live.rules}
-        for _, rule in ranked:
-            if rule.identity not in serving:
-                note = f"port {live.port} gets no new rule: {NO_CLIENT_VALIDATION.wrong}"
-                self._topology.attachments[rule.owner].notes.append(note)
-        return [(rank, rule) for rank, rule in ranked if rule.identity in serving]
-
     def _with_forward(self, listener: Listener) -> Listener | None:
         """Returns an NLB's listener with its oldest route's action, or None if that route sends traffic nowhere."""
         owner = self._routes_on[listener.port][0]
@@ -233,6 +235,14 @@ class GatewayStackBuilder:
             return self._frozen.route_listener(self._topology.attachments[owner].route, listener.port)
         forward = self.parts[owner].forwards[listener.port]
         return replace(listener, default_actions=(forward,), owners={"default": owner}) if forward else None
+
+    def intents(self) -> dict[Owner, Intent]:
+        setup = self._setup
+        sections = [section for port in self._listeners for section in self._sections[port]]
+        groups = [group for part in self.parts.values() for group in part.groups.values()]
+        routes = [self._topology.attachments[owner].route for owner, ports in self._ports_of.items() if ports]
+        of_gateway = gateway_intent(setup, guards_of(setup, sections, groups))
+        return {setup.gateway.ref: of_gateway} | route_intents(setup, routes, self.parts)
 
     def records(self) -> dict[Owner, MemberRecord]:
         """Returns what to store of each route, and of the Gateway's own rules. Call `stack` first."""

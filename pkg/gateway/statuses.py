@@ -8,10 +8,12 @@ from pkg.building.conditions import condition
 from pkg.gateway.attachment import ListenerSection, RouteAttachment
 from pkg.gateway.build import GatewayBuild
 from pkg.gateway.configuration import Fault
-from pkg.k8s.gateway import GROUP, Gateway, ListenerSet, ParentRef
+from pkg.k8s.gateway import GROUP, BackendTlsPolicy, Gateway, ListenerSet, ParentRef
 from pkg.k8s.meta import Json, Object
+from pkg.model.problems import Problem
 from pkg.model.stack import LoadBalancer
 
+UNGUARDED = "Unguarded"
 _LONGEST_NOTES = 4000
 _CONFLICTS = ("HostnameConflict", "ProtocolConflict")
 _LACKS_CERTIFICATE = ("RefNotPermitted", "InvalidCertificateRef")
@@ -26,7 +28,9 @@ def true_unless(obj: Object, kind: str, fault: Fault | None, message: str = "") 
 
 
 def parent_of(entry: Json) -> ParentRef | None:
-    return msgspec.convert(entry["parentRef"], ParentRef) if "parentRef" in entry else None
+    """Returns whom an entry of a route's `status.parents`, or of a policy's `status.ancestors`, is about."""
+    ref = entry.get("parentRef") or entry.get("ancestorRef")
+    return msgspec.convert(ref, ParentRef) if ref else None
 
 
 def _listener(section: ListenerSection, programmed: bool) -> Json:
@@ -105,6 +109,23 @@ def listener_set_status(listener_set: ListenerSet, build: GatewayBuild, active: 
     return {"conditions": conditions, "listeners": [_listener(section, programmed) for section in sections]}
 
 
+def policy_entry(policy: BackendTlsPolicy, gateway: Gateway, controller: str, problems: Sequence[Problem]) -> Json:
+    """Returns the entry for one Gateway in a policy's `status.ancestors`. `problems` are those of the whole stack."""
+    unverified = (
+        "The load balancer speaks TLS to the backend, and cannot verify its certificate: "
+        "validation's hostname, subjectAltNames and CA certificates are not used"
+    )
+    accepted = condition(policy, "Accepted", True, message=unverified)
+    if unmet := [problem for problem in problems if problem.field == f"spec.targetRefs of {policy.ref}"]:
+        message = f"{unmet[0].object}: {unmet[0].wrong}. {unmet[0].remedy}."
+        accepted = condition(policy, "Accepted", False, "Invalid", message)
+    return {
+        "ancestorRef": {"group": GROUP, "kind": gateway.KIND, "namespace": gateway.namespace, "name": gateway.name},
+        "controllerName": controller,
+        "conditions": [accepted],
+    }
+
+
 def route_entry(attachment: RouteAttachment, ref: ParentRef, controller: str) -> Json:
     """Returns the entry for one parent in a route's `status.parents`."""
     route = attachment.route
@@ -113,6 +134,8 @@ def route_entry(attachment: RouteAttachment, ref: ParentRef, controller: str) ->
         true_unless(route, "Accepted", attachment.parents[ref] or attachment.refusal, notes),
         true_unless(route, "ResolvedRefs", None if attachment.parents[ref] else attachment.unresolved),
     ]
+    if attachment.unguarded and not (attachment.parents[ref] or attachment.refusal):
+        conditions[0] = condition(route, "Accepted", True, UNGUARDED, attachment.unguarded[:_LONGEST_NOTES])
     if attachment.pending and not attachment.parents[ref]:
         conditions = [
             condition(route, kind, None, "Pending", attachment.pending) for kind in ("Accepted", "ResolvedRefs")

@@ -3,7 +3,18 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from pkg.k8s.gateway import GATEWAY, GATEWAY_CLASS, LISTENER_SET, Gateway, GatewayClass, ListenerSet, ParentRef, Route
+from pkg.building.grants import is_granted
+from pkg.k8s.gateway import (
+    GATEWAY,
+    GATEWAY_CLASS,
+    GROUP,
+    LISTENER_SET,
+    Gateway,
+    GatewayClass,
+    ListenerSet,
+    ParentRef,
+    Route,
+)
 from pkg.k8s.gateway_settings import (
     BALANCER_CONFIGURATION,
     BalancerConfiguration,
@@ -46,7 +57,7 @@ class Usage:
         return self._users_of_group_configuration(obj)
 
     def _routes(self, index: str, value: str) -> list[Route]:
-        return [route for kind in self.route_kinds for route in self.view.find(kind, index, value)]
+        return [route for kind in self.route_kinds for route in self.view.find(kind, index, value, partial=True)]
 
     def _users_of_balancer_configuration(self, configuration: BalancerConfiguration) -> list[Object]:
         classes: list[Object] = []
@@ -67,6 +78,10 @@ class Usage:
         users: list[Object] = []
         if target := configuration.spec.target_reference:
             for route in self._routes("backend", f"{target.kind} {configuration.namespace}/{target.name}"):
+                # A stranger's reference has no effect, and must not keep the owner from deleting what is theirs.
+                group = GROUP if target.kind == Gateway.KIND else ""
+                if not is_granted(route, group, target.kind, configuration.namespace, target.name, self.view):
+                    continue
                 if not all(self.has_gone(ref, route.namespace) for ref in route.spec.parent_refs):
                     users.append(route)
             return users

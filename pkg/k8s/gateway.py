@@ -268,6 +268,44 @@ class ReferenceGrant(Object, frozen=True):
     spec: GrantSpec = GrantSpec()
 
 
+class PolicyTarget(Struct, frozen=True):
+    name: str
+    group: str = ""
+    kind: str = "Service"
+    section_name: str = ""
+
+
+class PolicySpec(Struct, frozen=True):
+    target_refs: tuple[PolicyTarget, ...] = ()
+
+
+class BackendTlsPolicy(Object, frozen=True):
+    """Its `validation` is not read, since AWS verifies no backend."""
+
+    KIND = "BackendTLSPolicy"
+    spec: PolicySpec = PolicySpec()
+    status: Json = {}
+
+    @property
+    def service_targets(self) -> list[PolicyTarget]:
+        return [ref for ref in self.spec.target_refs if ref.kind == "Service" and names_group(ref.group, "")]
+
+    def sections_of(self, service: str) -> set[str]:
+        """Returns the names of the Service's ports that it is for. "" stands for all."""
+        return {ref.section_name for ref in self.service_targets if ref.name == service}
+
+
+def unknown_policy_target(namespace: str) -> str:
+    """Where an unreadable policy is indexed: it may be that of any Service in its namespace."""
+    return f"unknown {namespace}"
+
+
+def _policy_targets(policy: BackendTlsPolicy) -> list[str]:
+    if policy.unreadable and not policy.spec.target_refs:
+        return [unknown_policy_target(policy.namespace)]
+    return [f"{policy.namespace}/{ref.name}" for ref in policy.service_targets]
+
+
 def _backends(route: Route) -> Iterator[str]:
     refs = (ref for rule in route.spec.rules for ref in rule.backend_refs)
     return (f"{ref.kind} {ref.namespace or route.namespace}/{ref.name}" for ref in refs)
@@ -309,6 +347,9 @@ REFERENCE_GRANT = Kind(
     "referencegrants",
     indexes={"namespace": lambda grant: [grant.namespace]},
     optional=True,
+)
+BACKEND_TLS_POLICY = Kind(
+    BackendTlsPolicy, f"{GROUP}/v1", "backendtlspolicies", indexes={"target": _policy_targets}, optional=True
 )
 L7_ROUTES = _route_kind(HttpRoute, "httproutes"), _route_kind(GrpcRoute, "grpcroutes")
 L4_ROUTES = _route_kind(TcpRoute, "tcproutes"), _route_kind(UdpRoute, "udproutes"), _route_kind(TlsRoute, "tlsroutes")

@@ -172,7 +172,7 @@ class Informer(Generic[T]):
             self._cache.synced.set()
             _set_all(waiting)
             if status == 403:
-                log.warning("may not list a kind, so Gateways are left as they are", kind=self.kind.name)
+                log.warning("may not list a kind, so what depends on it is left as it is", kind=self.kind.name)
                 self._pause(self._discovery_period * 6)
         elif status == 404:
             log.error("a CRD is missing: apply config/crds", kind=self.kind.name)

@@ -55,6 +55,10 @@ class View:
         """An object of any kind that has a cache. This read wakes nobody."""
         return self._caches.find(ref)
 
+    def can_read(self, kind: Kind[Any]) -> bool:
+        """False for an optional kind that has no CRD or is forbidden, and so only seems to have no objects."""
+        return self._caches[kind].readable
+
     def _checked(self, objects: list[T], partial: bool) -> list[T]:
         if self._seen is not None:
             self._seen.update((obj.ref, obj) for obj in objects)

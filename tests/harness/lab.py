@@ -22,7 +22,7 @@ _CLUSTER_SCOPED = ("IngressClass", "IngressClassParams", "GatewayClass", "Node")
 _NAMESPACED = ("Deployment", "StatefulSet", "ReplicaSet", "Ingress", "Service", "TargetGroupBinding", "Pod")
 _NAMESPACED += ("EndpointSlice", "Endpoints", "Gateway", "HTTPRoute", "GRPCRoute", "TCPRoute", "ListenerSet")
 _NAMESPACED += ("UDPRoute", "TLSRoute", "ReferenceGrant", "LoadBalancerConfiguration", "TargetGroupConfiguration")
-_NAMESPACED += ("ListenerRuleConfiguration", "ALBTargetControlConfig", "GlobalAccelerator")
+_NAMESPACED += ("ListenerRuleConfiguration", "ALBTargetControlConfig", "GlobalAccelerator", "BackendTLSPolicy")
 
 
 def parse(*flags):

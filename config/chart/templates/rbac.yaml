@@ -22,7 +22,8 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [gateway.networking.k8s.io]
     resources:
-      [gatewayclasses, gateways, listenersets, referencegrants, grpcroutes, httproutes, tcproutes, tlsroutes, udproutes]
+      [backendtlspolicies, gatewayclasses, gateways, listenersets, referencegrants,
+       grpcroutes, httproutes, tcproutes, tlsroutes, udproutes]
     verbs: [get, list, watch]
   - apiGroups: [gateway.k8s.aws]
     resources: [listenerruleconfigurations, loadbalancerconfigurations, targetgroupconfigurations]
@@ -64,7 +65,7 @@ rules:
     verbs: [patch]
   - apiGroups: [gateway.networking.k8s.io]
     resources:
-      [gatewayclasses, gatewayclasses/status, gateways, gateways/status, listenersets/status,
+      [backendtlspolicies/status, gatewayclasses, gatewayclasses/status, gateways, gateways/status, listenersets/status,
        grpcroutes/status, httproutes/status, tcproutes/status, tlsroutes/status, udproutes/status]
     verbs: [patch]
   - apiGroups: [gateway.k8s.aws]

@@ -12,7 +12,7 @@ from pkg.gateway.flavours import ALB, NLB
 from pkg.k8s.accelerators import GLOBAL_ACCELERATOR
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.core import NAMESPACE, SECRET, SERVICE
-from pkg.k8s.gateway import LISTENER_SET
+from pkg.k8s.gateway import BACKEND_TLS_POLICY, LISTENER_SET
 from pkg.k8s.ingress import INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS
 from pkg.k8s.meta import Json, Kind, Ref
 from pkg.k8s.pods import POD
@@ -25,7 +25,8 @@ from pkg.tools.manifests.sources import ChartOptions, Source, sources_under
 from pkg.tools.manifests.workloads import WORKLOADS
 
 _OURS: list[Kind[Any]] = [INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS, BINDING, SERVICE, NAMESPACE, SECRET, POD]
-_KINDS = {kind.name: kind for kind in (*_OURS, *WORKLOADS, *ALB.needs, *NLB.needs, LISTENER_SET, GLOBAL_ACCELERATOR)}
+_FOR_GATEWAYS: list[Kind[Any]] = [*ALB.needs, *NLB.needs, LISTENER_SET, BACKEND_TLS_POLICY]
+_KINDS = {kind.name: kind for kind in (*_OURS, *WORKLOADS, *_FOR_GATEWAYS, GLOBAL_ACCELERATOR)}
 _SERVED_TOO = {
     "gateway.networking.k8s.io": ("v1", "v1beta1"),
     "gateway.k8s.aws": ("v1", "v1beta1"),

@@ -156,4 +156,4 @@ def test_a_refused_route_is_told_in_its_status():
     build, refused, _ = build_refusing([*ROUTES, m.gateway()], the_gateway)
     attachment = build.topology.attachments[refused]
     accepted = route_entry(attachment, next(iter(attachment.parents)), ALB.controller)["conditions"][0]
-    assert (accepted["status"], accepted["message"]) == ("False", "it takes another's host. Ask for trust.")
+    assert (accepted["status"], accepted["message"]) == ("False", "spec: it takes another's host. Ask for trust.")

@@ -1,0 +1,53 @@
+"""What a Gateway and each of its routes ask for, in the form that the judge takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from pkg.building.trust import trusted_by
+from pkg.gateway.balancer import BalancerSetup
+from pkg.gateway.routes import RoutePart
+from pkg.k8s.gateway import GATEWAY_CLASS, Route
+from pkg.k8s.meta import seconds_of
+from pkg.model.intent import DeadEnd, Guard, Intent
+from pkg.model.owner import Owner
+from pkg.model.routing import Rule
+
+
+def gateway_intent(setup: BalancerSetup, guards: Sequence[Guard]) -> Intent:
+    gateway = setup.gateway
+    return Intent(
+        gateway.ref,
+        created=seconds_of(gateway.metadata.creation_timestamp),
+        shared_guards=guards,
+        securing=(*setup.securing, *setup.inherited_policies.to_remember),
+    )
+
+
+def route_intents(
+    setup: BalancerSetup, routes: Sequence[Route], parts: Mapping[Owner, RoutePart]
+) -> dict[Owner, Intent]:
+    """Returns what each route asks for, and what a frozen one has to lose. `parts` are those of the working ones."""
+    context, gateway = setup.context, setup.gateway
+    gateway_class = context.view.get(GATEWAY_CLASS, gateway.spec.gateway_class_name, partial=True)
+    has_strangers = len({route.namespace for route in routes}) > 1
+    intents = {}
+    for route in routes:
+        intent = Intent(route.ref, created=seconds_of(route.metadata.creation_timestamp), is_working=False)
+        if has_strangers:
+            intent = replace(intent, trusts=trusted_by(context, route, gateway, gateway_class))
+        if part := parts.get(route.ref):
+            intent = replace(
+                intent,
+                is_working=True,
+                routes=_routes_of(part),
+                guards=part.guards,
+                dead_ends=[DeadEnd(frozenset(rules), problem) for problem, rules in part.dead_ends.items()],
+                securing=tuple(sorted(part.securing)),
+            )
+        intents[route.ref] = intent
+    return intents
+
+
+def _routes_of(part: RoutePart) -> frozenset[tuple[int, str]]:
+    routes = {(port, rule.identity) for port, ranked in part.rules.items() for _, rule in ranked}
+    return frozenset(routes | {(port, Rule((), ()).identity) for port in part.forwards})
