@@ -107,6 +107,7 @@ class Change:
     optional: bool = False  # requests are served without it
     cleanup: bool = False  # it removes what nothing routes to, so its owner counts as applied without it
     hidden: bool = False  # a later step of a creation, which is shown as one change
+    is_first_half: bool = False  # no plan sees it until the next change is made, so it is no reason to plan again
     alters_facts: bool = False  # a builder looks at what it changes, so the stack is built again after it
     routine: bool = False  # it can become due with no edit and no drift
     waits_for: str = ""  # why it cannot be made yet

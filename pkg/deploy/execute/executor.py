@@ -167,7 +167,7 @@ class Executor:
         except (ApiError, ConfigError) as error:
             outcomes.failed[change] = error
         else:
-            outcomes.needs_plan = True
+            outcomes.needs_plan |= not change.is_first_half
             outcomes.needs_build |= change.alters_facts
             return True
         return False

@@ -82,6 +82,7 @@ def _creation(group: TargetGroup) -> Change:
         provides=provides,
         takes={_ACCOUNT: 1},
         hidden=True,
+        is_first_half=True,
     )
 
 

@@ -42,13 +42,7 @@ def test_a_load_balancer_of_the_chosen_name_is_left_alone(world, tags, is_survey
     assert writes_to(world, theirs) == []
 
 
-NEVER_TOLD = pytest.mark.xfail(strict=True, reason="lbc repeats CreateTargetGroup without end, and tells nobody")
-
-
-@pytest.mark.parametrize(
-    "owner",
-    [pytest.param("untagged", marks=NEVER_TOLD), pytest.param("tagged by hand", marks=NEVER_TOLD), "another cluster's"],
-)
+@pytest.mark.parametrize("owner", ["untagged", "tagged by hand", "another cluster's"])
 def test_a_target_group_that_our_creation_returns_is_left_alone(world, owner):
     """CreateTargetGroup succeeds for an existing group with the same name and settings."""
     theirs = []
@@ -59,7 +53,6 @@ def test_a_target_group_that_our_creation_returns_is_left_alone(world, owner):
             theirs.append(world.aws.elb(call.operation, **request)["TargetGroups"][0]["TargetGroupArn"])
             tag(world, theirs[0], OTHERS[owner])
 
-    world.most_passes = 20
     world.sandbox.before_call.append(come_first)
     world.deploy(RED, seconds=40)
     if owner == "another cluster's":  # evidently not ours, so we choose another name
