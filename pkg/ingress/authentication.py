@@ -1,16 +1,31 @@
 """The action that comes before a backend's: sign-in, or the check of a token."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pkg.annotations import alb
 from pkg.annotations.declaration import Reader
 from pkg.building.context import Context
 from pkg.building.secrets import oidc_client
+from pkg.k8s.core import Service
+from pkg.model.intent import Guard, GuardType
 from pkg.model.routing import Actions, ClientSecret, Cognito, Jwt, JwtClaim, Oidc
 
 
 def asks_for_authentication(reader: Reader) -> bool:
     return reader.value(alb.AUTH_TYPE) != "none" or reader.under().has(alb.JWT)
+
+
+def unused_providers(reader: Reader, services: Sequence[Service]) -> Iterator[Guard]:
+    """Yields a guard for an identity provider that is set up where no `auth-type` says whether to use it."""
+    everywhere = reader.under(reader.owner, *services)
+    if reader.has(alb.JWT) or everywhere.has(alb.AUTH_TYPE):
+        return
+    for provider, auth_type in ((alb.OIDC, "oidc"), (alb.COGNITO, "cognito")):
+        if everywhere.has(provider):
+            wrong = "nobody has to sign in, since there is no auth-type"
+            remedy = f"Add auth-type: {auth_type}, or auth-type: none"
+            yield Guard(GuardType.SIGN_IN, everywhere.field(provider), wrong, remedy)
 
 
 def authentication(reader: Reader, context: Context) -> tuple[Actions, ClientSecret | None]:

@@ -10,6 +10,7 @@ from pkg.building.membership import building_member
 from pkg.building.splitting import Conditions, split
 from pkg.building.tags import with_defaults
 from pkg.building.target_groups import outside_group
+from pkg.ingress.authentication import unused_providers
 from pkg.ingress.backends import GroupSetup, build_target_group
 from pkg.ingress.certificates import hosts_of
 from pkg.ingress.conditions import (
@@ -111,7 +112,7 @@ class _PartBuilder:
         self._built: dict[tuple[ServiceBackend, str], tuple[_Backend, Routed]] = {}
         self._dead_ends: dict[Problem, set[str]] = {}
         self._group_ids: dict[tuple[str, int | str], str] = {}
-        self._checked_services: set[str] = set()
+        self._services: dict[str, Service] = {}
 
     def build(self) -> None:
         ports = self._member.ports
@@ -132,7 +133,10 @@ class _PartBuilder:
         spec = self._ingress.spec
         backends = [*(path.backend for rule in spec.rules for path in rule.http.paths), spec.default_backend]
         names = {backend.service.name for backend in backends if backend and backend.service}
-        self.part.guards += stray_conditions(self._reader, names)
+        # A default backend has no rule, and so no conditions.
+        on_paths = {backend.service.name for backend in backends[:-1] if backend and backend.service}
+        self.part.guards += stray_conditions(self._reader, on_paths)
+        self.part.guards += unused_providers(self._reader, list(self._services.values()))
         for annotation in (alb.ACTION, alb.CONDITIONS, alb.TRANSFORMS):
             for name in sorted(self._reader.parameters(annotation) - names):
                 self._reader.warn(
@@ -280,8 +284,8 @@ class _PartBuilder:
 
     def _group(self, service: Service, port: int | str) -> str:
         groups = self.part.groups
-        if service.name not in self._checked_services:
-            self._checked_services.add(service.name)
+        if service.name not in self._services:
+            self._services[service.name] = service
             alb.FAMILY.check_keys(service, self._problems, self._ingress.ref)
         if (service.name, port) not in self._group_ids:
             if len(groups) >= MOST_TARGET_GROUPS:

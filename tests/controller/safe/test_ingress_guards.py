@@ -34,6 +34,7 @@ LOST_GUARDS = {
     "misspelt web ACL": {"wafv2-acl-ar": "arn"},
     "misspelt scheme": {"scheme": "internet-facing", "enable-frontend-nlb": "false", "inbound-cirds": OFFICE},
     "sign-in with no HTTPS": TOKEN,
+    "a provider with no auth-type": {"auth-idp-oidc": OIDC["auth-idp-oidc"]},
     "conditions of no backend": {"conditions.gone": FROM_THE_OFFICE},
     "unknown condition": {"conditions.red": [{"field": "source-ips"}]},
     "client certificates of no port": {"mutual-authentication": [{"port": 8443, "mode": "verify", "trustStore": "s"}]},
@@ -69,6 +70,7 @@ def test_what_already_serves_without_it_is_left_alone_and_gains_no_path(world, a
     [
         {"healthcheck-pat": "/"},
         {"schem": "internal"},
+        {"auth-type": "none", "auth-idp-oidc": OIDC["auth-idp-oidc"]},
         {"schem": "internet-facing"},
         {"inbound-cidr": OFFICE, "inbound-cidrs": "0.0.0.0/0"},
         {"conditions.gone": [{"field": "host-header", "hostHeaderConfig": {"values": [WWW]}}]},
@@ -90,7 +92,7 @@ def test_an_equivalent_of_ours_beside_nginx_s_guard_is_enough(world):
 
 @pytest.mark.parametrize("guard", ["inbound-cidrs", "auth-type", "conditions.red"])
 def test_an_edit_that_misspells_a_guard_in_force_does_not_lift_it(world, guard):
-    rest = https(world) | {"auth-idp-oidc": OIDC["auth-idp-oidc"]}
+    rest = https(world) | ({"auth-idp-oidc": OIDC["auth-idp-oidc"]} if guard == "auth-type" else {})
     value = {"inbound-cidrs": OFFICE, "auth-type": "oidc", "conditions.red": FROM_THE_OFFICE}[guard]
     world.deploy(login(), site("shop", "red", rest | {guard: value}))
     seen = after_each_write(world, lambda: reached(world, port=443))
@@ -147,6 +149,20 @@ def test_a_services_sign_in_does_not_vanish_when_a_canary_begins(world, asking, 
     world.deploy(site("shop", "red", secure | split(red=90, green=10), paths={"/": ("split", "use-annotation")}))
     assert seen == [set()]
     assert reached(world, port=443, signed_in=True) == ({"red", "green"} if is_built else {"red"})
+
+
+def test_a_provider_on_the_ingress_may_serve_only_the_services_that_ask_for_it(world):
+    world.add_backend("red", service=service("red", annotations={"auth-type": "oidc"}))
+    provider = {"auth-idp-oidc": OIDC["auth-idp-oidc"]}
+    world.deploy(login(), site("shop", "red", https(world) | provider, paths={"/": "red", "/open": "green"}))
+    assert not reached(world, port=443) and reached(world, path="/open", port=443) == {"green"}
+
+
+def test_conditions_do_not_guard_a_default_backend(world):
+    made = site("shop", "red", {"conditions.red": FROM_THE_OFFICE})
+    made["spec"]["defaultBackend"] = made["spec"].pop("rules")[0]["http"]["paths"][0]["backend"]
+    world.deploy(made)
+    assert world.writes() == [] and reason(world, "red") == "Invalid"
 
 
 def test_a_guard_on_a_service_that_only_an_ingress_can_have_counts(world):
