@@ -77,6 +77,7 @@ globalAcceleratorMaxConcurrentReconciles:
 globalAcceleratorMaxExponentialBackoffDelay:
 statusAnnotation: # ours; false for a GitOps tool that keeps removing lbc/status
 takeover: # ours; hold or apply
+keepOldRulesFor: # ours; a duration, 5m by default
 importTLSSecrets: # ours; the controller must be allowed to read those Secrets
 ingressMaxConcurrentReconciles:
 lbStabilizationMonitorInterval:

@@ -66,6 +66,8 @@ class IngressSource(Source):
             for ingress in verdict.addressed:
                 put_addresses(self._statuses, INGRESS, ingress, addresses)
         self._put_plan(verdict.build)
+        for ingress in verdict.build.handed_over.values():
+            self._statuses.drop(ingress, "addresses")  # or we would undo what its next controller writes
         for ingress in verdict.build.objects(Standing.LEAVING):
             others = set(ingress.metadata.finalizers) - {finalizer_of(verdict.live.id)}
             if not any(".k8s.aws/" in finalizer for finalizer in others):

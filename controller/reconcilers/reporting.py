@@ -14,7 +14,7 @@ from pkg.deploy.conclude.verdict import Verdict
 from pkg.deploy.plan import takeover
 from pkg.k8s.api import ApiError
 from pkg.k8s.meta import Object, Ref
-from pkg.k8s.status_annotation import FIRST_MESSAGE, has_reason, is_our_record
+from pkg.k8s.status_annotation import FIRST_MESSAGE, MOVING_UNTIL, has_reason, is_our_record
 from pkg.model.stack import Stack, StackId
 from pkg.runtime.cache import Caches
 from pkg.runtime.clock import Clock
@@ -136,10 +136,11 @@ class Reporter:
 
     def _put_statuses(self, verdict: Verdict) -> None:
         for owner, status in verdict.statuses.items():
-            obj, _ = verdict.build.standings[owner]
+            obj = verdict.build.object_of(owner)
             if status.reason == "Applied":
                 self._tell_of_success(obj, was_changed=owner in verdict.changed)
-            self._statuses.put(obj, status.reason, status.message, details=verdict.status_details)
+            moving = {MOVING_UNTIL: status.moving_until} if status.moving_until else {}
+            self._statuses.put(obj, status.reason, status.message, details=verdict.status_details | moving)
             if status.event:
                 self._events.normal(obj, status.event, status.message[:1].upper() + status.message[1:])
         for owner, wrong in verdict.overdue:

@@ -27,6 +27,13 @@ from pkg.service.classification import (
 )
 
 
+def _shows_anothers_address(service: Object) -> bool:
+    """Whether a cloud provider has written its address. Our NLB has gone by now, but only we list the ports."""
+    if not isinstance(service, Service) or service.spec.type != "LoadBalancer":
+        return False
+    return any(not address.ports for address in service.status.load_balancer.ingress)
+
+
 class ServiceSource(Source):
     name = "service"
     prefix = PREFIX
@@ -83,11 +90,13 @@ class ServiceSource(Source):
             if balancer and isinstance(service, Service) and service.spec.type == "LoadBalancer":
                 ports = [{"port": port.port, "protocol": port.protocol} for port in service.spec.ports]
                 put_addresses(statuses, SERVICE, service, [{"hostname": balancer.dns_name, "ports": ports}])
+        for service in verdict.build.handed_over.values():
+            statuses.drop(service, "addresses")  # or we would undo what its next controller writes
         for service in verdict.build.objects(Standing.LEAVING):
             if isinstance(service, Service) and wants_balancer(service, self._settings):
                 continue  # it has moved, and shows its new stack's address
             statuses.drop(service, "addresses")
-            if service in verdict.released and not service.deleting:
+            if service in verdict.released and not service.deleting and not _shows_anothers_address(service):
                 put_addresses(statuses, SERVICE, service, [])
                 statuses.flush(service)
                 statuses.drop(service, "addresses")

@@ -36,13 +36,12 @@ RETAIN = _a("retain", s.BOOLEAN,
             "On an Ingress, Service or Gateway: deleting it deletes nothing in AWS. "
             "A new object with the same name takes over what it leaves.", "false")
 REPLACE = _a("replace-load-balancer", s.SCHEME,
-             "On the same: the load balancer may be deleted, to get one of this scheme. The address changes.")
+             "On the same: the load balancer may be replaced by one of this scheme. The address changes.")
 ACCEPT_TAKEOVER = _a("accept-takeover", s.BOOLEAN,
                      "On the same, or a binding: what another controller deployed may be changed to what lbc builds.",
                      "false")
 KEEP_OLD_RULES = _a("keep-old-rules-for", s.DURATION,
-                    "On an Ingress that changes group: how long the old group serves it after its address has changed.",
-                    "0")
+                    "On an object that moves: how long its old address serves on. Without it: `--keep-old-rules-for`.")
 KEEP_OLD_TARGETS = _a("hold-old-targets", s.BOOLEAN,
                       "On a Service or binding: after a change of selector, old pods stay until a new one is healthy.",
                       "true")

@@ -6,7 +6,17 @@ from msgspec.structs import replace
 
 from pkg.aws.recent import LONGEST_LAG, RecentWrites
 from pkg.model.routing import Rule
-from pkg.model.stack import Listener, LoadBalancer, SecurityGroup, Stack, StackId, TargetGroup, with_details
+from pkg.model.stack import (
+    MAIN_BALANCER,
+    Listener,
+    LoadBalancer,
+    SecurityGroup,
+    Stack,
+    StackId,
+    TargetGroup,
+    with_details,
+)
+from pkg.model.state import Replacing
 from pkg.runtime.clock import Clock
 
 R = TypeVar("R")
@@ -33,6 +43,7 @@ class LiveStack:
         self.foreign_names: set[str] = set()  # that we would have used, and another stack has
         self.reread_at: float | None = None  # a read that may have lagged is repeated then
         self.incomplete = False  # a write of unknown outcome may not show until that read
+        self.replacing: Replacing | None = None  # from the stored state; AWS cannot tell which of two is shown
 
     def __contains__(self, arn: str) -> bool:
         return arn in self.entries
@@ -74,7 +85,10 @@ class LiveStack:
         self.recent.note(arn, None)
 
     def snapshot(self) -> Stack:
-        """Returns what exists as a frozen Stack, with each child inside its parent."""
+        """Returns what exists as a frozen Stack, with each child inside its parent.
+
+        Of two load balancers with one id, that whose address is shown comes first, and so does its security group.
+        """
         rules: dict[str, list[Rule]] = {}
         foreign: dict[str, list[Rule]] = {}
         for rule in sorted(self.of(Rule), key=lambda rule: rule.priority):
@@ -87,9 +101,13 @@ class LiveStack:
                 listener, rules=tuple(rules.get(listener.arn, ())), foreign_rules=tuple(foreign.get(listener.arn, ()))
             )
             listeners.setdefault(self.entries[listener.arn].parent, []).append(complete)
-        balancers = (
+        balancers = [
             replace(balancer, listeners=tuple(listeners.get(balancer.arn, ()))) for balancer in self.of(LoadBalancer)
-        )
+        ]
+        if replacing := self.replacing:
+            balancers.sort(key=lambda balancer: (balancer.arn in replacing.old) == bool(replacing.switched))
+        main = next((balancer for balancer in balancers if balancer.id == MAIN_BALANCER), None)
+        attached = main.security_groups if main else ()
         roots = (entry for entry in list(self.entries.values()) if not entry.parent)
         others = (
             entry for entry in roots if not isinstance(entry.resource, LoadBalancer | TargetGroup | SecurityGroup)
@@ -98,7 +116,7 @@ class LiveStack:
             self.id,
             tuple(balancers),
             tuple(self.of(TargetGroup)),
-            tuple(self.of(SecurityGroup)),
+            tuple(sorted(self.of(SecurityGroup), key=lambda group: group.arn not in attached)),
             others=tuple(self._with_children(entry.resource) for entry in others),
         )
 

@@ -12,7 +12,7 @@ from pkg.model.network import Subnet, SubnetRequest
 from pkg.model.owner import Owner, Owners
 from pkg.model.problems import Problem
 from pkg.model.settings import Settings
-from pkg.model.stack import Stack, StackId
+from pkg.model.stack import Stack, StackId, TargetGroup
 from pkg.model.state import EMPTY_STATE, MemberRecord, State
 from pkg.runtime.view import View
 
@@ -21,6 +21,7 @@ class Facts(Protocol):
     """What AWS knows. A look-up that finds nothing raises ConfigError, and one that fails raises Undetermined."""
 
     def existing(self, stack_id: StackId) -> Stack: ...
+    def last_seen(self, stack_id: StackId) -> Stack: ...
     def detail(self, stack_id: StackId, arn: str, name: str) -> Any: ...
     def is_tagged_for(self, stack_id: StackId, arn: str) -> bool: ...
     def subnets(self, request: SubnetRequest) -> tuple[Subnet, ...]: ...
@@ -48,6 +49,8 @@ class AssumedFacts:
 
     def existing(self, stack_id: StackId) -> Stack:
         return Stack(stack_id)
+
+    last_seen = existing
 
     def detail(self, stack_id: StackId, arn: str, name: str) -> Any:
         return None
@@ -153,6 +156,15 @@ INVALID = Standing.BROKEN, Standing.REJECTED
 class Departure:
     has_arrived: bool  # its new stack serves it
     keep_old_rules_for: float  # seconds from then, so that DNS can follow
+    handed_over: Object | None = None  # the object, if it goes to another controller
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a member still has in the stacks that it has come from."""
+
+    target_groups: Sequence[TargetGroup]
+    keep_old_rules_for: float
 
 
 @dataclass
@@ -160,6 +172,7 @@ class Build:
     stack: Stack | None = None  # None: change nothing in AWS
     members: dict[Owner, MemberRecord] = field(default_factory=dict)  # to be stored as each one's part is in place
     departing: dict[Owner, Departure] = field(default_factory=dict)  # frozen members that belong to another stack now
+    incoming: dict[Owner, Origin] = field(default_factory=dict)  # working members that another stack still serves
     paused: dict[Owner, float] = field(default_factory=dict)  # by object: since when
     standings: dict[Ref, tuple[Object, Standing]] = field(default_factory=dict)
     separable: Owners = ()  # the working members that it can be built without, oldest first
@@ -172,6 +185,15 @@ class Build:
     def set_standing(self, obj: Object, standing: Standing) -> Self:
         self.standings[obj.ref] = obj, standing
         return self
+
+    def object_of(self, owner: Owner) -> Object:
+        """Returns one of the objects that this stack reports on."""
+        return self.standings[owner][0] if owner in self.standings else self.handed_over[owner]
+
+    @property
+    def handed_over(self) -> dict[Owner, Object]:
+        """The objects that have gone to another controller, and that the stack still serves."""
+        return {owner: departure.handed_over for owner, departure in self.departing.items() if departure.handed_over}
 
     def objects(self, *standings: Standing) -> list[Object]:
         """Those of these standings, or all."""

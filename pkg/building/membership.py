@@ -13,7 +13,10 @@ from typing import TypeVar
 from pkg.annotations import own
 from pkg.annotations.declaration import Reader
 from pkg.building.context import Build, Context, Standing
+from pkg.building.moves import origin_of
 from pkg.building.pausing import is_paused, pause_warnings
+from pkg.k8s.core import Service
+from pkg.k8s.ingress import Ingress
 from pkg.k8s.meta import Object, Ref
 from pkg.model.owner import Owner
 from pkg.model.problems import ConfigError, Problem, Problems, Undetermined
@@ -31,7 +34,7 @@ class Fate(Enum):
     PAUSED_ELSEWHERE = auto()  # it asks for this stack, but is paused before it has moved here
     RETAINED = auto()  # it is being deleted, and its user has asked that what it has stays
     REMOVED = auto()  # it is being deleted, or has left; its part goes
-    MOVING_AWAY = auto()  # it asks for another stack, and this one serves it until that one does
+    MOVING_AWAY = auto()  # it asks for another stack or controller, and this one serves it until that one does
     BARRED = auto()  # it has nothing here, and may not join
     REJECTED = auto()  # its spec cannot be deployed, and it gets no finalizer
     BROKEN = auto()  # its spec cannot be deployed, or may not be; it gets the finalizer all the same
@@ -70,6 +73,11 @@ class Candidate:
     is_still_needed: Callable[[], bool] = lambda: False  # whether the stack that it leaves must serve it yet
     is_sole_owner: bool = False  # no other object can be a member beside it
 
+    @property
+    def can_move(self) -> bool:
+        """Whether a stack that it leaves serves it for a while."""
+        return isinstance(self.obj, Ingress | Service)
+
 
 def fate_of(candidate: Candidate, stack_id: StackId, context: Context) -> Fate:
     """Decides all that can be known before the object is built. The first case that applies wins."""
@@ -81,8 +89,6 @@ def fate_of(candidate: Candidate, stack_id: StackId, context: Context) -> Fate:
         return Fate.RETAINED if _asks_to_be_retained(obj) else Fate.REMOVED
     if candidate.fault:
         return Fate.REJECTED
-    if candidate.wanted is None:
-        return Fate.REMOVED
     if candidate.wanted != stack_id:
         return Fate.MOVING_AWAY if candidate.is_still_needed() else Fate.REMOVED
     if candidate.barred_by:
@@ -166,6 +172,9 @@ class Membership:
                 build.members = self._context.state.members  # nothing is built, so every record stays
         for owner in self.having(Fate.WORKING):
             build.set_standing(self.object_of(owner), Standing.ARRIVING if owner in arriving else Standing.SERVING)
+            candidate = self._candidates[owner]
+            if candidate.can_move and (others := set(candidate.joined) - {self._stack_id}):
+                build.incoming[owner] = origin_of(candidate.obj, others, self._context)
         build.paused |= self.paused_since()
         build.problems = list(self.problems)
         return build

@@ -19,5 +19,6 @@ def check_replacement(existing: LoadBalancer | None, scheme: str, objects: Itera
     if not any(Reader(obj, Problems()).get(own.REPLACE) == scheme for obj in objects):
         raise ConfigError(
             f"the scheme {scheme} needs a new load balancer, in place of the {existing.scheme} {existing.name}",
-            f"Change it back, or accept downtime and a new address with the annotation {own.REPLACE.key()}: {scheme}",
+            f"Change it back, or accept a new address with the annotation {own.REPLACE.key()}: {scheme}. "
+            "If both need the same name, address or outside target group, that means downtime",
         )

@@ -260,6 +260,7 @@ class Group:
             self._context,
             address_tells=not keeps_its_address,
             has_joined=classification.stack in joined_stacks(ingress),
+            is_ours=classification.stack is not None,
         )
 
     # The members together

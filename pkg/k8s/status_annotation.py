@@ -8,6 +8,7 @@ STATUS_VERSION = 1
 _READ_PREFIXES = ("alb.ingress.kubernetes.io/", "service.beta.kubernetes.io/", "kubernetes.io/ingress.class", "lbc/")
 _MODULUS = 1_000_000_000_039
 _LONGEST_MESSAGE = 1000
+MOVING_UNTIL = "movingUntil"
 FIRST_MESSAGE = "waiting for its first deployment"
 
 
@@ -67,6 +68,11 @@ def is_status_current(obj: Object) -> bool:
 def is_applied(obj: Object) -> bool:
     """Whether it says that AWS has all that the object asks for as it is now."""
     return has_reason(obj, "Applied") and is_status_current(obj)
+
+
+def is_moving(obj: Object) -> bool:
+    """Whether it says that the object is served as it is now, and that only its old rules are yet to go."""
+    return f'"{MOVING_UNTIL}":' in _stored(obj) and is_status_current(obj)
 
 
 def was_interrupted(obj: Object) -> bool:

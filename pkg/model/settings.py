@@ -74,6 +74,7 @@ class Settings:
     max_targets_per_target_group: int = 0
     quic_environment_variable_name: str = "AWS_LBC_QUIC_SERVER_ID"
     switch_timeout: float = 300
+    keep_old_rules_for: float = 300
     takeover: str = "hold"
     default_pca_arn: str = ""
     import_tls_secrets: bool = False

@@ -57,6 +57,14 @@ class Judged(Stored, frozen=True):
     securing: tuple[str, ...] = ()  # the guards that we have begun to build on what serves, as its builder names them
 
 
+class Replacing(Stored, frozen=True):
+    """Load balancers that serve on while those of another scheme take their place."""
+
+    old: tuple[str, ...]  # their ARNs
+    waiting: float = 0  # since when the new ones wait for a healthy target
+    switched: float = 0  # since when the new address is shown
+
+
 class State(Stored, frozen=True):
     version: int
     members: dict[Owner, MemberRecord] = {}
@@ -64,7 +72,10 @@ class State(Stored, frozen=True):
     warming: dict[str, float] = {}  # a target group -> since when it waits for a healthy target; 0 until it can get one
     shifting: dict[str, float] = {}  # a target group -> since when a rise of its weight waits
     arriving: dict[Owner, float] = {}  # a member from another group -> since when it waits for a healthy target
-    departed: dict[Owner, float] = {}  # a member that moved on -> since when it shows its new address
+    arrived: dict[Owner, float] = {}  # a member that another group still serves too -> since when it shows this address
+    # A member that moved on -> since when it shows its new address, or when we stop waiting for another controller's.
+    departed: dict[Owner, float] = {}
+    replacing: Replacing | None = None
     paused: dict[Owner, float] = {}  # an object -> since when it is paused
     judged: dict[Owner, Judged] = {}
     deployed: bool = False  # with no `lbc/status`, this is the record that the stack is ours
@@ -76,7 +87,7 @@ class State(Stored, frozen=True):
 
 
 EMPTY_STATE = State(STATE_VERSION)
-_KEYED_BY_OWNER = "members", "arriving", "departed", "paused", "judged"
+_KEYED_BY_OWNER = "members", "arriving", "arrived", "departed", "paused", "judged"
 
 
 @dataclass(frozen=True)

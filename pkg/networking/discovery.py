@@ -16,7 +16,7 @@ from pkg.model.network import Subnet, SubnetRequest, family_of, within
 from pkg.model.problems import ConfigError, Undetermined
 from pkg.model.regexes import wildcard_match
 from pkg.model.settings import Settings
-from pkg.model.stack import CLUSTER_TAG, LoadBalancer, Stack, StackId
+from pkg.model.stack import CLUSTER_TAG, LoadBalancer, Stack, StackId, TargetGroup
 from pkg.networking.backend_group import BackendGroup
 from pkg.networking.certificates import Certificates
 from pkg.networking.memo import Memo
@@ -78,6 +78,11 @@ class Discovery:
 
     def existing(self, stack_id: StackId) -> Stack:
         return self.inventory_of(stack_id).stack(stack_id).snapshot()
+
+    def last_seen(self, stack_id: StackId) -> Stack:
+        """Returns the load balancers and target groups of a stack that is another worker's, without reading it."""
+        live = self._inventory.peek(stack_id)
+        return Stack(stack_id, tuple(live.of(LoadBalancer)), tuple(live.of(TargetGroup)))
 
     def stack_of_group(self, arn: str) -> StackId | None:
         return next((live.id for live in self._inventory.stacks() if arn in live), None)

@@ -92,7 +92,7 @@ class Group:
             key: value for key, value in self._records.of(owner).settings.items() if not key.endswith("/service")
         }
         settings |= {f"{listener.port}/service": owner.name for listener in self._live_listeners[owner]}
-        return settings | {nlb.SCHEME.key(): balancer.scheme for balancer in self._live.load_balancers}
+        return settings | {nlb.SCHEME.key(): self._live.load_balancers[0].scheme}
 
     def _losers_of_conflicts(self) -> list[Owner]:
         """Returns the working members that claim what another member has, and tells them."""
@@ -178,7 +178,7 @@ class Group:
     ) -> tuple[SecurityGroup, ...]:
         """Returns the group that we manage, if there is one. Each port admits only its own member's sources."""
         permissions: dict[Permission, str] = {}
-        for group in self._live.security_groups:
+        for group in self._live.security_groups[:1]:  # a second is that of an NLB which is replaced
             permissions |= frozen.sources(group, kept_ports, with_icmp=True)
         wanted = [group for part in parts.values() for group in part.security_groups]
         for group in wanted:

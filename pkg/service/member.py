@@ -42,6 +42,8 @@ def as_candidate(service: Service, stack_id: StackId, build: Build, context: Con
     wanted, joined = wanted_stack(service, context.settings), joined_stacks(service)
 
     def must_be_served_yet() -> bool:
+        if wanted is None and service.spec.type != "LoadBalancer":
+            return False  # it asks nobody for a load balancer, so there is no address for DNS to follow to
         return is_served and is_still_needed(
             service,
             context.facts.existing(stack_id),
@@ -49,6 +51,7 @@ def as_candidate(service: Service, stack_id: StackId, build: Build, context: Con
             context,
             address_tells=service.spec.type == "LoadBalancer",  # no other type can show an address
             has_joined=wanted in joined,
+            is_ours=wanted is not None,
         )
 
     return Candidate(service, wanted, joined, is_still_needed=must_be_served_yet, is_sole_owner=not group_of(stack_id))

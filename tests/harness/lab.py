@@ -104,6 +104,7 @@ class Lab(logging.Handler):
             f"--kubeconfig={self.plane.kubeconfig_for(self.token)}",
             f"--leader-election-namespace={self.namespace}",
             "--aws-rate-scale=0",
+            "--keep-old-rules-for=0s",
             "--health-probe-bind-addr=127.0.0.1:0",
             "--metrics-bind-addr=127.0.0.1:0",
             f"--webhook-bind-address={'127.0.0.1' if webhooks else '0'}",

@@ -148,7 +148,7 @@ class Simulation(logging.Handler):
         self.sandbox.seconds_to_healthy = 3
         self.sandbox.drain_seconds = 2
         self.sandbox.quota_values["CapacityUnitsLimitExceeded"] = 10_000
-        self.settings = Settings(cluster_name, self.sandbox.vpc_id, **settings)
+        self.settings = Settings(cluster_name, self.sandbox.vpc_id, **{"keep_old_rules_for": 0} | settings)
         self.aws = Account(self.sandbox)
         self.cluster = Cluster(self.settings)
         self.lag = 0

@@ -34,6 +34,7 @@
   "globalaccelerator-max-exponential-backoff-delay" $v.globalAcceleratorMaxExponentialBackoffDelay
   "status-annotation" $v.statusAnnotation
   "takeover" $v.takeover
+  "keep-old-rules-for" $v.keepOldRulesFor
   "import-tls-secrets" $v.importTLSSecrets
   "ingress-class" $v.ingressClass
   "ingress-max-concurrent-reconciles" $v.ingressMaxConcurrentReconciles

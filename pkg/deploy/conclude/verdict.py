@@ -15,7 +15,7 @@ from pkg.deploy.observe.observed import Aftermath
 from pkg.deploy.plan import takeover
 from pkg.deploy.plan.decision import Decision
 from pkg.deploy.plan.retries import asked_by_each
-from pkg.k8s.meta import Json, Object
+from pkg.k8s.meta import Json, Object, timestamp
 from pkg.model.judge.case import UNGUARDED
 from pkg.model.owner import UNKNOWN_OWNER, Owner, Owners
 from pkg.model.problems import ConfigError, Problem
@@ -31,6 +31,7 @@ class Status(NamedTuple):
     reason: str
     message: str = ""
     event: str = ""  # the reason of an event that says the same
+    moving_until: str = ""  # a time, if all that is left is for its old rules to go
 
 
 class FailureNotice(NamedTuple):
@@ -92,6 +93,7 @@ def conclude(decision: Decision, outcomes: Outcomes, history: History, aftermath
 
     failures = history.failures.at_end_of_pass()
     is_applied = not (remainder.waiting or failures or remainder.has_leftovers or progress.hold)
+    is_applied = is_applied and decision.state.replacing is None
     notices, problems = _failure_notices(build, failures, aftermath)
     essential = [failure for failure in failures if not failure.optional and not failure.cleanup]
     unserved = {owner: failure.explained() for failure in essential for owner in failure.owners_to_tell}
@@ -106,7 +108,9 @@ def conclude(decision: Decision, outcomes: Outcomes, history: History, aftermath
         live=aftermath.live,
         observed_live=decision.live,
         is_applied=is_applied,
-        statuses=dict(_statuses(build, failures, remainder, outcomes, breaches)) if history.is_ours else {},
+        statuses=dict(_statuses(build, failures, remainder, outcomes, breaches, decision.moving))
+        if history.is_ours
+        else {},
         status_details=aftermath.status,
         addressed=[obj for obj in build.objects(*WORKING) if obj.ref not in without_address],
         released=[obj for obj in leaving if _may_release(obj.ref, build, progress.hold, remainder, is_applied)],
@@ -176,7 +180,12 @@ def _failure_notices(
 
 
 def _statuses(
-    build: Build, failures: Failures, remainder: Remainder, outcomes: Outcomes, breaches: Sequence[Problem]
+    build: Build,
+    failures: Failures,
+    remainder: Remainder,
+    outcomes: Outcomes,
+    breaches: Sequence[Problem],
+    moving: Mapping[Owner, float],
 ) -> Iterator[tuple[Owner, Status]]:
     """An object that is invalid or paused has had its status from the build."""
     events = {change.waits_for: change.wait_event for change in outcomes.waiting if change.wait_event}
@@ -190,10 +199,19 @@ def _statuses(
             continue
         elif awaited := remainder.waiting.get(owner):
             yield owner, Status("Switching", f"waiting for {awaited}", events.get(awaited, ""))
+        elif owner in moving:
+            yield owner, _moving(moving[owner])
         elif own_breaches := [breach.detail for breach in breaches if breach.object == owner]:
             yield owner, Status(UNGUARDED, " ".join(own_breaches))
         else:
             yield owner, Status("Applied")
+    for owner in build.departing.keys() & moving.keys():
+        yield owner, _moving(moving[owner])
+
+
+def _moving(until: float) -> Status:
+    time = timestamp(until)
+    return Status("Switching", f"a move is under way, and the old address serves until {time}", moving_until=time)
 
 
 def _counts_against(failure: Failure, owner: Owner) -> bool:

@@ -90,7 +90,7 @@ class Observation:
         self._reads_before = self._live.reads
         lag.at_start_of_pass(self._live, self._stack_type, trigger, history.failures, self._clock.monotonic())
         self._refresh_if_stale()
-        return self._live.snapshot()
+        return self._snapshot()
 
     def context_for_build(self, history: History, waits: bool) -> Context:
         """Returns what a builder is given."""
@@ -105,7 +105,7 @@ class Observation:
         RIGHT_OF_WAY.give()
         live = self._live
         observed = Observed(
-            live=live.snapshot(),
+            live=self._snapshot(),
             bindings=self._view.find(BINDING, "stack", str(live.id), partial=True) if build.stack else (),
             state=self._state,
             now=self._clock.now(),
@@ -144,7 +144,7 @@ class Observation:
         live, now = self._live, self._clock.monotonic()
         if build.stack and build.objects(Standing.LEAVING):
             lag.before_letting_go(live, self._stack_type, self._handover, now)
-        snapshot = live.snapshot()
+        snapshot = self._snapshot()
         blamed = {owner for failure in history.failures for owner in failure.owners_to_tell}
         return Aftermath(
             live=snapshot,
@@ -154,6 +154,10 @@ class Observation:
             gone={owner for owner in blamed if self._observer.caches.find(owner) is None},
             status={name: value for kind in self._stack_type.kinds for name, value in kind.status(snapshot).items()},
         )
+
+    def _snapshot(self) -> Stack:
+        self._live.replacing = self._state.replacing
+        return self._live.snapshot()
 
     def _refresh_if_stale(self) -> None:
         if self._live.stale:

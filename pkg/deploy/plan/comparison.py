@@ -35,6 +35,7 @@ class Comparison:
     objects: Owners  # all that the stack is built from, or that leave it
     separable: Owners  # the working members of a shared stack
     fix_priority_tags: bool
+    overlaps: bool = False  # a load balancer that is replaced serves until its replacement does
 
     @property
     def live(self) -> Stack:

@@ -68,6 +68,7 @@ class Decision:
     is_held: bool = False  # by the takeover guard
     delayed: Mapping[Owner, str] = field(default_factory=dict)  # what each owner's delayed routes wait for
     not_arrived: frozenset[Owner] = frozenset()  # members from another stack that this one cannot serve yet
+    moving: Mapping[Owner, float] = field(default_factory=dict)  # until when each one's old address serves on
     is_short_of_room: bool = False
     can_never_fit: bool = False
     requeue_after: float | None = None

@@ -22,14 +22,18 @@ def bind(wanted: Stack, observed: Observed, of_other_kinds: Arns) -> Stack:
     live = observed.live
     groups = _live_groups(wanted, observed)
     balancers = {balancer.id: _live_balancer(balancer, live) for balancer in wanted.load_balancers}
-    existing = (*live.security_groups, *groups.values(), *balancers.values())
+    # Of two security groups with one id, the first is the one in use.
+    existing = (*reversed(live.security_groups), *groups.values(), *balancers.values())
     arns = {reference(resource.id): resource.arn for resource in existing if resource} | dict(of_other_kinds)
     taken = {*observed.foreign_names, *(group.name for group in live.target_groups)}
     versions = {group.arn: group.protocol_version for group in live.target_groups}
     versions |= {_arn(group.id, arns): group.protocol_version for group in wanted.target_groups}
     return replace(
         wanted,
-        security_groups=tuple(replace(group, arn=_arn(group.id, arns)) for group in wanted.security_groups),
+        security_groups=tuple(
+            replace(group, name=free_name(group.name, observed.foreign_names), arn=_arn(group.id, arns))
+            for group in wanted.security_groups
+        ),
         others=tuple(replace(resource, arn=_arn(resource.id, arns)) for resource in wanted.others),
         target_groups=tuple(_bind_group(group, groups[group.id], arns, taken) for group in wanted.target_groups),
         load_balancers=tuple(

@@ -9,6 +9,7 @@ First it settles whom the stack is built for. If that changes, it asks for anoth
 
 Then it works out the writes:
 
+    overlap     leaves a load balancer that is replaced alone until DNS can follow         replacement
     bind        gives each wanted resource the ARN of its live counterpart                 matching
     stage       delays the routes that must wait for health or for room                    staging
     compare     has each kind of resource say how the live ones differ from the staged     ../resources
@@ -38,7 +39,7 @@ from pkg.deploy.plan.writes import plan_writes
 
 
 def plan(build: Build, observed: Observed, history: History, options: PlanOptions) -> Decision:
-    departures = moves.departures(build, observed, waits=options.waits)
+    departures = moves.departures(build, observed, options.settings, waits=options.waits)
     if departures.moved_on:
         return _rebuild(build, history.with_progress(moved_on=history.progress.moved_on | departures.moved_on))
     if refused := over_priority_range(build, observed):
@@ -55,12 +56,14 @@ def plan(build: Build, observed: Observed, history: History, options: PlanOption
     # With no `lbc/status`, the stored state is the only record that the stack is ours.
     is_only_record = history.is_ours and not options.settings.status_annotation
     exists = observed.has_resources or bool(build.stack and not build.stack.empty)
+    delays = departures.requeue_after, *(until - observed.now for until in decision.moving.values())
     return replace(
         decision,
         finalizers=_finalizers(decision),
         recorded_on=build.objects(*WORKING, Standing.WAITING) if decision.graph.changes else (),
         state=msgspec.structs.replace(state, deployed=exists and is_only_record),
-        requeue_after=departures.requeue_after,
+        moving={**decision.moving, **departures.until},
+        requeue_after=min(filter(None, delays), default=None),
     )
 
 

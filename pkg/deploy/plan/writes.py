@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from pkg.building.context import Build, Standing
+from pkg.building.context import WORKING, Build, Standing
 from pkg.deploy.change import Change, Verb
 from pkg.deploy.history import History
 from pkg.deploy.observe.observed import Observed, Reads
@@ -17,6 +17,7 @@ from pkg.deploy.plan.graph import order
 from pkg.deploy.plan.matching import bind
 from pkg.deploy.plan.over_quota import what_can_never_fit, with_foreseen_trades
 from pkg.deploy.plan.records import next_records, with_owners
+from pkg.deploy.plan.replacement import Replacement, replacement_of
 from pkg.deploy.plan.secrets import digests
 from pkg.deploy.plan.staging import Staging, foresee_risks, stage
 from pkg.deploy.quotas import default_limits
@@ -38,7 +39,13 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
     observed = dataclasses.replace(observed, live=_live_with_owners(build, observed))
     kinds = options.kinds
     counterparts = {key: arn for kind in kinds for key, arn in kind.counterparts(build.stack, observed).items()}
-    wanted = bind(build.stack, observed, counterparts)
+    whole = observed
+    replacement = replacement_of(build, observed, reads, options.settings)
+    new_side = replacement.without_old(observed) if replacement else observed
+    wanted = bind(build.stack, new_side, counterparts)
+    if replacement and options.waits and not replacement.is_over(observed.now):
+        observed = new_side
+        wanted = replacement.before_switch(wanted, observed, reads)
     if build.only_prerequisites:
         wanted = replace(observed.live, others=wanted.others)
         kinds = [kind for kind in kinds if kind.is_prerequisite]
@@ -55,12 +62,13 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
         # A member that has waited pushes down the rules that were made in the meantime. That happens once, so their
         # tags are corrected then, and the stack ends as if it had been made in one go.
         fix_priority_tags=options.is_audit or history.had_waiting_member,
+        overlaps=replacement is not None,
     )
     changes = [change for kind in kinds for change in kind.compare(comparison)]
     # The judge needs the settings that the kinds have asked to be read. A change that it holds needs no other read.
     judgement = Judgement([], observed.state.judged)
     if not reads and not build.only_prerequisites:
-        judgement = refusals.judgement_of(build, wanted, observed, reads, as_new=options.judges_all_as_new)
+        judgement = refusals.judgement_of(build, wanted, whole, reads, as_new=options.judges_all_as_new)
     held = refusals.with_breaches_held(history, judgement.breaches) if options.holds_breaches else None
     if held and not reads:
         return Writes(Decision(build, held, needs_rebuild=True))
@@ -71,6 +79,9 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
     delayed, overdue = _delays(staging)
     unfinished = _unfinished_owners(changes) | delayed.keys()
     arrivals = moves.arrivals(build, comparison, unfinished) if options.waits else moves.Arrivals()
+    if replacement and options.waits:
+        replacement = replacement.advanced(build, comparison, unfinished)
+        _add_replacement(arrivals, replacement, build, whole)
     if reads:
         return Writes(Decision(build, history, reads=reads))
 
@@ -78,7 +89,11 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
         state = _state_with_routing_unchanged(build, observed.state)
     else:
         state = replace(
-            _next_state(build, comparison, unfinished), arriving=arrivals.since, judged=dict(judgement.judged)
+            _next_state(build, comparison, unfinished),
+            arriving=arrivals.since,
+            arrived=arrivals.arrived,
+            replacing=replacement.record if replacement and options.waits else None,
+            judged=dict(judgement.judged),
         )
     for kind in kinds:
         state = kind.remember(comparison, changes, state)
@@ -93,11 +108,24 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
         breaches=judgement.breaches,
         delayed=delayed,
         not_arrived=frozenset(arrivals.not_arrived),
+        moving=arrivals.until,
         is_short_of_room=staging.short_of_room,
         can_never_fit=bool(over_quota),
-        live=observed.live,
+        live=whole.live,
     )
     return Writes(decision, over_quota)
+
+
+def _add_replacement(arrivals: moves.Arrivals, replacement: Replacement, build: Build, observed: Observed) -> None:
+    """All of a stack's objects move with it to a new load balancer."""
+    ends_at, record = replacement.ends_at, replacement.record
+    for owner in (obj.ref for obj in build.objects(*WORKING)):
+        if ends_at is None:
+            arrivals.not_arrived.add(owner)
+        elif ends_at > observed.now:
+            arrivals.until[owner] = ends_at
+            if record.waiting and record != observed.state.replacing:
+                arrivals.overdue.append((owner, moves.OVERDUE))
 
 
 def _live_with_owners(build: Build, observed: Observed) -> Stack:

@@ -89,6 +89,8 @@ class EndpointServices(ResourceKind):
         own_changes = [change for change in changes if change.kind is DESCRIPTION]
         if any(change.verb is Verb.CREATE and not change.fault and not change.waits_for for change in own_changes):
             return PUBLISHED.set(state, observed.now)
+        if comparison.overlaps and PUBLISHED.get(observed.state):  # the old NLB may have one
+            return PUBLISHED.set(state, PUBLISHED.get(observed.state))
         if own_changes or any(map(endpoint_services_of, comparison.wanted.load_balancers)):
             return PUBLISHED.set(state, PUBLISHED.get(observed.state) or observed.now)
         return state

@@ -41,6 +41,7 @@ from pkg.model.stack import (
 
 DESCRIPTION = Description("load balancer", essentials=("type", "scheme"), fixed=("scheme",))
 _REPLACED = "all its traffic stops until its replacement is ready, and the address changes"
+_SUCCEEDED = "the address changes, and the old one stops serving once DNS has had time to follow"
 _CREATED_WITH = "name", "subnets", "security_groups", "ip_address_type", "ipam_pool", "customer_owned_pool", "tags"
 
 
@@ -105,16 +106,25 @@ def _creation(balancer: LoadBalancer) -> Change:
 
 def _deletion(comparison: Comparison, balancer: LoadBalancer) -> Change:
     groups = {group for listener in balancer.listeners for group in listener.forwarded_groups()}
+    provides = milestones(Stage.RELEASED, {*groups, *balancer.security_groups})
+    follows: list[Milestone] = [(Stage.RELEASED, balancer.arn)]
+    successor = comparison.wanted.balancer(balancer.id)
+    if successor and comparison.overlaps:
+        risk = _SUCCEEDED
+        follows += milestones(Stage.EXISTS, [(successor.arn, listener.port) for listener in successor.listeners])
+    else:
+        risk = _REPLACED if successor else "all its traffic stops"
+        provides.append((Stage.VACATED, balancer.id))
     return Change(
         DESCRIPTION,
         Verb.DELETE,
         balancer,
         balancer.name,
         partial(_delete, balancer),
-        risk=EndStateRisk(_REPLACED if comparison.wanted.balancer(balancer.id) else "all its traffic stops"),
+        risk=EndStateRisk(risk),
         owners=comparison.default_owners,
-        provides=[(Stage.VACATED, balancer.id), *milestones(Stage.RELEASED, {*groups, *balancer.security_groups})],
-        follows=[(Stage.RELEASED, balancer.arn)],
+        provides=provides,
+        follows=follows,
         fault=why_it_must_stay(comparison, balancer),
     )
 

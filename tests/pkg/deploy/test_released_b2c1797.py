@@ -55,6 +55,9 @@ def versions(world):
     """Returns the version of each object that has a state or an `lbc/status`, or could have."""
     kinds = "ConfigMap", "Ingress", "Service"
     bodies = world.cluster._bodies.items()
+    # That release called an object applied while its old rules stayed. Its new group now says that it is moving.
+    moving = ("shop/departed", "kube-system/lbc-state-b-")
+    bodies = [(place, body) for place, body in bodies if not place[1].startswith(moving)]
     return {(kind.name, key): body["metadata"]["resourceVersion"] for (kind, key), body in bodies if kind.name in kinds}
 
 
