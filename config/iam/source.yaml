@@ -282,6 +282,7 @@ endpoint-services:
       - ec2:DeleteVpcEndpointServiceConfigurations
       - ec2:ModifyVpcEndpointServiceConfiguration
       - ec2:ModifyVpcEndpointServicePermissions
+      - ec2:RejectVpcEndpointConnections
     Condition:
       "Null": *hasTag
 

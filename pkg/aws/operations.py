@@ -22,6 +22,7 @@ _CALLS = {
         CreateVpcEndpointServiceConfiguration DeleteVpcEndpointServiceConfigurations
         DescribeVpcEndpointServiceConfigurations ModifyVpcEndpointServiceConfiguration
         DescribeVpcEndpointServicePermissions ModifyVpcEndpointServicePermissions DescribeVpcEndpointConnections
+        RejectVpcEndpointConnections
     """,
     "acm": """
         ListCertificates DescribeCertificate ListTagsForCertificate AddTagsToCertificate

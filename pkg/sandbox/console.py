@@ -167,10 +167,10 @@ class Console:
                 self.call("ec2", "AuthorizeSecurityGroupIngress", GroupId=group, IpPermissions=[everybody])
             return arn
 
-    def connect_endpoint(self, service_id: str) -> str:
-        """Connects to an endpoint service as a consumer would, and returns the endpoint's id."""
+    def connect_endpoint(self, service_id: str, owner: str = "") -> str:
+        """Connects to an endpoint service as a consumer in that account would, and returns the endpoint's id."""
         with self.locked() as account:
-            return endpoint_services.connect(account, service_id)
+            return endpoint_services.connect(account, service_id, owner or self.account_id)
 
     def add_web_acl(self, name: str | None = None, arn: str | None = None) -> str:
         with self.locked() as account:

@@ -12,13 +12,20 @@ from pkg.aws import lookups
 from pkg.aws.client import Aws, filters, tag_dict, tag_list
 from pkg.aws.errors import AwsError
 from pkg.aws.recent import LONGEST_LAG
-from pkg.deploy.change import Change, Description, Stage, Verb, differing, waiting_for
+from pkg.deploy.change import Change, Description, FieldChange, Stage, Verb, differing, waiting_for
 from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.kind import ResourceKind
 from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.resources.load_balancer import why_it_must_stay
 from pkg.k8s.meta import Json
-from pkg.model.endpoint_service import DETAIL, PUBLISHED, EndpointService, endpoint_services_of
+from pkg.model.endpoint_service import (
+    DETAIL,
+    PUBLISHED,
+    REMOVED_PRINCIPALS,
+    EndpointService,
+    admits,
+    endpoint_services_of,
+)
 from pkg.model.problems import ConfigError
 from pkg.model.stack import LoadBalancer, Stack
 from pkg.model.state import State
@@ -42,16 +49,14 @@ def _read(aws: Aws, balancer: str) -> tuple[EndpointService, ...]:
     return tuple(services)
 
 
-def _consumers(aws: Aws, service_id: str) -> tuple[str, ...]:
+def _consumers(aws: Aws, service_id: str) -> dict[str, str]:
     query = filters({"service-id": [service_id]})
     connections = aws.list("ec2", "DescribeVpcEndpointConnections", "VpcEndpointConnections", Filters=query)
-    return tuple(
-        sorted(
-            connection["VpcEndpointId"]
-            for connection in connections
-            if connection["VpcEndpointState"].lower() in _CONNECTED
-        )
-    )
+    return {
+        connection["VpcEndpointId"]: connection["VpcEndpointOwner"]
+        for connection in connections
+        if connection["VpcEndpointState"].lower() in _CONNECTED
+    }
 
 
 def _decode(described: Json) -> EndpointService:
@@ -84,9 +89,14 @@ class EndpointServices(ResourceKind):
                 yield from _withdrawal(comparison, balancer)
 
     def remember(self, comparison: Comparison, changes: Sequence[Change], state: State) -> State:
-        """The time is stored before a creation, so that a later leader looks for what we may have made."""
+        """The time is stored before a creation, so that a later leader looks for what we may have made.
+
+        A principal is stored before its removal, so that a later leader disconnects it.
+        """
         observed = comparison.observed
         own_changes = [change for change in changes if change.kind is DESCRIPTION]
+        if own_changes:
+            state = REMOVED_PRINCIPALS.set(state, _removed_principals(comparison))
         if any(change.verb is Verb.CREATE and not change.fault and not change.waits_for for change in own_changes):
             return PUBLISHED.set(state, observed.now)
         if comparison.overlaps and PUBLISHED.get(observed.state):  # the old NLB may have one
@@ -136,9 +146,68 @@ def _publication(comparison: Comparison, balancer: LoadBalancer, wanted: Endpoin
             waits_for=waits_for,
             fault=fault,
         )
-    elif fields := differing(live, wanted, (*DESCRIPTION.essentials, "tags")):
+        return
+    if fields := differing(live, wanted, (*DESCRIPTION.essentials, "tags")):
         update = partial(_update, balancer.arn, live, wanted)
         yield Change(DESCRIPTION, Verb.UPDATE, wanted, name, update, fields=fields, owners=owners, optional=True)
+    if set(live.principals) <= set(wanted.principals):  # until then, a rejected consumer could connect again
+        yield from _disconnections(comparison, balancer, live, wanted)
+
+
+def _removed_principals(comparison: Comparison) -> tuple[str, ...]:
+    def principals(stack: Stack) -> set[str]:
+        services = (service for balancer in stack.load_balancers for service in endpoint_services_of(balancer))
+        return {principal for service in services for principal in service.principals}
+
+    earlier = {*REMOVED_PRINCIPALS.get(comparison.observed.state), *principals(comparison.live)}
+    return tuple(sorted(earlier - principals(comparison.wanted)))
+
+
+def _disconnections(
+    comparison: Comparison, balancer: LoadBalancer, live: EndpointService, wanted: EndpointService
+) -> Iterator[Change]:
+    """Rejects the consumers of a principal that we have removed, since AWS leaves them connected.
+
+    One whose principal went before we knew of it, as before an upgrade, serves on and is reported.
+    """
+    removed = REMOVED_PRINCIPALS.get(comparison.observed.state)
+    own_account = balancer.arn.split(":")[4]  # it needs no principal
+    strangers = {
+        endpoint: account
+        for endpoint, account in sorted(live.consumers.items())
+        if account != own_account and not admits(wanted.principals, account)
+    }
+    if not strangers and not removed:
+        return
+    unread = comparison.need_detail(comparison.live_balancers[balancer.arn], DETAIL, afresh=True)
+
+    def disconnection(endpoints: list[str], part: str, fault: Exception | None) -> Change:
+        return Change(
+            DESCRIPTION,
+            Verb.UPDATE,
+            wanted,
+            f"of {balancer.name}",
+            partial(_reject, balancer.arn, live, endpoints),
+            fields=(FieldChange("consumers", sorted(live.consumers), sorted(live.consumers.keys() - endpoints)),),
+            part=part,
+            risk="the consumers of a removed principal are disconnected",
+            owners=balancer.owners_of("endpoint_services"),
+            optional=True,
+            fault=fault,
+        )
+
+    revoked = [endpoint for endpoint, account in strangers.items() if admits(removed, account)]
+    if revoked or unread:
+        yield disconnection(revoked, "revoked", unread)
+    if inherited := [endpoint for endpoint in strangers if endpoint not in revoked]:
+        wrong = f"the account {strangers[inherited[0]]} is no principal, and is still connected"
+        remedy = f"Add it to lbc/endpoint-service-principals, or run: {_reject_command(live, inherited)}"
+        yield disconnection(inherited, "inherited", ConfigError(wrong, remedy))
+
+
+def _reject_command(service: EndpointService, endpoints: Sequence[str]) -> str:
+    ids = " ".join(endpoints[:10])
+    return f"aws ec2 reject-vpc-endpoint-connections --service-id {service.arn} --vpc-endpoint-ids {ids}"
 
 
 def _withdrawal(comparison: Comparison, balancer: LoadBalancer) -> Iterator[Change]:
@@ -164,11 +233,9 @@ def _withdrawal(comparison: Comparison, balancer: LoadBalancer) -> Iterator[Chan
         services = [EndpointService()]
     for service in services:
         if service.consumers:
-            endpoints = " ".join(service.consumers[:10])
             fault = ConfigError(
                 f"the endpoint service {service.arn} has {len(service.consumers)} consumer(s), so it serves on",
-                "Have them delete their endpoints, or run: aws ec2 reject-vpc-endpoint-connections "
-                f"--service-id {service.arn} --vpc-endpoint-ids {endpoints}",
+                f"Have them delete their endpoints, or run: {_reject_command(service, sorted(service.consumers))}",
             )
         yield Change(
             DESCRIPTION,
@@ -225,15 +292,26 @@ def _update(balancer: str, live: EndpointService, wanted: EndpointService, sessi
     record = live.dns_record
     if is_renamed:  # AWS makes a new record
         record = next((service.dns_record for service in _read(session.aws, balancer) if service.arn == live.arn), {})
-    updated = replace(wanted, arn=live.arn, name=live.name, dns_record=record)
+    consumers = _consumers(session.aws, live.arn) if old - new else live.consumers
+    updated = replace(wanted, arn=live.arn, name=live.name, dns_record=record, consumers=consumers)
     session.live.update(balancer, endpoint_services=(updated,))
 
 
+def _reject(balancer: str, live: EndpointService, endpoints: list[str], session: ApplySession) -> None:
+    _call_for_each(session, "RejectVpcEndpointConnections", ServiceId=live.arn, VpcEndpointIds=endpoints)
+    consumers = {endpoint: account for endpoint, account in live.consumers.items() if endpoint not in endpoints}
+    (current,) = endpoint_services_of(session.live.get(balancer)) or (live,)
+    session.live.update(balancer, endpoint_services=(replace(current, consumers=consumers),))
+
+
 def _delete(balancer: str, service_id: str, session: ApplySession) -> None:
-    """Deletes the service. AWS reports a refusal inside a successful answer."""
-    operation = "DeleteVpcEndpointServiceConfigurations"
-    for failure in session.call("ec2", operation, ServiceIds=[service_id]).get("Unsuccessful", ()):
+    _call_for_each(session, "DeleteVpcEndpointServiceConfigurations", ServiceIds=[service_id])
+    session.live.update(balancer, endpoint_services=())
+
+
+def _call_for_each(session: ApplySession, operation: str, **request: object) -> None:
+    """Makes a call that takes a list of ids. AWS reports a refusal of one of them inside a successful answer."""
+    for failure in session.call("ec2", operation, **request).get("Unsuccessful", ()):
         error = AwsError("ec2", operation, failure["Error"]["Code"], failure["Error"]["Message"])
         if not error.not_found:
             raise error
-    session.live.update(balancer, endpoint_services=())

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.controller.safe.sites import crash_after
 from tests.harness.manifests import nlb
 from tests.harness.simulation import Crash
 
@@ -165,3 +166,51 @@ def test_one_that_somebody_has_deleted_does_not_keep_its_nlb(world):
     withdraw(world, "deleted")
     world.run(60)
     assert world.leftovers() == []
+
+
+def connected(world, principals):
+    """Publishes, and returns a function that gives the accounts of three consumers that are still connected."""
+    publish(world, principals=principals, acceptance="false")
+    ((service_id, service),) = services(world).items()
+    accounts = {"one": "111111111111", "two": "222222222222", "own": world.sandbox.account_id}
+    endpoints = {name: world.sandbox.connect_endpoint(service_id, account) for name, account in accounts.items()}
+    return lambda: {name for name, endpoint in endpoints.items() if service["Connections"][endpoint] == "available"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "staying"),
+    [
+        (f"{ONE},{TWO}", ONE, {"one", "own"}),
+        (f"{ONE},{TWO}", "", {"own"}),
+        ("*", TWO, {"two", "own"}),
+        (f"{ONE},{TWO}", "*", {"one", "two", "own"}),
+        (f"{ONE},{TWO}", f"{ONE},{TWO}-2", {"one", "two", "own"}),
+    ],
+)
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_principal_that_is_removed_is_disconnected(world, before, after, staying, restarts):
+    consumers = connected(world, before)
+    if restarts:
+        crash_after(world, 1)
+    publish(world, 30, principals=after, acceptance="false")
+    assert consumers() == staying and world.cluster.status("red", "Service")["applied"]
+
+
+@pytest.mark.parametrize("operation", ["RejectVpcEndpointConnections", "DescribeVpcEndpointConnections"])
+def test_it_is_not_applied_while_a_removed_principal_cannot_be_disconnected(world, operation):
+    consumers = connected(world, f"{ONE},{TWO}")
+    allow = world.aws.fail(operation, "UnauthorizedOperation")
+    publish(world, principals=ONE, acceptance="false")
+    assert "two" in consumers() and not world.cluster.status("red", "Service")["applied"]
+    assert f"ec2:{operation}" in world.cluster.warnings("red")[0]
+    allow()
+    world.run(400)
+    assert "two" not in consumers() and world.cluster.status("red", "Service")["applied"]
+
+
+def test_a_consumer_whose_principal_went_before_an_upgrade_is_reported_and_left(world):
+    consumers = connected(world, ONE)
+    world.restart()
+    world.run(30)
+    assert "two" in consumers() and not world.cluster.status("red", "Service")["applied"]
+    assert "222222222222 is no principal" in world.cluster.warnings("red")[0]

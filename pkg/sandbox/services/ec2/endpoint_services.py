@@ -40,9 +40,10 @@ def is_published(account: Account, balancer: str) -> bool:
     return any(balancer in service["NetworkLoadBalancerArns"] for service in account.endpoint_services.values())
 
 
-def connect(account: Account, service_id: str) -> str:
+def connect(account: Account, service_id: str, owner: str) -> str:
     endpoint = f"vpce-{account.new_id('vpce', service_id)}"
     service = _known(account, service_id)
+    service["Owners"][endpoint] = owner
     service["Connections"][endpoint] = "pendingAcceptance" if service["AcceptanceRequired"] else "available"
     return endpoint
 
@@ -66,6 +67,7 @@ def create_vpc_endpoint_service_configuration(account: Account, params: Json) ->
         "NetworkLoadBalancerArns": arns,
         "Principals": [],
         "Connections": {},
+        "Owners": {},
     }
     account.tags.add(_KIND, service_id, tags)
     return {"ServiceConfiguration": _describe(account, service_id) | {"Tags": account.tags.listed(service_id)}}
@@ -121,7 +123,12 @@ def describe_vpc_endpoint_connections(account: Account, params: Json) -> Json:
     paths = {"service-id": "ServiceId"}
     wanted = checked_filters(params, paths)
     connections = (
-        {"ServiceId": service_id, "VpcEndpointId": endpoint, "VpcEndpointState": state}
+        {
+            "ServiceId": service_id,
+            "VpcEndpointId": endpoint,
+            "VpcEndpointState": state,
+            "VpcEndpointOwner": service["Owners"][endpoint],
+        }
         for service_id, service in account.endpoint_services.items()
         for endpoint, state in service["Connections"].items()
     )
