@@ -25,6 +25,7 @@ _OUTSIDE = "on_"  # no group that a user can name has an underscore
 EMPTY_GROUP_SUFFIX = "@empty"  # of a target group's id
 DELETION_PROTECTION = "deletion_protection.enabled"
 PROXY_PROTOCOL = "proxy_protocol_v2.enabled"
+PRESERVE_CLIENT_IP = "preserve_client_ip.enabled"
 PROVISIONING = "provisioning"
 _REFERENCE = "ref:"
 # The tags by which any controller finds its resources. A user who could set one could pass a resource off as another's.
@@ -194,6 +195,10 @@ class TargetGroup(Value, frozen=True):
         fixed = ("id", "target_type", "protocol", "ip_address_type", "control_port")
         same_version = wanted.protocol_version in (None, self.protocol_version)
         return same_version and all(getattr(self, name) == getattr(wanted, name) for name in fixed)
+
+    def preserves_clients(self, attribute: str | None) -> bool:
+        """Whether, with this value of PRESERVE_CLIENT_IP, an NLB's targets see the addresses of its TCP clients."""
+        return self.target_type == "instance" if attribute is None else attribute.lower() in ("true", "1", "t")
 
 
 class MutualTls(Value, frozen=True):

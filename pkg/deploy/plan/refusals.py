@@ -7,14 +7,17 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from pkg.building.context import Build
 from pkg.deploy.history import History
 from pkg.deploy.observe.observed import Observed, Reads
 from pkg.model.judge.case import Breach, Case, Standing
 from pkg.model.judge.judge import Judgement, judge
+from pkg.model.judge.protection import has_no_security_groups
 from pkg.model.owner import Owner
 from pkg.model.problems import Problem
-from pkg.model.stack import Listener, Stack
+from pkg.model.stack import BindingTemplate, Listener, Stack
 from pkg.model.state import ListenerRecord, MemberRecord
 
 
@@ -25,8 +28,24 @@ def judgement_of(build: Build, wanted: Stack, observed: Observed, reads: Reads, 
         health = reads.health_of(observed, group)
         return health is not None and health.ready
 
-    before = Stack(wanted.id) if as_new else observed.live
+    before = Stack(wanted.id) if as_new else _with_node_rules(observed, reads)
     return judge(Case(before, wanted, build.intents, observed.state, observed.now, is_serving))
+
+
+def _with_node_rules(observed: Observed, reads: Reads) -> Stack:
+    """Returns what exists. Behind an NLB with no security group, the bindings say who is admitted."""
+    live = observed.live
+    if not has_no_security_groups(live.balancer()):
+        return live
+    bindings = {
+        binding.spec.target_group_arn: BindingTemplate(binding.namespace, binding.spec) for binding in observed.bindings
+    }
+    forwarded = live.forwarded_groups()
+    for group in live.target_groups:
+        if group.arn in forwarded:
+            reads.need_detail(observed, group, "attributes")
+    groups = (replace(group, binding=bindings.get(group.arn)) for group in live.target_groups)
+    return replace(live, target_groups=tuple(groups))
 
 
 def with_breaches_held(history: History, breaches: Sequence[Breach]) -> History | None:

@@ -7,8 +7,8 @@ from functools import cached_property
 from pkg.model.evaluation import Request
 from pkg.model.intent import Guard, GuardType
 from pkg.model.judge.case import Route
-from pkg.model.routing import SOURCE_IP, groups_of
-from pkg.model.stack import LoadBalancer, reference
+from pkg.model.routing import SOURCE_IP, groups_of, receiving_groups
+from pkg.model.stack import PRESERVE_CLIENT_IP, LoadBalancer, TargetGroup, reference
 from pkg.model.traffic import Answer, TrafficModel
 from pkg.model.verdicts import demands_sign_in, exposure
 
@@ -109,10 +109,33 @@ class Protection:
         return listener.mutual_tls is not None and listener.mutual_tls.mode == "verify"
 
     def _sources_of(self, port: int) -> set[str] | None:
-        """Returns what our security group admits to the port, or None if it is not ours that decides."""
+        """Returns what our rules admit to the port, or None if it is somebody else's security groups that decide."""
         if port not in self._sources:
-            self._sources[port] = self._model.sources(port)
+            is_bare = has_no_security_groups(self._model.balancer)
+            self._sources[port] = self._sources_at_nodes(port) if is_bare else self._model.sources(port)
         return self._sources[port]
+
+    def _sources_at_nodes(self, port: int) -> set[str]:
+        """Returns the clients that the nodes admit from an NLB with no security group. A binding's first rule says."""
+        listener, balancer = self._model.listeners.get(port), self._model.balancer
+        groups = {key: group for group in self._model.stack.target_groups for key in (group.arn, reference(group.id))}
+        sources = set()
+        for name in receiving_groups(listener.default_actions) if listener else ():
+            group = groups.get(name)
+            networking = group.binding.spec.networking if group and group.binding else None
+            if not (group and networking and networking.ingress and self._sees_clients(group)):
+                return set(_EVERYBODY)
+            sources |= {peer.ip_block.cidr for peer in networking.ingress[0].peers if peer.ip_block}
+            if balancer and balancer.ip_address_type != "ipv4":  # the other family arrives from the NLB's own addresses
+                sources.add("::/0" if group.ip_address_type == "ipv4" else "0.0.0.0/0")
+        return sources
+
+    def _sees_clients(self, group: TargetGroup) -> bool:
+        attribute = (group.attributes or {}).get(PRESERVE_CLIENT_IP)
+        for live in self._earlier.stack.target_groups if self._earlier else ():
+            if attribute is None and live.arn == group.arn:
+                attribute = (live.attributes or {}).get(PRESERVE_CLIENT_IP)
+        return group.protocol not in ("TCP", "TLS") or group.preserves_clients(attribute)
 
     def _admits_only(self, allowed: Collection[str], route: Route) -> bool:
         by_group, by_rule = self._sources_of(route.listener.port), route.rule.condition(SOURCE_IP)
@@ -126,6 +149,10 @@ class Protection:
         by_group = self._sources_of(route.listener.port)
         # Security groups that a user has named are taken to be there for that purpose.
         return bool(self._security_groups) if by_group is None else by_group.isdisjoint(_EVERYBODY)
+
+
+def has_no_security_groups(balancer: LoadBalancer | None) -> bool:
+    return balancer is not None and balancer.type == "network" and not balancer.security_groups
 
 
 def _all_within(sources: Collection[str], allowed: Collection[str]) -> bool:
