@@ -52,7 +52,8 @@ ALPN = _a("alpn-policy", s.one_of("None", "HTTP1Only", "HTTP2Only", "HTTP2Option
           "For TLS listeners. Without it, nothing is changed.")
 BACKEND_PROTOCOL = _a("backend-protocol", s.TEXT, "`ssl` makes a TLS listener speak TLS to its targets too.",
                       guard=GuardType.BACKEND_TLS)
-TCP_UDP = _a("enable-tcp-udp-listener", s.BOOLEAN, "Serve a port that is listed for TCP and UDP with one listener.")
+TCP_UDP = _a("enable-tcp-udp-listener", s.BOOLEAN,
+             "`true` also serves both on a port that is listed for TCP and UDP, and was deployed with only one.")
 QUIC_PORTS = _a("quic-enabled-ports", _PORTS, "These UDP ports are QUIC.", "")
 LISTENER_ATTRIBUTES = _a("listener-attributes.<PROTOCOL>-<port>", s.ATTRIBUTES, "For one listener.", "")
 ACTION = _a("actions.<PROTOCOL>-<port>", documents.NLB_ACTION, "Share a listener with other backends.", prefix=_BARE)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from pkg.building.context import Context
 from pkg.building.security_groups import EVERYBODY
-from pkg.building.target_groups import PRESERVE_CLIENT_IP, TRAFFIC_PORT, transports
+from pkg.building.target_groups import TRAFFIC_PORT, transports
 from pkg.k8s.bindings import GroupPeer, IpBlock, Networking, NetworkPort, NetworkRule, Peer
 from pkg.model.network import Subnet
 from pkg.model.settings import Settings
-from pkg.model.stack import Stack, TargetGroup
+from pkg.model.stack import PRESERVE_CLIENT_IP, Stack, TargetGroup
 
 
 def alb_networking(settings: Settings, source: str | None, group: TargetGroup, port: int | str) -> Networking | None:
@@ -73,9 +73,9 @@ def networking_by_address(
     """Admits an NLB that has no security group: nodes see the clients' addresses, or else those of its subnets."""
     family, carried, ranges = group.ip_address_type, transports(group.protocol), clients.source_ranges
     subnet_cidrs = [cidr for subnet in clients.subnets for cidr in subnet.cidrs(family)]
-    preserves_clients = _preserves_clients(context, live, group)
+    sees_clients = preserves_clients(context, live, group)
     senders: Sequence[str]
-    if not preserves_clients and "UDP" not in carried:
+    if not sees_clients and "UDP" not in carried:
         senders = subnet_cidrs
     elif ranges:
         senders = ranges
@@ -88,7 +88,7 @@ def networking_by_address(
     # Health checks come from the NLB's subnets by TCP, which the first rule may not admit.
     check_port = _separate_check_port(group, port)
     is_udp = group.protocol == "UDP" or ("UDP" in carried and clients.checks_apart_from_udp)
-    admits_only_ranges = preserves_clients and ranges and set(ranges).isdisjoint(EVERYBODY.values())
+    admits_only_ranges = sees_clients and ranges and set(ranges).isdisjoint(EVERYBODY.values())
     if check_port or is_udp or admits_only_ranges:
         rules.append(_from_cidrs(subnet_cidrs, NetworkPort("TCP", check_port or port)))
     return Networking(tuple(rules))
@@ -108,13 +108,11 @@ def _separate_check_port(group: TargetGroup, port: int | str) -> int | None:
     return None if check_port in (TRAFFIC_PORT, str(port)) else int(check_port)
 
 
-def _preserves_clients(context: Context, live: Stack, group: TargetGroup) -> bool:
+def preserves_clients(context: Context, live: Stack, group: TargetGroup) -> bool:
     """Whether targets see the clients' addresses. If no annotation names that attribute, it keeps its live value."""
     value = (group.attributes or {}).get(PRESERVE_CLIENT_IP)
     if value is None:
         existing = next((live_group for live_group in live.target_groups if live_group.can_be(group)), None)
         if existing:
             value = (context.facts.detail(live.id, existing.arn, "attributes") or {}).get(PRESERVE_CLIENT_IP)
-    if value is None:
-        return group.target_type == "instance"
-    return value.lower() in ("true", "1", "t")
+    return group.preserves_clients(value)

@@ -15,7 +15,6 @@ from pkg.model.settings import Settings
 from pkg.model.stack import BindingTemplate, HealthCheck, StackId, TargetGroup
 
 TRAFFIC_PORT = "traffic-port"
-PRESERVE_CLIENT_IP = "preserve_client_ip.enabled"
 _TRANSPORTS = {"UDP": ("UDP",), "QUIC": ("UDP",), "TCP_UDP": ("TCP", "UDP"), "TCP_QUIC": ("TCP", "UDP")}
 
 

@@ -9,19 +9,22 @@ from pkg.building import node_access, target_groups
 from pkg.k8s.bindings import Networking
 from pkg.k8s.core import Service, ServicePort
 from pkg.model.names import resource_name
-from pkg.model.stack import PROXY_PROTOCOL, HealthCheck, TargetGroup
+from pkg.model.stack import PRESERVE_CLIENT_IP, PROXY_PROTOCOL, HealthCheck, TargetGroup
 from pkg.service.balancer import BalancerSetup
 from pkg.service.classification import group_of
+
+
+def target_type_of(setup: BalancerSetup) -> str:
+    is_legacy_ip = setup.reader.get(nlb.TYPE) == "nlb-ip"
+    named = setup.reader.lenient(is_legacy_ip).get_or(nlb.TARGET_TYPE, setup.context.settings.default_target_type)
+    return "ip" if is_legacy_ip else named
 
 
 def build_target_group(
     setup: BalancerSetup, group_id: str, service: Service, port: ServicePort, protocol: str
 ) -> TargetGroup:
     settings, reader = setup.context.settings, setup.reader
-    is_legacy_ip = reader.get(nlb.TYPE) == "nlb-ip"
-    target_type = reader.lenient(is_legacy_ip).get_or(nlb.TARGET_TYPE, settings.default_target_type)
-    if is_legacy_ip:
-        target_type = "ip"
+    target_type = target_type_of(setup)
     number = target_groups.group_port(settings, service, port, target_type)
     check = _health_check(setup, service, target_type)
     uids = ("" if service.key == setup.service.key else setup.service.metadata.uid) + service.metadata.uid
@@ -39,6 +42,7 @@ def build_target_group(
         tags=setup.balancer.tags,
         owner=setup.service.ref,
     )
+    group = _with_client_addresses(setup, group)
     networking = _networking(setup, group, target_groups.target_port(port, target_type))
     if target_type == "ip":
         reader.warn_if_set("the targets are pods", nlb.NODE_LABELS)
@@ -89,10 +93,36 @@ def _attributes(reader: Reader, port: int) -> dict[str, str]:
     if reader.get(nlb.PROXY_PROTOCOL):
         attributes[PROXY_PROTOCOL] = "true"
     try:
-        BOOLEAN.parse(value := attributes.get(target_groups.PRESERVE_CLIENT_IP, "true"))
+        BOOLEAN.parse(value := attributes.get(PRESERVE_CLIENT_IP, "true"))
     except ValueError:
-        reader.error(nlb.GROUP_ATTRIBUTES, f"{target_groups.PRESERVE_CLIENT_IP} is {value!r}", "Give true or false")
+        reader.error(nlb.GROUP_ATTRIBUTES, f"{PRESERVE_CLIENT_IP} is {value!r}", "Give true or false")
     return {key: value for key, value in attributes.items() if value or key != PROXY_PROTOCOL}
+
+
+def _with_client_addresses(setup: BalancerSetup, group: TargetGroup) -> TargetGroup:
+    """Has the group preserve its clients' addresses where only the nodes' rules can apply the source ranges.
+
+    One that serves with ranges and without that, as upstream builds it, is left so. To tell it from one whose ranges
+    are new, we remember each group that we have seen with none.
+    """
+    attributes = group.attributes or {}
+    is_decided = PRESERVE_CLIENT_IP in attributes or "UDP" in target_groups.transports(group.protocol)
+    if is_decided or setup.security.groups or not setup.reader.get_or(nlb.MANAGE_NODE_RULES, True):
+        return group
+    securing = f"sources:{group.id}"
+    hides_clients = not node_access.preserves_clients(setup.context, setup.live, group)
+    if not setup.limits_sources:
+        if hides_clients:
+            setup.securing.add(securing)
+        return group
+    forwarded = setup.live.forwarded_groups()
+    if hides_clients and any(live.can_be(group) and live.arn in forwarded for live in setup.live.target_groups):
+        if not setup.was_securing(securing):
+            return group
+        setup.securing.add(securing)
+    if not hides_clients and group.target_type == "instance":
+        return group
+    return replace(group, attributes=attributes | {PRESERVE_CLIENT_IP: "true"})
 
 
 def _networking(setup: BalancerSetup, group: TargetGroup, port: int | str) -> Networking | None:

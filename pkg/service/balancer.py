@@ -1,7 +1,7 @@
 """A Service's NLB: scheme, subnets, addresses, attributes and security groups."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pkg.annotations import nlb
 from pkg.annotations.declaration import Reader
@@ -35,6 +35,18 @@ class BalancerSetup:
     security: SecurityGroupChoice
     security_groups: tuple[SecurityGroup, ...]
     source_ranges: list[str]
+    securing: set[str] = field(default_factory=set)  # filled as the listeners are built; see `Judged.securing`
+
+    @property
+    def ranges_field(self) -> str:
+        return _RANGES_FIELD if self.service.spec.load_balancer_source_ranges else self.reader.field(nlb.SOURCE_RANGES)
+
+    @property
+    def limits_sources(self) -> bool:
+        return bool(self.source_ranges) and EVERYBODY["ipv4"] not in self.source_ranges
+
+    def was_securing(self, name: str) -> bool:
+        return name in self.context.state.judged_of(self.service.ref).securing
 
 
 def build_balancer(context: Context, live: Stack, service: Service, reader: Reader) -> BalancerSetup:

@@ -9,6 +9,7 @@ from pkg.model.stack import Stack, StackId
 from pkg.runtime.view import require_readable
 from pkg.service.classification import candidates, group_of
 from pkg.service.group import Group
+from pkg.service.guards import scheme_guards
 from pkg.service.member import as_candidate, build_alone, is_arriving, lifts_protection
 
 
@@ -29,12 +30,15 @@ def _build_own(stack_id: StackId, service: Service, context: Context) -> Build:
         require_readable(service)
     if fate is Fate.REMOVED:
         build.stack = Stack(stack_id, unprotected=lifts_protection(service))
-    if fate in (Fate.REMOVED, Fate.MOVING_AWAY):
+    if fate in (Fate.REMOVED, Fate.MOVING_AWAY, Fate.BROKEN):
         return membership.fill(build)
     live = context.facts.existing(stack_id)
-    stack = build_alone(context, live, service, Reader(service, membership.problems))
-    if stack and fate is Fate.WORKING:
-        build.stack = review(context, stack, [service], membership.problems)
+    part = build_alone(context, live, service, Reader(service, membership.problems))
+    if part:
+        if not live.load_balancers:
+            part = part.with_guards(scheme_guards(context, stack_id, service, serves_others=False))
+        build.stack = review(context, part.stack, [service], membership.problems)
+        build.intents = {service.ref: part.intent}
     else:
         membership.freeze(service.ref, Fate.REJECTED)
     return membership.fill(build, arriving=[service.ref] if is_arriving(service, live) else [])

@@ -13,6 +13,7 @@ from pkg.building.membership import Fate, Membership, age, building_member
 from pkg.building.records import Records
 from pkg.building.review import review
 from pkg.k8s.core import Service
+from pkg.model.intent import Intent
 from pkg.model.owner import Owner, Owners
 from pkg.model.problems import ConfigError, Problems
 from pkg.model.stack import Listener, LoadBalancer, Permission, SecurityGroup, Stack, StackId
@@ -21,7 +22,8 @@ from pkg.runtime.view import require_readable
 from pkg.service.claims import claims_of, field_of, setting_of, with_shared_settings
 from pkg.service.classification import candidates, stacks_of
 from pkg.service.endpoint_service import with_live_endpoint_service
-from pkg.service.member import as_candidate, build_alone, is_arriving, lifts_protection
+from pkg.service.guards import scheme_guards
+from pkg.service.member import Part, as_candidate, build_alone, is_arriving, lifts_protection
 
 
 class Group:
@@ -56,7 +58,10 @@ class Group:
         parts = self._build_parts()
         frozen = self._frozen()
         if self._membership.calls_for_changes:
-            build.stack = review(context, self._join(parts, frozen), self._working, self._problems)
+            stacks = {owner: part.stack for owner, part in parts.items()}
+            build.stack = review(context, self._join(stacks, frozen), self._working, self._problems)
+            build.intents = {owner: Intent(owner, is_working=False) for owner in frozen.members}
+            build.intents |= {owner: self._intent(owner, part) for owner, part in parts.items()}
             build.members = frozen.members | {owner: self._record(owner) for owner in parts}
         else:
             build.members = self._records.stored | frozen.members
@@ -64,11 +69,18 @@ class Group:
         arriving = {service.ref for service in self._working if is_arriving(service, self._live)}
         return self._membership.fill(build, arriving=arriving)
 
+    def _intent(self, owner: Owner, part: Part) -> Intent:
+        """A member that has been let in has accepted the NLB's scheme, though its first deployment be unfinished."""
+        if owner in self._live_listeners or self._records.of(owner).listeners:
+            return part.intent
+        guards = scheme_guards(self._context, self._id, self._services[owner], serves_others=bool(self._live_listeners))
+        return part.with_guards(guards).intent
+
     def _record(self, owner: Owner) -> MemberRecord:
         listeners = {port.port: ListenerRecord(owns_default=True) for port in self._services[owner].spec.ports}
         return MemberRecord(settings=recordable(self._claims[owner]), listeners=listeners)
 
-    def _build_parts(self) -> dict[Owner, Stack]:
+    def _build_parts(self) -> dict[Owner, Part]:
         """Returns the working members' parts. An attempt that fails freezes those at fault, and starts over."""
         while True:
             working = self._working
@@ -111,19 +123,19 @@ class Group:
                 losers.append(conflict.loser)
         return list(dict.fromkeys(losers))
 
-    def _build_part(self, service: Service, *, beside: list[Service]) -> Stack | None:
+    def _build_part(self, service: Service, *, beside: list[Service]) -> Part | None:
         """Builds a member with the shared settings of those `beside` it. Returns None if it has an error."""
-        problems, stack = Problems(), None
+        problems, part = Problems(), None
         with problems.at(service.ref, "spec"), building_member(service.ref):
             require_readable(service)
             service = with_shared_settings(service, beside)
-            stack = build_alone(self._context, self._live, service, Reader(service, problems))
-            if stack and not stack.load_balancers[0].security_groups:
+            part = build_alone(self._context, self._live, service, Reader(service, problems))
+            if part and not part.stack.load_balancers[0].security_groups:
                 wrong = "a shared NLB needs security groups, or one member's sources could reach another's pods"
                 raise ConfigError(wrong, f"Remove {nlb.NO_SECURITY_GROUPS.key()}, or take the Service out of the group")
         if beside or problems.blocking:  # the warnings of the trial without the others may not apply
             self._problems.add(*problems)
-        return None if problems.blocking else stack
+        return None if problems.blocking else part
 
     def _join(self, parts: dict[Owner, Stack], frozen: Frozen) -> Stack:
         """Returns the group's stack: the working members' parts, and what the frozen ones keep."""
@@ -131,9 +143,7 @@ class Group:
         if not parts and not kept:
             removed = [self._services[owner] for owner in self._membership.having(Fate.REMOVED)]
             return Stack(self._id, unprotected=any(map(lifts_protection, removed)))
-        listeners = [*kept]
-        for owner, part in parts.items():
-            listeners += [replace(listener, owners={"default": owner}) for listener in part.listeners()]
+        listeners = [*kept, *(listener for part in parts.values() for listener in part.listeners())]
         balancer = replace(
             self._balancer(parts, frozen),
             listeners=tuple(sorted(listeners, key=lambda listener: listener.port)),

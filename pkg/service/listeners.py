@@ -1,24 +1,38 @@
 """One listener for each port of a Service."""
 
+from typing import NamedTuple
+
 from msgspec.structs import replace
 
 from pkg.annotations import nlb
 from pkg.annotations.declaration import Annotation
 from pkg.annotations.documents import Destination
 from pkg.building.limits import MOST_TARGET_GROUPS, action_faults
-from pkg.building.target_groups import find_port, outside_group
+from pkg.building.target_groups import find_port, outside_group, target_port, transports
 from pkg.k8s.core import SERVICE, Service, ServicePort
+from pkg.model.intent import Guard, GuardType
 from pkg.model.problems import ConfigError
 from pkg.model.routing import Forward, Weighted
-from pkg.model.stack import Listener, TargetGroup, reference
-from pkg.service.backends import build_target_group
+from pkg.model.stack import DEFAULT_ACTION_KEY, Listener, TargetGroup, reference
+from pkg.service.backends import build_target_group, target_type_of
 from pkg.service.balancer import BalancerSetup
 from pkg.service.classification import group_of
 
 _WITH_QUIC = {"UDP": "QUIC", "TCP_UDP": "TCP_QUIC"}
+_FOR_BOTH = "TCP_UDP", "TCP_QUIC"
 
 
-def build_listeners(setup: BalancerSetup) -> tuple[tuple[Listener, ...], tuple[TargetGroup, ...]]:
+class Listeners(NamedTuple):
+    listeners: tuple[Listener, ...]
+    groups: tuple[TargetGroup, ...]
+    guards: list[Guard]  # for the ports that are left half served
+
+
+def _securing(port: int) -> str:
+    return f"tcp-udp:{port}"
+
+
+def build_listeners(setup: BalancerSetup) -> Listeners:
     builder, listeners = _ListenerBuilder(setup), []
     by_number: dict[int, list[ServicePort]] = {}
     for port in setup.service.spec.ports:
@@ -28,7 +42,7 @@ def build_listeners(setup: BalancerSetup) -> tuple[tuple[Listener, ...], tuple[T
             listeners.append(builder.listener(ports))
     if not setup.reader.problems.blocking:
         _warn_of_unused(setup, listeners)
-    return tuple(listeners), tuple(builder.groups.values())
+    return Listeners(tuple(listeners), tuple(builder.groups.values()), builder.guards)
 
 
 def _warn_of_unused(setup: BalancerSetup, listeners: list[Listener]) -> None:
@@ -47,6 +61,7 @@ class _ListenerBuilder:
         self._reader = setup.reader
         self._settings = setup.context.settings
         self.groups: dict[str, TargetGroup] = {}
+        self.guards: list[Guard] = []
         self._certificates = self._reader.value(nlb.CERTIFICATES)
         self._tls_ports = self._named_ports(nlb.TLS_PORTS)
         self._quic_ports = self._named_ports(nlb.QUIC_PORTS)
@@ -78,7 +93,13 @@ class _ListenerBuilder:
         forward = self._forward(name, protocol, self._group(self._setup.service, port, group_protocol))
         attributes = reader.value(nlb.LISTENER_ATTRIBUTES, name)
         listener = Listener(
-            str(port.port), port.port, protocol, (forward,), attributes=attributes, tags=self._setup.balancer.tags
+            str(port.port),
+            port.port,
+            protocol,
+            (forward,),
+            attributes=attributes,
+            tags=self._setup.balancer.tags,
+            owners={DEFAULT_ACTION_KEY: self._setup.service.ref},
         )
         if protocol != "TLS":
             return listener
@@ -100,16 +121,50 @@ class _ListenerBuilder:
             raise ConfigError(f"an NLB cannot carry SCTP on port {first.port}", "Use TCP or UDP")
         if len(ports) == 1:
             return first.protocol
-        if not self._reader.lenient().get_or(nlb.TCP_UDP, self._settings.enabled("EnableTCPUDPListener")):
-            wrong = f"port {first.port} is listed for TCP and UDP, and only {first.protocol} is served"
-            self._reader.problems.warn(ref, "spec.ports", wrong, f"Add the annotation {nlb.TCP_UDP.key()}: true")
-            return first.protocol
-        if any((port.target_port, port.node_port) != (first.target_port, first.node_port) for port in ports):
-            wrong = (
-                f"TCP and UDP on port {first.port} share a target group, which takes the first's target and node port"
-            )
-            self._reader.problems.warn(ref, "spec.ports", wrong, "Give both the same targetPort and nodePort")
+        asked = self._reader.lenient().get(nlb.TCP_UDP)
+        is_asked = self._settings.enabled("EnableTCPUDPListener") if asked is None else asked
+        live = self._live_protocol(first.port)
+        if live not in _FOR_BOTH:
+            if not is_asked and self._is_inherited(ports):
+                wrong = f"port {first.port} is listed for TCP and UDP, and only {first.protocol} is served"
+                remedy = f"Add the annotation {nlb.TCP_UDP.key()}: true, or remove the other"
+                self.guards.append(Guard(GuardType.UNBUILT, "spec.ports", wrong, remedy, ports=frozenset([first.port])))
+                return first.protocol
+            if live:
+                self._setup.securing.add(_securing(first.port))
+        if asked is False:
+            wrong = f"port {first.port} is listed for TCP and UDP, and {nlb.TCP_UDP.key()} is false"
+            raise ConfigError(wrong, "Remove that annotation, or one of the two")
+        targets = {(port.target_port or port.port, port.node_port) for port in ports}
+        if len(targets) > 1:
+            wrong = f"TCP and UDP on port {first.port} share a target group, which has one target and node port"
+            remedy = "Give both the same targetPort and nodePort"
+            # Two names may stand for one number, and a user who asks for the listener knows.
+            may_be_equal = is_asked and any(isinstance(target, str) for target, _ in targets)
+            if live not in _FOR_BOTH and not may_be_equal and self._leads_to_two_ports(ports):
+                raise ConfigError(wrong, remedy)
+            self._reader.problems.warn(ref, "spec.ports", wrong, remedy)
         return "TCP_UDP"
+
+    def _leads_to_two_ports(self, ports: list[ServicePort]) -> bool:
+        return len({target_port(port, target_type_of(self._setup)) for port in ports}) > 1
+
+    def _live_protocol(self, port: int) -> str | None:
+        balancer = self._setup.live.balancer()
+        listeners = balancer.listeners if balancer else ()
+        return next((listener.protocol for listener in listeners if listener.port == port), None)
+
+    def _is_inherited(self, ports: list[ServicePort]) -> bool:
+        """Whether the port was deployed with both protocols listed and only the first served, as upstream does it.
+
+        The Service's status lists the ports that it had when it was last deployed.
+        """
+        first, live = ports[0], self._live_protocol(ports[0].port)
+        if live is None or first.protocol not in transports(live) or self._setup.was_securing(_securing(first.port)):
+            return False
+        addresses = self._setup.service.status.load_balancer.ingress
+        shown = {port.protocol for address in addresses for port in address.ports if port.port == first.port}
+        return shown != {first.protocol}
 
     def _group(self, service: Service, port: ServicePort, protocol: str) -> str:
         key = f"{service.key}:{port.port}"

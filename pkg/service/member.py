@@ -1,5 +1,8 @@
 """One Service's NLB as if it were alone, and how the Service comes to a stack and leaves it."""
 
+import dataclasses
+from typing import NamedTuple
+
 from msgspec.structs import replace
 
 from pkg.annotations import nlb, own
@@ -11,15 +14,25 @@ from pkg.building.membership import Candidate
 from pkg.building.moves import addresses_of, is_still_needed, shown_addresses
 from pkg.k8s.core import Service
 from pkg.k8s.meta import Object
+from pkg.model.intent import Guard, Intent
 from pkg.model.problems import Problems
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
 from pkg.service.balancer import build_balancer
 from pkg.service.classification import group_of, joined_stacks, wanted_stack
 from pkg.service.endpoint_service import with_requested_endpoint_service
+from pkg.service.guards import guards_of
 from pkg.service.listeners import build_listeners
 
 
-def build_alone(context: Context, live: Stack, service: Service, reader: Reader) -> Stack | None:
+class Part(NamedTuple):
+    stack: Stack
+    intent: Intent
+
+    def with_guards(self, guards: list[Guard]) -> "Part":
+        return Part(self.stack, dataclasses.replace(self.intent, guards=[*self.intent.guards, *guards]))
+
+
+def build_alone(context: Context, live: Stack, service: Service, reader: Reader) -> Part | None:
     """Builds the stack that the Service would have to itself, or None if it has an error. Problems go to the reader."""
     problems = reader.problems
     if len(service.spec.ports) > MOST_PORTS:
@@ -29,12 +42,13 @@ def build_alone(context: Context, live: Stack, service: Service, reader: Reader)
     own.check(service, problems)
     check_adoption(context, live, reader)
     setup = build_balancer(context, live, service, reader)
-    listeners, groups = build_listeners(setup)
+    listeners, groups, guards = build_listeners(setup)
     balancer = with_requested_endpoint_service(replace(setup.balancer, listeners=listeners), reader)
     if problems.blocking:
         return None
     unprotected = (balancer.attributes or {}).get(DELETION_PROTECTION) == "false"
-    return Stack(live.id, (balancer,), groups, setup.security_groups, unprotected)
+    intent = Intent(service.ref, guards=[*guards_of(setup, listeners), *guards], securing=tuple(sorted(setup.securing)))
+    return Part(Stack(live.id, (balancer,), groups, setup.security_groups, unprotected), intent)
 
 
 def as_candidate(service: Service, stack_id: StackId, build: Build, context: Context, *, is_served: bool) -> Candidate:
