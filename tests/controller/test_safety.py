@@ -189,11 +189,11 @@ def test_the_audit_repairs_rules_targets_and_node_rules(lab):
     assert "Something else had changed AWS" in str(lab.warnings("web"))
 
 
-def test_a_port_for_both_tcp_and_udp_is_not_half_served_in_silence(lab):
+def test_a_port_for_both_tcp_and_udp_is_not_half_served(lab):
     ports = [{"name": protocol.lower(), "port": 53, "protocol": protocol} for protocol in ("TCP", "UDP")]
     lab.apply(nlb("dns", ports=ports))
     lab.settle()
-    assert "enable-tcp-udp-listener" in str(lab.warnings("dns"))
+    assert lab.aws.listeners()[53]["Protocol"] == "TCP_UDP"
 
 
 def test_an_nlb_listener_moves_to_a_new_group_only_once_that_is_healthy(lab):

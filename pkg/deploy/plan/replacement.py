@@ -14,12 +14,12 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from pkg.building.context import STAYING, WORKING, Build
+from pkg.building.context import STAYING, WORKING, Build, Standing
 from pkg.building.moves import keep_old_rules_for
 from pkg.deploy.observe.observed import Observed, Reads
 from pkg.deploy.plan import moves
 from pkg.deploy.plan.comparison import Comparison
-from pkg.model.owner import Owner
+from pkg.model.owner import Owner, could_own
 from pkg.model.settings import Settings
 from pkg.model.stack import DELETION_PROTECTION, LoadBalancer, Stack, TargetGroup
 from pkg.model.state import Replacing
@@ -32,6 +32,7 @@ class Replacement:
     old: Stack  # the load balancers that are replaced, and what only they use
     record: Replacing
     delay: float
+    abandoned: Collection[str]  # the old target groups of members that leave, which lose their targets at once
 
     @property
     def ends_at(self) -> float | None:
@@ -48,6 +49,7 @@ class Replacement:
         names = {resource.name for resource in resources} | {group.name for group in old.security_groups}
         arns = {resource.arn for resource in resources} | {group.arn for group in old.security_groups}
         names |= {binding.key for binding in observed.bindings if binding.spec.target_group_arn in arns}
+        serving = arns.difference(self.abandoned)
         rest = replace(
             live,
             load_balancers=tuple(balancer for balancer in live.load_balancers if balancer.arn not in arns),
@@ -57,7 +59,7 @@ class Replacement:
         return dataclasses.replace(
             observed,
             live=rest,
-            bindings=[binding for binding in observed.bindings if binding.spec.target_group_arn not in arns],
+            bindings=[binding for binding in observed.bindings if binding.spec.target_group_arn not in serving],
             foreign_names={*observed.foreign_names, *names},
         )
 
@@ -128,7 +130,10 @@ def replacement_of(build: Build, observed: Observed, reads: Reads, settings: Set
         security_groups=tuple(group for group in live.security_groups if group.arn in security_groups),
     )
     delay = max([_SOONEST_DELETION, *(keep_old_rules_for(obj, settings) for obj in build.objects(*WORKING))])
-    return Replacement(old, _record(tuple(sorted(balancer.arn for balancer in replaced)), observed, delay), delay)
+    record = _record(tuple(sorted(balancer.arn for balancer in replaced)), observed, delay)
+    leaving = [obj.ref for obj in build.objects(Standing.LEAVING)]
+    abandoned = [group.arn for group in old.target_groups if any(could_own(owner, group) for owner in leaving)]
+    return Replacement(old, record, delay, abandoned)
 
 
 def _record(old: tuple[str, ...], observed: Observed, delay: float) -> Replacing:

@@ -6,7 +6,7 @@ from pkg.k8s.meta import seconds_of
 from pkg.model.evaluation import Request
 from tests.controller.safe.sites import OFFICE, STRANGER, after_each_write, crash_after
 from tests.harness import requests
-from tests.harness.manifests import ingress, ingress_class, nlb
+from tests.harness.manifests import custom, gateway, gateway_class, ingress, ingress_class, member, nlb, route
 from tests.harness.simulation import Simulation
 
 DELAY = 300
@@ -221,3 +221,68 @@ def test_a_change_of_scheme_survives_a_restart_after_any_write(world, writes, st
     world.run(DELAY + 120)
     assert crashed and shown_serves == [True] and world.cluster.status("red")["applied"]
     assert world.aws.balancer()["Scheme"] == "internet-facing" and len(world.aws.groups()) == 1
+
+
+@pytest.mark.parametrize("operation", ["CreateListener", "CreateRule", "RegisterTargets", "DeleteLoadBalancer"])
+def test_while_a_call_of_a_replacement_fails_the_shown_address_serves(world, operation):
+    put(world, "Ingress", {"group.name": "g"})
+    allow = world.aws.fail(operation, "AccessDenied")
+    put(world, "Ingress", PUBLIC | {"group.name": "g"}, seconds=700)
+    assert serves(world, address(world, "Ingress")) and not world.cluster.status("red")["applied"]
+    allow()
+    world.run(1400)
+    assert serves(world, address(world, "Ingress")) and world.aws.balancer()["Scheme"] == "internet-facing"
+
+
+@pytest.mark.parametrize("seconds", [0, 15], ids=["before the switch", "after it"])
+@pytest.mark.parametrize("trouble", [{"lbc/paused": "true"}, {"healthcheck-interval-seconds": "soon"}])
+def test_a_member_that_is_frozen_during_a_replacement_stays_served(world, seconds, trouble):
+    world.add_backend("green")
+    world.cluster.apply(member("other", {"/other": "green"}))
+    put(world, "Ingress", {"group.name": "g"})
+    put(world, "Ingress", PUBLIC | {"group.name": "g"}, seconds=seconds)
+    world.deploy(member("other", {"/other": "green"}, **trouble), seconds=DELAY + 60)
+    shown = world.cluster.stored("Ingress", "other")["status"]["loadBalancer"]["ingress"][0]["hostname"]
+    (balancer,) = (balancer for balancer in world.aws.balancers() if balancer["DNSName"].lower() == shown)
+    assert world.aws.route("/other", balancer=balancer) == "green"
+    world.deploy(member("other", {"/other": "green"}), seconds=DELAY + 60)
+    assert world.aws.route("/other") == "green" and world.aws.balancer()["Scheme"] == "internet-facing"
+
+
+def test_a_member_that_is_deleted_during_a_replacement_is_reached_at_neither_address(world):
+    world.add_backend("green")
+    world.cluster.apply(member("other", {"/other": "green"}))
+    put(world, "Ingress", {"group.name": "g"})
+    put(world, "Ingress", PUBLIC | {"group.name": "g"})
+    world.cluster.remove("Ingress", "other")
+    world.run(15)
+    assert {world.aws.route("/other", balancer=balancer) for balancer in world.aws.balancers()} == {"red", "green!"}
+
+
+@pytest.mark.parametrize("annotations", [{"lbc/endpoint-service": "true"}, {}])
+def test_a_replacement_leaves_nothing_behind(annotations):
+    world = Simulation(keep_old_rules_for=DELAY, enable_backend_security_group=False)
+    put(world, "Service", annotations)
+    old, at_rest = address(world, "Service"), len(world.leftovers())
+    put(world, "Service", annotations | PUBLIC)
+    assert serves(world, old) and serves(world, address(world, "Service"))
+    world.run(DELAY + 400)
+    assert len(world.leftovers()) == at_rest and serves(world, address(world, "Service"))
+    assert world.cluster.status("red", "Service")["applied"]
+
+
+def test_a_gateway_shows_its_old_address_until_the_new_one_serves(world):
+    def deploy(scheme, seconds):
+        parameters = {"group": "gateway.k8s.aws", "kind": "LoadBalancerConfiguration", "name": "settings"}
+        made = gateway(infrastructure={"parametersRef": parameters})
+        made["metadata"]["annotations"] = {"lbc/replace-load-balancer": scheme}
+        world.deploy(made, custom("LoadBalancerConfiguration", "settings", scheme=scheme), seconds=seconds)
+        return world.cluster.stored("Gateway", "gw")["status"]["addresses"][0]["value"]
+
+    world.cluster.apply(gateway_class(), route("web", {"/": "red"}))
+    old = deploy("internal", 15)
+    assert deploy("internet-facing", 0) == old
+    new = deploy("internet-facing", 15)
+    assert new != old and serves(world, old) and serves(world, new)
+    world.run(DELAY + 30)
+    assert serves(world, new) and len(world.aws.balancers()) == 1
