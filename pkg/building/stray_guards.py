@@ -24,7 +24,7 @@ _FIELD_NAMES = {"loadbalancersourceranges": nlb.SOURCE_RANGES}  # a field of the
 def stray_guards(obj: Object, family: Family, user: Object | None = None) -> Iterator[Guard]:
     """Yields a guard for each key that is near one of ours. `user` is the object that `obj` is a backend of."""
     annotations = obj.metadata.annotations
-    suspects = [key for key in annotations if _may_be_meant_for_us(key, user) and not family.find(key)]
+    suspects = [key for key in annotations if not family.find(key) and _may_be_meant_for_us(key, user)]
     for key in suspects[:_MOST_CHECKED]:
         field = f"annotation {key}" + (f" of {obj.ref}" if user else "")
         if guard := _guard_in(key, field, obj, family):
