@@ -88,7 +88,9 @@ def measured_edit(world, count):
         "controller: CPU ms": 1000 * (seconds["all"] - seconds["sandbox"]),
         "intents: CPU ms": 1000 * seconds["intents"],
         "judge: CPU ms": 1000 * seconds["judge"],
-        "intents and judge: percent": 100 * (seconds["intents"] + seconds["judge"]) / (seconds["all"] - seconds["sandbox"]),
+        "intents and judge: percent": 100
+        * (seconds["intents"] + seconds["judge"])
+        / (seconds["all"] - seconds["sandbox"]),
     }
 
 

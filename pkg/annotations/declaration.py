@@ -204,10 +204,7 @@ class Reader:
         source = self._source(key := annotation.key(parameter))
         if source is None:
             return None
-        text = source.metadata.annotations[key]
-        if (annotation, text) not in self._readings:
-            self._readings[annotation, text] = annotation.read(text)
-        reading: Reading[V] = self._readings[annotation, text]
+        reading = self._reading(annotation, source.metadata.annotations[key])
         if reading.wrong:
             report = self.warn if self._is_lenient else self.error
             report(annotation, reading.wrong, f"Give {annotation.syntax.accepts}".replace("`", ""), parameter)
@@ -219,7 +216,12 @@ class Reader:
     def ignored_keys(self, annotation: Annotation[Any], parameter: str = "") -> Sequence[str]:
         """Returns the keys inside the annotation's JSON that are unknown."""
         source = self._source(key := annotation.key(parameter))
-        return annotation.read(source.metadata.annotations[key]).ignored if source else ()
+        return self._reading(annotation, source.metadata.annotations[key]).ignored if source else ()
+
+    def _reading(self, annotation: Annotation[V], text: str) -> Reading[V]:
+        if (annotation, text) not in self._readings:
+            self._readings[annotation, text] = annotation.read(text)
+        return self._readings[annotation, text]
 
     def get_or(self, annotation: Annotation[V], default: V, parameter: str = "") -> V:
         given = self.get(annotation, parameter)

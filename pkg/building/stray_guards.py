@@ -5,6 +5,7 @@ Any other misspelt annotation draws a Warning. With one of these, the backend wo
 
 import difflib
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from pkg.annotations import alb, nginx, nlb
@@ -61,8 +62,12 @@ def _may_be_meant_for_us(key: str, user: Object | None) -> bool:
     prefix = key.rpartition("/")[0].lower()
     if key in _OF_THE_IN_TREE_PROVIDER or (user and prefix.startswith("service.")):
         return False  # a backend's Service may have a load balancer of its own
-    if not prefix:
-        return True
+    return not prefix or _has_a_prefix_like_ours(key)
+
+
+@lru_cache(maxsize=1024)
+def _has_a_prefix_like_ours(key: str) -> bool:
+    prefix = key.rpartition("/")[0].lower()
     if prefix.startswith(("alb.", "aws.", "service.")):
         return bool(
             difflib.get_close_matches(prefix, ["alb.ingress.kubernetes.io", "service.beta.kubernetes.io"], 1, 0.7)

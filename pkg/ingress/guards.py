@@ -24,6 +24,7 @@ _READ_ONLY_ON_THE_INGRESS: list[Annotation[Any]] = [
     alb.WAFV2_NAME,
     alb.WAF_ID,
 ]
+_GUARDS_WITH_FIXED_KEYS = [annotation for annotation in alb.FAMILY if annotation.guard and "<" not in annotation.name]
 
 
 def guards_of(context: Context, member: Member, *, is_outside: bool) -> list[Guard]:
@@ -77,8 +78,8 @@ def _by_annotations(context: Context, member: Member, is_outside: bool) -> Itera
     if (acl := reader.get(classic)) not in (None, "", "none"):
         yield guard(classic, GuardType.WEB_ACL, *_why_no_web_acl(context.settings.enable_waf, "waf"), web_acl=acl)
 
-    for annotation in alb.FAMILY:
-        if annotation.guard and "<" not in annotation.name and (ignored := reader.ignored_keys(annotation)):
+    for annotation in _GUARDS_WITH_FIXED_KEYS:
+        if ignored := reader.ignored_keys(annotation):
             wrong = f"the key {ignored[0][:60]} in it is unknown"
             yield Guard(GuardType.UNBUILT, reader.field(annotation), wrong, "Correct or remove that key")
 

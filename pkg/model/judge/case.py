@@ -61,7 +61,7 @@ class Case:
         """By port and identity, first to last."""
         routes: dict[tuple[int, str], list[Route]] = {}
         for route in routes_of(self.old):
-            owned = route if route.rule.owner else Route(route.listener, self._with_likely_owner(route))
+            owned = route if route.rule.owner else Route(route.listener, self.owned(*route))
             routes.setdefault(route.key, []).append(owned)
         return routes
 
@@ -76,10 +76,14 @@ class Case:
     def served_ports(self) -> dict[Owner, set[int]]:
         """The ports of each member that serves already. One whose first deployment is unfinished is still new."""
         ports: dict[Owner, set[int]] = {}
-        for (port, _), routes in self.old_routes.items():
-            for route in routes:
-                if route.rule.owner in self.intents and route.rule.owner:
-                    ports.setdefault(route.rule.owner, set()).add(port)
+        for port, listener in self.old.listeners.items():
+            owners: set[Owner] = set()
+            for rule in (*listener.rules, listener.default_rule):
+                if rule.owner not in owners and not rule.is_warm_up:
+                    owners.add(self.owned(listener, rule).owner)
+                    owners.discard(UNKNOWN_OWNER)
+            for owner in owners & self.intents.keys():
+                ports.setdefault(owner, set()).add(port)
         return {owner: its_ports for owner, its_ports in ports.items() if not self._is_unfinished_newcomer(owner)}
 
     @cached_property
@@ -102,8 +106,14 @@ class Case:
         record = self.record(owner)
         return record is not None and not any(part.rules or part.owns_default for part in record.listeners.values())
 
-    def _with_likely_owner(self, route: Route) -> Rule:
-        """No record names the rule, as after a takeover. Its target groups may tell, or else who alone asks for it."""
+    def owned(self, listener: Listener, rule: Rule) -> Rule:
+        """Returns a live rule with its owner.
+
+        Where no record names the rule, as after a takeover, its target groups may tell, or else who alone asks for it.
+        """
+        if rule.owner:
+            return rule
+        route = Route(listener, rule)
         forwarded = groups_of(route.rule.actions)
         groups = [group for group in self.before.target_groups if group.arn in forwarded]
         owner = owner_of_groups(groups, self.intents)

@@ -23,9 +23,9 @@ _UNDONE_BY = {
 def breaches(case: Case) -> Iterator[Breach]:
     check = _Check(case)
     for intent in case.intents.values():
-        if intent.guards:
+        if doubtful := [guard for guard in intent.guards if not check.is_kept_everywhere(guard)]:
             routes = [route for route in case.new_routes.get(intent.owner, ()) if receiving_groups(route.rule.actions)]
-            for guard in intent.guards:
+            for guard in doubtful:
                 yield from check.breaches_of(intent, guard, routes)
         if intent.is_working and intent.shared_guards:
             routes = [route for route in routes_of(case.new) if receiving_groups(route.rule.actions)]
@@ -39,8 +39,15 @@ class _Check:
         self._before = Protection(case.old)
         self._after = Protection(case.new, unmanaged_from=case.old)
 
+    def is_kept_everywhere(self, guard: Guard) -> bool:
+        """Whether the load balancer itself keeps the guard on every listener, so that no rule need be looked at."""
+        if guard.type in (GuardType.SIGN_IN, GuardType.BACKEND_TLS):
+            return False
+        listeners = self._case.new.listeners.values()
+        return all(self._after.keeps(guard, Route(listener, listener.default_rule)) for listener in listeners)
+
     def breaches_of(self, intent: Intent, guard: Guard, routes: list[Route]) -> Iterator[Breach]:
-        unguarded = [route for route in self._within(guard, routes) if not self._after.keeps(guard, route)]
+        unguarded = list(self._within(guard, [route for route in routes if not self._after.keeps(guard, route)]))
         if not unguarded:
             return
         undoers = self._undoers(intent, guard, {route.listener.port for route in unguarded})

@@ -13,7 +13,8 @@ for that, since a condition such as "any GET request" narrows a rule and still t
 
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from pkg.model.intent import Intent
@@ -51,10 +52,12 @@ class _ListenerCheck:
 
     def breaches(self) -> Iterator[Breach]:
         rules = self._listener.all_rules
-        suspects = [(place, rule) for place, rule in enumerate(rules) if self._is_suspect(rule)]
+        suspects = list(self._suspects(rules))
         if not suspects:
             return
-        serving = OverlapIndex((entry.rule, entry) for entry in self._serving())
+        # An edit is about few hosts, and to index the rules of all would cost more than the rest of the judge.
+        shares_a_host = _host_filter(rule for _, rule in suspects)
+        serving = OverlapIndex((entry.rule, entry) for entry in self._serving(shares_a_host))
         places: dict[tuple[Owner, str], int] = {}
         for place, rule in enumerate(rules):
             places.setdefault((rule.owner, rule.identity), place)
@@ -70,34 +73,41 @@ class _ListenerCheck:
     def _key(self, rule: Rule) -> str:
         return f"{self._port}:{rule.identity}"
 
-    def _is_suspect(self, rule: Rule) -> bool:
-        """Whether the rule comes to its place with this change, or has it by somebody's trust."""
-        case, intent = self._case, self._case.intents.get(rule.owner)
-        if intent is None or not rule.owner:
-            return False
-        return self._key(rule) in case.judged(rule.owner).borrowed or self._is_new_in_its_place(rule, intent)
+    def _suspects(self, rules: Sequence[Rule]) -> Iterator[tuple[int, Rule]]:
+        """Yields each rule that comes to its place with this change, or has it by somebody's trust, with that place."""
+        case = self._case
+        for owner, its_rules in itertools.groupby(enumerate(rules), key=lambda placed: placed[1].owner):
+            intent = case.intents.get(owner)
+            if intent is None or not owner:
+                continue
+            borrowed, in_place = case.judged(owner).borrowed, self._parts_in_place(intent)
+            for place, rule in its_rules:
+                if (intent.is_working and rule.identity not in in_place) or (borrowed and self._key(rule) in borrowed):
+                    yield place, rule
 
-    def _is_new_in_its_place(self, rule: Rule, intent: Intent) -> bool:
-        record = self._case.record(rule.owner)
-        if not intent.is_working:
-            return False
-        if record is None:
-            return True
-        recorded = record.listeners.get(self._port)
+    def _parts_in_place(self, intent: Intent) -> set[str]:
+        """Returns the identities of the member's rules that the change leaves where they are."""
+        record = self._case.record(intent.owner)
+        if record is None or record.order != intent.order or self._port not in record.listeners:
+            return set()
         # A pending rule has passed this check already, or was begun when the members were all new.
-        return intent.order != record.order or recorded is None or rule.identity not in recorded.parts
+        return set(record.listeners[self._port].parts)
 
-    def _serving(self) -> Iterator[_Serving]:
+    def _serving(self, is_relevant: Callable[[Rule], bool]) -> Iterator[_Serving]:
         """Yields the live rules that their owners still ask for."""
         case, live = self._case, self._case.old.listeners[self._port]
-        for (port, identity), routes in case.old_routes.items():
-            for _, rule in routes if port == self._port else ():
-                if rule.owner in case.served_ports:
-                    intent = case.intents[rule.owner]
-                    if not intent.is_working or (port, identity) in intent.routes:
-                        yield _Serving(rule, intent)
-                if self._key(rule) not in case.judged(rule.owner).borrowed:
-                    break  # of equal rules only the first serves, unless it has its place by the next one's trust
+        shadowed: set[str] = set()
+        for live_rule in filter(is_relevant, (*live.rules, live.default_rule)):
+            rule = case.owned(live, live_rule)
+            if rule.is_warm_up or rule.identity in shadowed:
+                continue
+            if rule.owner in case.served_ports:
+                intent = case.intents[rule.owner]
+                if not intent.is_working or (self._port, rule.identity) in intent.routes:
+                    yield _Serving(rule, intent)
+            # Of equal rules only the first serves, unless it has its place by the next one's trust.
+            if self._key(rule) not in case.judged(rule.owner).borrowed:
+                shadowed.add(rule.identity)
         if outsider := case.intents.get(UNKNOWN_OWNER):
             yield from (_Serving(rule, outsider) for rule in live.foreign_rules)
             if groups_of(live.default_actions):
@@ -130,6 +140,17 @@ class _ListenerCheck:
             yield Breach(Guarantee.INDEPENDENCE, Standing.REVOKED, author, "spec.rules", wrong, remedy, withdrawn)
         else:
             yield Breach(Guarantee.INDEPENDENCE, Standing.NEW, author, "spec.rules", wrong, remedy)
+
+
+def _host_filter(rules: Iterable[Rule]) -> Callable[[Rule], bool]:
+    """Returns a test of whether a rule may be for the same host as one of these."""
+
+    def for_host(host: Condition | None) -> Rule:
+        return Rule((host,) if host else (), ())
+
+    hosts = OverlapIndex((for_host(host), True) for host in {rule.condition(HOST) for rule in rules})
+    is_shared = cache(lambda host: any(hosts.overlapping(for_host(host))))
+    return lambda rule: is_shared(rule.condition(HOST))
 
 
 def _takes_from(rule: Rule, victim: Rule) -> bool:

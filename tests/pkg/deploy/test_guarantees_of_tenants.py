@@ -16,7 +16,7 @@ from tests.pkg.deploy import tenants
 from tests.pkg.deploy.exposure import read_albs
 from tests.pkg.deploy.machine import SETTINGS, SWITCH_TIMEOUT, Machine
 from tests.pkg.deploy.oracle import Oracle
-from tests.pkg.deploy.tenants import EDITS, NAMESPACE_OF, NAMESPACES, SERVICES, TRUSTED
+from tests.pkg.deploy.tenants import EDITS, HOSTS, NAMESPACE_OF, NAMESPACES, PREFIXES, SERVICES, TRUSTED
 
 NAMES = st.sampled_from(list(NAMESPACE_OF))
 REST = SWITCH_TIMEOUT * 3 + 30
@@ -75,6 +75,20 @@ class Tenants(Machine):
     def copy_paths(self, name, victim, edit, seconds):
         if victim in self.oracle.tenants:
             self.edit(name, {"paths": self.oracle.tenants[victim].paths, "order": -1} | edit, seconds)
+
+    @rule(name=NAMES, host=st.sampled_from(HOSTS), prefix=st.sampled_from(PREFIXES), edit=EDITS | st.just({}))
+    def add_path(self, name, host, prefix, edit):
+        paths = (self.oracle.tenants.get(name) or tenants.ordinary(name)).paths[:1]
+        if (host, prefix) != paths[0][:2]:
+            self.edit(name, edit | {"paths": (*paths, (host, prefix, "green")), "order": -1}, REST)
+
+    @rule(name=NAMES, edit=EDITS)
+    def try_edit(self, name, edit):
+        """Takes the edit back if it is held. Otherwise most objects would soon be held, and little could go wrong."""
+        earlier = self.oracle.tenants.get(name) or tenants.ordinary(name)
+        self.edit(name, edit, REST)
+        if name in self.oracle.tenants and self._reason(name) != "Applied":
+            self.edit(name, vars(earlier), REST)
 
     @rule(name=NAMES, victim=NAMES, pauses=st.booleans(), on_namespace=st.booleans())
     def lend_and_take_back(self, name, victim, pauses, on_namespace):
@@ -136,12 +150,12 @@ class Tenants(Machine):
         self.run(15)
         self.faults = []
         self.run(REST)
-        cluster = self.world.cluster
-        reasons = {
-            name: cluster.status(name, namespace=NAMESPACE_OF[name]).get("reason") for name in self.oracle.tenants
-        }
+        reasons = {name: self._reason(name) for name in self.oracle.tenants}
         violations = list(self.oracle.check_rest(self._albs(), reasons))
         assert not violations, violations[0]
+
+    def _reason(self, name):
+        return self.world.cluster.status(name, namespace=NAMESPACE_OF[name]).get("reason")
 
     def _go_on(self, namespace, seconds):
         self.oracle.note_edit(namespace, self._albs())
