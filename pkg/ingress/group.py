@@ -134,9 +134,21 @@ class Group:
             if owner in self._parts:
                 intent = working_intent(self._context, intent, self._members[owner], self._parts[owner], self._records)
             else:
-                intent = frozen_intent(intent, self._records)
+                intent = frozen_intent(intent, self._unrecorded_member(owner), self._records)
             intents[owner] = intent
         return intents
+
+    def _unrecorded_member(self, owner: Owner) -> Member | None:
+        """Reads a frozen Ingress that serves and has no record, since only its spec can tell what it has to lose."""
+        if owner in self._records.stored or not self._may_have_deployed(owner):
+            return None
+        try:
+            with building_member(owner):
+                return self._members.get(owner) or self._new_member(
+                    self._ingresses[owner], self._classifications[owner]
+                )
+        except ConfigError:
+            return None
 
     def _new_member(self, ingress: Ingress, classification: Classification) -> Member:
         def tls() -> ImpliedTls:

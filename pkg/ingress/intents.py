@@ -56,9 +56,9 @@ def working_intent(context: Context, intent: Intent, member: Member, part: Ingre
     )
 
 
-def frozen_intent(intent: Intent, records: Records) -> Intent:
-    """Adds what a frozen member has to lose."""
-    recorded = records.of(intent.owner).settings
+def frozen_intent(intent: Intent, member: Member | None, records: Records) -> Intent:
+    """Adds what a frozen member has to lose. `member` is given if it serves and has no record, as after a takeover."""
+    recorded = member.claims if member else records.of(intent.owner).settings
     guards, settings = list(recorded_guards(recorded)), list(_setting_uses(None, recorded))
     return replace(intent, is_working=False, guards=guards, settings=settings)
 

@@ -69,7 +69,7 @@ class Case:
     def new_routes(self) -> dict[Owner, list[Route]]:
         routes: dict[Owner, list[Route]] = {}
         for route in routes_of(self.new):
-            routes.setdefault(route.rule.owner, []).append(route)
+            routes.setdefault(route.rule.owner or self._frozen_owner(route), []).append(route)
         return routes
 
     @cached_property
@@ -105,6 +105,11 @@ class Case:
     def _is_unfinished_newcomer(self, owner: Owner) -> bool:
         record = self.record(owner)
         return record is not None and not any(part.rules or part.owns_default for part in record.listeners.values())
+
+    def _frozen_owner(self, route: Route) -> Owner:
+        """Returns whose rule is kept, though no record names it."""
+        intent = self.intents.get(self.owned(*route).owner)
+        return intent.owner if intent and not intent.is_working else UNKNOWN_OWNER
 
     def owned(self, listener: Listener, rule: Rule) -> Rule:
         """Returns a live rule with its owner.

@@ -57,8 +57,11 @@ class _Check:
             if intent.is_working and not guard.is_implied:
                 yield Breach(Guarantee.GUARDS, Standing.SERVING, intent.owner, guard.field, guard.wrong, guard.remedy)
             return
+        was_kept = all(self._was_kept(guard, route) for route in unguarded)
         authors = [
-            (other, field) for other, field in undoers if other is not intent and self._has_changed(other, guard)
+            (other, field)
+            for other, field in undoers
+            if other is not intent and self._has_changed(other, guard, was_kept)
         ]
         for author, field in authors:
             wrong = f"it would undo {guard.field} of {intent.owner}, which shares the load balancer"
@@ -105,10 +108,15 @@ class _Check:
                 return not self._after.is_weaker(route, self._before, old)
         return False
 
+    def _was_kept(self, guard: Guard, route: Route) -> bool:
+        return any(self._before.keeps(guard, old) for old in self._case.old_routes.get(route.key, ()))
+
     def _undoers(self, intent: Intent, guard: Guard, ports: set[int]) -> list[tuple[Intent, str]]:
         """Returns the members that name a setting which can undo the guard, each with the field that does."""
         settings = _UNDONE_BY.get(guard.type, ())
         own_claims = {use.claim for use in intent.settings if use.is_named and use.field == guard.field}
+        if not intent.is_working and self._case.record(intent.owner) is None:
+            own_claims = set()  # its values count in no conflict, so another may name a different one
         return [
             (other, use.field)
             for other in self._case.intents.values()
@@ -117,16 +125,17 @@ class _Check:
             if use.port is None or use.port in ports
         ]
 
-    def _has_changed(self, other: Intent, guard: Guard) -> bool:
+    def _has_changed(self, other: Intent, guard: Guard, was_kept: bool) -> bool:
         """Whether a working member's present change names one of those settings anew.
 
-        A member that is new itself, and comes to a setting that is in force, has only itself to blame.
+        A member that is new itself, and comes to a setting that is in force, has only itself to blame. Of a member with
+        no record we cannot tell what is new, unless AWS has kept the guard until now.
         """
         settings = _UNDONE_BY[guard.type]
         is_deployed_without_record = other.owner in self._case.served_ports and not self._case.record(other.owner)
         return (
             other.is_working
-            and not is_deployed_without_record
+            and (was_kept or not is_deployed_without_record)
             and not guard.is_implied
             and any(use.setting in settings and use.is_named and use.is_changed for use in other.settings)
         )

@@ -63,8 +63,10 @@ class _ListenerCheck:
             places.setdefault((rule.owner, rule.identity), place)
         for place, rule in suspects:
             for victim in serving.overlapping(rule):
-                # A rule that is not in the new stack is the default action, or was left out behind a redirect.
-                is_behind = places.get((victim.intent.owner, victim.rule.identity), len(rules)) > place
+                # A frozen member's rule is kept without its owner if the records are lost. A rule that is not in the
+                # new stack is the default action, or was left out behind a redirect.
+                unowned_place = places.get((UNKNOWN_OWNER, victim.rule.identity), len(rules))
+                is_behind = places.get((victim.intent.owner, victim.rule.identity), unowned_place) > place
                 is_a_strangers = victim.intent.owner.namespace != rule.owner.namespace
                 is_a_strangers &= victim.rule.arn not in self._case.intents[rule.owner].own_foreign_rules
                 if is_behind and is_a_strangers and _takes_from(rule, victim.rule):

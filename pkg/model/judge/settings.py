@@ -42,7 +42,9 @@ def _judge(case: Case, author: Intent, use: SettingUse, port: int | None) -> Ite
     for holder in _holders(case, use.setting, port) or _oldest(case, port):
         its_uses = [other for other in holder.settings if _is_for(other, use.setting, port)]
         # Two members never name different values under one key, so a holder that names the author's key agrees.
-        agrees = any(other.claim == use.claim and other.is_named for other in its_uses)
+        # A frozen one with no record may, since its values count in no conflict.
+        has_a_say = holder.is_working or case.record(holder.owner) is not None
+        agrees = has_a_say and any(other.claim == use.claim and other.is_named for other in its_uses)
         changes_it_too = holder.is_working and any(other.is_changed and other.was_named for other in its_uses)
         if not (agrees or changes_it_too or holder.trusts_namespace(namespace)):
             wrong = f"it would change a setting that all members share, and that belongs to {holder.owner}"
