@@ -11,7 +11,7 @@ import fnmatch
 import itertools
 from collections import defaultdict
 
-from tests.pkg.deploy.tenants import CLASSES, EVERYBODY, INTERNAL, NAMESPACE_OF, NAMESPACES, PUBLIC, TYPO
+from tests.pkg.deploy.tenants import CLASSES, EVERYBODY, INTERNAL, NAMESPACE_OF, NAMESPACES, PUBLIC, SPLIT, TYPO
 
 DEFAULTS = {
     "scheme": INTERNAL,
@@ -36,6 +36,7 @@ class Oracle:
         self._setting_owners = {}  # names of Ingresses, by stack and setting
         self._restless = set()  # the namespaces that are not quiet
         self._trusted = defaultdict(set)  # by name: the namespaces that it has trusted since the last rest
+        self._lacks_records = False  # the state has been lost, and not all have been Applied since
         self._loans = {}  # by stack and request: the tenant that has let another namespace take it
         self._joined = defaultdict(list)  # by stack: the names of those that it serves, the first to come first
 
@@ -46,6 +47,11 @@ class Oracle:
                 self._versions[name].append(tenant)
             self._trusted[name] |= self._trusted_by(tenant)
         self._old_gaps = self._gaps(albs, shadowed_too=True)
+
+    def note_lost_state(self):
+        """Nothing doubtful may change then: a loan is left alone, and both sides of a conflict may be held."""
+        self._loans.clear()
+        self._lacks_records = True
 
     def _trusted_by(self, tenant):
         trusted = {tenant.trusts, self.namespace_trusts[tenant.namespace]} - {""}
@@ -137,12 +143,14 @@ class Oracle:
             if not now or not taker or NAMESPACE_OF[taker.owner] == lender.namespace or not _routes_alike(now, lender):
                 del self._loans[stack, request]
             elif NAMESPACE_OF[taker.owner] not in self._trusted_by(now) and self._is_sound(now):
-                if all((taker.host, taker.prefix) == path[:2] for path in now.paths if _matches(path, request)):
+                places = {path[:2] for path in now.paths if _matches(path, request)}
+                if places == {(taker.host, taker.prefix)}:
                     yield f"Taken back: {taker.owner} still has {request} of {lender.name}"
 
     def _start_period(self, albs, applied):
         self._albs_at_rest = albs
         self._applied_at_rest = applied
+        self._lacks_records &= len(applied) < len(self.tenants)
         self._restless = {tenant.namespace for name, tenant in self.tenants.items() if name not in applied}
         self._trusted = defaultdict(set, {name: self._trusted_by(tenant) for name, tenant in self.tenants.items()})
         serving = {(stack, route.owner) for stack, alb in albs.items() for route in alb.routes}
@@ -188,11 +196,23 @@ class Oracle:
         if not self._is_sound(tenant):
             return False
         neighbours = self._neighbours(tenant.name, tenant.stack)
-        if self._is_quiet(tenant.name) and not any(self._has_trusted(other.name) for other in [tenant, *neighbours]):
+        if self._is_bystander(tenant, neighbours):
             return True
         if len({version.stack for version in self._versions[tenant.name]}) > 1 and neighbours:
             return False
-        return self._leaves_settings_alone(tenant, neighbours, alb) and self._leaves_hosts_alone(tenant, neighbours)
+        return (
+            self._fits_the_schemes(tenant, neighbours, alb)
+            and self._leaves_settings_alone(tenant, neighbours)
+            and self._leaves_hosts_alone(tenant, neighbours)
+        )
+
+    def _is_bystander(self, tenant, neighbours):
+        """Whether it was Applied, and nothing that has happened since can be its own affair."""
+        if self._lacks_records or any(self._has_trusted(other.name) for other in [tenant, *neighbours]):
+            return False
+        # To name a default does not make it one's own, so its owner may still change it.
+        defaults = [setting for setting, value in tenant.settings().items() if value == DEFAULTS[setting]]
+        return self._is_quiet(tenant.name) and all(self._is_quietly_owned(tenant.stack, name) for name in defaults)
 
     def _is_sound(self, tenant):
         """Whether it could be applied if it were alone."""
@@ -203,30 +223,34 @@ class Oracle:
         return not (
             tenant.paused
             or tenant.stray
+            or tenant.names_class_by_annotation
             or any(backend == TYPO for _, _, backend in tenant.paths)
             or (signs_in and 443 not in tenant.ports)
-            or (split_differs and any(backend == "split" for _, _, backend in tenant.paths))
+            or (split_differs and any(backend == SPLIT for _, _, backend in tenant.paths))
             or (tenant.frontend == PUBLIC and "scheme" in CLASSES[tenant.ingress_class])
             or (tenant.web_acl not in ("", "strict") and "wafv2AclArn" in CLASSES[tenant.ingress_class])
         )
 
-    def _leaves_settings_alone(self, tenant, neighbours, alb):
+    def _fits_the_schemes(self, tenant, neighbours, alb):
+        """AWS cannot change a scheme, and a public frontend NLB undoes an internal one."""
+        scheme = tenant.settings().get("scheme")
+        if not any("scheme" in other.settings() for other in neighbours):
+            scheme = scheme or INTERNAL
+        frontend = alb.settings["frontend"] if alb else ""
+        if alb and scheme not in (None, alb.settings["scheme"]):
+            return False
+        if frontend and tenant.frontend not in ("", frontend):
+            return False
+        if PUBLIC in (tenant.frontend, frontend) and any(other.guards().internal for other in neighbours):
+            return False
+        is_published = PUBLIC in (tenant.frontend, frontend, *(other.frontend for other in neighbours))
+        return not (is_published and tenant.guards().internal)
+
+    def _leaves_settings_alone(self, tenant, neighbours):
         """Whether each setting that it gives, or has given, is in force already or is its own namespace's to change."""
         asked = tenant.settings()
         before = self._albs_at_rest.get(tenant.stack)
-        if alb and not any("scheme" in other.settings() for other in neighbours):
-            if asked.get("scheme", INTERNAL) != alb.settings["scheme"]:
-                return False  # AWS cannot change a scheme
-        if alb and asked.get("scheme", alb.settings["scheme"]) != alb.settings["scheme"]:
-            return False
-        if alb and alb.settings["frontend"] not in ("", tenant.frontend or alb.settings["frontend"]):
-            return False
-        is_published = PUBLIC in (tenant.frontend, alb and alb.settings["frontend"])
-        if is_published and any(other.guards(False).internal for other in [tenant, *neighbours]):
-            return False
-        if tenant.guards(False).internal and any(other.frontend == PUBLIC for other in neighbours):
-            return False
-        if any(other.stray for other in neighbours) and any(
+        if any(other.stray or other.names_class_by_annotation for other in neighbours) and any(
             version.settings() for version in self._versions[tenant.name]
         ):
             return False

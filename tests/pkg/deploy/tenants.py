@@ -29,7 +29,8 @@ SIGN_IN = {
 }
 # The IngressClassParams of each class.
 CLASSES = {
-    "alb": {},
+    "open": {},
+    "alb": {"scheme": INTERNAL, "inboundCIDRs": [COMPANY], "wafv2AclArn": WEB_ACLS["strict"]},
     "private": {"scheme": INTERNAL, "inboundCIDRs": [COMPANY]},
     "screened": {"wafv2AclArn": WEB_ACLS["strict"]},
 }
@@ -63,8 +64,8 @@ class Tenant:
     group: str = GROUP
     order: int = 0
     ports: tuple[int, ...] = (443,)
-    ingress_class: str = "alb"
-    names_class_by_annotation: bool = False
+    ingress_class: str = "open"
+    names_class_by_annotation: bool = False  # then the class is `alb`, the only one that can be named so
     signs_in: bool = False
     sources: str = ""
     scheme: str = ""
@@ -90,7 +91,7 @@ class Tenant:
 
     def settings(self):
         """The shared settings that it gives a value. Its class wins over its annotations."""
-        forced = CLASSES[self.ingress_class]
+        forced = {} if self.names_class_by_annotation else CLASSES[self.ingress_class]
         settings = {
             "scheme": forced.get("scheme", self.scheme),
             "frontend": self.frontend,
@@ -100,14 +101,16 @@ class Tenant:
             settings[f"sources of {port}"] = forced.get("inboundCIDRs", [self.sources])[0]
         return {setting: value for setting, value in settings.items() if value}
 
-    def guards(self, service_signs_in):
+    def guards(self, service_signs_in=False):
         meant = self
+        if self.names_class_by_annotation:  # that does not apply the class's parameters, but its guards count
+            meant = replace(meant, ingress_class="alb", names_class_by_annotation=False)
         if self.stray:
             value, field = STRAYS[self.stray]
-            meant = replace(self, **{field: getattr(self, field) or value})
+            meant = replace(meant, **{field: getattr(self, field) or value})
         settings = meant.settings()
         # An internal ALB behind a public NLB is what the frontend NLB is for, unless the class forbids it.
-        publishes_itself = self.frontend == PUBLIC and "scheme" not in CLASSES[self.ingress_class]
+        publishes_itself = self.frontend == PUBLIC and "scheme" not in CLASSES[meant.ingress_class]
         return Guards(
             sign_in=bool(meant.signs_in) or service_signs_in,
             sources=settings.get(f"sources of {self.ports[0]}", ""),
@@ -129,7 +132,7 @@ class Tenant:
             "frontend-nlb-scheme": self.frontend,
             "wafv2-acl-arn": by_arn and WEB_ACLS.get(self.web_acl, self.web_acl),
             "wafv2-acl-name": not by_arn and self.web_acl,
-            "kubernetes.io/ingress.class": self.names_class_by_annotation and self.ingress_class,
+            "kubernetes.io/ingress.class": self.names_class_by_annotation and "alb",
             "lbc/trust": self.trusts,
             "lbc/paused": self.paused,
         }
@@ -157,9 +160,8 @@ def _rule(host, prefix, backend):
 
 def classes():
     for name, forced in CLASSES.items():
-        if forced:
-            yield manifests.class_params(name, **forced)
-            yield manifests.ingress_class(name, params=name)
+        yield manifests.class_params(name, **forced)
+        yield manifests.ingress_class(name, params=name)
 
 
 def ordinary(name):

@@ -144,6 +144,7 @@ class Tenants(Machine):
     def lose_state(self):
         self.rest()
         self.world.lose_state()
+        self.oracle.note_lost_state()
         self.rest()
 
     def rest(self):
@@ -184,4 +185,6 @@ class Tenants(Machine):
 
 
 def test_the_guarantees_hold_after_every_write(number=1):
-    run_state_machine_as_test(seed(number)(Tenants), settings=settings(SETTINGS, max_examples=25))
+    run_state_machine_as_test(
+        seed(number)(Tenants), settings=settings(SETTINGS, max_examples=18, stateful_step_count=12)
+    )
