@@ -120,7 +120,7 @@ class BindingReconciler:
         with self._dependencies.view(binding.key) as view:
             if not binding.deleting:
                 return passes.fill_group(binding, view, executor)
-            return passes.clean_up(binding, executor) if executor.cleans_up else Result()
+            return passes.clean_up(binding, view, executor) if executor.cleans_up else Result()
 
     def _reconcile_absent(self, key: str) -> Result:
         """The binding has gone, or a pod's gate names one that may be still to come."""

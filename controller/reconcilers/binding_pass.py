@@ -3,8 +3,9 @@
 from controller.reconcilers import metrics
 from controller.reconcilers.binding_report import NAME, BindingReporter
 from pkg.aws.errors import AwsError
-from pkg.backend import new_binding, readiness, takeover
-from pkg.backend.conclude import PassContext, Verdict, conclude, conclude_failure
+from pkg.backend import borrowing, new_binding, readiness, takeover
+from pkg.backend.borrowing import Borrowing
+from pkg.backend.conclude import PassContext, Verdict, conclude, conclude_failure, note_borrowing
 from pkg.backend.execute import Executor
 from pkg.backend.memory import BindingMemory
 from pkg.backend.observe import BindingObserver
@@ -49,21 +50,35 @@ class BindingPasses:
 
                 wanted = observer.wanted(identified, view)
                 observed = observer.observe(wanted, self._memory)
+                group = observer.foreign_group(identified, view)
+                standing = group and borrowing.borrowing_of(group, observed)
+                if group and standing is Borrowing.REFUSED:
+                    executor.need_no_node_rules()
+                    raise group.fault
+                if standing is Borrowing.REVOKED:
+                    observed = borrowing.leaving(observed)
+                    wanted = observed.wanted
                 plan = plan_targets(observed, self._memory, self._services.settings)
                 outcome = executor.execute(wanted, plan, observer.ledger)
                 verdict = conclude(self._context(binding), wanted, plan, outcome)
+                if group and standing:
+                    note_borrowing(verdict, group, standing)
         except (AwsError, ApiError, ConfigError) as error:
             verdict = conclude_failure(self._context(binding), wanted, error)
         if not verdict.failure_may_pass:
             executor.need_only_inherited_rules(takeover.stored(binding).node_rules)
         return self._finish(identified, verdict, outcome)
 
-    def clean_up(self, binding: Binding, executor: Executor) -> Result:
+    def clean_up(self, binding: Binding, view: View, executor: Executor) -> Result:
         """Undo what a deleted binding has done, and remove its finalizer."""
         self._reporter.poller.stop_watching(binding.key)
         try:
             observed = self.observer.observe_deletion(binding)
-            executor.clean_up(observed.arn, plan_deletion(observed), self.observer.ledger)
+            targets = plan_deletion(observed)
+            if targets and self.observer.is_shut_out(binding, view):
+                ours = borrowing.own_targets(self.observer.wanted(self.observer.identify(binding), view), targets)
+                targets = {target: targets[target] for target in ours}
+            executor.clean_up(observed.arn, targets, self.observer.ledger)
             for pod in self._gated_pods(binding):
                 self._reporter.gates.put(pod, binding.gate, readiness.of_deleted_binding(binding.name))
             executor.remove_finalizer()

@@ -8,6 +8,7 @@ from controller.reconcilers.reporting import Reporter
 from controller.reconcilers.source import Source
 from pkg.aws.errors import AwsError
 from pkg.building.context import WORKING, Build, Context, Standing
+from pkg.building.loans import add_loans
 from pkg.deploy.change import Change
 from pkg.deploy.environment import Pass
 from pkg.deploy.history import History
@@ -117,7 +118,7 @@ class StackPass:
 
     def _build_stack(self, context: Context) -> Build:
         with metrics.stage(self._source.name, "build_model"):
-            self._build = self._source.build(self._stack.id, context)
+            self._build = add_loans(self._source.build(self._stack.id, context), self._stack.id, context)
         self._problems = list(self._build.problems)
         return self._build
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from pkg.accelerator.checks import overlapping_ports, override_faults, repeated_endpoints, size_faults
 from pkg.accelerator.endpoints import Endpoints
+from pkg.accelerator.loans import ENDPOINTS, endpoint_loans
 from pkg.annotations import own
-from pkg.building.context import Build, Context
+from pkg.building.context import Build, Context, Standing
 from pkg.building.membership import Candidate, Fate, Membership
 from pkg.building.tags import checked_tags, with_defaults
 from pkg.k8s.accelerators import AcceleratorListenerSpec, EndpointGroupSpec, GlobalAccelerator
@@ -23,13 +24,13 @@ from pkg.model.accelerator import (
     PortRange,
     as_ranges,
 )
+from pkg.model.intent import Intent
 from pkg.model.problems import ConfigError, Problem, Problems, Undetermined
 from pkg.model.stack import Stack, StackId
 from pkg.runtime.view import require_readable
 
 FINALIZER = "aga.k8s.aws/resources"
 _LISTENERS = "spec.listeners"
-_ENDPOINTS = "spec.listeners[].endpointGroups[].endpoints"
 _MISSING_ENDPOINT_POLL = 20.0
 
 
@@ -40,6 +41,15 @@ class AcceleratorBuild(Build):
 
 def build_accelerator(obj: GlobalAccelerator, context: Context) -> AcceleratorBuild:
     stack_id = StackId(ACCELERATOR_PREFIX, obj.key)
+    build = _build(obj, stack_id, context)
+    if not build.objects(Standing.LEAVING):
+        is_working = build.stack is not None
+        loans = endpoint_loans(obj, context.facts.existing(stack_id), context, is_working=is_working)
+        build.intents[obj.ref] = Intent(obj.ref, is_working=is_working, loans=loans)
+    return build
+
+
+def _build(obj: GlobalAccelerator, stack_id: StackId, context: Context) -> AcceleratorBuild:
     build, membership = AcceleratorBuild(), Membership(stack_id, context)
     fate = membership.enrol(Candidate(obj, wanted=stack_id, is_sole_owner=True))
     if fate is Fate.REMOVED:
@@ -55,7 +65,7 @@ def build_accelerator(obj: GlobalAccelerator, context: Context) -> AcceleratorBu
         if not problems.blocking:
             listeners = _Listeners(obj, context, problems).build()
     except Undetermined as fault:  # a failed read must not remove an endpoint
-        problems.add(Problem(obj.ref, _ENDPOINTS, fault.wrong, fault.remedy, reason="FailedEndpointLoad"))
+        problems.add(Problem(obj.ref, ENDPOINTS, fault.wrong, fault.remedy, reason="FailedEndpointLoad"))
         build.reason = "EndpointLoadFailed"
     except ConfigError as fault:
         problems.errors(obj.ref, _LISTENERS, [fault])
@@ -73,7 +83,7 @@ def build_accelerator(obj: GlobalAccelerator, context: Context) -> AcceleratorBu
     for live in context.facts.existing(stack_id).of(Accelerator):
         if not set(accelerator.own_addresses) <= set(live.addresses.get("IPv4", ())):
             problems.warn(obj.ref, "spec.ipAddresses", "it counts only at creation", "Change it back, or remove it")
-    if any(problem.field == _ENDPOINTS for problem in problems):
+    if any(problem.field == ENDPOINTS for problem in problems):
         build.requeue_after = _MISSING_ENDPOINT_POLL
     if fate is Fate.WORKING and not problems.blocking:
         build.stack = Stack(stack_id, others=(accelerator,))
@@ -144,4 +154,4 @@ class _Listeners:
         )
 
     def _warn(self, wrong: str, remedy: str) -> None:
-        self._problems.add(Problem(self._obj.ref, _ENDPOINTS, wrong, remedy, blocking=False, reason="WarningEndpoints"))
+        self._problems.add(Problem(self._obj.ref, ENDPOINTS, wrong, remedy, blocking=False, reason="WarningEndpoints"))

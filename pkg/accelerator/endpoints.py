@@ -18,7 +18,8 @@ _KINDS: dict[str, Kind[Any]] = {kind.name: kind for kind in (SERVICE, INGRESS, G
 class Endpoints:
     """Looks endpoints up. Raises ConfigError for one that does not exist, and Undetermined if that cannot be told."""
 
-    def __init__(self, context: Context, owner: GlobalAccelerator) -> None:
+    def __init__(self, context: Context, owner: GlobalAccelerator, *, checks_grants: bool = True) -> None:
+        self._checks_grants = checks_grants
         self._context = context
         self._owner = owner
 
@@ -48,7 +49,9 @@ class Endpoints:
     def _object(self, endpoint: EndpointSpec) -> Any:
         kind, namespace = _KINDS[endpoint.type], endpoint.namespace or self._owner.namespace
         name, group = endpoint.describe(self._owner.namespace), kind.api_version.rpartition("/")[0]
-        if not is_granted(self._owner, group, kind.name, namespace, endpoint.name, self._context.view):
+        if self._checks_grants and not is_granted(
+            self._owner, group, kind.name, namespace, endpoint.name, self._context.view
+        ):
             raise ConfigError(f"nothing lets it use the {name}", f"Add a ReferenceGrant in {namespace}")
         obj = self._context.view.get_with_status(kind, f"{namespace}/{endpoint.name}")
         if obj is None:

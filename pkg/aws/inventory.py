@@ -77,6 +77,10 @@ class Inventory:
         return self._survey
 
     @property
+    def is_loaded(self) -> bool:
+        return self._survey is not None
+
+    @property
     def loaded_at(self) -> float:
         return self._loaded().begun
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from pkg.aws.errors import AwsError
-from pkg.backend import readiness, takeover
+from pkg.backend import borrowing, readiness, takeover
+from pkg.backend.borrowing import Borrowing, ForeignGroup
 from pkg.backend.memory import BindingMemory
 from pkg.backend.observed import Wanted
 from pkg.backend.old_targets import LONGEST_KEEP, KeepClock, remember_targets
@@ -50,6 +51,7 @@ class Verdict:
     faults: dict[str, str] = field(default_factory=dict)  # message -> event reason; with any, the binding is not Ready
     warnings: list[tuple[str, str]] = field(default_factory=list)  # reason and message; these leave it Ready
     notes: list[tuple[str, str]] = field(default_factory=list)  # the same, for Normal events
+    ready_reason: str = "SuccessfullyReconciled"
     stack_has_drifted: bool = False  # the target group has gone, and the binding's stack must make another
 
     gates: list[tuple[Pod, GateState]] = field(default_factory=list)
@@ -71,7 +73,7 @@ class Verdict:
         """The status, reason and message of the binding's Ready condition."""
         for message, reason in self.faults.items():
             return False, reason, message
-        return True, "SuccessfullyReconciled", ""
+        return True, self.ready_reason, ""
 
 
 def conclude(context: PassContext, wanted: Wanted, plan: TargetPlan, outcome: Outcome) -> Verdict:
@@ -101,6 +103,17 @@ def conclude(context: PassContext, wanted: Wanted, plan: TargetPlan, outcome: Ou
         if not outcome.registered or wanted.backend_missing:
             _give_up_on_empty_group(verdict, context)
     return verdict
+
+
+def note_borrowing(verdict: Verdict, group: ForeignGroup, standing: Borrowing) -> None:
+    """Add what a binding is told that fills another namespace's target group, or has just left it."""
+    wrong, remedy = group.fault.wrong, group.fault.remedy
+    if standing is Borrowing.TRUSTED:
+        verdict.ready_reason = borrowing.TRUSTED
+    elif standing is Borrowing.SERVING:
+        verdict.warnings.append(("Unguarded", f"{wrong}. It already serves, so that is left alone. {remedy}."))
+    elif standing is Borrowing.REVOKED:
+        verdict.faults = {f"{wrong}, so its targets are taken out. {remedy}.": borrowing.REVOKED} | verdict.faults
 
 
 def conclude_failure(context: PassContext, wanted: Wanted | None, error: Exception) -> Verdict:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from pkg.aws import lookups
 from pkg.aws.errors import AwsError
 from pkg.aws.targets import role_of
-from pkg.backend import new_binding, plan, takeover
+from pkg.backend import borrowing, new_binding, plan, takeover
 from pkg.backend.ledger import Ledger
 from pkg.backend.memory import BindingMemory
 from pkg.backend.needs import host_of, rules_asked_for
@@ -21,8 +21,12 @@ from pkg.backend.old_targets import still_running
 from pkg.backend.placement import quic_server_ids
 from pkg.backend.resolver import BackendMissing, Resolution, resolve
 from pkg.backend.services import TargetServices
+from pkg.building.context import Context
+from pkg.building.lenders import leave_of, lender_of_group
 from pkg.k8s.bindings import BINDING, Binding, BindingSpec
 from pkg.k8s.pods import POD
+from pkg.model.intent import Leave
+from pkg.model.owner import is_routes_group_for
 from pkg.model.problems import ConfigError
 from pkg.model.targets import Targets
 from pkg.runtime.view import View
@@ -73,8 +77,39 @@ class BindingObserver:
         return binding.spec.completed_by(groups[0])
 
     def same_group(self, view: View) -> list[Binding]:
-        """All the bindings that name the target group."""
-        return view.find(BINDING, "arn", self.arn, partial=True)
+        """The bindings that name the target group, less the strangers that have never filled it."""
+        bindings = view.find(BINDING, "arn", self.arn, partial=True)
+        if len(bindings) < 2:
+            return bindings
+        return [binding for binding in bindings if binding.is_upstreams or not self.is_shut_out(binding, view)]
+
+    def is_shut_out(self, binding: Binding, view: View) -> bool:
+        group = None if borrowing.is_ready(binding) else self.foreign_group(binding, view)
+        return group is not None and not group.is_trusted
+
+    def foreign_group(self, binding: Binding, view: View) -> borrowing.ForeignGroup | None:
+        """Read whether the target group was made for another namespace, and whether that trusts the binding's."""
+        services, namespace = self._services, binding.namespace
+        # A new leader's survey must not delay the targets of a binding that would go on whatever it shows.
+        waits = not borrowing.is_ready(binding) or borrowing.began_by_trust(binding)
+        try:
+            made = services.discovery.own_group(self.arn, waits=waits)
+        except AwsError as error:
+            if error.transient:
+                raise
+            return None  # a controller that may only register targets has made no group
+        if made is None:
+            return None
+        stack_id, group = made
+        if group.id.startswith(f"{namespace}/") or is_routes_group_for(group, namespace, binding.spec.service_ref.name):
+            return None
+        lender = lender_of_group(stack_id, group, view)
+        if namespace in lender.namespaces:
+            return None
+        leave = leave_of(lender, binding, self.arn, Context(services.settings, view, services.discovery))
+        wrong = f"the target group {group.name} was made for {lender}, which does not trust {namespace}"
+        remedy = f"Name another, or have {namespace} added to lbc/trust on the group's owner or its Namespace"
+        return borrowing.ForeignGroup(leave is Leave.TRUST, ConfigError(wrong, remedy))
 
     def wanted(self, binding: Binding, view: View) -> Wanted:
         """Read what the cluster asks for. This makes no call."""

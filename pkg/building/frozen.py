@@ -5,6 +5,8 @@ to change there while the other members go ahead.
 
 The records say what is whose, but their values may be outdated. So a value is always taken from AWS, never from a
 record. Where the records are incomplete, whatever none of them accounts for may be a frozen member's, and stays too.
+
+What a member had by a leave that has been taken back is taken out afterwards, by `pkg.building.loans`.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -15,16 +17,13 @@ from msgspec.structs import replace
 
 from pkg.building.claims import is_applied_while_frozen
 from pkg.building.context import Context
-from pkg.building.grants import is_granted
 from pkg.building.membership import Fate
 from pkg.building.records import Records
 from pkg.building.rule_owners import LiveRules, rules_with_owners
 from pkg.building.security_groups import SecurityGroupChoice
-from pkg.k8s.bindings import BINDING
 from pkg.k8s.meta import Object
 from pkg.model.owner import Owner
-from pkg.model.problems import Undetermined
-from pkg.model.routing import Actions, Rule, groups_of, text_response
+from pkg.model.routing import Actions
 from pkg.model.stack import TRACKING_TAGS, Listener, LoadBalancer, Permission, SecurityGroup
 from pkg.model.state import DEFAULT_ACTION
 
@@ -92,10 +91,6 @@ class Frozen:
         """
         return self._context.exclusions.set_aside.get(owner, False) and owner in self._records.intact_members
 
-    def _is_withdrawn(self, owner: Owner, *parts: str) -> bool:
-        """Whether the member had one of these by another namespace's leave, and that has been taken back."""
-        return not self._context.exclusions.withdrawn.get(owner, frozenset()).isdisjoint(parts)
-
     def _kept_parts(self, owner: Owner, port: int) -> tuple[str, ...]:
         record = self._records.on_port(owner, port)
         return replace(record, pending=()).parts if self._takes_back(owner) else record.parts
@@ -106,37 +101,16 @@ class Frozen:
         """Returns the rules of a listener that can be kept, by owner. `members` are all, in their rules' order."""
         kept = []
         for rule in rules_with_owners(self._records, port, members, self.members):
-            if self._is_withdrawn(rule.owner, rule.identity, *groups_of(rule.actions)):
-                continue
             if not self._takes_back(rule.owner) or rule.identity in self._records.on_port(rule.owner, port).rules:
                 kept.append(rule)
         return LiveRules(kept)
-
-    def without_revoked_backends(self, route: Object, rule: Rule) -> Rule:
-        """Returns a route's kept rule, which answers 500 if the ReferenceGrant for a backend has been taken back."""
-        if self._has_lost_a_grant(route, rule.actions):
-            return replace(rule, actions=(text_response("500"),), client_secret=None)
-        return rule
-
-    def _has_lost_a_grant(self, route: Object, actions: Actions) -> bool:
-        view = self._context.view
-        try:
-            for arn in groups_of(actions):
-                for binding in view.find(BINDING, "arn", arn, partial=True):
-                    is_ours = binding.stack == str(self._records.live.id)
-                    service = binding.spec.service_ref.name
-                    if is_ours and not is_granted(route, "", "Service", binding.namespace, service, view):
-                        return True
-        except Undetermined:
-            pass  # a grant that cannot be read has not been taken back
-        return False
 
     # The default action
 
     def default_actions(self, owner: Owner, port: int) -> Actions | None:
         """Returns the listener's default actions if they are this member's."""
         live = self._records.live_listeners.get(port)
-        if live is None or self._is_withdrawn(owner, *groups_of(live.default_actions)):
+        if live is None:
             return None
         return live.default_actions if DEFAULT_ACTION in self._kept_parts(owner, port) else None
 
@@ -155,9 +129,7 @@ class Frozen:
         if live is None:
             return ()
         attached = {live.certificate, *live.extra_certificates}
-        return tuple(
-            arn for arn in self._kept_parts(owner, port) if arn in attached and not self._is_withdrawn(owner, arn)
-        )
+        return tuple(arn for arn in self._kept_parts(owner, port) if arn in attached)
 
     def unclaimed_certificates(self, port: int) -> tuple[str, ...]:
         """Returns all of the listener's certificates if any of them may be a frozen member's without a record."""
@@ -175,11 +147,11 @@ class Frozen:
         ]
 
     def route_listener(self, route: Object, port: int) -> Listener | None:
-        """Returns the NLB's listener on a frozen route's port, unless it is another's or its backend is revoked."""
+        """Returns the NLB's listener on a frozen route's port, unless it is another's."""
         live = self._records.live_listeners.get(port)
         is_its_own = DEFAULT_ACTION in self._records.on_port(route.ref, port).parts
         is_anothers = not is_its_own and bool(self._records.accounted_for(port))
-        if live is None or is_anothers or self._has_lost_a_grant(route, live.default_actions):
+        if live is None or is_anothers:
             return None
         return replace(live, owners={"default": route.ref})
 

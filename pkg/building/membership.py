@@ -153,11 +153,7 @@ class Membership:
     def calls_for_changes(self) -> bool:
         """Whether there is anything to deploy, delete or take back. If not, AWS is left alone."""
         takes_back = any(self._context.exclusions.set_aside.values())
-        return (
-            takes_back
-            or bool(self._context.exclusions.withdrawn)
-            or any(fate in (Fate.WORKING, Fate.REMOVED) for fate in self.fates.values())
-        )
+        return takes_back or any(fate in (Fate.WORKING, Fate.REMOVED) for fate in self.fates.values())
 
     def paused_since(self) -> dict[Owner, float]:
         """Returns since when each paused member has been paused."""

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from pkg.building.context import Context
 from pkg.building.secrets import read_secret
 from pkg.k8s.names import shortened
-from pkg.model.certificate import Certificate, counterpart, covers_host, imported_id
+from pkg.model.certificate import Certificate, counterpart, imported_id
 from pkg.model.owner import Owner
 from pkg.model.problems import ConfigError
+from pkg.model.routing import covers_host
 from pkg.model.stack import reference
 
 _LONGEST_TAG_VALUE = 256

@@ -13,6 +13,7 @@ from pkg.building.context import Build, Exclusions
 from pkg.deploy.change import Change
 from pkg.deploy.failures import Failures
 from pkg.deploy.quotas import Limits
+from pkg.model.judge.case import Breach
 from pkg.model.owner import Owner
 from pkg.model.problems import Problem
 
@@ -34,6 +35,7 @@ class Progress:
     hold: Hold | None = None
     refused: Mapping[Owner, Sequence[Problem]] = field(default_factory=dict)
     withdrawn: Mapping[Owner, frozenset[str]] = field(default_factory=dict)
+    revoked: tuple[Breach, ...] = ()  # those that were ended in a stack that is otherwise left alone
     moved_on: frozenset[Owner] = frozenset()
     made: tuple[Change, ...] = ()
     overdue: tuple[tuple[Owner, str], ...] = ()  # an owner, and what was done without waiting any longer

@@ -48,6 +48,10 @@ class ResourceKind(Reader):
         """Returns the changes that make this kind's live resources the wanted ones."""
         raise NotImplementedError
 
+    def withdraw(self, comparison: Comparison) -> Iterable[Change]:
+        """Returns only the changes that end a loan. What is wanted is what is live, less what has been taken back."""
+        return ()
+
     def remember(self, comparison: Comparison, changes: Sequence[Change], state: State) -> State:
         """Returns the state with this kind's StateKeys set. It is stored before any of the changes is made."""
         return state

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from pkg.building.certificate_loans import discover_for
 from pkg.building.tls_secrets import listed_as
 from pkg.gateway.attachment import ListenerSection
 from pkg.gateway.balancer import BalancerSetup
@@ -133,7 +134,7 @@ def _discover(setup: BalancerSetup, sections: Sequence[ListenerSection], live: L
     faults = []
     for hostname in sorted(filter(None, hostnames)):
         try:
-            certificates.update(setup.context.facts.certificates([hostname], requested_too=True))
+            certificates.update(discover_for(setup.gateway, hostname, live, setup.context))
         except ConfigError as fault:
             faults.append(fault)
     kept = list(live.certificates) if live and (faults or not certificates) else []

@@ -216,12 +216,7 @@ class GatewayStackBuilder:
         return replace(listener, rules=tuple(rules))
 
     def _kept_rules(self, owner: Owner, port: int, live_rules: LiveRules) -> list[tuple[Rank, Rule]]:
-        route = self._topology.attachments[owner].route
-        return [
-            (rank_of(rule), self._frozen.without_revoked_backends(route, rule))
-            for rule in live_rules.of(owner)
-            if self._may_serve(owner, port, rule)
-        ]
+        return [(rank_of(rule), rule) for rule in live_rules.of(owner) if self._may_serve(owner, port, rule)]
 
     def _may_serve(self, owner: Owner, port: int, rule: Rule) -> bool:
         """Whether the Gateway gives the route the rule's host. Being frozen keeps no host that is taken away."""

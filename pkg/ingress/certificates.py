@@ -1,7 +1,5 @@
 """The certificates that we look after for an Ingress: one that it has us request, or those of its TLS Secrets."""
 
-import hashlib
-
 from msgspec.structs import replace
 
 from pkg.annotations import alb
@@ -10,8 +8,9 @@ from pkg.building.tags import with_defaults
 from pkg.building.tls_secrets import listed_as, secret_certificate
 from pkg.ingress.member import ManagedCertificates, Member
 from pkg.k8s.ingress import Ingress
-from pkg.model.certificate import ISSUED, Certificate, counterpart, covers_host
+from pkg.model.certificate import ISSUED, Certificate, counterpart, requester_digest
 from pkg.model.problems import ConfigError
+from pkg.model.routing import covers_host
 from pkg.model.stack import StackId
 
 _LONGEST_FIRST_NAME = 64
@@ -63,7 +62,7 @@ def _requested(context: Context, stack_id: StackId, member: Member) -> ManagedCe
     names = sorted(hosts, key=lambda host: len(host) > _LONGEST_FIRST_NAME)
     if len(names[0]) > _LONGEST_FIRST_NAME:
         raise ConfigError(f"ACM needs one host of at most {_LONGEST_FIRST_NAME} characters", "Add one to spec.tls")
-    digest = hashlib.sha256(member.ingress.key.encode()).hexdigest()[:8]
+    digest = requester_digest(member.ingress.key)
     certificate = Certificate(
         id=f"{'private' if authority else 'amazon_issued'}/{names[0].replace('*', 'wildcard')}-{digest}",
         names=tuple(names),

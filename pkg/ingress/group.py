@@ -94,7 +94,7 @@ class Group:
         working = [member.ingress for member in self._working]
         if stack:
             build.stack = review(context, stack, working, self._problems)
-            build.intents = self._intents()
+        build.intents = self._intents()
         self._add_certificates()
         self._membership.fill(build, arriving={ingress.ref for ingress in working if self._is_arriving(ingress)})
         if stack is None:

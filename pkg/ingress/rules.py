@@ -51,6 +51,8 @@ class ListenerPart:
 
     rules: list[Rule] = field(default_factory=list)
     certificates: tuple[str, ...] = ()
+    discovered: tuple[str, ...] = ()  # those of them that were found in ACM
+    discovered_for: Sequence[str] = ()  # these hosts
     default_actions: Actions | None = None
     client_secret: ClientSecret | None = None
 
@@ -119,7 +121,7 @@ class _PartBuilder:
         check_rule_count(len(routed) * sum(len(rule.http.paths) for rule in self._ingress.spec.rules))
         by_protocol = {"HTTP": ListenerPart(), "HTTPS": ListenerPart()}
         if "HTTPS" in routed and not self._setup.stack_id.outside_balancer:
-            by_protocol["HTTPS"].certificates = self._certificates()
+            self._add_certificates(by_protocol["HTTPS"])
         for protocol in dict.fromkeys(routed):
             self._fill(by_protocol[protocol], protocol)
         self.part.listeners = {port: by_protocol[protocol] for port, protocol in ports.items()}
@@ -139,14 +141,15 @@ class _PartBuilder:
                     annotation, "no backend has that name, so it has no effect", "Correct or remove it", name
                 )
 
-    def _certificates(self) -> tuple[str, ...]:
+    def _add_certificates(self, listener: ListenerPart) -> None:
         if self._member.named_certificates:
-            return tuple(self._member.named_certificates)
+            listener.certificates = tuple(self._member.named_certificates)
+            return
         managed = self._member.managed
-        hosts = [host for host in hosts_of(self._ingress) if host not in managed.hosts]
+        hosts = listener.discovered_for = [host for host in hosts_of(self._ingress) if host not in managed.hosts]
         with self._problems.at(self._ingress.ref, "spec.rules[].host and spec.tls[].hosts"):
-            return *managed.listed, *(self._context.facts.certificates(hosts) if hosts else ())
-        return ()
+            listener.discovered = self._context.facts.certificates(hosts) if hosts else ()
+            listener.certificates = (*managed.listed, *listener.discovered)
 
     def _fill(self, listener: ListenerPart, protocol: str) -> None:
         ref, spec = self._ingress.ref, self._ingress.spec

@@ -1,5 +1,6 @@
 """Putting a group's stack together from its working members, and from what its frozen members have in AWS."""
 
+import dataclasses
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from pkg.building.rule_owners import LiveRules
 from pkg.building.security_groups import MANAGED_GROUP, SecurityGroupChoice
 from pkg.ingress.backends import GroupSetup
 from pkg.ingress.balancer import build_balancer, build_listener, check_redirect, permissions_for
+from pkg.ingress.discovered import without_rivals
 from pkg.ingress.frontend import FRONTEND, build_frontend
 from pkg.ingress.live_settings import live_settings
 from pkg.ingress.member import Member
@@ -182,6 +184,10 @@ class GroupStackBuilder:
     def _with_certificates(
         self, listener: Listener, live: Listener | None, parts: dict[Owner, ListenerPart]
     ) -> Listener:
+        for owner, chosen in without_rivals(parts, live, self._context.facts).items():
+            if tuple(chosen) != parts[owner].certificates:
+                parts[owner] = dataclasses.replace(parts[owner], certificates=tuple(chosen))
+                self.parts[owner].listeners[listener.port] = parts[owner]
         certificates = list(self._frozen.unclaimed_certificates(listener.port))
         certificates += [arn for part in parts.values() for arn in part.certificates]
         if live and not certificates:  # an HTTPS listener cannot be without one

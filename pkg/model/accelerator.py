@@ -1,7 +1,9 @@
 """A Global Accelerator, with its listeners and their endpoint groups."""
 
-from collections.abc import Iterable
-from typing import ClassVar
+from collections.abc import Collection, Iterable
+from typing import ClassVar, Self
+
+from msgspec.structs import replace
 
 from pkg.model.routing import Value
 
@@ -86,6 +88,16 @@ class Accelerator(Value, frozen=True):
     dns_name: str = ""
     dual_stack_dns_name: str = ""
     addresses: dict[str, tuple[str, ...]] = {}  # by family
+
+    def without(self, arns: Collection[str]) -> Self:
+        """Returns the accelerator less these endpoints."""
+
+        def reduced(group: EndpointGroup) -> EndpointGroup:
+            kept = tuple(endpoint for endpoint in group.endpoints if endpoint.endpoint_id not in arns)
+            return replace(group, endpoints=kept)
+
+        listeners = (replace(listener, groups=tuple(map(reduced, listener.groups))) for listener in self.listeners)
+        return replace(self, listeners=tuple(listeners))
 
 
 def as_ranges(ports: Iterable[int]) -> tuple[PortRange, ...]:

@@ -93,10 +93,9 @@ def counterpart(wanted: Certificate, live: Iterable[Certificate]) -> Certificate
     return min(candidates, key=rank, default=None)
 
 
-def covers_host(domain: str, host: str) -> bool:
-    """Whether a certificate for the domain is valid for the host. A wildcard stands for exactly one label."""
-    domain, host = domain.lower(), host.lower()
-    return domain == host or (domain.startswith("*.") and domain[2:] == host.partition(".")[2])
+def requester_digest(ingress_key: str) -> str:
+    """Returns the end of the id of a certificate that is requested for this Ingress."""
+    return hashlib.sha256(ingress_key.encode()).hexdigest()[:8]
 
 
 def imported_id(secret: str) -> str:

@@ -70,17 +70,45 @@ class DeadEnd:
     problem: Problem
 
 
+class Leave(Enum):
+    """By what an object may use another namespace's resource."""
+
+    TRUST = auto()  # the lender's `lbc/trust`
+    GRANT = auto()  # a ReferenceGrant
+    NONE = auto()
+    UNKNOWN = auto()  # something could not be read, so nothing begins and nothing is taken back
+
+    def key(self, resource: str) -> str:
+        """Returns how `Judged.borrowed` says that the resource is used by this leave."""
+        return f"grant:{resource}" if self is Leave.GRANT else resource
+
+
 @dataclass(frozen=True)
 class Loan:
     """An object uses a resource that was made for another namespace."""
 
     resource: str  # its ARN
-    is_allowed: bool  # by the lender's `lbc/trust`, or a ReferenceGrant
+    leave: Leave
     is_in_use: bool  # by this object, in AWS
     field: str
     wrong: str
     remedy: str
     always_needed_leave: bool = False  # no controller would have let it begin without, so it has been taken back
+
+
+@dataclass(frozen=True)
+class CertificateUse:
+    """A member has a certificate on a listener that it shares with other namespaces, or asks to."""
+
+    port: int
+    arn: str  # or a reference
+    id: str  # it stays the same when the certificate gets its ARN
+    names: tuple[str, ...]  # none if they are not known
+    old_names: tuple[str, ...]  # those that ACM has for it now
+    digest: str = ""  # of an import; copies of one Secret have the same
+
+    def is_same_as(self, other: "CertificateUse") -> bool:
+        return self.port == other.port and (self.digest or self.arn) == (other.digest or other.arn)
 
 
 @dataclass(frozen=True)
@@ -98,6 +126,7 @@ class Intent:
     settings: Sequence[SettingUse] = ()
     dead_ends: Sequence[DeadEnd] = ()
     loans: Sequence[Loan] = ()
+    certificates: Sequence[CertificateUse] = ()
     neighbours_groups: Mapping[str, str] = field(default_factory=dict)  # those that it names by ARN, and where
     own_foreign_rules: frozenset[str] = frozenset()  # by ARN: its namespace's, that another stack has put there
     securing: tuple[str, ...] = ()  # see `Judged.securing`

@@ -15,6 +15,7 @@ Owner: TypeAlias = Ref
 Owners: TypeAlias = tuple[Owner, ...]
 
 UNKNOWN_OWNER = Owner("", "")  # it is false in a test, as None would be
+_LONGEST_WHOLE_ID = 245
 
 
 def owned_by(*owners: Owner) -> Owners:
@@ -47,6 +48,12 @@ def could_own(owner: Owner, group: LiveGroup) -> bool:
     # The group's name is made from the Service's alone, and so tells them apart.
     service = group.id.removeprefix(f"{owner.key}-").partition(":")[0]
     return group.name.startswith(name_stem(f"{owner.namespace}/{service}"))
+
+
+def is_routes_group_for(group: LiveGroup, namespace: str, service: str) -> bool:
+    """Whether a Gateway's route has this group for the Service. An id may have been cut short before that part."""
+    is_cut_short = len(group.id) >= _LONGEST_WHOLE_ID and group.id.count(":") < 3
+    return is_cut_short or f"Route-{namespace}-{service}:" in group.id
 
 
 def owner_of_groups(groups: Iterable[LiveGroup], candidates: Iterable[Owner]) -> Owner:

@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import ipaddress
+from collections.abc import Iterable
 from functools import lru_cache
 
 import msgspec
@@ -213,3 +214,15 @@ def groups_of(actions: Actions) -> set[str]:
 def receiving_groups(actions: Actions) -> set[str]:
     """A group with weight 0 is attached, and gets no request."""
     return {target.group for target in targets_of(actions) if target.weight}
+
+
+def hosts_of_rules(rules: Iterable[Rule]) -> set[str]:
+    """Returns the hosts that the rules name, other than by a regular expression."""
+    conditions = (rule.condition(HOST) for rule in rules)
+    return {host for condition in conditions if condition for host in condition.values}
+
+
+def covers_host(domain: str, host: str) -> bool:
+    """Whether a certificate for the domain is valid for the host. A wildcard stands for exactly one label."""
+    domain, host = domain.lower(), host.lower()
+    return domain == host or (domain.startswith("*.") and domain[2:] == host.partition(".")[2])

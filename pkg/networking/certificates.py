@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from pkg.aws.certificates import describe_certificate, list_certificates
 from pkg.aws.client import Aws
 from pkg.k8s.meta import Json
-from pkg.model.certificate import ISSUED, covers_host
+from pkg.model.certificate import ISSUED
 from pkg.model.problems import ConfigError
+from pkg.model.routing import covers_host
 from pkg.networking.memo import Memo
 
 
@@ -16,6 +17,7 @@ class Certificates:
         self._authorities = authorities
         self._lists = lists
         self._details = details
+        self.last_read: dict[str, list[str]] = {}  # each certificate's names, by ARN
 
     def covering(self, hosts: Sequence[str], is_reserved: Callable[[str], bool]) -> tuple[str, ...]:
         """Returns the ARNs of the issued certificates that cover the hosts.
@@ -39,7 +41,9 @@ class Certificates:
         return self._lists.resolve("certificates", self._read, choose)
 
     def _read(self) -> dict[str, list[str]]:
-        return {summary["CertificateArn"]: self._domains(summary) for summary in list_certificates(self._aws, ISSUED)}
+        summaries = list_certificates(self._aws, ISSUED)
+        domains = self.last_read = {summary["CertificateArn"]: self._domains(summary) for summary in summaries}
+        return domains
 
     def _domains(self, summary: Json) -> list[str]:
         names: list[str] | None = summary.get("SubjectAlternativeNameSummaries")

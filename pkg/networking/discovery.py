@@ -87,6 +87,20 @@ class Discovery:
     def stack_of_group(self, arn: str) -> StackId | None:
         return next((live.id for live in self._inventory.stacks() if arn in live), None)
 
+    def own_group(self, arn: str, *, waits: bool) -> tuple[StackId, TargetGroup] | None:
+        """Returns a target group that we made, with its stack. Without `waits`, none is known before the survey."""
+        for live in self._inventory.stacks() if waits or self._inventory.is_loaded else ():
+            if (entry := live.entries.get(arn)) and isinstance(entry.resource, TargetGroup):
+                return live.id, entry.resource
+        return None
+
+    @_look_up
+    def stack_of_balancer(self, arn: str) -> StackId | None:
+        """Returns the stack that the load balancer was made for, if it is one of ours."""
+        return next(
+            (live.id for live in self._inventory.stacks() if arn in live and not live.id.outside_balancer), None
+        )
+
     @_look_up
     def detail(self, stack_id: StackId, arn: str, name: str) -> Any:
         """Returns a field of a live resource that costs a call of its own."""
@@ -126,6 +140,18 @@ class Discovery:
     @_look_up
     def imported_certificates(self) -> list[Certificate]:
         return [certificate for certificate in self._own_certificates.all() if certificate.secret]
+
+    def own_certificates(self) -> dict[str, Certificate] | None:
+        """Returns, by ARN, those that we have imported or requested. It is None while ACM cannot be read."""
+        try:
+            certificates = self._own_certificates.all() if self._settings.manages_certificates else []
+        except AwsError:
+            return None
+        return {certificate.arn: certificate for certificate in certificates}
+
+    def known_names(self, certificate: str) -> tuple[str, ...]:
+        """Returns a certificate's names if discovery has come across it. This makes no call."""
+        return tuple(self._certificates.last_read.get(certificate, ()))
 
     @_look_up
     def public_zone(self, host: str) -> str:

@@ -56,8 +56,8 @@ class View:
         return self._caches.find(ref)
 
     def can_read(self, kind: Kind[Any]) -> bool:
-        """False for an optional kind that has no CRD or is forbidden, and so only seems to have no objects."""
-        return self._caches[kind].readable
+        """False for a kind that is not watched, has no CRD or is forbidden, and so only seems to have no objects."""
+        return kind in self._caches and self._caches[kind].readable and self._caches[kind].synced.is_set()
 
     def _checked(self, objects: list[T], partial: bool) -> list[T]:
         if self._seen is not None:

@@ -99,7 +99,7 @@ def conclude(decision: Decision, outcomes: Outcomes, history: History, aftermath
     unserved = {owner: failure.explained() for failure in essential for owner in failure.owners_to_tell}
     # An object whose switch is delayed is served meanwhile. One that has nothing in place yet shows no address.
     without_address = decision.not_arrived | remainder.not_created | unserved.keys()
-    breaches = [breach.problem(blocking=False) for breach in decision.breaches]
+    breaches = [breach.problem(blocking=False) for breach in (*decision.breaches, *progress.revoked)]
     made = [change for change in progress.made if not change.hidden]
     polling_since, poll_after = _poll(decision, outcomes, history, aftermath.monotonic)
     return Verdict(
@@ -141,6 +141,8 @@ def _while_held(decision: Decision, history: History, aftermath: Aftermath) -> V
         is_applied=hold is None,
         released=[] if build.stack else build.objects(Standing.LEAVING),
         problems=[*build.problems, *_hold_problems(build, hold)],
+        breaches=[breach.problem(blocking=False) for breach in history.progress.revoked],
+        backs_off=bool(decision.graph.changes),  # a withdrawal has failed
         hold=hold,
         held_objects=_held_objects(build, hold),
         poll_after=soonest(_wait_of_build(decision), MAX_BACKOFF if has_unread else None),

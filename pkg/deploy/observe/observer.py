@@ -104,9 +104,10 @@ class Observation:
     def observed(self, build: Build, history: History) -> Observed:
         RIGHT_OF_WAY.give()
         live = self._live
+        may_write = build.stack or build.intents  # a frozen stack may have a loan to end
         observed = Observed(
             live=self._snapshot(),
-            bindings=self._view.find(BINDING, "stack", str(live.id), partial=True) if build.stack else (),
+            bindings=self._view.find(BINDING, "stack", str(live.id), partial=True) if may_write else (),
             state=self._state,
             now=self._clock.now(),
             monotonic=self._clock.monotonic(),

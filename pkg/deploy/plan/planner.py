@@ -16,6 +16,8 @@ Then it works out the writes:
     order       makes a graph of those changes                                             graph
     record      works out the state to store before the first of them is made              records, secrets
 
+Of a stack that is wholly frozen or held, only what a lender has taken back is written: see `withdrawals`.
+
 For example, a rule moves from the Service `web` to `next`:
 
     Round   Observed                          Changes
@@ -35,6 +37,7 @@ from pkg.deploy.observe.observed import Observed
 from pkg.deploy.plan import moves, retries, takeover
 from pkg.deploy.plan.decision import Decision, Finalizer, PlanOptions
 from pkg.deploy.plan.refusals import over_priority_range
+from pkg.deploy.plan.withdrawals import plan_withdrawals
 from pkg.deploy.plan.writes import plan_writes
 
 
@@ -60,7 +63,9 @@ def plan(build: Build, observed: Observed, history: History, options: PlanOption
     return replace(
         decision,
         finalizers=_finalizers(decision),
-        recorded_on=build.objects(*WORKING, Standing.WAITING) if decision.graph.changes else (),
+        recorded_on=build.objects(*WORKING, Standing.WAITING)
+        if decision.graph.changes and not decision.is_held
+        else (),
         state=msgspec.structs.replace(state, deployed=exists and is_only_record),
         moving={**decision.moving, **departures.until},
         requeue_after=min(filter(None, delays), default=None),
@@ -85,10 +90,13 @@ def _check_takeover(build: Build, observed: Observed, history: History, options:
         hold = takeover.hold_for(whole_change.decision.graph.changes, observed.live, wanted)
         if hold is None:
             return _rebuild(build, replace(history, is_ours=True))
-    history = history.with_progress(takeover_checked=True, hold=hold)
     if not options.waits:
-        return _rebuild(build, history)  # show the changes that are held
-    return Decision(build, history, state=msgspec.structs.replace(observed.state, inherited=inheritance), is_held=True)
+        return _rebuild(
+            build, history.with_progress(takeover_checked=True, hold=hold)
+        )  # show the changes that are held
+    # The other controller would have honoured a grant that is taken back. The guard looks again after those writes.
+    withdrawals = plan_withdrawals(build, observed, history.with_progress(hold=hold), options)
+    return replace(withdrawals, state=msgspec.structs.replace(observed.state, inherited=inheritance), is_held=True)
 
 
 def _plan_own_stack(build: Build, observed: Observed, history: History, options: PlanOptions) -> Decision:

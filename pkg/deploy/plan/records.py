@@ -5,10 +5,19 @@ from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
+from pkg.building.context import Build
+from pkg.deploy.observe.observed import Observed
 from pkg.model.owner import UNKNOWN_OWNER, Owner, owner_of_groups
 from pkg.model.routing import Rule, groups_of, text_response
 from pkg.model.stack import DEFAULT_ACTION_KEY, Listener, Stack
 from pkg.model.state import DEFAULT_ACTION, ListenerRecord, MemberRecord
+
+
+def live_with_owners(build: Build, observed: Observed) -> Stack:
+    """Returns what exists, with owners. A stack of one object keeps no records, because all of it is that object's."""
+    records = observed.state.members
+    is_of_one_object = len(build.standings) == 1 and not build.members and not records
+    return with_owners(observed.live, records, next(iter(build.standings)) if is_of_one_object else UNKNOWN_OWNER)
 
 
 def with_owners(live: Stack, records: Mapping[Owner, MemberRecord], sole_owner: Owner) -> Stack:

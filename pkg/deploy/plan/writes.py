@@ -16,10 +16,11 @@ from pkg.deploy.plan.decision import Decision, PlanOptions
 from pkg.deploy.plan.graph import order
 from pkg.deploy.plan.matching import bind
 from pkg.deploy.plan.over_quota import what_can_never_fit, with_foreseen_trades
-from pkg.deploy.plan.records import next_records, with_owners
+from pkg.deploy.plan.records import live_with_owners, next_records
 from pkg.deploy.plan.replacement import Replacement, replacement_of
 from pkg.deploy.plan.secrets import digests
 from pkg.deploy.plan.staging import Staging, foresee_risks, stage
+from pkg.deploy.plan.withdrawals import plan_withdrawals
 from pkg.deploy.quotas import default_limits
 from pkg.model.judge.judge import Judgement
 from pkg.model.owner import UNKNOWN_OWNER, Owner
@@ -33,10 +34,13 @@ class Writes(NamedTuple):
 
 
 def plan_writes(build: Build, observed: Observed, history: History, options: PlanOptions) -> Writes:
-    if build.stack is None:
-        return Writes(Decision(build, history, state=_state_with_routing_unchanged(build, observed.state)))
+    if build.stack is None or build.only_prerequisites:
+        withdrawals = plan_withdrawals(build, observed, history, options)
+        if build.stack is None or withdrawals.reads or withdrawals.graph.changes:
+            state = _state_with_routing_unchanged(build, withdrawals.state)
+            return Writes(dataclasses.replace(withdrawals, state=state))
     reads = Reads()
-    observed = dataclasses.replace(observed, live=_live_with_owners(build, observed))
+    observed = dataclasses.replace(observed, live=live_with_owners(build, observed))
     kinds = options.kinds
     counterparts = {key: arn for kind in kinds for key, arn in kind.counterparts(build.stack, observed).items()}
     whole = observed
@@ -126,13 +130,6 @@ def _add_replacement(arrivals: moves.Arrivals, replacement: Replacement, build: 
             arrivals.until[owner] = ends_at
             if record.waiting and record != observed.state.replacing:
                 arrivals.overdue.append((owner, moves.OVERDUE))
-
-
-def _live_with_owners(build: Build, observed: Observed) -> Stack:
-    """A stack of one object keeps no records, because all of it is that object's."""
-    records = observed.state.members
-    is_of_one_object = len(build.standings) == 1 and not build.members and not records
-    return with_owners(observed.live, records, next(iter(build.standings)) if is_of_one_object else UNKNOWN_OWNER)
 
 
 def _stage(wanted: Stack, observed: Observed, reads: Reads, options: PlanOptions) -> Staging:

@@ -54,6 +54,9 @@ class AcceleratorListeners(ResourceKind):
         for arn in wanted | live:
             yield from _ListenerChanges(arn, live.get(arn, ()), wanted.get(arn, ()), comparison.objects).changes()
 
+    def withdraw(self, comparison: Comparison) -> Iterator[Change]:
+        return self.compare(comparison)
+
 
 class EndpointGroups(ResourceKind):
     type = EndpointGroup

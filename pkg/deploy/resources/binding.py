@@ -76,6 +76,13 @@ class Bindings(ResourceKind):
                     cleanup=True,
                 )
 
+    def withdraw(self, comparison: Comparison) -> Iterator[Change]:
+        """A withdrawn group's binding is in the lender's namespace, and keeps its pods registered."""
+        live = {group.arn for group in comparison.live.target_groups}
+        for change in self.compare(comparison):
+            if change.verb is Verb.DELETE and change.resource.spec.target_group_arn in live:
+                yield change
+
 
 def _needs(template: BindingTemplate) -> list[Milestone]:
     """Returns the milestones at which the target group and the security groups that it names exist."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from pkg.aws import lookups
 from pkg.aws.certificates import CertificateInventory
 from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Inventory
@@ -72,24 +73,40 @@ class Certificates(ResourceKind):
         return dataclasses.replace(observed, live=live, of_kinds=(*observed.of_kinds, reads))
 
     def _answered_for(self, wanted: Stack, observed: Observed) -> list[Certificate]:
-        """Returns those requested for the stack, and the imports that it wants, has made or has used."""
+        """Returns those requested for the stack, the imports that it wants or has made, and all that it has used."""
         stack_id = observed.live.id
         # The claim keeps another stack's worker from deleting an import that this one is about to use.
         claimed = {certificate.arn or certificate.id for certificate in wanted.of(Certificate)}
         self._certificates.claims[stack_id] = claimed
-        ids = {*CERTIFICATE_IDS.get(observed.state), *(certificate.id for certificate in wanted.of(Certificate))}
+        wanted_ids = {certificate.id for certificate in wanted.of(Certificate)}
+        used_ids = set(CERTIFICATE_IDS.get(observed.state))
         on_listeners = observed.live.listener_certificates()
-        certificates = self._certificates.requested_for(stack_id)
+        certificates = []
         for certificate in self._certificates.all():
-            is_our_import = certificate.tags.get(IMPORTER_TAG) == importer_tag(stack_id)
-            if certificate.secret and (is_our_import or certificate.id in ids or certificate.arn in on_listeners):
-                is_used_elsewhere = certificate.arn not in claimed and self._is_used_elsewhere(certificate, stack_id)
-                certificates.append(replace(certificate, used_elsewhere=is_used_elsewhere))
+            requester = None if certificate.secret else lookups.stack_of(certificate.tags)
+            is_used = certificate.id in used_ids or certificate.arn in on_listeners
+            if requester is None:
+                is_our_import = certificate.tags.get(IMPORTER_TAG) == importer_tag(stack_id)
+                is_answered_for = is_our_import or is_used or certificate.id in wanted_ids
+            else:
+                # An Ingress that has moved here asks for the same id, and gets a certificate of its own.
+                is_answered_for = requester == stack_id or (is_used and certificate.id not in wanted_ids)
+            if not is_answered_for:
+                continue
+            # A borrower never delays its lender's deletion. The certificate stays, and its last user deletes it.
+            is_lent = requester is not None and requester != stack_id and self._exists(requester)
+            is_used_elsewhere = certificate.arn not in claimed and self._is_used_elsewhere(certificate, stack_id)
+            certificates.append(replace(certificate, used_elsewhere=is_lent or is_used_elsewhere))
         return certificates
+
+    def _exists(self, stack_id: StackId) -> bool:
+        return any(other.id == stack_id and other.has_resources for other in self._inventory.stacks())
 
     def _is_used_elsewhere(self, certificate: Certificate, stack_id: StackId) -> bool:
         for other_id, claimed in list(self._certificates.claims.items()):
-            if other_id != stack_id and (certificate.arn in claimed or certificate.id in claimed):
+            if other_id != stack_id and (
+                certificate.arn in claimed or (certificate.secret and certificate.id in claimed)
+            ):
                 return True
         for other in self._inventory.stacks():
             if other.id == stack_id:

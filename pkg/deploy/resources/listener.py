@@ -56,6 +56,7 @@ from pkg.model.stack import (
 
 DESCRIPTION = Description("listener", essentials=("default_actions", "certificate"), fixed=("protocol",))
 _TLS_FIELDS = "certificate", "ssl_policy", "alpn_policy", "mutual_tls"
+_LENT_FIELDS = "certificate", "extra_certificates", "default_actions"
 
 
 def _read_attributes(aws: Aws, arn: str) -> dict[str, str]:
@@ -92,6 +93,11 @@ class Listeners(ResourceKind):
                 yield from _ListenerChanges(comparison, pair).changes(rooms[pair.balancer.arn])
             else:
                 yield _deletion(comparison, pair)
+
+    def withdraw(self, comparison: Comparison) -> Iterator[Change]:
+        for change in self.compare(comparison):
+            if change.verb is Verb.DELETE or any(field.name in _LENT_FIELDS for field in change.fields):
+                yield change
 
 
 def _name(listener: Listener, balancer: LoadBalancer) -> str:

@@ -54,6 +54,11 @@ class Rules(ResourceKind):
             if pair.wanted:
                 yield from _RuleChanges(comparison, pair).changes()
 
+    def withdraw(self, comparison: Comparison) -> Iterator[Change]:
+        for change in self.compare(comparison):
+            if change.verb is Verb.DELETE or any(field.name == "actions" for field in change.fields):
+                yield change
+
 
 class _RuleChanges:
     """Works out the changes to one wanted listener's rules. A rule's place is its index in the listener."""

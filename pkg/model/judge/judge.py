@@ -1,10 +1,11 @@
 """Compares the requests before and after a change with what the objects ask for, and names each breach and its author.
 
-    guards      a request reaches a backend only through every guard that its owner or its class asks for
-    hosts       no namespace takes the requests that another's rule serves
-    settings    no namespace changes a shared setting that is another's
-    loans       no namespace uses another's target group, certificate or load balancer
-    dead_ends   a request that is served is not sent to a backend that is not there
+    guards        a request reaches a backend only through every guard that its owner or its class asks for
+    hosts         no namespace takes the requests that another's rule serves
+    settings      no namespace changes a shared setting that is another's
+    loans         no namespace uses another's target group, certificate or load balancer
+    certificates  no namespace puts a second certificate on another's host
+    dead_ends     a request that is served is not sent to a backend that is not there
 
 The controller, the webhooks' warnings and `lbc plan` all call `judge`, so they cannot disagree. It does no I/O.
 """
@@ -14,7 +15,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from pkg.model.judge import dead_ends, guards, hosts, loans, settings
+from pkg.model.judge import certificates, dead_ends, guards, hosts, loans, settings
 from pkg.model.judge.case import Breach, Case
 from pkg.model.owner import Owner
 from pkg.model.state import Judged
@@ -32,6 +33,7 @@ def judge(case: Case) -> Judgement:
     breaches += settings.breaches(case)
     breaches += hosts.breaches(case, borrowed)
     breaches += loans.breaches(case, borrowed)
+    breaches += certificates.breaches(case, borrowed)
     breaches += guards.breaches(case)
     breaches += dead_ends.breaches(case)
     records = {owner: _to_remember(case, owner, borrowed.get(owner, set())) for owner in case.intents if owner}

@@ -6,25 +6,30 @@ began without any, which is left alone.
 
 from collections.abc import Iterator
 
-from pkg.model.intent import Intent, Loan
+from pkg.model.intent import Intent, Leave, Loan
 from pkg.model.judge.case import Breach, Case, Standing
 from pkg.model.owner import Owner, owner_of_groups
 from pkg.model.problems import Guarantee
 from pkg.model.routing import groups_of
+from pkg.model.withdrawal import without
 
 
 def breaches(case: Case, borrowed: dict[Owner, set[str]]) -> Iterator[Breach]:
     """Also enters in `borrowed` each resource that is used by leave."""
     for intent in case.intents.values():
         for loan in (*intent.loans, *_neighbours_groups(case, intent)):
-            if loan.is_allowed:
-                borrowed.setdefault(intent.owner, set()).add(loan.resource)
-            elif breach := _breach(case, intent, loan):
+            remembered = {leave.key(loan.resource) for leave in Leave}.intersection(case.judged(intent.owner).borrowed)
+            if loan.leave in (Leave.TRUST, Leave.GRANT):
+                borrowed.setdefault(intent.owner, set()).add(loan.leave.key(loan.resource))
+            elif loan.leave is Leave.UNKNOWN and loan.is_in_use:
+                borrowed.setdefault(intent.owner, set()).update(remembered)
+            elif breach := _breach(case, intent, loan, had_leave=bool(remembered) or loan.always_needed_leave):
                 yield breach
 
 
-def _breach(case: Case, intent: Intent, loan: Loan) -> Breach | None:
-    had_leave = loan.always_needed_leave or loan.resource in case.judged(intent.owner).borrowed
+def _breach(case: Case, intent: Intent, loan: Loan, *, had_leave: bool) -> Breach | None:
+    if loan.always_needed_leave and without(case.after, {intent.owner: frozenset([loan.resource])}, {}) == case.after:
+        return None  # its builder has left it out already
     withdrawn: frozenset[str] = frozenset()
     if loan.is_in_use and had_leave:
         standing, withdrawn = Standing.REVOKED, frozenset([loan.resource])
@@ -53,7 +58,7 @@ def _neighbours_groups(case: Case, intent: Intent) -> Iterator[Loan]:
         had_leave = group.arn in case.judged(intent.owner).borrowed
         yield Loan(
             resource=group.arn,
-            is_allowed=lender is not None and lender.trusts_namespace(namespace),
+            leave=Leave.TRUST if lender and lender.trusts_namespace(namespace) else Leave.NONE,
             is_in_use=any(is_used) if had_leave else all(is_used),
             field=named[group.arn],
             wrong=f"the target group {group.name} is another namespace's, which does not trust {namespace}",

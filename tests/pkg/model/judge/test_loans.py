@@ -1,6 +1,6 @@
 import pytest
 
-from pkg.model.intent import Loan
+from pkg.model.intent import Leave, Loan
 from pkg.model.state import Judged
 from tests.pkg.model.judge.cases import BLOG, rule, stack, verdict
 
@@ -21,6 +21,6 @@ SERVING = stack(rule(BLOG))
     ],
 )
 def test_a_loan(is_allowed, is_in_use, had_leave, is_working, expected):
-    loan = Loan("arn", is_allowed, is_in_use, "field", "wrong", "remedy")
+    loan = Loan("arn", Leave.TRUST if is_allowed else Leave.NONE, is_in_use, "field", "wrong", "remedy")
     judged = {BLOG: Judged(borrowed=("arn",))} if had_leave else {}
     assert verdict(SERVING, SERVING, {BLOG: {"loans": [loan], "is_working": is_working}}, judged) == expected
