@@ -48,7 +48,8 @@ def is_still_needed(
     Where its address cannot tell that the new stack serves it, its status does. One that `is_ours` no longer has gone
     to another controller.
     """
-    delay = keep_old_rules_for(obj, context.settings)
+    keeps_its_address = isinstance(obj, Ingress) and not address_tells  # its old rules could only shadow the new ones
+    delay = 0 if keeps_its_address else keep_old_rules_for(obj, context.settings)
     if obj.ref in context.exclusions.moved_on or not live.load_balancers or not (is_ours or delay):
         return False
     if address_tells:

@@ -160,6 +160,14 @@ def test_a_controller_that_shows_no_address_is_not_waited_for_for_ever(world):
     assert world.leftovers() == []
 
 
+def test_a_service_that_can_show_no_address_moves_by_its_status(world):
+    put(world, "Service", {"type": "external"}, type="NodePort", loadBalancerClass=None)
+    put(world, "Service", {"type": "external", "lbc/group": "g"}, DELAY - 10, type="NodePort", loadBalancerClass=None)
+    assert len(world.aws.balancers()) == 2
+    world.run(30)
+    assert len(world.aws.balancers()) == 1
+
+
 def test_a_service_that_asks_for_no_load_balancer_loses_it_at_once(world):
     put(world, "Service")
     put(world, "Service", type="ClusterIP", loadBalancerClass=None)

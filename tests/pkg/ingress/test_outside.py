@@ -165,11 +165,15 @@ def test_rules_go_with_their_ingress_when_the_class_has_gone_first(world, theirs
     assert world.leftovers() == []
 
 
-def test_an_ingress_moves_between_two_classes_of_one_load_balancer(world, theirs, watch):
+@pytest.mark.parametrize("delay", ["0", "5m"])
+def test_an_ingress_moves_between_two_classes_of_one_load_balancer(world, theirs, watch, delay):
     world.deploy(guest(), outside_class(theirs, "50-59", "earlier"))
     answers = watch("/a")
-    world.deploy(guest(class_name="earlier"), seconds=30)
+    moved = guest(class_name="earlier")
+    moved["metadata"]["annotations"]["lbc/keep-old-rules-for"] = delay  # no DNS has to follow
+    world.deploy(moved, seconds=30)
     assert (priorities(world)["/a"], answers, len(world.aws.groups())) == (50, ["red"], 1)
+    assert world.cluster.status("web")["applied"]
 
 
 def test_a_site_moves_to_another_cluster_with_no_request_lost(world, theirs, watch):

@@ -134,7 +134,7 @@ CASES = {
     "bare NLB opened": (
         edge({"disable-nlb-sg": "true"}, ["192.0.2.0/24"]),
         edge({"disable-nlb-sg": "true"}, ["0.0.0.0/0"]),
-        HARMLESS,
+        EXPOSURE,
     ),
     "bare NLB opened to clients' addresses": (
         *(
