@@ -7,7 +7,7 @@ from pkg.building.trust import trusted_by
 from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.routes import RoutePart
 from pkg.k8s.gateway import GATEWAY_CLASS, Route
-from pkg.k8s.meta import seconds_of
+from pkg.k8s.meta import Object, seconds_of
 from pkg.model.intent import DeadEnd, Guard, Intent
 from pkg.model.owner import Owner
 from pkg.model.routing import Rule
@@ -27,14 +27,12 @@ def route_intents(
     setup: BalancerSetup, routes: Sequence[Route], parts: Mapping[Owner, RoutePart]
 ) -> dict[Owner, Intent]:
     """Returns what each route asks for, and what a frozen one has to lose. `parts` are those of the working ones."""
-    context, gateway = setup.context, setup.gateway
-    gateway_class = context.view.get(GATEWAY_CLASS, gateway.spec.gateway_class_name, partial=True)
     has_strangers = len({route.namespace for route in routes}) > 1
     intents = {}
     for route in routes:
         intent = Intent(route.ref, created=seconds_of(route.metadata.creation_timestamp), is_working=False)
         if has_strangers:
-            intent = replace(intent, trusts=trusted_by(context, route, gateway, gateway_class))
+            intent = replace(intent, trusts=trusted_by_route(setup, route))
         if part := parts.get(route.ref):
             intent = replace(
                 intent,
@@ -46,6 +44,11 @@ def route_intents(
             )
         intents[route.ref] = intent
     return intents
+
+
+def trusted_by_route(setup: BalancerSetup, route: Object) -> frozenset[str]:
+    gateway_class = setup.context.view.get(GATEWAY_CLASS, setup.gateway.spec.gateway_class_name, partial=True)
+    return trusted_by(setup.context, route, setup.gateway, gateway_class)
 
 
 def _routes_of(part: RoutePart) -> frozenset[tuple[int, str]]:

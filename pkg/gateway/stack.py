@@ -24,6 +24,7 @@ from pkg.gateway.listeners import (
     settings_for,
 )
 from pkg.gateway.matches import Rank, hostname_of, rank_of
+from pkg.gateway.port_claims import PortClaim, claim_of, lent_port
 from pkg.gateway.routes import RouteBuilder, RoutePart
 from pkg.model.intent import Intent
 from pkg.model.owner import Owner
@@ -51,6 +52,7 @@ class GatewayStackBuilder:
             for rule in (listener.default_rule, *reversed(listener.rules))
         }
         self._routes_on: dict[int, list[Owner]] = {}  # by port, oldest first
+        self._claims: dict[int, PortClaim] = {}  # on an NLB, by port
         self._ports_of: dict[Owner, list[int]] = {owner: [] for owner in topology.attachments}
         self._not_found_rules: dict[int, list[Rule]] = {}
         self.parts: dict[Owner, RoutePart] = {}  # of the working routes
@@ -98,6 +100,8 @@ class GatewayStackBuilder:
             self._routes_on[port] = sorted(attached, key=lambda owner: ages[owner])
             for owner in attached:
                 self._ports_of[owner].append(port)
+            if attached and self._setup.flavour is not ALB:
+                self._claims[port] = claim_of(self._setup, self._records, self._routes, port, self._routes_on[port])
 
     def _build_route(self, attachment: RouteAttachment) -> None:
         fate = self._routes.fates[attachment.owner]
@@ -138,12 +142,16 @@ class GatewayStackBuilder:
         return builder.part
 
     def _add_forward(self, builder: RouteBuilder, attachment: RouteAttachment, port: int) -> None:
-        oldest = self._routes_on[port][0]
-        if oldest == attachment.owner:
+        claim, owner, ages = self._claims[port], attachment.owner, self._routes_on[port]
+        if claim.lender == owner:
+            builder.part.securing.add(lent_port(port))
+        if claim.route == owner:
             _, settings = settings_for(self._setup, self._sections[port])
             builder.add_forward(self._listeners[port], settings.target_group_stickiness)
+        elif ages.index(claim.route) < ages.index(owner):
+            attachment.notes.append(f"an NLB has one route for each port, and the older {claim.route} has port {port}")
         else:
-            attachment.notes.append(f"an NLB has one route for each port, and the older {oldest} has port {port}")
+            attachment.notes.append(f"{claim.route} serves port {port}, and its lbc/trust lacks {owner.namespace}")
 
     def _hostnames(self, attachment: RouteAttachment, port: int) -> set[str]:
         """Returns the hostnames that the route may serve on a port, and notes those that it may not."""
@@ -224,8 +232,8 @@ class GatewayStackBuilder:
         return any(self._isolation[port].may_serve(section, hostname_of(rule)) for section in sections)
 
     def _with_forward(self, listener: Listener) -> Listener | None:
-        """Returns an NLB's listener with its oldest route's action, or None if that route sends traffic nowhere."""
-        owner = self._routes_on[listener.port][0]
+        """Returns an NLB's listener with its route's action, or None if that route sends traffic nowhere."""
+        owner = self._claims[listener.port].route
         if owner not in self.parts:
             return self._frozen.route_listener(self._topology.attachments[owner].route, listener.port)
         forward = self.parts[owner].forwards[listener.port]

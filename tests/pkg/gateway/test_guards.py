@@ -210,3 +210,22 @@ def test_a_check_that_aws_refuses_for_a_while_still_ends_in_a_redirect(site):
     site.restart()
     site.run(60)
     assert (site.aws.route(), site.accepted()[0]) == (301, "Accepted")
+
+
+@pytest.mark.parametrize("loses_state", [False, True])
+def test_an_older_route_takes_another_namespaces_port_only_while_it_is_trusted(site, loses_state):
+    older, serving = route(to("far"), name="b", kind="TCPRoute", namespace="other"), route(to("red"), kind="TCPRoute")
+    serving["metadata"]["creationTimestamp"] = "2030-01-01T00:00:00Z"
+    site.deploy(*gateway(TCP | {"allowedRoutes": HTTP["allowedRoutes"]}), serving)
+    assert (site.inherit if loses_state else site.writes_during)(older) == []
+    assert "lbc/trust" in site.accepted("b", "TCPRoute", "other")[1]
+    for trusted, served in (("other", "far"), ("third", "red")):
+        serving["metadata"]["annotations"] = {"lbc/trust": trusted}
+        site.deploy(serving, seconds=40)
+        assert site.shares() == {served: 100}
+
+
+def test_an_older_route_that_is_held_leaves_the_port_to_the_one_that_serves(site):
+    serving = route(to("red"), name="b", kind="TCPRoute")
+    site.deploy(*gateway(TCP), serving)
+    assert site.writes_during(route(to("gren"), kind="TCPRoute")) == []
