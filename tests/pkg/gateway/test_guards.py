@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harness import manifests as m
-from tests.pkg.gateway.site import HTTP, HTTPS, OFFICE, TCP, TLS, Site, gateway, route, to
+from tests.pkg.gateway.site import HTTP, HTTPS, OFFICE, TCP, TLS, Site, gateway, grant, route, to
 
 JWT = {"type": "jwt-validation", "jwtValidationConfig": {"jwksEndpoint": "https://id.example/k", "issuer": "https://i"}}
 POOL = {"userPoolArn": "arn:aws:cognito-idp:us-west-2:1:userpool/a", "userPoolClientId": "a", "userPoolDomain": "a"}
@@ -229,3 +229,12 @@ def test_an_older_route_that_is_held_leaves_the_port_to_the_one_that_serves(site
     serving = route(to("red"), name="b", kind="TCPRoute")
     site.deploy(*gateway(TCP), serving)
     assert site.writes_during(route(to("gren"), kind="TCPRoute")) == []
+
+
+def test_a_grant_is_taken_back_from_a_gateway_that_is_held(site):
+    site.deploy(*gateway(HTTP, of_class=RANGES), grant(), route(to("far", namespace="other")))
+    site.deploy(route(to("red"), name="b", path="/b"))
+    site.deploy(*gateway(HTTP, of_class=RANGES, own=LISTS))
+    site.cluster.remove("ReferenceGrant", "grant", "other")
+    site.run(15)
+    assert (site.aws.route(), admitted(site)) == (500, {OFFICE})
