@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 
 from pkg.building.security_groups import EVERYBODY
+from pkg.gateway.balancer import PRESERVE_HOST
 from pkg.gateway.build import DRY_RUN
 from pkg.k8s.meta import Json, Ref, split_key
 from pkg.model.settings import Settings
@@ -34,7 +35,8 @@ def balancer_settings(stack: Stack, settings: Settings, mentions: str) -> Json:
         manageBackendSecurityGroupRules=True if named_groups and BACKEND_GROUP in balancer.security_groups else None,
         securityGroupPrefixes=[source for source in sources if "/" not in source],
         listenerConfigurations=[configuration for configuration in listeners if len(configuration) > 1],
-        loadBalancerAttributes=pairs(balancer.attributes),
+        # A Gateway's ALB would otherwise preserve Host, which an Ingress's does not.
+        loadBalancerAttributes=pairs({PRESERVE_HOST: "false"} | (balancer.attributes or {})),
         ipv4IPAMPoolId=balancer.ipam_pool,
         customerOwnedIpv4Pool=balancer.customer_owned_pool,
         minimumLoadBalancerCapacity={"capacityUnits": balancer.capacity} if balancer.capacity else None,

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from pkg.gateway.balancer import PRESERVE_HOST
 from pkg.k8s.meta import Json
 from pkg.model.certificate import Certificate
 from pkg.model.overlap import shadowed
@@ -20,7 +21,7 @@ from pkg.tools.plan.naming import stack_label
 from pkg.tools.plan.requests import rows_of
 
 _ADD_ONS = "capacity", "wafv2_acl", "waf_acl", "shield"
-_OF_BALANCER = "scheme", "ip_address_type", "attributes", "tags", "ipam_pool", "customer_owned_pool", *_ADD_ONS
+_OF_BALANCER = "scheme", "ip_address_type", "tags", "ipam_pool", "customer_owned_pool", *_ADD_ONS
 _OF_GROUP = "target_type", "protocol", "protocol_version", "ip_address_type", "control_port", "attributes", "tags"
 Settings = dict[str, Any]
 
@@ -109,6 +110,7 @@ def _of_balancer(balancer: LoadBalancer) -> Settings:
     return _flat(
         {name: getattr(balancer, name) for name in _OF_BALANCER}
         | {
+            "attributes": {PRESERVE_HOST: "false"} | (balancer.attributes or {}),  # with AWS's default
             "name": balancer.name_is_chosen and balancer.name,
             "subnets": sorted(mapping.subnet_id for mapping in balancer.subnets),
             "security_groups": sorted(balancer.security_groups),

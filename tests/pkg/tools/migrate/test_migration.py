@@ -117,7 +117,10 @@ def test_the_files_have_upstreams_names_and_layout(migrate, tmp_path):
         "web-tg-confi",
     ]
     assert objects[0]["metadata"]["annotations"] == {"gateway.k8s.aws/dry-run": "true"}
-    assert objects[1]["spec"] == {"tags": {"gateway.k8s.aws/migrated-from": "ingress/shop/storefront"}}
+    assert objects[1]["spec"] == {
+        "loadBalancerAttributes": [{"key": "routing.http.preserve_host_header.enabled", "value": "false"}],
+        "tags": {"gateway.k8s.aws/migrated-from": "ingress/shop/storefront"},
+    }
 
 
 @pytest.mark.parametrize(
