@@ -30,6 +30,7 @@ from pkg.ingress.classification import (
     stacks_of,
     switched_off_uses,
 )
+from pkg.ingress.guards import relies_on_shared_sources
 from pkg.ingress.idle import why_idle
 from pkg.ingress.implied_tls import implied_tls
 from pkg.ingress.intents import frozen_intent, working_intent
@@ -283,8 +284,16 @@ class Group:
             self._records,
             self._membership.fates,
             may_have_deployed=self._may_have_deployed,
-            named_settings={owner: member.named for owner, member in self._members.items()},
+            named_settings={owner: self._kept_settings(owner) for owner in self._ingresses},
         )
+
+    def _kept_settings(self, owner: Owner) -> set[str]:
+        """Returns the keys of the settings that stay as they are while the member is frozen."""
+        keys = set(self._members[owner].named) if owner in self._members else set()
+        is_frozen = self._membership.fates[owner].is_frozen
+        if is_frozen and relies_on_shared_sources(self._context, self._ingresses[owner]):
+            keys.update(f"{port}/{alb.INBOUND_CIDRS.name}" for port in self._records.of(owner).listeners)
+        return keys
 
     def _build_stack(self) -> tuple[Stack | None, dict[Owner, MemberRecord]]:
         """Returns the stack and the members' records. An attempt that fails freezes those at fault, and starts over."""

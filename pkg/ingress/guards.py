@@ -39,6 +39,12 @@ def guards_of(context: Context, member: Member, *, is_outside: bool) -> list[Gua
     return guards
 
 
+def relies_on_shared_sources(context: Context, ingress: Ingress) -> bool:
+    """Whether the Ingress asks for a guard that it does not set, and that a neighbour's sources may stand for."""
+    guards = [*stray_guards(ingress, alb.FAMILY), *nginx.guards_of(ingress), *_by_annotated_class(context, ingress)]
+    return any(guard.type in (GuardType.SOURCES, GuardType.UNBUILT) for guard in guards)
+
+
 def _by_annotations(context: Context, member: Member, is_outside: bool) -> Iterator[Guard]:
     """Yields the guards of the Ingress's own annotations, but for those that its class overrides."""
     reader, params = member.reader.reporting_to(Problems()), member.params

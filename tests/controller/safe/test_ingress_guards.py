@@ -215,3 +215,22 @@ def test_a_plan_shows_the_change_says_that_it_is_held_and_fails_the_gate():
     assert plan(*backend, misspelt)["summary"]["exposure"] == 1
     unchanged = change([*backend, misspelt], [*backend, misspelt], "--fail-on", "exposure")
     assert unchanged["exit"] == 0 and "already serves" in str(unchanged["problems"])
+
+
+@pytest.mark.parametrize("key", [NGINX + "whitelist-source-range", "inbound-cidr"])
+@pytest.mark.parametrize("paused", ["false", "true"])
+@pytest.mark.parametrize("neighbour", ["edited", "deleted"])
+def test_a_neighbours_sources_stay_while_they_stand_for_a_guard(world, key, paused, neighbour):
+    group = {"group.name": "g"}
+    world.deploy(site("shop", "red", group), site("shop", "blue", group | {"inbound-cidrs": OFFICE}, host="b.test"))
+    world.deploy(site("shop", "green", group, host="c.test"))
+    world.deploy(site("shop", "red", group | {key: OFFICE, "lbc/paused": paused}))
+    seen = after_each_write(world, lambda: reached(world))
+    if neighbour == "edited":
+        world.cluster.apply(site("shop", "blue", group, host="b.test"))
+    else:
+        world.cluster.remove("Ingress", "blue")
+    world.run(30)
+    assert seen == [set()]
+    world.deploy(site("shop", "red", group))
+    assert reached(world) == {"red"}
