@@ -10,6 +10,7 @@ nothing since the last rest, and had nothing waiting then. What happens to a qui
 import fnmatch
 import itertools
 from collections import defaultdict
+from dataclasses import replace
 
 from tests.pkg.deploy.tenants import CLASSES, EVERYBODY, INTERNAL, NAMESPACE_OF, NAMESPACES, PUBLIC, SPLIT, TYPO
 
@@ -76,6 +77,8 @@ class Oracle:
                 owner = self._versions[route.owner][-1]
                 for service in route.services:
                     guards = owner.guards((owner.namespace, service) in self.services_with_sign_in)
+                    if guards.web_acl and owner.name not in self.tenants and alb.settings["web ACL"] != "none":
+                        guards = replace(guards, web_acl="")  # its successor's may come before its last rule goes
                     place = (route.owner, route.port, route.host, route.prefix)
                     gaps.update((stack, place, service, gap) for gap in alb.gaps(route, guards))
         return gaps
