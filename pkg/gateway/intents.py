@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from pkg.building.trust import trusted_by
 from pkg.gateway.balancer import BalancerSetup
+from pkg.gateway.flavours import ALB
 from pkg.gateway.routes import RoutePart
 from pkg.k8s.gateway import GATEWAY_CLASS, Route
 from pkg.k8s.meta import Object, seconds_of
 from pkg.model.intent import DeadEnd, Guard, Intent
-from pkg.model.owner import Owner
+from pkg.model.owner import Owner, could_own
 from pkg.model.routing import Rule
 
 
@@ -39,7 +40,7 @@ def route_intents(
                 is_working=True,
                 routes=_routes_of(part),
                 guards=part.guards,
-                dead_ends=[DeadEnd(frozenset(rules), problem) for problem, rules in part.dead_ends.items()],
+                dead_ends=_dead_ends_of(setup, route, part) if part.dead_ends else (),
                 securing=tuple(sorted(part.securing)),
             )
         intents[route.ref] = intent
@@ -49,6 +50,17 @@ def route_intents(
 def trusted_by_route(setup: BalancerSetup, route: Object) -> frozenset[str]:
     gateway_class = setup.context.view.get(GATEWAY_CLASS, setup.gateway.spec.gateway_class_name, partial=True)
     return trusted_by(setup.context, route, setup.gateway, gateway_class)
+
+
+def _dead_ends_of(setup: BalancerSetup, route: Route, part: RoutePart) -> list[DeadEnd]:
+    """A new route on an ALB has none: the Gateway API has it answer 500, whoever served those requests before."""
+    if record := setup.context.state.members.get(route.ref):
+        is_deployed = any(listener.rules for listener in record.listeners.values())
+    else:
+        is_deployed = any(could_own(route.ref, group) for group in setup.live.target_groups)
+    if setup.flavour is ALB and not is_deployed:
+        return []
+    return [DeadEnd(frozenset(rules), problem) for problem, rules in part.dead_ends.items()]
 
 
 def _routes_of(part: RoutePart) -> frozenset[tuple[int, str]]:

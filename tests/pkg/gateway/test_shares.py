@@ -49,6 +49,16 @@ def test_a_new_route_with_no_valid_backend_answers_500(site, invalid):
     assert (site.aws.route(), site.accepted()[0]) == (500, "Accepted")
 
 
+@pytest.mark.parametrize("path", ["/", "/new"])
+def test_it_does_so_in_the_place_of_another_route_too(site, path):
+    site.deploy(*gateway(HTTP), route(to("red")))
+    if path == "/":
+        site.cluster.remove("HTTPRoute", "a")
+    site.crash_after_each_write()
+    site.deploy(route(to("rde"), name="b", path=path), seconds=1)
+    assert (site.aws.route(path), site.accepted("b")[0]) == (500, "Accepted")
+
+
 @KINDS
 def test_a_new_routes_canary_gets_only_its_share_until_the_other_backend_comes(site, listener, kind):
     site.deploy(*gateway(listener), route(to("late", 99), to("green"), kind=kind))
