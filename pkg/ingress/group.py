@@ -30,6 +30,7 @@ from pkg.ingress.classification import (
     stacks_of,
     switched_off_uses,
 )
+from pkg.ingress.guards import relies_on_shared_sources
 from pkg.ingress.idle import why_idle
 from pkg.ingress.implied_tls import implied_tls
 from pkg.ingress.intents import frozen_intent, working_intent
@@ -94,7 +95,7 @@ class Group:
         working = [member.ingress for member in self._working]
         if stack:
             build.stack = review(context, stack, working, self._problems)
-            build.intents = self._intents()
+        build.intents = self._intents()
         self._add_certificates()
         self._membership.fill(build, arriving={ingress.ref for ingress in working if self._is_arriving(ingress)})
         if stack is None:
@@ -134,9 +135,21 @@ class Group:
             if owner in self._parts:
                 intent = working_intent(self._context, intent, self._members[owner], self._parts[owner], self._records)
             else:
-                intent = frozen_intent(intent, self._records)
+                intent = frozen_intent(intent, self._unrecorded_member(owner), self._records)
             intents[owner] = intent
         return intents
+
+    def _unrecorded_member(self, owner: Owner) -> Member | None:
+        """Reads a frozen Ingress that serves and has no record, since only its spec can tell what it has to lose."""
+        if owner in self._records.stored or not self._may_have_deployed(owner):
+            return None
+        try:
+            with building_member(owner):
+                return self._members.get(owner) or self._new_member(
+                    self._ingresses[owner], self._classifications[owner]
+                )
+        except ConfigError:
+            return None
 
     def _new_member(self, ingress: Ingress, classification: Classification) -> Member:
         def tls() -> ImpliedTls:
@@ -260,6 +273,7 @@ class Group:
             self._context,
             address_tells=not keeps_its_address,
             has_joined=classification.stack in joined_stacks(ingress),
+            is_ours=classification.stack is not None,
         )
 
     # The members together
@@ -270,8 +284,16 @@ class Group:
             self._records,
             self._membership.fates,
             may_have_deployed=self._may_have_deployed,
-            named_settings={owner: member.named for owner, member in self._members.items()},
+            named_settings={owner: self._kept_settings(owner) for owner in self._ingresses},
         )
+
+    def _kept_settings(self, owner: Owner) -> set[str]:
+        """Returns the keys of the settings that stay as they are while the member is frozen."""
+        keys = set(self._members[owner].named) if owner in self._members else set()
+        is_frozen = self._membership.fates[owner].is_frozen
+        if is_frozen and relies_on_shared_sources(self._context, self._ingresses[owner]):
+            keys.update(f"{port}/{alb.INBOUND_CIDRS.name}" for port in self._records.of(owner).listeners)
+        return keys
 
     def _build_stack(self) -> tuple[Stack | None, dict[Owner, MemberRecord]]:
         """Returns the stack and the members' records. An attempt that fails freezes those at fault, and starts over."""

@@ -24,6 +24,7 @@ _READ_ONLY_ON_THE_INGRESS: list[Annotation[Any]] = [
     alb.WAFV2_NAME,
     alb.WAF_ID,
 ]
+_GUARDS_WITH_FIXED_KEYS = [annotation for annotation in alb.FAMILY if annotation.guard and "<" not in annotation.name]
 
 
 def guards_of(context: Context, member: Member, *, is_outside: bool) -> list[Guard]:
@@ -36,6 +37,12 @@ def guards_of(context: Context, member: Member, *, is_outside: bool) -> list[Gua
     else:
         guards += _by_annotated_class(context, ingress)
     return guards
+
+
+def relies_on_shared_sources(context: Context, ingress: Ingress) -> bool:
+    """Whether the Ingress asks for a guard that it does not set, and that a neighbour's sources may stand for."""
+    guards = [*stray_guards(ingress, alb.FAMILY), *nginx.guards_of(ingress), *_by_annotated_class(context, ingress)]
+    return any(guard.type in (GuardType.SOURCES, GuardType.UNBUILT) for guard in guards)
 
 
 def _by_annotations(context: Context, member: Member, is_outside: bool) -> Iterator[Guard]:
@@ -77,8 +84,8 @@ def _by_annotations(context: Context, member: Member, is_outside: bool) -> Itera
     if (acl := reader.get(classic)) not in (None, "", "none"):
         yield guard(classic, GuardType.WEB_ACL, *_why_no_web_acl(context.settings.enable_waf, "waf"), web_acl=acl)
 
-    for annotation in alb.FAMILY:
-        if annotation.guard and "<" not in annotation.name and (ignored := reader.ignored_keys(annotation)):
+    for annotation in _GUARDS_WITH_FIXED_KEYS:
+        if ignored := reader.ignored_keys(annotation):
             wrong = f"the key {ignored[0][:60]} in it is unknown"
             yield Guard(GuardType.UNBUILT, reader.field(annotation), wrong, "Correct or remove that key")
 

@@ -1,5 +1,8 @@
 """One Service's NLB as if it were alone, and how the Service comes to a stack and leaves it."""
 
+import dataclasses
+from typing import NamedTuple
+
 from msgspec.structs import replace
 
 from pkg.annotations import nlb, own
@@ -11,15 +14,25 @@ from pkg.building.membership import Candidate
 from pkg.building.moves import addresses_of, is_still_needed, shown_addresses
 from pkg.k8s.core import Service
 from pkg.k8s.meta import Object
+from pkg.model.intent import Guard, Intent
 from pkg.model.problems import Problems
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
 from pkg.service.balancer import build_balancer
 from pkg.service.classification import group_of, joined_stacks, wanted_stack
 from pkg.service.endpoint_service import with_requested_endpoint_service
+from pkg.service.guards import guards_of
 from pkg.service.listeners import build_listeners
 
 
-def build_alone(context: Context, live: Stack, service: Service, reader: Reader) -> Stack | None:
+class Part(NamedTuple):
+    stack: Stack
+    intent: Intent
+
+    def with_guards(self, guards: list[Guard]) -> "Part":
+        return Part(self.stack, dataclasses.replace(self.intent, guards=[*self.intent.guards, *guards]))
+
+
+def build_alone(context: Context, live: Stack, service: Service, reader: Reader) -> Part | None:
     """Builds the stack that the Service would have to itself, or None if it has an error. Problems go to the reader."""
     problems = reader.problems
     if len(service.spec.ports) > MOST_PORTS:
@@ -29,12 +42,13 @@ def build_alone(context: Context, live: Stack, service: Service, reader: Reader)
     own.check(service, problems)
     check_adoption(context, live, reader)
     setup = build_balancer(context, live, service, reader)
-    listeners, groups = build_listeners(setup)
+    listeners, groups, guards = build_listeners(setup)
     balancer = with_requested_endpoint_service(replace(setup.balancer, listeners=listeners), reader)
     if problems.blocking:
         return None
     unprotected = (balancer.attributes or {}).get(DELETION_PROTECTION) == "false"
-    return Stack(live.id, (balancer,), groups, setup.security_groups, unprotected)
+    intent = Intent(service.ref, guards=[*guards_of(setup, listeners), *guards], securing=tuple(sorted(setup.securing)))
+    return Part(Stack(live.id, (balancer,), groups, setup.security_groups, unprotected), intent)
 
 
 def as_candidate(service: Service, stack_id: StackId, build: Build, context: Context, *, is_served: bool) -> Candidate:
@@ -42,6 +56,8 @@ def as_candidate(service: Service, stack_id: StackId, build: Build, context: Con
     wanted, joined = wanted_stack(service, context.settings), joined_stacks(service)
 
     def must_be_served_yet() -> bool:
+        if wanted is None and service.spec.type != "LoadBalancer":
+            return False  # it asks nobody for a load balancer, so there is no address for DNS to follow to
         return is_served and is_still_needed(
             service,
             context.facts.existing(stack_id),
@@ -49,6 +65,7 @@ def as_candidate(service: Service, stack_id: StackId, build: Build, context: Con
             context,
             address_tells=service.spec.type == "LoadBalancer",  # no other type can show an address
             has_joined=wanted in joined,
+            is_ours=wanted is not None,
         )
 
     return Candidate(service, wanted, joined, is_still_needed=must_be_served_yet, is_sole_owner=not group_of(stack_id))

@@ -9,11 +9,14 @@ First it settles whom the stack is built for. If that changes, it asks for anoth
 
 Then it works out the writes:
 
+    overlap     leaves a load balancer that is replaced alone until DNS can follow         replacement
     bind        gives each wanted resource the ARN of its live counterpart                 matching
     stage       delays the routes that must wait for health or for room                    staging
     compare     has each kind of resource say how the live ones differ from the staged     ../resources
     order       makes a graph of those changes                                             graph
     record      works out the state to store before the first of them is made              records, secrets
+
+Of a stack that is wholly frozen or held, only what a lender has taken back is written: see `withdrawals`.
 
 For example, a rule moves from the Service `web` to `next`:
 
@@ -34,11 +37,12 @@ from pkg.deploy.observe.observed import Observed
 from pkg.deploy.plan import moves, retries, takeover
 from pkg.deploy.plan.decision import Decision, Finalizer, PlanOptions
 from pkg.deploy.plan.refusals import over_priority_range
+from pkg.deploy.plan.withdrawals import plan_withdrawals
 from pkg.deploy.plan.writes import plan_writes
 
 
 def plan(build: Build, observed: Observed, history: History, options: PlanOptions) -> Decision:
-    departures = moves.departures(build, observed, waits=options.waits)
+    departures = moves.departures(build, observed, options.settings, waits=options.waits)
     if departures.moved_on:
         return _rebuild(build, history.with_progress(moved_on=history.progress.moved_on | departures.moved_on))
     if refused := over_priority_range(build, observed):
@@ -55,12 +59,16 @@ def plan(build: Build, observed: Observed, history: History, options: PlanOption
     # With no `lbc/status`, the stored state is the only record that the stack is ours.
     is_only_record = history.is_ours and not options.settings.status_annotation
     exists = observed.has_resources or bool(build.stack and not build.stack.empty)
+    delays = departures.requeue_after, *(until - observed.now for until in decision.moving.values())
     return replace(
         decision,
         finalizers=_finalizers(decision),
-        recorded_on=build.objects(*WORKING, Standing.WAITING) if decision.graph.changes else (),
+        recorded_on=build.objects(*WORKING, Standing.WAITING)
+        if decision.graph.changes and not decision.is_held
+        else (),
         state=msgspec.structs.replace(state, deployed=exists and is_only_record),
-        requeue_after=departures.requeue_after,
+        moving={**decision.moving, **departures.until},
+        requeue_after=min(filter(None, delays), default=None),
     )
 
 
@@ -82,10 +90,13 @@ def _check_takeover(build: Build, observed: Observed, history: History, options:
         hold = takeover.hold_for(whole_change.decision.graph.changes, observed.live, wanted)
         if hold is None:
             return _rebuild(build, replace(history, is_ours=True))
-    history = history.with_progress(takeover_checked=True, hold=hold)
     if not options.waits:
-        return _rebuild(build, history)  # show the changes that are held
-    return Decision(build, history, state=msgspec.structs.replace(observed.state, inherited=inheritance), is_held=True)
+        return _rebuild(
+            build, history.with_progress(takeover_checked=True, hold=hold)
+        )  # show the changes that are held
+    # The other controller would have honoured a grant that is taken back. The guard looks again after those writes.
+    withdrawals = plan_withdrawals(build, observed, history.with_progress(hold=hold), options)
+    return replace(withdrawals, state=msgspec.structs.replace(observed.state, inherited=inheritance), is_held=True)
 
 
 def _plan_own_stack(build: Build, observed: Observed, history: History, options: PlanOptions) -> Decision:

@@ -23,9 +23,9 @@ _UNDONE_BY = {
 def breaches(case: Case) -> Iterator[Breach]:
     check = _Check(case)
     for intent in case.intents.values():
-        if intent.guards:
+        if doubtful := [guard for guard in intent.guards if not check.is_kept_everywhere(guard)]:
             routes = [route for route in case.new_routes.get(intent.owner, ()) if receiving_groups(route.rule.actions)]
-            for guard in intent.guards:
+            for guard in doubtful:
                 yield from check.breaches_of(intent, guard, routes)
         if intent.is_working and intent.shared_guards:
             routes = [route for route in routes_of(case.new) if receiving_groups(route.rule.actions)]
@@ -39,8 +39,15 @@ class _Check:
         self._before = Protection(case.old)
         self._after = Protection(case.new, unmanaged_from=case.old)
 
+    def is_kept_everywhere(self, guard: Guard) -> bool:
+        """Whether the load balancer itself keeps the guard on every listener, so that no rule need be looked at."""
+        if guard.type in (GuardType.SIGN_IN, GuardType.BACKEND_TLS):
+            return False
+        listeners = self._case.new.listeners.values()
+        return all(self._after.keeps(guard, Route(listener, listener.default_rule)) for listener in listeners)
+
     def breaches_of(self, intent: Intent, guard: Guard, routes: list[Route]) -> Iterator[Breach]:
-        unguarded = [route for route in self._within(guard, routes) if not self._after.keeps(guard, route)]
+        unguarded = list(self._within(guard, [route for route in routes if not self._after.keeps(guard, route)]))
         if not unguarded:
             return
         undoers = self._undoers(intent, guard, {route.listener.port for route in unguarded})
@@ -50,8 +57,11 @@ class _Check:
             if intent.is_working and not guard.is_implied:
                 yield Breach(Guarantee.GUARDS, Standing.SERVING, intent.owner, guard.field, guard.wrong, guard.remedy)
             return
+        was_kept = all(self._was_kept(guard, route) for route in unguarded)
         authors = [
-            (other, field) for other, field in undoers if other is not intent and self._has_changed(other, guard)
+            (other, field)
+            for other, field in undoers
+            if other is not intent and self._has_changed(other, guard, was_kept)
         ]
         for author, field in authors:
             wrong = f"it would undo {guard.field} of {intent.owner}, which shares the load balancer"
@@ -98,10 +108,15 @@ class _Check:
                 return not self._after.is_weaker(route, self._before, old)
         return False
 
+    def _was_kept(self, guard: Guard, route: Route) -> bool:
+        return any(self._before.keeps(guard, old) for old in self._case.old_routes.get(route.key, ()))
+
     def _undoers(self, intent: Intent, guard: Guard, ports: set[int]) -> list[tuple[Intent, str]]:
         """Returns the members that name a setting which can undo the guard, each with the field that does."""
         settings = _UNDONE_BY.get(guard.type, ())
         own_claims = {use.claim for use in intent.settings if use.is_named and use.field == guard.field}
+        if not intent.is_working and self._case.record(intent.owner) is None:
+            own_claims = set()  # its values count in no conflict, so another may name a different one
         return [
             (other, use.field)
             for other in self._case.intents.values()
@@ -110,16 +125,17 @@ class _Check:
             if use.port is None or use.port in ports
         ]
 
-    def _has_changed(self, other: Intent, guard: Guard) -> bool:
+    def _has_changed(self, other: Intent, guard: Guard, was_kept: bool) -> bool:
         """Whether a working member's present change names one of those settings anew.
 
-        A member that is new itself, and comes to a setting that is in force, has only itself to blame.
+        A member that is new itself, and comes to a setting that is in force, has only itself to blame. Of a member with
+        no record we cannot tell what is new, unless AWS has kept the guard until now.
         """
         settings = _UNDONE_BY[guard.type]
         is_deployed_without_record = other.owner in self._case.served_ports and not self._case.record(other.owner)
         return (
             other.is_working
-            and not is_deployed_without_record
+            and (was_kept or not is_deployed_without_record)
             and not guard.is_implied
             and any(use.setting in settings and use.is_named and use.is_changed for use in other.settings)
         )

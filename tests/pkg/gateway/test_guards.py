@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harness import manifests as m
-from tests.pkg.gateway.site import HTTP, HTTPS, OFFICE, TCP, TLS, Site, gateway, route, to
+from tests.pkg.gateway.site import HTTP, HTTPS, OFFICE, TCP, TLS, Site, gateway, grant, route, to
 
 JWT = {"type": "jwt-validation", "jwtValidationConfig": {"jwksEndpoint": "https://id.example/k", "issuer": "https://i"}}
 POOL = {"userPoolArn": "arn:aws:cognito-idp:us-west-2:1:userpool/a", "userPoolClientId": "a", "userPoolDomain": "a"}
@@ -210,3 +210,31 @@ def test_a_check_that_aws_refuses_for_a_while_still_ends_in_a_redirect(site):
     site.restart()
     site.run(60)
     assert (site.aws.route(), site.accepted()[0]) == (301, "Accepted")
+
+
+@pytest.mark.parametrize("loses_state", [False, True])
+def test_an_older_route_takes_another_namespaces_port_only_while_it_is_trusted(site, loses_state):
+    older, serving = route(to("far"), name="b", kind="TCPRoute", namespace="other"), route(to("red"), kind="TCPRoute")
+    serving["metadata"]["creationTimestamp"] = "2030-01-01T00:00:00Z"
+    site.deploy(*gateway(TCP | {"allowedRoutes": HTTP["allowedRoutes"]}), serving)
+    assert (site.inherit if loses_state else site.writes_during)(older) == []
+    assert "lbc/trust" in site.accepted("b", "TCPRoute", "other")[1]
+    for trusted, served in (("other", "far"), ("third", "red")):
+        serving["metadata"]["annotations"] = {"lbc/trust": trusted}
+        site.deploy(serving, seconds=40)
+        assert site.shares() == {served: 100}
+
+
+def test_an_older_route_that_is_held_leaves_the_port_to_the_one_that_serves(site):
+    serving = route(to("red"), name="b", kind="TCPRoute")
+    site.deploy(*gateway(TCP), serving)
+    assert site.writes_during(route(to("gren"), kind="TCPRoute")) == []
+
+
+def test_a_grant_is_taken_back_from_a_gateway_that_is_held(site):
+    site.deploy(*gateway(HTTP, of_class=RANGES), grant(), route(to("far", namespace="other")))
+    site.deploy(route(to("red"), name="b", path="/b"))
+    site.deploy(*gateway(HTTP, of_class=RANGES, own=LISTS))
+    site.cluster.remove("ReferenceGrant", "grant", "other")
+    site.run(15)
+    assert (site.aws.route(), admitted(site)) == (500, {OFFICE})
