@@ -22,6 +22,7 @@ NAMES = st.sampled_from(list(NAMESPACE_OF))
 REST = SWITCH_TIMEOUT * 3 + 30
 # Most edits run to their end, since only then can the oracle tell whose doing the next write is.
 SECONDS = st.sampled_from([REST, REST, REST, 0, 4])
+SHARED_SETTINGS = st.sampled_from([{"sources": tenants.OFFICE}, {"web_acl": "lax"}, {"ingress_class": "private"}])
 REFUSABLE = (
     "AssociateWebACL",
     "AuthorizeSecurityGroupIngress",
@@ -49,13 +50,14 @@ class Tenants(Machine):
 
     # What happens
 
-    @initialize(first=EDITS, others=st.lists(NAMES, max_size=3, unique=True))
-    def deploy(self, first, others):
-        """An ordinary group: one Ingress comes first, and others add their hosts."""
+    @initialize(first=EDITS, others=st.lists(NAMES, max_size=3, unique=True), setting=SHARED_SETTINGS)
+    def deploy(self, first, others, setting):
+        """An ordinary group: one Ingress comes first, and others add their hosts. Then one tries a shared setting."""
         self.edit("cart", first, REST)
         for name in others:
             self.edit(name, {}, 0)
         self.rest()
+        self.try_edit("demo", setting)
 
     @rule(name=NAMES, edit=EDITS, seconds=SECONDS)
     def edit(self, name, edit, seconds):
