@@ -6,6 +6,8 @@ We build it where there is one evident way, unless AWS already serves the rule w
     On plain HTTP                           redirect to the Ingress's HTTPS port
     A split, whose Services all ask for it  put it on the rule
 
+Client certificates too are asked for only on HTTPS. If every HTTPS port verifies them, plain HTTP redirects likewise.
+
 Either way each backend's guard is declared, so the judge sees what is left out.
 """
 
@@ -31,6 +33,7 @@ class Routed:
     actions: Actions
     secret: ClientSecret | None = None
     safe: "Routed | None" = None
+    needs_sign_in: bool = False
 
 
 class SignIns:
@@ -44,9 +47,19 @@ class SignIns:
         self._guards: dict[tuple[str, str], Guard] = {}  # by field and action
         self._groups: dict[tuple[str, str], set[str]] = {}
         self.securing: set[str] = set()
+        self._secure_ports = [port for port, protocol in member.ports.items() if protocol == "HTTPS"]
+        entries = reader.reporting_to(Problems()).get(alb.MUTUAL_TLS) or ()
+        verifying = {entry.port for entry in entries if entry.mode == "verify"}
+        self._verifies_clients = bool(self._secure_ports) and verifying.issuperset(self._secure_ports)
 
     def guards(self) -> list[Guard]:
-        return [replace(guard, groups=frozenset(self._groups[key])) for key, guard in self._guards.items()]
+        guards = [replace(guard, groups=frozenset(self._groups[key])) for key, guard in self._guards.items()]
+        plain_ports = frozenset(self._member.ports.keys() - self._secure_ports)
+        if self._verifies_clients and plain_ports:
+            field = self._reader.field(alb.MUTUAL_TLS)
+            wrong, remedy = "on plain HTTP, requests reach the backends with no client certificate", "Add ssl-redirect"
+            guards.append(Guard(GuardType.CLIENT_CERTIFICATE, field, wrong, remedy, ports=plain_ports))
+        return guards
 
     def routed(self, last: Action, services: Sequence[Service | None], protocol: str) -> Routed:
         """Returns the actions that end in `last`. `services` are those of its target groups, in their order."""
@@ -61,7 +74,7 @@ class SignIns:
         readers = [self._reader_for(service).reporting_to(Problems()) for service in services]
         asking = [_demands_sign_in(reader) for reader in readers]
         if not any(asking):
-            return routed
+            return replace(routed, safe=self._redirect()) if protocol == "HTTP" and self._verifies_clients else routed
         if protocol == "HTTPS" and len(services) > 1:
             wanted = [authentication(reader, self._context) for reader in readers]
         else:
@@ -70,7 +83,7 @@ class SignIns:
             if asks:
                 self._declare(target.group, reader, checks[0] if checks else None)
         if protocol == "HTTP":
-            return replace(routed, safe=self._redirect())
+            return replace(routed, safe=self._redirect(), needs_sign_in=True)
         checks, secret = wanted[0]
         if all(asking) and checks and checks != routed.actions[:-1] and wanted.count(wanted[0]) == len(wanted):
             return replace(routed, safe=Routed((*checks, last), secret))
@@ -90,19 +103,25 @@ class SignIns:
             return routed.safe
         # We give HTTPS its sign-in before HTTP redirects there. So for a moment AWS looks as upstream leaves it.
         has_begun = identity in self._context.state.judged_of(self._member.owner).securing
-        if not has_begun and any(len(rule.actions) > 1 for rule in self._live_rules(identity, "HTTPS")):
+        if not has_begun and self._is_https_guarded(routed, identity):
             return routed
         self.securing.add(identity)
         return routed.safe
+
+    def _is_https_guarded(self, routed: Routed, identity: str) -> bool:
+        """Whether AWS has on HTTPS all that the rule on HTTP lacks."""
+        has_sign_in = any(len(rule.actions) > 1 for rule in self._live_rules(identity, "HTTPS"))
+        checks = [listener.mutual_tls for listener in self._live.listeners() if listener.port in self._secure_ports]
+        verifies_clients = any(check and check.mode == "verify" for check in checks)
+        return (has_sign_in or not routed.needs_sign_in) and (verifies_clients or not self._verifies_clients)
 
     def _reader_for(self, service: Service | None) -> Reader:
         return self._reader.under(service, self._member.ingress) if service else self._reader
 
     def _redirect(self) -> Routed | None:
-        secure_ports = [port for port, protocol in self._member.ports.items() if protocol == "HTTPS"]
-        if not secure_ports:
+        if not self._secure_ports:
             return None
-        port = 443 if 443 in secure_ports else secure_ports[0]
+        port = 443 if 443 in self._secure_ports else self._secure_ports[0]
         return Routed((Redirect("HTTP_301", "HTTPS", port=str(port)),))
 
     def _declare(self, group: str, reader: Reader, action: Action | None) -> None:

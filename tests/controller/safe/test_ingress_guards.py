@@ -123,8 +123,23 @@ def test_sign_in_that_is_added_reaches_the_plain_port_across_a_crash(world, writ
     assert crashed and not reached(world) and reason(world, "red") == "Applied"
 
 
-def test_a_plain_port_that_upstream_left_open_stays_so_and_a_new_path_does_not(world):
-    annotations = https(world, BOTH_PORTS) | OIDC
+@pytest.mark.parametrize("served_before", [False, True])
+@pytest.mark.parametrize(("mode", "answer"), [("verify", 301), ("passthrough", "red")])
+def test_client_certificates_cannot_be_got_round_by_a_plain_port(world, mode, answer, served_before):
+    ports = https(world, BOTH_PORTS)
+    world.sandbox.add_trust_store("clients")
+    if served_before:
+        world.deploy(site("shop", "red", ports))
+    check = {"port": 443, "mode": mode} | ({"trustStore": "clients"} if mode == "verify" else {})
+    crashed = crash_after(world, 1)
+    world.deploy(site("shop", "red", ports | {"mutual-authentication": [check]}), seconds=30)
+    assert crashed and world.aws.route(host=WWW) == answer and reason(world, "red") == "Applied"
+
+
+@pytest.mark.parametrize("guard", ["sign-in", "client certificate"])
+def test_a_plain_port_that_upstream_left_open_stays_so_and_a_new_path_does_not(world, guard):
+    verify = [{"port": 443, "mode": "verify", "trustStore": world.sandbox.add_trust_store("clients")}]
+    annotations = https(world, BOTH_PORTS) | (OIDC if guard == "sign-in" else {"mutual-authentication": verify})
     world.deploy(login(), site("shop", "red", annotations))
     world.pipeline.stop()
     (rule, _) = world.aws.rules(world.aws.listeners()[80])
