@@ -125,7 +125,7 @@ class Exclusions:
     set_aside: Mapping[Owner, bool] = field(default_factory=dict)
     # What they ask for may not be deployed. Each is frozen as a broken one is, and told these problems.
     refused: Mapping[Owner, Sequence[Problem]] = field(default_factory=dict)
-    # What these frozen members had by leave that has been taken back: rules' identities, and ARNs. They do not keep it.
+    # What these frozen members had by leave that has been taken back: rules' identities, and ARNs. See `loans`.
     withdrawn: Mapping[Owner, frozenset[str]] = field(default_factory=dict)
     # They have moved to another stack, and this one need not serve them any longer.
     moved_on: frozenset[Owner] = frozenset()

@@ -40,7 +40,7 @@ def add_loans(build: Build, stack_id: StackId, context: Context) -> Build:
 def _add(build: Build, owner: Owner, *, loans: Sequence[Loan], certificates: Sequence[CertificateUse] = ()) -> None:
     if not loans and not certificates:
         return
-    is_working = any(obj.ref == owner for obj in build.objects(*WORKING))
+    is_working = owner in build.standings and build.standings[owner][1] in WORKING
     intent = build.intents.get(owner) or Intent(owner, is_working=is_working)
     build.intents[owner] = dataclasses.replace(intent, loans=[*intent.loans, *loans], certificates=certificates)
 

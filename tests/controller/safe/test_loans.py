@@ -500,3 +500,48 @@ def test_a_binding_that_already_serves_in_anothers_group_is_left_and_told(world)
     world.restart()
     world.deploy(binding(arn, multiClusterTargetGroup=True))
     assert world.aws.targets() == own | {address} and "already serves" in world.cluster.warnings("web")[-1]
+
+
+# Harder cases
+
+
+def test_trust_goes_from_a_group_whose_members_are_all_paused_and_the_lender_keeps_its_certificate(world):
+    arn = imported(world, **SHARED)
+    annotate(world, "Namespace", LENDER, {"lbc/trust": "shop"})
+    ports = {"listen-ports": [{"HTTPS": 443}, {"HTTPS": 8443}]}
+    world.deploy(site("borrower", "shop.example.com", certificate_arn=arn, **SHARED, **ports))
+    annotate(world, "Ingress", "borrower", PAUSED)
+    annotate(world, "Ingress", "bank", PAUSED, LENDER)
+    world.lag = 3
+    world.sandbox.calls.clear()
+    annotate(world, "Namespace", LENDER, {"lbc/trust": "other"})
+    assert list(world.aws.listeners()) == [443] and users(world, arn) == 1
+    assert operations(world) == {"DeleteListener"}
+
+
+def test_no_certificate_is_lent_or_taken_back_while_acm_cannot_be_read(world):
+    arn = imported(world)
+    annotate(world, "Namespace", LENDER, {"lbc/trust": "shop"})
+    world.deploy(*by_ingress(arn))
+    world.aws.fail("ListCertificates", "AccessDenied")
+    world.restart()
+    annotate(world, "Namespace", LENDER, {"lbc/trust": "other"})
+    world.deploy(*by_service(arn))
+    assert users(world, arn) == 2
+    world.sandbox.before_call.clear()
+    world.run(120)
+    assert users(world, arn) == 1
+
+
+def test_a_grant_is_taken_back_from_a_route_that_was_deleted_under_a_paused_gateway(world):
+    lent_service(world)
+    annotate(world, "Gateway", "gw", PAUSED)
+    world.cluster.remove("HTTPRoute", "my-route")
+    world.lose_state()
+    world.run(15)
+    assert reaches_vault(world)
+    world.aws.fail("ModifyRule")
+    revoke(world)
+    world.sandbox.before_call.clear()
+    world.run(60)
+    assert not reaches_vault(world) and world.aws.action()["Type"] == "forward"
