@@ -9,6 +9,7 @@ from pkg.building.tls_secrets import listed_as
 from pkg.gateway.attachment import ListenerSection
 from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.configuration import Fault, attributes
+from pkg.gateway.rivals import drop_rivals
 from pkg.gateway.secrets import placeholder_certificates, secret_certificates
 from pkg.k8s.gateway import Gateway
 from pkg.k8s.gateway_settings import ListenerSettings
@@ -92,7 +93,9 @@ def _named_certificates(given: ListenerSettings) -> list[str]:
     return list(filter(None, (given.default_certificate, *given.certificates)))
 
 
-def import_secrets(setup: BalancerSetup, section: ListenerSection, live: Listener | None) -> None:
+def import_secrets(
+    setup: BalancerSetup, section: ListenerSection, sections: Sequence[ListenerSection], live: Listener | None
+) -> None:
     """Gives a section the certificates of its Secrets.
 
     If those cannot be used it is served by a discovered certificate, or else is not in force.
@@ -101,6 +104,7 @@ def import_secrets(setup: BalancerSetup, section: ListenerSection, live: Listene
     if is_named or section.protocol not in ("HTTPS", "TLS") or not setup.context.settings.import_tls_secrets:
         return
     section.certificates, faults = secret_certificates(setup.context, section, setup.gateway.ref)
+    faults += drop_rivals(setup.context, section, sections, live)
     if faults and not section.certificates:
         try:
             _discover(setup, [section], live)

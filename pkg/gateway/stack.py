@@ -71,7 +71,8 @@ class GatewayStackBuilder:
             port = section.spec.port
             all_sections.setdefault(port, []).append(section)
             if not section.fault:
-                import_secrets(setup, section, self._records.live_listeners.get(port))  # this may give it a fault
+                # This may give it a fault.
+                import_secrets(setup, section, self._topology.sections, self._records.live_listeners.get(port))
             if not section.fault:
                 self._sections.setdefault(port, []).append(section)
         self._isolation = {port: Isolation(sections) for port, sections in all_sections.items()}

@@ -235,6 +235,31 @@ def test_a_secret_that_covers_a_neighbours_host_needs_its_trust(world, name, is_
     assert not has_rival() and users(world, own) == 1
 
 
+@pytest.mark.parametrize("is_renewal", [False, True])
+def test_so_does_a_listener_sets(world, is_renewal):
+    def listener(host):
+        tls = {"certificateRefs": [{"name": "tls"}]}
+        return {"name": "https", "protocol": "HTTPS", "port": 443, "hostname": host, "tls": tls}
+
+    def covering():
+        with world.sandbox.locked() as account:
+            return [arn for arn, made in account.certificates.items() if HOST in made.domains]
+
+    shared = gateway(listener(HOST), allowedListeners={"namespaces": {"from": "All"}})
+    world.deploy(*placed(LENDER, tls_secret("tls", HOST), shared, route("r", {"/": "vault"})))
+    parent = {"name": "gw", "namespace": LENDER}
+    joining = custom("ListenerSet", "set", parentRef=parent, listeners=[listener("shop.example.com")])
+    its_route = route("r", {"/": "web"}, parent={"kind": "ListenerSet", "name": "set"})
+    if is_renewal:
+        world.deploy(tls_secret("tls", "shop.example.com"), joining, its_route)
+        world.restart()
+    world.deploy(tls_secret("tls", "shop.example.com", HOST), joining, its_route)
+    assert len(covering()) == 1 and HOST in " ".join(world.cluster.warnings("set"))
+    assert sum(users(world, arn) for arn in certificates(world)) == 1 + is_renewal
+    annotate(world, "Gateway", "gw", {"lbc/trust": "shop"}, LENDER)
+    assert [users(world, arn) for arn in covering()] == [1, 1]
+
+
 def test_copies_of_one_wildcard_secret_are_no_rivals(world):
     secret = tls_secret("tls", "*.example.com")
     world.deploy(*placed(LENDER, secret), site("bank", HOST, LENDER, secret="tls", **SHARED))
