@@ -235,6 +235,31 @@ def test_a_secret_that_covers_a_neighbours_host_needs_its_trust(world, name, is_
     assert not has_rival() and users(world, own) == 1
 
 
+@pytest.mark.parametrize("is_renewal", [False, True])
+def test_so_does_a_listener_sets(world, is_renewal):
+    def listener(host):
+        tls = {"certificateRefs": [{"name": "tls"}]}
+        return {"name": "https", "protocol": "HTTPS", "port": 443, "hostname": host, "tls": tls}
+
+    def covering():
+        with world.sandbox.locked() as account:
+            return [arn for arn, made in account.certificates.items() if HOST in made.domains]
+
+    shared = gateway(listener(HOST), allowedListeners={"namespaces": {"from": "All"}})
+    world.deploy(*placed(LENDER, tls_secret("tls", HOST), shared, route("r", {"/": "vault"})))
+    parent = {"name": "gw", "namespace": LENDER}
+    joining = custom("ListenerSet", "set", parentRef=parent, listeners=[listener("shop.example.com")])
+    its_route = route("r", {"/": "web"}, parent={"kind": "ListenerSet", "name": "set"})
+    if is_renewal:
+        world.deploy(tls_secret("tls", "shop.example.com"), joining, its_route)
+        world.restart()
+    world.deploy(tls_secret("tls", "shop.example.com", HOST), joining, its_route)
+    assert len(covering()) == 1 and HOST in " ".join(world.cluster.warnings("set"))
+    assert sum(users(world, arn) for arn in certificates(world)) == 1 + is_renewal
+    annotate(world, "Gateway", "gw", {"lbc/trust": "shop"}, LENDER)
+    assert [users(world, arn) for arn in covering()] == [1, 1]
+
+
 def test_copies_of_one_wildcard_secret_are_no_rivals(world):
     secret = tls_secret("tls", "*.example.com")
     world.deploy(*placed(LENDER, secret), site("bank", HOST, LENDER, secret="tls", **SHARED))
@@ -500,3 +525,48 @@ def test_a_binding_that_already_serves_in_anothers_group_is_left_and_told(world)
     world.restart()
     world.deploy(binding(arn, multiClusterTargetGroup=True))
     assert world.aws.targets() == own | {address} and "already serves" in world.cluster.warnings("web")[-1]
+
+
+# Harder cases
+
+
+def test_trust_goes_from_a_group_whose_members_are_all_paused_and_the_lender_keeps_its_certificate(world):
+    arn = imported(world, **SHARED)
+    annotate(world, "Namespace", LENDER, {"lbc/trust": "shop"})
+    ports = {"listen-ports": [{"HTTPS": 443}, {"HTTPS": 8443}]}
+    world.deploy(site("borrower", "shop.example.com", certificate_arn=arn, **SHARED, **ports))
+    annotate(world, "Ingress", "borrower", PAUSED)
+    annotate(world, "Ingress", "bank", PAUSED, LENDER)
+    world.lag = 3
+    world.sandbox.calls.clear()
+    annotate(world, "Namespace", LENDER, {"lbc/trust": "other"})
+    assert list(world.aws.listeners()) == [443] and users(world, arn) == 1
+    assert operations(world) == {"DeleteListener"}
+
+
+def test_no_certificate_is_lent_or_taken_back_while_acm_cannot_be_read(world):
+    arn = imported(world)
+    annotate(world, "Namespace", LENDER, {"lbc/trust": "shop"})
+    world.deploy(*by_ingress(arn))
+    world.aws.fail("ListCertificates", "AccessDenied")
+    world.restart()
+    annotate(world, "Namespace", LENDER, {"lbc/trust": "other"})
+    world.deploy(*by_service(arn))
+    assert users(world, arn) == 2
+    world.sandbox.before_call.clear()
+    world.run(120)
+    assert users(world, arn) == 1
+
+
+def test_a_grant_is_taken_back_from_a_route_that_was_deleted_under_a_paused_gateway(world):
+    lent_service(world)
+    annotate(world, "Gateway", "gw", PAUSED)
+    world.cluster.remove("HTTPRoute", "my-route")
+    world.lose_state()
+    world.run(15)
+    assert reaches_vault(world)
+    world.aws.fail("ModifyRule")
+    revoke(world)
+    world.sandbox.before_call.clear()
+    world.run(60)
+    assert not reaches_vault(world) and world.aws.action()["Type"] == "forward"
