@@ -135,7 +135,7 @@ class Group:
             if owner in self._parts:
                 intent = working_intent(self._context, intent, self._members[owner], self._parts[owner], self._records)
             else:
-                intent = frozen_intent(intent, self._unrecorded_member(owner), self._records)
+                intent = frozen_intent(self._context, intent, ingress, self._unrecorded_member(owner), self._records)
             intents[owner] = intent
         return intents
 

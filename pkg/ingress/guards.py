@@ -1,12 +1,13 @@
 """The guards that an Ingress and its class ask of the load balancer. `sign_in` has those of single backends."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from pkg.annotations import alb, nginx
 from pkg.annotations.declaration import Annotation, Reader
 from pkg.building.context import Context
+from pkg.building.records import Records
 from pkg.building.stray_guards import asks_for_nothing, stray_guards
 from pkg.ingress.classification import CONTROLLER, class_parameters
 from pkg.ingress.member import Member
@@ -14,6 +15,9 @@ from pkg.k8s.core import Service
 from pkg.k8s.ingress import INGRESS_CLASS, Ingress, IngressClassParams, ParamsSpec
 from pkg.model.intent import Guard, GuardType
 from pkg.model.problems import ConfigError, Problems
+from pkg.model.traffic import TrafficModel
+
+_OWN_SOURCES = alb.INBOUND_CIDRS, alb.PREFIX_LISTS, alb.SECURITY_GROUPS
 
 # Not the scheme: charts often copy an Ingress's annotations to its Service, and a frontend NLB may publish either.
 _READ_ONLY_ON_THE_INGRESS: list[Annotation[Any]] = [
@@ -41,8 +45,24 @@ def guards_of(context: Context, member: Member, *, is_outside: bool) -> list[Gua
 
 def relies_on_shared_sources(context: Context, ingress: Ingress) -> bool:
     """Whether the Ingress asks for a guard that it does not set, and that a neighbour's sources may stand for."""
-    guards = [*stray_guards(ingress, alb.FAMILY), *nginx.guards_of(ingress), *_by_annotated_class(context, ingress)]
-    return any(guard.type in (GuardType.SOURCES, GuardType.UNBUILT) for guard in guards)
+    return any(guard.type in (GuardType.SOURCES, GuardType.UNBUILT) for guard in unset_guards(context, ingress))
+
+
+def unset_guards(context: Context, ingress: Ingress) -> list[Guard]:
+    """Returns the guards that an Ingress asks for in a way that sets nothing. They need no valid spec."""
+    return [*stray_guards(ingress, alb.FAMILY), *nginx.guards_of(ingress), *_by_annotated_class(context, ingress)]
+
+
+def sources_in_force(ingress: Ingress, guards: Sequence[Guard], records: Records) -> Iterator[Guard]:
+    """We cannot tell whom a guard that is not built would admit. So no neighbour may admit more than now."""
+    unbuilt = next((guard for guard in guards if guard.type is GuardType.UNBUILT), None)
+    if unbuilt is None or any(own.key() in ingress.metadata.annotations for own in _OWN_SOURCES):
+        return
+    live = TrafficModel(records.live)
+    for port in records.of(ingress.ref).listeners:
+        sources = live.sources(port)
+        if sources and "0.0.0.0/0" not in sources:
+            yield replace(unbuilt, type=GuardType.SOURCES, sources=tuple(sorted(sources)), ports=frozenset([port]))
 
 
 def _by_annotations(context: Context, member: Member, is_outside: bool) -> Iterator[Guard]:

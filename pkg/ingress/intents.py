@@ -8,9 +8,10 @@ from pkg.annotations import alb
 from pkg.building.claims import BY_CLASS, same
 from pkg.building.context import Context
 from pkg.building.records import Records
-from pkg.ingress.guards import guards_of, recorded_guards
+from pkg.ingress.guards import guards_of, recorded_guards, sources_in_force, unset_guards
 from pkg.ingress.member import LISTENER_ATTRIBUTES, Member
 from pkg.ingress.rules import IngressPart
+from pkg.k8s.ingress import Ingress
 from pkg.model.intent import Intent, SettingUse
 from pkg.model.routing import Rule
 
@@ -44,11 +45,13 @@ _BY_KEY = {alb.ATTRIBUTES.name: "attributes", LISTENER_ATTRIBUTES: "listener-att
 def working_intent(context: Context, intent: Intent, member: Member, part: IngressPart, records: Records) -> Intent:
     """Adds what a member's spec asks for to an intent that only says who it is."""
     is_outside = bool(records.live.id.outside_balancer)
+    guards = guards_of(context, member, is_outside=is_outside)
+    guards += list(sources_in_force(member.ingress, guards, records))
     return replace(
         intent,
         order=member.order,
         routes=_routes_of(part),
-        guards=[*guards_of(context, member, is_outside=is_outside), *member.implied_tls.guards, *part.guards],
+        guards=[*guards, *member.implied_tls.guards, *part.guards],
         settings=list(_setting_uses(member, records.of(member.owner).settings)),
         dead_ends=part.dead_ends,
         neighbours_groups=part.neighbours_groups,
@@ -56,11 +59,14 @@ def working_intent(context: Context, intent: Intent, member: Member, part: Ingre
     )
 
 
-def frozen_intent(intent: Intent, member: Member | None, records: Records) -> Intent:
+def frozen_intent(
+    context: Context, intent: Intent, ingress: Ingress, member: Member | None, records: Records
+) -> Intent:
     """Adds what a frozen member has to lose. `member` is given if it serves and has no record, as after a takeover."""
     recorded = member.claims if member else records.of(intent.owner).settings
-    guards, settings = list(recorded_guards(recorded)), list(_setting_uses(None, recorded))
-    return replace(intent, is_working=False, guards=guards, settings=settings)
+    unset = unset_guards(context, ingress)
+    guards = [*recorded_guards(recorded), *unset, *sources_in_force(ingress, unset, records)]
+    return replace(intent, is_working=False, guards=guards, settings=list(_setting_uses(None, recorded)))
 
 
 def _setting_uses(member: Member | None, recorded: Mapping[str, Any]) -> Iterator[SettingUse]:

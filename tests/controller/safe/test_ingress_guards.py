@@ -250,7 +250,7 @@ def test_a_plan_shows_the_change_says_that_it_is_held_and_fails_the_gate():
 
 @pytest.mark.parametrize("key", [NGINX + "whitelist-source-range", "inbound-cidr"])
 @pytest.mark.parametrize("paused", ["false", "true"])
-@pytest.mark.parametrize("neighbour", ["edited", "deleted"])
+@pytest.mark.parametrize("neighbour", ["edited", "widened", "deleted"])
 def test_a_neighbours_sources_stay_while_they_stand_for_a_guard(world, key, paused, neighbour):
     group = {"group.name": "g"}
     world.deploy(site("shop", "red", group), site("shop", "blue", group | {"inbound-cidrs": OFFICE}, host="b.test"))
@@ -259,6 +259,8 @@ def test_a_neighbours_sources_stay_while_they_stand_for_a_guard(world, key, paus
     seen = after_each_write(world, lambda: reached(world))
     if neighbour == "edited":
         world.cluster.apply(site("shop", "blue", group, host="b.test"))
+    elif neighbour == "widened":
+        world.cluster.apply(site("shop", "blue", group | {"inbound-cidrs": "0.0.0.0/0"}, host="b.test"))
     else:
         world.cluster.remove("Ingress", "blue")
     world.run(30)
