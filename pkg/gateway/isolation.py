@@ -26,7 +26,7 @@ class Isolation:
 
     def may_serve(self, section: ListenerSection, hostname: str) -> bool:
         """Whether a route on this listener may have a rule for the hostname, which may be a wildcard or empty."""
-        listener_hostname = next((wider for wider in _widening(hostname) if wider in self._hostnames), None)
+        listener_hostname = next((wider for wider in widening(hostname) if wider in self._hostnames), None)
         return listener_hostname == section.spec.hostname
 
     def not_found_rules(self, rules: Sequence[Rule], tags: dict[str, str], owner: Owner) -> list[tuple[Rank, Rule]]:
@@ -41,14 +41,14 @@ class Isolation:
         }
         not_found = []
         for hostname in sorted(self._hostnames - complete - {""}):
-            wider_hostnames = _widening(hostname)[1:]
+            wider_hostnames = widening(hostname)[1:]
             if not routed.isdisjoint(wider_hostnames):
                 rule = Rule((Condition(HOST, (hostname,)),), (text_response("404"),), tags=tags, owner=owner)
                 not_found.append((last_rank_for(hostname), rule))
         return not_found
 
 
-def _widening(hostname: str) -> list[str]:
+def widening(hostname: str) -> list[str]:
     """Returns the hostname, then each wildcard that covers it, then the empty one."""
     labels = hostname.split(".")
     wildcards = ["*." + ".".join(labels[start:]) for start in range(1, len(labels))]

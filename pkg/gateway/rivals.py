@@ -1,23 +1,63 @@
-"""A ListenerSet's Secret must not cover a host that another namespace's listener serves on the same port.
+"""A ListenerSet must not take a host that another namespace serves on the same port, without its trust.
 
-AWS has one listener for both, and could choose either certificate. A ListenerSet cannot be frozen, so the judge cannot
-hold its change. Such a Secret counts as a bad one instead.
+It could do so in two ways. A host belongs to the most specific listener. And AWS has one listener for the port, which
+could choose either certificate. A ListenerSet cannot be frozen, so the judge cannot hold its change. Its listener
+counts as conflicting instead, or its Secret as a bad one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from pkg.building.context import Context
 from pkg.building.lenders import classes_of
+from pkg.building.records import Records
 from pkg.building.trust import trusted_by
-from pkg.gateway.attachment import ListenerSection
+from pkg.gateway.attachment import ListenerSection, Topology
+from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.configuration import Fault
-from pkg.k8s.gateway import Gateway
+from pkg.gateway.intents import trusted_by_route
+from pkg.gateway.isolation import widening
+from pkg.k8s.gateway import Gateway, Route
 from pkg.model.certificate import Certificate
 from pkg.model.intent import ANYBODY
-from pkg.model.routing import covers_host, hosts_of_rules
+from pkg.model.owner import Owner, could_own
+from pkg.model.routing import Rule, covers_host, groups_of, hosts_of_rules
 from pkg.model.stack import Listener
+
+
+def refuse_taken_hosts(setup: BalancerSetup, topology: Topology, records: Records) -> None:
+    """Gives a fault to each listener that would take a host from a route which names it and serves it."""
+    strangers = {
+        (section.spec.port, section.spec.hostname): section
+        for section in topology.sections
+        if section.parent.namespace != setup.gateway.namespace and not section.fault
+    }
+    for section in topology.sections if strangers else ():
+        port = section.spec.port
+        for route, hosts in section.routes.items():
+            for host in sorted(hosts):
+                covering = widening(host)
+                for narrower in covering[: covering.index(section.spec.hostname)]:
+                    rival = strangers.get((port, narrower))
+                    if rival and _would_take(setup, rival, topology.attachments[route].route, host, records):
+                        remedy = f"Use another hostname, or have {rival.parent.namespace} added to lbc/trust on it"
+                        rival.fault = Fault("HostnameConflict", f"it would take {host} from {route}", remedy)
+
+
+def _would_take(setup: BalancerSetup, rival: ListenerSection, route: Route, host: str, records: Records) -> bool:
+    namespace, live = rival.parent.namespace, records.live_listeners.get(rival.spec.port)
+    if live is None or route.namespace == namespace or route.ref in rival.routes:
+        return False
+    is_served = host in hosts_of_rules(_rules_of(route.ref, live, records))
+    return is_served and trusted_by_route(setup, route).isdisjoint((namespace, ANYBODY))
+
+
+def _rules_of(route: Owner, live: Listener, records: Records) -> Iterator[Rule]:
+    """Yields the live rules that the route's record names, or that lead to its target groups."""
+    recorded = records.on_port(route, live.port).parts
+    own_groups = {arn for arn, group in records.live_groups.items() if could_own(route, group)}
+    return (rule for rule in live.rules if rule.identity in recorded or own_groups & groups_of(rule.actions))
 
 
 def drop_rivals(

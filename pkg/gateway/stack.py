@@ -25,6 +25,7 @@ from pkg.gateway.listeners import (
 )
 from pkg.gateway.matches import Rank, hostname_of, rank_of
 from pkg.gateway.port_claims import PortClaim, claim_of, lent_port
+from pkg.gateway.rivals import refuse_taken_hosts
 from pkg.gateway.routes import RouteBuilder, RoutePart
 from pkg.model.intent import Intent
 from pkg.model.owner import Owner
@@ -66,6 +67,7 @@ class GatewayStackBuilder:
 
     def _build_listeners(self) -> None:
         setup = self._setup
+        refuse_taken_hosts(setup, self._topology, self._records)
         all_sections: dict[int, list[ListenerSection]] = {}
         for section in self._topology.sections:
             port = section.spec.port
