@@ -88,6 +88,21 @@ def test_doctor_reports_an_orphan(lab):
     assert lab.aws.balancer()["LoadBalancerName"] in lab.cli("doctor").stdout
 
 
+def test_a_live_plan_and_doctor_show_what_an_upgrade_would_hold(lab, tmp_path):
+    def problems(*args):
+        return json.loads(lab.cli("plan", "--live", *args, "-o", "json").stdout)["problems"]
+
+    assert "inbound-cidr" not in lab.cli("doctor").stdout
+    misspelt = {"inbound-cidr": "192.0.2.0/24"}
+    lab.patch("Ingress", "web", {"metadata": {"annotations": {ALB + key: value for key, value in misspelt.items()}}})
+    assert "already serves" in str(problems()) and not any(problem["heldFor"] for problem in problems())
+    assert "inbound-cidr" in lab.cli("doctor").stdout
+
+    (tmp_path / "new.yaml").write_text(as_yaml(ingress(paths={"/": "web", "/new": "web"}, annotations=misspelt)))
+    assert "guards" in [problem["heldFor"] for problem in problems("-f", tmp_path)]
+    assert lab.cli("plan", "--live", "-f", tmp_path, "--fail-on=exposure").exit_code == 5
+
+
 def test_shadow_mode_says_what_it_would_do(lab):
     lab.apply(ingress(paths={"/": "web", "/new": "web"}), deployment(replicas=3))
     lab.start("--dry-run")

@@ -48,6 +48,12 @@ def test_refusals_name_the_field(lab, obj, named):
         lab.apply(obj)
 
 
+def test_a_change_that_would_be_held_is_admitted_with_a_warning(lab):
+    lab.start(webhooks=True)
+    lab.apply(service(), ingress(annotations={"inbound-cidr": "192.0.2.0/24"}))
+    assert "looks like a guard, so it is held" in str(lab.api.warnings)
+
+
 def test_what_cannot_be_deployed_is_admitted_with_a_warning(lab):
     lab.start(webhooks=True)
     lab.apply(ingress(annotations={"scheme": "public"}))

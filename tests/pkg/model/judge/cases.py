@@ -10,6 +10,7 @@ from pkg.model.state import STATE_VERSION, ListenerRecord, MemberRecord, State
 
 SHOP, BLOG = Owner.parse("Ingress shop/web"), Owner.parse("Ingress blog/web")
 EVERYBODY = ("0.0.0.0/0",)
+NOT_FOUND = (text_response("404"),)
 
 
 def rule(owner, host="www.example.com", path="/*", *, more=(), before=(), to=None):
@@ -22,13 +23,13 @@ def rule(owner, host="www.example.com", path="/*", *, more=(), before=(), to=Non
     return Rule((*conditions, *more), (*before, to or forward_to(owner.namespace)), owner=owner)
 
 
-def stack(*rules, port=443, sources=EVERYBODY, scheme="internal", mutual_tls=None, **settings):
+def stack(*rules, port=443, sources=EVERYBODY, groups=("sg-1",), default=NOT_FOUND, mutual_tls=None, **settings):
     placed = tuple(
         Rule(each.conditions, each.actions, owner=each.owner, priority=place) for place, each in enumerate(rules, 1)
     )
-    protocol = "HTTPS" if port == 443 else "HTTP"
-    listener = Listener(str(port), port, protocol, (text_response("404"),), placed, mutual_tls=mutual_tls)
-    balancer = LoadBalancer("LoadBalancer", "a", "application", scheme, "ipv4", (), ("sg-1",), (listener,), **settings)
+    listener = Listener(str(port), port, "HTTPS" if port == 443 else "HTTP", default, placed, mutual_tls=mutual_tls)
+    scheme = settings.pop("scheme", "internal")
+    balancer = LoadBalancer("LoadBalancer", "a", "application", scheme, "ipv4", (), groups, (listener,), **settings)
     permissions = {Permission("tcp", port, port, source): "" for source in sources}
     return Stack(StackId("a", "b"), (balancer,), (), (SecurityGroup("a", "a", "", permissions, arn="sg-1"),))
 

@@ -1,9 +1,9 @@
 import pytest
 
-from pkg.model.intent import Guard, GuardType
+from pkg.model.intent import Guard, GuardType, SettingUse
 from pkg.model.routing import SOURCE_IP, Condition, Jwt, Redirect, forward_to
 from pkg.model.stack import MutualTls
-from tests.pkg.model.judge.cases import NOTHING, SHOP, rule, stack, verdict
+from tests.pkg.model.judge.cases import BLOG, NOTHING, SHOP, rule, stack, verdict
 
 TOKEN, OTHER_TOKEN = Jwt("https://id", "id"), Jwt("https://other", "other")
 OFFICE = ("10.1.0.0/16",)
@@ -35,6 +35,22 @@ GUARDS = [
     ),
     (asking(GuardType.SOURCES, sources=OFFICE), stack(OPEN, sources=OFFICE), stack(OPEN, sources=[*OFFICE, "pl-1"])),
     (asking(GuardType.SOURCES, sources=OFFICE), stack(rule(SHOP, more=[Condition(SOURCE_IP, OFFICE)])), stack(OPEN)),
+    (
+        asking(GuardType.SOURCES, sources=OFFICE),
+        stack(rule(SHOP, more=[Condition(SOURCE_IP, OFFICE)])),
+        stack(rule(SHOP, more=[Condition(SOURCE_IP, ("10.2.0.0/16",))])),
+    ),
+    (
+        asking(GuardType.SOURCES, sources=("10.0.0.0/16",)),
+        stack(OPEN, sources=["10.0.0.0/24"]),
+        stack(OPEN, sources=["10.0.0.0/8"]),
+    ),
+    (
+        asking(GuardType.SOURCES, sources=(*OFFICE, "pl-1")),
+        stack(OPEN, sources=["pl-1"]),
+        stack(OPEN, sources=["10.2.0.0/24"]),
+    ),
+    (asking(GuardType.SOURCES, sources=OFFICE), stack(OPEN, sources=OFFICE), stack(OPEN, groups=["sg-theirs"])),
     (asking(GuardType.WEB_ACL, web_acl="mine"), stack(OPEN, wafv2_acl="mine"), stack(OPEN, wafv2_acl="other")),
     (asking(GuardType.WEB_ACL), stack(OPEN, waf_acl="any"), stack(OPEN, waf_acl="")),
     (asking(GuardType.INTERNAL), stack(OPEN), stack(OPEN, scheme="internet-facing")),
@@ -65,6 +81,54 @@ def test_a_breach_is_new_unless_it_serves_already(asked, guarded, unguarded):
 )
 def test_a_breach_that_serves_may_not_grow(after):
     assert verdict(stack(OPEN, sources=OFFICE), after, asking(GuardType.UNBUILT)) == ["shop NEW"]
+
+
+VERIFY = MutualTls("verify")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_weaker"),
+    [
+        (stack(rule(SHOP, before=[TOKEN])), stack(OPEN), True),
+        (stack(OPEN, mutual_tls=VERIFY), stack(OPEN, mutual_tls=MutualTls()), True),
+        (stack(OPEN, mutual_tls=VERIFY), stack(OPEN), False),
+        (stack(OPEN, wafv2_acl="any"), stack(OPEN, wafv2_acl=""), True),
+        (stack(OPEN, sources=OFFICE), stack(OPEN, groups=["sg-theirs"]), True),
+        (stack(OPEN, groups=["sg-theirs"]), stack(OPEN), True),
+        (stack(OPEN), stack(OPEN, sources=["0.0.0.0/0", "::/0"]), False),
+    ],
+)
+def test_nor_may_it_lose_what_else_protects_it(before, after, is_weaker):
+    assert verdict(before, after, asking(GuardType.UNBUILT)) == ["shop NEW" if is_weaker else "shop SERVING"]
+
+
+@pytest.mark.parametrize(
+    ("yields_to_trust", "trusts", "is_changed", "is_working", "held"),
+    [
+        (True, "blog", True, True, []),
+        (True, "other", True, True, ["blog NEW"]),
+        (False, "blog", True, True, ["blog NEW"]),
+        (False, "blog", True, False, ["blog NEW"]),
+        (False, "blog", False, True, ["shop NEW"]),
+        (False, "blog", False, False, []),
+    ],
+)
+def test_who_is_held_when_a_neighbours_setting_undoes_a_guard(yields_to_trust, trusts, is_changed, is_working, held):
+    rules = OPEN, rule(BLOG, "blog.example.com")
+    asked = asking(GuardType.INTERNAL, yields_to_trust=yields_to_trust)
+    asked[SHOP] |= {"trusts": frozenset([trusts]), "is_working": is_working}
+    asked[BLOG] = {"settings": [SettingUse("frontend", "frontend", "its field", is_changed=is_changed)]}
+    assert verdict(stack(*rules), stack(*rules, scheme="internet-facing"), asked) == held
+
+
+def test_trust_lifts_no_guard_that_no_neighbour_undoes():
+    asked = asking(GuardType.INTERNAL, yields_to_trust=True)
+    assert verdict(NOTHING, stack(OPEN, scheme="internet-facing"), asked) == ["shop NEW"]
+
+
+def test_a_sign_in_on_the_default_action_guards_no_rule():
+    unguarded = stack(OPEN, default=(TOKEN, forward_to("shop")))
+    assert verdict(NOTHING, unguarded, asking(GuardType.SIGN_IN)) == ["shop NEW"]
 
 
 @pytest.mark.parametrize("scope", [{"ports": {80}}, {"rules": {"another"}}, {"groups": {"another"}}])

@@ -9,8 +9,8 @@ BOTH = {SHOP: {}, BLOG: {}}
 GET = (Condition(METHOD, ("GET",)),)
 
 
-def tenant(name):
-    return (Condition(HEADER, (name,), header_name="X-Tenant"),)
+def tenant(*names, header="X-Tenant", regex=()):
+    return (Condition(HEADER, names, regex, header_name=header),)
 
 
 @pytest.mark.parametrize(
@@ -28,6 +28,10 @@ def tenant(name):
         (rule(SHOP), rule(BLOG, path="/*o*"), True),
         (rule(SHOP, path="/cart/*"), rule(BLOG), True),
         (rule(SHOP, more=tenant("a")), rule(BLOG, more=tenant("*")), True),
+        (rule(SHOP, more=tenant("a")), rule(BLOG, more=tenant("A", "b")), True),
+        (rule(SHOP, more=tenant("a")), rule(BLOG, more=tenant("b", header="X-Other")), True),
+        (rule(SHOP, more=tenant("a")), rule(BLOG, more=tenant(regex=(".*",))), True),
+        (rule(SHOP, more=tenant(regex=("a.*",))), rule(BLOG, more=tenant("ab")), True),
         (rule(SHOP), rule(BLOG, "blog.example.com"), False),
         (rule(SHOP), rule(BLOG, path="/blog/*"), False),
         (rule(SHOP), rule(BLOG, path="~^/blog/.*"), False),
@@ -36,7 +40,6 @@ def tenant(name):
         (rule(SHOP, path="/cart/*"), rule(BLOG, path="/blog/*"), False),
         (rule(SHOP, more=tenant("a")), rule(BLOG, more=tenant("b")), False),
     ],
-    ids=lambda value: value.describe() if hasattr(value, "describe") else value,
 )
 def test_a_rule_ahead_of_another_namespaces(serving, ahead, needs_trust):
     assert verdict(stack(serving), stack(ahead, serving), BOTH) == ["blog NEW"] * needs_trust

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from pkg.model.intent import SettingUse
@@ -9,6 +11,8 @@ GUARDED, LIFTED = stack(*RULES, wafv2_acl="acl"), stack(*RULES, wafv2_acl="")
 SETS_ANEW = SettingUse("by-name", "wafv2_acl", "field")
 HAS_SET = SettingUse("by-arn", "wafv2_acl", "field", was_named=True, is_changed=False)
 DROPS = SettingUse("by-arn", "wafv2_acl", "field", is_named=False, was_named=True)
+AGREES = replace(HAS_SET, claim=SETS_ANEW.claim)
+HAS_SET_ANOTHER, DROPS_ANOTHER = (replace(use, claim="shield", setting="shield") for use in (HAS_SET, DROPS))
 
 
 @pytest.mark.parametrize(
@@ -18,13 +22,22 @@ DROPS = SettingUse("by-arn", "wafv2_acl", "field", is_named=False, was_named=Tru
         ({"settings": [HAS_SET], "is_working": False}, {}, ["blog NEW"]),
         ({"settings": [HAS_SET], "trusts": frozenset(["blog"])}, {}, []),
         ({"settings": [DROPS]}, {}, []),
+        ({"settings": [DROPS], "is_working": False}, {}, ["blog NEW"]),
+        ({"settings": [HAS_SET, DROPS_ANOTHER]}, {}, ["blog NEW"]),
+        ({"settings": [HAS_SET_ANOTHER], "created": 2}, {"created": 1}, []),
+        ({"settings": [AGREES]}, {}, []),
+        ({"settings": [replace(SETS_ANEW, claim="by-arn")], "created": 1}, {"created": 2}, ["blog NEW"]),
         ({"created": 1}, {"created": 2}, ["blog NEW"]),
         ({"created": 2}, {"created": 1}, []),
     ],
-    ids=["its setter", "a frozen setter", "a trusting setter", "given up", "the oldest", "the author is oldest"],
 )
 def test_whose_a_setting_is(shop, blog, held):
     assert verdict(GUARDED, LIFTED, {SHOP: shop, BLOG: {"settings": [SETS_ANEW], **blog}}) == held
+
+
+def test_to_have_repeated_a_default_gives_no_say():
+    asked = {SHOP: {"created": 1}, BLOG: {"settings": [DROPS], "created": 2}}
+    assert verdict(GUARDED, LIFTED, asked, {BLOG: Judged(follows=(DROPS.claim,))}) == ["blog NEW"]
 
 
 def test_an_old_object_that_joined_late_is_not_the_oldest():
