@@ -1,6 +1,7 @@
 """`lbc run`: the controller as a process."""
 
 import contextlib
+import faulthandler
 import gc
 import itertools
 import logging
@@ -31,6 +32,7 @@ def command(context: click.Context, /, **_: Any) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: exit_codes.put(0))
 
+    faulthandler.enable(sys.__stderr__ or sys.stderr)  # a crash in a C library then logs each thread's stack
     allocator.use_one_arena()
     gc.disable()  # importing makes many objects and no garbage
     from controller.commands.options import options_from

@@ -148,7 +148,8 @@ class App:
     def _connect(self, client: Client) -> Environment:
         """Finds the Region and the VPC, and makes the AWS clients. It runs while the first lists arrive."""
         options = self.options
-        connection = Connection(find_region(options.region), options.endpoints, options.retries, self._transport)
+        region, cluster_name = find_region(options.region), options.settings.cluster_name
+        connection = Connection(region, options.endpoints, options.retries, self._transport, cluster_name)
         aws = Aws(connection, Limiter(options.limits, self._clock))
         aws.warm_up()
         vpc_id = find_vpc(aws, options.settings.aws_vpc_id, options.vpc_tags)

@@ -78,8 +78,8 @@ class Aws:
             return self
 
         def assume() -> Json:
-            request = {"RoleArn": role, "RoleSessionName": "lbc"} | ({"ExternalId": external_id} if external_id else {})
-            credentials = self.call("sts", "AssumeRole", **request)["Credentials"]
+            request = {"RoleArn": role, "RoleSessionName": _session_name(self._connection.cluster_name)}
+            credentials = self.call("sts", "AssumeRole", **request, ExternalId=external_id or None)["Credentials"]
             names = {"access_key": "AccessKeyId", "secret_key": "SecretAccessKey", "token": "SessionToken"}
             return {ours: credentials[theirs] for ours, theirs in names.items()} | {
                 "expiry_time": credentials["Expiration"].isoformat()
@@ -163,6 +163,11 @@ class Aws:
         RIGHT_OF_WAY.give()
 
 
+def _session_name(cluster_name: str) -> str:
+    """Returns upstream's name, which a role's trust policy may ask for. STS takes 64 of these characters."""
+    return re.sub(r"[^\w=,.@-]", "", f"AWS-LBC-{cluster_name}", flags=re.ASCII)[:64]
+
+
 def _unsendable(value: object, name: str = "") -> str | None:
     """Returns the name of a parameter that XML cannot carry.
 
@@ -181,6 +186,9 @@ def _translate(service: str, operation: str, cause: Exception) -> AwsError:
     if isinstance(cause, botocore.exceptions.ClientError):
         details = cause.response.get("Error", {})
         code, message = details.get("Code") or "Unknown", (details.get("Message") or "").rstrip(".")
+        if cause.operation_name != operation:  # botocore has made a call of its own, for the credentials
+            wrong = f"{cause.operation_name} gave {code}: {message}. Check the role's ARN and its trust policy"
+            return AwsError(service, operation, "CredentialsError", wrong, answered=False)
         status = cause.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 400)
         return AwsError(service, operation, code, message, answered=status < 500 or code in THROTTLING)
     if isinstance(cause, botocore.exceptions.ParamValidationError):

@@ -13,11 +13,13 @@ _TRANSIENT = THROTTLING | {
     "PriorRequestNotComplete",
     "CapacityReservationPending",
     "WAFUnavailableEntityException",
+    "TrustStoreNotReady",
     "ExpiredToken",
     "ExpiredTokenException",
     # Something still uses it, or our view of AWS is behind.
     *_IN_USE,
     "AcceleratorNotDisabledException",
+    "AssociatedListenerFoundException",
     "TransactionInProgressException",
     "PriorityInUse",
     "DuplicateListener",
@@ -28,7 +30,9 @@ _TRANSIENT = THROTTLING | {
     "InvalidPermission.Duplicate",
     "InvalidPermission.NotFound",
 }
-_SERVER_FAULTS = frozenset({"InternalFailure", "InternalError", "ServiceUnavailable", "Unavailable"})
+_SERVER_FAULTS = frozenset(
+    {"InternalFailure", "InternalError", "InternalServiceErrorException", "ServiceUnavailable", "Unavailable"}
+)
 
 
 class AwsError(Exception):

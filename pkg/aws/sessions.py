@@ -14,6 +14,7 @@ from botocore.config import Config
 from botocore.credentials import CredentialProvider, CredentialResolver, DeferredRefreshableCredentials
 
 from pkg.aws.models import LeanLoader
+from pkg.aws.tls import share_context
 
 # These have one endpoint for all regions of the standard partition.
 _ONLY_REGIONS = {"shield": "us-east-1", "globalaccelerator": "us-west-2"}
@@ -26,6 +27,7 @@ class Connection:
     retries: int = 2  # botocore waits up to 1 s and then up to 2 s; longer waits belong to the queue
     # Answers every request in this process. The session then takes nothing from the environment.
     transport: Callable[..., Any] | None = None
+    cluster_name: str = ""
 
 
 def configured_region() -> str | None:
@@ -79,6 +81,8 @@ class Clients:
         core.register_component("data_loader", _shared_models(core.get_config_variable("data_path")))
         # botocore would trust only its own bundle, and so not a proxy whose CA has been added to the system's.
         self._ca_bundle = core.get_config_variable("ca_bundle") or ssl.get_default_verify_paths().cafile
+        if self._ca_bundle:
+            core.set_config_variable("ca_bundle", self._ca_bundle)  # for the client that botocore gets credentials with
         self._lock = threading.Lock()
         self._clients: dict[str, Any] = {}
 
@@ -111,6 +115,7 @@ class Clients:
         create: Any = self._session.create_client
         endpoint = connection.endpoints.get(service)
         client = create(service, region_name=region, endpoint_url=endpoint, config=config, verify=self._ca_bundle)
+        share_context(client, self._ca_bundle)
         for event, hook in self._hooks.items():
             client.meta.events.register(event, hook)
         return client

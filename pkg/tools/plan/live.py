@@ -133,7 +133,8 @@ def connect_aws(cluster: Cluster) -> Environment:
     if not region:
         raise ConfigError("no AWS region is set", "Pass --aws-region")
     clock = SkippingClock()
-    aws = Aws(Connection(region, options.endpoints, options.retries), Limiter(options.limits, clock))
+    connection = Connection(region, options.endpoints, options.retries, cluster_name=options.settings.cluster_name)
+    aws = Aws(connection, Limiter(options.limits, clock))
     settings = dataclasses.replace(options.settings, aws_vpc_id=_vpc_of(cluster, aws))
     return Environment(settings, cluster.caches, cluster.client, aws, clock, options.tuning, dry_run=True)
 
