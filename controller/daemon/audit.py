@@ -1,6 +1,6 @@
 """The audit: now and then, behind all other work, everything is read afresh and what has drifted is repaired."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from controller.reconcilers import metrics
 from controller.reconcilers.binding import BindingReconciler
@@ -48,41 +48,36 @@ class Audit:
         # The rate limiter gives an audit under a fifth of each budget, so a large one outlasts its period.
         if any(queue.has(Priority.AUDIT) or queue.has(Priority.STARTUP) for queue in queues):
             return Result(requeue_after=min(self._period, 5))
-        try:
-            with working_at(Urgency(Priority.AUDIT)):
-                self._audit()
-        except (AwsError, RequeueAfter) as error:
-            log.warning("the audit is incomplete", error=error)
+        with working_at(Urgency(Priority.AUDIT)):
+            # A step that fails, such as the read of one optional feature, does not keep the others from their work.
+            outcomes = [_attempt(step) for step in self._steps()]
+        if all(outcomes):
+            metrics.AUDITS.inc()
         return Result(requeue_after=self._period)
 
-    def _audit(self) -> None:
-        for forget in (*self._before_audit, self._backend_group.forget):
-            forget()
-        try:
-            for inventory in dict.fromkeys(reconciler.inventory for reconciler in self._stacks):
-                inventory.resurvey()
-        finally:
-            for reconciler in self._stacks:
-                reconciler.audit()
-            self._bindings.audit()
-        self._report_leftovers()
+    def _steps(self) -> Iterator[Callable[[], object]]:
+        yield from (*self._before_audit, self._backend_group.forget)
+        inventories = dict.fromkeys(reconciler.inventory for reconciler in self._stacks)
+        yield from (inventory.resurvey for inventory in inventories)
+        yield from (reconciler.audit for reconciler in self._stacks)
+        yield from (self._bindings.audit, self._report_leftovers)
         if self._dry_run:
-            self._node_rules.forget()
-            changes = self._node_rules.preview()
-            metrics.pending_changes("node rules", len(changes))
-            for change in changes:
-                log.info(f"would {change}")
+            yield self._preview_node_rules
         else:
-            self._bindings.repair_node_rules()
-            self._backend_group.retag()
-            self._backend_group.release()
-        metrics.AUDITS.inc()
+            yield from (self._bindings.repair_node_rules, self._backend_group.retag, self._backend_group.release)
+
+    def _preview_node_rules(self) -> None:
+        self._node_rules.forget()
+        changes = self._node_rules.preview()
+        metrics.pending_changes("node rules", len(changes))
+        for change in changes:
+            log.info(f"would {change}")
 
     def _report_leftovers(self) -> None:
         """Logs, once each, the stacks that have no object and the node rules that we may not remove."""
         orphans = set()
         for reconciler in self._stacks:
-            for live in reconciler.inventory.stacks():
+            for live in reconciler.inventory.stacks() if reconciler.inventory.is_loaded else ():
                 is_in_scope = (
                     live.id.prefix == reconciler.source.prefix and live.has_resources and self._scope.sees(live)
                 )
@@ -93,3 +88,12 @@ class Audit:
         for message in sorted((orphans | kept) - self._reported):
             log.warning(message)
         self._reported = orphans | kept
+
+
+def _attempt(step: Callable[[], object]) -> bool:
+    try:
+        step()
+    except (AwsError, RequeueAfter) as error:
+        log.warning("the audit is incomplete", error=error)
+        return False
+    return True

@@ -26,7 +26,7 @@ class Accelerators(ResourceKind):
 
     def survey(self, aws: Aws, vpc_id: str) -> Iterator[Accelerator]:
         """Lists this Region's accelerators. They are global, and a cluster in another Region may have our name."""
-        for listed in aws.list(SERVICE, "ListAccelerators", "Accelerators", MaxResults=100):
+        for listed in _list(aws):
             accelerator = _with_tags(aws, _decode(listed))
             if accelerator.tags.get(REGION_TAG, aws.region) == aws.region:
                 yield accelerator
@@ -149,7 +149,17 @@ def _decode(described: Json) -> Accelerator:
 
 
 def _describe(aws: Aws, arn: str) -> Accelerator:
-    return _decode(aws.call(SERVICE, "DescribeAccelerator", AcceleratorArn=arn)["Accelerator"])
+    try:
+        return _decode(aws.call(SERVICE, "DescribeAccelerator", AcceleratorArn=arn)["Accelerator"])
+    except AwsError as error:
+        # The policy allows this call by the accelerator's tags, and one that has gone has none.
+        if error.denied and arn not in (listed["AcceleratorArn"] for listed in _list(aws)):
+            raise AwsError(SERVICE, error.operation, "AcceleratorNotFoundException", f"{arn} has gone") from None
+        raise
+
+
+def _list(aws: Aws) -> Iterator[Json]:
+    return aws.list(SERVICE, "ListAccelerators", "Accelerators", MaxResults=100)
 
 
 def _with_tags(aws: Aws, accelerator: Accelerator) -> Accelerator:

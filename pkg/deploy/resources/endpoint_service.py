@@ -101,6 +101,8 @@ class EndpointServices(ResourceKind):
             return PUBLISHED.set(state, observed.now)
         if comparison.overlaps and PUBLISHED.get(observed.state):  # the old NLB may have one
             return PUBLISHED.set(state, PUBLISHED.get(observed.state))
+        if own_changes and all(map(_has_not_begun, own_changes)) and not PUBLISHED.get(observed.state):
+            return state  # or a role that lacks the policy could never let the NLB go
         if own_changes or any(map(endpoint_services_of, comparison.wanted.load_balancers)):
             return PUBLISHED.set(state, PUBLISHED.get(observed.state) or observed.now)
         return state
@@ -111,6 +113,11 @@ class EndpointServices(ResourceKind):
         for service in endpoint_services_of(balancer) if balancer else ():
             return {"endpointService": {"name": service.name, "dnsRecord": service.dns_record or None}}
         return {}
+
+
+def _has_not_begun(change: Change) -> bool:
+    is_denied = isinstance(change.fault, AwsError) and change.fault.denied
+    return change.verb is Verb.CREATE and (is_denied or bool(change.waits_for))
 
 
 def _is_ours(comparison: Comparison, service: EndpointService) -> bool:
@@ -133,6 +140,8 @@ def _publication(comparison: Comparison, balancer: LoadBalancer, wanted: Endpoin
         is_provisioning = live_balancer is None or live_balancer.provisioning
         if is_provisioning and live_balancer:
             comparison.need_detail(live_balancer, "state", afresh=True)
+        elif live_balancer:  # we create none that we could not find again
+            fault = fault or comparison.need_detail(live_balancer, DETAIL, afresh=True)
         waits_for = "the load balancer to be active" if is_provisioning and not fault else ""
         create = partial(_create, balancer.arn, wanted)
         yield Change(

@@ -102,13 +102,25 @@ def test_its_object_stays_while_it_cannot_be_deleted(world, operation):
     assert accelerators(world) == [] and not world.cluster.stored("GlobalAccelerator", "fast")
 
 
-def test_its_object_goes_when_somebody_has_deleted_it(world):
+@pytest.mark.parametrize("is_denied", [False, True])
+def test_its_object_goes_when_somebody_has_deleted_it(world, is_denied):
+    """A policy that allows a call by the accelerator's tags denies it for one that has gone."""
     world.deploy(accelerator(([80], ["Ingress/web"])))
+    if is_denied:
+        world.aws.fail("DescribeAccelerator", "AccessDeniedException")
     with world.sandbox.locked() as account:
         account.accelerators.clear()
     world.cluster.remove("GlobalAccelerator", "fast")
     world.run(60)
     assert not world.cluster.stored("GlobalAccelerator", "fast")
+
+
+def test_one_that_we_may_not_read_is_not_taken_for_gone(world):
+    world.deploy(accelerator(([80], ["Ingress/web"])))
+    world.aws.fail("DescribeAccelerator", "AccessDeniedException")
+    world.cluster.remove("GlobalAccelerator", "fast")
+    world.run(60)
+    assert world.cluster.stored("GlobalAccelerator", "fast") and len(accelerators(world)) == 1
 
 
 def test_it_is_not_leaked_when_its_creation_gives_no_answer(world):

@@ -130,8 +130,8 @@ def test_credentials_that_come_late_are_found(monkeypatch):
 
 
 @contextlib.contextmanager
-def tls_server(folder):
-    """Its certificate is signed by a CA with no key identifiers. It answers one request, with an empty object."""
+def tls_server(folder, requests=1):
+    """Its certificate is signed by a CA with no key identifiers. It answers each request with an empty object."""
     ca_key, key, now = pki.write_key(folder / "ca.key"), pki.write_key(folder / "tls.key"), datetime.now(UTC)
     ca_name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "kubernetes")])
     loopback = x509.SubjectAlternativeName([x509.IPAddress(IPv4Address("127.0.0.1"))])
@@ -147,7 +147,7 @@ def tls_server(folder):
     context.load_cert_chain(folder / "tls.crt", folder / "tls.key")
     with http.server.HTTPServer(("127.0.0.1", 0), _Empty) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.handle_request, daemon=True).start()
+        threading.Thread(target=lambda: [server.handle_request() for _ in range(requests)], daemon=True).start()
         yield f"https://127.0.0.1:{server.server_port}"
 
 
@@ -168,6 +168,75 @@ def test_the_system_s_certificate_authorities_are_trusted(tmp_path, monkeypatch)
         monkeypatch.delenv("REQUESTS_CA_BUNDLE", raising=False)
         aws = Aws(Connection("us-west-2", {"wafv2": url}, retries=0), Limiter((), Clock()))
         assert list(aws.list("wafv2", "ListWebACLs", "WebACLs", Scope="REGIONAL")) == []
+
+
+def test_a_tls_context_is_not_changed_once_it_is_in_use(tmp_path, monkeypatch):
+    """Each request needs a new connection here. Were the bundle read again, it would not be found."""
+    with tls_server(tmp_path, requests=3) as url:
+        monkeypatch.setenv("AWS_CA_BUNDLE", str(tmp_path / "ca.crt"))
+        connection = Connection("us-west-2", {"wafv2": url}, retries=0)
+        first, second = (Aws(connection, Limiter((), Clock())) for _ in range(2))
+        for aws in (first, first, second):
+            assert list(aws.list("wafv2", "ListWebACLs", "WebACLs", Scope="REGIONAL")) == []
+            (tmp_path / "ca.crt").unlink(missing_ok=True)
+
+
+def test_a_server_that_no_trusted_authority_has_signed_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "other").mkdir()
+    with tls_server(tmp_path / "other", requests=0), tls_server(tmp_path) as url:
+        monkeypatch.setenv("AWS_CA_BUNDLE", str(tmp_path / "other" / "ca.crt"))
+        aws = Aws(Connection("us-west-2", {"wafv2": url}, retries=0), Limiter((), Clock()))
+        with pytest.raises(AwsError, match="SSLError"):
+            aws.call("wafv2", "ListWebACLs", Scope="REGIONAL")
+
+
+@pytest.mark.parametrize(
+    ("cluster", "name"), [("prod-1", "AWS-LBC-prod-1"), ("a b/c" + "d" * 90, "AWS-LBC-abc" + "d" * 53)]
+)
+def test_a_role_is_assumed_under_the_session_name_that_a_trust_policy_may_ask_for(cluster, name):
+    with Sandbox() as sandbox:
+        aws = Aws(Connection(sandbox.region, transport=sandbox.send, cluster_name=cluster), Limiter((), Clock()))
+        aws.as_role("arn:aws:iam::222222222222:role/lbc").elb("DescribeTargetGroups")
+        assert [call.params["RoleSessionName"] for call in sandbox.calls if call.operation == "AssumeRole"] == [name]
+
+
+class _Refusing(_Empty):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        body = b"<ErrorResponse><Error><Code>AccessDenied</Code><Message>No</Message></Error></ErrorResponse>"
+        self.send_response(403)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def test_a_refused_web_identity_is_not_taken_for_a_missing_permission(tmp_path, monkeypatch):
+    with http.server.HTTPServer(("127.0.0.1", 0), _Refusing) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        (tmp_path / "token").write_text("dummy")
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("AWS_WEB_IDENTITY_TOKEN_FILE", str(tmp_path / "token"))
+        monkeypatch.setenv("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/controller")
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        with pytest.raises(AwsError, match=r"AssumeRoleWithWebIdentity.*trust policy") as raised:
+            Aws(Connection("us-west-2", retries=0), Limiter((), Clock())).elb("DescribeLoadBalancers")
+        assert raised.value.transient and not raised.value.denied
+
+
+def test_an_audit_goes_on_after_a_denied_read():
+    world = Simulation(audit_period=600, feature_gates={"GlobalAcceleratorController": True})
+    world.add_backend("web")
+    world.deploy(ingress())
+    world.aws.fail("ListAccelerators", "AccessDeniedException")
+    rules = world.aws.node_rules()
+    with world.sandbox.locked() as account:
+        for group in account.security_groups.values():
+            if "elbv2.k8s.aws/cluster" not in account.tags.of(group.id):
+                group.rules.clear()
+    assert rules and not world.aws.node_rules()
+    world.run(700)
+    assert world.aws.node_rules() == rules
 
 
 def test_an_old_cluster_s_ca_is_taken_where_python_is_strict(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from pkg.aws.operations import OPERATIONS
 from tests.controller.safe.sites import crash_after
 from tests.harness.manifests import nlb
 from tests.harness.simulation import Crash
@@ -59,6 +60,33 @@ def test_a_missing_permission_stops_only_the_publication(world):
     publish(world)
     assert "ec2:CreateVpcEndpointServiceConfiguration" in world.cluster.warnings("red")[0]
     assert world.cluster.stored("Service", "red")["status"]["loadBalancer"]["ingress"]
+
+
+def deny_all(world):
+    for operation in OPERATIONS["ec2"]:
+        if "VpcEndpoint" in operation:
+            world.aws.fail(operation, "UnauthorizedOperation")
+
+
+@pytest.mark.parametrize("how", ["deleted", "unpublished"])
+@pytest.mark.parametrize("restarts", [False, True])
+def test_to_try_it_without_its_policy_leaves_no_trace(world, how, restarts):
+    deny_all(world)
+    publish(world)
+    assert "VpcEndpoint" in world.cluster.warnings("red")[0]
+    if restarts:
+        world.restart()
+    withdraw(world, how)
+    world.run(60)
+    assert world.leftovers() == [] if how == "deleted" else world.cluster.status("red", "Service")["applied"]
+
+
+def test_when_the_policy_is_taken_away_a_deletion_waits_for_it(world):
+    publish(world, 30)
+    deny_all(world)
+    withdraw(world, "deleted")
+    world.run(90)
+    assert world.aws.listeners() and world.aws.targets() and "VpcEndpoint" in str(world.cluster.warnings("red"))
 
 
 def test_somebody_elses_endpoint_service_is_left_alone(world):
