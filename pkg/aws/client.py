@@ -16,7 +16,7 @@ from botocore.parsers import ResponseParserError
 from pkg.aws import metrics
 from pkg.aws.errors import THROTTLING, AwsError
 from pkg.aws.limiter import Limiter
-from pkg.aws.operations import OPERATIONS, SERVICE_IDS, is_write
+from pkg.aws.operations import NOT_IDEMPOTENT, OPERATIONS, SERVICE_IDS, is_write
 from pkg.aws.sessions import Clients, Connection
 from pkg.k8s.meta import Json
 from pkg.runtime.fence import Fence, NotLeader
@@ -50,6 +50,8 @@ class Aws:
             "before-parse": lambda **_: RIGHT_OF_WAY.give(),
             "response-received": self._received,
         }
+        for service, operation in NOT_IDEMPOTENT:
+            hooks[f"needs-retry.{SERVICE_IDS[service].lower().replace(' ', '-')}.{operation}"] = _only_if_refused
         self._clients = Clients(connection, hooks, credentials)
         self._local = threading.local()
         self._fence: Fence | None = None
@@ -161,6 +163,14 @@ class Aws:
         if code in THROTTLING:
             self._limiter.throttled(call.service, call.operation)
         RIGHT_OF_WAY.give()
+
+
+def _only_if_refused(response: tuple[Any, Json] | None, **_: Any) -> bool | None:
+    """Forbids botocore's retry, with False, if the attempt may have had its effect. None leaves it to botocore."""
+    if response is None:
+        return False
+    http_response, parsed = response
+    return None if http_response.status_code < 500 or parsed.get("Error", {}).get("Code") in THROTTLING else False
 
 
 def _session_name(cluster_name: str) -> str:

@@ -14,6 +14,8 @@ _TRANSIENT = THROTTLING | {
     "CapacityReservationPending",
     "WAFUnavailableEntityException",
     "TrustStoreNotReady",
+    "ConflictException",
+    "RequestInProgressException",
     "ExpiredToken",
     "ExpiredTokenException",
     # Something still uses it, or our view of AWS is behind.

@@ -43,6 +43,14 @@ _CALLS = {
 }
 OPERATIONS = {service: frozenset(names.split()) for service, names in _CALLS.items()}
 _IAM_PREFIXES = {"elbv2": "elasticloadbalancing", "resourcegroupstaggingapi": "tag"}
+# Sent twice, each makes a second resource, or is refused in a way that hides that the first was ours. Any other write
+# has a token, has the same effect twice, or is refused with a code that has us read again.
+NOT_IDEMPOTENT = (
+    ("acm", "ImportCertificate"),
+    ("route53", "ChangeResourceRecordSets"),
+    ("ec2", "CreateVpcEndpointServiceConfiguration"),
+    ("shield", "CreateProtection"),
+)
 
 
 def iam_action(service: str, operation: str) -> str:
