@@ -87,7 +87,7 @@ class Pipeline:
             self.backend_group,
             self.node_rules,
             self.scope,
-            before_audit=(self.subscriptions.drop_unread_watches, self.interfaces.forget, self.certificates.forget),
+            before_audit=(self.subscriptions.drop_unread_watches, self.interfaces.forget, self.certificates.audit),
         )
         self.workers = [*self.bindings.workers, *(reconciler.workers for reconciler in self.stacks)]
         if flavours(self.settings) and not environment.dry_run:

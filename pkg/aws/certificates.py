@@ -4,6 +4,7 @@ They are kept apart from the Inventory. Several stacks share an imported one, an
 stack that has no such certificate.
 """
 
+import math
 import threading
 from collections.abc import Iterator
 
@@ -12,9 +13,9 @@ from msgspec.structs import replace
 from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_dict
 from pkg.aws.errors import AwsError
-from pkg.aws.recent import RecentWrites, overlaid
+from pkg.aws.recent import RecentWrites
 from pkg.k8s.meta import Json
-from pkg.model.certificate import PENDING, SECRET_TAG, Certificate, ValidationRecord, imported_id, pem_digest
+from pkg.model.certificate import ISSUED, PENDING, SECRET_TAG, Certificate, ValidationRecord, imported_id, pem_digest
 from pkg.model.settings import Settings
 from pkg.model.stack import CLUSTER_TAG, StackId
 from pkg.runtime.clock import Clock
@@ -23,6 +24,9 @@ from pkg.runtime.clock import Clock
 _KEY_TYPES = ["RSA_1024", "RSA_2048", "RSA_3072", "RSA_4096", "EC_prime256v1", "EC_secp384r1", "EC_secp521r1"]
 _POLL_SECONDS = 0.5
 _SECONDS_AFTER_A_FAILURE = 2.0
+_SECONDS_BETWEEN_RECORD_CHECKS = 300.0
+_SECONDS_UNTIL_TAGS_SHOW = 60.0  # until then, a certificate that shows none may yet be ours
+_READS_IN_AN_AUDIT = 25  # of our own certificates, and as many of the others
 
 
 def list_certificates(aws: Aws, *statuses: str) -> Iterator[Json]:
@@ -41,6 +45,12 @@ def describe_certificate(aws: Aws, arn: str) -> Json | None:
 
 
 def validation_records(description: Json) -> tuple[ValidationRecord, ...]:
+    """Returns a record for each name. While a renewal waits, it is the renewal that says which are proven."""
+    options = {option["DomainName"]: option for option in description.get("DomainValidationOptions", ())}
+    renewal = description.get("RenewalSummary", {})
+    if renewal.get("RenewalStatus") == PENDING:
+        for option in renewal.get("DomainValidationOptions", ()):
+            options[option["DomainName"]] = options.get(option["DomainName"], {}) | option
     return tuple(
         ValidationRecord(
             domain=option["DomainName"],
@@ -48,7 +58,7 @@ def validation_records(description: Json) -> tuple[ValidationRecord, ...]:
             value=option.get("ResourceRecord", {}).get("Value", ""),
             proven=option.get("ValidationStatus") == "SUCCESS",
         )
-        for option in description.get("DomainValidationOptions", ())
+        for option in options.values()
         if option.get("ValidationMethod") == "DNS"
     )
 
@@ -67,7 +77,11 @@ class CertificateInventory:
         self._tags: dict[str, dict[str, str]] = {}  # of anybody's certificates
         self._polled_at: dict[str, float] = {}
         self._listed = False
-        self._trusted = True  # whether the next listing may skip the certificates that are known
+        self._doubts = 0  # a listing does not answer one that arises while it runs
+        self._read_at: dict[str, float] = {}
+        self._records_checked_at: dict[str, float] = {}
+        self._other_records_checked_at = clock.monotonic()
+        self.unanswered: dict[str, float] = {}  # by id: when a creation lost its answer
         self._failure: tuple[float, AwsError] | None = None
         self.claims: dict[StackId, set[str]] = {}  # the ARNs that each stack asks for; the id, where there is none yet
 
@@ -75,6 +89,10 @@ class CertificateInventory:
         if not self._listed:
             with self._listing:
                 self._list_unless_it_failed()
+        return self.known()
+
+    def known(self) -> list[Certificate]:
+        """Returns those that have been read so far. This makes no call, and waits for none."""
         with self._lock:
             return list(self._ours.values())
 
@@ -100,16 +118,21 @@ class CertificateInventory:
         self._polled_at.pop(arn, None)
 
     def tags_of(self, arn: str) -> dict[str, str]:
-        if arn not in self._tags:
-            try:
-                tags = tag_dict(self._aws.call("acm", "ListTagsForCertificate", CertificateArn=arn).get("Tags"))
-            except AwsError as error:
-                if error.not_found:
-                    return {}
-                raise
-            self._tags[arn] = tags
-            return tags
-        return self._tags.get(arn, {})
+        tags = self._tags.get(arn)
+        return self._read_tags(arn) if tags is None else tags
+
+    def _read_tags(self, arn: str) -> dict[str, str]:
+        self._read_at[arn] = self._clock.monotonic()
+        try:
+            tags = tag_dict(self._aws.call("acm", "ListTagsForCertificate", CertificateArn=arn).get("Tags"))
+        except AwsError as error:
+            if error.not_found:
+                return {}
+            raise
+        if written := self._recent.current().get(arn):
+            tags = written.tags
+        self._tags[arn] = tags
+        return tags
 
     def put(self, certificate: Certificate) -> None:
         with self._lock:
@@ -127,12 +150,38 @@ class CertificateInventory:
 
     def list_again(self) -> None:
         """Has the next read list the certificates again, because one may have come or gone unseen."""
+        self._doubts += 1
         self._listed = False
 
-    def forget(self) -> None:
-        """Has every certificate read again, for the audit."""
-        self._tags = {}
-        self._listed = self._trusted = False
+    def audit(self) -> None:
+        """Reads what may have drifted. No stack waits for it, since what is known stays in use meanwhile.
+
+        ACM describes one certificate at a time, and an account may hold thousands. So they take turns.
+        """
+        if not self._settings.manages_certificates:
+            return
+        self._records_checked_at, self._other_records_checked_at = {}, -math.inf
+        summaries = self._summaries()
+        known = {certificate.arn: certificate for certificate in self.known()}
+
+        def turn(summary: Json) -> tuple[bool, float]:
+            arn = summary["CertificateArn"]
+            has_changed = arn in known and known[arn].status != summary.get("Status")
+            return not has_changed, self._read_at.get(arn, -math.inf)
+
+        ours = [summary for summary in summaries if summary["CertificateArn"] in known]
+        others = [summary for summary in summaries if summary["CertificateArn"] not in known]
+        for group in (ours, others):
+            for summary in sorted(group, key=turn)[:_READS_IN_AN_AUDIT]:
+                self._enter(summary, self._read_tags(summary["CertificateArn"]))
+
+    def is_record_check_due(self, name: str) -> bool:
+        """Whether it is time to see again that a validation record exists. Somebody may have deleted it."""
+        checked_at = self._records_checked_at.get(name, self._other_records_checked_at)
+        return self._clock.monotonic() >= checked_at + _SECONDS_BETWEEN_RECORD_CHECKS
+
+    def record_checked(self, name: str) -> None:
+        self._records_checked_at[name] = self._clock.monotonic()
 
     def _list_unless_it_failed(self) -> None:
         if self._listed:
@@ -146,27 +195,49 @@ class CertificateInventory:
             raise
 
     def _list(self) -> None:
-        read: dict[str, Certificate] = {}
-        for summary in list_certificates(self._aws):
-            arn = summary["CertificateArn"]
-            known = self._ours.get(arn)
-            if known and self._trusted:
-                read[arn] = known
-            elif self._is_ours(summary) and (certificate := self._read(arn, self.tags_of(arn))):
-                read[arn] = replace(certificate, seen_at=known.seen_at if known else self._clock.now())
-        with self._lock:
-            self._ours = overlaid(read, self._recent.current())
-        self._listed = self._trusted = True
+        doubts = self._doubts
+        for summary in self._summaries():
+            if summary["CertificateArn"] not in self._ours:
+                self._enter(summary, self.tags_of(summary["CertificateArn"]))
+        self._listed = doubts == self._doubts
 
-    def _is_ours(self, summary: Json) -> bool:
-        """Whether the certificate has this cluster's tags. Those of a feature that is switched off are left alone."""
-        settings = self._settings
-        is_import = summary.get("Type") == "IMPORTED"
-        if not (settings.import_tls_secrets if is_import else settings.enabled("EnableCertificateManagement")):
-            return False
-        tags = self.tags_of(summary["CertificateArn"])
-        has_owner = SECRET_TAG in tags if is_import else lookups.stack_of(tags) is not None
-        return has_owner and tags.get(CLUSTER_TAG) == settings.cluster_name
+    def _summaries(self) -> list[Json]:
+        """Lists the certificates that may be ours, and drops those that have gone.
+
+        Those of a feature that is switched off are left alone.
+        """
+        with self._lock:
+            settled = self._ours.keys() - self._recent.current().keys()
+        summaries = list(list_certificates(self._aws))
+        listed = {summary["CertificateArn"] for summary in summaries}
+        with self._lock:
+            for arn in settled - listed:
+                self._ours.pop(arn, None)
+            for arn in set(self._tags) - listed - self._ours.keys():
+                self._tags.pop(arn, None)
+                self._read_at.pop(arn, None)
+        imports, requests = self._settings.import_tls_secrets, self._settings.enabled("EnableCertificateManagement")
+        return [summary for summary in summaries if (imports if summary.get("Type") == "IMPORTED" else requests)]
+
+    def _enter(self, summary: Json, tags: dict[str, str]) -> None:
+        """Reads the certificate if it has this cluster's tags. A write of our own wins over the read."""
+        arn = summary["CertificateArn"]
+        made_at = summary.get("CreatedAt") or summary.get("ImportedAt")
+        if not tags and made_at and abs(self._clock.now() - made_at.timestamp()) < _SECONDS_UNTIL_TAGS_SHOW:
+            self._tags.pop(arn, None)
+        has_owner = SECRET_TAG in tags if summary.get("Type") == "IMPORTED" else lookups.stack_of(tags) is not None
+        is_ours = has_owner and tags.get(CLUSTER_TAG) == self._settings.cluster_name
+        known = self._ours.get(arn)
+        if arn in self._recent.current():
+            return
+        read = self._read(arn, tags) if is_ours else None
+        with self._lock:
+            if self._ours.get(arn) is not known or arn in self._recent.current():
+                return
+            if read:
+                self._ours[arn] = replace(read, seen_at=known.seen_at if known else self._clock.now())
+            else:
+                self._ours.pop(arn, None)
 
     def _read(self, arn: str, tags: dict[str, str]) -> Certificate | None:
         description = describe_certificate(self._aws, arn)
@@ -174,6 +245,9 @@ class CertificateInventory:
             return None
         stack_id = lookups.stack_of(tags)
         names = [description.get("DomainName"), *description.get("SubjectAlternativeNames", ())]
+        if description["Status"] != ISSUED and not description.get("SubjectAlternativeNames"):
+            known = self._ours.get(arn)  # a new request may not show its names yet
+            names = list(known.names) if known else []
         certificate = Certificate(
             id=tags[stack_id.resource_tag] if stack_id else "",
             names=tuple(dict.fromkeys(filter(None, names))),

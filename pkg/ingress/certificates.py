@@ -74,10 +74,25 @@ def _requested(context: Context, stack_id: StackId, member: Member) -> ManagedCe
     is_issued = live is not None and live.status == ISSUED
     if not is_issued and not authority:
         certificate = replace(certificate, zones={name: context.facts.public_zone(name) for name in names})
+    elif live:
+        certificate = replace(certificate, zones=_zones_for_renewal(context, member, live))
     certificate = replace(certificate, arn=live.arn if live and not live.failed else "")
     return ManagedCertificates(
         [certificate], listed=[listed_as(certificate)], hosts=set(hosts), is_pending=not is_issued
     )
+
+
+def _zones_for_renewal(context: Context, member: Member, live: Certificate) -> dict[str, str]:
+    """Returns the zones of the records that a renewal waits for. The certificate serves on without them."""
+    zones = {}
+    for record in live.records:
+        if not record.proven:
+            try:
+                zones[record.domain] = context.facts.public_zone(record.domain)
+            except ConfigError as fault:
+                wrong = f"ACM cannot renew the certificate {live.name}: {fault.wrong}"
+                member.problems.warn(member.ingress.ref, "spec.rules[].host", wrong, fault.remedy)
+    return zones
 
 
 def _imported(context: Context, member: Member) -> ManagedCertificates:

@@ -12,6 +12,8 @@ ISSUED = "ISSUED"
 PENDING = "PENDING_VALIDATION"
 SECRET_TAG = "lbc/secret"
 IMPORTER_TAG = "lbc/imported-by"
+_FIRST_DELAY = 300.0
+_LONGEST_DELAY = 86400.0
 
 
 class DnsRecord(Stored, frozen=True):
@@ -23,6 +25,21 @@ class DnsRecord(Stored, frozen=True):
     checked_for: tuple[str, ...] = ()  # the certificates for whose sake we have seen to it
 
 
+class FailedRequests(Stored, frozen=True):
+    """The requests for one certificate that have failed in a row."""
+
+    count: int
+    at: float  # when the last failure was first seen
+    arns: tuple[str, ...] = ()  # the failed certificates that have been counted, and may still exist
+
+    @property
+    def next_request_at(self) -> float:
+        """Each request counts against the account's quota for a year, and a cause lasts until somebody mends it."""
+        return self.at + min(_FIRST_DELAY * 2.0 ** min(self.count - 1, 20), _LONGEST_DELAY)
+
+
+# By the certificate's id.
+FAILED_REQUESTS: StateKey[dict[str, FailedRequests]] = StateKey("failedRequests", dict[str, FailedRequests], {})
 # The ids of the certificates that a stack may have to delete.
 CERTIFICATE_IDS: StateKey[tuple[str, ...]] = StateKey("certificates", tuple[str, ...], ())
 # By name. They are in the one state that all stacks share, since certificates for one name share their record.
@@ -49,9 +66,9 @@ class ValidationRecord(Value, frozen=True):
 
 class Certificate(Value, frozen=True):
     id: str
-    names: tuple[str, ...]
+    names: tuple[str, ...]  # empty for a new request whose names ACM does not show yet
     authority: str = ""  # the private CA that issues it
-    zones: dict[str, str] = {}  # by name, for a public one that is not issued yet: where its record goes
+    zones: dict[str, str] = {}  # by name, for a public one that is not proven: where its record goes
     secret: str = ""  # for an imported one: the Secret's namespace and name
     digest: str = ""  # of the imported certificate and its chain
     key_algorithm: str = ""
@@ -70,7 +87,7 @@ class Certificate(Value, frozen=True):
 
     @property
     def name(self) -> str:
-        return f"of the Secret {self.secret}" if self.secret else f"for {self.names[0]}"
+        return f"of the Secret {self.secret}" if self.secret else f"for {self.names[0] if self.names else self.id}"
 
     @property
     def failed(self) -> bool:
@@ -80,15 +97,26 @@ class Certificate(Value, frozen=True):
         """An import can change all but the type of its key. A requested certificate can change nothing."""
         if self.secret or wanted.secret:
             return (self.secret, self.key_algorithm) == (wanted.secret, wanted.key_algorithm)
-        return (self.id, set(self.names), self.authority) == (wanted.id, set(wanted.names), wanted.authority)
+        has_the_names = set(self.names) == set(wanted.names) or not self.names
+        return has_the_names and (self.id, self.authority) == (wanted.id, wanted.authority)
 
 
 def counterpart(wanted: Certificate, live: Iterable[Certificate]) -> Certificate | None:
-    """Returns the live certificate that the wanted one is. If a lost answer has left two, the furthest on counts."""
+    """Returns the live certificate that the wanted one is. Of several, the furthest on counts.
+
+    There can be several after a lost answer, and after a renewal that ACM has taken only as a new import.
+    """
     candidates = (certificate for certificate in live if certificate.can_be(wanted))
 
-    def rank(certificate: Certificate) -> tuple[bool, bool, bool, str]:
-        return certificate.failed, certificate.status != ISSUED, not certificate.balancers, certificate.arn
+    def rank(certificate: Certificate) -> tuple[bool, bool, bool, float, bool, str]:
+        return (
+            certificate.failed,
+            certificate.status != ISSUED,
+            certificate.digest != wanted.digest,
+            -certificate.expires_at if certificate.secret else 0,
+            not certificate.balancers,
+            certificate.arn,
+        )
 
     return min(candidates, key=rank, default=None)
 

@@ -10,6 +10,7 @@ from pkg.aws import lookups
 from pkg.aws.certificates import CertificateInventory
 from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Inventory
+from pkg.aws.recent import LONGEST_LAG
 from pkg.deploy.change import Change, Description, Verb, no_write
 from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.kind import ResourceKind
@@ -21,13 +22,13 @@ from pkg.model.certificate import (
     CERTIFICATE_IDS,
     DNS_RECORDS,
     IMPORTER_TAG,
-    PENDING,
     Certificate,
     DnsRecord,
     counterpart,
 )
 from pkg.model.stack import Listener, Stack, StackId, reference
 from pkg.model.state import State
+from pkg.runtime.priority import RequeueAfter
 
 DESCRIPTION = Description("certificate", essentials=("names", "authority", "zones"))
 
@@ -36,7 +37,8 @@ DESCRIPTION = Description("certificate", essentials=("names", "authority", "zone
 class CertificateReads:
     """What is read beside the certificates, which go into the live stack."""
 
-    dns_records: Mapping[str, DnsRecord] = field(default_factory=dict)  # only while a certificate is pending
+    # Those that have been seen to lately. They are read only while ACM waits for a record.
+    dns_records: Mapping[str, DnsRecord] = field(default_factory=dict)
     error: AwsError | None = None  # why the live stack has no certificates
 
 
@@ -66,9 +68,11 @@ class Certificates(ResourceKind):
                 raise
             return dataclasses.replace(observed, of_kinds=(*observed.of_kinds, CertificateReads(error=error)))
         reads = CertificateReads()
-        if any(certificate.status == PENDING for certificate in certificates):
+        if any(not record.proven for certificate in certificates for record in certificate.records):
             with self._certificates.writing:
-                reads = CertificateReads(DNS_RECORDS.get(self._states.get(SHARED_STATE)))
+                records = DNS_RECORDS.get(self._states.get(SHARED_STATE))
+            is_due = self._certificates.is_record_check_due
+            reads = CertificateReads({name: record for name, record in records.items() if not is_due(name)})
         live = replace(observed.live, others=(*observed.live.others, *certificates))
         return dataclasses.replace(observed, live=live, of_kinds=(*observed.of_kinds, reads))
 
@@ -82,7 +86,9 @@ class Certificates(ResourceKind):
         used_ids = set(CERTIFICATE_IDS.get(observed.state))
         on_listeners = observed.live.listener_certificates()
         certificates = []
-        for certificate in self._certificates.all():
+        # A first listing can take minutes. A stack that shows no sign of a certificate waits for it only to be deleted.
+        must_know_all = wanted_ids or used_ids or on_listeners or not wanted.load_balancers
+        for certificate in self._certificates.all() if must_know_all else self._certificates.known():
             requester = None if certificate.secret else lookups.stack_of(certificate.tags)
             is_used = certificate.id in used_ids or certificate.arn in on_listeners
             if requester is None:
@@ -190,12 +196,21 @@ def delete_certificate(certificates: CertificateInventory, arn: str, session: Ap
 
 
 def create_certificate(
-    certificates: CertificateInventory, operation: str, session: ApplySession, **request: object
+    certificates: CertificateInventory, wanted: Certificate, operation: str, session: ApplySession, **request: object
 ) -> str:
-    """Returns the new certificate's ARN."""
+    """Returns the new certificate's ARN. After a lost answer, it creates none until a listing would show that one."""
+    if (lost_at := certificates.unanswered.get(wanted.id)) is not None:
+        seconds_left = lost_at + LONGEST_LAG - session.clock.monotonic()
+        if seconds_left <= 0:
+            certificates.list_again()
+            certificates.unanswered.pop(wanted.id, None)
+        raise RequeueAfter(
+            max(seconds_left, 1), f"waiting for ACM to show whether it has the certificate {wanted.name}"
+        )
     try:
         return str(session.call("acm", operation, **request)["CertificateArn"])
     except AwsError as error:
         if error.outcome_unknown:
+            certificates.unanswered[wanted.id] = session.clock.monotonic()
             certificates.list_again()
         raise

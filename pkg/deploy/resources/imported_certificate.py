@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from pkg.aws.certificates import CertificateInventory
 from pkg.aws.client import tag_list
+from pkg.aws.errors import AwsError
 from pkg.deploy.change import Change, Stage, Verb, differing
 from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.kind import ResourceKind
@@ -21,7 +22,7 @@ from pkg.deploy.resources.certificate import (
 )
 from pkg.model.certificate import IMPORTER_TAG, SECRET_TAG, Certificate, counterpart
 from pkg.model.owner import UNKNOWN_OWNER, owned_by
-from pkg.model.stack import CLUSTER_TAG
+from pkg.model.stack import CLUSTER_TAG, is_reference
 
 
 class ImportedCertificates(ResourceKind):
@@ -45,7 +46,7 @@ class ImportedCertificates(ResourceKind):
                     owners=owned_by(wanted.owner),
                     provides=[] if old else [(Stage.EXISTS, wanted.arn)],
                     optional=old is not None,
-                    alters_facts=old is None,
+                    alters_facts=True,
                 )
         for certificate in unwanted_certificates(comparison):
             if certificate.secret:
@@ -55,25 +56,47 @@ class ImportedCertificates(ResourceKind):
 
 
 def _import(certificates: CertificateInventory, wanted: Certificate, session: ApplySession) -> None:
+    with certificates.writing:  # another stack's worker may just have done it
+        live = counterpart(wanted, certificates.all())
+        if live and (live.digest == wanted.digest or _renew(certificates, live, wanted, session)):
+            arn = live.arn
+        else:
+            arn = _create(certificates, wanted, session)
+    if is_reference(wanted.arn):
+        session.arns[wanted.arn] = arn
+
+
+def _request(wanted: Certificate) -> dict[str, bytes | None]:
     assert wanted.material
-    request = {
+    return {
         "Certificate": wanted.material.certificate,
         "CertificateChain": wanted.material.chain or None,
         "PrivateKey": wanted.material.private_key,
     }
-    with certificates.writing:  # another stack's worker may just have done it
-        live = counterpart(wanted, certificates.all())
-        if live is None:
-            tags = wanted.tags | {
-                CLUSTER_TAG: session.settings.cluster_name,
-                SECRET_TAG: wanted.secret,
-                IMPORTER_TAG: importer_tag(session.live.id),
-            }
-            arn = create_certificate(certificates, "ImportCertificate", session, Tags=tag_list(tags), **request)
-            certificates.put(replace(wanted, arn=arn, tags=tags, owner=UNKNOWN_OWNER))
-        else:
-            arn = live.arn
-            if live.digest != wanted.digest:
-                session.call("acm", "ImportCertificate", CertificateArn=arn, **request)
-                certificates.put(replace(live, names=wanted.names, digest=wanted.digest, expires_at=wanted.expires_at))
-    session.arns[wanted.arn] = arn
+
+
+def _create(certificates: CertificateInventory, wanted: Certificate, session: ApplySession) -> str:
+    tags = wanted.tags | {
+        CLUSTER_TAG: session.settings.cluster_name,
+        SECRET_TAG: wanted.secret,
+        IMPORTER_TAG: importer_tag(session.live.id),
+    }
+    arn = create_certificate(
+        certificates, wanted, "ImportCertificate", session, Tags=tag_list(tags), **_request(wanted)
+    )
+    # A stack that was built with the Secret's former import must not take this one for a leftover.
+    certificates.claims[session.live.id] = {*certificates.claims.get(session.live.id, ()), arn}
+    certificates.put(replace(wanted, arn=arn, tags=tags, owner=UNKNOWN_OWNER))
+    return arn
+
+
+def _renew(certificates: CertificateInventory, live: Certificate, wanted: Certificate, session: ApplySession) -> bool:
+    """Imports under the same ARN. Returns False if ACM refuses that, as it does when a key usage has been dropped."""
+    try:
+        session.call("acm", "ImportCertificate", CertificateArn=live.arn, **_request(wanted))
+    except AwsError as error:
+        if error.refused and not error.over_quota:
+            return False
+        raise
+    certificates.put(replace(live, names=wanted.names, digest=wanted.digest, expires_at=wanted.expires_at))
+    return True

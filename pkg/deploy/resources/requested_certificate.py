@@ -5,7 +5,7 @@ we have made is kept in one state for all stacks, since certificates for the sam
 """
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -27,13 +27,22 @@ from pkg.deploy.resources.certificate import (
     unwanted_certificates,
 )
 from pkg.deploy.state_store import SHARED_STATE, StateStore
-from pkg.model.certificate import DNS_RECORDS, ISSUED, PENDING, Certificate, DnsRecord, ValidationRecord
+from pkg.k8s.meta import Json, timestamp
+from pkg.model.certificate import (
+    DNS_RECORDS,
+    FAILED_REQUESTS,
+    ISSUED,
+    PENDING,
+    Certificate,
+    DnsRecord,
+    FailedRequests,
+    ValidationRecord,
+)
 from pkg.model.owner import UNKNOWN_OWNER, owned_by
 from pkg.model.problems import ConfigError
-from pkg.model.state import EMPTY_STATE
+from pkg.model.state import EMPTY_STATE, State
 
 _RECORD = Description("validation record")
-_SECONDS_BEFORE_ANOTHER_REQUEST = 300.0
 _TTL = 60
 
 
@@ -61,24 +70,48 @@ class RequestedCertificates(ResourceKind):
                     yield from _progress(self._shared, comparison, old, wanted)
                 else:
                     yield from _request(self._shared, comparison, wanted)
-        wanted_ids = {certificate.id for certificate in comparison.wanted.of(Certificate)}
         for certificate in unwanted_certificates(comparison):
             # A failed one stays for a while, since it is what delays the next request.
-            delays_a_request = certificate.id in wanted_ids and _has_just_failed(comparison, certificate)
+            delays_a_request = _next_request_at(comparison, certificate) is not None
             if not certificate.secret and not delays_a_request:
                 yield certificate_deletion(comparison, certificate, partial(_delete, self._shared, certificate))
 
+    def remember(self, comparison: Comparison, changes: Sequence[Change], state: State) -> State:
+        if certificate_reads(comparison.observed).error:
+            return FAILED_REQUESTS.set(state, FAILED_REQUESTS.get(comparison.observed.state))
+        return FAILED_REQUESTS.set(state, _failed_requests(comparison))
 
-def _has_just_failed(comparison: Comparison, certificate: Certificate) -> bool:
-    return certificate.failed and comparison.observed.now < certificate.seen_at + _SECONDS_BEFORE_ANOTHER_REQUEST
+
+def _failed_requests(comparison: Comparison) -> dict[str, FailedRequests]:
+    """Returns, by id, the failures of the wanted certificates. One that is issued starts afresh."""
+    stored = FAILED_REQUESTS.get(comparison.observed.state)
+    by_id = {}
+    for wanted in comparison.wanted.of(Certificate):
+        attempts = [live for live in comparison.live.of(Certificate) if live.can_be(wanted)]
+        if wanted.secret or any(attempt.status == ISSUED for attempt in attempts):
+            continue
+        failures = stored.get(wanted.id, FailedRequests(0, 0))
+        failed = {attempt.arn: attempt.seen_at for attempt in attempts if attempt.failed}
+        if failed.keys() - set(failures.arns):
+            failures = FailedRequests(failures.count + 1, max(failed.values()), tuple(sorted(failed)))
+        if failures.count:
+            by_id[wanted.id] = failures
+    return by_id
+
+
+def _next_request_at(comparison: Comparison, certificate: Certificate) -> float | None:
+    """Returns until when a failed certificate delays the next request, or None if it does not."""
+    failures = _failed_requests(comparison).get(certificate.id) if certificate.failed else None
+    return failures.next_request_at if failures and comparison.observed.now < failures.next_request_at else None
 
 
 def _request(shared: _Shared, comparison: Comparison, wanted: Certificate) -> Iterator[Change]:
     fault = None
     for failed in comparison.live.of(Certificate):
-        if failed.can_be(wanted) and _has_just_failed(comparison, failed):
+        if failed.can_be(wanted) and (due := _next_request_at(comparison, failed)):
             wrong = f"ACM shows the certificate {failed.name} as {failed.status} {failed.failure}".rstrip()
-            fault = ConfigError(wrong, "Mend the cause. It is requested again every five minutes")
+            remedy = f"Mend the cause. It is requested again at {timestamp(due)}, or once you delete it in ACM"
+            fault = ConfigError(wrong, remedy)
     provides = [(Stage.EXISTS, wanted.arn)]
     yield Change(
         DESCRIPTION,
@@ -94,7 +127,7 @@ def _request(shared: _Shared, comparison: Comparison, wanted: Certificate) -> It
 
 
 def _progress(shared: _Shared, comparison: Comparison, live: Certificate, wanted: Certificate) -> Iterator[Change]:
-    """Tags a certificate that exists, and until it is issued, creates its validation records and waits."""
+    """Tags a certificate that exists, creates the records that its issue or renewal needs, and waits for its issue."""
     # Upstream's IAM policy for this feature cannot remove a tag.
     if added := dict(wanted.tags.items() - live.tags.items()):
         fields = (FieldChange("tags", live.tags, live.tags | added),)
@@ -108,8 +141,6 @@ def _progress(shared: _Shared, comparison: Comparison, live: Certificate, wanted
             fields=fields,
             optional=True,
         )
-    if live.status == ISSUED:
-        return
     unproven = {record.name: record for record in live.records if not record.proven and record.name}
     for record in unproven.values():
         known = certificate_reads(comparison.observed).dns_records.get(record.name)
@@ -117,8 +148,18 @@ def _progress(shared: _Shared, comparison: Comparison, live: Certificate, wanted
             apply = partial(_create_record, shared, live.arn, wanted.zones[record.domain], record)
             owners = owned_by(wanted.owner)
             yield Change(
-                _RECORD, Verb.CREATE, record, record.name, apply, owners=owners, hidden=True, alters_facts=True
+                _RECORD,
+                Verb.CREATE,
+                record,
+                record.name,
+                apply,
+                owners=owners,
+                hidden=True,
+                alters_facts=True,
+                optional=live.status == ISSUED,
             )
+    if live.status == ISSUED:
+        return
     reason = f"ACM to issue the certificate {wanted.name}"
     if unproven:
         reason += f", once the CNAME record {min(unproven)} resolves"
@@ -128,6 +169,7 @@ def _progress(shared: _Shared, comparison: Comparison, live: Certificate, wanted
 def _create(shared: _Shared, wanted: Certificate, session: ApplySession) -> None:
     arn = session.arns[wanted.arn] = create_certificate(
         shared.certificates,
+        wanted,
         "RequestCertificate",
         session,
         DomainName=wanted.names[0],
@@ -174,7 +216,10 @@ def _create_record(
                     _store_record(shared, wanted.name, known)
                 raise
             record = known or replace(record, made=False)
-        _store_record(shared, wanted.name, replace(record, checked_for=(*record.checked_for[-9:], certificate)))
+        if certificate not in record.checked_for:
+            record = replace(record, checked_for=(*record.checked_for[-9:], certificate))
+        _store_record(shared, wanted.name, record)
+        shared.certificates.record_checked(wanted.name)
     shared.certificates.poll_soon(certificate)
 
 
@@ -200,10 +245,17 @@ def _is_needed(shared: _Shared, record: ValidationRecord, going: str, session: A
     arns = {certificate.arn for certificate in shared.certificates.all() if names.intersection(certificate.names)}
     for summary in list_certificates(session.aws, ISSUED, PENDING):
         is_cut_short = summary.get("HasAdditionalSubjectAlternativeNames")
-        if is_cut_short or names.intersection(summary.get("SubjectAlternativeNameSummaries", names)):
+        if is_cut_short or names.intersection(summary.get("SubjectAlternativeNameSummaries") or names):
             arns.add(summary["CertificateArn"])
     descriptions = (describe_certificate(session.aws, arn) or {} for arn in sorted(arns - {going}))
-    return any(other.domain in names for description in descriptions for other in validation_records(description))
+    return any(_may_validate(description, names) for description in descriptions)
+
+
+def _may_validate(description: Json, names: set[str]) -> bool:
+    """A new public certificate shows its records, and even its names, only after some seconds."""
+    if description.get("Status") == PENDING and not description.get("CertificateAuthorityArn"):
+        return bool(names.intersection(description.get("SubjectAlternativeNames") or names))
+    return any(record.domain in names for record in validation_records(description))
 
 
 def _delete_record(shared: _Shared, name: str, record: DnsRecord, session: ApplySession) -> None:

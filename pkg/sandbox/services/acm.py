@@ -18,6 +18,7 @@ from pkg.sandbox.services.state import EPOCH, Account, Certificate, Json
 _MAX_SUMMARY_NAMES = 100
 _PENDING = "PENDING_VALIDATION"
 _INVALID = "ValidationException"
+_KEY_USAGES = "digital_signature", "content_commitment", "key_encipherment", "data_encipherment", "key_agreement"
 
 
 def add_certificate(account: Account, domains: Sequence[str], arn: str | None, status: str, key_algorithm: str) -> str:
@@ -43,8 +44,10 @@ def validation_record(account: Account, domain: str) -> Json:
 
 
 def _unproven(account: Account, certificate: Certificate) -> set[str]:
-    if certificate.status != _PENDING or certificate.authority:
-        return set()
+    return _unresolved(account, certificate) if certificate.status == _PENDING and not certificate.authority else set()
+
+
+def _unresolved(account: Account, certificate: Certificate) -> set[str]:
     resolved = route53.cnames(account)
     records = {domain: validation_record(account, domain) for domain in certificate.domains}
     return {domain for domain, record in records.items() if resolved.get(record["Name"]) != record["Value"]}
@@ -99,13 +102,23 @@ def describe_certificate(account: Account, params: Json) -> Json:
     details |= {"CertificateAuthorityArn": certificate.authority} if certificate.authority else {}
     details |= {"FailureReason": certificate.failure} if certificate.failure else {}
     if certificate.requested_at is not None and not certificate.authority:
-        unproven = _unproven(account, certificate)
-        details["DomainValidationOptions"] = [
-            {"DomainName": domain, "ValidationMethod": "DNS", "ResourceRecord": validation_record(account, domain)}
-            | {"ValidationStatus": _PENDING if domain in unproven else "SUCCESS"}
-            for domain in certificate.domains
-        ]
+        details["DomainValidationOptions"] = _options(account, certificate, _unproven(account, certificate))
+        if certificate.is_due_for_renewal:
+            unresolved = _unresolved(account, certificate)
+            details["RenewalSummary"] = {
+                "RenewalStatus": _PENDING if unresolved else "SUCCESS",
+                "DomainValidationOptions": _options(account, certificate, unresolved),
+                "UpdatedAt": EPOCH,
+            }
     return {"Certificate": _basics(certificate) | details}
+
+
+def _options(account: Account, certificate: Certificate, unproven: set[str]) -> list[Json]:
+    return [
+        {"DomainName": domain, "ValidationMethod": "DNS", "ResourceRecord": validation_record(account, domain)}
+        | {"ValidationStatus": _PENDING if domain in unproven else "SUCCESS"}
+        for domain in certificate.domains
+    ]
 
 
 @operation("acm")
@@ -126,6 +139,16 @@ def request_certificate(account: Account, params: Json) -> Json:
     account.tags.update(certificate.arn, tags)
     account.tokens |= {token: certificate.arn} if token else {}
     return {"CertificateArn": certificate.arn}
+
+
+def _usages(certificate: x509.Certificate) -> set[object]:
+    usages: set[object] = set()
+    for extension in certificate.extensions:
+        if isinstance(extension.value, x509.ExtendedKeyUsage):
+            usages.update(extension.value)
+        elif isinstance(extension.value, x509.KeyUsage):
+            usages.update(usage for usage in _KEY_USAGES if getattr(extension.value, usage))
+    return usages
 
 
 @operation("acm")
@@ -153,6 +176,9 @@ def import_certificate(account: Account, params: Json) -> Json:
             certificate.type == "IMPORTED" and not tags, "Only an import can be renewed, and with no tags", _INVALID
         )
         require(certificate.key_algorithm == algorithm, "The type of the key cannot change", _INVALID)
+        old = x509.load_pem_x509_certificate(certificate.body["Certificate"].encode())
+        require(_usages(old) <= _usages(leaf), "The new certificate lacks a key usage of the old one", _INVALID)
+        require(not names or set(names) & set(certificate.domains), "One of the names must stay", _INVALID)
     else:
         certificate = account.certificates[add_certificate(account, names, None, "ISSUED", algorithm)]
         account.tags.update(certificate.arn, tags)

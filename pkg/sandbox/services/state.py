@@ -148,6 +148,7 @@ class Certificate:
     failure: str | None = None
     requested_at: float | None = None  # None for a stand-in or an import
     expires_at: datetime = EPOCH + timedelta(days=36500)
+    is_due_for_renewal: bool = False  # so its records must resolve again
     body: Json = field(default_factory=dict)  # of an import: the certificate and its chain, and never the key
 
 

@@ -6,6 +6,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 from prometheus_client import REGISTRY
 
+from pkg.sandbox.faults import AwsFault
 from tests.harness.manifests import gateway, gateway_class, ingress, placed, route, service, tls_secret
 from tests.harness.simulation import Simulation
 from tests.harness.waiting import wait_for
@@ -211,3 +212,31 @@ def test_a_renewed_secret_is_noticed_through_the_api_server(lab):
     lab.apply(tls_secret("tls", HOST, now=lab.clock.now()))
     wait_for(lambda: imports(lab) != first)
     assert imports(lab).keys() == first.keys()
+
+
+@pytest.mark.parametrize("lag", [0, 8])
+@pytest.mark.parametrize("is_made", [False, True])
+def test_an_import_with_no_answer_never_leaves_a_second_copy_of_the_key(world, is_made, lag):
+    def lose(call):
+        if call.operation == "ImportCertificate":
+            hooks.remove(lose)
+            raise AwsFault("InternalFailure")
+
+    hooks = world.sandbox.after_call if is_made else world.sandbox.before_call
+    hooks.append(lose)
+    world.lag = lag
+    world.deploy(tls_secret("tls", HOST), using(), using("second"), seconds=60)
+    assert [call.operation for call in world.writes()].count("ImportCertificate") == 2 - is_made
+    assert len(imports(world)) == 1 and world.cluster.status("web")["applied"]
+
+
+@pytest.mark.parametrize("days", [30, 200])
+@pytest.mark.parametrize(("code", "moves"), [("ValidationException", True), ("ConflictException", False)])
+def test_a_renewal_that_acm_refuses_gets_a_new_arn_for_all_its_users(world, code, moves, days):
+    world.deploy(tls_secret("tls", HOST), using(), using("second"))
+    (old,) = imports(world)
+    world.aws.fail("ImportCertificate", code, when=lambda call: "CertificateArn" in call.params)
+    renew(world, tls_secret("tls", HOST, days=days))
+    (new,) = imports(world)
+    served = [world.aws.listeners(balancer)[443]["Certificates"] for balancer in world.aws.balancers()]
+    assert (new != old) == moves and served == [[{"CertificateArn": new}]] * 2

@@ -284,3 +284,105 @@ def test_a_certificate_that_somebody_else_has_begun_to_use_keeps_its_record(worl
     world.cluster.remove("Ingress", "web")
     world.run(30)
     assert arn in certificates(world) and world.sandbox.cnames() == records
+
+
+def count(world, operation):
+    return sum(call.operation == operation for call in world.sandbox.calls)
+
+
+def audited():
+    world = Simulation(audit_period=60, feature_gates={"EnableCertificateManagement": True})
+    world.add_backend("red")
+    world.sandbox.add_zone("example.com")
+    return world
+
+
+@pytest.mark.parametrize("group", [{}, {"group.name": "g"}], ids=["alone", "in a group"])
+def test_a_certificate_that_goes_on_failing_is_requested_ever_more_rarely_whoever_leads(world, group):
+    world.sandbox.failing_authorities.add(AUTHORITY)
+    world.deploy(asking(**{"acm-pca-arn": AUTHORITY}, **group), member("other", {"/other": "red"}))
+    for _ in range(3):
+        world.run(700)
+        world.restart()
+    assert count(world, "RequestCertificate") == 3 and len(certificates(world)) == 1
+    delete(world, "web", "other")
+    assert world.leftovers() == []
+
+
+def test_a_failed_certificate_that_is_deleted_by_hand_is_requested_at_the_next_audit():
+    world = audited()
+    world.sandbox.failing_authorities.add(AUTHORITY)
+    world.deploy(asking(**{"acm-pca-arn": AUTHORITY}))
+    world.sandbox.failing_authorities.clear()
+    world.sandbox.call("acm", "DeleteCertificate", CertificateArn=next(iter(certificates(world))))
+    world.run(130)
+    assert world.cluster.status("web")["applied"]
+
+
+@pytest.mark.parametrize("lag", [0, 8])
+def test_a_request_whose_answer_is_lost_is_not_made_again(world, lag):
+    def lose(call):
+        if call.operation == "RequestCertificate":
+            world.sandbox.after_call.remove(lose)
+            raise AwsFault("InternalFailure")
+
+    world.lag = lag
+    world.sandbox.after_call.append(lose)
+    world.deploy(asking(), seconds=60)
+    assert count(world, "RequestCertificate") == 1 and served_names(world) == ["shop.example.com"]
+
+
+@pytest.mark.parametrize("is_new_leader", [False, True])
+def test_a_record_that_is_deleted_while_its_certificate_is_pending_is_made_again(world, is_new_leader):
+    world.sandbox.seconds_to_issue = 100
+    world.deploy(asking())
+    change_record_by_hand(world, "DELETE")
+    if is_new_leader:
+        world.restart()
+    world.run(330)
+    assert served_names(world) == ["shop.example.com"] and count(world, "ChangeResourceRecordSets") <= 3
+
+
+@pytest.mark.parametrize("is_allowed", [True, False])
+def test_a_record_that_a_renewal_waits_for_is_made_again_or_its_ingress_is_told(is_allowed):
+    world = audited()
+    change_record_by_hand(world, "CREATE")
+    world.deploy(asking())
+    change_record_by_hand(world, "DELETE")
+    with world.sandbox.locked() as account:
+        next(iter(account.certificates.values())).is_due_for_renewal = True
+    world.aws.fail("ChangeResourceRecordSets", "AccessDenied", when=lambda call: not is_allowed)
+    world.run(130)
+    assert served_names(world) == ["shop.example.com"]
+    assert len(world.sandbox.cnames()) == is_allowed and bool(world.cluster.warnings("web")) != is_allowed
+
+
+@pytest.mark.parametrize("is_new_leader", [False, True])
+def test_a_new_certificate_that_shows_no_names_yet_is_not_requested_again(world, monkeypatch, is_new_leader):
+    def answer(service, operation, /, **params):
+        reply = whole_answer(service, operation, **params)
+        if "Certificate" in reply and world.clock.monotonic() < shown_at:
+            for field in ("DomainName", "SubjectAlternativeNames", "DomainValidationOptions"):
+                del reply["Certificate"][field]
+        return reply
+
+    whole_answer, shown_at = world._answer, world.clock.monotonic() + 20
+    monkeypatch.setattr(world, "_answer", answer)
+    world.deploy(asking(), seconds=5)
+    if is_new_leader:
+        world.restart()
+    world.run(40)
+    assert count(world, "RequestCertificate") == 1 and served_names(world) == ["shop.example.com"]
+
+
+def test_other_peoples_certificates_are_not_read_for_a_plain_ingress_and_take_turns_in_the_audit():
+    world = audited()
+    theirs = {world.sandbox.add_certificate(f"n{number}.example.net") for number in range(60)}
+    world.deploy(ingress("plain", {"/": "red"}))
+    assert world.cluster.status("plain")["applied"] and count(world, "ListTagsForCertificate") == 0
+    world.deploy(asking())
+    world.sandbox.calls.clear()
+    world.run(60)
+    assert count(world, "ListTagsForCertificate") == 26
+    world.run(130)
+    assert theirs <= {call.params.get("CertificateArn") for call in world.sandbox.calls}
