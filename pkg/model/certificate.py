@@ -83,7 +83,8 @@ class Certificate(Value, frozen=True):
     records: tuple[ValidationRecord, ...] = ()
     balancers: tuple[str, ...] = ()  # those that used it when it was read
     seen_at: float = 0  # when this leader first saw it
-    used_elsewhere: bool = False  # by another stack
+    has_outside_user: bool = False  # known only once we have tried to delete it
+    used_elsewhere: bool = False  # by another stack, or by an outside user
 
     @property
     def name(self) -> str:

@@ -7,16 +7,17 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from pkg.aws import lookups
-from pkg.aws.certificates import CertificateInventory
+from pkg.aws.certificates import CertificateInventory, describe_certificate
 from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Inventory
 from pkg.aws.recent import LONGEST_LAG
 from pkg.deploy.change import Change, Description, Verb, no_write
-from pkg.deploy.execute.session import ApplySession
+from pkg.deploy.execute.session import ApplySession, PlanAgain
 from pkg.deploy.kind import ResourceKind
 from pkg.deploy.observe.observed import Observed
 from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.state_store import SHARED_STATE, StateStore
+from pkg.k8s.meta import Json
 from pkg.k8s.names import shortened
 from pkg.model.certificate import (
     CERTIFICATE_IDS,
@@ -28,8 +29,10 @@ from pkg.model.certificate import (
 )
 from pkg.model.stack import Listener, Stack, StackId, reference
 from pkg.model.state import State
+from pkg.runtime.log import Log
 from pkg.runtime.priority import RequeueAfter
 
+log = Log("certificates")
 DESCRIPTION = Description("certificate", essentials=("names", "authority", "zones"))
 
 
@@ -109,6 +112,8 @@ class Certificates(ResourceKind):
         return any(other.id == stack_id and other.has_resources for other in self._inventory.stacks())
 
     def _is_used_elsewhere(self, certificate: Certificate, stack_id: StackId) -> bool:
+        if certificate.has_outside_user:
+            return True
         for other_id, claimed in list(self._certificates.claims.items()):
             if other_id != stack_id and (
                 certificate.arn in claimed or (certificate.secret and certificate.id in claimed)
@@ -184,6 +189,28 @@ def certificate_deletion(
         cleanup=True,
         routine=True,  # its last other user may have gone
     )
+
+
+def describe_for_deletion(certificates: CertificateInventory, certificate: Certificate, session: ApplySession) -> Json:
+    """Returns what ACM says of it. Raises PlanAgain if it must stay for a user outside the cluster."""
+    description = describe_certificate(session.aws, certificate.arn) or {}
+    for user in description.get("InUseBy", ()):
+        if _is_outside_user(user, certificate, session):
+            log.warning("a certificate stays in ACM, since somebody else uses it", arn=certificate.arn, user=user)
+            certificates.put(replace(certificate, has_outside_user=True))
+            raise PlanAgain
+    return description
+
+
+def _is_outside_user(user: str, certificate: Certificate, session: ApplySession) -> bool:
+    """ACM goes on naming a load balancer for minutes after we have deleted it, so one counts only if it exists."""
+    service, region_and_account = user.split(":")[2], user.split(":")[3:5]
+    if service != "elasticloadbalancing" or region_and_account != certificate.arn.split(":")[3:5]:
+        return True
+    tags = lookups.tags_of(session.aws, [user]).get(user)
+    if tags is None or session.inventory.owner(tags):
+        return False
+    return bool(lookups.describe(session.aws, lookups.BALANCER, [user]))
 
 
 def delete_certificate(certificates: CertificateInventory, arn: str, session: ApplySession) -> None:

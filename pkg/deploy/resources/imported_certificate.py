@@ -17,6 +17,7 @@ from pkg.deploy.resources.certificate import (
     certificate_deletion,
     create_certificate,
     delete_certificate,
+    describe_for_deletion,
     importer_tag,
     unwanted_certificates,
 )
@@ -50,9 +51,7 @@ class ImportedCertificates(ResourceKind):
                 )
         for certificate in unwanted_certificates(comparison):
             if certificate.secret:
-                yield certificate_deletion(
-                    comparison, certificate, partial(delete_certificate, self._certificates, certificate.arn)
-                )
+                yield certificate_deletion(comparison, certificate, partial(_delete, self._certificates, certificate))
 
 
 def _import(certificates: CertificateInventory, wanted: Certificate, session: ApplySession) -> None:
@@ -100,3 +99,8 @@ def _renew(certificates: CertificateInventory, live: Certificate, wanted: Certif
         raise
     certificates.put(replace(live, names=wanted.names, digest=wanted.digest, expires_at=wanted.expires_at))
     return True
+
+
+def _delete(certificates: CertificateInventory, certificate: Certificate, session: ApplySession) -> None:
+    describe_for_deletion(certificates, certificate, session)
+    delete_certificate(certificates, certificate.arn, session)

@@ -24,6 +24,7 @@ from pkg.deploy.resources.certificate import (
     certificate_reads,
     create_certificate,
     delete_certificate,
+    describe_for_deletion,
     unwanted_certificates,
 )
 from pkg.deploy.state_store import SHARED_STATE, StateStore
@@ -226,7 +227,7 @@ def _create_record(
 def _delete(shared: _Shared, certificate: Certificate, session: ApplySession) -> None:
     """Deletes a certificate. Its records go first, since only the certificate says which they are."""
     with shared.certificates.writing:
-        description = describe_certificate(session.aws, certificate.arn) or {}
+        description = describe_for_deletion(shared.certificates, certificate, session)
         if users := description.get("InUseBy"):
             raise AwsError("acm", "DeleteCertificate", "ResourceInUseException", f"it is in use by {users[0]}")
         for validation in validation_records(description):

@@ -240,3 +240,16 @@ def test_a_renewal_that_acm_refuses_gets_a_new_arn_for_all_its_users(world, code
     (new,) = imports(world)
     served = [world.aws.listeners(balancer)[443]["Certificates"] for balancer in world.aws.balancers()]
     assert (new != old) == moves and served == [[{"CertificateArn": new}]] * 2
+
+
+@pytest.mark.parametrize("user", ["somebody else's", "ours, and deleted"])
+def test_the_finalizer_waits_for_acm_to_forget_our_load_balancer_and_for_no_other(world, user):
+    world.deploy(tls_secret("tls", HOST), using())
+    (arn,) = imports(world)
+    is_ours = user == "ours, and deleted"
+    balancer = world.aws.balancers()[0]["LoadBalancerArn"] if is_ours else world.sandbox.add_load_balancer("theirs", {})
+    with world.sandbox.locked() as account:
+        account.certificates[arn].users["a listener"] = balancer
+    world.cluster.remove("Ingress", "web")
+    world.run(40)
+    assert arn in imports(world) and bool(world.cluster.stored("Ingress", "web")) == is_ours

@@ -284,6 +284,7 @@ def test_a_certificate_that_somebody_else_has_begun_to_use_keeps_its_record(worl
     world.cluster.remove("Ingress", "web")
     world.run(30)
     assert arn in certificates(world) and world.sandbox.cnames() == records
+    assert not world.cluster.stored("Ingress", "web")
 
 
 def count(world, operation):
