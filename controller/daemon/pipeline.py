@@ -150,7 +150,13 @@ class Pipeline:
         environment, settings, clock = self._environment, self.settings, self._environment.clock
         states = StateStore(self.writer, environment.tuning.state_namespace, settings.cluster_name)
         stack_types = StackTypes(
-            settings, self.inventory, self.backend_group, self.certificates, states, self.discovery.accelerators
+            settings,
+            self.inventory,
+            self.backend_group,
+            self.certificates,
+            states,
+            self.discovery.accelerators,
+            environment.caches,
         )
         observer = Observer(
             settings=settings,

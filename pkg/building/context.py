@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Protocol, Self
 
+from pkg.k8s.accelerators import GlobalAccelerator
 from pkg.k8s.meta import Object, Ref
 from pkg.model.certificate import Certificate
 from pkg.model.intent import Intent
 from pkg.model.network import Subnet, SubnetRequest
 from pkg.model.owner import Owner, Owners
 from pkg.model.problems import Problem
+from pkg.model.reach import Reach
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack, StackId, TargetGroup
 from pkg.model.state import EMPTY_STATE, MemberRecord, State
@@ -22,7 +24,8 @@ class Facts(Protocol):
 
     def existing(self, stack_id: StackId) -> Stack: ...
     def last_seen(self, stack_id: StackId) -> Stack: ...
-    def detail(self, stack_id: StackId, arn: str, name: str) -> Any: ...
+    def reach_of(self, accelerator: GlobalAccelerator) -> Reach | None: ...
+    def detail(self, stack_id: StackId, arn: str, name: str, *, afresh: bool = False) -> Any: ...
     def is_tagged_for(self, stack_id: StackId, arn: str) -> bool: ...
     def subnets(self, request: SubnetRequest) -> tuple[Subnet, ...]: ...
     def subnets_by_id(self, ids: Sequence[str]) -> tuple[Subnet, ...]: ...
@@ -55,7 +58,10 @@ class AssumedFacts:
 
     last_seen = existing
 
-    def detail(self, stack_id: StackId, arn: str, name: str) -> Any:
+    def reach_of(self, accelerator: GlobalAccelerator) -> Reach | None:
+        return Reach()
+
+    def detail(self, stack_id: StackId, arn: str, name: str, *, afresh: bool = False) -> Any:
         return None
 
     def is_tagged_for(self, stack_id: StackId, arn: str) -> bool:
@@ -168,6 +174,7 @@ class Departure:
     has_arrived: bool  # its new stack serves it
     keep_old_rules_for: float  # seconds from then, so that DNS can follow
     handed_over: Object | None = None  # the object, if it goes to another controller
+    still_needed: Problem | None = None  # what cannot follow by DNS, and keeps it here although its time is up
 
 
 @dataclass(frozen=True)

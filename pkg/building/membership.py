@@ -34,7 +34,7 @@ class Fate(Enum):
     PAUSED_ELSEWHERE = auto()  # it asks for this stack, but is paused before it has moved here
     RETAINED = auto()  # it is being deleted, and its user has asked that what it has stays
     REMOVED = auto()  # it is being deleted, or has left; its part goes
-    MOVING_AWAY = auto()  # it asks for another stack or controller, and this one serves it until that one does
+    MOVING_AWAY = auto()  # it leaves, and this stack serves it until its clients have followed or gone
     BARRED = auto()  # it has nothing here, and may not join
     REJECTED = auto()  # its spec cannot be deployed, and it gets no finalizer
     BROKEN = auto()  # its spec cannot be deployed, or may not be; it gets the finalizer all the same
@@ -71,6 +71,7 @@ class Candidate:
     fault: Problem | None = None  # why we cannot tell which stack it asks for
     barred_by: Sequence[Problem] = ()  # why it may not join the stack that it asks for
     is_still_needed: Callable[[], bool] = lambda: False  # whether the stack that it leaves must serve it yet
+    outlives_deletion: Callable[[], bool] = lambda: False  # the same, for one that is being deleted
     is_sole_owner: bool = False  # no other object can be a member beside it
 
     @property
@@ -86,7 +87,9 @@ def fate_of(candidate: Candidate, stack_id: StackId, context: Context) -> Fate:
         is_here = not candidate.joined or stack_id in candidate.joined
         return Fate.PAUSED if is_here else Fate.PAUSED_ELSEWHERE
     if obj.deleting:
-        return Fate.RETAINED if _asks_to_be_retained(obj) else Fate.REMOVED
+        if _asks_to_be_retained(obj):
+            return Fate.RETAINED
+        return Fate.MOVING_AWAY if candidate.outlives_deletion() else Fate.REMOVED
     if candidate.fault:
         return Fate.REJECTED
     if candidate.wanted != stack_id:
@@ -173,6 +176,7 @@ class Membership:
                 build.incoming[owner] = origin_of(candidate.obj, others, self._context)
         build.paused |= self.paused_since()
         build.problems = list(self.problems)
+        build.problems += filter(None, (departure.still_needed for departure in build.departing.values()))
         return build
 
 

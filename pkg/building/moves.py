@@ -1,16 +1,17 @@
 """What a builder can say about an object that is moving to another stack. `pkg.deploy.plan.moves` decides."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from pkg.annotations import own
 from pkg.annotations.declaration import Reader
 from pkg.building.context import Build, Context, Departure, Origin
+from pkg.building.dependents import lagging_accelerator
 from pkg.k8s.core import Service
 from pkg.k8s.ingress import Ingress
 from pkg.k8s.meta import Object
 from pkg.k8s.status_annotation import is_applied, is_moving
 from pkg.model.owner import could_own
-from pkg.model.problems import Problems
+from pkg.model.problems import Problem, Problems
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack, StackId
 
@@ -42,20 +43,30 @@ def is_still_needed(
     address_tells: bool,
     has_joined: bool,
     is_ours: bool,
+    other_dependents: Callable[[], Problem | None] = lambda: None,
 ) -> bool:
     """Whether the stack that the object leaves is to go on serving it. If so, it is entered as departing.
 
     Where its address cannot tell that the new stack serves it, its status does. One that `is_ours` no longer has gone
-    to another controller.
+    to another controller. Once its time is up, it stays only for an accelerator or for `other_dependents`.
     """
     keeps_its_address = isinstance(obj, Ingress) and not address_tells  # its old rules could only shadow the new ones
     delay = 0 if keeps_its_address else keep_old_rules_for(obj, context.settings)
-    if obj.ref in context.exclusions.moved_on or not live.load_balancers or not (is_ours or delay):
+    if not live.load_balancers:
         return False
+    dependents = None
+    if obj.ref in context.exclusions.moved_on or not (is_ours or delay):
+        if is_ours and address_tells:
+            dependents = lagging_accelerator(obj, live, context)
+        dependents = dependents or other_dependents()
+        if dependents is None:
+            return False
     if address_tells:
         shown = shown_addresses(obj)
         has_arrived = bool(shown) and shown.isdisjoint(addresses_of(live))
     else:
         has_arrived = has_joined and (is_applied(obj) or is_moving(obj) or not context.settings.status_annotation)
-    build.departing[obj.ref] = Departure(has_arrived, delay, handed_over=None if is_ours else obj)
+    build.departing[obj.ref] = Departure(
+        has_arrived, delay, handed_over=None if is_ours else obj, still_needed=dependents
+    )
     return True

@@ -42,7 +42,8 @@ class Stage(Enum):
     # Of a place.
     NARROWED = auto()  # it admits nobody whom it is to shut out
     WIDENED = auto()  # it admits everybody whom it is to admit
-    CERTIFIED = auto()  # it has one owner's certificates; the subject also names the owner
+    CERTIFIED = auto()  # it has its certificates; or one owner's extra ones, if the subject also names the owner
+    REACHABLE = auto()  # what stands before the load balancer passes the port on
     GAINED = auto()  # it has its new rules and default action
     ROUTED = auto()  # it has those, and has lost its old rules
 

@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from pkg.k8s.meta import Json, Kind, Object, Struct
+from pkg.k8s.meta import Json, Kind, Object, Ref, Struct
 
 
 class PortSpan(Struct, frozen=True):
@@ -54,6 +54,12 @@ class GlobalAccelerator(Object, frozen=True):
     KIND = "GlobalAccelerator"
     spec: AcceleratorSpec = AcceleratorSpec()
     status: Json = {}
+
+    def named_objects(self) -> set[Ref]:
+        """Returns the Ingresses, Services and Gateways whose load balancers are to be its endpoints."""
+        groups = (group for listener in self.spec.listeners for group in listener.endpoint_groups)
+        endpoints = (endpoint for group in groups for endpoint in group.endpoints if endpoint.name)
+        return {Ref(endpoint.type, f"{endpoint.namespace or self.namespace}/{endpoint.name}") for endpoint in endpoints}
 
 
 GLOBAL_ACCELERATOR = Kind(GlobalAccelerator, "aga.k8s.aws/v1beta1", "globalaccelerators", optional=True)

@@ -9,14 +9,17 @@ from pkg.aws.certificates import CertificateInventory
 from pkg.aws.client import MOST_FILTER_VALUES, Aws, Pattern, batches, filters
 from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Inventory
+from pkg.k8s.accelerators import GlobalAccelerator
 from pkg.k8s.meta import Json
 from pkg.model.accelerator import ACCELERATOR_PREFIX
 from pkg.model.certificate import SECRET_TAG, Certificate
 from pkg.model.network import Subnet, SubnetRequest, family_of, within
 from pkg.model.problems import ConfigError, Undetermined
+from pkg.model.reach import Reach
 from pkg.model.regexes import wildcard_match
 from pkg.model.settings import Settings
 from pkg.model.stack import CLUSTER_TAG, LoadBalancer, Stack, StackId, TargetGroup
+from pkg.networking.accelerator_reach import reach_of
 from pkg.networking.backend_group import BackendGroup
 from pkg.networking.certificates import Certificates
 from pkg.networking.memo import Memo
@@ -84,6 +87,9 @@ class Discovery:
         live = self._inventory.peek(stack_id)
         return Stack(stack_id, tuple(live.of(LoadBalancer)), tuple(live.of(TargetGroup)))
 
+    def reach_of(self, accelerator: GlobalAccelerator) -> Reach | None:
+        return reach_of(accelerator, self.accelerators) if self.accelerators else Reach()
+
     def stack_of_group(self, arn: str) -> StackId | None:
         return next((live.id for live in self._inventory.stacks() if arn in live), None)
 
@@ -102,9 +108,9 @@ class Discovery:
         )
 
     @_look_up
-    def detail(self, stack_id: StackId, arn: str, name: str) -> Any:
+    def detail(self, stack_id: StackId, arn: str, name: str, *, afresh: bool = False) -> Any:
         """Returns a field of a live resource that costs a call of its own."""
-        return self._inventory.detail(self._inventory.stack(stack_id), arn, name)
+        return self._inventory.detail(self._inventory.stack(stack_id), arn, name, afresh=afresh)
 
     @_look_up
     def is_tagged_for(self, stack_id: StackId, arn: str) -> bool:

@@ -9,16 +9,17 @@ from pkg.annotations import nlb, own
 from pkg.annotations.declaration import Reader
 from pkg.annotations.documents import MOST_PORTS
 from pkg.building.adoption import check_adoption
-from pkg.building.context import Build, Context
+from pkg.building.context import Build, Context, Departure
 from pkg.building.membership import Candidate
 from pkg.building.moves import addresses_of, is_still_needed, shown_addresses
 from pkg.k8s.core import Service
 from pkg.k8s.meta import Object
 from pkg.model.intent import Guard, Intent
-from pkg.model.problems import Problems
+from pkg.model.problems import Problem, Problems
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
 from pkg.service.balancer import build_balancer
 from pkg.service.classification import group_of, joined_stacks, wanted_stack
+from pkg.service.consumers import connected_consumers
 from pkg.service.endpoint_service import with_requested_endpoint_service
 from pkg.service.guards import guards_of
 from pkg.service.listeners import build_listeners
@@ -55,6 +56,17 @@ def as_candidate(service: Service, stack_id: StackId, build: Build, context: Con
     """Describes the Service to `Membership`. `is_served` is false if the stack is known to have no listener of its."""
     wanted, joined = wanted_stack(service, context.settings), joined_stacks(service)
 
+    def consumers() -> Problem | None:
+        """An NLB of its own needs no such care: that is not deleted while it has consumers."""
+        if not (is_served and group_of(stack_id)):
+            return None
+        return connected_consumers(service, context.facts.existing(stack_id), context)
+
+    def outlives_deletion() -> bool:
+        if warning := consumers():
+            build.departing[service.ref] = Departure(has_arrived=True, keep_old_rules_for=0, still_needed=warning)
+        return warning is not None
+
     def must_be_served_yet() -> bool:
         if wanted is None and service.spec.type != "LoadBalancer":
             return False  # it asks nobody for a load balancer, so there is no address for DNS to follow to
@@ -66,9 +78,17 @@ def as_candidate(service: Service, stack_id: StackId, build: Build, context: Con
             address_tells=service.spec.type == "LoadBalancer",  # no other type can show an address
             has_joined=wanted in joined,
             is_ours=wanted is not None,
+            other_dependents=consumers,
         )
 
-    return Candidate(service, wanted, joined, is_still_needed=must_be_served_yet, is_sole_owner=not group_of(stack_id))
+    return Candidate(
+        service,
+        wanted,
+        joined,
+        is_still_needed=must_be_served_yet,
+        outlives_deletion=outlives_deletion,
+        is_sole_owner=not group_of(stack_id),
+    )
 
 
 def is_arriving(service: Service, live: Stack) -> bool:

@@ -3,6 +3,7 @@
 The new stack shows its address on the object only once it can serve it. The old stack sees that address, goes on
 serving for --keep-old-rules-for, and then lets go. So the two stacks need no other way to talk, and the new one may
 even be another controller's. That may never show an address, so it is waited for only up to --switch-timeout.
+What does not follow by DNS keeps the old stack serving for longer: see `pkg.building.dependents`.
 """
 
 from collections.abc import Collection, Sequence
@@ -17,6 +18,7 @@ from pkg.model.settings import Settings
 from pkg.model.stack import TargetGroup
 
 _ADDRESS_POLL = 1.0  # a change of an object's status starts no pass
+_DEPENDENTS_POLL = 10.0
 OVERDUE = "the new load balancer has a group with no healthy target, and its address is shown all the same"
 
 
@@ -51,9 +53,13 @@ def departures(build: Build, observed: Observed, settings: Settings, *, waits: b
         return Departures(moved_on=frozenset(build.departing))
     result, delays = Departures(), []
     for owner, departure in build.departing.items():
+        since = _start_of_delay(departure, observed.state.departed.get(owner), observed.now, settings)
+        if departure.still_needed:
+            result.since[owner] = since or observed.now
+            delays.append(_DEPENDENTS_POLL)
+            continue
         if not departure.has_arrived:
             delays.append(_ADDRESS_POLL)
-        since = _start_of_delay(departure, observed.state.departed.get(owner), observed.now, settings)
         if since is None:
             continue
         until = since + departure.keep_old_rules_for
@@ -99,12 +105,20 @@ def arrivals(build: Build, comparison: Comparison, unfinished: Collection[Owner]
 
 
 def _new_side_of(owner: Owner, build: Build, comparison: Comparison, unfinished: Collection[Owner]) -> NewSide:
-    if owner in unfinished or not comparison.live.load_balancers:
+    if owner in unfinished or not comparison.live.load_balancers or is_out_of_service(comparison):
         return NewSide.EMPTY
     groups = [group for group in comparison.final.target_groups if group.owner == owner]
     old_groups = build.incoming[owner].target_groups if owner in build.incoming else ()
     has_gaps = owner in build.intents and bool(build.intents[owner].dead_ends)
     return new_side(groups, old_groups, has_gaps, comparison)
+
+
+def is_out_of_service(comparison: Comparison) -> bool:
+    """Whether AWS is still provisioning one of the stack's load balancers, or has failed to. It then serves nothing."""
+    balancers = [balancer for balancer in comparison.live.load_balancers if balancer.provisioning or balancer.failed]
+    for balancer in balancers:
+        comparison.need_detail(balancer, "state", afresh=True)
+    return bool(balancers)
 
 
 def new_side(

@@ -94,7 +94,7 @@ class Replacement:
         if self.record.switched:
             return self
         now, since = comparison.observed.now, 0.0
-        if not unfinished and not _is_provisioning(comparison):
+        if not unfinished and not moves.is_out_of_service(comparison):
             lacks_a_member = bool(build.departing) or len(build.objects(*STAYING)) > len(build.objects(*WORKING))
             has_gaps = lacks_a_member or any(intent.dead_ends for intent in build.intents.values())
             side = moves.new_side(comparison.final.target_groups, self.old.target_groups, has_gaps, comparison)
@@ -158,10 +158,3 @@ def _can_overlap(old: LoadBalancer, new: LoadBalancer, wanted: Stack, observed: 
     if reads.need_detail(observed, old, "attributes"):
         return False
     return wanted.unprotected or (old.attributes or {}).get(DELETION_PROTECTION) != "true"
-
-
-def _is_provisioning(comparison: Comparison) -> bool:
-    provisioning = [balancer for balancer in comparison.live.load_balancers if balancer.provisioning]
-    for balancer in provisioning:
-        comparison.need_detail(balancer, "state", afresh=True)
-    return bool(provisioning)

@@ -10,6 +10,7 @@ from pkg.deploy.resources.add_ons import AddOns
 from pkg.deploy.resources.backend_group import BackendGroups
 from pkg.deploy.resources.binding import Bindings
 from pkg.deploy.resources.endpoint_service import EndpointServices
+from pkg.deploy.resources.fronts import Fronts
 from pkg.deploy.resources.listener import Listeners
 from pkg.deploy.resources.load_balancer import LoadBalancers
 from pkg.deploy.resources.rule import Rules
@@ -20,6 +21,7 @@ from pkg.model.accelerator import ACCELERATOR_PREFIX
 from pkg.model.settings import Settings
 from pkg.model.stack import StackId
 from pkg.networking.backend_group import BackendGroup
+from pkg.runtime.cache import Caches
 
 # Those of a stack with load balancers. Where nothing else decides, changes are made in this order.
 KINDS: tuple[ResourceKind, ...] = (
@@ -64,11 +66,14 @@ class StackTypes:
         certificates: CertificateInventory,
         states: StateStore,
         accelerators: Inventory | None,
+        caches: Caches,
     ) -> None:
         """Accelerators have an inventory of their own, so that neither API's failure stops the other's stacks."""
         shared_group = BackendGroups(backend_group)
         of_certificates = _certificate_kinds(certificates, inventory, states) if settings.manages_certificates else ()
-        self._own_balancers = StackType((*of_certificates, shared_group, *KINDS), inventory)
+        self._own_balancers = StackType(
+            (*of_certificates, shared_group, *KINDS, Fronts(caches, accelerators)), inventory
+        )
         # With no other kind, no plan can write to somebody else's load balancer or its listeners.
         self._guest = StackType((shared_group, TargetGroups(), Bindings(), Rules()), inventory, is_guest=True)
         self._accelerator = accelerators and StackType(accelerator_kinds(), accelerators)

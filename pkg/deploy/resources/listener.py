@@ -31,7 +31,12 @@ from pkg.deploy.plan.matching import resolve_actions
 from pkg.deploy.plan.rule_pairs import same_actions
 from pkg.deploy.plan.secrets import rotated_secrets
 from pkg.deploy.quotas import Allowance, Quota, listener_usage
-from pkg.deploy.resources.listener_certificates import CertificateChanges, CertificateRoom, CertificateStep
+from pkg.deploy.resources.listener_certificates import (
+    CertificateChanges,
+    CertificateRoom,
+    CertificateStep,
+    waits_for_certificates,
+)
 from pkg.deploy.resources.routing_order import (
     RoutingOrder,
     default_action_set,
@@ -93,6 +98,7 @@ class Listeners(ResourceKind):
                 yield from _ListenerChanges(comparison, pair).changes(rooms[pair.balancer.arn])
             else:
                 yield _deletion(comparison, pair)
+        yield from waits_for_certificates(comparison, DESCRIPTION)
 
     def withdraw(self, comparison: Comparison) -> Iterator[Change]:
         for change in self.compare(comparison):
@@ -257,6 +263,7 @@ class _ListenerChanges:
         provides = [CertificateStep.DEFAULT_SET.of(wanted)]
         follows: list[Milestone] = []
         if "certificate" in names:
+            provides.append((Stage.CERTIFIED, self._order.place))
             follows += [CertificateStep.OLD_DEFAULT_LISTED.of(wanted), (Stage.EXISTS, wanted.certificate)]
         if "mutual_tls" in names:
             # Asking for client certificates narrows the port, and ceasing to ask widens it.

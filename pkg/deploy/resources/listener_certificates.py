@@ -10,11 +10,14 @@ from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from functools import partial
 
-from pkg.deploy.change import Change, Description, EndStateRisk, FieldChange, Milestone, Stage, Verb
+from pkg.deploy.change import Change, Description, EndStateRisk, FieldChange, Milestone, Stage, Verb, waiting_for
 from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.quotas import Allowance, Quota, usage
+from pkg.deploy.resources.routing_order import new_redirects
+from pkg.model.certificate import Certificate
 from pkg.model.owner import UNKNOWN_OWNER, owned_by
+from pkg.model.routing import HOST, Rule, covers_host, groups_of
 from pkg.model.stack import Listener, LoadBalancer, port_key
 
 _UNCOVERED = "hosts that only the removed certificates cover fail their handshake"
@@ -55,6 +58,32 @@ def _lacks_a_certificate(comparison: Comparison, balancer: str) -> bool:
             if set(pair.wanted.extra_certificates) - set(listed):
                 return True
     return False
+
+
+def waits_for_certificates(comparison: Comparison, kind: Description) -> Iterator[Change]:
+    """Keeps a new redirect from leading a host that is served today to a port that is yet to get its certificate."""
+    requested = [certificate for certificate in comparison.final.of(Certificate) if not certificate.secret]
+    listed = comparison.final.listener_certificates() if requested else set()
+    pending = [certificate for certificate in requested if certificate.arn not in listed]
+    for balancer, source, port in new_redirects(comparison) if pending else ():
+        if not any(listener.port == port and listener.certificate for listener in balancer.listeners):
+            continue
+        for certificate in pending:
+            if any(_serves_a_name(rule, certificate) for rule in (*source.rules, source.default_rule)):
+                yield waiting_for(
+                    f"ACM to issue the certificate {certificate.name}",
+                    kind,
+                    certificate,
+                    owned_by(certificate.owner),
+                    provides=[(Stage.CERTIFIED, (balancer.arn, port))],
+                )
+
+
+def _serves_a_name(rule: Rule, certificate: Certificate) -> bool:
+    hosts = rule.condition(HOST)
+    if hosts is None:
+        return bool(groups_of(rule.actions)) and rule.owner in (certificate.owner, UNKNOWN_OWNER)
+    return any(covers_host(name, host) for name in certificate.names for host in hosts.values)
 
 
 class CertificateChanges:
@@ -123,7 +152,7 @@ class CertificateChanges:
         if not is_default:
             was_default = certificate == self._live.certificate
             step = CertificateStep.OLD_DEFAULT_LISTED if was_default else CertificateStep.OTHERS_LISTED
-            provides = [step.of(wanted), (Stage.CERTIFIED, (*self._place, owner))]
+            provides = [step.of(wanted), (Stage.CERTIFIED, self._place), (Stage.CERTIFIED, (*self._place, owner))]
         self._room.free -= 1
         change = self._change(added=[certificate])
         return dataclasses.replace(

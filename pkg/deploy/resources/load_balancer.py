@@ -1,5 +1,6 @@
 """Load balancers, with their subnets, addresses, security groups and attributes."""
 
+import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 
@@ -24,6 +25,7 @@ from pkg.deploy.change import (
 from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.kind import ResourceKind
 from pkg.deploy.plan.comparison import Comparison
+from pkg.deploy.resources.attached_groups import what_needs_old_groups
 from pkg.deploy.resources.settings import attribute_change, tag_changes
 from pkg.k8s.meta import Json
 from pkg.model.owner import Owners
@@ -42,6 +44,7 @@ from pkg.model.stack import (
 DESCRIPTION = Description("load balancer", essentials=("type", "scheme"), fixed=("scheme",))
 _REPLACED = "all its traffic stops until its replacement is ready, and the address changes"
 _SUCCEEDED = "the address changes, and the old one stops serving once DNS has had time to follow"
+_GROUP_FIELDS = "security_groups", "private_link_rules"
 _CREATED_WITH = "name", "subnets", "security_groups", "ip_address_type", "ipam_pool", "customer_owned_pool", "tags"
 
 
@@ -196,17 +199,28 @@ def _network_changes(comparison: Comparison, live: LoadBalancer, wanted: LoadBal
     pool = (FieldChange("ipam_pool", live.ipam_pool, wanted.ipam_pool),) if live.ipam_pool != wanted.ipam_pool else ()
     if pool and wanted.ipam_pool is None:
         yield update(pool, "ModifyIpPools", {"RemoveIpamPools": ["ipv4"]}, [], provides=[step("pool")])
-    if fields := differing(live, wanted, ("security_groups", "private_link_rules")):
+    request: Json = {"EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic": wanted.private_link_rules}
+    attached = live
+    guarded: list[Milestone] = [(Stage.GUARDED, wanted.arn)]
+    if delay := what_needs_old_groups(comparison, live, wanted):  # the new groups come first, beside the old
+        attached = replace(wanted, security_groups=tuple(sorted({*live.security_groups, *wanted.security_groups})))
+        if fields := differing(live, attached, _GROUP_FIELDS):
+            usable = milestones(Stage.USABLE, wanted.security_groups)
+            change = update(fields, "SetSecurityGroups", request, usable, provides=[*guarded, step("groups")])
+            apply = partial(_update, attached, fields, "SetSecurityGroups", request)
+            yield dataclasses.replace(change, apply=apply, part="add")
+        guarded = []
+    if fields := differing(attached, wanted, _GROUP_FIELDS):
         dropped = set(live.security_groups) - set(wanted.security_groups)
-        request: Json = {"EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic": wanted.private_link_rules}
-        yield update(
+        change = update(
             fields,
             "SetSecurityGroups",
             request,
-            milestones(Stage.USABLE, wanted.security_groups),
+            [step("groups"), *milestones(Stage.USABLE, wanted.security_groups)],
             risk=EndStateRisk("clients that only the dropped groups admit are shut out") if dropped else "",
-            provides=[(Stage.GUARDED, wanted.arn), *milestones(Stage.RELEASED, dropped)],
+            provides=[*guarded, *milestones(Stage.RELEASED, dropped)],
         )
+        yield dataclasses.replace(change, waits_for=delay)
     address = differing(live, wanted, ["ip_address_type"])
     to_dual = bool(address) and wanted.ip_address_type == "dualstack"
     # Rules may forward to IPv6 targets only while the load balancer has IPv6 addresses.

@@ -1,7 +1,9 @@
 """The milestones that a change to a rule or a default action provides and follows, beyond its own listener's rules."""
 
 import dataclasses
+from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 from pkg.deploy.change import Change, Milestone, Stage, milestones
 from pkg.deploy.plan.comparison import Comparison, ListenerPair
@@ -29,6 +31,21 @@ def _redirect_ports(listener: Listener | None) -> set[int]:
         return set()
     ports = {redirect_port(actions, listener.port) for actions in listener.all_actions()}
     return {port for port in ports if port and port != listener.port}
+
+
+class NewRedirect(NamedTuple):
+    """A listener that serves today begins to redirect to another port."""
+
+    balancer: LoadBalancer
+    source: Listener  # the live one
+    port: int
+
+
+def new_redirects(comparison: Comparison) -> Iterator[NewRedirect]:
+    for balancer, live, wanted in comparison.listener_pairs:
+        if live and wanted and len(balancer.listeners) > 1:
+            for port in sorted(_redirect_ports(wanted) - _redirect_ports(live)):
+                yield NewRedirect(balancer, live, port)
 
 
 def redirects_that_end(comparison: Comparison, balancer: LoadBalancer, port: int) -> list[Milestone]:
@@ -84,6 +101,8 @@ class RoutingOrder:
                 needs.append((Stage.GAINED, place))
             else:
                 needs += [(Stage.ROUTED, place), (Stage.WIDENED, place)]
+                if self._pair.live:  # a new listener has no clients to lose
+                    needs += [(Stage.CERTIFIED, place), (Stage.REACHABLE, place)]
         return needs
 
     def ordered(self, change: Change, old: Rule | None, new: Rule | None, *, ignoring: Stage | None = None) -> Change:
@@ -117,6 +136,8 @@ class RoutingOrder:
             follows.append((Stage.GUARDED, self._balancer))
         if not new or redirect_port(new.actions, self._listener.port):
             follows += self._redirect_targets
+        if new and self._pair.live and (port := redirect_port(new.actions, self._listener.port)):
+            follows.append((Stage.CERTIFIED, (self._balancer, port, new.owner)))
 
         return dataclasses.replace(
             change,
