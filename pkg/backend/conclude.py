@@ -258,7 +258,10 @@ def _remember_targets(verdict: Verdict, wanted: Wanted, plan: TargetPlan, outcom
     verdict.memory = replace(verdict.memory, in_sync_with=frozenset(resolution.targets) if in_sync else None)
     if outcome.registered is not None:
         seen = remember_targets(verdict.memory.seen, resolution, outcome.registered)
-        verdict.memory = replace(verdict.memory, seen=seen)
+        never_seen = frozenset(outcome.registered.keys() - seen.keys())
+        if verdict.memory.never_seen is not None:
+            never_seen &= verdict.memory.never_seen
+        verdict.memory = replace(verdict.memory, seen=seen, never_seen=never_seen)
 
 
 def _judge_gates(verdict: Verdict, context: PassContext, wanted: Wanted, registered: Targets) -> None:

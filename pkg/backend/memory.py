@@ -15,6 +15,7 @@ class BindingMemory:
     rejected: Mapping[Target, AwsError] = field(default_factory=dict)  # those that AWS last refused to register
     needs_node_zone: bool = False  # the group has refused the zone `all`
     seen: Mapping[Target, SeenTarget] = field(default_factory=dict)
+    never_seen: frozenset[Target] | None = None  # registered before the first pass, and not selected since
     keep_clock: KeepClock | None = None  # set while old targets are kept
     foreign_polls: int = 0  # passes in a row that have waited for a new binding's first healthy target
     last_write_at: float = 0  # monotonic

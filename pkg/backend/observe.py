@@ -19,7 +19,7 @@ from pkg.backend.needs import host_of, rules_asked_for
 from pkg.backend.observed import InheritedRules, Observed, ObservedDeletion, Wanted
 from pkg.backend.old_targets import still_running
 from pkg.backend.placement import quic_server_ids
-from pkg.backend.resolver import BackendMissing, Resolution, resolve
+from pkg.backend.resolver import Backend, BackendMissing, Resolution, resolve
 from pkg.backend.services import TargetServices
 from pkg.building.context import Context
 from pkg.building.lenders import leave_of, lender_of_group
@@ -142,6 +142,9 @@ class BindingObserver:
 
         if self.is_first_sight(wanted.binding):
             observed = dataclasses.replace(observed, is_first_sight=True, inherited_rules=self._inherited_rules(wanted))
+        if unexplained := plan.unexplained_targets(observed, memory):
+            old_targets = old_targets | dict.fromkeys(unexplained, Backend(None))
+            observed = dataclasses.replace(observed, old_targets=old_targets, unexplained=unexplained)
         if plan.needs_health(observed):
             observed = self._with_health(observed)
         elif plan.awaits_first_healthy_target(observed):
@@ -218,6 +221,8 @@ class BindingObserver:
 
     def _read_ledger(self, binding: Binding) -> None:
         if not binding.spec.multi_cluster_target_group:
+            if self.ledger:  # the other clusters' targets are ours from now on, and we have not followed them
+                self._services.inventory.invalidate(self.arn)
             self.ledger = None
         elif self.ledger is None:
             self.ledger = Ledger(self._services.writer, binding)

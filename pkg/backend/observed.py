@@ -40,6 +40,7 @@ class Observed:
     ours: Collection[Target] | None = None  # from the ledger of a multi-cluster group; otherwise all are ours
     is_audit: bool = False  # `registered` was read afresh, to find drift
     old_targets: Mapping[Target, Backend] = field(default_factory=dict)  # no longer wanted, and still running
+    unexplained: Collection[Target] = ()  # those of `old_targets` whose pods are unknown, and only may be running
     health: Mapping[Target, Health] = field(default_factory=dict)  # read only if `plan.needs_health` says so
     health_may_be_old: bool = False  # a new target that is shown as healthy may not be
     role: Role | None = None  # read only if `plan.needs_role` says so

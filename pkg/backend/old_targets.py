@@ -55,6 +55,7 @@ def still_running(
     """Those of the unwanted targets whose pods run on, because only the Service has changed.
 
     A new leader has not seen the old selector, and so recognises only the old port of a pod that is still a target.
+    For the others, see `plan.unexplained_targets`.
     """
     service = resolution.service
     if service is None or not unwanted:

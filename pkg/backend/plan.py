@@ -134,10 +134,10 @@ def plan_targets(observed: Observed, memory: BindingMemory, settings: Settings) 
         inheritance=inheritance,
         backends={
             **resolution.targets,
-            **{target: observed.old_targets[target] for target in kept},
+            **{target: observed.old_targets[target] for target in kept if target not in observed.unexplained},
             **{target: resolution.ready_without_containers[target] for target in held_pods},
         },
-        knows_all_backends=resolution.undecided.isdisjoint(registered),
+        knows_all_backends=resolution.undecided.isdisjoint(registered) and kept.isdisjoint(observed.unexplained),
         repairs_drift=observed.is_audit and memory.in_sync_with == resolution.targets.keys(),
     )
 
@@ -195,6 +195,23 @@ def needs_role(observed: Observed, memory: BindingMemory) -> bool:
 # Keeping old targets
 
 
+def unexplained_targets(observed: Observed, memory: BindingMemory) -> set[Target]:
+    """The unwanted targets that this leader has never seen selected. The selector may have changed before it led.
+
+    It cannot find their pods, so they count as old targets, and their health decides whether they are kept.
+    """
+    binding, resolution = observed.wanted.binding, observed.wanted.resolution
+    if not resolution.service or not resolution.service.spec.selector or binding.spec.target_type == "instance":
+        return set()
+    if not resolution.targets and not resolution.undecided:
+        return set()  # there is no new target to wait for
+    if observed.is_first_sight or takeover.stored(binding) or new_binding.recorded_targets(binding) is not None:
+        return set()  # these keep what they do not know by rules of their own
+    targets = unwanted(resolution, observed.registered, observed.ours)
+    targets -= resolution.listed | resolution.terminating | observed.old_targets.keys()
+    return targets if memory.never_seen is None else targets & memory.never_seen
+
+
 def _may_keep_old_targets(observed: Observed) -> bool:
     """Whether there are any, and neither the binding nor its Service opts out."""
     binding = observed.wanted.binding
@@ -218,7 +235,8 @@ def _only_old_targets_serve(observed: Observed) -> bool:
 
 
 def _has_healthy_new_target(observed: Observed) -> bool:
-    if observed.health_may_be_old:
+    # The pod of an unexplained target has more likely gone, so a mere doubt does not keep it.
+    if observed.health_may_be_old and any(target not in observed.unexplained for target in observed.old_targets):
         return False
     healthy = {target for target, health in observed.health.items() if health.healthy}
     return not healthy.isdisjoint(observed.wanted.resolution.selected())
