@@ -230,7 +230,14 @@ class Pipeline:
             services, self.statuses, self.events, gates, poller, self._stack_has_drifted, environment.observe_binding
         )
         executor = executor_type(environment.dry_run)
-        return BindingReconciler(services, executor, reporter, self.subscriptions, environment.tuning)
+        return BindingReconciler(
+            services, executor, reporter, self.subscriptions, environment.tuning, self._stack_routes_to
+        )
+
+    def _stack_routes_to(self, stack: str, arn: str) -> bool:
+        prefix, _, name = stack.partition(":")
+        reconcilers = (reconciler for reconciler in self.stacks if reconciler.source.prefix == prefix)
+        return any(reconciler.routes_to(name, arn, self.view) for reconciler in reconcilers)
 
     def _owner_of(self, binding: Binding) -> Object | None:
         """The Ingress, Service or route that asks for its target group. A user's own binding answers for itself."""

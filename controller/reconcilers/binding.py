@@ -1,5 +1,7 @@
 """The reconciler of TargetGroupBindings: what wakes one, and what becomes of gates whose binding does not exist."""
 
+from collections.abc import Callable
+
 from controller.reconcilers import metrics
 from controller.reconcilers.binding_pass import BindingPasses
 from controller.reconcilers.binding_report import NAME, BindingReporter
@@ -10,7 +12,7 @@ from pkg.backend.execute import Executor
 from pkg.backend.services import TargetServices
 from pkg.backend.watcher import PodWatcher
 from pkg.k8s.bindings import BINDING, BINDING_FINALIZER, Binding, gate_name
-from pkg.k8s.core import NAMESPACE, Namespace
+from pkg.k8s.core import NAMESPACE, SERVICE, Namespace
 from pkg.k8s.endpoints import endpoints_kind
 from pkg.k8s.meta import split_key
 from pkg.k8s.pods import POD
@@ -24,6 +26,7 @@ from pkg.runtime.workers import Result, Workers, soonest
 
 log = Log("targets")
 
+_DELETED_POLL = 2.0  # seconds between looks at whether a deleted binding's stack still routes to its group
 _URGENT_AT_START = 3  # so many bindings, those whose endpoints changed last, go before all other start-up work
 
 
@@ -35,7 +38,9 @@ class BindingReconciler:
         reporter: BindingReporter,
         subscriptions: Subscriptions,
         tuning: Tuning,
+        stack_routes_to: Callable[[str, str], bool],
     ) -> None:
+        self._stack_routes_to = stack_routes_to
         self._services = services
         self._executor_type = executor_type
         self._reporter = reporter
@@ -120,7 +125,32 @@ class BindingReconciler:
         with self._dependencies.view(binding.key) as view:
             if not binding.deleting:
                 return passes.fill_group(binding, view, executor)
-            return passes.clean_up(binding, view, executor) if executor.cleans_up else Result()
+            if not executor.cleans_up:
+                return Result()
+            if not self._must_serve_on(binding):
+                return passes.clean_up(binding, view, executor)
+            result = passes.fill_group(binding, view, executor)
+            return Result(soonest(result.requeue_after, _DELETED_POLL), result.failed, result.debounce)
+
+    def _must_serve_on(self, binding: Binding) -> bool:
+        """Whether a deleted binding goes on filling its group, until its stack replaces it or stops routing there.
+
+        A stack deletes a binding only after the last rule for its group, so somebody else has deleted this one.
+        """
+        arn = binding.spec.target_group_arn
+        service = self._caches[SERVICE].get(binding.service_key)
+        if binding.stack is None or binding.unreadable or service is None or service.deleting:
+            return False
+        if any(not other.deleting for other in self._caches[BINDING].find("arn", arn)):
+            return False
+        try:
+            is_routed_to = self._stack_routes_to(binding.stack, arn)
+        except AwsError as error:
+            return error.transient  # a controller that may only register targets has no stacks
+        if is_routed_to:
+            message = "It is deleted, but its target group gets requests. It serves on until its stack replaces it."
+            self._reporter.events.normal(binding, "StillNeeded", message)
+        return is_routed_to
 
     def _reconcile_absent(self, key: str) -> Result:
         """The binding has gone, or a pod's gate names one that may be still to come."""

@@ -8,7 +8,8 @@ from pkg.deploy.observe.lag import Handover
 from pkg.k8s.meta import Object, Ref
 from pkg.k8s.status_annotation import is_status_current, was_interrupted
 from pkg.model.owner import UNKNOWN_OWNER, Owner, owner_of_groups
-from pkg.model.stack import StackId
+from pkg.model.routing import Rule, groups_of
+from pkg.model.stack import Listener, StackId
 from pkg.runtime.cache import intent_changed
 from pkg.runtime.clock import Clock
 from pkg.runtime.priority import Priority, current_urgency
@@ -59,6 +60,17 @@ class StackReconciler:
             return UNKNOWN_OWNER
         # An object that has been broken or paused since this leader began has built nothing.
         return stack.group_owners.get(entry.resource.id) or owner_of_groups([entry.resource], stack.objects)
+
+    def routes_to(self, key: str, arn: str, view: View) -> bool:
+        """Whether a stack that is to stay forwards to the target group, or may do so and has not been read yet."""
+        stack_id = StackId(self.source.prefix, key)
+        if all(obj.deleting for obj in self.source.objects(stack_id, view)):
+            return False
+        live = self.inventory.peek(stack_id)
+        if not live.children_read:
+            return arn in live
+        rules = (*live.of(Rule), *(listener.default_rule for listener in live.of(Listener)))
+        return arn in live and any(arn in groups_of(rule.actions) for rule in rules)
 
     def audit(self) -> None:
         for key, stack in list(self._stacks.items()):

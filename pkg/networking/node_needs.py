@@ -13,6 +13,7 @@ from pkg.runtime.cache import Cache
 from pkg.runtime.clock import Clock
 
 LINGER = 300.0
+_SUCCESSION = 10.0  # seconds for a stack to make a binding again, after it has let the deleted one go
 
 Need = tuple[str, Permission]  # the security group, and what it must admit
 
@@ -78,6 +79,7 @@ class NodeNeeds:
         self._unreadable: set[str] = set()  # bindings that may name any source
         self._untaken: set[str] = set()  # upstream's bindings that the takeover guard has not judged yet
         self._may_inherit: set[str] = set()  # bindings that may hold a rule of any source, and have not reported
+        self._successions: dict[str, tuple[float, set[str]]] = {}  # by target group: until when, and for which sources
         self.version = 1
 
     def binding_changed(self, old: Binding | None, new: Binding | None, initial: bool) -> None:
@@ -93,13 +95,32 @@ class NodeNeeds:
                     self._untaken.add(new.key)
                 if new.is_upstreams or (INHERITED_ANNOTATION in new.metadata.annotations and not new.deleting):
                     self._may_inherit.add(new.key)
+            if new and not new.deleting and self._successions.pop(new.spec.target_group_arn, None):
+                self.version += 1
             if old and not new:
+                self._await_successor(old)
                 self._record(old.key, None)
             elif new and ((report := self._reports.get(new.key)) is None or report.spec != _spec(new)):
                 for source in sources_of(new):
                     self._silent.setdefault(source, set()).add(new.key)
                 if new.unreadable and new.spec.networking is None and BINDING_FINALIZER in new.metadata.finalizers:
                     self._unreadable.add(new.key)
+
+    def _await_successor(self, gone: Binding) -> None:
+        """Narrow no rule of a stack's binding that has gone with no clean-up, since its targets still serve."""
+        report = self._reports.get(gone.key)
+        has_cleaned_up = report is not None and report.spec == _spec(gone) and not report.needs
+        if gone.stack and gone.deleting and not gone.cleaned_up and not has_cleaned_up:
+            self._successions[gone.spec.target_group_arn] = self._clock.monotonic() + _SUCCESSION, sources_of(gone)
+
+    def awaits_successors(self) -> bool:
+        """Whether a binding is still expected to take a deleted one's place. Those that are overdue are given up."""
+        with self._lock:
+            now = self._clock.monotonic()
+            for arn in [arn for arn, (until, _) in self._successions.items() if until <= now]:
+                del self._successions[arn]
+                self.version += 1
+            return bool(self._successions)
 
     def awaits_takeover(self, binding: Binding) -> bool:
         """Whether a binding was upstream's when this leader first saw it, and has not been taken over since."""
@@ -190,7 +211,7 @@ class NodeNeeds:
         with self._lock:
             version = self.version
             counted = list(self._counts)
-            silent = set(self._silent)
+            silent = set(self._silent).union(*(sources for _, sources in self._successions.values()))
             known = synced and not self._unreadable and not self._may_inherit
         return AllNeeds(
             version,

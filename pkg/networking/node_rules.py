@@ -64,13 +64,13 @@ class NodeRules:
 
     def seconds_until_due(self) -> float | None:
         """Until a sync has work to do, should no binding's pass ask for one first."""
-        if self.is_behind:
+        if self.needs.awaits_successors() or self.is_behind:
             return 1
         return None if self._reread_at is None else max(0, self._reread_at - self._clock.monotonic())
 
     def sync(self) -> list[str]:
         """Make the rules agree with the needs, and describe what that took. `refusal` says what could not be added."""
-        if not self.is_behind and self.seconds_until_due() != 0:
+        if self.seconds_until_due() != 0 and not self.is_behind:
             return []
         with self._lock, at_least(Priority.ENDPOINTS):
             if self._reread_at is not None and self._clock.monotonic() >= self._reread_at:

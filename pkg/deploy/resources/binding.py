@@ -21,7 +21,7 @@ from pkg.deploy.kind import ResourceKind
 from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.plan.matching import free_name, resolve_spec
 from pkg.k8s.api import ApiError, merge_patch
-from pkg.k8s.bindings import BINDING, Binding
+from pkg.k8s.bindings import BINDING, BINDING_FINALIZER, Binding
 from pkg.k8s.meta import Json
 from pkg.k8s.names import ObjectName
 from pkg.model.owner import owned_by
@@ -49,6 +49,7 @@ class Bindings(ResourceKind):
             )
             old = by_group.get((template.namespace, group.arn))
             if old is None:
+                yield from _releases(comparison, group, template)
                 yield _creation(comparison, group, template, by_key)
             elif not old.unreadable and (fields := _fields(old, template)):
                 yield Change(
@@ -89,6 +90,27 @@ def _needs(template: BindingTemplate) -> list[Milestone]:
     rules = template.spec.networking.ingress if template.spec.networking else ()
     groups = {peer.security_group.group_id for rule in rules for peer in rule.peers if peer.security_group}
     return milestones(Stage.EXISTS, {template.spec.target_group_arn, *groups})
+
+
+def _releases(comparison: Comparison, group: TargetGroup, template: BindingTemplate) -> Iterator[Change]:
+    """Lets a deleted binding of a group that serves go with no clean-up, so that its successor finds the targets."""
+    if group.arn not in comparison.attached_groups:
+        return
+    for binding in comparison.observed.bindings:
+        is_same = (binding.namespace, binding.spec.target_group_arn) == (template.namespace, group.arn)
+        if is_same and binding.deleting and not binding.cleaned_up:
+            finalizers = binding.metadata.finalizers
+            others = tuple(finalizer for finalizer in finalizers if finalizer != BINDING_FINALIZER)
+            yield Change(
+                DESCRIPTION,
+                Verb.UPDATE,
+                replace(template, name=binding.name),
+                binding.key,
+                partial(_release, binding),
+                fields=(FieldChange("finalizers", finalizers, others),),
+                owners=owned_by(group.owner),
+                follows=_needs(template),
+            )
 
 
 def _creation(
@@ -156,6 +178,10 @@ def _create(template: BindingTemplate, session: ApplySession) -> None:
 def _update(old: Binding, template: BindingTemplate, session: ApplySession) -> None:
     metadata, spec = _body(template, session)
     session.writer.patch(BINDING, old, {"metadata": metadata, "spec": merge_patch(msgspec.to_builtins(old.spec), spec)})
+
+
+def _release(binding: Binding, session: ApplySession) -> None:
+    session.writer.remove_finalizer(BINDING, binding, BINDING_FINALIZER)
 
 
 def _delete(binding: Binding, session: ApplySession) -> None:
