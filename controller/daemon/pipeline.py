@@ -167,6 +167,7 @@ class Pipeline:
             caches=self.caches,
             select=partial(selection, view=self.view, pods=self.caches[POD], settings=settings),
             clock=clock,
+            node_rules_admit=None if environment.dry_run else self.node_rules.admit,
         )
         clients = Clients(self.aws, self.writer, states, self.targets, settings, clock)
         new_executor = partial(Recorder if environment.dry_run else Executor, clients)

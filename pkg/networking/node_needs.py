@@ -174,6 +174,11 @@ class NodeNeeds:
         report = self._reports.get(binding.key)
         return bool(report and report.counted)
 
+    def of(self, binding: Binding) -> frozenset[Need] | None:
+        """What a binding needs, or None if it has not said so for its present spec."""
+        report = self._reports.get(binding.key)
+        return report.needs if report and report.spec == _spec(binding) else None
+
     def report(
         self,
         binding: Binding,

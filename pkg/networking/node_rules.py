@@ -8,6 +8,7 @@ from pkg.aws.client import Aws
 from pkg.aws.errors import AwsError
 from pkg.aws.recent import LONGEST_LAG, RecentWrites, overlaid
 from pkg.aws.security_group_codec import encode_permissions
+from pkg.k8s.bindings import Binding
 from pkg.model.settings import Settings
 from pkg.model.stack import Permission, SecurityGroup
 from pkg.networking.node_needs import AllNeeds, Need, NodeNeeds
@@ -105,6 +106,13 @@ class NodeRules:
             if error and not any(rule.covers(need) for rule in live.get(group, ())):
                 return error
         return None
+
+    def admit(self, binding: Binding) -> bool:
+        """Whether AWS is known to have every rule that the binding's present spec calls for. This makes no call."""
+        needs, live = self.needs.of(binding), self._live or {}
+        if needs is None:
+            return False
+        return all(any(rule.covers(need) for rule in live.get(group, ())) for group, need in needs)
 
     def needed(self) -> list[str]:
         merge = set if self._settings.disable_restricted_sg_rules else spanning

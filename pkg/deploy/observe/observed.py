@@ -67,6 +67,8 @@ class Observed:
     limits: Limits = field(default_factory=dict)
     foreign_names: Collection[str] = ()  # that we would have used, and another stack has
     inputs: Mapping[Ref, Object | None] = field(default_factory=dict)  # what the builder read, for the takeover guard
+    # The keys of the bindings whose node rules AWS has. None where nothing waits for those, as in a dry run.
+    admitted_bindings: Collection[str] | None = None
     of_kinds: Sequence[object] = ()  # what the kinds have read for themselves, each in a type of its own
 
     def read_by_kind(self, value_type: type[T]) -> T | None:

@@ -40,6 +40,7 @@ class Observer:
     caches: Caches
     select: Callable[[Binding], Selection]
     clock: Clock
+    node_rules_admit: Callable[[Binding], bool] | None = None
 
     def forget(self, stack_id: StackId, stack_type: StackType) -> None:
         stack_type.inventory.forget(stack_id)
@@ -105,9 +106,12 @@ class Observation:
         RIGHT_OF_WAY.give()
         live = self._live
         may_write = build.stack or build.intents  # a frozen stack may have a loan to end
+        bindings = self._view.find(BINDING, "stack", str(live.id), partial=True) if may_write else []
+        admit = self._observer.node_rules_admit
         observed = Observed(
             live=self._snapshot(),
-            bindings=self._view.find(BINDING, "stack", str(live.id), partial=True) if may_write else (),
+            bindings=bindings,
+            admitted_bindings={binding.key for binding in bindings if admit(binding)} if admit else None,
             state=self._state,
             now=self._clock.now(),
             monotonic=self._clock.monotonic(),

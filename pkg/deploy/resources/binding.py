@@ -15,13 +15,14 @@ from pkg.deploy.change import (
     Stage,
     Verb,
     milestones,
+    waiting_for,
 )
 from pkg.deploy.execute.session import ApplySession, PlanAgain
 from pkg.deploy.kind import ResourceKind
 from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.plan.matching import free_name, resolve_spec
 from pkg.k8s.api import ApiError, merge_patch
-from pkg.k8s.bindings import BINDING, BINDING_FINALIZER, Binding
+from pkg.k8s.bindings import BINDING, BINDING_FINALIZER, Binding, Networking, NetworkPort, NetworkRule
 from pkg.k8s.meta import Json
 from pkg.k8s.names import ObjectName
 from pkg.model.owner import owned_by
@@ -39,6 +40,7 @@ class Bindings(ResourceKind):
             (binding.namespace, binding.spec.target_group_arn): binding for binding in bindings if not binding.deleting
         }
         by_key = {binding.key: binding for binding in bindings}
+        groups = {group.arn: group for group in comparison.live.target_groups}
         for group in comparison.wanted.target_groups:
             if group.binding is None:
                 continue
@@ -48,6 +50,9 @@ class Bindings(ResourceKind):
                 annotations=group.binding.annotations | stack_id.annotations(),
             )
             old = by_group.get((template.namespace, group.arn))
+            if _moves_health_check(comparison, groups.get(group.arn), group):
+                template = _with_old_check_port(template, old, groups[group.arn])
+                yield from _wait_for_node_rules(comparison, group, template, old)
             if old is None:
                 yield from _releases(comparison, group, template)
                 yield _creation(comparison, group, template, by_key)
@@ -62,7 +67,6 @@ class Bindings(ResourceKind):
                     owners=owned_by(group.owner),
                     follows=_needs(template),
                 )
-        groups = {group.arn: group for group in comparison.live.target_groups}
         for binding in by_group.values():
             arn = binding.spec.target_group_arn
             if arn not in comparison.kept_groups and (arn or not binding.unreadable):
@@ -90,6 +94,44 @@ def _needs(template: BindingTemplate) -> list[Milestone]:
     rules = template.spec.networking.ingress if template.spec.networking else ()
     groups = {peer.security_group.group_id for rule in rules for peer in rule.peers if peer.security_group}
     return milestones(Stage.EXISTS, {template.spec.target_group_arn, *groups})
+
+
+def _moves_health_check(comparison: Comparison, live: TargetGroup | None, group: TargetGroup) -> bool:
+    """Whether the checks of a group that serves go to another port. The nodes then admit both ports meanwhile."""
+    if live is None or group.arn not in comparison.attached_groups or comparison.observed.admitted_bindings is None:
+        return False
+    return live.health_check.port != group.health_check.port
+
+
+def _with_old_check_port(template: BindingTemplate, old: Binding | None, live: TargetGroup) -> BindingTemplate:
+    """Returns the template with the old binding's rule for the port that is still checked."""
+    old_rules = old.spec.networking.ingress if old and old.spec.networking else ()
+    if not old_rules or not old_rules[0].ports or not template.spec.networking:
+        return template
+    # The builders list the port for traffic first, and the rule for health checks last.
+    checked = live.health_check.port
+    port = NetworkPort("TCP", int(checked) if checked.isdecimal() else old_rules[0].ports[0].port)
+    peers = next((rule.peers for rule in reversed(old_rules) if port in rule.ports), None)
+    rules = template.spec.networking.ingress
+    if peers is None or any(rule.peers == peers and port in rule.ports for rule in rules):
+        return template
+    networking = Networking((*rules, NetworkRule(peers, (port,))))
+    return replace(template, spec=replace(template.spec, networking=networking))
+
+
+def _wait_for_node_rules(
+    comparison: Comparison, group: TargetGroup, template: BindingTemplate, old: Binding | None
+) -> Iterator[Change]:
+    """Delays the move of a health check until the binding names the new port, and AWS has the rules for it."""
+    if not template.spec.networking:
+        return
+    admitted = comparison.observed.admitted_bindings or ()
+    if old and old.spec.networking == template.spec.networking and old.key in admitted:
+        return
+    name = old.name if old else template.name
+    reason = f"the node rules that admit the new health check; see the TargetGroupBinding {name}"
+    provides = [(Stage.STEP, (group.arn, "check port open"))]
+    yield waiting_for(reason, DESCRIPTION, template, owned_by(group.owner), provides=provides)
 
 
 def _releases(comparison: Comparison, group: TargetGroup, template: BindingTemplate) -> Iterator[Change]:

@@ -121,6 +121,7 @@ def _updates(comparison: Comparison, live: TargetGroup | None, group: TargetGrou
                 fields=fields,
                 owners=owners,
                 provides=usable,
+                follows=[(Stage.STEP, (group.arn, "check port open"))],
             )
         yield from tag_changes(DESCRIPTION, live, group, group.name, owners)
     if group.attributes:
