@@ -19,6 +19,12 @@ class Quota(Enum):
     TARGET_GROUPS = "TooManyTargetGroups"  # of the account; we count the share that one stack can have
     PERMISSIONS = "RulesPerSecurityGroupLimitExceeded"
 
+    def is_met_by(self, error: AwsError) -> bool:
+        """A group that has too many targets to be attached needs another's place, as if there were too many groups."""
+        return error.code == self.value or (self is Quota.ATTACHED_GROUPS and error.code in _TOO_MANY_TARGETS)
+
+
+_TOO_MANY_TARGETS = "TooManyTargets", "TooManyRegistrationsForTargetId"
 
 DEFAULTS = {
     Quota.RULES: 100,
@@ -40,6 +46,11 @@ class Allowance(NamedTuple):
 class Limit(NamedTuple):
     at_most: int  # the quota may be lower still, if the refused call asked for several
     error: AwsError | None = None  # None for a default that is assumed
+
+    @property
+    def is_of_targets(self) -> bool:
+        """Whether it counts groups in place of their targets. More may then fit, if they are smaller."""
+        return self.error is not None and self.error.code in _TOO_MANY_TARGETS
 
 
 Limits = Mapping[Allowance, Limit]

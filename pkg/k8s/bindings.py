@@ -127,6 +127,12 @@ class Binding(Object, frozen=True):
         return CHECKPOINT_ANNOTATION in self.metadata.annotations or not has_ready
 
     @property
+    def is_short_of_room(self) -> bool:
+        """Whether its last pass had a target rejected at the quota of targets."""
+        rejections = (condition for condition in self.status.conditions if condition.reason == "TargetRejected")
+        return any("TooManyTargets" in condition.message for condition in rejections)
+
+    @property
     def stack(self) -> str | None:
         """The stack that made it, as `prefix:name`; None for a user's own binding."""
         labels = self.metadata.labels

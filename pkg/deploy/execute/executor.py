@@ -215,7 +215,7 @@ def _learnt_limit(change: Change, error: AwsError, known: Limits, session: Apply
     asked = {
         _in_aws(allowance, session): count
         for allowance, count in change.takes.items()
-        if allowance.quota.value == error.code
+        if allowance.quota.is_met_by(error)
     }
     if not asked:
         return {}

@@ -29,7 +29,7 @@ def what_can_never_fit(build: Build, wanted: Stack, observed: Observed) -> Itera
     The member that has grown the most is at fault, and not whoever AWS refused last. Of several, it is the newest.
     """
     for allowance, limit in observed.limits.items():
-        if allowance.quota not in _NOUNS:
+        if allowance.quota not in _NOUNS or limit.is_of_targets:
             continue
         is_account = allowance.quota is Quota.TARGET_GROUPS
         needed = own_groups(wanted, observed.live) if is_account else usage(wanted, allowance)

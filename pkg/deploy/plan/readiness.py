@@ -65,6 +65,14 @@ class Readiness:
     def name_of(self, group: str) -> str:
         return self.groups[group].name if group in self.groups else group_name(group)
 
+    def is_crowded_out(self, group: str) -> bool:
+        """Whether the load balancer has no room for even one of the group's targets."""
+        bindings = (binding for binding in self._observed.bindings if binding.spec.target_group_arn == group)
+        if not any(binding.is_short_of_room for binding in bindings):
+            return False
+        health = self._reads.health_of(self._observed, group)
+        return health is not None and not health.registered
+
     def is_shift(self, edit: Edit, group: str) -> bool:
         """Whether the edit only changes the group's weight. The weight 0 by which we warm it up does not count."""
         if edit.type is not EditType.MODIFY or group not in edit.old_groups or not edit.old:

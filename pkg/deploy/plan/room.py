@@ -25,6 +25,9 @@ class Room:
     def __init__(self, live: LoadBalancer, wanted: LoadBalancer, limits: Limits) -> None:
         known = {quota: limits.get(Allowance(quota, live.arn)) for quota in _ROUTING_QUOTAS}
         self.limits = {quota: limit.at_most for quota, limit in known.items() if limit}
+        groups = known[Quota.ATTACHED_GROUPS]
+        if groups and groups.is_of_targets and listener_usage(wanted.listeners)[Quota.ATTACHED_GROUPS] > groups.at_most:
+            del self.limits[Quota.ATTACHED_GROUPS]  # only AWS can tell which of them fit
         self._used = listener_usage(live.listeners)
         self._attached = {group for listener in live.listeners for group in listener.forwarded_groups()}
         # On somebody else's load balancer, each listener also has only so many priorities.
@@ -197,11 +200,11 @@ class TradeFinder:
             return None
         group = min(free, key=lambda group: (len(users[group]), group))
         closing = [edit for edit in users[group] if edit.type is EditType.CLOSE]
-        parked = {edit: _without(edit.old, group) for edit in users[group] if edit.old and edit not in closing}
+        parked = {edit: without_group(edit.old, group) for edit in users[group] if edit.old and edit not in closing}
         return Trade(closing, parked, dict.fromkeys(users[group], _PARKED))
 
 
-def _without(rule: Rule, group: str) -> Rule:
+def without_group(rule: Rule, group: str) -> Rule:
     """Returns the rule without the group. If no other has a weight, it answers 503."""
     forward = rule.actions[-1]
     assert isinstance(forward, Forward)

@@ -210,7 +210,8 @@ class _Stager:
         for group, edits in droppers.items():
             loses_all_rules = bool(edits) and len(edits) == references[group]
             is_attached_anyway = group in self._warm_ups.new_rules or group in elsewhere
-            if loses_all_rules and group in self._kept and not is_attached_anyway:
+            is_crowded_out = group in self._warm_ups.crowded_out
+            if loses_all_rules and group in self._kept and not is_attached_anyway and not is_crowded_out:
                 changing[group] = edits, adders.get(group, [])
         return changing
 

@@ -12,9 +12,20 @@ from msgspec.structs import replace
 from pkg.deploy.observe.observed import Observed, Reads
 from pkg.deploy.plan.edits import Edit, RoutingEdits
 from pkg.deploy.plan.readiness import Attachment, Readiness
-from pkg.deploy.plan.room import Room
+from pkg.deploy.plan.room import Room, without_group
 from pkg.model.owner import Owner
-from pkg.model.routing import HOST, SOURCE_IP, WARM_UP_DOMAIN, Condition, Forward, Rule, Weighted, forward_to, groups_of
+from pkg.model.routing import (
+    HOST,
+    SOURCE_IP,
+    WARM_UP_DOMAIN,
+    Condition,
+    Forward,
+    Rule,
+    Weighted,
+    forward_to,
+    groups_of,
+    receiving_groups,
+)
 from pkg.model.settings import Settings
 from pkg.model.stack import Listener, LoadBalancer
 
@@ -52,6 +63,8 @@ class WarmUps:
         self._attached = {group for listener in live.listeners for group in listener.forwarded_groups()}
         self._attachments: dict[str, Attachment] = {}
         self.interim_rules: dict[Edit, Rule] = {}  # a delayed edit's live rule, with new groups at weight 0
+        # Groups that can get targets only while they are not attached. They then take another's place in one write.
+        self.crowded_out: set[str] = set()
         self.new_rules: dict[str, int] = {}  # the groups that get a new warm-up rule, and its port
         self.live_rules: dict[str, Edit] = {}  # the groups that have one, and the edit that would remove it
         for edit in routing.edits:
@@ -69,6 +82,9 @@ class WarmUps:
 
     def _choose_attachment(self, group: str, edit: Edit) -> Attachment:
         room = self._room
+        if self._readiness.is_crowded_out(group) and not self._gets_requests(group):
+            self.crowded_out.add(group)
+            return Attachment.NONE
         if group in self.live_rules and room.spare_rules > 0:
             room.spare_rules -= 1
             return Attachment.PRESENT
@@ -81,6 +97,10 @@ class WarmUps:
         if self._can_share(edit, group) and room.has(groups=[group]):
             return Attachment.WEIGHT_ZERO
         return Attachment.NONE
+
+    def _gets_requests(self, group: str) -> bool:
+        rules = (rule for listener in self._live.listeners for rule in (*listener.rules, listener.default_rule))
+        return any(group in receiving_groups(rule.actions) for rule in rules if not rule.is_warm_up)
 
     def _has_real_rule(self, group: str) -> bool:
         rules = (rule for listener in self._live.listeners for rule in (*listener.rules, listener.default_rule))
@@ -121,7 +141,9 @@ class WarmUps:
         attachment = self._attachments.get(group)
         if attachment is Attachment.PRESENT and group in self.live_rules:
             return self.live_rules[group]
-        if attachment is Attachment.RULE and group not in self.new_rules:
+        if group in self.crowded_out and edit.old and group in edit.old_groups:
+            self.interim_rules[edit] = without_group(self.interim_rules.get(edit, edit.old), group)
+        elif attachment is Attachment.RULE and group not in self.new_rules:
             self.add_rule(group)
         elif attachment is Attachment.WEIGHT_ZERO and edit.old and self._can_share(edit, group):
             rule = self.interim_rules.get(edit, edit.old)
