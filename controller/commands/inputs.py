@@ -62,11 +62,11 @@ def reaching_out() -> Iterator[None]:
     from pkg.aws.errors import AwsError
     from pkg.k8s.api import ApiError
     from pkg.k8s.client import ConfigurationError
-    from pkg.model.problems import ConfigError
+    from pkg.model.problems import Obstacle
 
     try:
         yield
-    except (AwsError, ApiError, ConfigurationError, ConfigError) as error:
+    except (AwsError, ApiError, ConfigurationError, Obstacle) as error:
         raise click.ClickException(str(error)) from None
 
 

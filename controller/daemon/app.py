@@ -25,7 +25,7 @@ from pkg.backend import metrics as target_metrics
 from pkg.deploy.environment import Environment
 from pkg.k8s.api import ApiError
 from pkg.k8s.client import Client, ConfigurationError
-from pkg.model.problems import ConfigError
+from pkg.model.problems import Obstacle
 from pkg.runtime.clock import Clock
 from pkg.runtime.election import Election, LeaseTiming
 from pkg.runtime.failures import report_unexpected
@@ -139,7 +139,7 @@ class App:
             with self._lock:
                 if not self._stopped.is_set():
                     self._begin(client, environment, minor)
-        except (ConfigError, AwsError) as error:
+        except (Obstacle, AwsError) as error:
             self._fail(str(error))
         except Exception as error:
             report_unexpected("start-up")

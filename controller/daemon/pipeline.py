@@ -127,7 +127,10 @@ class Pipeline:
             self.aws, self.inventory, self.caches, settings, clock, self._initial_sync_done
         )
         self.certificates = CertificateInventory(self.aws, settings, clock)
-        self.discovery = Discovery(self.aws, self.inventory, self.certificates, self.backend_group, settings, clock)
+        self._states = StateStore(self.writer, environment.tuning.state_namespace, settings.cluster_name)
+        self.discovery = Discovery(
+            self.aws, self.inventory, self.certificates, self.backend_group, settings, clock, self._states.get
+        )
         self.interfaces = Interfaces(self.aws, settings, self.discovery.vpc_subnets)
         self.scope = Scope(self.inventory, self.backend_group, settings)
         needs = NodeNeeds(self.caches[BINDING], clock, self.scope.sees_all_users_of)
@@ -148,7 +151,7 @@ class Pipeline:
 
     def _make_deployer(self) -> Deployer:
         environment, settings, clock = self._environment, self.settings, self._environment.clock
-        states = StateStore(self.writer, environment.tuning.state_namespace, settings.cluster_name)
+        states = self._states
         stack_types = StackTypes(
             settings,
             self.inventory,

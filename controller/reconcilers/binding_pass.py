@@ -15,7 +15,7 @@ from pkg.backend.services import TargetServices
 from pkg.k8s.api import ApiError
 from pkg.k8s.bindings import Binding
 from pkg.k8s.pods import POD, Pod
-from pkg.model.problems import ConfigError
+from pkg.model.problems import Obstacle
 from pkg.runtime.view import View, require_readable
 from pkg.runtime.workers import Result
 
@@ -63,7 +63,7 @@ class BindingPasses:
                 verdict = conclude(self._context(binding), wanted, plan, outcome)
                 if group and standing:
                     note_borrowing(verdict, group, standing)
-        except (AwsError, ApiError, ConfigError) as error:
+        except (AwsError, ApiError, Obstacle) as error:
             verdict = conclude_failure(self._context(binding), wanted, error)
         if not verdict.failure_may_pass:
             executor.need_only_inherited_rules(takeover.stored(binding).node_rules)
@@ -82,7 +82,7 @@ class BindingPasses:
             for pod in self._gated_pods(binding):
                 self._reporter.gates.put(pod, binding.gate, readiness.of_deleted_binding(binding.name))
             executor.remove_finalizer()
-        except (AwsError, ApiError, ConfigError) as error:
+        except (AwsError, ApiError, Obstacle) as error:
             return self._finish(binding, conclude_failure(self._context(binding), None, error))
         return Result()
 

@@ -16,7 +16,7 @@ from pkg.k8s.gateway_settings import (
     RuleConfiguration,
 )
 from pkg.k8s.meta import Json, Kind, Object
-from pkg.model.problems import ConfigError, Undetermined
+from pkg.model.problems import Obstacle, Undetermined
 from pkg.model.settings import Settings
 from pkg.runtime.cache import intent_changed
 from pkg.runtime.events import Events
@@ -144,6 +144,6 @@ class GatewayParts:
             filters.authentication(
                 configuration.spec, configuration.namespace, Context(self._settings, view, AssumedFacts())
             )
-        except ConfigError as fault:
+        except Obstacle as fault:
             status |= {"accepted": False, "message": str(fault)}
         self._statuses.put(kind, configuration, "accepted", lambda current: status)

@@ -19,7 +19,7 @@ from pkg.k8s.api import ApiError
 from pkg.k8s.meta import Object, Ref
 from pkg.k8s.status_annotation import first_status, is_our_record
 from pkg.model.owner import Owner
-from pkg.model.problems import ConfigError, Problem, Undetermined
+from pkg.model.problems import Obstacle, Problem, Undetermined
 from pkg.model.stack import Stack, StackId
 from pkg.runtime.failures import UNEXPECTED
 from pkg.runtime.fence import NotLeader
@@ -87,9 +87,9 @@ class StackPass:
             self._problems = list(verdict.problems)
             stack.settled = verdict.settled
             return self._reporter.concluded(stack.id, verdict, self._changes)
-        except (AwsError, ApiError, ConfigError) as error:
+        except (AwsError, ApiError, Obstacle) as error:
             self._report_failure(error)
-            return Result(requeue_after=MAX_BACKOFF) if isinstance(error, ConfigError) else Result(failed=True)
+            return Result(requeue_after=MAX_BACKOFF) if isinstance(error, Obstacle) else Result(failed=True)
         except (RequeueAfter, NotLeader):
             raise
         except Exception:
@@ -148,7 +148,7 @@ class StackPass:
             objects = self._source.objects(self._stack.id, self._view)
         self._reporter.failed(objects, error, inherited=self._is_inherited)
         self._stack.objects |= {obj.ref for obj in objects}
-        fault = error if isinstance(error, ConfigError) else ConfigError(str(error), "It is tried again")
-        was_a_read = isinstance(error, Undetermined) or not isinstance(error, ConfigError)
+        fault = error if isinstance(error, Obstacle) else Undetermined(str(error), "It is tried again")
+        was_a_read = isinstance(fault, Undetermined)
         for obj in objects:
             self._problems.append(Problem(obj.ref, "deployment", fault.wrong, fault.remedy, undetermined=was_a_read))

@@ -7,7 +7,7 @@ from pkg.aws import lookups
 from pkg.aws.errors import AwsError
 from pkg.k8s.bindings import BINDING, Binding, BindingSpec
 from pkg.k8s.meta import Json
-from pkg.model.problems import ConfigError
+from pkg.model.problems import Obstacle
 from pkg.model.settings import Settings
 
 _FROM_AWS = ("target_type", "ip_address_type", "vpc_id", "target_group_protocol")
@@ -40,7 +40,7 @@ def _describe(spec: BindingSpec, admission: Admission) -> Json:
     aws = admission.aws.as_role(spec.iam_role_arn_to_assume, spec.assume_role_external_id)
     try:
         groups = lookups.describe(aws, lookups.GROUP, [named])
-    except (AwsError, ConfigError) as error:
+    except (AwsError, Obstacle) as error:
         raise _Refusal("describeTargetGroup", field, str(error), "Correct that, and try again") from None
     if not groups:
         raise _Refusal("describeTargetGroup", field, f"there is no target group {named}", "Create it, or correct this")

@@ -134,8 +134,6 @@ class _Listeners:
         for endpoint in spec.endpoints:
             try:
                 endpoint_id = self._endpoints.id_of(endpoint)
-            except Undetermined:
-                raise
             except ConfigError as fault:
                 self._warn(f"{fault.wrong}, so it is left out", fault.remedy)
                 continue

@@ -7,7 +7,7 @@ from pkg.k8s.accelerators import GlobalAccelerator
 from pkg.k8s.meta import Ref
 from pkg.model.accelerator import Accelerator
 from pkg.model.intent import Leave, Loan
-from pkg.model.problems import ConfigError, Undetermined
+from pkg.model.problems import Obstacle, Undetermined
 from pkg.model.stack import Stack
 
 ENDPOINTS = "spec.listeners[].endpointGroups[].endpoints"
@@ -32,7 +32,7 @@ def endpoint_loans(obj: GlobalAccelerator, live: Stack, context: Context, *, is_
             continue
         try:
             named.setdefault(endpoints.id_of(spec), []).append(target)
-        except ConfigError:
+        except Obstacle:
             continue
     unnamed = set() if is_working else in_use - named.keys()
     loans = [

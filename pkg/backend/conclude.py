@@ -16,7 +16,7 @@ from pkg.k8s.api import ApiError
 from pkg.k8s.bindings import Binding
 from pkg.k8s.meta import seconds_of
 from pkg.k8s.pods import Pod
-from pkg.model.problems import ConfigError, Undetermined
+from pkg.model.problems import ConfigError
 from pkg.model.settings import Settings
 from pkg.model.stack import Target
 from pkg.model.targets import Targets
@@ -170,7 +170,7 @@ def _is_group_missing(error: Exception) -> bool:
 def _abort(verdict: Verdict, context: PassContext, error: Exception) -> None:
     _add_error(verdict, context, "FailedCleanup" if context.binding.deleting else "FailedReconcile", error)
     verdict.gates = [(pod, readiness.shut("RegistrationFailed", str(error))) for pod in context.gated_pods]
-    is_mistake = isinstance(error, ConfigError) and not isinstance(error, Undetermined)
+    is_mistake = isinstance(error, ConfigError)
     if is_mistake or _is_group_missing(error):  # after any other error, the group may be serving
         _give_up_on_empty_group(verdict, context)
 

@@ -19,7 +19,7 @@ from pkg.k8s.api import ApiError
 from pkg.k8s.bindings import BINDING, BINDING_FINALIZER, Binding
 from pkg.k8s.core import NODE
 from pkg.model.network import is_address
-from pkg.model.problems import ConfigError
+from pkg.model.problems import Obstacle
 from pkg.model.stack import Target
 from pkg.model.targets import Placement, Targets
 from pkg.networking.interfaces import Host
@@ -224,7 +224,7 @@ class DryRunExecutor(Executor):
         try:
             # An undecided target counts even if it is not registered, since this plan is never carried out.
             self._report_needs(wanted, plan, knows_all_backends=not wanted.resolution.undecided)
-        except (AwsError, ConfigError) as error:
+        except (AwsError, Obstacle) as error:
             outcome.aborted_by = error
         return outcome
 

@@ -14,7 +14,7 @@ from pkg.k8s.core import NODE, SERVICE, Node, Service, ServicePort
 from pkg.k8s.endpoints import Endpoint, endpoints_kind
 from pkg.k8s.pods import Pod
 from pkg.model.network import family_of, is_address
-from pkg.model.problems import ConfigError
+from pkg.model.problems import ConfigError, Obstacle
 from pkg.model.selection import NO_SELECTION, Selection
 from pkg.model.settings import Settings
 from pkg.model.stack import Target
@@ -86,7 +86,7 @@ def selection(binding: Binding, *, view: View, pods: Cache[Pod], settings: Setti
     """What a binding's Service selects, for a stack that is about to send requests to its target group."""
     try:
         resolution = resolve(binding, view, pods, settings)
-    except ConfigError:
+    except Obstacle:
         return NO_SELECTION
     selected = {target: resolution.targets[target].pod for target in resolution.selected()}
     return Selection(resolution.service, selected, may_be_more=bool(resolution.undecided))

@@ -40,7 +40,11 @@ class CertificateLoans:
 
     @cached_property
     def _ours(self) -> dict[str, Certificate] | None:
-        return self._context.facts.own_certificates()
+        """It is None while ACM cannot be read. No loan then begins, and none is taken back."""
+        try:
+            return self._context.facts.own_certificates()
+        except Undetermined:
+            return None
 
     @cached_property
     def _has_several_namespaces(self) -> bool:
@@ -150,10 +154,11 @@ def discover_for(gateway: Gateway, host: str, live: Listener | None, context: Co
     Otherwise anybody could have the Gateway's changes held, by requesting a certificate for one of its hosts.
     """
     discovered = context.facts.certificates([host], requested_too=True)
-    ours = context.facts.own_certificates() or {}
+    new = [arn for arn in discovered if not (live and arn in live.certificates)]
+    ours = context.facts.own_certificates() if new else {}
     refused: dict[str, Loan] = {}
-    for arn in discovered:
-        if arn in ours and not (live and arn in live.certificates):
+    for arn in new:
+        if arn in ours:
             loan = _loan_of(gateway, ours[arn], context, is_in_use=False)
             if loan and loan.leave not in (Leave.TRUST, Leave.GRANT):
                 refused[arn] = loan

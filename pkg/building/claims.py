@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pkg.annotations.declaration import Annotation
 from pkg.model.owner import Owner
-from pkg.model.problems import ConfigError
+from pkg.model.problems import ConfigError, Obstacle
 
 V = TypeVar("V")
 
@@ -24,17 +24,17 @@ BY_CLASS = "class:"
 class SettingError(Exception):
     """The group's value of a setting cannot be used. Whoever claimed it is at fault."""
 
-    def __init__(self, key: str, fault: ConfigError) -> None:
+    def __init__(self, key: str, fault: Obstacle) -> None:
         self.key = key
         self.fault = fault
 
 
 @contextlib.contextmanager
 def using_setting(key: str) -> Iterator[None]:
-    """Turns a ConfigError of the block into a SettingError for this setting."""
+    """Turns an Obstacle of the block into a SettingError for this setting."""
     try:
         yield
-    except ConfigError as fault:
+    except Obstacle as fault:
         raise SettingError(key, fault) from None
 
 

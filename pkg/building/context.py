@@ -32,7 +32,7 @@ class Facts(Protocol):
     def certificates(self, hosts: Sequence[str], *, requested_too: bool = False) -> tuple[str, ...]: ...
     def requested_certificates(self, stack_id: StackId) -> list[Certificate]: ...
     def imported_certificates(self) -> list[Certificate]: ...
-    def own_certificates(self) -> dict[str, Certificate] | None: ...
+    def own_certificates(self) -> dict[str, Certificate]: ...
     def known_names(self, certificate: str) -> tuple[str, ...]: ...
     def public_zone(self, host: str) -> str: ...
     def region(self) -> str: ...
@@ -82,7 +82,7 @@ class AssumedFacts:
     def imported_certificates(self) -> list[Certificate]:
         return []
 
-    def own_certificates(self) -> dict[str, Certificate] | None:
+    def own_certificates(self) -> dict[str, Certificate]:
         return {}
 
     def known_names(self, certificate: str) -> tuple[str, ...]:
@@ -212,6 +212,12 @@ class Build:
     def handed_over(self) -> dict[Owner, Object]:
         """The objects that have gone to another controller, and that the stack still serves."""
         return {owner: departure.handed_over for owner, departure in self.departing.items() if departure.handed_over}
+
+    @property
+    def frozen(self) -> Owners:
+        """The members that stay in the stack and whose specs are not built, with those that are retained."""
+        unbuilt = self.objects(Standing.SET_ASIDE, Standing.PAUSED, *INVALID)
+        return *(obj.ref for obj in unbuilt), *(owner for owner, record in self.members.items() if record.retained)
 
     def objects(self, *standings: Standing) -> list[Object]:
         """Those of these standings, or all."""

@@ -121,6 +121,20 @@ class Frozen:
             return live.default_actions
         return None
 
+    def redirected_to(self, target: int) -> list[Owner]:
+        """Returns the members that serve an HTTP port only through the group's redirect to this HTTPS port."""
+        plain = [
+            port
+            for port, listener in self._records.live_listeners.items()
+            if listener.protocol == "HTTP" and DEFAULT_ACTION not in self._records.accounted_for(port)
+        ]
+        return [
+            owner
+            for owner, record in self.members.items()
+            if target in record.listeners
+            and any(port in record.listeners and not record.listeners[port].rules for port in plain)
+        ]
+
     # Certificates
 
     def certificates(self, owner: Owner, port: int) -> tuple[str, ...]:

@@ -25,6 +25,7 @@ def read_key_pair(wanted: Certificate, chain_text: bytes, key_text: bytes, now: 
     try:
         chain = x509.load_pem_x509_certificates(chain_text)
         names = _names(chain[0])
+        common_names = _common_names(chain[0])
         public_key = chain[0].public_key()
     except (*_MALFORMED, x509.UnsupportedGeneralNameType):
         raise ConfigError("tls.crt holds no PEM certificate", "Put the certificate there, then its chain") from None
@@ -41,6 +42,7 @@ def read_key_pair(wanted: Certificate, chain_text: bytes, key_text: bytes, now: 
         chain[0].public_bytes(_PEM),
         b"".join(issuer.public_bytes(_PEM) for issuer in chain[1:]),
         key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()),
+        common_names,
     )
     return replace(
         wanted,
@@ -56,6 +58,10 @@ def _names(certificate: x509.Certificate) -> tuple[str, ...]:
     for extension in certificate.extensions:
         if isinstance(extension.value, x509.SubjectAlternativeName):
             return tuple(extension.value.get_values_for_type(x509.DNSName))
+    return _common_names(certificate)
+
+
+def _common_names(certificate: x509.Certificate) -> tuple[str, ...]:
     return tuple(str(name.value) for name in certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME))
 
 

@@ -19,7 +19,7 @@ from pkg.k8s.core import Service
 from pkg.k8s.ingress import Ingress
 from pkg.k8s.meta import Object, Ref
 from pkg.model.owner import Owner
-from pkg.model.problems import ConfigError, Problem, Problems, Undetermined
+from pkg.model.problems import Obstacle, Problem, Problems, Undetermined
 from pkg.model.stack import StackId
 from pkg.runtime.failures import UNEXPECTED, report_unexpected
 from pkg.runtime.priority import RequeueAfter
@@ -185,7 +185,7 @@ def building_member(member: Ref) -> Iterator[None]:
     """Turns a bug of ours that one member brings out into that member's fault, so that it alone is frozen."""
     try:
         yield
-    except (ConfigError, RequeueAfter):
+    except (Obstacle, RequeueAfter):
         raise
     except Exception:
         report_unexpected("build", member)

@@ -18,7 +18,7 @@ from pkg.aws.errors import AwsError
 from pkg.deploy.change import Change, Verb
 from pkg.k8s.api import ApiError
 from pkg.model.owner import Owner, Owners, owned_by
-from pkg.model.problems import ConfigError
+from pkg.model.problems import ConfigError, Obstacle
 from pkg.runtime.clock import backoff
 
 _FIRST_RETRY = 20.0
@@ -72,7 +72,7 @@ class Failure:
     @property
     def is_refusal(self) -> bool:
         """Whether what was asked for is at fault, and not our permissions or the state of the world."""
-        if isinstance(self.error, ConfigError):
+        if isinstance(self.error, Obstacle):
             return self.attempt.startswith(Verb.CREATE)
         if isinstance(self.error, AwsError):
             return self.error.refused
@@ -83,10 +83,10 @@ class Failure:
             return now - self.since > _IN_USE_PATIENCE
         return not _is_throttling(self.error)
 
-    def explained(self) -> ConfigError:
+    def explained(self) -> Obstacle:
         """Returns what its owners are told."""
         error = self.error
-        if isinstance(error, ConfigError):
+        if isinstance(error, Obstacle):
             return error
         if not self.is_refusal:
             return ConfigError(f"could not {self.attempt}: {error}", "It is tried again")

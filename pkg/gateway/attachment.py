@@ -39,6 +39,7 @@ class ListenerSection:
     # By route: the hostnames that it serves here. "" stands for any.
     routes: dict[Owner, set[str]] = field(default_factory=dict)
     certificates: list[Certificate] = field(default_factory=list)  # from its Secrets
+    is_frozen: bool = False  # one of its Secrets cannot be used, so it keeps the certificates that it has
 
     @property
     def protocol(self) -> str:

@@ -22,7 +22,7 @@ from pkg.k8s.gateway_settings import CheckSettings, GroupSettings, GroupSpec
 from pkg.k8s.meta import Ref
 from pkg.model.intent import Guard, GuardType
 from pkg.model.names import resource_name
-from pkg.model.problems import ConfigError, Problems, Undetermined
+from pkg.model.problems import ConfigError, Problems
 from pkg.model.stack import EMPTY_GROUP_SUFFIX, HealthCheck, Target, TargetGroup, reference
 
 _TLS_TO_BACKEND = {"HTTP": "HTTPS", "HTTPS": "HTTPS", "TLS": "TLS"}  # by the listener's protocol
@@ -91,8 +91,6 @@ class Backends:
         if ref.kind == "TargetGroupName":
             try:
                 arn = self._setup.context.facts.target_group_arn(ref.name)
-            except Undetermined:
-                raise
             except ConfigError as missing:
                 raise Fault("BackendNotFound", missing.wrong, "Correct the name") from None
             try:

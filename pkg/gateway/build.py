@@ -15,7 +15,7 @@ from pkg.gateway.flavours import Flavour
 from pkg.gateway.stack import GatewayStackBuilder
 from pkg.k8s.bindings import without_reserved_keys
 from pkg.k8s.gateway import GATEWAY_CLASS, ROUTES, BackendTlsPolicy, Gateway, GatewayClass
-from pkg.model.problems import ConfigError, Problem, Problems
+from pkg.model.problems import Obstacle, Problem, Problems
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
 from pkg.runtime.view import View, require_readable
 
@@ -68,7 +68,7 @@ def build_gateway(gateway: Gateway, flavour: Flavour, context: Context) -> Gatew
         if gateway_class is None:
             raise Fault("Invalid", f"there is no GatewayClass {gateway.spec.gateway_class_name}", "Create it")
         configuration = merged_configuration(gateway, gateway_class, view)
-    except ConfigError as fault:
+    except Obstacle as fault:
         if isinstance(fault, Fault) and fault.reason == "InvalidParameters":
             build.reason = fault.reason
         problems.errors(gateway.ref, "spec", [fault])
@@ -166,7 +166,7 @@ def _report_statuses_as_problems(topology: Topology, problems: Problems) -> None
 
 def _lifts_protection(gateway: Gateway, gateway_class: GatewayClass | None, view: View) -> bool:
     """Whether the Gateway's configuration says that deletion protection is off."""
-    with contextlib.suppress(ConfigError):
+    with contextlib.suppress(Obstacle):
         configuration = configuration_at(gateway.spec.infrastructure.parameters_ref, gateway.namespace, view)
         if gateway_class:
             configuration = merged_configuration(gateway, gateway_class, view)

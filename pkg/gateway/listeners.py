@@ -10,10 +10,10 @@ from pkg.gateway.attachment import ListenerSection
 from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.configuration import Fault, attributes
 from pkg.gateway.rivals import drop_rivals
-from pkg.gateway.secrets import placeholder_certificates, secret_certificates
+from pkg.gateway.secrets import kept_imports, placeholder_certificates, secret_certificates
 from pkg.k8s.gateway import Gateway
 from pkg.k8s.gateway_settings import ListenerSettings
-from pkg.model.problems import ConfigError
+from pkg.model.problems import ConfigError, Obstacle, Undetermined
 from pkg.model.routing import text_response
 from pkg.model.stack import Listener, MutualTls
 
@@ -60,7 +60,8 @@ def settings_for(setup: BalancerSetup, sections: Sequence[ListenerSection]) -> t
 def build_listener(setup: BalancerSetup, sections: Sequence[ListenerSection], live: Listener | None) -> Listener | None:
     """Builds a listener with an ALB's default action and no rules.
 
-    If it has no certificate, the result is None and the sections say why.
+    If it has no certificate, the result is None and the sections say why. A failed read never does that to one that
+    exists.
     """
     protocol, given = settings_for(setup, sections)
     port, settings = sections[0].spec.port, setup.context.settings
@@ -78,7 +79,9 @@ def build_listener(setup: BalancerSetup, sections: Sequence[ListenerSection], li
         return listener
     try:
         default, *extra = dict.fromkeys(_named_certificates(given) or _other_certificates(setup, sections, live))
-    except ConfigError as missing:
+    except Obstacle as missing:
+        if live and isinstance(missing, Undetermined):
+            raise
         for section in sections:
             section.fault = _without_certificate(setup, section, missing)
         return None
@@ -98,13 +101,23 @@ def import_secrets(
 ) -> None:
     """Gives a section the certificates of its Secrets.
 
-    If those cannot be used it is served by a discovered certificate, or else is not in force.
+    If those cannot be used it keeps the ones that it has. With none it is served by a discovered certificate, or else
+    is not in force.
     """
     is_named = _named_certificates(settings_for(setup, [section])[1])
     if is_named or section.protocol not in ("HTTPS", "TLS") or not setup.context.settings.import_tls_secrets:
         return
-    section.certificates, faults = secret_certificates(setup.context, section, setup.gateway.ref)
+    try:
+        section.certificates, faults = secret_certificates(setup.context, section, setup.gateway.ref)
+    except Undetermined as unknown:
+        if live:
+            raise
+        section.fault = Fault("InvalidCertificateRef", unknown.wrong, unknown.remedy)
+        return
     faults += drop_rivals(setup.context, section, sections, live)
+    if live and len(section.certificates) < len(section.spec.tls.certificate_refs):
+        section.is_frozen = True
+        section.certificates += kept_imports(setup.context, section, sections, live, setup.gateway.ref)
     if faults and not section.certificates:
         try:
             _discover(setup, [section], live)
@@ -121,13 +134,15 @@ def _other_certificates(setup: BalancerSetup, sections: Sequence[ListenerSection
     """Returns the certificates of a listener for which none is named: imported ones, and discovered ones."""
     imported = [listed_as(certificate) for section in sections for certificate in section.certificates]
     others = [section for section in sections if not section.certificates]
+    is_frozen = any(section.is_frozen for section in sections)
+    kept = _without_imports(setup, live.certificates) if live and is_frozen else []
     try:
-        return [*imported, *(_discover(setup, others, live) if others else ())]
-    except ConfigError as missing:
+        return [*imported, *(_discover(setup, others, live) if others else ()), *kept]
+    except Obstacle as missing:
         if not imported:
             raise
         setup.problems.warn(setup.gateway.ref, f"the listener {others[0].spec.name}", missing.wrong, missing.remedy)
-        return imported
+        return [*imported, *kept]
 
 
 def _discover(setup: BalancerSetup, sections: Sequence[ListenerSection], live: Listener | None) -> Sequence[str]:
@@ -139,13 +154,13 @@ def _discover(setup: BalancerSetup, sections: Sequence[ListenerSection], live: L
     for hostname in sorted(filter(None, hostnames)):
         try:
             certificates.update(discover_for(setup.gateway, hostname, live, setup.context))
-        except ConfigError as fault:
+        except Obstacle as fault:
             faults.append(fault)
     kept = list(live.certificates) if live and (faults or not certificates) else []
     if kept and setup.context.settings.import_tls_secrets:  # an import is only for those who may use its Secret now
-        imported = {certificate.arn for certificate in setup.context.facts.imported_certificates()}
-        kept = [arn for arn in kept if arn not in imported]
+        kept = _without_imports(setup, kept)
     if not certificates and not kept:
+        faults.sort(key=lambda fault: isinstance(fault, ConfigError))  # a failed read may have hidden one
         raise faults[0] if faults else ConfigError("it has no hostname to find a certificate for", "Add one")
     for uncovered in faults:
         setup.problems.warn(
@@ -155,7 +170,16 @@ def _discover(setup: BalancerSetup, sections: Sequence[ListenerSection], live: L
     return list(dict.fromkeys([*kept, *sorted(certificates)]))
 
 
-def _without_certificate(setup: BalancerSetup, section: ListenerSection, missing: ConfigError) -> Fault:
+def _without_imports(setup: BalancerSetup, arns: Sequence[str]) -> list[str]:
+    """Returns those of a listener's certificates that are not known to be from a Secret."""
+    try:
+        ours = setup.context.facts.own_certificates()
+    except Undetermined:
+        return list(arns)
+    return [arn for arn in arns if not (arn in ours and ours[arn].secret)]
+
+
+def _without_certificate(setup: BalancerSetup, section: ListenerSection, missing: Obstacle) -> Fault:
     for fault in secret_certificates(setup.context, section, setup.gateway.ref)[1]:
         return Fault(fault.reason, f"{fault.wrong}, and {missing.wrong}", fault.remedy)
     return Fault("InvalidCertificateRef", missing.wrong, "Put one in ACM, or name it in a LoadBalancerConfiguration")

@@ -1,13 +1,17 @@
 """A listener's `certificateRefs`, as certificates to import."""
 
+from collections.abc import Sequence
+
 from pkg.building.context import Context
 from pkg.building.grants import is_granted
-from pkg.building.tls_secrets import secret_certificate
+from pkg.building.tls_secrets import as_imported, secret_certificate, serves_host
 from pkg.gateway.attachment import ListenerSection
 from pkg.gateway.configuration import Fault
 from pkg.k8s.gateway import names_group
+from pkg.k8s.meta import split_key
 from pkg.model.certificate import Certificate
 from pkg.model.owner import Owner
+from pkg.model.stack import Listener
 
 
 def secret_certificates(
@@ -25,6 +29,32 @@ def placeholder_certificates(context: Context, section: ListenerSection, owner: 
     """
     certificates, _ = _covering(context, section, [], owner)
     return [certificate for certificate in certificates if not any("." in name for name in certificate.names)]
+
+
+def kept_imports(
+    context: Context, section: ListenerSection, sections: Sequence[ListenerSection], live: Listener, owner: Owner
+) -> list[Certificate]:
+    """Returns the listener's imports that may have served a section, one of whose Secrets cannot be used now.
+
+    Those are the ones that no section names any longer. If it has no other, they are also those that cover its hosts.
+    An import that the section may no longer use is never kept.
+    """
+    named = {
+        f"{ref.namespace or other.parent.namespace}/{ref.name}"
+        for other in sections
+        if other.spec.port == live.port
+        for ref in other.spec.tls.certificate_refs
+    }
+    hosts = {section.spec.hostname, *(host for hosts in section.routes.values() for host in hosts)} - {""}
+    imports = {imported.arn: imported for imported in context.facts.imported_certificates()}
+    kept = []
+    for imported in (imports[arn] for arn in live.certificates if arn in imports):
+        covers = not hosts or any(serves_host(imported, host) for host in hosts)
+        if imported.secret not in named or (covers and not section.certificates):
+            namespace, name = split_key(imported.secret)
+            if is_granted(section.parent, "", "Secret", namespace, name, context.view):
+                kept.append(as_imported(context, imported, owner))
+    return kept
 
 
 def _covering(

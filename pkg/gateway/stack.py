@@ -9,6 +9,7 @@ from pkg.building.frozen import Frozen
 from pkg.building.membership import Fate, Membership, building_member
 from pkg.building.records import Records
 from pkg.building.rule_owners import LiveRules
+from pkg.building.tls_secrets import one_for_each_id
 from pkg.gateway.attachment import ListenerSection, RouteAttachment, Topology
 from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.configuration import Fault
@@ -29,7 +30,7 @@ from pkg.gateway.rivals import refuse_taken_hosts
 from pkg.gateway.routes import RouteBuilder, RoutePart
 from pkg.model.intent import Intent
 from pkg.model.owner import Owner
-from pkg.model.problems import ConfigError
+from pkg.model.problems import Obstacle
 from pkg.model.routing import Rule
 from pkg.model.stack import DELETION_PROTECTION, Listener, Stack, TargetGroup
 from pkg.model.state import ListenerRecord, MemberRecord
@@ -111,7 +112,7 @@ class GatewayStackBuilder:
         if fate is Fate.PAUSED:
             attachment.notes.append("it is paused by the annotation lbc/paused, so its edits wait")
         if attachment.owner in self._setup.context.exclusions.refused:
-            with contextlib.suppress(ConfigError):
+            with contextlib.suppress(Obstacle):
                 RouteBuilder(self._setup, attachment, self._live_actions).check_references()
         if fate is not Fate.WORKING:
             return
@@ -119,7 +120,7 @@ class GatewayStackBuilder:
             with building_member(attachment.owner):
                 require_readable(attachment.route)
                 self.parts[attachment.owner] = self._build_part(attachment)
-        except ConfigError as fault:
+        except Obstacle as fault:
             attachment.refusal = Fault("UnsupportedValue", fault.wrong, fault.remedy)
             self._routes.freeze(attachment.owner)
 
@@ -180,7 +181,7 @@ class GatewayStackBuilder:
                 groups.setdefault(group_id, group)
         self._warn_of_shared_names(list(groups.values()))
         served = [section for listener in listeners for section in self._sections[listener.port]]
-        certificates = {certificate.id: certificate for section in served for certificate in section.certificates}
+        certificates = one_for_each_id(certificate for section in served for certificate in section.certificates)
         return Stack(
             setup.live.id,
             load_balancers=(replace(setup.balancer, listeners=listeners),),
@@ -189,7 +190,7 @@ class GatewayStackBuilder:
                 [section for section in self._topology.sections if not section.fault]
             ),
             unprotected=(setup.balancer.attributes or {}).get(DELETION_PROTECTION) == "false",
-            others=tuple(certificates.values()),
+            others=certificates,
         )
 
     def _warn_of_shared_names(self, groups: Sequence[TargetGroup]) -> None:

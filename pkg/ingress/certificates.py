@@ -9,7 +9,7 @@ from pkg.building.tls_secrets import listed_as, secret_certificate
 from pkg.ingress.member import ManagedCertificates, Member
 from pkg.k8s.ingress import Ingress
 from pkg.model.certificate import ISSUED, Certificate, counterpart, requester_digest
-from pkg.model.problems import ConfigError
+from pkg.model.problems import ConfigError, Obstacle
 from pkg.model.routing import covers_host
 from pkg.model.stack import StackId
 
@@ -89,7 +89,7 @@ def _zones_for_renewal(context: Context, member: Member, live: Certificate) -> d
         if not record.proven:
             try:
                 zones[record.domain] = context.facts.public_zone(record.domain)
-            except ConfigError as fault:
+            except Obstacle as fault:
                 wrong = f"ACM cannot renew the certificate {live.name}: {fault.wrong}"
                 member.problems.warn(member.ingress.ref, "spec.rules[].host", wrong, fault.remedy)
     return zones

@@ -16,7 +16,7 @@ from pkg.k8s.ingress import (
     IngressClass,
     IngressClassParams,
 )
-from pkg.model.problems import ConfigError, Problem, Problems, Undetermined
+from pkg.model.problems import ConfigError, Obstacle, Problem, Problems, Undetermined
 from pkg.model.settings import Settings
 from pkg.model.stack import StackId
 from pkg.runtime.view import View, require_readable
@@ -116,7 +116,7 @@ def classify(ingress: Ingress, view: View, settings: Settings) -> Classification
         elif joined_stacks(ingress):
             raise ConfigError("it names no class, and there is no default", "Name a class, or delete the Ingress")
         require_readable(ingress)
-    except ConfigError as fault:
+    except Obstacle as fault:
         field = "spec" if isinstance(fault, Undetermined) else CLASS_FIELD
         return Classification(ours, fault=Problem(ingress.ref, field, fault.wrong, fault.remedy))
     if not ours:

@@ -18,6 +18,7 @@ from pkg.building.membership import Candidate, Fate, Membership, age, building_m
 from pkg.building.moves import addresses_of, is_still_needed, shown_addresses
 from pkg.building.records import Records
 from pkg.building.review import review
+from pkg.building.tls_secrets import one_for_each_id
 from pkg.building.trust import trusted_by
 from pkg.ingress.backends import GroupSetup
 from pkg.ingress.certificates import managed_certificates
@@ -41,7 +42,7 @@ from pkg.k8s.ingress import Ingress, IngressClassParams
 from pkg.k8s.meta import seconds_of
 from pkg.model.intent import Intent
 from pkg.model.owner import Owner, could_own
-from pkg.model.problems import ConfigError, Problems
+from pkg.model.problems import Obstacle, Problems
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
 from pkg.model.state import MemberRecord
 
@@ -110,10 +111,10 @@ class Group:
         """Adds the certificates that we request or import. They are made even if nothing else can be."""
         waiting = [self._members[owner] for owner in self._membership.having(Fate.WAITING)]
         members = (*self._working, *waiting)
-        by_id = {certificate.id: certificate for member in members for certificate in member.managed.certificates}
-        if by_id:
+        certificates = one_for_each_id(certificate for member in members for certificate in member.managed.certificates)
+        if certificates:
             self._build.only_prerequisites = self._build.stack is None
-            self._build.stack = replace(self._build.stack or Stack(self._id), others=tuple(by_id.values()))
+            self._build.stack = replace(self._build.stack or Stack(self._id), others=certificates)
 
     def _intents(self) -> dict[Owner, Intent]:
         """Returns what each member asks for, and what a frozen one has to lose."""
@@ -148,7 +149,7 @@ class Group:
                 return self._members.get(owner) or self._new_member(
                     self._ingresses[owner], self._classifications[owner]
                 )
-        except ConfigError:
+        except Obstacle:
             return None
 
     def _new_member(self, ingress: Ingress, classification: Classification) -> Member:
@@ -199,7 +200,7 @@ class Group:
         try:
             with building_member(ingress.ref):
                 member = self._read_member(ingress, classification)
-        except ConfigError as fault:
+        except Obstacle as fault:
             self._problems.errors(ingress.ref, "metadata.annotations", [fault])
             self._membership.freeze(ingress.ref)
             return
@@ -327,7 +328,7 @@ class Group:
             return stack, builder.records(stack)
         return None, self._records.stored | self._frozen().members
 
-    def _freeze_for(self, member: Member, key: str, fault: ConfigError) -> None:
+    def _freeze_for(self, member: Member, key: str, fault: Obstacle) -> None:
         """Freezes a member for what is wrong with one of its settings."""
         self._problems.errors(member.owner, member.field_of(key), [fault])
         if self._membership.fates[member.owner] is Fate.WORKING:

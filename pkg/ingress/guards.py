@@ -14,7 +14,7 @@ from pkg.ingress.member import Member
 from pkg.k8s.core import Service
 from pkg.k8s.ingress import INGRESS_CLASS, Ingress, IngressClassParams, ParamsSpec
 from pkg.model.intent import Guard, GuardType
-from pkg.model.problems import ConfigError, Problems
+from pkg.model.problems import Obstacle, Problems
 from pkg.model.traffic import TrafficModel
 
 _OWN_SOURCES = alb.INBOUND_CIDRS, alb.PREFIX_LISTS, alb.SECURITY_GROUPS
@@ -139,7 +139,7 @@ def _by_class(context: Context, params: ParamsSpec, name: str, remedy: str) -> I
 def _class_web_acl(context: Context, params: ParamsSpec) -> str:
     try:
         return context.facts.web_acl_arn(params.wafv2_acl_name) if params.wafv2_acl_name else params.wafv2_acl_arn
-    except ConfigError:
+    except Obstacle:
         return params.wafv2_acl_name  # which no load balancer has
 
 
@@ -153,7 +153,7 @@ def _by_annotated_class(context: Context, ingress: Ingress) -> Iterator[Guard]:
     params: IngressClassParams | None = None
     try:
         params = class_parameters(ingress, ingress_class, context.view)
-    except ConfigError as fault:
+    except Obstacle as fault:
         yield Guard(GuardType.UNBUILT, f"annotation {alb.CLASS_KEY}", fault.wrong, fault.remedy)
     if params:
         yield from _by_class(context, params.spec, str(params.ref), remedy)

@@ -62,12 +62,20 @@ class GroupStackBuilder:
         self._owners = sorted(orders, key=lambda owner: (orders[owner], owner))
         self._members = sorted(working, key=lambda member: (member.order, member.owner))
         self._asked = Claims([*(member.claims for member in self._members), *frozen.recorded_claims()])
-        self.claims = Claims([self._asked.values, frozen.settings(live_settings(self._live.balancer()))])
+        live_values = live_settings(self._live.balancer())
+        kept = frozen.settings(live_values)
+        # A member has no rules on HTTP while the group redirects it, so a frozen one needs a neighbour's redirect.
+        redirect = live_values.get(alb.SSL_REDIRECT.name)
+        self._redirected = frozen.redirected_to(redirect) if redirect else []
+        if self._redirected:
+            kept[alb.SSL_REDIRECT.name] = redirect
+        self.claims = Claims([self._asked.values, kept])
         self.parts: dict[Owner, IngressPart] = {}  # of the working members, oldest first
 
     def build_parts(self) -> None:
         """Builds the load balancer, and each working member's rules and target groups."""
         check_redirect(self.claims)
+        self._check_redirected_members()
         self._balancer, self._security = self._build_balancer()
         setup = GroupSetup(
             context=self._context,
@@ -79,6 +87,14 @@ class GroupStackBuilder:
             live=self._live,
         )
         self.parts = {member.owner: build_part(setup, member) for member in self._working}
+
+    def _check_redirected_members(self) -> None:
+        """Refuses to turn the redirect to a port on which a frozen member has nothing."""
+        port = self.claims.get(alb.SSL_REDIRECT)
+        for owner in self._redirected:
+            if port not in self._frozen.members[owner].listeners:
+                wrong = f"{owner} is frozen, and does not serve port {port}"
+                raise SettingError(alb.SSL_REDIRECT.name, ConfigError(wrong, "Repair or resume that member first"))
 
     def _keeps(self, *keys: str) -> bool:
         """Whether a frozen member keeps one of these settings, and nobody asks for any of them."""
@@ -221,6 +237,10 @@ class GroupStackBuilder:
             if "HTTPS" not in member.ports.values() and alb.SSL_REDIRECT.name in self._asked.values:
                 wrong = "the group redirects all HTTP to HTTPS, so none of this Ingress's rules is served"
                 part.problems.warn(ref, member.reader.field(alb.LISTEN_PORTS), wrong, "Add an HTTPS port")
+            elif self._redirected and "HTTP" in member.ports.values() and not self._asked.get(alb.SSL_REDIRECT):
+                wrong = f"HTTP is still redirected to HTTPS, since the frozen {self._redirected[0]} depends on that"
+                remedy = "Repair or resume that member"
+                part.problems.warn(ref, member.reader.field(alb.LISTEN_PORTS), wrong, remedy)
             for port, listener in part.listeners.items():
                 dropped = [rule for rule in listener.rules if (member.owner, rule.identity) not in deployed]
                 for rule in dropped:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from pkg.model.owner import UNKNOWN_OWNER, Owner
-from pkg.model.routing import Value
+from pkg.model.routing import Value, covers_host
 from pkg.model.state import StateKey, Stored
 
 ISSUED = "ISSUED"
@@ -53,6 +53,7 @@ class KeyMaterial:
     certificate: bytes = field(repr=False)
     chain: bytes = field(repr=False)
     private_key: bytes = field(repr=False)
+    common_names: tuple[str, ...] = ()  # ACM lists them among the names, though clients ignore them
 
 
 class ValidationRecord(Value, frozen=True):
@@ -95,11 +96,19 @@ class Certificate(Value, frozen=True):
         return self.status not in (ISSUED, PENDING)
 
     def can_be(self, wanted: "Certificate") -> bool:
-        """An import can change all but the type of its key. A requested certificate can change nothing."""
+        """A requested certificate can change nothing, and an import all but the type of its key.
+
+        Nor does an import ever lose a name, since another of its users may serve that host.
+        """
         if self.secret or wanted.secret:
-            return (self.secret, self.key_algorithm) == (wanted.secret, wanted.key_algorithm)
+            is_alike = (self.secret, self.key_algorithm) == (wanted.secret, wanted.key_algorithm)
+            return is_alike and (self.digest == wanted.digest or not self._has_names_beyond(wanted))
         has_the_names = set(self.names) == set(wanted.names) or not self.names
         return has_the_names and (self.id, self.authority) == (wanted.id, wanted.authority)
+
+    def _has_names_beyond(self, other: "Certificate") -> bool:
+        others = *other.names, *(other.material.common_names if other.material else ())
+        return any("." in name and not any(covers_host(wider, name) for wider in others) for name in self.names)
 
 
 def counterpart(wanted: Certificate, live: Iterable[Certificate]) -> Certificate | None:

@@ -71,26 +71,36 @@ class Problems:
     def warn(self, obj: Ref, field: str, wrong: str, remedy: str, *, loses_requests: bool = False) -> None:
         self.add(Problem(obj, field, wrong, remedy, blocking=False, loses_requests=loses_requests))
 
-    def errors(self, obj: Ref, field: str, faults: Iterable["ConfigError"]) -> None:
+    def errors(self, obj: Ref, field: str, faults: Iterable["Obstacle"]) -> None:
         for fault in faults:
             self.add(Problem(obj, field, fault.wrong, fault.remedy, undetermined=isinstance(fault, Undetermined)))
 
     @contextlib.contextmanager
     def at(self, obj: Ref, field: str) -> Iterator[None]:
-        """Turns a ConfigError that the block raises into a problem of this field."""
+        """Turns an Obstacle that the block raises into a problem of this field."""
         try:
             yield
-        except ConfigError as fault:
+        except Obstacle as fault:
             self.errors(obj, field, [fault])
 
 
-class ConfigError(Exception):
-    """Raised by code that knows what is wrong, but not which object and field asked for it."""
+class Obstacle(Exception):
+    """Raised by code that knows what is wrong, but not which object and field asked for it.
+
+    Catch this to report it, or to leave things as they are. To go on without something, catch only ConfigError.
+    """
 
     def __init__(self, wrong: str, remedy: str) -> None:
         super().__init__(f"{wrong}. {remedy}.")
         self.wrong, self.remedy = wrong, remedy
 
 
-class Undetermined(ConfigError):
-    """We cannot tell what is asked for: an object is unreadable, or a look-up failed. It never means "absent"."""
+class ConfigError(Obstacle):
+    """What is asked for is known to be wrong, or known not to exist."""
+
+
+class Undetermined(Obstacle):
+    """We cannot tell what is asked for: an object is unreadable, or a look-up failed.
+
+    It is no ConfigError, so code that handles absence cannot catch it by accident.
+    """

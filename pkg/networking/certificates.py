@@ -18,17 +18,19 @@ class Certificates:
         self._lists = lists
         self._details = details
         self.last_read: dict[str, list[str]] = {}  # each certificate's names, by ARN
+        self._imports: set[str] = set()
 
-    def covering(self, hosts: Sequence[str], is_reserved: Callable[[str], bool]) -> tuple[str, ...]:
+    def covering(self, hosts: Sequence[str], is_reserved: Callable[[str, bool], bool]) -> tuple[str, ...]:
         """Returns the ARNs of the issued certificates that cover the hosts.
 
-        `is_reserved` tells by its ARN whether a certificate is only for whoever had it made.
+        `is_reserved` tells whether a certificate is only for whoever had it made. It gets the ARN, and whether the
+        certificate is an import.
         """
 
         def choose(domains: dict[str, list[str]]) -> tuple[str, ...]:
             def for_host(host: str) -> list[str]:
                 fitting = (arn for arn, names in domains.items() if any(covers_host(name, host) for name in names))
-                return [arn for arn in fitting if not is_reserved(arn)]
+                return [arn for arn in fitting if not is_reserved(arn, arn in self._imports)]
 
             by_host = {host: for_host(host) for host in hosts}
             if missing := [host for host, arns in by_host.items() if not arns]:
@@ -41,7 +43,8 @@ class Certificates:
         return self._lists.resolve("certificates", self._read, choose)
 
     def _read(self) -> dict[str, list[str]]:
-        summaries = list_certificates(self._aws, ISSUED)
+        summaries = list(list_certificates(self._aws, ISSUED))
+        self._imports = {summary["CertificateArn"] for summary in summaries if summary.get("Type") == "IMPORTED"}
         domains = self.last_read = {summary["CertificateArn"]: self._domains(summary) for summary in summaries}
         return domains
 

@@ -10,15 +10,17 @@ from pkg.aws.client import MOST_FILTER_VALUES, Aws, Pattern, batches, filters
 from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Inventory
 from pkg.k8s.accelerators import GlobalAccelerator
+from pkg.k8s.api import ApiError
 from pkg.k8s.meta import Json
 from pkg.model.accelerator import ACCELERATOR_PREFIX
-from pkg.model.certificate import SECRET_TAG, Certificate
+from pkg.model.certificate import CERTIFICATE_IDS, SECRET_TAG, Certificate
 from pkg.model.network import Subnet, SubnetRequest, family_of, within
 from pkg.model.problems import ConfigError, Undetermined
 from pkg.model.reach import Reach
 from pkg.model.regexes import wildcard_match
 from pkg.model.settings import Settings
 from pkg.model.stack import CLUSTER_TAG, LoadBalancer, Stack, StackId, TargetGroup
+from pkg.model.state import State
 from pkg.networking.accelerator_reach import reach_of
 from pkg.networking.backend_group import BackendGroup
 from pkg.networking.certificates import Certificates
@@ -60,7 +62,9 @@ class Discovery:
         backend_group: BackendGroup,
         settings: Settings,
         clock: Clock,
+        state_of: Callable[[StackId], State],
     ) -> None:
+        self._state_of = state_of
         self._own_certificates = own_certificates
         self.accelerators: Inventory | None = None  # set if they are managed
         self.clock = clock
@@ -132,8 +136,15 @@ class Discovery:
         """Upstream lets a Gateway, and not an Ingress, discover a certificate that was requested for an Ingress."""
         skips_requested = self._settings.enabled("EnableCertificateManagement") and not requested_too
 
-        def is_reserved(arn: str) -> bool:
-            tags = self._own_certificates.tags_of(arn) if skips_requested or self._settings.import_tls_secrets else {}
+        def is_reserved(arn: str, is_import: bool) -> bool:
+            if not skips_requested and not (is_import and self._settings.import_tls_secrets):
+                return False
+            try:
+                tags = self._own_certificates.tags_of(arn)
+            except AwsError as error:
+                if self._has_never_made_one(error):
+                    return False
+                raise
             return SECRET_TAG in tags or (skips_requested and CLUSTER_TAG in tags and bool(lookups.stack_of(tags)))
 
         return self._certificates.covering(hosts, is_reserved)
@@ -147,13 +158,27 @@ class Discovery:
     def imported_certificates(self) -> list[Certificate]:
         return [certificate for certificate in self._own_certificates.all() if certificate.secret]
 
-    def own_certificates(self) -> dict[str, Certificate] | None:
-        """Returns, by ARN, those that we have imported or requested. It is None while ACM cannot be read."""
+    def own_certificates(self) -> dict[str, Certificate]:
+        """Returns, by ARN, those that we have imported or requested. Every stack asks, so a failure delays none."""
         try:
             certificates = self._own_certificates.all() if self._settings.manages_certificates else []
-        except AwsError:
-            return None
+        except AwsError as error:
+            if self._has_never_made_one(error):
+                return {}
+            raise Undetermined(str(error), "It is tried again") from error
         return {certificate.arn: certificate for certificate in certificates}
+
+    def _has_never_made_one(self, error: AwsError) -> bool:
+        """Whether a certificate feature is on without its policy, and the stored states show that it has made nothing.
+
+        No certificate is then anybody's, so those who do not use the feature need not wait for the policy.
+        """
+        if not error.denied:
+            return False
+        try:
+            return not any(CERTIFICATE_IDS.get(self._state_of(live.id)) for live in self._inventory.stacks())
+        except ApiError:
+            return False
 
     def known_names(self, certificate: str) -> tuple[str, ...]:
         """Returns a certificate's names if discovery has come across it. This makes no call."""

@@ -18,7 +18,7 @@ from pkg.deploy.plan.retries import asked_by_each
 from pkg.k8s.meta import Json, Object, timestamp
 from pkg.model.judge.case import UNGUARDED
 from pkg.model.owner import UNKNOWN_OWNER, Owner, Owners
-from pkg.model.problems import ConfigError, Problem
+from pkg.model.problems import Obstacle, Problem
 from pkg.model.stack import Stack
 from pkg.runtime.workers import MAX_BACKOFF, soonest
 
@@ -36,7 +36,7 @@ class Status(NamedTuple):
 
 class FailureNotice(NamedTuple):
     owners: Owners  # with none, it goes to the log
-    fault: ConfigError
+    fault: Obstacle
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Verdict:
     problems: Sequence[Problem] = ()  # the builder's, and those that deploying met
     notices: Sequence[FailureNotice] = ()
     breaches: Sequence[Problem] = ()  # what the judge has found and not held, as when it already serves
-    unserved: Mapping[Owner, ConfigError] = field(default_factory=dict)  # the failure that keeps its routes back
+    unserved: Mapping[Owner, Obstacle] = field(default_factory=dict)  # the failure that keeps its routes back
     overdue: Sequence[tuple[Owner, str]] = ()
     hold: Hold | None = None
     held_objects: Sequence[Object] = ()
@@ -73,7 +73,7 @@ class Verdict:
         return self.build.stack if self.is_applied and not self.build.only_prerequisites else None
 
     @property
-    def held(self) -> ConfigError | None:
+    def held(self) -> Obstacle | None:
         """Why the takeover guard leaves the stack as it is."""
         return takeover.explained(self.hold) if self.hold else None
 

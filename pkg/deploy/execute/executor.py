@@ -21,7 +21,7 @@ from pkg.deploy.state_store import StateStore
 from pkg.k8s.api import ApiError
 from pkg.k8s.meta import Object
 from pkg.model.owner import Owner
-from pkg.model.problems import ConfigError
+from pkg.model.problems import Obstacle
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack, StackId, TargetGroup
 from pkg.runtime.clock import Clock
@@ -164,7 +164,7 @@ class Executor:
                 outcomes.failed[change] = error
             if error.outcome_unknown:
                 session.live.doubt()
-        except (ApiError, ConfigError) as error:
+        except (ApiError, Obstacle) as error:
             outcomes.failed[change] = error
         else:
             outcomes.needs_plan |= not change.is_first_half

@@ -36,6 +36,7 @@ class Comparison:
     separable: Owners  # the working members of a shared stack
     fix_priority_tags: bool
     overlaps: bool = False  # a load balancer that is replaced serves until its replacement does
+    frozen: Owners = ()  # the members whose specs are not built, and whose part stays
 
     @property
     def live(self) -> Stack:

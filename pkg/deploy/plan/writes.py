@@ -67,6 +67,7 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
         # tags are corrected then, and the stack ends as if it had been made in one go.
         fix_priority_tags=options.is_audit or history.had_waiting_member,
         overlaps=replacement is not None,
+        frozen=build.frozen,
     )
     changes = [change for kind in kinds for change in kind.compare(comparison)]
     # The judge needs the settings that the kinds have asked to be read. A change that it holds needs no other read.

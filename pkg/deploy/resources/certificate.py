@@ -26,6 +26,7 @@ from pkg.model.certificate import (
     Certificate,
     DnsRecord,
     counterpart,
+    requester_digest,
 )
 from pkg.model.stack import Listener, Stack, StackId, reference
 from pkg.model.state import State
@@ -169,6 +170,9 @@ def unwanted_certificates(comparison: Comparison) -> list[Certificate]:
     # A frozen member's listeners name its certificates by ARN, and so do those that wait for a successor.
     kept |= comparison.final.listener_certificates()
     live = comparison.live.of(Certificate)
+    # One that was requested for a frozen member may be on no listener yet.
+    endings = tuple(f"-{requester_digest(owner.key)}" for owner in comparison.frozen)
+    kept |= {certificate.arn for certificate in live if not certificate.secret and certificate.id.endswith(endings)}
     return [certificate for certificate in live if certificate.arn not in kept and not certificate.used_elsewhere]
 
 

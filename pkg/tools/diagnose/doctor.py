@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pkg.aws.errors import AwsError
-from pkg.model.problems import ConfigError
+from pkg.model.problems import Obstacle
 from pkg.tools.diagnose import account_checks, cluster_checks
 from pkg.tools.diagnose.steps import READ_ONLY_POLICY, Step, unchecked, unless_refused
 from pkg.tools.plan.live import Cluster, start_run
@@ -16,7 +16,7 @@ def check_all(cluster: Cluster, required_webhooks: Sequence[str]) -> Iterator[St
     yield from unless_refused("the webhooks", cluster_checks.webhooks(cluster, required_webhooks), essential=False)
     try:
         run = start_run(cluster)
-    except ConfigError as fault:
+    except Obstacle as fault:
         yield unchecked("AWS", fault.wrong, fault.remedy, fails=True)
     except AwsError as error:
         yield unchecked("AWS", error, READ_ONLY_POLICY, fails=True)

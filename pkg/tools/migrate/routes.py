@@ -12,7 +12,7 @@ from pkg.k8s.core import SERVICE
 from pkg.k8s.meta import Json, Ref, split_key
 from pkg.model.overlap import OverlapIndex, shadowed
 from pkg.model.owner import Owner
-from pkg.model.problems import ConfigError, Problem
+from pkg.model.problems import Obstacle, Problem
 from pkg.model.routing import HOST, Redirect, Rule, groups_of, text_response
 from pkg.model.stack import Listener, Stack, TargetGroup, reference
 from pkg.tools.migrate.actions import backend_refs, filters_of, rule_settings
@@ -86,7 +86,7 @@ class Routes:
                     listener.port,
                     as_regex=as_regex,
                 )
-            except ConfigError as fault:
+            except Obstacle as fault:
                 self.dropped.append(Problem(ref, "spec.rules", fault.wrong, fault.remedy))
 
     def _add_rule(self, rule: Rule, port: int, *, as_regex: bool) -> None:
