@@ -117,9 +117,9 @@ class Reporter:
             metrics.quota_usage(str(stack_id), usage.quota, None)
 
     def _tell_of_failures(self, verdict: Verdict) -> None:
-        for breach in verdict.breaches:
-            if author := self._caches.find(breach.object):
-                self._events.warning(author, breach.reason, breach.detail)
+        for problem in (*verdict.breaches, *verdict.warnings):
+            if obj := self._caches.find(problem.object):
+                self._events.warning(obj, problem.reason or "CheckSetting", problem.detail)
         for notice in verdict.notices:
             if not notice.owners:
                 log.warning(str(notice.fault))

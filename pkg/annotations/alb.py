@@ -31,7 +31,7 @@ CUSTOMER_POOL = _a("customer-owned-ipv4-pool", s.matching("a pool's id", ".+"),
                    "For an ALB on an Outpost. It counts only at creation.", None, _AGREE)
 IPAM_POOL = _a("ipam-ipv4-pool-id", s.TEXT, "The IPAM pool of the ALB's public addresses.", None, _AGREE)
 CAPACITY = _a("minimum-load-balancer-capacity", s.CAPACITY, "Reserved capacity. 0 ends a reservation.", None, _AGREE)
-ATTRIBUTES = _a("load-balancer-attributes", s.ATTRIBUTES, "One that is taken out keeps its value.", "", _COMBINE)
+ATTRIBUTES = _a("load-balancer-attributes", s.ATTRIBUTES, "One that is taken out is reset.", "", _COMBINE)
 TAGS = _a("tags", s.PAIRS, "For every resource. A Service's are added on its target groups.", "", _COMBINE)
 WAFV2_ARN = _a("wafv2-acl-arn", s.TEXT, "`none` removes the association. Without it, nothing is changed.", None, _AGREE,
                guard=GuardType.WEB_ACL)
@@ -53,7 +53,7 @@ CERTIFICATES = _a("certificate-arn", s.ARNS,
                   "The group's first is the default. Without it, ACM is searched for the Ingress's hosts.", "",
                   guard=GuardType.TLS)
 SSL_POLICY = _a("ssl-policy", s.TEXT, "Without it: `--default-ssl-policy`.", None, _PORT)
-MUTUAL_TLS = _a("mutual-authentication", documents.MUTUAL_TLS, "Without it, nothing is changed.", None, _PORT,
+MUTUAL_TLS = _a("mutual-authentication", documents.MUTUAL_TLS, "Taking it out switches it off.", None, _PORT,
                 guard=GuardType.CLIENT_CERTIFICATE)
 LISTENER_ATTRIBUTES = _a("listener-attributes.<PROTOCOL>-<port>", s.ATTRIBUTES, "For one listener.", "", _PORT)
 
@@ -81,7 +81,7 @@ NODE_LABELS = _a("target-node-labels", s.PAIRS, "Only these nodes are instance t
 PROTOCOL = _a("backend-protocol", _HTTP, "From the ALB to the targets.", "HTTP", _BACKEND, guard=GuardType.BACKEND_TLS)
 PROTOCOL_VERSION = _a("backend-protocol-version", s.one_of("HTTP1", "HTTP2", "GRPC"),
                       "The last two need an HTTPS listener.", "HTTP1", _BACKEND)
-GROUP_ATTRIBUTES = _a("target-group-attributes", s.ATTRIBUTES, "One that is taken out keeps its value.", "", _BACKEND)
+GROUP_ATTRIBUTES = _a("target-group-attributes", s.ATTRIBUTES, "One that is taken out is reset.", "", _BACKEND)
 CONTROL_PORT = _a("target-control-port.<service>.<port>", s.PORT, "The target control agent's port.", None, _BACKEND)
 MULTI_CLUSTER = _a("multi-cluster-target-group", s.BOOLEAN,
                    "Deregister only this cluster's targets. True on either object counts.", "false", _BACKEND)

@@ -24,7 +24,7 @@ PRIVATE_ADDRESSES = _a("private-ipv4-addresses", s.IPV4_ADDRESSES, "For an inter
 IPV6_ADDRESSES = _a("ipv6-addresses", s.IPV6_ADDRESSES, "For a dual-stack NLB: one in each subnet.")
 SOURCE_NAT = _a("enable-prefix-for-ipv6-source-nat", s.SWITCH, "Needed for UDP on a dual-stack NLB.", "off")
 NAT_PREFIXES = _a("source-nat-ipv6-prefixes", s.NAMES, "A /80 or `auto_assigned` for each subnet, in their order.")
-ATTRIBUTES = _a("attributes", s.ATTRIBUTES, "One that is taken out keeps its value.", "")
+ATTRIBUTES = _a("attributes", s.ATTRIBUTES, "One that is taken out is reset.", "")
 ACCESS_LOG = _a("access-log-enabled", s.BOOLEAN, "`true` sets the attribute `access_logs.s3.enabled`.", "false")
 ACCESS_LOG_BUCKET = _a("access-log-s3-bucket-name", s.TEXT, "With it: the bucket.")
 ACCESS_LOG_PREFIX = _a("access-log-s3-bucket-prefix", s.TEXT, "With it: the prefix in the bucket.")
@@ -59,7 +59,7 @@ LISTENER_ATTRIBUTES = _a("listener-attributes.<PROTOCOL>-<port>", s.ATTRIBUTES, 
 ACTION = _a("actions.<PROTOCOL>-<port>", documents.NLB_ACTION, "Share a listener with other backends.", prefix=_BARE)
 
 NODE_LABELS = _a("target-node-labels", s.PAIRS, "Only these nodes are instance targets.", "")
-GROUP_ATTRIBUTES = _a("target-group-attributes", s.ATTRIBUTES, "One that is taken out keeps its value.", "")
+GROUP_ATTRIBUTES = _a("target-group-attributes", s.ATTRIBUTES, "One that is taken out is reset.", "")
 PORT_ATTRIBUTES = _a("target-group-attributes.<port>", s.ATTRIBUTES, "For one port's group. These win.", "")
 PROXY_PROTOCOL = _a("proxy-protocol", s.one_of("*"), "Proxy protocol v2 on all ports.")
 PROXY_PORTS = _a("proxy-protocol-per-target-group", s.list_of("ports", s.PORT.parse), "On these ports, and no other.")

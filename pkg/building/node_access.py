@@ -12,6 +12,7 @@ from pkg.building.security_groups import EVERYBODY
 from pkg.building.target_groups import TRAFFIC_PORT, transports
 from pkg.k8s.bindings import GroupPeer, IpBlock, Networking, NetworkPort, NetworkRule, Peer
 from pkg.model.network import Subnet
+from pkg.model.set_by_us import group_place, is_set_by_us
 from pkg.model.settings import Settings
 from pkg.model.stack import PRESERVE_CLIENT_IP, Stack, TargetGroup
 
@@ -109,10 +110,17 @@ def _separate_check_port(group: TargetGroup, port: int | str) -> int | None:
 
 
 def preserves_clients(context: Context, live: Stack, group: TargetGroup) -> bool:
-    """Whether targets see the clients' addresses. If no annotation names that attribute, it keeps its live value."""
+    """Whether targets are to see the clients' addresses. Unless that is named, a live value stays if it is not ours."""
     value = (group.attributes or {}).get(PRESERVE_CLIENT_IP)
     if value is None:
-        existing = next((live_group for live_group in live.target_groups if live_group.can_be(group)), None)
-        if existing:
-            value = (context.facts.detail(live.id, existing.arn, "attributes") or {}).get(PRESERVE_CLIENT_IP)
+        value = live_preservation(context, live, group)
+        if is_set_by_us(context.state, group_place(group), PRESERVE_CLIENT_IP, value):
+            value = None
     return group.preserves_clients(value)
+
+
+def live_preservation(context: Context, live: Stack, group: TargetGroup) -> str | None:
+    """Returns the value of PRESERVE_CLIENT_IP that the group has in AWS, if it exists."""
+    existing = next((live_group for live_group in live.target_groups if live_group.can_be(group)), None)
+    attributes = context.facts.detail(live.id, existing.arn, "attributes") if existing else None
+    return (attributes or {}).get(PRESERVE_CLIENT_IP)

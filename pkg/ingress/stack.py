@@ -27,12 +27,15 @@ from pkg.model.names import resource_name
 from pkg.model.owner import Owner
 from pkg.model.problems import ConfigError
 from pkg.model.routing import Rule
+from pkg.model.set_by_us import MUTUAL_TLS, is_set_by_us, listener_place
 from pkg.model.stack import (
     DELETION_PROTECTION,
     FALLBACK_KEY,
     FRONTEND_KEY,
+    MAIN_BALANCER,
     Listener,
     LoadBalancer,
+    MutualTls,
     Permission,
     Stack,
     TargetGroup,
@@ -165,6 +168,10 @@ class GroupStackBuilder:
         listener = build_listener(self._context, self.claims, port, protocol, tags)
         if self._keeps(f"{port}/{alb.MUTUAL_TLS.name}"):
             listener = replace(listener, mutual_tls=None)
+        elif protocol == "HTTPS" and listener.mutual_tls is None and live and live.mutual_tls:
+            place = listener_place(MAIN_BALANCER, live)
+            if is_set_by_us(self._context.state, place, MUTUAL_TLS, live.mutual_tls.mode):
+                listener = replace(listener, mutual_tls=MutualTls())
         live_rules = self._frozen.rules(port, self._owners)
         parts = {owner: self._listener_part(owner, port, live_rules) for owner in self._owners}
         only_redirects = protocol == "HTTP" and alb.SSL_REDIRECT.name in self._asked.values

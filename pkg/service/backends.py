@@ -110,7 +110,7 @@ def _with_client_addresses(setup: BalancerSetup, group: TargetGroup) -> TargetGr
     if is_decided or setup.security.groups or not setup.reader.get_or(nlb.MANAGE_NODE_RULES, True):
         return group
     securing = f"sources:{group.id}"
-    hides_clients = not node_access.preserves_clients(setup.context, setup.live, group)
+    hides_clients = not group.preserves_clients(node_access.live_preservation(setup.context, setup.live, group))
     if not setup.limits_sources:
         if hides_clients:
             setup.securing.add(securing)

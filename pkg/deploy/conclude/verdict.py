@@ -57,6 +57,7 @@ class Verdict:
     problems: Sequence[Problem] = ()  # the builder's, and those that deploying met
     notices: Sequence[FailureNotice] = ()
     breaches: Sequence[Problem] = ()  # what the judge has found and not held, as when it already serves
+    warnings: Sequence[Problem] = ()  # the planner's
     unserved: Mapping[Owner, Obstacle] = field(default_factory=dict)  # the failure that keeps its routes back
     overdue: Sequence[tuple[Owner, str]] = ()
     hold: Hold | None = None
@@ -116,9 +117,10 @@ def conclude(decision: Decision, outcomes: Outcomes, history: History, aftermath
         released=[obj for obj in leaving if _may_release(obj.ref, build, progress.hold, remainder, is_applied)],
         changed=frozenset(owner for change in made for owner in change.owners),
         may_have_freed_something=bool(made or leaving),
-        problems=[*build.problems, *problems, *breaches, *_hold_problems(build, progress.hold)],
+        problems=[*build.problems, *problems, *breaches, *decision.warnings, *_hold_problems(build, progress.hold)],
         notices=notices,
         breaches=breaches,
+        warnings=decision.warnings,
         unserved=unserved,
         overdue=progress.overdue if history.is_ours else (),
         hold=progress.hold,

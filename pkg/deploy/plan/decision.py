@@ -13,6 +13,7 @@ from pkg.deploy.plan.graph import Graph
 from pkg.k8s.meta import Object
 from pkg.model.judge.case import Breach
 from pkg.model.owner import Owner
+from pkg.model.problems import Problem
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack
 from pkg.model.state import EMPTY_STATE, State
@@ -66,6 +67,7 @@ class Decision:
 
     # What the writes leave for later.
     breaches: Sequence[Breach] = ()  # those that are not held
+    warnings: Sequence[Problem] = ()  # of settings that stay although nothing asks for them
     is_held: bool = False  # by the takeover guard
     delayed: Mapping[Owner, str] = field(default_factory=dict)  # what each owner's delayed routes wait for
     not_arrived: frozenset[Owner] = frozenset()  # members from another stack that this one cannot serve yet

@@ -11,6 +11,7 @@ Then it works out the writes:
 
     overlap     leaves a load balancer that is replaced alone until DNS can follow         replacement
     bind        gives each wanted resource the ARN of its live counterpart                 matching
+    revert      asks for the default of what we have set and nothing asks for any more     reverts
     stage       delays the routes that must wait for health or for room                    staging
     compare     has each kind of resource say how the live ones differ from the staged     ../resources
     order       makes a graph of those changes                                             graph

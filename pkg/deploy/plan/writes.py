@@ -18,12 +18,14 @@ from pkg.deploy.plan.matching import bind
 from pkg.deploy.plan.over_quota import what_can_never_fit, with_foreseen_trades
 from pkg.deploy.plan.records import live_with_owners, next_records
 from pkg.deploy.plan.replacement import Replacement, replacement_of
+from pkg.deploy.plan.reverts import with_reverts
 from pkg.deploy.plan.secrets import digests
 from pkg.deploy.plan.staging import Staging, foresee_risks, stage
 from pkg.deploy.plan.withdrawals import plan_withdrawals
 from pkg.deploy.quotas import default_limits
 from pkg.model.judge.judge import Judgement
 from pkg.model.owner import UNKNOWN_OWNER, Owner
+from pkg.model.set_by_us import SET_BY_US
 from pkg.model.stack import Stack
 from pkg.model.state import STATE_VERSION, State
 
@@ -53,6 +55,8 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
     if build.only_prerequisites:
         wanted = replace(observed.live, others=wanted.others)
         kinds = [kind for kind in kinds if kind.is_prerequisite]
+    reverted = None if build.only_prerequisites else with_reverts(build, wanted, observed, reads, options.settings)
+    wanted = reverted.stack if reverted else wanted
 
     staging = _stage(wanted, observed, reads, options)
     comparison = Comparison(
@@ -100,6 +104,8 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
             replacing=replacement.record if replacement and options.waits else None,
             judged=dict(judgement.judged),
         )
+    if reverted:
+        state = SET_BY_US.set(state, reverted.record)
     for kind in kinds:
         state = kind.remember(comparison, changes, state)
 
@@ -111,6 +117,7 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
         state=state,
         graph=order(changes if options.waits else with_foreseen_trades(changes, observed.live)),
         breaches=judgement.breaches,
+        warnings=reverted.warnings if reverted else (),
         delayed=delayed,
         not_arrived=frozenset(arrivals.not_arrived),
         moving=arrivals.until,
