@@ -1,11 +1,12 @@
 """The reconciler of stacks, for any source: which keys to look at, and what to remember between their passes."""
 
 import threading
+from typing import Any
 
 from controller.reconcilers.stack_pass import StackPass, StackServices, TrackedStack
 from pkg.aws.inventory import Inventory
 from pkg.deploy.observe.lag import Handover
-from pkg.k8s.meta import Object, Ref
+from pkg.k8s.meta import Kind, Object, Ref
 from pkg.k8s.status_annotation import is_status_current, was_interrupted
 from pkg.model.owner import UNKNOWN_OWNER, Owner, owner_of_groups
 from pkg.model.routing import Rule, groups_of
@@ -16,6 +17,9 @@ from pkg.runtime.priority import Priority, current_urgency
 from pkg.runtime.subscriptions import Subscriptions
 from pkg.runtime.view import View
 from pkg.runtime.workers import Result, Workers
+
+# These change by themselves or by our own writes, and too often for each change to cost a read of AWS.
+_NOT_EDITS = "EndpointSlice", "Endpoints", "Node", "TargetGroupBinding"
 
 
 class StackReconciler:
@@ -40,7 +44,7 @@ class StackReconciler:
         self._awaiting_first_pass: set[str] = set()
         self._interrupted: set[Ref] = set()  # objects whose change the last leader may have left half made
         self._dependencies = subscriptions.dependencies(
-            lambda key, initial: self._enqueue(key, Priority.STARTUP if initial else Priority.EDIT)
+            lambda key, initial: self._enqueue(key, Priority.STARTUP if initial else Priority.EDIT), self._note_edit
         )
         subscriptions.subscribe(self.source.kind, self._object_changed)
 
@@ -99,6 +103,10 @@ class StackReconciler:
             if key not in self._stacks:
                 self._awaiting_first_pass.add(key)
         self.workers.queue.add(key, priority)
+
+    def _note_edit(self, key: str, kind: Kind[Any]) -> None:
+        if kind.name not in _NOT_EDITS and (stack := self._stacks.get(key)):
+            stack.edited = True
 
     def _object_changed(self, old: Object | None, new: Object | None, initial: bool) -> None:
         """An object that changed while nobody led is as urgent as one that changes now."""

@@ -38,6 +38,7 @@ class TrackedStack:
     history: History = field(default_factory=History)
     audit_due: bool = False
     drifted: bool = False
+    edited: bool = False
     objects: set[Ref] = field(default_factory=set)  # those that have been reported on
     group_owners: dict[str, Owner] = field(default_factory=dict)  # by a target group's id
     settled: Stack | None = None  # as last built, if AWS then had all of it; a write while this is set repairs drift
@@ -69,14 +70,14 @@ class StackPass:
         self._request = DeployRequest(
             stack_id=stack.id,
             view=view,
-            trigger=Trigger(stack.handover, audit=stack.audit_due, drifted=stack.drifted),
+            trigger=Trigger(stack.handover, audit=stack.audit_due, drifted=stack.drifted, edited=stack.edited),
             build=self._build_stack,
             on_decided=self._report_build,
             objects=self,
             has_our_status=stack.history.is_ours or any(map(is_our_record, self._source.objects(stack.id, view))),
             history=stack.history,
         )
-        stack.audit_due = stack.drifted = False
+        stack.audit_due = stack.drifted = stack.edited = False
 
     def run(self) -> Result:
         stack, concluded = self._stack, False

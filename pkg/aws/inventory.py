@@ -2,6 +2,7 @@
 
 It is read in bulk once per leadership, and from then on kept current by our own writes. So the calls for a change grow
 with the change, not with the account. A stack is read afresh by the audit, after an error, and before a deletion.
+After an edit, only its listeners and rules are.
 The inventory names no kind of resource: each kind brings a Reader.
 """
 
@@ -89,6 +90,8 @@ class Inventory:
         live = self.peek(stack_id)
         if live.stale or not live.children_read:
             self._read_stack(live)
+        elif live.routing_stale:
+            self._read_stack(live, known=live.entries)
         return live
 
     def stacks(self) -> list[LiveStack]:
@@ -182,25 +185,31 @@ class Inventory:
             replace(resource, tags=tags[resource.arn]) if resource.arn in tags else resource for resource in resources
         ]
 
-    def _read_stack(self, live: LiveStack) -> None:
-        """Reads the stack's children, and its parents too if it is stale. A failed read changes nothing."""
+    def _read_stack(self, live: LiveStack, known: Mapping[str, Entry] | None = None) -> None:
+        """Reads the stack's children, and its parents too if it is stale. A failed read changes nothing.
+
+        Children that are `known` keep their tags and details, so that the calls do not grow with the rules.
+        """
         begun = self._clock.monotonic()
         writes = live.recent.current()
         was_stale = live.stale
         possibly_created = dict(live.possibly_created)
-        read = self._read_parents(live, possibly_created) if was_stale else dict(live.entries)
+        read = self._read_parents(live, possibly_created) if was_stale else _parents_of(live)
         for reader in self._readers:
             foreign = reader.read_foreign(self._aws, self._settings.aws_vpc_id, live.id)
             read |= {resource.arn: Entry(resource, foreign=True) for resource in foreign}
         parents = {arn: entry for arn, entry in overlaid(read, writes).items() if not entry.parent}
-        read |= self._read_children(live.id, [entry.resource for entry in parents.values()])
+        read |= self._read_children(live.id, [entry.resource for entry in parents.values()], known or {})
         entries = overlaid(read, writes)
         while orphans := [arn for arn, entry in entries.items() if entry.parent and entry.parent not in entries]:
             for arn in orphans:
                 del entries[arn]
         live.entries = entries
         live.children_read = True
+        live.routing_stale = False
         if not was_stale:
+            of_children = {arn: written for arn, written in writes.items() if written is None or written.parent}
+            self._reread_if_contradicted(live, of_children, read, begun)
             return
         live.stale = False
         live.reads += 1
@@ -210,6 +219,11 @@ class Inventory:
         if live.reread_at is not None and begun >= live.reread_at:
             live.reread_at = None
             live.incomplete = False
+        self._reread_if_contradicted(live, writes, read, begun)
+
+    def _reread_if_contradicted(
+        self, live: LiveStack, writes: Mapping[str, Entry | None], read: Mapping[str, Entry], begun: float
+    ) -> None:
         if any(self._contradicts(written, read.get(arn)) for arn, written in writes.items()):
             live.reread_at = max(live.reread_at or 0, begun + LONGEST_LAG)  # it may have been drift, and not lag
 
@@ -229,7 +243,7 @@ class Inventory:
         ours = (resource for resource in self._with_tags(resources) if self.owner(resource.tags) == live.id)
         return {resource.arn: _entry(resource, live.id) for resource in ours}
 
-    def _read_children(self, stack_id: StackId, parents: list[Any]) -> dict[str, Entry]:
+    def _read_children(self, stack_id: StackId, parents: list[Any], known: Mapping[str, Entry]) -> dict[str, Entry]:
         entries: dict[str, Entry] = {}
         for reader in self._readers:
             for parent in [*parents, *(entry.resource for entry in entries.values())]:
@@ -240,15 +254,26 @@ class Inventory:
                 except AwsError as error:
                     if not error.not_found:  # it is too new to show; or it has gone, which our next write finds out
                         raise
+        seen = {arn: self._as_known(entries.pop(arn), known[arn]) for arn in list(entries) if arn in known}
         is_outside = bool(stack_id.outside_balancer)  # there, only its tags tell that a rule is ours
         if not (is_outside or self._settings.enabled("ListenerRulesTagging")):
-            return entries
-        return {
+            return seen | entries
+        return seen | {
             child.arn: Entry(
                 child, entries[child.arn].parent, foreign=is_outside and self.owner(child.tags) != stack_id
             )
             for child in self._with_tags([entry.resource for entry in entries.values()])
         }
+
+    def _as_known(self, read: Entry, known: Entry) -> Entry:
+        """Returns a child as it was just read, with the tags and details that we had."""
+        readers = (reader for reader in self._readers if isinstance(read.resource, reader.type))
+        details = {name: detail_of(known.resource, name) for reader in readers for name in reader.details}
+        return known._replace(resource=with_details(read.resource, tags=known.resource.tags, **details))
+
+
+def _parents_of(live: LiveStack) -> dict[str, Entry]:
+    return {arn: entry for arn, entry in live.entries.items() if not entry.parent}
 
 
 def _is_of_elb(resource: Any) -> bool:

@@ -36,6 +36,7 @@ class LiveStack:
         self.recent: RecentWrites[str, Entry] = RecentWrites(clock)
         self.children_read = False
         self.stale = False
+        self.routing_stale = False  # only its children are to be read again, without their tags and details
         self.reads = 0  # how often it has been read afresh
         # What may be ours although we have not seen it: a type and an ARN or a name, and since when.
         self.possibly_created: dict[tuple[type, str], float] = {}

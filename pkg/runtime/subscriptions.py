@@ -8,7 +8,7 @@ from pkg.k8s.meta import Kind, T
 from pkg.k8s.pods import POD
 from pkg.runtime.cache import Caches, Handler
 from pkg.runtime.named_watches import NamedWatches
-from pkg.runtime.view import Dependencies, Fetch
+from pkg.runtime.view import Dependencies, Fetch, OnEdit
 
 
 class Subscriptions:
@@ -25,9 +25,9 @@ class Subscriptions:
         self._cancels.append(self.caches[kind].subscribe(handler, replay=replay))
         return self._cancels[-1]
 
-    def dependencies(self, wake: Callable[[str, bool], None]) -> Dependencies:
+    def dependencies(self, wake: Callable[[str, bool], None], on_edit: OnEdit | None = None) -> Dependencies:
         """Views for one queue's keys. Pods are left out: they have their own watcher."""
-        dependencies = Dependencies(self.caches, self._fetch, wake)
+        dependencies = Dependencies(self.caches, self._fetch, wake, on_edit)
         self._dependencies.append(dependencies)
         for cache in self.caches:
             if cache.kind is not POD:

@@ -21,6 +21,7 @@ from pkg.runtime.right_of_way import RIGHT_OF_WAY
 
 Read = tuple[Kind[Any], str, str]  # kind, index ("" for the key itself, "*" for everything), value
 Fetch = Callable[[Kind[Any], ObjectName], Any]
+OnEdit = Callable[[str, Kind[Any]], None]  # is given the reader, and the kind of the object
 _STATUS = "/status"  # in the place of an index
 
 
@@ -100,7 +101,11 @@ class View:
 class Dependencies:
     """Who read what, for the keys of one queue."""
 
-    def __init__(self, caches: Caches, fetch: Fetch, wake: Callable[[str, bool], None]) -> None:
+    def __init__(
+        self, caches: Caches, fetch: Fetch, wake: Callable[[str, bool], None], on_edit: OnEdit | None = None
+    ) -> None:
+        """`on_edit` is told, before a reader is woken, that more than the status of an object has changed."""
+        self._on_edit = on_edit
         self._caches = caches
         self._fetch = fetch
         self._wake = wake
@@ -150,5 +155,8 @@ class Dependencies:
             of_status = set(self._readers.get((kind, _STATUS, new.key), ())) if new else set()
         if not (readers and intent_changed(old, new)):
             readers = of_status if getattr(old, "status", None) != getattr(new, "status", None) else set()
+        elif self._on_edit and not initial:
+            for reader in readers:
+                self._on_edit(reader, kind)
         for reader in readers:
             self._wake(reader, initial)

@@ -20,6 +20,8 @@ def test_what_no_annotation_names_any_more_is_kept(lab):
     lab.start()
     lab.settle()
     lab.stop(lab.apps[0])
+    for state in lab.list("ConfigMap"):  # upstream keeps no record of what it has set
+        lab.delete("ConfigMap", state["metadata"]["name"])
     lab.sandbox.calls.clear()
     lab.apply(ingress(), nlb("db"))
     lab.start()

@@ -72,7 +72,7 @@ def test_the_calls_that_each_operation_costs(lab):
     assert operations(lab) == ["DeregisterTargets"]
     lab.apply(ingress(paths=paths | {"/a/longer/path": "web"}))
     lab.settle()
-    assert len(operations(lab)) <= 3
+    assert len(operations(lab)) <= 5
     lab.apply(ingress("second"))
     lab.settle()
     assert len(operations(lab)) <= 12

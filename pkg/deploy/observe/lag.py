@@ -5,6 +5,7 @@ lays it over what a read shows (`pkg.aws.recent`). These are the other cases:
 
     Sign                                                   Remedy
     the audit, or a binding has met drift                  read now
+    a user has edited what the stack is built from         read its listeners and rules
     the load balancer is somebody else's                   read at every pass
     a change failed for a reason that we cannot explain    read before anybody is blamed, and before each retry
     a read finds that a resource has gone                  read the whole stack
@@ -39,6 +40,7 @@ class Trigger:
     handover: Handover
     audit: bool = False
     drifted: bool = False  # a read elsewhere has shown that AWS is not as we think
+    edited: bool = False
 
 
 def at_start_of_pass(live: LiveStack, stack_type: StackType, trigger: Trigger, failures: Failures, now: float) -> None:
@@ -56,6 +58,7 @@ def at_start_of_pass(live: LiveStack, stack_type: StackType, trigger: Trigger, f
             inventory.resurvey_once_settled()
             handover.had_earlier_leader = False
 
+    live.routing_stale |= trigger.edited
     was_asked_for = trigger.audit or trigger.drifted
     if was_asked_for or is_reread_due or stack_type.is_guest or failures.may_be_due_to_old_reads(now):
         live.stale = True
