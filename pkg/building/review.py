@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from pkg.building.context import Context
 from pkg.building.quotas import NEAR_QUOTA, quota_usage
 from pkg.k8s.meta import Object
+from pkg.model.owner import owned_by
 from pkg.model.problems import ConfigError, Problems
-from pkg.model.stack import LoadBalancer, Stack
+from pkg.model.stack import LoadBalancer, Stack, TargetGroup
 
 
 def review(context: Context, stack: Stack, objects: Sequence[Object], problems: Problems) -> Stack:
@@ -34,7 +35,27 @@ def review(context: Context, stack: Stack, objects: Sequence[Object], problems: 
     for obj in objects:
         for field, note in notes:
             problems.warn(obj.ref, field, note.wrong, note.remedy)
+    for group in stack.target_groups:
+        if lost := _lost_name(group, existing):
+            for owner in owned_by(group.owner) or [obj.ref for obj in objects]:
+                problems.warn(owner, "targetGroupName", lost.wrong, lost.remedy)
     return replace(stack, load_balancers=tuple(balancers))
+
+
+def _lost_name(group: TargetGroup, existing: Stack) -> ConfigError | None:
+    """Returns why a target group does not get the name that its user has chosen, if it does not."""
+    if not group.name_is_chosen:
+        return None
+    names = [live.name for live in existing.target_groups if live.can_be(group)]
+    if group.name in names:
+        return None
+    if names:
+        wrong = f"a target group cannot be renamed, so it stays {names[0]}, and is not called {group.name}"
+    elif any(live.name == group.name for live in existing.target_groups):
+        wrong = f"the target group {group.name} serves until its replacement does, so that gets another name"
+    else:
+        return None
+    return ConfigError(wrong, "Choose a new name together with a change that replaces the group, or accept its name")
 
 
 def _switched_off(context: Context, balancer: LoadBalancer) -> Iterator[tuple[str, str]]:

@@ -3,6 +3,8 @@
 import ipaddress
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from pkg.building.context import Context
 from pkg.model.network import Subnet, SubnetRequest
 from pkg.model.problems import ConfigError
@@ -12,7 +14,12 @@ from pkg.model.stack import LoadBalancer, SubnetMapping
 def choose_subnets(context: Context, request: SubnetRequest, existing: LoadBalancer | None) -> tuple[Subnet, ...]:
     """Returns the subnets. Discovery runs once: a load balancer does not move because somebody has tagged a subnet."""
     if request.names is None and request.tags is None and existing and existing.scheme == request.scheme:
-        return context.facts.subnets_by_id([mapping.subnet_id for mapping in existing.subnets])
+        ids = tuple(mapping.subnet_id for mapping in existing.subnets)
+        subnets = context.facts.subnets_by_id(ids)
+        gains_ipv6 = existing.ip_address_type == "ipv4" and request.ip_address_type != "ipv4"
+        if not gains_ipv6 or all(subnet.ipv6_cidrs for subnet in subnets):
+            return subnets
+        request = replace(request, names=ids)  # they are checked as named ones are, which tells the user which lack it
     return context.facts.subnets(request)
 
 

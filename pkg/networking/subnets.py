@@ -165,5 +165,7 @@ class Subnets:
         if request.ip_address_type != "ipv4" and (
             lacking := [subnet.id for subnet in subnets if not subnet.ipv6_cidrs]
         ):
-            raise ConfigError(f"{', '.join(lacking)} has no IPv6 range", "Add one, or use the address type ipv4")
+            raise ConfigError(
+                f"{', '.join(lacking)} has no IPv6 range", "Add one, name other subnets, or use the address type ipv4"
+            )
         return tuple(subnets)
