@@ -38,6 +38,7 @@ from pkg.ingress.intents import frozen_intent, working_intent
 from pkg.ingress.member import ImpliedTls, Member
 from pkg.ingress.rules import IngressPart, build_part
 from pkg.ingress.stack import GroupStackBuilder
+from pkg.ingress.trades import is_trading
 from pkg.k8s.ingress import Ingress, IngressClassParams
 from pkg.k8s.meta import seconds_of
 from pkg.model.intent import Intent
@@ -345,7 +346,7 @@ class Group:
     def _freeze_conflicting(self, frozen: Frozen) -> bool:
         """Freezes the members whose shared settings are malformed or lose a conflict. Returns whether any did."""
         working = {member.owner: member for member in self._working}
-        claimants = {owner: self._own_settings(owner) for owner in frozen.members}
+        claimants = {owner: self._defended_settings(owner) for owner in frozen.members}
         claimants |= {owner: member.claims for owner, member in working.items()}
         is_idle = partial(why_idle, claims=Claims(claimants.values()), settings=self._context.settings, live=self._live)
 
@@ -364,6 +365,20 @@ class Group:
         for conflict in lost:
             self._freeze_for(working[conflict.loser], conflict.key, conflict.fault)
         return bool(lost)
+
+    def _defended_settings(self, owner: Owner) -> dict[str, Any]:
+        """Returns the settings in which a frozen member wins a conflict.
+
+        One that moves away gives up its default backend if members trade groups, or each would wait for the next.
+        """
+        settings = self._own_settings(owner)
+        defaults = {key for key in settings if key.endswith("/default-backend")}
+        if not defaults or self._membership.fates.get(owner) is not Fate.MOVING_AWAY:
+            return settings
+        if not is_trading(self._id, self._classifications[owner].stack, self._context):
+            others = (record for other, record in self._records.stored.items() if other != owner)
+            defaults &= {key for record in others for key in record.settings}  # given up earlier
+        return {key: value for key, value in settings.items() if key not in defaults}
 
     def _own_settings(self, owner: Owner) -> dict[str, Any]:
         """Returns a member's recorded settings, without those that only repeat another namespace's default."""
