@@ -101,8 +101,9 @@ class GatewaySource(Source):
             trouble = " ".join(problem.detail for problem in its_own if problem.blocking)
         else:
             trouble = str(verdict.unserved.get(gateway.ref, ""))
+        awaited = min(verdict.delayed.values(), default="")
         status = statuses.gateway_status(
-            gateway, build, balancer, trouble=trouble, count_sets=LISTENER_SET in self._caches
+            gateway, build, balancer, trouble=trouble, awaited=awaited, count_sets=LISTENER_SET in self._caches
         )
         unguarded = _breaches_of(gateway, verdict) or build.routes_held
         if unguarded and status["conditions"][0]["status"] == "True":

@@ -64,14 +64,27 @@ def _accepted(obj: Object, sections: Sequence[ListenerSection]) -> Json:
 
 
 def gateway_status(
-    gateway: Gateway, build: GatewayBuild, balancer: LoadBalancer | None, *, trouble: str, count_sets: bool
+    gateway: Gateway,
+    build: GatewayBuild,
+    balancer: LoadBalancer | None,
+    *,
+    trouble: str,
+    count_sets: bool,
+    awaited: str = "",
 ) -> Json:
-    """Returns a Gateway's status. With `trouble` its spec is not deployed, but what it had still serves."""
+    """Returns a Gateway's status. With `trouble` its spec is not deployed, but what it had still serves.
+
+    `awaited` is what a delayed switch of traffic waits for.
+    """
     sections, active = build.topology.sections, balancer is not None and not balancer.provisioning
     programmed = condition(gateway, "Programmed", None, "Pending", "The load balancer is not active yet")
     if balancer and balancer.failed:
         active = False
         programmed = condition(gateway, "Programmed", False, "Invalid", "AWS could not provision the load balancer")
+    elif balancer and active and awaited:
+        # The ARN comes first, for `Gateway.balancer_arn`.
+        message = f"{balancer.arn} serves as before, and a switch is waiting for {awaited}"
+        programmed = condition(gateway, "Programmed", False, "Pending", message)
     elif balancer and active:
         programmed = condition(gateway, "Programmed", True, "", balancer.arn)
     status: Json = {

@@ -117,8 +117,13 @@ class Gateway(Object, frozen=True):
     def balancer_arn(self) -> str | None:
         """The ARN of its load balancer. Both controllers put it in the message of the condition Programmed."""
         for condition in self.status.get("conditions") or ():
-            if (condition.get("type"), condition.get("status")) == ("Programmed", "True"):
-                return str(condition.get("message"))
+            message = str(condition.get("message"))
+            if condition.get("type") != "Programmed":
+                continue
+            if condition.get("status") == "True":
+                return message
+            if message.startswith("arn:"):  # it serves, and a switch waits
+                return message.partition(" ")[0]
         return None
 
     def intent(self) -> object:

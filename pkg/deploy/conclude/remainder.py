@@ -15,6 +15,7 @@ class Remainder:
     incomplete: set[Owner] = field(default_factory=set)  # more than something optional is missing for them
     not_created: set[Owner] = field(default_factory=set)  # something that their requests need does not exist
     has_leftovers: bool = False  # something that nothing routes to is still to be deleted
+    with_leftovers: set[Owner] = field(default_factory=set)  # whose that is
 
 
 def remainder_of(decision: Decision, outcomes: Outcomes) -> Remainder:
@@ -23,6 +24,7 @@ def remainder_of(decision: Decision, outcomes: Outcomes) -> Remainder:
     for change in (*reasons, *outcomes.failed):
         if change.cleanup:
             remainder.has_leftovers = True
+            remainder.with_leftovers.update(change.owners or (UNKNOWN_OWNER,))
             continue
         for owner in change.owners or (UNKNOWN_OWNER,):
             if change in reasons:

@@ -59,6 +59,7 @@ class Verdict:
     breaches: Sequence[Problem] = ()  # what the judge has found and not held, as when it already serves
     warnings: Sequence[Problem] = ()  # the planner's
     unserved: Mapping[Owner, Obstacle] = field(default_factory=dict)  # the failure that keeps its routes back
+    delayed: Mapping[Owner, str] = field(default_factory=dict)  # what each owner's delayed switch waits for
     overdue: Sequence[tuple[Owner, str]] = ()
     hold: Hold | None = None
     held_objects: Sequence[Object] = ()
@@ -122,6 +123,7 @@ def conclude(decision: Decision, outcomes: Outcomes, history: History, aftermath
         breaches=breaches,
         warnings=decision.warnings,
         unserved=unserved,
+        delayed=decision.delayed,
         overdue=progress.overdue if history.is_ours else (),
         hold=progress.hold,
         held_objects=_held_objects(build, progress.hold),
@@ -231,8 +233,9 @@ def _may_release(owner: Owner, build: Build, hold: Hold | None, remainder: Remai
         return False
     if not build.objects(*STAYING):
         return is_applied
-    # Others have the finalizer, and see the last deletions through.
-    return remainder.incomplete.isdisjoint((owner, UNKNOWN_OWNER))
+    # A working member sees the last deletions through. Once only frozen ones are left, nothing more is written.
+    undone = remainder.incomplete if build.objects(*WORKING) else remainder.incomplete | remainder.with_leftovers
+    return undone.isdisjoint((owner, UNKNOWN_OWNER))
 
 
 def _poll(decision: Decision, outcomes: Outcomes, history: History, now: float) -> tuple[float | None, float | None]:

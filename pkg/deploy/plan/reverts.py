@@ -94,9 +94,8 @@ class _Reverts:
             "shield": settings.enable_shield,
         }
         live = observed.live
-        self._live: dict[str, Resource] = {
-            resource.arn: resource for resource in (*live.load_balancers, *live.listeners(), *live.target_groups)
-        }
+        resources: list[Resource] = [*live.load_balancers, *live.listeners(), *live.target_groups]
+        self._live = {resource.arn: resource for resource in resources}
         # What a builder has copied from AWS for a frozen member has an ARN. Its values are not asked for.
         self._copied = {place for place, resource in _by_place(build.stack).items() if resource.arn}
         self._working = {str(obj.ref): obj.ref for obj in build.objects(*WORKING)}

@@ -1,0 +1,130 @@
+"""An object is `Applied` only when AWS has what it asks for, and is told of what it cannot have."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.harness.manifests import backend, custom, gateway, gateway_class, ingress, member, route
+
+BUSY = [{"Type": "fixed-response", "FixedResponseConfig": {"StatusCode": "503"}}]
+
+
+@pytest.fixture(autouse=True)
+def backends(world):
+    for name in ("red", "green"):
+        world.add_backend(name)
+
+
+def calls_of(world, act):
+    first = len(world.sandbox.calls)
+    act()
+    world.run(40)
+    return [call.operation for call in world.sandbox.calls[first:]]
+
+
+def group_settings(service, **settings):
+    target = {"name": service}
+    return custom(
+        "TargetGroupConfiguration",
+        service,
+        targetReference=target,
+        defaultConfiguration={"targetType": "ip"} | settings,
+    )
+
+
+def programmed(world):
+    conditions = world.cluster.stored("Gateway", "gw")["status"]["conditions"]
+    return next(condition["status"] for condition in conditions if condition["type"] == "Programmed")
+
+
+@pytest.mark.parametrize("drift", ["ModifyRule", "DeleteRule"])
+@pytest.mark.parametrize("kind", ["Ingress", "HTTPRoute"])
+def test_an_edit_repairs_what_was_changed_in_the_console(world, kind, drift):
+    make = ingress if kind == "Ingress" else route
+    others = [] if kind == "Ingress" else [gateway_class(), gateway(), group_settings("red")]
+    world.deploy(*others, make("web", {"/a": "red"}), seconds=60)
+    served, listener = world.aws.route("/a"), world.aws.listeners()[80]
+    rule = {"RuleArn": world.aws.rules(listener)[0]["RuleArn"]}
+    world.aws.elb(drift, **rule, **({"Actions": BUSY} if drift == "ModifyRule" else {}))
+    world.deploy(make("web", {"/a": "red", "/b": "red"}))
+    assert world.aws.route("/a") == served
+
+
+def test_an_edit_costs_few_calls_however_many_rules_there_are(world):
+    paths = {f"/p{number}": "red" for number in range(45)}
+    world.deploy(ingress(paths=paths), seconds=60)
+    calls = calls_of(world, lambda: world.cluster.apply(ingress(paths=paths | {"/z": "red"})))
+    assert "CreateRule" in calls and "DescribeTags" not in calls and len(calls) <= 4
+
+
+def test_a_change_of_pods_reads_no_routing(world):
+    world.deploy(ingress(paths={"/": "red"}), seconds=60)
+    world.cluster.remove("EndpointSlice", "red")
+    world.run(60)
+    calls = calls_of(world, lambda: world.add_backend("red"))
+    assert "RegisterTargets" in calls and not {"DescribeListeners", "DescribeRules"} & set(calls)
+
+
+def test_a_gateway_is_not_programmed_while_a_switch_waits(world):
+    world.deploy(gateway_class(), gateway(), group_settings("red"), group_settings("green"), route("web", {"/": "red"}))
+    assert programmed(world) == "True"
+    world.add_backend("green", healthy=False)
+    world.deploy(route("web", {"/": "green"}))
+    assert programmed(world) == "False"
+    # An NLB's Gateway in front of this one finds it by that.
+    cached = world.cluster.caches[world.cluster.kinds["Gateway"]].get("shop/gw")
+    assert cached.balancer_arn == world.aws.balancer()["LoadBalancerArn"]
+    world.add_backend("green")
+    world.run(30)
+    assert programmed(world) == "True"
+
+
+@pytest.mark.parametrize("edit", [{"protocolVersion": "HTTP1", "protocol": "HTTPS"}, {"targetGroupName": "other"}])
+def test_a_target_group_name_that_cannot_be_had_draws_a_warning(world, edit):
+    world.deploy(gateway_class(), gateway(), group_settings("red", targetGroupName="fixed"), route("web", {"/": "red"}))
+    assert not world.cluster.warnings("gw") and not world.cluster.warnings("web")
+    world.deploy(group_settings("red", **{"targetGroupName": "fixed"} | edit), seconds=60)
+    assert any("cannot be renamed" in warning for warning in world.cluster.warnings("web"))
+
+
+def test_a_subnet_with_no_ipv6_range_is_named(world):
+    world.deploy(ingress(paths={"/": "red"}))
+    subnet = world.aws.balancer()["AvailabilityZones"][0]["SubnetId"]
+    with world.sandbox.locked() as account:
+        account.subnets[subnet] = replace(account.subnets[subnet], ipv6_cidr=None)
+    world.restart()
+    writes = len(world.writes())
+    world.deploy(ingress(paths={"/": "red"}, annotations={"ip-address-type": "dualstack"}))
+    assert f"{subnet} has no IPv6 range" in world.cluster.status("web")["message"]
+    assert len(world.writes()) == writes
+
+
+@pytest.mark.parametrize("groups", ["xy", "xyz"])
+def test_members_with_default_backends_can_trade_groups(world, groups):
+    def members(places):
+        for name, group in zip("abc", places, strict=False):
+            annotations = {"group.name": group, "lbc/keep-old-rules-for": "20s" if name == "a" else "60s"}
+            yield ingress(name, {f"/{name}": "red"}, annotations=annotations, defaultBackend=backend("green"))
+
+    world.deploy(*members(groups))
+    world.deploy(*members(groups[1:] + groups[0]), seconds=200)
+    names = "abc"[: len(groups)]
+    assert {world.cluster.status(name)["reason"] for name in names} == {"Applied"}
+    assert all(len(world.cluster.stored("Ingress", name)["metadata"]["finalizers"]) == 1 for name in names)
+    assert not [warning for name in names for warning in world.cluster.warnings(name)]
+
+
+@pytest.mark.parametrize("has_deployed", [False, True])
+@pytest.mark.parametrize("how", ["deleted", "moved"])
+def test_a_members_target_group_goes_with_it_beside_a_broken_one(world, has_deployed, how):
+    world.deploy(member("a", {"/a": "red"}))
+    its_own = {group["TargetGroupArn"] for group in world.aws.groups()}
+    if has_deployed:
+        world.deploy(member("b", {"/b": "green"}))
+    world.deploy(member("b", {"/b": "green"}, healthcheck_interval_seconds="soon"))
+    if how == "deleted":
+        world.cluster.remove("Ingress", "a")
+    else:
+        world.cluster.apply(member("a", {"/a": "red"}, group="h"))
+    world.run(90)
+    assert its_own.isdisjoint(group["TargetGroupArn"] for group in world.aws.groups())
