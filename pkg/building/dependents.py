@@ -4,7 +4,7 @@ from pkg.building.context import Context
 from pkg.k8s.accelerators import GLOBAL_ACCELERATOR
 from pkg.k8s.core import Service
 from pkg.k8s.ingress import Ingress
-from pkg.model.problems import ConfigError, Problem
+from pkg.model.problems import Obstacle, Problem
 from pkg.model.stack import Stack
 
 
@@ -33,7 +33,7 @@ def _has_new(obj: Ingress | Service, endpoints: frozenset[str], context: Context
         try:
             if context.facts.balancer_arn(address.hostname.lower()) in endpoints:
                 return True
-        except ConfigError:
+        except Obstacle:  # the old load balancer then serves on
             continue
     return False
 
