@@ -13,7 +13,7 @@ from pkg.model.routing import Rule, groups_of
 from pkg.model.stack import Listener, StackId
 from pkg.runtime.cache import intent_changed
 from pkg.runtime.clock import Clock
-from pkg.runtime.priority import Priority, current_urgency
+from pkg.runtime.priority import Priority, RequeueAfter, current_urgency
 from pkg.runtime.subscriptions import Subscriptions
 from pkg.runtime.view import View
 from pkg.runtime.workers import Result, Workers
@@ -66,15 +66,17 @@ class StackReconciler:
         return stack.group_owners.get(entry.resource.id) or owner_of_groups([entry.resource], stack.objects)
 
     def routes_to(self, key: str, arn: str, view: View) -> bool:
-        """Whether a stack that is to stay forwards to the target group, or may do so and has not been read yet."""
+        """Whether a stack that is to stay forwards to the target group. Raises RequeueAfter until that is known."""
         stack_id = StackId(self.source.prefix, key)
         if all(obj.deleting for obj in self.source.objects(stack_id, view)):
             return False
         live = self.inventory.peek(stack_id)
+        if arn not in live:
+            return False
         if not live.children_read:
-            return arn in live
+            raise RequeueAfter(0.2, "its stack's rules have not been read yet")
         rules = (*live.of(Rule), *(listener.default_rule for listener in live.of(Listener)))
-        return arn in live and any(arn in groups_of(rule.actions) for rule in rules)
+        return any(arn in groups_of(rule.actions) for rule in rules)
 
     def audit(self) -> None:
         for key, stack in list(self._stacks.items()):
