@@ -269,7 +269,9 @@ class Inventory:
         """Returns a child as it was just read, with the tags and details that we had."""
         readers = (reader for reader in self._readers if isinstance(read.resource, reader.type))
         details = {name: detail_of(known.resource, name) for reader in readers for name in reader.details}
-        return known._replace(resource=with_details(read.resource, tags=known.resource.tags, **details))
+        if hasattr(known.resource, "tags"):  # an accelerator's children have none
+            details["tags"] = known.resource.tags
+        return known._replace(resource=with_details(read.resource, **details))
 
 
 def _parents_of(live: LiveStack) -> dict[str, Entry]:
