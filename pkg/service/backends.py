@@ -111,7 +111,9 @@ def _with_client_addresses(setup: BalancerSetup, group: TargetGroup) -> TargetGr
         return group
     securing = f"sources:{group.id}"
     hides_clients = not group.preserves_clients(node_access.live_preservation(setup.context, setup.live, group))
-    if not setup.limits_sources:
+    # Targets go on seeing their clients when the ranges go, so that only the nodes' rules change.
+    preserving = f"preserves:{group.id}"
+    if not setup.limits_sources and (hides_clients or not setup.was_securing(preserving)):
         if hides_clients:
             setup.securing.add(securing)
         return group
@@ -122,6 +124,7 @@ def _with_client_addresses(setup: BalancerSetup, group: TargetGroup) -> TargetGr
         setup.securing.add(securing)
     if not hides_clients and group.target_type == "instance":
         return group
+    setup.securing.add(preserving)
     return replace(group, attributes=attributes | {PRESERVE_CLIENT_IP: "true"})
 
 

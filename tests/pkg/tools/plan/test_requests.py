@@ -125,7 +125,7 @@ CASES = {
     "sign-in made optional": (web(SIGN_IN), web(SIGN_IN | {"auth-on-unauthenticated-request": "allow"}), EXPOSURE),
     "sign-in added": (web(TLS), web(SIGN_IN), DESTRUCTIVE),
     "client certificates off": (web(VERIFY), web(NO_VERIFY), EXPOSURE),
-    "client certificates unmanaged": (web(VERIFY), web(TLS), HARMLESS),
+    "client certificates taken out": (web(VERIFY), web(TLS), EXPOSURE),
     "WAF off": (web({"wafv2-acl-arn": ACL}), web({"wafv2-acl-arn": "none"}), EXPOSURE),
     "WAF unmanaged": (web({"wafv2-acl-arn": ACL}), web(), HARMLESS),
     "narrower regex": (by_regex("^/(v1|v2)/.*"), by_regex("^/v1/.*"), DESTRUCTIVE),
