@@ -13,6 +13,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from pkg.k8s.meta import Kind, Object, Ref, T
 from pkg.k8s.names import ObjectName
 from pkg.model.problems import Undetermined
@@ -98,13 +100,19 @@ class View:
         return self._caches[kind].find(index, value)
 
 
+def _is_edit(old: T | None, new: T | None) -> bool:
+    if old and new:
+        old = replace(old, metadata=replace(old.metadata, finalizers=new.metadata.finalizers))
+    return intent_changed(old, new)
+
+
 class Dependencies:
     """Who read what, for the keys of one queue."""
 
     def __init__(
         self, caches: Caches, fetch: Fetch, wake: Callable[[str, bool], None], on_edit: OnEdit | None = None
     ) -> None:
-        """`on_edit` is told, before a reader is woken, that more than the status of an object has changed."""
+        """`on_edit` is told, before a reader is woken, that more than an object's status and finalizers has changed."""
         self._on_edit = on_edit
         self._caches = caches
         self._fetch = fetch
@@ -155,7 +163,7 @@ class Dependencies:
             of_status = set(self._readers.get((kind, _STATUS, new.key), ())) if new else set()
         if not (readers and intent_changed(old, new)):
             readers = of_status if getattr(old, "status", None) != getattr(new, "status", None) else set()
-        elif self._on_edit and not initial:
+        elif self._on_edit and not initial and _is_edit(old, new):
             for reader in readers:
                 self._on_edit(reader, kind)
         for reader in readers:

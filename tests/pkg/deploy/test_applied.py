@@ -57,6 +57,11 @@ def test_an_edit_costs_few_calls_however_many_rules_there_are(world):
     assert "CreateRule" in calls and "DescribeTags" not in calls and len(calls) <= 4
 
 
+def test_our_own_finalizer_is_no_edit(world):
+    calls = calls_of(world, lambda: world.cluster.apply(ingress(paths={"/": "red"})))
+    assert "CreateRule" in calls and "DescribeRules" not in calls
+
+
 def test_a_change_of_pods_reads_no_routing(world):
     world.deploy(ingress(paths={"/": "red"}), seconds=60)
     world.cluster.remove("EndpointSlice", "red")
