@@ -8,9 +8,9 @@ from pkg.aws.inventory import Inventory
 from pkg.deploy.observe.lag import Handover
 from pkg.k8s.meta import Kind, Object, Ref
 from pkg.k8s.status_annotation import is_status_current, was_interrupted
-from pkg.model.owner import UNKNOWN_OWNER, Owner, owner_of_groups
+from pkg.model.owner import UNKNOWN_OWNER, Owner, could_own, owner_of_groups
 from pkg.model.routing import Rule, groups_of
-from pkg.model.stack import Listener, StackId
+from pkg.model.stack import MAIN_BALANCER, Listener, LoadBalancer, StackId
 from pkg.runtime.cache import intent_changed
 from pkg.runtime.clock import Clock
 from pkg.runtime.priority import Priority, RequeueAfter, current_urgency
@@ -68,10 +68,15 @@ class StackReconciler:
     def routes_to(self, key: str, arn: str, view: View) -> bool:
         """Whether a stack that is to stay forwards to the target group. Raises RequeueAfter until that is known."""
         stack_id = StackId(self.source.prefix, key)
-        if all(obj.deleting for obj in self.source.objects(stack_id, view)):
+        staying = [obj.ref for obj in self.source.objects(stack_id, view) if not obj.deleting]
+        if not staying:
             return False
         live = self.inventory.peek(stack_id)
         if arn not in live:
+            return False
+        # A load balancer that is being replaced keeps a deleted member's rules, which must then lead nowhere.
+        is_being_replaced = sum(balancer.id == MAIN_BALANCER for balancer in live.of(LoadBalancer)) > 1
+        if is_being_replaced and not any(could_own(owner, live.get(arn)) for owner in staying):
             return False
         if not live.children_read:
             raise RequeueAfter(0.2, "its stack's rules have not been read yet")
