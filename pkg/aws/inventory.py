@@ -193,6 +193,8 @@ class Inventory:
         begun = self._clock.monotonic()
         writes = live.recent.current()
         was_stale = live.stale
+        if not was_stale:  # the parents are not read, and our copies of them are no older than our writes
+            writes = {arn: written for arn, written in writes.items() if written is None or written.parent}
         possibly_created = dict(live.possibly_created)
         read = self._read_parents(live, possibly_created) if was_stale else _parents_of(live)
         for reader in self._readers:
@@ -208,8 +210,7 @@ class Inventory:
         live.children_read = True
         live.routing_stale = False
         if not was_stale:
-            of_children = {arn: written for arn, written in writes.items() if written is None or written.parent}
-            self._reread_if_contradicted(live, of_children, read, begun)
+            self._reread_if_contradicted(live, writes, read, begun)
             return
         live.stale = False
         live.reads += 1

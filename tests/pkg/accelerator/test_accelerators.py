@@ -37,6 +37,14 @@ def test_protocol_and_ports_are_taken_from_the_only_endpoint(world):
     assert world.cluster.stored("GlobalAccelerator", "fast")["status"]["dnsName"]
 
 
+def test_an_edit_soon_after_a_write_forgets_nothing_that_was_read_since(world):
+    world.sandbox.seconds_to_deploy = 1
+    world.deploy(accelerator(([80], ["Ingress/web"])), seconds=7)
+    assert world.cluster.stored("GlobalAccelerator", "fast")["status"]["status"] == "DEPLOYED"
+    world.deploy(accelerator(([80], ["Ingress/web"]), ([80], [])), seconds=1)
+    assert world.cluster.stored("GlobalAccelerator", "fast")["status"]["status"] == "DEPLOYED"
+
+
 def test_a_failed_read_never_removes_an_endpoint(world):
     world.deploy(accelerator(([80], ["Ingress/web"])))
     world.aws.fail("DescribeLoadBalancers", "AccessDenied")
