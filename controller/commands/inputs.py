@@ -3,7 +3,7 @@
 import contextlib
 import gc
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -35,14 +35,17 @@ cluster_options = _all(
     with_flags([flag for flag in RUN_FLAGS if flag.name in _CONNECTION]),
     with_flags(SETTINGS_FLAGS, hidden=True),
 )
+reading_options = _all(
+    click.option("--values", type=FILE, multiple=True, help="A values file, for a folder that is a Helm chart."),
+    click.option("--release-name", default="", help="For the same. By default the chart's name."),
+    namespace_option,
+)
 source_options = _all(
     click.option(
         "-f", "--filename", "files", type=PATHS, multiple=True, help="A file, a folder, or - for standard input."
     ),
-    click.option("--values", type=FILE, multiple=True, help="A values file, for a folder that is a Helm chart."),
-    click.option("--release-name", default="", help="For the same. By default the chart's name."),
+    reading_options,
     click.option("--live", is_flag=True, help="Read the real cluster and AWS. Nothing is written."),
-    namespace_option,
 )
 
 
@@ -94,19 +97,28 @@ def _old_values(values: dict[str, Any]) -> Iterator[str]:
             yield str(earlier)
 
 
+def read_files(names: Sequence[str], values: dict[str, Any]) -> "Manifests":
+    """Reads files and folders as the `reading_options` among the values say. Every command reads through this."""
+    from pkg.tools.manifests.reading import read_manifests
+    from pkg.tools.manifests.sources import ChartOptions
+
+    manifests = read_manifests(names, values["namespace"], ChartOptions(values["values"], values["release_name"]))
+    if (values["values"] or values["release_name"]) and not manifests.has_chart:
+        raise BadFlag("--values and --release-name are for a chart, and -f names none.")
+    return manifests
+
+
 def _read(values: dict[str, Any]) -> tuple["Manifests", "Manifests | None"]:
     """Reads the manifests of -f, and those of --from if it is given."""
     from pkg.tools.manifests.reading import read_manifests
     from pkg.tools.manifests.sources import ChartOptions
 
     namespace, release = values["namespace"], values["release_name"]
-    new = read_manifests(values["files"], namespace, ChartOptions(values["values"], release))
+    new = read_files(values["files"], values)
     old = None
     if values.get("old_files"):
         charts = ChartOptions(values["from_values"] or list(_old_values(values)), release)
         old = read_manifests(values["old_files"], namespace, charts, may_be_empty=True)
-    if (values["values"] or release) and not new.has_chart:
-        raise BadFlag("--values and --release-name are for a chart, and -f names none.")
     if values.get("from_values") and not (old and old.has_chart):
         raise BadFlag("--from-values is for a chart, and --from names none.")
     return new, old

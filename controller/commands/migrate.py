@@ -10,7 +10,7 @@ from click.core import ParameterSource
 from controller.commands.flag_parsing import FlagCommand, settings_from, with_flags
 from controller.commands.flag_syntax import BOOLEAN, LIST, PORT, TEXT, one_of
 from controller.commands.flags import SETTINGS_FLAGS, Flag
-from controller.commands.inputs import reaching_out
+from controller.commands.inputs import reaching_out, read_files, reading_options
 from pkg.k8s.names import is_dns_label
 from pkg.model.settings import Settings
 from pkg.tools.plan.text import problem_lines
@@ -39,6 +39,7 @@ _FLAGS = (
 
 @click.command("migrate", cls=FlagCommand)
 @click.option("-f", "--file", "files", multiple=True, help="Files or folders, with commas between them.")
+@reading_options
 @with_flags(_FLAGS)
 @with_flags(SETTINGS_FLAGS, hidden=True)
 @click.pass_context
@@ -115,7 +116,6 @@ def _settings(values: dict[str, Any]) -> Settings:
 
 
 def _from_files(values: dict[str, Any]) -> tuple["Manifests", Settings]:
-    from pkg.tools.manifests.reading import read_manifests
     from pkg.tools.manifests.sources import manifest_files_in
 
     names = [name for listed in values["files"] for name in listed.split(",")]
@@ -123,7 +123,7 @@ def _from_files(values: dict[str, Any]) -> tuple["Manifests", Settings]:
         if not Path(folder).is_dir():
             raise click.ClickException(printable(f"--input-dir: {folder} is no folder."))
         names += manifest_files_in(Path(folder))
-    return read_manifests(names, "default"), _settings(values)
+    return read_files(names, values), _settings(values)
 
 
 def _from_cluster(context: click.Context) -> tuple["Manifests", Settings]:
