@@ -1,6 +1,7 @@
 """The objects that a migration writes, with the names that upstream's tool gives them."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,18 @@ ORIGIN_TAG = "gateway.k8s.aws/migrated-from"
 def name_for(namespace: str, name: str, suffix: str) -> str:
     digest = hashlib.sha256(f"{namespace}/{name}/{suffix}".encode()).hexdigest()[:10]
     return f"{name[:8].rstrip('-.')}-{suffix[:8].rstrip('-')}-{digest}"
+
+
+class Names:
+    """Hands out names, and numbers those that would be the same."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[str, str, str]] = Counter()
+
+    def take(self, namespace: str, name: str, suffix: str) -> str:
+        self._counts[namespace, name, suffix] += 1
+        count = self._counts[namespace, name, suffix]
+        return name_for(namespace, name, suffix if count == 1 else f"{suffix}-{count}")
 
 
 def compact(**fields: Any) -> Json:

@@ -1,7 +1,6 @@
 """A built stack's rules as HTTPRoutes: one for each Ingress, set of ports, and set of hosts with the same rules."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from pkg.model.routing import HOST, Redirect, Rule, groups_of, text_response
 from pkg.model.stack import Listener, Stack, TargetGroup, reference
 from pkg.tools.migrate.actions import backend_refs, filters_of, rule_settings
 from pkg.tools.migrate.matches import hostnames_of, matches_of, needs_regex
-from pkg.tools.migrate.objects import ORIGIN_TAG, compact, name_for, new_object, own_tags, reference_to
+from pkg.tools.migrate.objects import ORIGIN_TAG, compact, new_object, own_tags, reference_to
 from pkg.tools.migrate.world import World
 from pkg.tools.plan.models import name_in
 
@@ -39,8 +38,7 @@ class Routes:
         self._first_member = first_member
         self._groups = {reference(group.id): group for group in stack.target_groups}
         self._ports: dict[_RouteRule, set[int]] = {}
-        self._configurations: dict[tuple[Owner, str], Json] = {}
-        self._names: Counter[tuple[Owner, str]] = Counter()
+        self._configurations: dict[tuple[Owner, str, str], Json] = {}
         self.notes: list[Problem] = []
         self.dropped: list[Problem] = []
         self.groups: list[tuple[str, TargetGroup]] = []  # each with the name of a route that uses it
@@ -115,22 +113,21 @@ class Routes:
         return {"name": named.name, "port": port.port}
 
     def _extension(self, rule: Rule) -> list[Json]:
-        """Returns the filter that points at the rule's ListenerRuleConfiguration, if it needs one."""
+        """Returns the filter that points at the rule's ListenerRuleConfiguration, if it needs one.
+
+        As with upstream's tool, each backend of an Ingress has its own, which is named for both.
+        """
         spec, tags = rule_settings(rule), own_tags(rule.tags, self._world.settings.default_tags)
         if not spec and not tags:
             return []
         namespace, name = split_key(rule.owner.key)
         spec |= {"tags": tags | {ORIGIN_TAG: f"ingress/{namespace}/{name}"}}
-        key = rule.owner, json.dumps(spec, sort_keys=True)
+        backend = self._world.backend_names(rule.owner.key).get(rule.identity, "")
+        key = rule.owner, backend, json.dumps(spec, sort_keys=True)
         if key not in self._configurations:
-            own_name = self._next_name(rule.owner, "lr-config")
+            own_name = self._world.names.take(namespace, f"{name}-{backend}", "lr-config")
             self._configurations[key] = new_object("ListenerRuleConfiguration", namespace, own_name, spec)
         return [{"type": "ExtensionRef", "extensionRef": reference_to(self._configurations[key])}]
-
-    def _next_name(self, owner: Owner, suffix: str) -> str:
-        self._names[owner, suffix] += 1
-        count = self._names[owner, suffix]
-        return name_for(*split_key(owner.key), suffix if count == 1 else f"{suffix}-{count}")
 
     def _routes(self) -> Iterator[Json]:
         by_host: dict[tuple[Owner, str, tuple[int, ...], str], list[_RouteRule]] = {}
@@ -148,7 +145,7 @@ class Routes:
 
     def _route(self, rules: Sequence[_RouteRule], hosts: Sequence[str], ports: Sequence[int]) -> Json:
         owner = rules[0].owner
-        namespace, name = split_key(owner.key)[0], self._next_name(owner, rules[0].suffix)
+        namespace, name = split_key(owner.key)[0], self._world.names.take(*split_key(owner.key), rules[0].suffix)
         home, gateway = split_key(self._gateway.key)
         parents = [compact(name=gateway, namespace=home if home != namespace else "", port=port) for port in ports]
         self.owners[Owner("HTTPRoute", f"{namespace}/{name}")] = owner

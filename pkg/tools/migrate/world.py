@@ -1,8 +1,10 @@
 """Building stacks with no AWS account. What AWS would resolve keeps its name, so that both sides can be compared."""
 
 import base64
+import contextlib
 import json
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -10,19 +12,23 @@ import msgspec
 from pkg.annotations import alb
 from pkg.annotations.declaration import Reader
 from pkg.building.context import AssumedFacts, Context
+from pkg.building.splitting import split
 from pkg.ingress.classification import CONTROLLER, classify
+from pkg.ingress.conditions import annotated_conditions, conditions_for
 from pkg.k8s.core import NAMESPACE, SECRET, SERVICE
 from pkg.k8s.ingress import INGRESS, INGRESS_CLASS, Ingress
 from pkg.k8s.meta import Json, Kind, Ref
 from pkg.k8s.names import ObjectName
 from pkg.model.network import Subnet, SubnetRequest
-from pkg.model.problems import Problem, Problems
+from pkg.model.problems import Obstacle, Problem, Problems
+from pkg.model.routing import Rule
 from pkg.model.settings import Settings
 from pkg.runtime.cache import Caches
 from pkg.runtime.view import View
 from pkg.tools.manifests.applying import applied
 from pkg.tools.manifests.memory_api import MemoryApi
 from pkg.tools.manifests.reading import Manifest, Manifests
+from pkg.tools.migrate.objects import Names
 from pkg.watched_kinds import watched_kinds
 
 DISCOVERED = "discovered for "  # starts what stands for a host's certificate
@@ -45,6 +51,8 @@ class World:
         self.settings = settings
         self.caches = caches = Caches(watched_kinds(settings))
         self.notes: list[Problem] = []
+        self.names = Names()
+        self.backend_names = cache(self._backend_names)
         self._api = MemoryApi(lambda kind, obj, gone: caches[kind].observe(obj) if kind in caches else None)
         self.context = Context(settings, View(caches, self._secret), _NamedFacts(), waits=False, reads_secrets=False)
         self.add(manifests)
@@ -64,6 +72,19 @@ class World:
         ):
             names += msgspec.to_builtins(params.spec)
         return " ".join(names).lower().replace("-", "")
+
+    def _backend_names(self, key: str) -> dict[str, str]:
+        """Returns the Service or action that each rule of an Ingress names, by the rule's identity."""
+        ingress = self.caches[INGRESS].get(key)
+        assert ingress
+        reader, default = Reader(ingress, Problems()), ingress.spec.default_backend
+        names = {Rule((), ()).identity: default.service.name} if default and default.service else {}
+        for host, path in ((rule.host, path) for rule in ingress.spec.rules for path in rule.http.paths):
+            name = path.backend.service.name if path.backend.service else ""
+            with contextlib.suppress(Obstacle):  # the builder reports it
+                for conditions in split(conditions_for(reader, host, path, annotated_conditions(reader, name))):
+                    names.setdefault(Rule(conditions, ()).identity, name)
+        return names
 
     def _secret(self, kind: Kind[Any], name: ObjectName) -> Any:
         """Makes up a Secret whose client id is its own name, so that a built action tells which Secret it came from."""

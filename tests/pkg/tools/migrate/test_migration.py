@@ -3,6 +3,7 @@ import json
 import pytest
 import yaml
 
+from pkg.tools.migrate.objects import name_for
 from tests.harness.cli import as_yaml, lbc
 from tests.harness.manifests import backend, deployment, ingress, member, placed, service
 from tests.pkg.tools.plan.test_requests import ACL, BOTH, SIGN_IN, VERIFY
@@ -121,6 +122,23 @@ def test_the_files_have_upstreams_names_and_layout(migrate, tmp_path):
         "loadBalancerAttributes": [{"key": "routing.http.preserve_host_header.enabled", "value": "false"}],
         "tags": {"gateway.k8s.aws/migrated-from": "ingress/shop/storefront"},
     }
+
+
+def test_each_backend_of_an_ingress_has_its_own_rule_configuration(migrate, tmp_path):
+    tagged = {"tags": "Team=a"}
+    result = migrate(
+        *SERVICES,
+        service("b-web"),
+        ingress("a", paths={"/1": "b-web", "/2": "b-web", "/3": "next"}, annotations=tagged),
+        ingress("a-b", annotations=tagged),  # with its Service, it spells what the other does with its own
+    )
+    assert result.exit_code == 0, result.stderr
+    objects = yaml.safe_load_all((tmp_path / "out/gateway-resources.yaml").read_text())
+    assert [obj["metadata"]["name"] for obj in objects if obj["kind"] == "ListenerRuleConfiguration"] == [
+        name_for("default", "a-b-web", "lr-config"),
+        name_for("default", "a-next", "lr-config"),
+        name_for("default", "a-b-web", "lr-config-2"),
+    ]
 
 
 @pytest.mark.parametrize(
