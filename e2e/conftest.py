@@ -54,6 +54,7 @@ def _sandbox(folder):
 
     bin_dir = binaries.find_or_install(ROOT / ".tools")
     with running(folder, bin_dir) as (lab, variables):
+        role = lab.restrict("standard")
         # A pod's sleep of 30 s takes 3 s, and AWS is slow enough for a rollout without it to lose requests.
         lab.kubelet.time_scale = 0.1
         lab.sandbox.seconds_to_healthy = 1
@@ -66,6 +67,7 @@ def _sandbox(folder):
         ) as target:
             yield target
         assert not lab.leftovers() and not lab.aws.groups()
+        assert role.allowed and not role.denied
 
 
 def _real_account(options):

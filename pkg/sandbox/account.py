@@ -39,6 +39,7 @@ class Call:
     at: float
     account_id: str
     error: str | None = None  # the code that the client got
+    access_key: str = ""  # empty if the request is not signed
 
     @property
     def is_write(self) -> bool:
@@ -121,7 +122,7 @@ class Sandbox(Console, Knobs):
         exchange = Exchange.recognise(request)
         if exchange is None:
             return self._answer_by_stock_moto(request, signed_for, account_id)
-        call = Call(exchange.service, exchange.operation, {}, self._clock(), account_id)
+        call = Call(exchange.service, exchange.operation, {}, self._clock(), account_id, access_key=access_key)
         try:
             try:
                 call.params = exchange.params()

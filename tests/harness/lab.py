@@ -12,6 +12,7 @@ from tests.harness import admissions, manifests, quiet, rbac
 from tests.harness.account import Account
 from tests.harness.admin_api import ApiError
 from tests.harness.cli import lbc
+from tests.harness.iam import ShippedRole
 from tests.harness.kubelet import Kubelet
 from tests.harness.process import Process
 from tests.harness.waiting import wait_for
@@ -151,7 +152,8 @@ class Lab(logging.Handler):
     def spawn(self, *flags, webhooks=False, wait=True, variables=None):
         """Runs `lbc run` as a process, which reaches the account over HTTP. `settle` cannot see into it."""
         log_file = self.folder / f"controller-{len(self.processes)}.log"
-        process = Process([*self.flags(webhooks), *flags], log_file, self.sandbox.serve(), variables or {})
+        variables = {"AWS_ACCESS_KEY_ID": "controller"} | (variables or {})
+        process = Process([*self.flags(webhooks), *flags], log_file, self.sandbox.serve(), variables)
         self.processes.append(process)
         if wait:
             wait_for(process.ready, 60)
@@ -161,9 +163,18 @@ class Lab(logging.Handler):
 
     def cli(self, *arguments):
         """Runs a read-only command against this cluster and account."""
-        variables = {"AWS_ENDPOINT_URL": self.sandbox.serve()}
+        variables = {"AWS_ENDPOINT_URL": self.sandbox.serve(), "AWS_ACCESS_KEY_ID": "commands"}
         namespace = [] if "doctor" in arguments else ["-n", self.namespace]
         return lbc(*arguments, *self.flags()[:6], *namespace, env=variables)
+
+    def restrict(self, *policies):
+        """Puts the controllers under these policies of config/iam, and returns their role."""
+        # One in this process signs with the key `sandbox`, or not at all.
+        return ShippedRole(self.sandbox, ["controller", "sandbox", ""], policies)
+
+    def restrict_commands(self, *policies):
+        """The same for `cli`."""
+        return ShippedRole(self.sandbox, ["commands"], policies)
 
     def leader(self):
         """The identity of the Lease's holder, or None."""

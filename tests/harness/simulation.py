@@ -35,6 +35,7 @@ from pkg.tools.manifests.memory_api import MemoryApi
 from pkg.watched_kinds import watched_kinds
 from tests.harness import manifests
 from tests.harness.account import Account
+from tests.harness.iam import ShippedRole
 
 NAMESPACE = "shop"
 _CLUSTER_SCOPED = ("IngressClass", "IngressClassParams", "GatewayClass", "Node", "Namespace")
@@ -175,6 +176,10 @@ class Simulation(logging.Handler):
         environment = Environment(self.settings, self.cluster.caches, self.cluster, _aws()[0], self.clock, self._tuning)
         self.pipeline = Pipeline(environment, Fence(self.clock))
 
+    def restrict(self, *policies):
+        """Puts this cluster's controller under these policies of config/iam, and returns its role."""
+        return ShippedRole(self.sandbox, [self.settings.cluster_name], policies)
+
     def add_backend(self, name, namespace=NAMESPACE, *, target_port=8080, healthy=True, service=None):
         """A Service with one ready pod. It may exist already."""
         if (namespace, name) not in self._addresses:
@@ -262,6 +267,7 @@ class Simulation(logging.Handler):
     def _answer(self, service, operation, /, **params):
         model = _model(service, operation)
         call = Call(service, model.name, params, self.clock.monotonic(), self.sandbox.account_id)
+        call.access_key = self.settings.cluster_name
         self.sandbox.calls.append(call)
         try:
             for hook in list(self.sandbox.before_call):
