@@ -10,6 +10,7 @@ import click
 
 from controller.commands.flag_parsing import BadFlag, Callback, settings_from, with_flags
 from controller.commands.flags import RUN_FLAGS, SETTINGS_FLAGS
+from pkg.tools.terminal import printable
 
 if TYPE_CHECKING:
     from pkg.tools.manifests.reading import Manifests
@@ -74,15 +75,16 @@ def reaching_out() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _progress() -> Iterator[Callable[[str], None]]:
+def showing_progress(first: str) -> Iterator[Callable[[str], None]]:
+    """Gives a function that tells a terminal what is being done. A pipe is told nothing."""
     if not sys.stderr.isatty():
         yield lambda text: None
         return
     from rich.console import Console
     from rich.text import Text
 
-    with Console(stderr=True).status("Planning") as status:
-        yield lambda text: status.update(Text(text))
+    with Console(stderr=True).status(first) as status:
+        yield lambda text: status.update(Text(printable(text)))
 
 
 def _old_values(values: dict[str, Any]) -> Iterator[str]:
@@ -135,7 +137,7 @@ def get_results(context: click.Context) -> "Results":
     if [*files, *(old_files or ())].count("-") > 1:
         raise BadFlag("standard input can be read only once.")
     gc.set_threshold(100_000)  # nearly all that a plan makes lives to its end
-    with _progress() as progress, reaching_out():
+    with showing_progress("Planning") as progress, reaching_out():
         manifests, old_manifests = _read(values)
         if values["live"]:
             from controller.commands.cluster import connect_cluster

@@ -1,4 +1,4 @@
-"""The names of new resources. They hash what upstream hashes, so that either controller would choose the same."""
+"""The names of resources. New ones hash what upstream hashes, so that either controller would choose the same."""
 
 import hashlib
 import re
@@ -17,6 +17,11 @@ def name_stem(key: str) -> str:
     if namespace:
         return f"k8s-{_alphanumeric(namespace)[:8]}-{_alphanumeric(name)[:8]}-"
     return f"k8s-{_alphanumeric(name)[:17]}-"
+
+
+def name_in(group: str) -> str:
+    """Returns the name in a target group's ARN. Any other text is returned as it is."""
+    return group.partition(":targetgroup/")[2].partition("/")[0] or group
 
 
 def _alphanumeric(text: str) -> str:

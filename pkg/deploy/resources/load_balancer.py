@@ -58,7 +58,7 @@ def _write_attributes(session: ApplySession, arn: str, attributes: list[Json] | 
 
 def _read_state(aws: Aws, arn: str) -> str:
     return next(
-        (_decode(described).state for described in lookups.describe(aws, lookups.BALANCER, [arn])), PROVISIONING
+        (decode_balancer(described).state for described in lookups.describe(aws, lookups.BALANCER, [arn])), PROVISIONING
     )
 
 
@@ -67,15 +67,15 @@ class LoadBalancers(ResourceKind):
     details = {"attributes": _read_attributes, "state": _read_state}
 
     def survey(self, aws: Aws, vpc_id: str) -> Iterable[LoadBalancer]:
-        return map(_decode, lookups.describe_all(aws, lookups.BALANCER, vpc_id))
+        return map(decode_balancer, lookups.describe_all(aws, lookups.BALANCER, vpc_id))
 
     def read(self, aws: Aws, vpc_id: str, stack_id: StackId, known: Collection[str]) -> Iterable[LoadBalancer]:
-        return map(_decode, lookups.describe(aws, lookups.BALANCER, known))
+        return map(decode_balancer, lookups.describe(aws, lookups.BALANCER, known))
 
     def read_foreign(self, aws: Aws, vpc_id: str, stack_id: StackId) -> Iterator[LoadBalancer]:
         for described in lookups.describe(aws, lookups.BALANCER, list(filter(None, [stack_id.outside_balancer]))):
             if described.get("VpcId") == vpc_id:
-                yield replace(_decode(described), id=MAIN_BALANCER)
+                yield replace(decode_balancer(described), id=MAIN_BALANCER)
 
     def compare(self, comparison: Comparison) -> Iterator[Change]:
         wanted_arns = {balancer.arn for balancer in comparison.wanted.load_balancers}
@@ -290,7 +290,7 @@ def _decode_zone(zone: Json) -> SubnetMapping:
     )
 
 
-def _decode(described: Json) -> LoadBalancer:
+def decode_balancer(described: Json) -> LoadBalancer:
     zones = map(_decode_zone, described.get("AvailabilityZones", ()))
     return LoadBalancer(
         id="",
@@ -336,7 +336,7 @@ def _create(balancer: LoadBalancer, session: ApplySession) -> None:
         if error.code == "DuplicateLoadBalancerName":
             session.check_name(DESCRIPTION.noun, lookups.BALANCER, balancer)
         raise
-    created = _decode(answer["LoadBalancers"][0])
+    created = decode_balancer(answer["LoadBalancers"][0])
     session.unconfirmed[balancer.arn] = session.inventory.as_new(created)
     session.confirm_created(DESCRIPTION.noun, balancer)
 

@@ -11,6 +11,7 @@ from pkg.k8s.gateway import GATEWAY, ROUTES, Gateway
 from pkg.k8s.ingress import INGRESS, Ingress
 from pkg.k8s.meta import Kind, Object
 from pkg.k8s.pods import POD, Pod
+from pkg.model.names import name_in
 from pkg.model.owner import UNKNOWN_OWNER, Owner, could_own
 from pkg.model.routing import groups_of
 from pkg.model.stack import Stack, StackId, is_reference
@@ -19,7 +20,6 @@ from pkg.tools.diagnose.add_ons import accelerator_steps, certificate_steps, pub
 from pkg.tools.diagnose.entrance import entrance_steps, request_steps
 from pkg.tools.diagnose.steps import Step, broken, ok, unchecked, unless_refused, warning
 from pkg.tools.diagnose.targets import binding_steps
-from pkg.tools.plan.models import name_in
 from pkg.tools.plan.naming import stack_label
 from pkg.tools.plan.pipeline import Pipeline
 from pkg.tools.plan.run import Run, StackResult, remarks_on

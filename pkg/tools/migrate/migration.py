@@ -14,6 +14,7 @@ from pkg.k8s.gateway import GATEWAY
 from pkg.k8s.gateway_settings import GROUP_CONFIGURATION
 from pkg.k8s.ingress import INGRESS, Ingress
 from pkg.k8s.meta import Json, Ref
+from pkg.model.names import name_in
 from pkg.model.problems import Problem, Problems
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack, StackId, is_reference
@@ -24,7 +25,6 @@ from pkg.tools.migrate.objects import CLASS_NAME, ORIGIN_TAG, name_for, new_obje
 from pkg.tools.migrate.proof import Proof
 from pkg.tools.migrate.routes import Routes
 from pkg.tools.migrate.world import World
-from pkg.tools.plan.models import name_in
 from pkg.tools.plan.naming import stack_label
 
 # Annotations that only record what a tool has done.

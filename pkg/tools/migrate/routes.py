@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from pkg.aws.client import batches
 from pkg.k8s.core import SERVICE
 from pkg.k8s.meta import Json, Ref, split_key
+from pkg.model.names import name_in
 from pkg.model.overlap import OverlapIndex, shadowed
 from pkg.model.owner import Owner
 from pkg.model.problems import Obstacle, Problem
@@ -18,7 +19,6 @@ from pkg.tools.migrate.actions import backend_refs, filters_of, rule_settings
 from pkg.tools.migrate.matches import hostnames_of, matches_of, needs_regex
 from pkg.tools.migrate.objects import ORIGIN_TAG, compact, new_object, own_tags, reference_to
 from pkg.tools.migrate.world import World
-from pkg.tools.plan.models import name_in
 
 _MOST_IN_A_ROUTE = 16  # rules, and hostnames
 

@@ -3,9 +3,9 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from pkg.deploy.change import Change, EndStateRisk, FieldChange, Verb
+from pkg.deploy.naming import Namer, essentials
 from pkg.k8s.meta import Json
 from pkg.model.accelerator import Accelerator, AcceleratorListener
 from pkg.model.certificate import Certificate
@@ -15,7 +15,7 @@ from pkg.model.routing import Actions, targets_of
 from pkg.model.stack import Listener, Stack, StackId, TargetGroup, reference
 from pkg.tools.manifests.reading import Finding
 from pkg.tools.plan.models import PodGuess
-from pkg.tools.plan.naming import Namer, stack_label
+from pkg.tools.plan.naming import stack_label
 from pkg.tools.plan.requests import request_rows
 from pkg.tools.plan.run import Results
 
@@ -26,7 +26,8 @@ ACTIONS = ("create", "update", "replace", "delete")
 def namer_for(results: Results, stack_id: StackId) -> Namer:
     build = results.stacks[stack_id].build
     return Namer(
-        results.pipeline,
+        results.pipeline.caches,
+        results.pipeline.backend_group.id(),
         build.stack if build else None,
         results.pipeline.inventory_of(stack_id).peek(stack_id).snapshot(),
     )
@@ -102,14 +103,6 @@ def _entry(action: str, resource: str, name: str, fields: list[Json], risk: str)
     return {"action": action, "resource": resource, "name": name, "fields": fields, "risk": risk or None}
 
 
-def _fields(name: str, old: Any, new: Any) -> Iterator[Json]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in sorted(old | new):
-            yield from _fields(f"{name}.{key}", old.get(key), new.get(key))
-    elif old != new or name == "client_secret":
-        yield {"name": name, "old": old, "new": new}
-
-
 def _identity(change: Change) -> tuple[str, str, str] | None:
     """Returns what a deletion and a creation share if they are one replacement. None if the kind is never replaced."""
     return (change.noun, change.parent, getattr(change.resource, change.kind.identity)) if change.kind.fixed else None
@@ -123,11 +116,11 @@ def _changes(plan: Sequence[Change], namer: Namer) -> Iterator[Json]:
         old, kind = replaced.get(_identity(change)), change.kind
         if old and change.verb is Verb.CREATE:
             pairs = ((name, getattr(old.resource, name), getattr(change.resource, name)) for name in kind.fixed)
-            yield _entry("replace", kind.noun, change.name, _shown(pairs, namer), old.risk or change.risk)
+            yield _entry("replace", kind.noun, change.name, namer.fields(pairs), old.risk or change.risk)
         elif kind.updated_as:
             yield _entry("update", kind.updated_as, change.name, [], "")
         elif change is not old:
-            fields = _shown(change.fields or _essentials(change), namer)
+            fields = namer.fields(change.fields or essentials(change))
             yield _entry(change.verb.value, kind.noun, change.name, fields, change.risk)
 
 
@@ -147,18 +140,6 @@ def _merged(plan: Sequence[Change]) -> Iterable[Change]:
             change = dataclasses.replace(earlier, fields=tuple(fields.values()))
         merged[key] = change
     return merged.values()
-
-
-def _shown(fields: Iterable[tuple[str, Any, Any]], namer: Namer) -> list[Json]:
-    return [entry for name, old, new in fields for entry in _fields(name, namer.value(old), namer.value(new))]
-
-
-def _essentials(change: Change) -> Iterator[tuple[str, Any, Any]]:
-    """Yields the fields that are shown for a resource that is created or deleted."""
-    for name in change.kind.essentials:
-        value = getattr(change.resource, name)
-        value = (sorted(value) if isinstance(value, dict) else value) or None
-        yield (name, value, None) if change.verb is Verb.DELETE else (name, None, value)
 
 
 def _target_changes(results: Results) -> Iterator[Json]:

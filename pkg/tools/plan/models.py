@@ -6,6 +6,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from pkg.k8s.bindings import BindingSpec
+from pkg.model.names import name_in
 from pkg.model.stack import BACKEND_GROUP, Listener, LoadBalancer, Permission, SecurityGroup, Stack, reference
 from pkg.model.traffic import TrafficModel
 from pkg.tools.plan.backends import Backends, ServiceBackend
@@ -112,11 +113,6 @@ class StackModels:
             cidrs = [peer.ip_block.cidr for rule in rules for peer in rule.peers if peer.ip_block]
             for cidr in cidrs or ["0.0.0.0/0"]:
                 yield from (Permission(protocol, listener.port, listener.port, cidr) for protocol in ("tcp", "udp"))
-
-
-def name_in(group: str) -> str:
-    """Returns the name in a target group's ARN. Any other text is returned as it is."""
-    return group.partition(":targetgroup/")[2].partition("/")[0] or group
 
 
 def _in_effect(wanted: LoadBalancer, live: Stack) -> LoadBalancer:

@@ -6,13 +6,14 @@ from functools import cache
 from typing import NamedTuple
 
 from pkg.k8s.meta import Json
+from pkg.model.names import name_in
 from pkg.model.probes import as_pattern
 from pkg.model.stack import StackId
 from pkg.model.traffic import Answer, Hop, TrafficModel
 from pkg.model.verdicts import backends_of
 from pkg.tools.plan.backends import ServiceBackend
 from pkg.tools.plan.impact import Impact, impacts
-from pkg.tools.plan.models import PodGuess, StackModels, name_in
+from pkg.tools.plan.models import PodGuess, StackModels
 from pkg.tools.plan.naming import stack_label
 from pkg.tools.plan.run import Results
 
