@@ -288,4 +288,17 @@ endpoint-services:
 
 # For a shadow and for the commands, in place of the controller's policy.
 read-only:
-  [*read, *lookups, *readCertificates, *readImports, *readAccelerators, *describeAccelerators, *readEndpointServices]
+  - *read
+  - *lookups
+  - *readCertificates
+  - *readImports
+  - *readAccelerators
+  - *describeAccelerators
+  - *readEndpointServices
+  - Sid: ListTheFleet
+    Resource: "*"
+    Action:
+      - elasticloadbalancing:DescribeAccountLimits
+      - waf-regional:ListResourcesForWebACL
+      - waf-regional:ListWebACLs
+      - wafv2:ListResourcesForWebACL

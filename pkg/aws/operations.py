@@ -12,7 +12,7 @@ _CALLS = {
         DescribeListenerAttributes ModifyListenerAttributes
         AddListenerCertificates RemoveListenerCertificates DescribeListenerCertificates DescribeTrustStores
         CreateRule DeleteRule DescribeRules ModifyRule SetRulePriorities
-        AddTags RemoveTags DescribeTags
+        AddTags RemoveTags DescribeTags DescribeAccountLimits
     """,
     "ec2": """
         DescribeVpcs DescribeSubnets DescribeRouteTables DescribeAvailabilityZones
@@ -35,8 +35,8 @@ _CALLS = {
         CreateEndpointGroup DeleteEndpointGroup ListEndpointGroups UpdateEndpointGroup
         ListTagsForResource TagResource UntagResource
     """,
-    "wafv2": "AssociateWebACL DisassociateWebACL GetWebACLForResource ListWebACLs",
-    "waf-regional": "AssociateWebACL DisassociateWebACL GetWebACLForResource",
+    "wafv2": "AssociateWebACL DisassociateWebACL GetWebACLForResource ListWebACLs ListResourcesForWebACL",
+    "waf-regional": "AssociateWebACL DisassociateWebACL GetWebACLForResource ListWebACLs ListResourcesForWebACL",
     "shield": "GetSubscriptionState CreateProtection DescribeProtection DeleteProtection",
     "resourcegroupstaggingapi": "GetResources",
     "sts": "AssumeRole",

@@ -15,6 +15,8 @@ OPTIONAL = {"tag:GetResources", "wafv2:ListWebACLs", "sts:AssumeRole"}
 OPTIONAL |= {call for call in CALLS if call.startswith(("acm", "route53", "globalaccelerator"))}
 OPTIONAL |= {call for call in CALLS if "VpcEndpoint" in call}
 OPTIONAL -= {"acm:ListCertificates", "acm:DescribeCertificate"}
+FOR_COMMANDS = {"elasticloadbalancing:DescribeAccountLimits", "waf-regional:ListWebACLs"}
+FOR_COMMANDS |= {call for call in CALLS if call.endswith("ListResourcesForWebACL")}
 MANAGED_POLICY_LIMIT = 6144
 
 
@@ -33,7 +35,7 @@ def actions(statements):
 @pytest.mark.parametrize("name", generate.PARTITIONS)
 def test_allows_exactly_the_calls_that_the_code_can_make(name):
     direct = [statement for statement in statements(name) if not statement["Sid"].startswith("Indirect")]
-    assert actions(direct) == CALLS - OPTIONAL
+    assert actions(direct) == CALLS - OPTIONAL - FOR_COMMANDS
 
 
 def test_the_add_ons_allow_the_optional_calls():

@@ -78,3 +78,19 @@ def get_classic(account: Account, params: Json) -> Json:
 @operation("waf-regional", "list_web_acls")
 def list_classic(account: Account, params: Json) -> Json:
     return {"WebACLs": list(account.classic_web_acls.values())}
+
+
+@operation("wafv2")
+def list_resources_for_web_acl(account: Account, params: Json) -> Json:
+    require(params["WebACLArn"] in account.web_acls, f"'{params['WebACLArn']}' does not exist", _MISSING)
+    return _guarded_by(account, "wafv2", params["WebACLArn"])
+
+
+@operation("waf-regional", "list_resources_for_web_acl")
+def list_guarded_by_classic(account: Account, params: Json) -> Json:
+    return _guarded_by(account, "waf-regional", params["WebACLId"])
+
+
+def _guarded_by(account: Account, service: str, acl: str) -> Json:
+    balancers = account.load_balancers.items()
+    return {"ResourceArns": [arn for arn, balancer in balancers if balancer.web_acls.get(service) == acl]}

@@ -183,3 +183,15 @@ def modify_ip_pools(account: Account, params: Json) -> Json:
     _check_pools(description)
     balancer.description = description
     return pools
+
+
+@operation("elbv2")
+def describe_account_limits(account: Account, params: Json) -> Json:
+    """Only the quotas that lbc asks about."""
+    values = account.knobs.quota_values
+    limits = {
+        "rules-per-application-load-balancer": values.get("TooManyRules", 100),
+        "certificates-per-application-load-balancer": values.get("TooManyCertificates", 25),
+        "certificates-per-network-load-balancer": values.get("TooManyCertificates", 25),
+    }
+    return {"Limits": [{"Name": name, "Max": str(most)} for name, most in limits.items()]}
