@@ -198,6 +198,7 @@ class Build:
     problems: list[Problem] = field(default_factory=list)
     requeue_after: float | None = None
     priority_range: range | None = None  # on somebody else's load balancer: the priorities that the class allows
+    is_retained: bool = False  # all its objects are being deleted with `lbc/retain`
     only_prerequisites: bool = False  # only they are to be made, such as a certificate; all else stays as it is
 
     def set_standing(self, obj: Object, standing: Standing) -> Self:

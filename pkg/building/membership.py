@@ -175,6 +175,7 @@ class Membership:
             if candidate.can_move and (others := set(candidate.joined) - {self._stack_id}):
                 build.incoming[owner] = origin_of(candidate.obj, others, self._context)
         build.paused |= self.paused_since()
+        build.is_retained |= set(self.fates.values()) == {Fate.RETAINED}
         build.problems = list(self.problems)
         build.problems += filter(None, (departure.still_needed for departure in build.departing.values()))
         return build

@@ -79,6 +79,7 @@ class State(Stored, frozen=True):
     paused: dict[Owner, float] = {}  # an object -> since when it is paused
     judged: dict[Owner, Judged] = {}
     deployed: bool = False  # with no `lbc/status`, this is the record that the stack is ours
+    retained: bool = False  # its last object has been deleted with `lbc/retain`
     inherited: Inheritance | None = None  # while the takeover guard holds the stack
     of_kinds: dict[str, Any] = {}  # what the kinds of resource remember, each under a StateKey
 

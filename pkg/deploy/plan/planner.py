@@ -60,6 +60,7 @@ def plan(build: Build, observed: Observed, history: History, options: PlanOption
     # With no `lbc/status`, the stored state is the only record that the stack is ours.
     is_only_record = history.is_ours and not options.settings.status_annotation
     exists = observed.has_resources or bool(build.stack and not build.stack.empty)
+    is_retained = build.is_retained if build.standings else observed.state.retained
     delays = departures.requeue_after, *(until - observed.now for until in decision.moving.values())
     return replace(
         decision,
@@ -67,7 +68,7 @@ def plan(build: Build, observed: Observed, history: History, options: PlanOption
         recorded_on=build.objects(*WORKING, Standing.WAITING)
         if decision.graph.changes and not decision.is_held
         else (),
-        state=msgspec.structs.replace(state, deployed=exists and is_only_record),
+        state=msgspec.structs.replace(state, deployed=exists and is_only_record, retained=exists and is_retained),
         moving={**decision.moving, **departures.until},
         requeue_after=min(filter(None, delays), default=None),
     )
