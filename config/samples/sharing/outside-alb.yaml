@@ -12,22 +12,22 @@ spec:
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
-  name: wiki
+  name: blog
   annotations:
     alb.ingress.kubernetes.io/target-type: ip
 spec:
   ingressClassName: edge
   rules:
-    - host: wiki.example.com
+    - host: blog.example.com
       http:
         paths:
-          - {path: /, pathType: Prefix, backend: {service: {name: wiki, port: {number: 80}}}}
+          - {path: /, pathType: Prefix, backend: {service: {name: blog, port: {number: 80}}}}
 ---
 apiVersion: v1
 kind: Service
 metadata:
-  name: wiki
+  name: blog
 spec:
-  selector: {app: wiki}
+  selector: {app: blog}
   ports:
     - {port: 80, targetPort: 8080}
