@@ -3,13 +3,12 @@
 import base64
 import contextlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 import msgspec
 
-from pkg.annotations import alb
 from pkg.annotations.declaration import Reader
 from pkg.building.context import AssumedFacts, Context
 from pkg.building.splitting import split
@@ -17,7 +16,7 @@ from pkg.ingress.classification import CONTROLLER, classify
 from pkg.ingress.conditions import annotated_conditions, conditions_for
 from pkg.k8s.core import NAMESPACE, SECRET, SERVICE
 from pkg.k8s.ingress import INGRESS, INGRESS_CLASS, Ingress
-from pkg.k8s.meta import Json, Kind, Ref
+from pkg.k8s.meta import Kind, Ref
 from pkg.k8s.names import ObjectName
 from pkg.model.network import Subnet, SubnetRequest
 from pkg.model.problems import Obstacle, Problem, Problems
@@ -27,8 +26,10 @@ from pkg.runtime.cache import Caches
 from pkg.runtime.view import View
 from pkg.tools.manifests.applying import applied
 from pkg.tools.manifests.memory_api import MemoryApi
-from pkg.tools.manifests.reading import Manifest, Manifests
+from pkg.tools.manifests.reading import Manifests
 from pkg.tools.migrate.objects import Names
+from pkg.tools.plan.assumed_classes import AssumedClasses
+from pkg.tools.plan.assumed_services import services_named_by, stand_in_service
 from pkg.watched_kinds import watched_kinds
 
 DISCOVERED = "discovered for "  # starts what stands for a host's certificate
@@ -55,9 +56,13 @@ class World:
         self.backend_names = cache(self._backend_names)
         self._api = MemoryApi(lambda kind, obj, gone: caches[kind].observe(obj) if kind in caches else None)
         self.context = Context(settings, View(caches, self._secret), _NamedFacts(), waits=False, reads_secrets=False)
-        self.add(manifests)
-        for ingress in caches[INGRESS].all():
-            self._assume_what_is_missing(ingress)
+        self.add(AssumedClasses(Manifests(), manifests, settings).new)
+        for ingress_class in caches[INGRESS_CLASS].all():
+            if ingress_class.spec.controller == CONTROLLER and ingress_class.ref not in manifests.objects:
+                self._note(ingress_class.ref, "it is taken to have no parameters")
+        for namespace in {ingress.namespace for ingress in caches[INGRESS].all()}:
+            self._assume_namespace(namespace)
+        self._assume_services()
 
     def add(self, manifests: Manifests) -> None:
         for manifest in manifests.objects.values():
@@ -93,49 +98,25 @@ class World:
         data = dict.fromkeys(("clientID", "clientSecret"), base64.b64encode(name.name.encode()).decode())
         return SECRET.decode(msgspec.json.encode({"metadata": metadata, "data": data})) if kind is SECRET else None
 
-    def _assume_what_is_missing(self, ingress: Ingress) -> None:
-        namespace, name = ingress.namespace, ingress.spec.ingress_class_name
-        labels = {"kubernetes.io/metadata.name": namespace}
+    def _assume_namespace(self, namespace: str) -> None:
         stored = self.caches[NAMESPACE].get(namespace)
-        labels |= stored.metadata.labels if stored else {}
+        labels = {"kubernetes.io/metadata.name": namespace} | (stored.metadata.labels if stored else {})
         self._api.put(NAMESPACE, {"metadata": {"name": namespace, "labels": labels}})
-        is_meant = "alb" in (name or "") or any(
-            key.startswith(alb.FAMILY.prefix) for key in ingress.metadata.annotations
-        )
-        if name and not self.caches[INGRESS_CLASS].get(name):
-            owner = CONTROLLER if is_meant else "example.com/another"
-            self._api.put(INGRESS_CLASS, {"metadata": {"name": name}, "spec": {"controller": owner}})
-            if is_meant:
-                self._note(Ref(INGRESS_CLASS.name, name), "it is taken to have no parameters")
-        for service, port in _backends(ingress):
-            self._assume_service(namespace, service, port)
 
-    def _assume_service(self, namespace: str, name: str, port: int | str) -> None:
-        ref = Ref(SERVICE.name, f"{namespace}/{name}")
-        stored = self._api.body(SERVICE, ref.key)
-        if stored and all(note.object != ref for note in self.notes):
-            return
-        if isinstance(port, str):
-            wrong = f"it is not in the input, and a route needs the number of its port {port}"
-            self.notes.append(Problem(ref, "spec", wrong, "Add it to the input"))
-            return
-        ports = [*(stored["spec"]["ports"] if stored else ()), {"port": port, "name": str(port)}]
-        body: Json = {"metadata": {"namespace": namespace, "name": name}, "spec": {"type": "NodePort", "ports": ports}}
-        self._api.put(SERVICE, applied(Manifest(SERVICE, body, "", body), None, self.settings))
-        if not stored:
-            self._note(ref, "it is taken to have no annotations")
+    def _assume_services(self) -> None:
+        missing: dict[str, dict[int | str, None]] = {}
+        for ingress in self.caches[INGRESS].all():
+            for key, port in services_named_by(ingress):
+                if not self.caches[SERVICE].get(key):
+                    missing.setdefault(key, {})[port] = None
+        for key, ports in missing.items():
+            service = stand_in_service(key, ports)
+            self._api.put(SERVICE, applied(service, None, self.settings))
+            if name := next((port for port in ports if isinstance(port, str)), None):
+                wrong = f"it is not in the input, and a route needs the number of its port {name}"
+                self.notes.append(Problem(service.ref, "spec", wrong, "Add it to the input"))
+            else:
+                self._note(service.ref, "it is taken to have no annotations")
 
     def _note(self, ref: Ref, assumption: str) -> None:
         self.notes.append(Problem(ref, "spec", f"it is not in the input, so {assumption}", "Add it to be sure", False))
-
-
-def _backends(ingress: Ingress) -> Iterator[tuple[str, int | str]]:
-    reader, spec = Reader(ingress, Problems()), ingress.spec
-    backends = [*(path.backend for rule in spec.rules for path in rule.http.paths), spec.default_backend]
-    for service in dict.fromkeys(backend.service for backend in backends if backend and backend.service):
-        if service.port.name != "use-annotation":
-            yield service.name, service.port.name or service.port.number
-        elif (action := reader.get(alb.ACTION, service.name)) and action.type == "forward":
-            yield from (
-                (group.service_name, group.port) for group in action.forward.target_groups if group.service_name
-            )

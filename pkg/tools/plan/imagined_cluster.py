@@ -1,4 +1,4 @@
-"""The cluster that a set of manifests implies: its objects, the classes they assume, nodes, pods and endpoints."""
+"""The cluster that a set of manifests implies: its objects, nodes, pods and endpoints."""
 
 import base64
 import json
@@ -8,14 +8,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from pkg.annotations import alb, own
-from pkg.gateway.flavours import ALB, NLB
-from pkg.ingress.classification import CONTROLLER
+from pkg.annotations import own
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.core import NAMESPACE, NODE, SECRET, SERVICE, Service
 from pkg.k8s.endpoints import ENDPOINT_SLICE
-from pkg.k8s.gateway import GATEWAY, GATEWAY_CLASS
-from pkg.k8s.ingress import INGRESS, INGRESS_CLASS
 from pkg.k8s.meta import Json, Kind, Ref, split_key
 from pkg.k8s.names import ObjectName
 from pkg.k8s.pods import POD
@@ -53,8 +49,6 @@ class ImaginedCluster(MemoryApi):
         self._assumptions = assumptions
         self._loaded: set[tuple[Kind[Any], str]] = set()
         self._addresses: dict[tuple[str, bool], str] = {}
-        self._classes_named: dict[Ref, str] = {}  # by an Ingress or Gateway of an earlier load
-        self._foreign_classes: set[str] = set()
         self.secrets_read: set[str] = set()
         for node in sandbox.nodes:
             metadata = {"name": node.name, "labels": {"topology.kubernetes.io/zone": node.zone}}
@@ -83,13 +77,12 @@ class ImaginedCluster(MemoryApi):
     def load(self, manifests: Manifests) -> None:
         """Apply these, and delete what only an earlier load had."""
         before, self._loaded = self._loaded, set()
-        for source in (self._given, self._classes, self._namespaces, self._workloads):
+        for source in (self._given, self._namespaces, self._workloads):
             for kind, body in source(manifests):
                 self._loaded.add((kind, key_of(body)))
                 self.put(kind, body)
         for kind, key in sorted(before - self._loaded, key=lambda kind_and_key: kind_and_key[1]):
-            if kind not in (INGRESS_CLASS, GATEWAY_CLASS):
-                self.delete(kind, ObjectName(*split_key(key)))
+            self.delete(kind, ObjectName(*split_key(key)))
 
     def _given(self, manifests: Manifests) -> Iterator[KindAndBody]:
         for ref, manifest in manifests.objects.items():
@@ -105,38 +98,6 @@ class ImaginedCluster(MemoryApi):
                     self._assume(f"{ref} {assumption}.")
             if kind is not POD and kind not in WORKLOADS and not generated:
                 yield kind, body
-
-    def _classes(self, manifests: Manifests) -> Iterator[KindAndBody]:
-        """Yields the classes that the manifests name but lack, where their names or annotations suggest ours."""
-        for ingress in self._caches[INGRESS].all():
-            name = ingress.spec.ingress_class_name
-            meant = "alb" in (name or "") or any(
-                key.startswith(alb.FAMILY.prefix) for key in ingress.metadata.annotations
-            )
-            if name and self._may_assume(ingress.ref, INGRESS_CLASS, name, manifests) and meant:
-                self._assume(f"The IngressClass {name} is this controller's, and has no parameters.")
-                if not self.body(INGRESS_CLASS, name):
-                    yield INGRESS_CLASS, {"metadata": {"name": name}, "spec": {"controller": CONTROLLER}}
-        for gateway in self._caches[GATEWAY].all() if GATEWAY in self._caches else ():
-            name = gateway.spec.gateway_class_name
-            meant = any(hint in name for hint in ("alb", "nlb", "aws"))
-            if self._may_assume(gateway.ref, GATEWAY_CLASS, name, manifests) and meant:
-                flavour = ALB if any(listener.protocol in ALB.protocols for listener in gateway.spec.listeners) else NLB
-                self._assume(f"The GatewayClass {name} has the controller {flavour.controller}, and no parameters.")
-                yield GATEWAY_CLASS, {"metadata": {"name": name}, "spec": {"controllerName": flavour.controller}}
-
-    def _may_assume(self, user: Ref, kind: Kind[Any], name: str, manifests: Manifests) -> bool:
-        has_changed = self._classes_named.setdefault(user, name) != name
-        if Ref(kind.name, name) in manifests.objects or name in self._foreign_classes:
-            return False
-        if not has_changed or self.body(kind, name):
-            return True
-        self._foreign_classes.add(name)
-        # To take a new name for ours as well would pass a typo, or a move to another controller.
-        self._assume(f"The {kind.name} {name}, which {user} changes to, is another controller's.")
-        owner = {"controller" if kind is INGRESS_CLASS else "controllerName": "example.com/another"}
-        self.put(kind, {"metadata": {"name": name}, "spec": owner})
-        return False
 
     def _namespaces(self, manifests: Manifests) -> Iterator[KindAndBody]:
         for name in sorted({manifest.body["metadata"]["namespace"] for manifest in manifests.objects.values()} - {""}):

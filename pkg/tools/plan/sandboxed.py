@@ -16,6 +16,8 @@ from pkg.sandbox.account import Sandbox
 from pkg.tools.manifests.opaque import changed_between
 from pkg.tools.manifests.reading import Finding, Manifests
 from pkg.tools.plan.admitting import admit, in_view
+from pkg.tools.plan.assumed_classes import AssumedClasses
+from pkg.tools.plan.assumed_services import AssumedServices
 from pkg.tools.plan.backends import Backends, declared_pods
 from pkg.tools.plan.imagined_cluster import ImaginedCluster
 from pkg.tools.plan.pipeline import PipelineFactory
@@ -53,6 +55,16 @@ def plan_in_sandbox(
         stand_ins.outside_balancers(View(caches, cluster.get), settings)
 
     unseen = list(changed_between(old or Manifests(), new))
+    classes = AssumedClasses(old or Manifests(), new, settings)
+    assumptions.update(dict.fromkeys(classes.assumptions))
+    services = AssumedServices(classes.old, classes.new)
+    old, new = old and services.old, services.new
+
+    def uses_of(run: Run) -> Uses:
+        uses = Uses(run.pipeline, cluster.secrets_read)
+        assumptions.update({text: None for key, text in services.assumptions.items() if uses.is_backend(key)})
+        return uses
+
     before = None
     if old:
         load(in_view(old, settings))  # it is deployed, and so was admitted
@@ -63,12 +75,12 @@ def plan_in_sandbox(
         first.finish()
         before = Backends(caches, declared_pods(old), complete=False)
         environment = dataclasses.replace(environment, dry_run=True)
-        unread = _undeployed(first, Uses(first.pipeline, cluster.secrets_read).excuse(old))
+        unread = _undeployed(first, uses_of(first).excuse(old))
         new = dataclasses.replace(new, findings=unread + new.findings)
     new = admit(new, caches, settings, load)
     run = Run(make_pipeline, environment, progress)
     run.finish()
-    new = Uses(run.pipeline, cluster.secrets_read).excuse(new)
+    new = uses_of(run).excuse(new)
     results = run.results("from" if old else "create", new, list(assumptions))
     backends = (before, Backends(caches, declared_pods(new), complete=False)) if before else None
     return dataclasses.replace(results, unseen=unseen, backends=backends)

@@ -17,6 +17,7 @@ from pkg.k8s.pods import POD
 from pkg.k8s.status_annotation import has_finalizer
 from pkg.tools.manifests.reading import Finding, Manifest, Manifests, value_at
 from pkg.tools.manifests.workloads import WORKLOADS
+from pkg.tools.plan.assumed_classes import seems_ours
 from pkg.tools.plan.pipeline import Pipeline
 
 
@@ -41,7 +42,7 @@ class Uses:
             return key in self.secrets
         if kind is SERVICE:
             is_typed = value_at(body, "metadata", "annotations", nlb.TYPE.key())
-            return bool(is_typed) or value_at(body, "spec", "type") == "LoadBalancer" or self._is_backend(key)
+            return bool(is_typed) or value_at(body, "spec", "type") == "LoadBalancer" or self.is_backend(key)
         if kind is POD or kind in WORKLOADS:
             labels = value_at(body if kind is POD else value_at(body, "spec", "template"), "metadata", "labels")
             return self._is_selected(split_key(key)[0], labels)
@@ -51,7 +52,7 @@ class Uses:
             return value_at(body, "spec", "controller") in (None, CONTROLLER)
         return self._has_users(key) if kind is NAMESPACE else True
 
-    def _is_backend(self, key: str) -> bool:
+    def is_backend(self, key: str) -> bool:
         caches = self.pipeline.caches
         ingresses = caches[INGRESS].find("service", key)
         return (
@@ -62,7 +63,7 @@ class Uses:
 
     def _is_selected(self, namespace: str, labels: object) -> bool:
         return any(
-            service.spec.type == "LoadBalancer" or self._is_backend(service.key)
+            service.spec.type == "LoadBalancer" or self.is_backend(service.key)
             for service in self.pipeline.caches[SERVICE].find("namespace", namespace)
             if not isinstance(labels, dict) or service.selects({key: str(value) for key, value in labels.items()})
         )
@@ -75,7 +76,8 @@ class Uses:
             return True
         if ingress_class := caches[INGRESS_CLASS].get(name):
             return ingress_class.spec.controller == CONTROLLER
-        return name == self.pipeline.settings.ingress_class or "alb" in name or alb.FAMILY.prefix in str(annotations)
+        keys = map(str, annotations) if isinstance(annotations, dict) else ()
+        return name == self.pipeline.settings.ingress_class or seems_ours(name, keys)
 
     def _has_users(self, namespace: str) -> bool:
         caches = self.pipeline.caches
