@@ -56,6 +56,8 @@ ADOPT = _a("adopt", _BALANCER_ARN,
 LOAD_BALANCER = _a("load-balancer", _ALB_ARN, "On an IngressClass: its rules go on this ALB, which is somebody else's.")
 RULE_PRIORITIES = _a("rule-priorities", s.plain("a range within 1-50000, such as `100-199`", _priorities),
                      "With it: the priorities that they may have.")
+MERGE_RULES = _a("merge-rules", s.BOOLEAN,
+                 "On an Ingress: its rules that do the same are merged, so that more fit on the ALB.", "false")
 GROUP = _a("group", _GROUP_NAME, "On a Service: those of one namespace that name the same group share an NLB.")
 ENDPOINT_SERVICE = _a("endpoint-service", s.BOOLEAN, "On a Service: publish its NLB by PrivateLink.", "false")
 PRINCIPALS = _a("endpoint-service-principals", s.list_of("`*` or IAM ARNs", _PRINCIPAL.parse, repeats_count=False),
@@ -76,6 +78,7 @@ _OWNERS = "Ingress", "Service", "Gateway", "GlobalAccelerator"
 _KINDS: dict[Annotation[Any], tuple[str, ...]] = {
     PAUSED: _OWNERS,
     ADOPT: ("Ingress", "Service"),
+    MERGE_RULES: ("Ingress",),
     **dict.fromkeys((LOAD_BALANCER, RULE_PRIORITIES), ("IngressClass",)),
     **dict.fromkeys((GROUP, ENDPOINT_SERVICE, PRINCIPALS, ACCEPTANCE, PRIVATE_DNS_NAME), ("Service",)),
 }

@@ -1,11 +1,17 @@
 """How much of the quotas that an account can have raised a stack uses. They are only measured, never enforced."""
 
+from collections import Counter
 from typing import NamedTuple
 
+from pkg.annotations import own
+from pkg.building.merging import merge
+from pkg.k8s.ingress import Ingress
 from pkg.model.network import family_of
+from pkg.model.owner import UNKNOWN_OWNER, Owner
 from pkg.model.stack import Stack
 
 NEAR_QUOTA = 0.9
+_NAMED_USERS = 3
 
 
 class Usage(NamedTuple):
@@ -29,3 +35,38 @@ def quota_usage(stack: Stack) -> list[Usage]:
         Usage("target groups", len(stack.target_groups), 100),
         Usage("security group rules", max(families.count("ipv4"), families.count("ipv6")), 60),
     ]
+
+
+def where_it_goes(stack: Stack, quota: str) -> str:
+    """Returns, in brackets, who uses most of a quota and what merging would save. It may be empty."""
+    users = Counter(filter(None, _users(stack, quota)))
+    notes = []
+    if len(users) > 1:
+        notes.append(", ".join(f"{count} for {owner}" for owner, count in users.most_common(_NAMED_USERS)))
+    if quota == "rules" and (savings := _savings(stack)):
+        owners = ", ".join(str(owner) for owner, _ in savings.most_common(_NAMED_USERS))
+        others = f" and {len(savings) - _NAMED_USERS} more" if len(savings) > _NAMED_USERS else ""
+        notes.append(f'{own.MERGE_RULES.key()}: "true" on {owners}{others} would save {savings.total()}')
+    return f" ({'; '.join(notes)})" if notes else ""
+
+
+def _users(stack: Stack, quota: str) -> list[Owner]:
+    """Returns the owner of each thing that counts against the quota."""
+    listeners = list(stack.listeners())
+    if quota == "rules":
+        return [rule.owner for listener in listeners for rule in listener.rules]
+    if quota == "certificates":
+        return [
+            listener.owners.get(arn, UNKNOWN_OWNER) for listener in listeners for arn in listener.extra_certificates
+        ]
+    return [group.owner for group in stack.target_groups] if quota == "target groups" else []
+
+
+def _savings(stack: Stack) -> Counter[Owner]:
+    """Returns how many rules each Ingress would need less if they were merged."""
+    savings: Counter[Owner] = Counter()
+    for listener in stack.listeners():
+        ingresses = {rule.owner for rule in listener.rules if rule.owner.kind == Ingress.KIND}
+        savings.update(rule.owner for rule in listener.rules)
+        savings.subtract(rule.owner for rule in merge(listener.rules, ingresses))
+    return +savings

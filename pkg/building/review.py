@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from pkg.building.context import Context
-from pkg.building.quotas import NEAR_QUOTA, quota_usage
+from pkg.building.quotas import NEAR_QUOTA, quota_usage, where_it_goes
 from pkg.k8s.meta import Object
 from pkg.model.owner import owned_by
 from pkg.model.problems import ConfigError, Problems
@@ -30,7 +30,8 @@ def review(context: Context, stack: Stack, objects: Sequence[Object], problems: 
         balancers.append(replace(balancer, **unmanaged))
     for usage in quota_usage(stack):
         if usage.ratio >= NEAR_QUOTA:
-            wrong = f"the load balancer has {usage.used} {usage.quota}, and AWS's default quota is {usage.default}"
+            wrong = f"the load balancer needs {usage.used} {usage.quota}, and AWS's default quota is {usage.default}"
+            wrong += where_it_goes(stack, usage.quota)
             notes.append(("quota", ConfigError(wrong, "Have the quota raised, or move some to another load balancer")))
     for obj in objects:
         for field, note in notes:

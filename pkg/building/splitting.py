@@ -29,6 +29,10 @@ def _wildcards(condition: Condition) -> int:
     return sum(text.count("*") + text.count("?") for text in texts)
 
 
+def fits_one_rule(conditions: Sequence[Condition]) -> bool:
+    return sum(map(value_count, conditions)) <= _MOST_VALUES and sum(map(_wildcards, conditions)) <= _MOST_WILDCARDS
+
+
 def check_size(conditions: Sequence[Condition]) -> None:
     """Raises for what no way of cutting can mend. It takes no longer for a longer condition."""
     if len(conditions) > _MOST_VALUES:
@@ -44,10 +48,10 @@ def _too_many(count: int) -> ConfigError:
 
 def split(conditions: Conditions) -> list[Conditions]:
     """Returns the conditions of the fewest rules that will do. Those that fit in one rule are left as they are."""
-    counts = [value_count(condition) for condition in conditions]
-    if sum(counts) <= _MOST_VALUES and sum(map(_wildcards, conditions)) <= _MOST_WILDCARDS:
+    if fits_one_rule(conditions):
         return [conditions]
     check_size(conditions)
+    counts = [value_count(condition) for condition in conditions]
 
     def rule_count(sizes: Sequence[int]) -> int:
         return math.prod(math.ceil(count / size) for count, size in zip(counts, sizes, strict=True))

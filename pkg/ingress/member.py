@@ -93,6 +93,7 @@ class Member:
         alb.FAMILY.check_keys(ingress, self.problems)
         own.check(ingress, self.problems)
         self.order = reader.value(alb.GROUP_ORDER)
+        self.merges_rules = reader.value(own.MERGE_RULES)
         self.named_certificates = list(self.params.certificate_arn) or reader.value(alb.CERTIFICATES)
         self.managed = ManagedCertificates()  # its group fills it in
         wants_tls = self.named_certificates or (

@@ -175,7 +175,7 @@ class _OutsideStackBuilder(GroupStackBuilder):
         rules = without_useless((rule for part in parts for rule in part.rules), port, listener.protocol)
         if self._frozen.may_own_unrecorded_rules:
             rules = live_rules.with_unclaimed(rules)
-        return _placed(listener, self.priorities, tuple(rules))
+        return _placed(listener, self.priorities, self._merged(port, rules))
 
     def _warn_of_shadows(self, listener: Listener) -> None:
         for rule, winner in shadowed(listener.all_rules):

@@ -21,6 +21,7 @@ from pkg.ingress.authentication import asks_for_authentication, authentication
 from pkg.ingress.member import Member
 from pkg.k8s.core import Service
 from pkg.model.intent import Guard, GuardType
+from pkg.model.pieces import identities_within
 from pkg.model.problems import Problems
 from pkg.model.routing import Action, Actions, ClientSecret, Forward, Redirect, Rule, groups_of
 from pkg.model.stack import Stack
@@ -137,7 +138,7 @@ class SignIns:
             listener for listener in self._live.listeners() if self._member.ports.get(listener.port) == protocol
         )
         rules = (rule for listener in listeners for rule in (*listener.rules, listener.default_rule))
-        return [rule for rule in rules if rule.identity == identity]
+        return [rule for rule in rules if identity in identities_within(rule)]
 
 
 def _demands_sign_in(reader: Reader) -> bool:

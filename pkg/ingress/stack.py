@@ -10,6 +10,7 @@ from pkg.building.claims import Claims, SettingError, keyed_values, recordable, 
 from pkg.building.context import Context
 from pkg.building.frozen import Frozen
 from pkg.building.group_ids import GroupIds
+from pkg.building.merging import merge
 from pkg.building.records import Records
 from pkg.building.replacement import check_replacement
 from pkg.building.rule_owners import LiveRules
@@ -25,6 +26,7 @@ from pkg.ingress.redirects import loops, without_useless
 from pkg.ingress.rules import IngressPart, ListenerPart, build_part
 from pkg.model.names import resource_name
 from pkg.model.owner import Owner
+from pkg.model.pieces import identities_within
 from pkg.model.problems import ConfigError
 from pkg.model.routing import Rule
 from pkg.model.set_by_us import MUTUAL_TLS, is_set_by_us, listener_place
@@ -181,8 +183,15 @@ class GroupStackBuilder:
             listener = self._with_default_action(listener, parts)
         if self._frozen.may_own_unrecorded_parts:
             rules = live_rules.with_unclaimed(rules)
-        listener = replace(listener, rules=tuple(rules))
+        listener = replace(listener, rules=self._merged(port, rules))
         return listener if protocol == "HTTP" else self._with_certificates(listener, live, parts)
+
+    def _merged(self, port: int, rules: Sequence[Rule]) -> tuple[Rule, ...]:
+        # A rule with a guard that cannot be built stays as it is written, for the judge to find.
+        unbuilt = {owner for owner, part in self.parts.items() if any(guard.rules for guard in part.guards)}
+        merging = {member.owner for member in self._working if member.merges_rules} - unbuilt
+        live = self._records.live_listeners.get(port)
+        return tuple(merge(rules, merging, live.rules if live else ()))
 
     def _listener_part(self, owner: Owner, port: int, live_rules: LiveRules) -> ListenerPart:
         """Returns what a working member asks for on a listener, or what a frozen one keeps there."""
@@ -238,7 +247,8 @@ class GroupStackBuilder:
 
     def _warn_of_dropped_rules(self, main: LoadBalancer) -> None:
         """Warns of the rules that are on no listener. One that is useless on only some is meant for the others."""
-        deployed = {(rule.owner, rule.identity) for listener in main.listeners for rule in listener.rules}
+        rules = (rule for listener in main.listeners for rule in listener.rules)
+        deployed = {(rule.owner, identity) for rule in rules for identity in identities_within(rule)}
         for member in self._working:
             part, ref = self.parts[member.owner], member.ingress.ref
             if "HTTPS" not in member.ports.values() and alb.SSL_REDIRECT.name in self._asked.values:

@@ -26,19 +26,38 @@ def covers(wide: Rule, narrow: Rule) -> bool:
     return all(_implies(narrow, condition) for condition in wide.conditions)
 
 
+def singly(rule: Rule) -> list[Rule]:
+    """Returns a rule for each of its hosts with each of its paths. Their other conditions are the rule's."""
+
+    def alternatives(condition: Condition) -> list[Condition]:
+        if condition.field not in (HOST, PATH):
+            return [condition]
+        plain = [Condition(condition.field, (value,)) for value in condition.values]
+        return [*plain, *(Condition(condition.field, regex_values=(regex,)) for regex in condition.regex_values)]
+
+    return [Rule(conditions, rule.actions) for conditions in itertools.product(*map(alternatives, rule.conditions))]
+
+
 def _implies(narrow: Rule, wide: Condition) -> bool:
     if wide.field == PATH and {"/*", "*"} & set(wide.values):
         return True
     for condition in narrow.conditions:
         if condition.field != wide.field:
             continue
-        if condition.canonical() == wide.canonical():
+        if _is_among(condition, wide):
             return True
         if wide.field in (HOST, PATH, METHOD) and condition.values and not condition.regex_values:
             patterns = [pattern for pattern in _patterns(wide) if "?" not in pattern]
             if all(any(wildcard_match(pattern, value) for pattern in patterns) for value in _patterns(condition)):
                 return True
     return False
+
+
+def _is_among(narrow: Condition, wide: Condition) -> bool:
+    """Whether the wide condition lists all of the narrow one's values."""
+    _, header, values, regexes = narrow.canonical()
+    _, wide_header, wide_values, wide_regexes = wide.canonical()
+    return header == wide_header and set(values) <= set(wide_values) and set(regexes) <= set(wide_regexes)
 
 
 def _patterns(condition: Condition) -> Sequence[str]:

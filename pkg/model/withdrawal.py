@@ -1,7 +1,7 @@
 """A stack without what its frozen members had by another namespace's leave, once that leave has been taken back.
 
     Withdrawn           What happens
-    a rule              it goes
+    a rule              it goes, also out of a rule that it was merged into
     a target group      its rules answer 500, and an NLB's listener is closed. Backends that had most requests serve on
     a certificate       it leaves the listener, unless another member has it there. A listener with none is closed
     a load balancer     it is no longer an accelerator's endpoint
@@ -15,6 +15,7 @@ from typing import Protocol, Self, runtime_checkable
 from msgspec.structs import replace
 
 from pkg.model.owner import Owner
+from pkg.model.pieces import without_pieces
 from pkg.model.routing import Actions, Forward, Rule, text_response
 from pkg.model.stack import Listener, Stack
 from pkg.model.state import MemberRecord
@@ -60,11 +61,8 @@ class _Withdrawal:
         default_actions = self._actions(listener.default_rule)
         if listener.protocol not in ("HTTP", "HTTPS") and not isinstance(default_actions[-1], Forward):
             return None
-        rules = tuple(
-            replace(rule, actions=self._actions(rule))
-            for rule in listener.rules
-            if rule.identity not in self._withdrawn.get(rule.owner, ())
-        )
+        staying = (without_pieces(rule, self._withdrawn.get(rule.owner, ())) for rule in listener.rules)
+        rules = tuple(replace(rule, actions=self._actions(rule)) for rule in staying if rule)
         listener = replace(listener, rules=rules, default_actions=default_actions)
         lost = {arn for arn in listener.certificates if self._is_lost(arn, listener.port)}
         if not lost:

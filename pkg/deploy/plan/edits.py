@@ -21,7 +21,7 @@ from msgspec.structs import replace
 
 from pkg.annotations.syntax import whole_number
 from pkg.deploy.plan.rule_pairs import pair_rules, rule_fields
-from pkg.model.overlap import OverlapIndex, covers, may_overlap
+from pkg.model.overlap import OverlapIndex, covers, may_overlap, singly
 from pkg.model.owner import Owner
 from pkg.model.routing import (
     HOST,
@@ -158,8 +158,21 @@ class ListenerEdits:
     def losing_places(self, edit: Edit) -> list[int]:
         """Returns the places of the live rules that may lose requests to a rule that comes to its place."""
         assert edit.new
-        places = reached(self.old_rules, self.old_index, edit.new)
-        return [place for place in places if self.new_place_of.get(place, edit.new_place) >= edit.new_place]
+        return [
+            place
+            for place in reached(self.old_rules, self.old_index, edit.new)
+            if self.new_place_of.get(place, edit.new_place) >= edit.new_place
+            and _gets_past(self.old_rules[place], edit.new, self.new_rules, self.new_index, edit.new_place)
+        ]
+
+    def inheriting_places(self, edit: Edit) -> list[int]:
+        """Returns those of the gaining places whose requests are not an earlier live rule's today."""
+        assert edit.old
+        return [
+            place
+            for place in self.gaining_places(edit)
+            if _gets_past(self.new_rules[place], edit.old, self.old_rules, self.old_index, edit.old_place)
+        ]
 
     def staged(self, delayed: Collection[Edit], interim_rules: Mapping[Edit, Rule]) -> Listener | None:
         """Returns the listener with all but the delayed edits made, or None if the port is then closed.
@@ -205,10 +218,20 @@ class ListenerEdits:
 
 def reached(rules: Sequence[Rule], index: OverlapIndex[int], scope: Rule) -> Iterator[int]:
     """Returns the places of the rules that a request which meets `scope` can come to."""
+    onward = singly(scope)
     for place in index.overlapping(scope):
-        yield place
-        if covers(rules[place], scope):
+        if any(may_overlap(rules[place], part) for part in onward):
+            yield place
+        onward = [part for part in onward if not covers(rules[place], part)]
+        if not onward:
             return
+
+
+def _gets_past(rule: Rule, scope: Rule, rules: Sequence[Rule], index: OverlapIndex[int], place: int) -> bool:
+    """Whether a request that meets both the rule and `scope` can get past the rules ahead of a place."""
+    ahead = [rules[other] for other in index.overlapping(rule) if other < place]
+    shared = (part for part in singly(rule) if may_overlap(part, scope))
+    return any(not any(covers(other, part) for other in ahead) for part in shared)
 
 
 def redirect_port(actions: Actions, port: int) -> int | None:
@@ -272,7 +295,7 @@ class RoutingEdits:
             sources += [(rule, None) for rule in listener.live.foreign_rules if may_overlap(rule, edit.new)]
         if edit.old and edit.type is not EditType.MODIFY:
             sources += self._follow(listener, [edit.old_place], edit.old, live=True)
-            destinations += self._follow(listener, listener.gaining_places(edit), edit.old, live=False)
+            destinations += self._follow(listener, listener.inheriting_places(edit), edit.old, live=False)
         return sources, destinations
 
     def _follow(

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from pkg.building.context import Build
+from pkg.building.quotas import where_it_goes
 from pkg.deploy.change import Change, Description, Verb, no_write
 from pkg.deploy.observe.observed import Observed
 from pkg.deploy.plan.graph import order
@@ -43,7 +44,7 @@ def what_can_never_fit(build: Build, wanted: Stack, observed: Observed) -> Itera
             Description("load balancer"),
             Verb.UPDATE,
             balancer,
-            f"{balancer.name} to have {needed} {noun}",
+            f"{balancer.name} to have {needed} {noun}{where_it_goes(wanted, noun)}",
             no_write,
             owners=(max(grown, key=growth.__getitem__),) if grown else balancer.owners_of(),
             fault=limit.error,

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from pkg.deploy.plan.edits import Edit, EditType, RoutingEdits
+from pkg.deploy.plan.lossless import lossless_steps, only_regroups
 from pkg.deploy.quotas import Allowance, Limits, Quota, listener_usage
 from pkg.model.routing import Forward, Rule, groups_of, text_response
 from pkg.model.stack import Listener, LoadBalancer
@@ -96,6 +97,10 @@ class Trade:
     released: Collection[Edit] = ()
     interim_rules: Mapping[Edit, Rule] = field(default_factory=dict)
     risks: Mapping[Edit, str] = field(default_factory=dict)
+    rules: Mapping[int, tuple[Rule, ...]] = field(default_factory=dict)  # by port: all its rules for this round
+
+    def applied_to(self, listener: Listener) -> Listener:
+        return replace(listener, rules=self.rules.get(listener.port, listener.rules))
 
 
 class TradeFinder:
@@ -125,13 +130,34 @@ class TradeFinder:
         if not possible:
             return self._park() if takers else None
         taker = possible[0]
-        return self._swap(possible) or self._convert(taker) or self._remove(taker) or self._park()
+        lossless = next(filter(self._fits, self._lossless_trades(uncreatable)), None)
+        return lossless or self._swap(possible) or self._convert(taker) or self._remove(taker) or self._park()
+
+    def _lossless_trades(self, uncreatable: set[str]) -> Iterator[Trade]:
+        stuck = self._delayed.difference(self._candidates)  # these wait for more than room
+        for edit in self._candidates:
+            if edit.new_groups & uncreatable or self._waits_for_another_port(edit):
+                self._routing.delay(stuck, edit)
+        for port, listener in self._routing.listeners.items():
+            reachable = None if listener.open_or_close else listener.staged(stuck, {})
+            for rules in lossless_steps(listener.live.rules, reachable.rules) if reachable else ():
+                lost = Counter(group for rule in listener.live.rules for group in groups_of(rule.actions))
+                lost.subtract(group for rule in rules for group in groups_of(rule.actions))
+                if not any(0 < lost[group] == self._references[group] for group in self._kept):
+                    yield Trade(rules={port: rules})
+
+    def _waits_for_another_port(self, edit: Edit) -> bool:
+        """A redirect ties two ports' edits together, unless one of them changes no answer."""
+        listeners = self._routing.listeners
+        elsewhere = [other for other in self._delayed_blockers(edit) if other.port != edit.port]
+        return any(not any(only_regroups(each, listeners[each.port]) for each in (edit, other)) for other in elsewhere)
 
     def _delayed_blockers(self, edit: Edit) -> set[Edit]:
         return self._delayed.intersection(self._routing.blockers[edit])
 
     def _fits(self, trade: Trade) -> bool:
-        return self._room.fits(self._routing.staged(self._delayed.difference(trade.released), trade.interim_rules))
+        listeners = self._routing.staged(self._delayed.difference(trade.released), trade.interim_rules)
+        return self._room.fits(list(map(trade.applied_to, listeners)))
 
     def _detaches(self, victim: Edit, taker: Edit | None = None) -> bool:
         """Whether a target group that is still wanted would lose its last rule."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pkg.deploy.change import FieldChange, Fields
+from pkg.model.overlap import OverlapIndex, covers, singly
 from pkg.model.routing import Action, Actions, FixedResponse, Forward, Rule
 
 
@@ -58,6 +59,12 @@ def _same_action(live: Action, wanted: Action) -> bool:
 
 def same_actions(live: Actions, wanted: Actions) -> bool:
     return len(live) == len(wanted) and all(map(_same_action, live, wanted))
+
+
+def is_contained(rule: Rule, rules: Sequence[Rule], index: OverlapIndex[int]) -> bool:
+    """Whether each of the rule's hosts and paths has the same actions in one of the rules, as when they are merged."""
+    alike = [rules[place] for place in index.overlapping(rule) if same_actions(rules[place].actions, rule.actions)]
+    return all(any(covers(other, part) for other in alike) for part in singly(rule))
 
 
 def rule_fields(live: Rule, wanted: Rule) -> Fields:

@@ -15,10 +15,10 @@ from msgspec.structs import replace
 from pkg.deploy.observe.observed import Observed, Reads
 from pkg.deploy.plan.edits import Edit, RoutingEdits
 from pkg.deploy.plan.readiness import Attachment, Readiness, Wait
-from pkg.deploy.plan.room import Room, TradeFinder
+from pkg.deploy.plan.room import Room, Trade, TradeFinder
 from pkg.deploy.plan.warm_ups import WarmUps
 from pkg.deploy.quotas import Allowance, Quota
-from pkg.model.routing import Rule, groups_of
+from pkg.model.routing import groups_of
 from pkg.model.settings import Settings
 from pkg.model.stack import Listener, LoadBalancer, Stack, is_reference
 
@@ -89,7 +89,7 @@ class _Stager:
         self._kept = {group for listener in wanted.listeners for group in listener.forwarded_groups()}
         self._delayed: set[Edit] = set()
         self._without_room: list[Edit] = []
-        self._interim_rules: dict[Edit, Rule] = {}  # those of a trade
+        self._chosen_trade = Trade()
         self._warm_ups = WarmUps(live, wanted, self._routing, self._room, readiness, observed, reads, settings)
 
     def stage(self, uncreatable: set[str], *, waits: bool) -> LoadBalancer:
@@ -117,7 +117,10 @@ class _Stager:
         self._staging.unguarded_ports |= {
             (self._live.arn, edit.port) for edit in delayed if self._protects_a_backend(edit)
         }
-        listeners = routing.staged(self._delayed, self._warm_ups.interim_rules | self._interim_rules)
+        trade = self._chosen_trade
+        listeners = map(
+            trade.applied_to, routing.staged(self._delayed, {**self._warm_ups.interim_rules, **trade.interim_rules})
+        )
         return replace(self._wanted, listeners=tuple(self._warm_ups.added_to(filter(_can_be_open, listeners))))
 
     def _protects_a_backend(self, edit: Edit) -> bool:
@@ -233,7 +236,7 @@ class _Stager:
         finder = TradeFinder(self._routing, self._room, self._delayed, waiting, self._kept)
         if trade := finder.find(self._without_room, uncreatable):
             self._delayed = self._delayed.difference(trade.released)
-            self._interim_rules |= trade.interim_rules
+            self._chosen_trade = trade
             for edit, risk in trade.risks.items():
                 self._note_risk(edit, risk)
 

@@ -22,7 +22,7 @@ from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.kind import ResourceKind
 from pkg.deploy.plan.comparison import Comparison, ListenerPair
 from pkg.deploy.plan.matching import resolve_actions
-from pkg.deploy.plan.rule_pairs import pair_rules, rule_fields
+from pkg.deploy.plan.rule_pairs import is_contained, pair_rules, rule_fields
 from pkg.deploy.plan.secrets import rotated_secrets
 from pkg.deploy.quotas import Allowance, Quota
 from pkg.deploy.resources.routing_order import RoutingOrder, default_action_set, rules_created, rules_ordered
@@ -56,7 +56,7 @@ class Rules(ResourceKind):
 
     def withdraw(self, comparison: Comparison) -> Iterator[Change]:
         for change in self.compare(comparison):
-            if change.verb is Verb.DELETE or any(field.name == "actions" for field in change.fields):
+            if change.verb is Verb.DELETE or any(field.name in ("actions", "conditions") for field in change.fields):
                 yield change
 
 
@@ -225,7 +225,8 @@ class _RuleChanges:
             if not rule.is_warm_up:
                 follows.append(default_action_set(self._listener))
             later.add(rule, (Stage.STEP, rule.arn))
-            harmless = rule.is_warm_up or rule.identity in wanted
+            is_still_wanted = rule.identity in wanted or is_contained(rule, self._listener.rules, self._indexes[0])
+            harmless = rule.is_warm_up or is_still_wanted
             risk = self._comparison.risk(self._listener, rule) or ("" if harmless else _FALLS_THROUGH)
             change = self._change(Verb.DELETE, rule, partial(_delete, rule.arn), follows, risk)
             yield self._order.ordered(change, rule, None)

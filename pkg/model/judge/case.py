@@ -1,5 +1,6 @@
 """What the judge is given, and what it finds."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 
 from pkg.model.intent import Intent
 from pkg.model.owner import UNKNOWN_OWNER, Owner, owner_of_groups
+from pkg.model.pieces import taken_apart
 from pkg.model.problems import Guarantee, Problem
 from pkg.model.routing import Rule, groups_of
 from pkg.model.stack import Listener, Stack, reference
@@ -50,11 +52,34 @@ class Case:
 
     @cached_property
     def old(self) -> TrafficModel:
-        return TrafficModel(self.before)
+        return TrafficModel(self._unmerged(self.before))
 
     @cached_property
     def new(self) -> TrafficModel:
-        return TrafficModel(self.after)
+        return TrafficModel(self._unmerged(self.after))
+
+    def _unmerged(self, stack: Stack) -> Stack:
+        """Returns the stack with each merged rule taken apart into the pieces that its owner asks for or borrows."""
+
+        def unmerged(listener: Listener) -> Listener:
+            rules = (piece for rule in listener.rules for piece in taken_apart(rule, self._named_rules[rule.owner]))
+            return replace(listener, rules=tuple(rules))
+
+        balancers = (
+            replace(balancer, listeners=tuple(map(unmerged, balancer.listeners))) for balancer in stack.load_balancers
+        )
+        return replace(stack, load_balancers=tuple(balancers))
+
+    @cached_property
+    def _named_rules(self) -> dict[Owner, set[str]]:
+        """The identities of the rules that each member asks for or has borrowed. One with no owner may be anybody's."""
+        named: dict[Owner, set[str]] = defaultdict(set)
+        for owner, intent in self.intents.items():
+            identities = {identity for _, identity in intent.routes}
+            identities.update(part.rpartition(":")[2] for part in self.judged(owner).borrowed)
+            named[owner] |= identities
+            named[UNKNOWN_OWNER] |= identities
+        return named
 
     @cached_property
     def old_routes(self) -> dict[tuple[int, str], list[Route]]:

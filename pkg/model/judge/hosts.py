@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from pkg.model.intent import Intent
 from pkg.model.judge.case import Breach, Case, Standing
-from pkg.model.overlap import OverlapIndex, may_overlap
+from pkg.model.overlap import OverlapIndex, may_overlap, singly
 from pkg.model.owner import UNKNOWN_OWNER, Owner
 from pkg.model.problems import Guarantee
 from pkg.model.routing import HEADER, HOST, PATH, Condition, Rule, groups_of
@@ -181,18 +181,9 @@ def _has_wildcard(pattern: str) -> bool:
     return "*" in pattern or "?" in pattern
 
 
-def _alternatives(rule: Rule) -> Iterator[Rule]:
-    """Yields a rule for each of its hosts with each of its paths."""
-
-    def singly(field: str) -> list[tuple[Condition, ...]]:
-        condition = rule.condition(field)
-        if condition is None:
-            return [()]
-        plain = [(Condition(field, (value,)),) for value in condition.values]
-        return [*plain, *((Condition(field, regex_values=(regex,)),) for regex in condition.regex_values)]
-
-    for host, path in itertools.product(singly(HOST), singly(PATH)):
-        yield Rule((*host, *path), ())
+def _alternatives(rule: Rule) -> list[Rule]:
+    """Returns a rule for each of its hosts with each of its paths, and with no other condition."""
+    return singly(Rule(tuple(filter(None, map(rule.condition, (HOST, PATH)))), ()))
 
 
 def _host_length(rule: Rule) -> int:

@@ -18,7 +18,8 @@ from pkg.tools.plan.pipeline import Pipeline
 from pkg.tools.plan.run import Run
 
 _BEYOND_UPSTREAM = {
-    annotation.key() for annotation in (own.LOAD_BALANCER, own.GROUP, own.ENDPOINT_SERVICE, own.PAUSED, own.ADOPT)
+    annotation.key()
+    for annotation in (own.LOAD_BALANCER, own.GROUP, own.ENDPOINT_SERVICE, own.PAUSED, own.ADOPT, own.MERGE_RULES)
 }
 
 
