@@ -60,6 +60,7 @@ class BindingPasses:
                     wanted = observed.wanted
                 plan = plan_targets(observed, self._memory, self._services.settings)
                 outcome = executor.execute(wanted, plan, observer.ledger)
+                executor.delete_ledger(observer.obsolete_ledger)
                 verdict = conclude(self._context(binding), wanted, plan, outcome)
                 if group and standing:
                     note_borrowing(verdict, group, standing)
@@ -78,7 +79,7 @@ class BindingPasses:
             if targets and self.observer.is_shut_out(binding, view):
                 ours = borrowing.own_targets(self.observer.wanted(self.observer.identify(binding), view), targets)
                 targets = {target: targets[target] for target in ours}
-            executor.clean_up(observed.arn, targets, self.observer.ledger)
+            executor.clean_up(observed.arn, targets, self.observer.ledger or self.observer.obsolete_ledger)
             for pod in self._gated_pods(binding):
                 self._reporter.gates.put(pod, binding.gate, readiness.of_deleted_binding(binding.name))
             executor.remove_finalizer()

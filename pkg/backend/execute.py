@@ -91,6 +91,12 @@ class Executor:
             outcome.aborted_by = error
         return outcome
 
+    def delete_ledger(self, ledger: Ledger | None) -> None:
+        """Delete the ledger of a group that is no longer shared. A failure is added to the pass's outcome."""
+        if ledger and self.cleans_up:
+            with self._step():
+                ledger.delete()
+
     def clean_up(self, arn: str, targets: Targets, ledger: Ledger | None) -> None:
         """Remove a deleted binding's targets, ledger and node rules."""
         node_rules = self._services.node_rules

@@ -23,6 +23,7 @@ from pkg.backend.resolver import Backend, BackendMissing, Resolution, resolve
 from pkg.backend.services import TargetServices
 from pkg.building.context import Context
 from pkg.building.lenders import leave_of, lender_of_group
+from pkg.k8s.api import ApiError
 from pkg.k8s.bindings import BINDING, Binding, BindingSpec
 from pkg.k8s.pods import POD
 from pkg.model.intent import Leave
@@ -40,6 +41,8 @@ class BindingObserver:
         self._looked_up: BindingSpec | None = None
         self.arn = ""  # of the target group, once it is known
         self.ledger: Ledger | None = None
+        self.obsolete_ledger: Ledger | None = None  # of a group that is no longer shared
+        self._has_looked_for_ledger = False
         self.audit_due = False  # the next pass is to read afresh; other threads set this
 
     def known_targets(self, binding: Binding) -> Targets | None:
@@ -132,8 +135,7 @@ class BindingObserver:
         if is_audit:
             inventory.invalidate(self.arn)
             self.audit_due = False
-            self.ledger = None
-        self._read_ledger(wanted.binding)
+        self._read_ledger(wanted.binding, afresh=is_audit)
         ours = self.ledger.targets if self.ledger else None
         registered = inventory.registered(aws, self.arn)
         unwanted = plan.unwanted(resolution, registered, ours)
@@ -219,10 +221,21 @@ class BindingObserver:
                 raise
             return ObservedDeletion()  # it has gone, or the ARN was never valid
 
-    def _read_ledger(self, binding: Binding) -> None:
+    def _read_ledger(self, binding: Binding, *, afresh: bool = False) -> None:
         if not binding.spec.multi_cluster_target_group:
             if self.ledger:  # the other clusters' targets are ours from now on, and we have not followed them
                 self._services.inventory.invalidate(self.arn)
+            self.obsolete_ledger = self.ledger or self.obsolete_ledger or self._ledger_of_earlier_spec(binding)
             self.ledger = None
-        elif self.ledger is None:
-            self.ledger = Ledger(self._services.writer, binding)
+        elif afresh or self.ledger is None:
+            self.ledger, self.obsolete_ledger = Ledger(self._services.writer, binding), None
+        self._has_looked_for_ledger = True
+
+    def _ledger_of_earlier_spec(self, binding: Binding) -> Ledger | None:
+        """Looks for one only if the spec has changed since the last leader's last pass."""
+        if self._has_looked_for_ledger or binding.status.observed_generation in (0, binding.metadata.generation):
+            return None
+        try:
+            return Ledger(self._services.writer, binding)
+        except ApiError:
+            return None  # what may be a mere leftover must not delay the targets
