@@ -52,6 +52,10 @@ class Reader:
         """Returns the resources that go with `parent`, which is any that an earlier Reader has found."""
         return ()
 
+    def reread_children(self, aws: Aws, parent: Any, known: Mapping[str, Entry]) -> Iterable[Any]:
+        """Returns the same after an edit. It may spare the calls that cannot show a loss of what is `known`."""
+        return self.read_children(aws, parent)
+
 
 @dataclass
 class _Survey:
@@ -249,9 +253,8 @@ class Inventory:
         for reader in self._readers:
             for parent in [*parents, *(entry.resource for entry in entries.values())]:
                 try:
-                    entries |= {
-                        child.arn: Entry(child, parent.arn) for child in reader.read_children(self._aws, parent)
-                    }
+                    children = reader.reread_children(self._aws, parent, known)
+                    entries |= {child.arn: Entry(child, parent.arn) for child in children}
                 except AwsError as error:
                     if not error.not_found:  # it is too new to show; or it has gone, which our next write finds out
                         raise

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_dict, tag_list
 from pkg.aws.listener_codec import decode_listener, encode_listener
+from pkg.aws.live import Entry
 from pkg.deploy.change import (
     Change,
     Description,
@@ -77,11 +78,15 @@ class Listeners(ResourceKind):
     details = {"attributes": _read_attributes}
 
     def read_children(self, aws: Aws, parent: Any) -> Iterator[Listener]:
+        return self.reread_children(aws, parent, {})
+
+    def reread_children(self, aws: Aws, parent: Any, known: Mapping[str, Entry]) -> Iterator[Listener]:
         if not isinstance(parent, LoadBalancer):
             return
         query = {"LoadBalancerArn": parent.arn, "PageSize": lookups.PAGE_SIZE}
         for listener in map(decode_listener, aws.list("elbv2", "DescribeListeners", "Listeners", **query)):
-            if listener.certificate:
+            had_only_this = listener.arn in known and known[listener.arn].resource.certificates == listener.certificates
+            if listener.certificate and not had_only_this:
                 listed = aws.list("elbv2", "DescribeListenerCertificates", "Certificates", ListenerArn=listener.arn)
                 extra = sorted(entry["CertificateArn"] for entry in listed if not entry.get("IsDefault"))
                 listener = replace(listener, extra_certificates=tuple(extra))
