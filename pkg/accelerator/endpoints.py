@@ -9,10 +9,23 @@ from pkg.k8s.accelerators import EndpointSpec, GlobalAccelerator
 from pkg.k8s.core import SERVICE, Address
 from pkg.k8s.gateway import GATEWAY, Gateway
 from pkg.k8s.ingress import INGRESS
-from pkg.k8s.meta import Kind
+from pkg.k8s.meta import Kind, Ref
+from pkg.model.accelerator import ACCELERATOR_PREFIX, Accelerator
+from pkg.model.owner import could_own
 from pkg.model.problems import ConfigError
+from pkg.model.stack import Stack, StackId
 
 _KINDS: dict[str, Kind[Any]] = {kind.name: kind for kind in (SERVICE, INGRESS, GATEWAY)}
+
+
+def endpoints_in_use(live: Stack) -> set[str]:
+    return {
+        endpoint.endpoint_id
+        for accelerator in live.of(Accelerator)
+        for listener in accelerator.listeners
+        for group in listener.groups
+        for endpoint in group.endpoints
+    }
 
 
 class Endpoints:
@@ -26,7 +39,22 @@ class Endpoints:
     def id_of(self, endpoint: EndpointSpec) -> str:
         if endpoint.type not in _KINDS:
             return endpoint.endpoint_id
-        return self._context.facts.balancer_arn(self._address(endpoint).hostname.lower())
+        obj = self._object(endpoint)
+        try:
+            return self._context.facts.balancer_arn(self._address(endpoint).hostname.lower())
+        except ConfigError:
+            if former := self._former_balancer(obj.ref):
+                return former
+            raise
+
+    def _former_balancer(self, obj: Ref) -> str | None:
+        """Returns the endpoint that still serves an object whose next controller shows no load balancer's address."""
+        facts = self._context.facts
+        for arn in sorted(endpoints_in_use(facts.existing(StackId(ACCELERATOR_PREFIX, self._owner.key)))):
+            stack_id = facts.stack_of_balancer(arn)
+            if stack_id and any(could_own(obj, group) for group in facts.last_seen(stack_id).target_groups):
+                return arn
+        return None
 
     def ports_of(self, endpoint: EndpointSpec) -> dict[str, set[int]]:
         """Returns the ports that the endpoint serves, by protocol."""

@@ -1,11 +1,10 @@
 """The load balancers of other namespaces that an accelerator has as endpoints, or asks for by their ARNs."""
 
-from pkg.accelerator.endpoints import Endpoints
+from pkg.accelerator.endpoints import Endpoints, endpoints_in_use
 from pkg.building.context import Context
 from pkg.building.lenders import leave_by_grant, leave_of, lender_of_stack
 from pkg.k8s.accelerators import GlobalAccelerator
 from pkg.k8s.meta import Ref
-from pkg.model.accelerator import Accelerator
 from pkg.model.intent import Leave, Loan
 from pkg.model.problems import Obstacle, Undetermined
 from pkg.model.stack import Stack
@@ -15,13 +14,7 @@ ENDPOINTS = "spec.listeners[].endpointGroups[].endpoints"
 
 def endpoint_loans(obj: GlobalAccelerator, live: Stack, context: Context, *, is_working: bool) -> list[Loan]:
     """A frozen accelerator also answers for the endpoints that its spec has stopped naming."""
-    in_use = {
-        endpoint.endpoint_id
-        for accelerator in live.of(Accelerator)
-        for listener in accelerator.listeners
-        for group in listener.groups
-        for endpoint in group.endpoints
-    }
+    in_use = endpoints_in_use(live)
     specs = [spec for listener in obj.spec.listeners for group in listener.endpoint_groups for spec in group.endpoints]
     by_id = {spec.endpoint_id for spec in specs if spec.endpoint_id}
     named: dict[str, list[Ref]] = {}  # by ARN: the objects that it names, and that have this load balancer

@@ -7,6 +7,8 @@ from pkg.k8s.ingress import Ingress
 from pkg.model.problems import Obstacle, Problem
 from pkg.model.stack import Stack
 
+STILL_IN_USE = "StillInUse"  # the reason of a warning that AWS keeps what its object no longer asks for
+
 
 def lagging_accelerator(obj: Ingress | Service, live: Stack, context: Context) -> Problem | None:
     """Returns a warning if an accelerator that names the object may still send its requests to this stack."""
@@ -20,10 +22,10 @@ def lagging_accelerator(obj: Ingress | Service, live: Stack, context: Context) -
         if (
             reach is None
             or reach.is_deploying
-            or (reach.endpoints & old and not _has_new(obj, reach.endpoints, context))
+            or (reach.endpoints & old and not _has_new(obj, reach.endpoints - old, context))
         ):
             wrong = f"the {accelerator.ref} has not followed it yet, so its old load balancer serves on"
-            return still_in_use(obj, wrong, "Wait for that, or see its events")
+            return still_in_use(obj, wrong, "See that one's events, or take this endpoint out of it")
     return None
 
 
@@ -39,5 +41,5 @@ def _has_new(obj: Ingress | Service, endpoints: frozenset[str], context: Context
 
 
 def still_in_use(obj: Ingress | Service, wrong: str, remedy: str) -> Problem:
-    """Returns the warning that says why the stack which the object leaves goes on serving it."""
-    return Problem(obj.ref, "deployment", wrong, remedy, blocking=False, reason="StillInUse")
+    """Returns the warning that says why AWS keeps what the object no longer asks for."""
+    return Problem(obj.ref, "deployment", wrong, remedy, blocking=False, reason=STILL_IN_USE)

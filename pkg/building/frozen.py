@@ -51,6 +51,7 @@ class Frozen:
         self.members = {
             owner: record for owner, record in records.stored.items() if record.retained and owner not in fates
         }
+        self.moving_away = [owner for owner, fate in fates.items() if fate is Fate.MOVING_AWAY]
         self.unrecorded: set[Owner] = set()  # they have deployed something, and we do not know what
         for owner, fate in fates.items():
             if not fate.is_frozen:

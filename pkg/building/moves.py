@@ -56,7 +56,7 @@ def is_still_needed(
         return False
     dependents = None
     if obj.ref in context.exclusions.moved_on or not (is_ours or delay):
-        if is_ours and address_tells:
+        if address_tells:
             dependents = lagging_accelerator(obj, live, context)
         dependents = dependents or other_dependents()
         if dependents is None:

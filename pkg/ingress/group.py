@@ -38,7 +38,7 @@ from pkg.ingress.intents import frozen_intent, working_intent
 from pkg.ingress.member import ImpliedTls, Member
 from pkg.ingress.rules import IngressPart, build_part
 from pkg.ingress.stack import GroupStackBuilder
-from pkg.ingress.trades import is_trading
+from pkg.ingress.trades import is_trading, trade_warnings
 from pkg.k8s.ingress import Ingress, IngressClassParams
 from pkg.k8s.meta import seconds_of
 from pkg.model.intent import Intent
@@ -206,7 +206,7 @@ class Group:
             self._membership.freeze(ingress.ref)
             return
         self._members[member.owner] = member
-        self._problems.add(*member.problems)
+        self._problems.add(*member.problems, *trade_warnings(ingress, self._id, self._context))
         if member.problems.blocking:
             self._warn_of_conditional_errors(member)
             self._problems.add(*self._problems_of_rules(member))

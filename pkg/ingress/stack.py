@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from pkg.annotations import alb
 from pkg.building.claims import Claims, SettingError, keyed_values, recordable, using_setting
 from pkg.building.context import Context
+from pkg.building.dependents import still_in_use
 from pkg.building.frozen import Frozen
 from pkg.building.group_ids import GroupIds
 from pkg.building.merging import merge
@@ -24,6 +25,7 @@ from pkg.ingress.member import Member
 from pkg.ingress.owners import owners_of_settings
 from pkg.ingress.redirects import loops, without_useless
 from pkg.ingress.rules import IngressPart, ListenerPart, build_part
+from pkg.ingress.trades import default_as_rules
 from pkg.model.names import resource_name
 from pkg.model.owner import Owner
 from pkg.model.pieces import identities_within
@@ -179,7 +181,8 @@ class GroupStackBuilder:
         only_redirects = protocol == "HTTP" and alb.SSL_REDIRECT.name in self._asked.values
         rules: list[Rule] = []
         if not only_redirects:
-            rules = without_useless((rule for part in parts.values() for rule in part.rules), port, protocol)
+            own_rules = [rule for part in parts.values() for rule in part.rules]
+            rules = without_useless([*own_rules, *self._default_by_host(parts, port, own_rules)], port, protocol)
             listener = self._with_default_action(listener, parts)
         if self._frozen.may_own_unrecorded_parts:
             rules = live_rules.with_unclaimed(rules)
@@ -202,6 +205,18 @@ class GroupStackBuilder:
             certificates=self._frozen.certificates(owner, port),
             default_actions=self._frozen.default_actions(owner, port),
         )
+
+    def _default_by_host(self, parts: dict[Owner, ListenerPart], port: int, rules: list[Rule]) -> list[Rule]:
+        """Leaves the default action to a member that moves away, if the newcomer can do with rules for its hosts."""
+        if not any(self._frozen.default_actions(owner, port) for owner in self._frozen.moving_away):
+            return []
+        for member in self._working:
+            if by_host := default_as_rules(member, parts[member.owner], self._context):
+                without_default = dataclasses.replace(parts[member.owner], default_actions=None)
+                parts[member.owner] = self.parts[member.owner].listeners[port] = without_default
+                taken = {rule.identity for rule in rules}
+                return [rule for rule in by_host if rule.identity not in taken]
+        return []
 
     def _with_default_action(self, listener: Listener, parts: dict[Owner, ListenerPart]) -> Listener:
         working_first = sorted(parts, key=lambda owner: owner not in self.parts)
@@ -256,8 +271,7 @@ class GroupStackBuilder:
                 part.problems.warn(ref, member.reader.field(alb.LISTEN_PORTS), wrong, "Add an HTTPS port")
             elif self._redirected and "HTTP" in member.ports.values() and not self._asked.get(alb.SSL_REDIRECT):
                 wrong = f"HTTP is still redirected to HTTPS, since the frozen {self._redirected[0]} depends on that"
-                remedy = "Repair or resume that member"
-                part.problems.warn(ref, member.reader.field(alb.LISTEN_PORTS), wrong, remedy)
+                part.problems.add(still_in_use(member.ingress, wrong, "Repair or resume that member"))
             for port, listener in part.listeners.items():
                 dropped = [rule for rule in listener.rules if (member.owner, rule.identity) not in deployed]
                 for rule in dropped:
