@@ -133,7 +133,7 @@ class Pipeline:
         )
         self.interfaces = Interfaces(self.aws, settings, self.discovery.vpc_subnets)
         self.scope = Scope(self.inventory, self.backend_group, settings)
-        needs = NodeNeeds(self.caches[BINDING], clock, self.scope.sees_all_users_of)
+        needs = NodeNeeds(self.caches[BINDING], clock, self.scope.sees_all_users_of, self._stacks_have_their_bindings)
         self.subscriptions.subscribe(BINDING, needs.binding_changed)
         self.node_rules = NodeRules(self.aws, needs, settings, clock)
         if self._manages_accelerators():
@@ -154,6 +154,7 @@ class Pipeline:
         states = self._states
         stack_types = StackTypes(
             settings,
+            self.aws,
             self.inventory,
             self.backend_group,
             self.certificates,
@@ -194,6 +195,9 @@ class Pipeline:
 
     def _initial_sync_done(self) -> bool:
         return all(reconciler.initial_sync_done for reconciler in self._balancer_stacks)
+
+    def _stacks_have_their_bindings(self) -> bool:
+        return all(reconciler.has_made_its_bindings for reconciler in self._balancer_stacks)
 
     def _sources(self) -> Iterator[tuple[Source, int]]:
         settings, tuning = self.settings, self._environment.tuning

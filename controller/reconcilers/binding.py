@@ -11,7 +11,7 @@ from pkg.backend import readiness
 from pkg.backend.execute import Executor
 from pkg.backend.services import TargetServices
 from pkg.backend.watcher import PodWatcher
-from pkg.k8s.bindings import BINDING, BINDING_FINALIZER, Binding, gate_name
+from pkg.k8s.bindings import BINDING, BINDING_FINALIZER, RELEASED_ANNOTATION, Binding, gate_name
 from pkg.k8s.core import NAMESPACE, SERVICE, Namespace
 from pkg.k8s.endpoints import endpoints_kind
 from pkg.k8s.meta import split_key
@@ -135,11 +135,13 @@ class BindingReconciler:
     def _must_serve_on(self, binding: Binding) -> bool:
         """Whether a deleted binding goes on filling its group, until its stack replaces it or stops routing there.
 
-        A stack deletes a binding only after the last rule for its group, so somebody else has deleted this one.
+        A stack deletes a binding only after the last rule for its group, or else marks it as released.
         """
         arn = binding.spec.target_group_arn
         service = self._caches[SERVICE].get(binding.service_key)
         if binding.stack is None or binding.unreadable or service is None or service.deleting:
+            return False
+        if RELEASED_ANNOTATION in binding.metadata.annotations:
             return False
         if any(not other.deleting for other in self._caches[BINDING].find("arn", arn)):
             return False

@@ -8,9 +8,9 @@ from pkg.aws.inventory import Inventory
 from pkg.deploy.observe.lag import Handover
 from pkg.k8s.meta import Kind, Object, Ref
 from pkg.k8s.status_annotation import is_status_current, was_interrupted
-from pkg.model.owner import UNKNOWN_OWNER, Owner, could_own, owner_of_groups
+from pkg.model.owner import UNKNOWN_OWNER, Owner, owner_of_groups
 from pkg.model.routing import Rule, groups_of
-from pkg.model.stack import MAIN_BALANCER, Listener, LoadBalancer, StackId
+from pkg.model.stack import Listener, StackId
 from pkg.runtime.cache import intent_changed
 from pkg.runtime.clock import Clock
 from pkg.runtime.priority import Priority, RequeueAfter, current_urgency
@@ -20,6 +20,7 @@ from pkg.runtime.workers import Result, Workers
 
 # These change by themselves or by our own writes, and too often for each change to cost a read of AWS.
 _NOT_EDITS = "EndpointSlice", "Endpoints", "Node", "TargetGroupBinding"
+_LONGEST_WAIT_FOR_BINDINGS = 300.0
 
 
 class StackReconciler:
@@ -38,6 +39,8 @@ class StackReconciler:
         self.inventory = inventory
         self.workers = Workers(self.source.name, self.reconcile, clock, workers, max_backoff)
         self._services = services
+        self._clock = clock
+        self._began = clock.monotonic()
         self._objects = subscriptions.caches[self.source.kind]
         self._lock = threading.Lock()  # makes one step of a look at `_stacks` and an entry in `_awaiting_first_pass`
         self._stacks: dict[str, TrackedStack] = {}  # those that have an object
@@ -52,6 +55,12 @@ class StackReconciler:
     def initial_sync_done(self) -> bool:
         """Whether each stack that we know of has had a pass."""
         return not self._awaiting_first_pass
+
+    @property
+    def has_made_its_bindings(self) -> bool:
+        """Whether each stack has been able to make the bindings that it lacks. One that keeps failing is given up."""
+        is_overdue = self._clock.monotonic() >= self._began + _LONGEST_WAIT_FOR_BINDINGS
+        return self.initial_sync_done and (is_overdue or all(stack.concluded for stack in list(self._stacks.values())))
 
     def owns(self, stack_id: StackId) -> bool:
         return stack_id.name in self._stacks
@@ -68,15 +77,10 @@ class StackReconciler:
     def routes_to(self, key: str, arn: str, view: View) -> bool:
         """Whether a stack that is to stay forwards to the target group. Raises RequeueAfter until that is known."""
         stack_id = StackId(self.source.prefix, key)
-        staying = [obj.ref for obj in self.source.objects(stack_id, view) if not obj.deleting]
-        if not staying:
+        if all(obj.deleting for obj in self.source.objects(stack_id, view)):
             return False
         live = self.inventory.peek(stack_id)
         if arn not in live:
-            return False
-        # A load balancer that is being replaced keeps a deleted member's rules, which must then lead nowhere.
-        is_being_replaced = sum(balancer.id == MAIN_BALANCER for balancer in live.of(LoadBalancer)) > 1
-        if is_being_replaced and not any(could_own(owner, live.get(arn)) for owner in staying):
             return False
         if not live.children_read:
             raise RequeueAfter(0.2, "its stack's rules have not been read yet")

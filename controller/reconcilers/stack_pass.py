@@ -39,6 +39,7 @@ class TrackedStack:
     audit_due: bool = False
     drifted: bool = False
     edited: bool = False
+    concluded: bool = False  # one of its passes has come to a verdict
     objects: set[Ref] = field(default_factory=set)  # those that have been reported on
     group_owners: dict[str, Owner] = field(default_factory=dict)  # by a target group's id
     settled: Stack | None = None  # as last built, if AWS then had all of it; a write while this is set repairs drift
@@ -84,7 +85,7 @@ class StackPass:
         try:
             with metrics.stage(self._source.name, "deploy_model"):
                 verdict = self._services.deployer.deploy(self._request)
-            concluded = True
+            concluded = stack.concluded = True
             self._problems = list(verdict.problems)
             stack.settled = verdict.settled
             return self._reporter.concluded(stack.id, verdict, self._changes)

@@ -71,6 +71,8 @@ STACK = _a("stack", s.TEXT, "Written by the controller, on a binding whose owner
 OWN_TARGETS = _a("own-targets", s.TEXT,
                  "Written by the controller, on a new binding: its targets, until one of them is healthy.")
 INHERITED = _a("inherited", s.TEXT, "Written by the controller, on a binding: what the takeover guard holds.")
+RELEASED = _a("released", s.TEXT,
+              "Written by the controller, on a binding that it deletes: its targets go although a rule leads to them.")
 # fmt: on
 
 

@@ -38,6 +38,7 @@ class Stage(Enum):
 
     # Of a load balancer.
     GUARDED = auto()  # it has its web ACL and its security groups
+    JOINED = auto()  # it has its new security groups, though it may have old ones too
 
     # Of a place.
     NARROWED = auto()  # it admits nobody whom it is to shut out
@@ -50,6 +51,7 @@ class Stage(Enum):
     # Of a target group.
     ANCHORED = auto()  # the new rules that forward to it have been created
     ATTACHED = auto()  # those have, and the existing rules that are to forward to it have been modified
+    ADMITTED = auto()  # the node rules admit its packets as they are to be
 
     STEP = auto()  # anything else; the module that provides it chooses the subject
 

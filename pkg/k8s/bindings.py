@@ -10,6 +10,7 @@ BINDING_FINALIZER = "elbv2.k8s.aws/resources"
 STACK_PREFIXES = ("ingress.k8s.aws", "service.k8s.aws", "gateway.k8s.aws.alb", "gateway.k8s.aws.nlb")
 STACK_ANNOTATION = "lbc/stack"
 INHERITED_ANNOTATION = "lbc/inherited"
+RELEASED_ANNOTATION = "lbc/released"
 CHECKPOINT_ANNOTATION = "elbv2.k8s.aws/checkpoint"  # only upstream writes it
 
 
@@ -147,9 +148,17 @@ class Binding(Object, frozen=True):
         return None
 
 
+def network_rules(spec: BindingSpec) -> tuple[NetworkRule, ...]:
+    return spec.networking.ingress if spec.networking else ()
+
+
+def group_peers(spec: BindingSpec) -> list[str]:
+    return [peer.security_group.group_id for rule in network_rules(spec) for peer in rule.peers if peer.security_group]
+
+
 def peer_groups(binding: Binding) -> list[str]:
-    rules = binding.spec.networking.ingress if binding.spec.networking and not binding.cleaned_up else ()
-    return [peer.security_group.group_id for rule in rules for peer in rule.peers if peer.security_group]
+    """The security groups that the binding has the nodes admit."""
+    return [] if binding.cleaned_up else group_peers(binding.spec)
 
 
 BINDING = Kind(

@@ -67,8 +67,19 @@ class AllNeeds:
 
 
 class NodeNeeds:
-    def __init__(self, bindings: Cache[Binding], clock: Clock, in_view: Callable[[str], bool]) -> None:
-        """`in_view` says whether all bindings that may name a source are visible to this controller."""
+    def __init__(
+        self,
+        bindings: Cache[Binding],
+        clock: Clock,
+        in_view: Callable[[str], bool],
+        stacks_have_bindings: Callable[[], bool],
+    ) -> None:
+        """`in_view` says whether all bindings that may name a source are visible to this controller.
+
+        The last leader may have died between a binding and its successor, so no rule is narrowed until
+        `stacks_have_bindings`.
+        """
+        self._stacks_have_bindings = stacks_have_bindings
         self._bindings = bindings
         self._clock = clock
         self.in_view = in_view
@@ -80,6 +91,7 @@ class NodeNeeds:
         self._untaken: set[str] = set()  # upstream's bindings that the takeover guard has not judged yet
         self._may_inherit: set[str] = set()  # bindings that may hold a rule of any source, and have not reported
         self._successions: dict[str, tuple[float, set[str]]] = {}  # by target group: until when, and for which sources
+        self._awaits_stacks = True
         self.version = 1
 
     def binding_changed(self, old: Binding | None, new: Binding | None, initial: bool) -> None:
@@ -116,11 +128,14 @@ class NodeNeeds:
     def awaits_successors(self) -> bool:
         """Whether a binding is still expected to take a deleted one's place. Those that are overdue are given up."""
         with self._lock:
+            if self._awaits_stacks and self._stacks_have_bindings():
+                self._awaits_stacks = False
+                self.version += 1
             now = self._clock.monotonic()
             for arn in [arn for arn, (until, _) in self._successions.items() if until <= now]:
                 del self._successions[arn]
                 self.version += 1
-            return bool(self._successions)
+            return self._awaits_stacks or bool(self._successions)
 
     def awaits_takeover(self, binding: Binding) -> bool:
         """Whether a binding was upstream's when this leader first saw it, and has not been taken over since."""
@@ -213,11 +228,12 @@ class NodeNeeds:
     def all(self) -> AllNeeds:
         # The order matters: a binding that is first listed after this check is not yet in the cache.
         synced = self._bindings.synced.is_set()
+        self.awaits_successors()
         with self._lock:
             version = self.version
             counted = list(self._counts)
             silent = set(self._silent).union(*(sources for _, sources in self._successions.values()))
-            known = synced and not self._unreadable and not self._may_inherit
+            known = synced and not (self._unreadable or self._may_inherit or self._awaits_stacks)
         return AllNeeds(
             version,
             [need for need, why in counted if why is _Why.NEEDED],

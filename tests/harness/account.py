@@ -55,6 +55,12 @@ class Account:
     def security_groups(self):
         return self.sandbox.call("ec2", "DescribeSecurityGroups")["SecurityGroups"]
 
+    def admit(self, group, source, low, high=None):
+        """Opens TCP ports of a security group to a CIDR or to another group, as a user would."""
+        senders = {"IpRanges": [{"CidrIp": source}]} if "/" in source else {"UserIdGroupPairs": [{"GroupId": source}]}
+        rule = {"IpProtocol": "tcp", "FromPort": low, "ToPort": high or low} | senders
+        self.sandbox.call("ec2", "AuthorizeSecurityGroupIngress", GroupId=group, IpPermissions=[rule])
+
     def node_rules(self):
         """The port ranges that we opened on the nodes."""
         rules = (rule for group in self.security_groups() for rule in group.get("IpPermissions", ()))

@@ -109,6 +109,9 @@ class Cluster(MemoryApi):
     def remove(self, kind, name, namespace=None):
         self.delete(*self._place(kind, name, namespace))
 
+    def keys(self, kind):
+        return [key for its_kind, key in self._bodies if its_kind is kind]
+
     def status(self, name, kind="Ingress", namespace=None):
         """What its annotation `lbc/status` says."""
         return json.loads(self.stored(kind, name, namespace)["metadata"]["annotations"].get("lbc/status", "{}"))
@@ -181,7 +184,7 @@ class Simulation(logging.Handler):
         return ShippedRole(self.sandbox, [self.settings.cluster_name], policies)
 
     def add_backend(self, name, namespace=NAMESPACE, *, target_port=8080, healthy=True, service=None):
-        """A Service with one ready pod. It may exist already."""
+        """A Service with one ready pod. It may exist already. Returns the pod's address."""
         if (namespace, name) not in self._addresses:
             self._addresses[namespace, name] = self.sandbox.assign_pod_ip(self._node.name)
         address = self._addresses[namespace, name]
@@ -199,6 +202,12 @@ class Simulation(logging.Handler):
         }
         for obj in (pod, service | {"spec": service["spec"] | {"ports": ports}}, endpoints):
             self.cluster.apply(obj | {"metadata": obj["metadata"] | {"namespace": namespace}})
+        return address
+
+    def audit(self):
+        """Begins one now. `run` sees it through."""
+        with self._running():
+            self.pipeline.audit._run("audit")
 
     def run(self, seconds):
         """Lets that much time pass, and has each key's pass made when it is due."""
@@ -223,9 +232,8 @@ class Simulation(logging.Handler):
 
     def lose_state(self):
         """Deletes the state ConfigMaps, and starts a leader that has never seen them."""
-        for kind, key in list(self.cluster._bodies):
-            if kind is CONFIG_MAP:
-                self.cluster.delete(kind, ObjectName(*key.split("/")))
+        for key in self.cluster.keys(CONFIG_MAP):
+            self.cluster.delete(CONFIG_MAP, ObjectName(*key.split("/")))
         self.restart()
 
     def leftovers(self):

@@ -33,6 +33,5 @@ def remainder_of(decision: Decision, outcomes: Outcomes) -> Remainder:
                 remainder.incomplete.add(owner)
                 if change.verb is Verb.CREATE:
                     remainder.not_created.add(owner)
-    for owner in decision.not_arrived:
-        remainder.waiting.setdefault(owner, "a healthy target")
+    remainder.waiting = {**decision.not_arrived, **remainder.waiting}
     return remainder

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pkg.aws.errors import AwsError
 from pkg.aws.operations import is_write
 from pkg.building.context import STAYING, WORKING, Build, Standing
+from pkg.building.dependents import STILL_IN_USE
 from pkg.deploy.conclude.remainder import Remainder, remainder_of
 from pkg.deploy.execute.outcomes import Outcomes
 from pkg.deploy.failures import Failure, Failures, is_transient
@@ -100,7 +101,7 @@ def conclude(decision: Decision, outcomes: Outcomes, history: History, aftermath
     essential = [failure for failure in failures if not failure.optional and not failure.cleanup]
     unserved = {owner: failure.explained() for failure in essential for owner in failure.owners_to_tell}
     # An object whose switch is delayed is served meanwhile. One that has nothing in place yet shows no address.
-    without_address = decision.not_arrived | remainder.not_created | unserved.keys()
+    without_address = decision.not_arrived.keys() | remainder.not_created | unserved.keys()
     breaches = [breach.problem(blocking=False) for breach in (*decision.breaches, *progress.revoked)]
     made = [change for change in progress.made if not change.hidden]
     polling_since, poll_after = _poll(decision, outcomes, history, aftermath.monotonic)
@@ -195,6 +196,7 @@ def _statuses(
 ) -> Iterator[tuple[Owner, Status]]:
     """An object that is invalid or paused has had its status from the build."""
     events = {change.waits_for: change.wait_event for change in outcomes.waiting if change.wait_event}
+    kept = {problem.object: problem.wrong for problem in build.problems if problem.reason == STILL_IN_USE}
     for owner, (_, standing) in build.standings.items():
         if standing not in (*WORKING, Standing.SET_ASIDE, Standing.WAITING, Standing.LEAVING):
             continue
@@ -209,10 +211,14 @@ def _statuses(
             yield owner, _moving(moving[owner])
         elif own_breaches := [breach.detail for breach in breaches if breach.object == owner]:
             yield owner, Status(UNGUARDED, " ".join(own_breaches))
+        elif owner in kept:
+            yield owner, Status("Switching", kept[owner])
         else:
             yield owner, Status("Applied")
     for owner in build.departing.keys() & moving.keys():
         yield owner, _moving(moving[owner])
+    for owner in build.handed_over.keys() & kept.keys():
+        yield owner, Status("Switching", kept[owner])
 
 
 def _moving(until: float) -> Status:

@@ -29,6 +29,7 @@ class GroupHealth:
     unused: bool = False  # AWS checks none of them
     expects_targets: bool = True  # false if its Service has no ready endpoint
     draining: bool = False
+    ports: frozenset[int] = frozenset()  # of the registered targets
     service: Service | None = None
     serving_pods: tuple[Pod, ...] = ()
 

@@ -1,6 +1,7 @@
 """What the module of a kind of resource is given to compare."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -36,6 +37,7 @@ class Comparison:
     separable: Owners  # the working members of a shared stack
     fix_priority_tags: bool
     overlaps: bool = False  # a load balancer that is replaced serves until its replacement does
+    abandoned: Collection[str] = ()  # the target groups to which it leads for members that have gone
     frozen: Owners = ()  # the members whose specs are not built, and whose part stays
 
     @property

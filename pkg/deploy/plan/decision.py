@@ -70,7 +70,7 @@ class Decision:
     warnings: Sequence[Problem] = ()  # of settings that stay although nothing asks for them
     is_held: bool = False  # by the takeover guard
     delayed: Mapping[Owner, str] = field(default_factory=dict)  # what each owner's delayed routes wait for
-    not_arrived: frozenset[Owner] = frozenset()  # members from another stack that this one cannot serve yet
+    not_arrived: Mapping[Owner, str] = field(default_factory=dict)  # the same, of those that cannot show the address
     moving: Mapping[Owner, float] = field(default_factory=dict)  # until when each one's old address serves on
     is_short_of_room: bool = False
     can_never_fit: bool = False

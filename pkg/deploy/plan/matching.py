@@ -62,9 +62,16 @@ def _live_groups(wanted: Stack, observed: Observed) -> dict[str, TargetGroup | N
     for group in observed.live.target_groups:
         by_id.setdefault(group.id, []).append(group)
 
+    own_balancers = {balancer.arn for balancer in observed.live.load_balancers}
+
+    def serves_on(live: TargetGroup, group: TargetGroup) -> bool:
+        """A group has room for one ALB. So for another, while the old one can serve on, there is another group."""
+        staying = own_balancers | {target.id for target in group.balancer_targets or ()}
+        return not group.name_is_chosen and any(target.id not in staying for target in live.balancer_targets or ())
+
     def best(group: TargetGroup) -> TargetGroup | None:
         service = group.binding and f"{group.binding.namespace}/{group.binding.spec.service_ref.name}"
-        candidates = [live for live in by_id.get(group.id, ()) if live.can_be(group)]
+        candidates = [live for live in by_id.get(group.id, ()) if live.can_be(group) and not serves_on(live, group)]
         return max(candidates, key=lambda live: (services.get(live.arn) == service, live.arn in in_use), default=None)
 
     return {group.id: best(group) for group in wanted.target_groups}

@@ -32,7 +32,7 @@ class Departures:
 
 @dataclass
 class Arrivals:
-    not_arrived: set[Owner] = field(default_factory=set)
+    not_arrived: dict[Owner, str] = field(default_factory=dict)  # with what each waits for
     since: dict[Owner, float] = field(default_factory=dict)  # when each began to wait for a healthy target
     overdue: list[tuple[Owner, str]] = field(default_factory=list)
     arrived: dict[Owner, float] = field(default_factory=dict)  # when each of the others was given this address
@@ -88,11 +88,11 @@ def arrivals(build: Build, comparison: Comparison, unfinished: Collection[Owner]
     for owner in (obj.ref for obj in build.objects(Standing.ARRIVING)):
         side = _new_side_of(owner, build, comparison, unfinished)
         if side is NewSide.EMPTY:
-            result.not_arrived.add(owner)
+            result.not_arrived[owner] = awaited(comparison)
         elif side is NewSide.UNHEALTHY:
             result.since[owner] = observed.state.arriving.get(owner, observed.now)
             if observed.now - result.since[owner] < comparison.settings.switch_timeout:
-                result.not_arrived.add(owner)
+                result.not_arrived[owner] = awaited(comparison)
             else:
                 result.overdue.append((owner, OVERDUE))
     for owner, origin in build.incoming.items():
@@ -119,6 +119,16 @@ def is_out_of_service(comparison: Comparison) -> bool:
     for balancer in balancers:
         comparison.need_detail(balancer, "state", afresh=True)
     return bool(balancers)
+
+
+def awaited(comparison: Comparison) -> str:
+    """Says what a new address waits for."""
+    for balancer in comparison.live.load_balancers:
+        if balancer.provisioning:
+            return f"AWS to provision the load balancer {balancer.name}"
+        if balancer.failed:
+            return f"the load balancer {balancer.name}, which AWS has failed to provision"
+    return "a healthy target"
 
 
 def new_side(

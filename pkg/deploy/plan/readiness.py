@@ -61,6 +61,7 @@ class Readiness:
         self.groups = {group.arn: group for group in (*observed.live.target_groups, *wanted.target_groups)}
         self._attached = observed.live.forwarded_groups()
         self._bound = {binding.spec.target_group_arn for binding in observed.bindings}
+        self._bound |= {arn for arn, group in self.groups.items() if group.target_type == "alb"}  # the stack fills it
 
     def name_of(self, group: str) -> str:
         return self.groups[group].name if group in self.groups else group_name(group)
@@ -82,8 +83,6 @@ class Readiness:
     def wait_for_switch(self, group: str, sources: set[str], attachment: Attachment, on_nlb: bool) -> Wait | None:
         """Returns the wait before requests may move from the groups `sources` to this one, or None if they may now."""
         known = self.groups.get(group)
-        if known and known.target_type == "alb":  # its target can be registered only once the listeners exist
-            return None
         if self._stays_empty(group):
             return None
         health = self._reads.health_of(self._observed, group)

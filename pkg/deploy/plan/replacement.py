@@ -2,7 +2,7 @@
 
     1   The new one is made as if the old one were not there. It gets target groups of its own, since AWS attaches a
         group to one load balancer only, and a security group of its own, so that its sources do not open the old one.
-    2   Once it has healthy targets, its address is shown.
+    2   Once it has healthy targets, its address is shown. A frontend NLB that stays then switches to it.
     3   After --keep-old-rules-for, the old one is deleted with all that only it used.
 
 Where the two cannot exist together, as with one name for both, the old one is deleted first. The plan says so.
@@ -20,6 +20,7 @@ from pkg.deploy.observe.observed import Observed, Reads
 from pkg.deploy.plan import moves
 from pkg.deploy.plan.comparison import Comparison
 from pkg.model.owner import Owner, could_own
+from pkg.model.routing import receiving_groups
 from pkg.model.settings import Settings
 from pkg.model.stack import DELETION_PROTECTION, LoadBalancer, Stack, TargetGroup
 from pkg.model.state import Replacing
@@ -64,17 +65,16 @@ class Replacement:
         )
 
     def before_switch(self, wanted: Stack, observed: Observed, reads: Reads) -> Stack:
-        """Returns the bound stack in which a frontend NLB that stays still leads to the old ALB."""
+        """Returns the built stack in which a frontend NLB that stays still leads to the old ALB."""
         if self.record.switched or not self.old.balancer():
             return wanted
         old_groups = {group.arn for group in self.old.security_groups}
-        live_balancers = {balancer.arn: balancer for balancer in observed.live.load_balancers}
         balancers = []
         kept_groups: set[str] = set()
         for balancer in wanted.load_balancers:
-            live = live_balancers.get(balancer.arn)
+            live = observed.live.balancer(balancer.id)
             if live and not self.old.balancer(balancer.id):
-                kept_groups.update(*(listener.forwarded_groups() for listener in live.listeners))
+                kept_groups.update(*(receiving_groups(listener.default_actions) for listener in live.listeners))
                 if old_groups.intersection(live.security_groups):
                     balancer = replace(balancer, security_groups=live.security_groups)
             balancers.append(balancer)
@@ -82,9 +82,9 @@ class Replacement:
         for group in observed.live.target_groups:
             if group.arn in kept_groups:
                 reads.need_detail(observed, group, "balancer_targets")
-                targets[group.arn] = group.balancer_targets
+                targets[group.id] = group.balancer_targets
         groups = (
-            replace(group, balancer_targets=targets.get(group.arn) or group.balancer_targets)
+            replace(group, balancer_targets=targets.get(group.id) or group.balancer_targets)
             for group in wanted.target_groups
         )
         return replace(wanted, load_balancers=tuple(balancers), target_groups=tuple(groups))

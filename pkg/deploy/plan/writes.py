@@ -48,10 +48,11 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
     whole = observed
     replacement = replacement_of(build, observed, reads, options.settings)
     new_side = replacement.without_old(observed) if replacement else observed
-    wanted = bind(build.stack, new_side, counterparts)
+    wanted = build.stack
     if replacement and options.waits and not replacement.is_over(observed.now):
         observed = new_side
         wanted = replacement.before_switch(wanted, observed, reads)
+    wanted = bind(wanted, new_side, counterparts)
     if build.only_prerequisites:
         wanted = replace(observed.live, others=wanted.others)
         kinds = [kind for kind in kinds if kind.is_prerequisite]
@@ -71,6 +72,7 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
         # tags are corrected then, and the stack ends as if it had been made in one go.
         fix_priority_tags=options.is_audit or history.had_waiting_member,
         overlaps=replacement is not None,
+        abandoned=replacement.abandoned if replacement and observed is new_side else (),
         frozen=build.frozen,
     )
     changes = [change for kind in kinds for change in kind.compare(comparison)]
@@ -90,7 +92,7 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
     arrivals = moves.arrivals(build, comparison, unfinished) if options.waits else moves.Arrivals()
     if replacement and options.waits:
         replacement = replacement.advanced(build, comparison, unfinished)
-        _add_replacement(arrivals, replacement, build, whole)
+        _add_replacement(arrivals, replacement, build, comparison)
     if reads:
         return Writes(Decision(build, history, reads=reads))
 
@@ -119,7 +121,7 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
         breaches=judgement.breaches,
         warnings=reverted.warnings if reverted else (),
         delayed=delayed,
-        not_arrived=frozenset(arrivals.not_arrived),
+        not_arrived=arrivals.not_arrived,
         moving=arrivals.until,
         is_short_of_room=staging.short_of_room,
         can_never_fit=bool(over_quota),
@@ -128,12 +130,12 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
     return Writes(decision, over_quota)
 
 
-def _add_replacement(arrivals: moves.Arrivals, replacement: Replacement, build: Build, observed: Observed) -> None:
+def _add_replacement(arrivals: moves.Arrivals, replacement: Replacement, build: Build, comparison: Comparison) -> None:
     """All of a stack's objects move with it to a new load balancer."""
-    ends_at, record = replacement.ends_at, replacement.record
+    ends_at, record, observed = replacement.ends_at, replacement.record, comparison.observed
     for owner in (obj.ref for obj in build.objects(*WORKING)):
         if ends_at is None:
-            arrivals.not_arrived.add(owner)
+            arrivals.not_arrived[owner] = moves.awaited(comparison)
         elif ends_at > observed.now:
             arrivals.until[owner] = ends_at
             if record.waiting and record != observed.state.replacing:

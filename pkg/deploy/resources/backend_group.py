@@ -20,6 +20,12 @@ class _ExistingGroup:
     id: str
 
 
+def shared_group_of(observed: Observed) -> dict[str, str]:
+    """Returns the group's id by its reference, if it exists and the stack asks for it."""
+    existing = observed.read_by_kind(_ExistingGroup)
+    return {BACKEND_GROUP: existing.id} if existing else {}
+
+
 def _is_used_by(stack: Stack) -> bool:
     return any(BACKEND_GROUP in balancer.security_groups for balancer in stack.load_balancers)
 
@@ -42,8 +48,7 @@ class BackendGroups(ResourceKind):
         self._group.unclaim(stack_id)
 
     def counterparts(self, wanted: Stack, observed: Observed) -> dict[str, str]:
-        existing = observed.read_by_kind(_ExistingGroup)
-        return {BACKEND_GROUP: existing.id} if existing else {}
+        return shared_group_of(observed)
 
     def compare(self, comparison: Comparison) -> Iterator[Change]:
         if _is_used_by(comparison.wanted):  # the reference is still there, so the group does not exist

@@ -1,11 +1,13 @@
 """The TargetGroupBindings that fill a stack's target groups. They are read from the cache, and not from AWS."""
 
-from collections.abc import Iterator, Mapping
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
+from pkg.building.target_groups import transports
 from pkg.deploy.change import (
     Change,
     Description,
@@ -15,18 +17,32 @@ from pkg.deploy.change import (
     Stage,
     Verb,
     milestones,
-    waiting_for,
 )
 from pkg.deploy.execute.session import ApplySession, PlanAgain
 from pkg.deploy.kind import ResourceKind
 from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.plan.matching import free_name, resolve_spec
+from pkg.deploy.resources.admission import Admission, remember_delay
 from pkg.k8s.api import ApiError, merge_patch
-from pkg.k8s.bindings import BINDING, BINDING_FINALIZER, Binding, Networking, NetworkPort, NetworkRule
+from pkg.k8s.bindings import (
+    BINDING,
+    BINDING_FINALIZER,
+    RELEASED_ANNOTATION,
+    Binding,
+    GroupPeer,
+    Networking,
+    NetworkPort,
+    NetworkRule,
+    Peer,
+    group_peers,
+    network_rules,
+    peer_groups,
+)
 from pkg.k8s.meta import Json
 from pkg.k8s.names import ObjectName
-from pkg.model.owner import owned_by
+from pkg.model.owner import Owners, owned_by
 from pkg.model.stack import BindingTemplate, TargetGroup
+from pkg.model.state import State
 from pkg.runtime.priority import RequeueAfter
 
 DESCRIPTION = Description("binding")
@@ -41,6 +57,7 @@ class Bindings(ResourceKind):
         }
         by_key = {binding.key: binding for binding in bindings}
         groups = {group.arn: group for group in comparison.live.target_groups}
+        awaits_node_rules = comparison.observed.admitted_bindings is not None
         for group in comparison.wanted.target_groups:
             if group.binding is None:
                 continue
@@ -50,36 +67,19 @@ class Bindings(ResourceKind):
                 annotations=group.binding.annotations | stack_id.annotations(),
             )
             old = by_group.get((template.namespace, group.arn))
-            if _moves_health_check(comparison, groups.get(group.arn), group):
-                template = _with_old_check_port(template, old, groups[group.arn])
-                yield from _wait_for_node_rules(comparison, group, template, old)
+            if group.arn in groups and group.arn in comparison.attached_groups and awaits_node_rules:
+                admission = Admission(comparison, groups[group.arn], group, old)
+                template = admission.with_old_rules(template)
+                yield from admission.waits(DESCRIPTION, template)
             if old is None:
                 yield from _releases(comparison, group, template)
                 yield _creation(comparison, group, template, by_key)
-            elif not old.unreadable and (fields := _fields(old, template)):
-                yield Change(
-                    DESCRIPTION,
-                    Verb.UPDATE,
-                    replace(template, name=old.name),
-                    old.key,
-                    partial(_update, old, template),
-                    fields=fields,
-                    owners=owned_by(group.owner),
-                    follows=_needs(template),
-                )
-        for binding in by_group.values():
-            arn = binding.spec.target_group_arn
-            if arn not in comparison.kept_groups and (arn or not binding.unreadable):
-                yield Change(
-                    DESCRIPTION,
-                    Verb.DELETE,
-                    binding,
-                    binding.key,
-                    partial(_delete, binding),
-                    owners=comparison.owners_of_leftover(groups.get(arn)),
-                    follows=[(Stage.RELEASED, arn)],
-                    cleanup=True,
-                )
+            elif not old.unreadable and _fields(old, template):
+                yield _edit(old, template, owned_by(group.owner), _after_new_groups(comparison, old, template))
+        yield from _leftovers(comparison)
+
+    def remember(self, comparison: Comparison, changes: Sequence[Change], state: State) -> State:
+        return remember_delay(comparison, changes, state)
 
     def withdraw(self, comparison: Comparison) -> Iterator[Change]:
         """A withdrawn group's binding is in the lender's namespace, and keeps its pods registered."""
@@ -91,47 +91,65 @@ class Bindings(ResourceKind):
 
 def _needs(template: BindingTemplate) -> list[Milestone]:
     """Returns the milestones at which the target group and the security groups that it names exist."""
-    rules = template.spec.networking.ingress if template.spec.networking else ()
-    groups = {peer.security_group.group_id for rule in rules for peer in rule.peers if peer.security_group}
-    return milestones(Stage.EXISTS, {template.spec.target_group_arn, *groups})
+    return milestones(Stage.EXISTS, {template.spec.target_group_arn, *group_peers(template.spec)})
 
 
-def _moves_health_check(comparison: Comparison, live: TargetGroup | None, group: TargetGroup) -> bool:
-    """Whether the checks of a group that serves go to another port. The nodes then admit both ports meanwhile."""
-    if live is None or group.arn not in comparison.attached_groups or comparison.observed.admitted_bindings is None:
-        return False
-    return live.health_check.port != group.health_check.port
+def admitting(comparison: Comparison, group: TargetGroup, binding: Binding, source: str) -> Change:
+    """Has a binding that no builder describes open the nodes to one more security group, on the ports in use."""
+    health = comparison.reads.health_of(comparison.observed, group.arn)
+    checked = group.health_check.port
+    numbers = sorted(health.ports if health and health.ports else [group.port])
+    numbers += filter(None, [checked.isdecimal() and int(checked), group.control_port])
+    protocols = dict.fromkeys([*transports(group.protocol), "TCP"])
+    ports = tuple(NetworkPort(protocol, number) for number in numbers for protocol in protocols)
+    rule = NetworkRule((Peer(security_group=GroupPeer(source)),), ports)
+    spec = replace(binding.spec, networking=Networking((*network_rules(binding.spec), rule)))
+    return _edit(binding, BindingTemplate(binding.namespace, spec), comparison.default_owners)
 
 
-def _with_old_check_port(template: BindingTemplate, old: Binding | None, live: TargetGroup) -> BindingTemplate:
-    """Returns the template with the old binding's rule for the port that is still checked."""
-    old_rules = old.spec.networking.ingress if old and old.spec.networking else ()
-    if not old_rules or not old_rules[0].ports or not template.spec.networking:
-        return template
-    # The builders list the port for traffic first, and the rule for health checks last.
-    checked = live.health_check.port
-    port = NetworkPort("TCP", int(checked) if checked.isdecimal() else old_rules[0].ports[0].port)
-    peers = next((rule.peers for rule in reversed(old_rules) if port in rule.ports), None)
-    rules = template.spec.networking.ingress
-    if peers is None or any(rule.peers == peers and port in rule.ports for rule in rules):
-        return template
-    networking = Networking((*rules, NetworkRule(peers, (port,))))
-    return replace(template, spec=replace(template.spec, networking=networking))
+def _edit(old: Binding, template: BindingTemplate, owners: Owners, follows: Sequence[Milestone] = ()) -> Change:
+    return Change(
+        DESCRIPTION,
+        Verb.UPDATE,
+        replace(template, name=old.name),
+        old.key,
+        partial(_update, old, template),
+        fields=_fields(old, template),
+        owners=owners,
+        follows=[*_needs(template), *follows],
+    )
 
 
-def _wait_for_node_rules(
-    comparison: Comparison, group: TargetGroup, template: BindingTemplate, old: Binding | None
-) -> Iterator[Change]:
-    """Delays the move of a health check until the binding names the new port, and AWS has the rules for it."""
-    if not template.spec.networking:
-        return
-    admitted = comparison.observed.admitted_bindings or ()
-    if old and old.spec.networking == template.spec.networking and old.key in admitted:
-        return
-    name = old.name if old else template.name
-    reason = f"the node rules that admit the new health check; see the TargetGroupBinding {name}"
-    provides = [(Stage.STEP, (group.arn, "check port open"))]
-    yield waiting_for(reason, DESCRIPTION, template, owned_by(group.owner), provides=provides)
+def _after_new_groups(comparison: Comparison, old: Binding, template: BindingTemplate) -> list[Milestone]:
+    """The nodes stop admitting a security group only once the load balancers have their new ones."""
+    if set(peer_groups(old)) <= set(group_peers(template.spec)):
+        return []
+    return milestones(Stage.JOINED, comparison.live_balancers)
+
+
+def _leftovers(comparison: Comparison) -> Iterator[Change]:
+    """Deletes the bindings of the groups that go."""
+    groups = {group.arn: group for group in comparison.live.target_groups}
+    for binding in comparison.observed.bindings:
+        arn = binding.spec.target_group_arn
+        if arn in comparison.kept_groups or (binding.unreadable and not arn) or binding.cleaned_up:
+            continue
+        owners = comparison.owners_of_leftover(groups.get(arn))
+        # A deleted binding serves on while a rule leads to its group. This one must not.
+        if arn in comparison.abandoned and RELEASED_ANNOTATION not in binding.metadata.annotations:
+            marked = BindingTemplate(binding.namespace, binding.spec, annotations={RELEASED_ANNOTATION: "true"})
+            yield dataclasses.replace(_edit(binding, marked, owners), provides=[(Stage.RELEASED, arn)])
+        if not binding.deleting:
+            yield Change(
+                DESCRIPTION,
+                Verb.DELETE,
+                binding,
+                binding.key,
+                partial(_delete, binding),
+                owners=owners,
+                follows=[(Stage.RELEASED, arn)],
+                cleanup=True,
+            )
 
 
 def _releases(comparison: Comparison, group: TargetGroup, template: BindingTemplate) -> Iterator[Change]:

@@ -1,7 +1,7 @@
 """What stands before a load balancer: its frontend NLB, and accelerators. This kind writes nothing, and only waits.
 
 A redirect to another port waits until the fronts that bring its clients pass that port on too. A load balancer that
-is replaced stays until no accelerator leads to it.
+is replaced stays until neither leads to it.
 """
 
 import dataclasses
@@ -79,8 +79,7 @@ def _lagging_frontends(comparison: Comparison, redirect: NewRedirect) -> Iterato
         if destination in (group.balancer_targets or ()):
             is_attached = group.arn in comparison.attached_groups
             health = comparison.reads.health_of(comparison.observed, group.arn) if is_attached else None
-            # An NLB whose only target fails its checks sends to it all the same.
-            if not (health and (health.ready or health.failing)):
+            if not (health and health.ready):
                 yield "the frontend NLB"
 
 
@@ -96,14 +95,24 @@ def _lagging_accelerators(comparison: Comparison, redirect: NewRedirect) -> Iter
 def _waits_of_replaced(comparison: Comparison) -> Iterator[Change]:
     wanted = {balancer.arn for balancer in comparison.wanted.load_balancers}
     for balancer in comparison.live.load_balancers:
-        for obj, _ in _accelerators_of(comparison, balancer.arn) if balancer.arn not in wanted else ():
+        for front in _fronts_of(comparison, balancer.arn) if balancer.arn not in wanted else ():
             yield waiting_for(
-                f"the {obj.ref} to let go of {balancer.name}",
+                f"the {front} to let go of {balancer.name}",
                 _DESCRIPTION,
                 balancer,
                 comparison.default_owners,
                 provides=[(Stage.RELEASED, balancer.arn)],
             )
+
+
+def _fronts_of(comparison: Comparison, balancer: str) -> Iterator[str]:
+    yield from (str(obj.ref) for obj, _ in _accelerators_of(comparison, balancer))
+    built = {group.arn for group in comparison.wanted.target_groups}
+    for group in comparison.live.target_groups:
+        if group.target_type == "alb" and group.arn in comparison.kept_groups - built:
+            is_unread = comparison.need_detail(group, "balancer_targets")
+            if is_unread or any(target.id == balancer for target in group.balancer_targets or ()):
+                yield "frontend NLB"
 
 
 def _accelerators_of(comparison: Comparison, balancer: str) -> Iterator[tuple[GlobalAccelerator, Reach | None]]:

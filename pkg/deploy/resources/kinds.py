@@ -4,9 +4,11 @@ The module of a feature that is switched off is never loaded.
 """
 
 from pkg.aws.certificates import CertificateInventory
+from pkg.aws.client import Aws
 from pkg.aws.inventory import Inventory
 from pkg.deploy.kind import ResourceKind, StackType
 from pkg.deploy.resources.add_ons import AddOns
+from pkg.deploy.resources.attached_groups import AttachedGroups
 from pkg.deploy.resources.backend_group import BackendGroups
 from pkg.deploy.resources.binding import Bindings
 from pkg.deploy.resources.endpoint_service import EndpointServices
@@ -61,6 +63,7 @@ class StackTypes:
     def __init__(
         self,
         settings: Settings,
+        aws: Aws,
         inventory: Inventory,
         backend_group: BackendGroup,
         certificates: CertificateInventory,
@@ -72,7 +75,7 @@ class StackTypes:
         shared_group = BackendGroups(backend_group)
         of_certificates = _certificate_kinds(certificates, inventory, states) if settings.manages_certificates else ()
         self._own_balancers = StackType(
-            (*of_certificates, shared_group, *KINDS, Fronts(caches, accelerators)), inventory
+            (*of_certificates, shared_group, AttachedGroups(aws), *KINDS, Fronts(caches, accelerators)), inventory
         )
         # With no other kind, no plan can write to somebody else's load balancer or its listeners.
         self._guest = StackType((shared_group, TargetGroups(), Bindings(), Rules()), inventory, is_guest=True)

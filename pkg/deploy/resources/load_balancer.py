@@ -1,6 +1,5 @@
-"""Load balancers, with their subnets, addresses, security groups and attributes."""
+"""Load balancers, with their subnets, addresses and attributes. `attached_groups` changes their security groups."""
 
-import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 
@@ -25,7 +24,6 @@ from pkg.deploy.change import (
 from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.kind import ResourceKind
 from pkg.deploy.plan.comparison import Comparison
-from pkg.deploy.resources.attached_groups import what_needs_old_groups
 from pkg.deploy.resources.settings import attribute_change, tag_changes
 from pkg.k8s.meta import Json
 from pkg.model.owner import Owners
@@ -44,7 +42,6 @@ from pkg.model.stack import (
 DESCRIPTION = Description("load balancer", essentials=("type", "scheme"), fixed=("scheme",))
 _REPLACED = "all its traffic stops until its replacement is ready, and the address changes"
 _SUCCEEDED = "the address changes, and the old one stops serving once DNS has had time to follow"
-_GROUP_FIELDS = "security_groups", "private_link_rules"
 _CREATED_WITH = "name", "subnets", "security_groups", "ip_address_type", "ipam_pool", "customer_owned_pool", "tags"
 
 
@@ -86,7 +83,7 @@ class LoadBalancers(ResourceKind):
                 yield from tag_changes(DESCRIPTION, live, balancer, live.name, balancer.owners_of("tags"))
             else:
                 yield _creation(balancer)
-            yield from _network_changes(comparison, live or replace(balancer, private_link_rules=None), balancer)
+            yield from _network_changes(comparison, live or balancer, balancer)
             yield from _attribute_changes(comparison, live, balancer)
         for balancer in comparison.live.load_balancers:
             if balancer.arn not in wanted_arns:
@@ -163,7 +160,7 @@ def _subnets_differ(live: LoadBalancer, wanted: LoadBalancer) -> bool:
 
 
 def _network_changes(comparison: Comparison, live: LoadBalancer, wanted: LoadBalancer) -> Iterator[Change]:
-    """Changes the security groups, the subnets, the address type and the IPAM pool.
+    """Changes the subnets, the address type and the IPAM pool.
 
     A pool is removed before the subnets and the address type change, and added after.
     """
@@ -199,28 +196,6 @@ def _network_changes(comparison: Comparison, live: LoadBalancer, wanted: LoadBal
     pool = (FieldChange("ipam_pool", live.ipam_pool, wanted.ipam_pool),) if live.ipam_pool != wanted.ipam_pool else ()
     if pool and wanted.ipam_pool is None:
         yield update(pool, "ModifyIpPools", {"RemoveIpamPools": ["ipv4"]}, [], provides=[step("pool")])
-    request: Json = {"EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic": wanted.private_link_rules}
-    attached = live
-    guarded: list[Milestone] = [(Stage.GUARDED, wanted.arn)]
-    if delay := what_needs_old_groups(comparison, live, wanted):  # the new groups come first, beside the old
-        attached = replace(wanted, security_groups=tuple(sorted({*live.security_groups, *wanted.security_groups})))
-        if fields := differing(live, attached, _GROUP_FIELDS):
-            usable = milestones(Stage.USABLE, wanted.security_groups)
-            change = update(fields, "SetSecurityGroups", request, usable, provides=[*guarded, step("groups")])
-            apply = partial(_update, attached, fields, "SetSecurityGroups", request)
-            yield dataclasses.replace(change, apply=apply, part="add")
-        guarded = []
-    if fields := differing(attached, wanted, _GROUP_FIELDS):
-        dropped = set(live.security_groups) - set(wanted.security_groups)
-        change = update(
-            fields,
-            "SetSecurityGroups",
-            request,
-            [step("groups"), *milestones(Stage.USABLE, wanted.security_groups)],
-            risk=EndStateRisk("clients that only the dropped groups admit are shut out") if dropped else "",
-            provides=[*guarded, *milestones(Stage.RELEASED, dropped)],
-        )
-        yield dataclasses.replace(change, waits_for=delay)
     address = differing(live, wanted, ["ip_address_type"])
     to_dual = bool(address) and wanted.ip_address_type == "dualstack"
     # Rules may forward to IPv6 targets only while the load balancer has IPv6 addresses.
@@ -230,7 +205,7 @@ def _network_changes(comparison: Comparison, live: LoadBalancer, wanted: LoadBal
     if _subnets_differ(live, wanted):
         subnets += (FieldChange("subnets", live.subnets, wanted.subnets),)
     if subnets:
-        request = {"SubnetMappings": _encode_subnets(wanted), "EnablePrefixForIpv6SourceNat": wanted.source_nat}
+        request: Json = {"SubnetMappings": _encode_subnets(wanted), "EnablePrefixForIpv6SourceNat": wanted.source_nat}
         if to_dual and wanted.type == "network":
             request["IpAddressType"] = "dualstack"
             subnets, address = (*subnets, *address), ()
@@ -343,12 +318,8 @@ def _create(balancer: LoadBalancer, session: ApplySession) -> None:
 
 def _update(wanted: LoadBalancer, fields: Fields, operation: str, request: Json, session: ApplySession) -> None:
     arn = session.arn(wanted.arn)
-    values = {field.name: field.new for field in fields}
-    if operation == "SetSecurityGroups":
-        values["security_groups"] = tuple(sorted(map(session.arn, wanted.security_groups)))
-        request = request | {"SecurityGroups": list(values["security_groups"])}
     session.elb(operation, LoadBalancerArn=arn, **request)
-    session.live.update(arn, **values)
+    session.live.update(arn, **{field.name: field.new for field in fields})
 
 
 def _delete(balancer: LoadBalancer, session: ApplySession) -> None:

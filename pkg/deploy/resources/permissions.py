@@ -30,7 +30,7 @@ _SHUT_OUT = EndStateRisk("clients that only these rules admit are shut out")
 _NO_ROOM = "the security group is full, so some clients are shut out until their new rule has taken an old one's place"
 
 
-def _covers(wide: Permission, narrow: Permission) -> bool:
+def covers(wide: Permission, narrow: Permission) -> bool:
     """Whether `wide` admits every client that `narrow` does."""
     if wide.protocol != "-1" and not (
         wide.protocol == narrow.protocol and wide.from_port <= narrow.from_port and narrow.to_port <= wide.to_port
@@ -44,7 +44,7 @@ def _covers(wide: Permission, narrow: Permission) -> bool:
 
 def _may_share_clients(first: Permission, second: Permission) -> bool:
     opaque = "/" not in first.source or "/" not in second.source
-    return opaque or _covers(first, second) or _covers(second, first)
+    return opaque or covers(first, second) or covers(second, first)
 
 
 _network = lru_cache(maxsize=4096)(ipaddress.ip_network)
@@ -110,7 +110,7 @@ class PermissionChanges:
         # A new rule is `covered` by an old one, or is `wider`. An old rule goes after the new ones that may serve its
         # clients: it is `needed` until the covered ones are there, or goes `late`, after the wider ones.
         peers = [rule for rule in self._old if _port_of(rule) in (port, 0)]
-        covered = [rule for rule in new if any(_covers(old, rule) for old in peers)]
+        covered = [rule for rule in new if any(covers(old, rule) for old in peers)]
         wider = sorted(set(new) - set(covered))
         late = [rule for rule in going if any(_may_share_clients(rule, other) for other in wider)]
         needed = [rule for rule in going if any(_may_share_clients(rule, other) for other in covered)]

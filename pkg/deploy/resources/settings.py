@@ -67,6 +67,7 @@ def attribute_change(
     fault: Exception | None,
     optional: bool = False,
     provides: Sequence[Milestone] = (),
+    follows: Sequence[Milestone] = (),
     risk: str = "",
 ) -> list[Change]:
     """Returns the change that sets the attributes that differ, if any. `live` is None for a new resource."""
@@ -76,7 +77,6 @@ def attribute_change(
         return []
     fields = (FieldChange("attributes", {key: old.get(key) for key in new}, new),)
     apply = partial(_set_attributes, wanted.arn, new, write)
-    follows = [(Stage.EXISTS, wanted.arn)]
     return [
         Change(
             kind,
@@ -85,7 +85,7 @@ def attribute_change(
             name,
             apply,
             fields=fields,
-            follows=follows,
+            follows=[(Stage.EXISTS, wanted.arn), *follows],
             hidden=not live,
             owners=owners,
             fault=fault,

@@ -121,7 +121,7 @@ def _updates(comparison: Comparison, live: TargetGroup | None, group: TargetGrou
                 fields=fields,
                 owners=owners,
                 provides=usable,
-                follows=[(Stage.STEP, (group.arn, "check port open"))],
+                follows=[(Stage.ADMITTED, group.arn)],
             )
         yield from tag_changes(DESCRIPTION, live, group, group.name, owners)
     if group.attributes:
@@ -137,6 +137,7 @@ def _updates(comparison: Comparison, live: TargetGroup | None, group: TargetGrou
             group.attributes,
             owners=owners,
             provides=usable,
+            follows=[(Stage.ADMITTED, group.arn)],
             risk=risk,
             fault=fault,
         )

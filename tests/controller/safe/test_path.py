@@ -3,10 +3,10 @@
 import pytest
 
 from pkg.model.evaluation import Request
-from tests.controller.safe.sites import BOTH_PORTS, OFFICE, WWW, after_each_write, https
-from tests.controller.safe.test_moves import PUBLIC, address
+from tests.controller.safe.sites import BOTH_PORTS, WWW, after_each_write, https
+from tests.controller.safe.test_moves import INTERNAL, PUBLIC, address, show
 from tests.harness import requests
-from tests.harness.manifests import custom, ingress, member, nlb
+from tests.harness.manifests import accelerator, custom, ingress, ingress_class, member, nlb
 from tests.harness.simulation import Simulation
 from tests.pkg.accelerator.test_accelerators import endpoints
 
@@ -61,6 +61,47 @@ def test_an_accelerators_old_endpoint_serves_until_it_has_the_new_one(world, bef
     assert served == [True] and endpoints(world) != [old] and not serves(world, old)
 
 
+@pytest.mark.parametrize("shown", [None, "theirs.example.net"])
+@pytest.mark.parametrize("delay", ["0", "20s"])
+def test_an_object_that_is_handed_over_serves_for_as_long_as_an_accelerator_leads_to_it(world, shown, delay):
+    world.deploy(red(), ingress_class("nginx", controller="k8s.io/ingress-nginx"))
+    world.deploy(accelerator(([80], ["Ingress/red"])))
+    (old,) = endpoints(world)
+    world.deploy(red({"kubernetes.io/ingress.class": "nginx", "lbc/keep-old-rules-for": delay}), seconds=1)
+    if shown:
+        show(world, "Ingress", shown)
+    world.restart()
+    world.run(120)
+    assert endpoints(world) == [old] and serves(world, old)
+    assert "GlobalAccelerator" in world.cluster.status("red")["message"]
+    world.deploy(accelerator(([80], [])), seconds=40)
+    assert world.aws.balancers() == [] and not world.cluster.stored("Ingress", "red")["metadata"].get("finalizers")
+
+
+@pytest.mark.parametrize("passes_checks", [True, False])
+@pytest.mark.parametrize("restarts", [True, False])
+def test_a_frontend_nlb_always_has_a_target_while_its_alb_is_replaced(world, passes_checks, restarts):
+    def has_target():
+        (frontend,) = (balancer for balancer in world.aws.balancers() if balancer["Type"] == "network")
+        groups = world.aws.listeners(frontend)[80]["DefaultActions"][0]["ForwardConfig"]["TargetGroups"]
+        targets = [world.sandbox.receiving(group["TargetGroupArn"]) for group in groups if group.get("Weight", 1)]
+        return all(targets) and all(serves(world, arn) for ((arn, _),) in targets)
+
+    fronted = {"enable-frontend-nlb": "true", "frontend-nlb-scheme": "internet-facing"}
+    world.deploy(red(fronted | PUBLIC))
+    served = after_each_write(world, has_target)
+    world.cluster.apply(red(fronted | INTERNAL))
+    for _ in range(20):
+        world.run(1)
+        if not passes_checks:
+            world.sandbox.failing_targets.update(balancer["LoadBalancerArn"] for balancer in world.aws.balancers())
+        if restarts:
+            world.restart()
+    world.run(40)
+    assert served == [True] and world.cluster.status("red")["applied"] and len(world.aws.groups()) == 2
+    assert not world.cluster.warnings("red")
+
+
 @pytest.mark.parametrize("after", [GROUP, PUBLIC])
 def test_no_address_is_shown_while_its_load_balancer_is_provisioning(world, after):
     answer = {"actions.answer": {"type": "fixed-response", "fixedResponseConfig": {"statusCode": "200"}}}
@@ -69,6 +110,7 @@ def test_no_address_is_shown_while_its_load_balancer_is_provisioning(world, afte
     world.sandbox.seconds_to_active = 40
     world.deploy(red(answer | after, "action:answer"), seconds=35)
     assert address(world, "Ingress") == old and len(world.aws.balancers()) == 2
+    assert "waiting for AWS to provision" in world.cluster.status("red")["message"]
     world.run(40)
     assert address(world, "Ingress") != old and len(world.aws.balancers()) == 1
 
@@ -150,24 +192,3 @@ def test_a_published_service_keeps_its_port_on_a_shared_nlb_for_consumers(world,
     world.run(40)
     assert set(world.aws.listeners(shared)) == {7002}
     assert (world.cluster.stored("Service", "red") is None) == (how == "deleted")
-
-
-@pytest.mark.parametrize(
-    ("after", "backend", "stays"),
-    [
-        pytest.param({}, "blue", True, id="old targets serve"),
-        pytest.param({}, "red", True, id="the node rules lack the new group"),
-        pytest.param({"inbound-cidrs": OFFICE}, "blue", False, id="it would admit strangers"),
-    ],
-)
-def test_a_security_group_stays_while_targets_need_it(world, after, backend, stays):
-    own = world.sandbox.add_security_group(name="own")
-    world.deploy(red({"security-groups": own}))
-    world.add_backend("blue", healthy=False)
-    world.aws.fail("AuthorizeSecurityGroupIngress", when=lambda call: "GroupId" in str(call.params["IpPermissions"]))
-    world.deploy(red(after, backend))
-    assert (own in alb(world)["SecurityGroups"]) == stays
-    world.sandbox.before_call.clear()
-    world.add_backend("blue")
-    world.run(90)
-    assert own not in alb(world)["SecurityGroups"] and world.cluster.status("red")["applied"]

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from pkg.k8s.bindings import BINDING
+from pkg.k8s.core import CONFIG_MAP
 from tests.harness.manifests import backend, custom, gateway, gateway_class, ingress, member, route
 
 BUSY = [{"Type": "fixed-response", "FixedResponseConfig": {"StatusCode": "503"}}]
@@ -57,6 +59,34 @@ def test_an_edit_costs_few_calls_however_many_rules_there_are(world):
     assert "CreateRule" in calls and "DescribeTags" not in calls and len(calls) <= 4
 
 
+@pytest.mark.parametrize("certificates", [1, 2])
+def test_an_edit_reads_only_the_lists_of_certificates_that_can_have_lost_one(world, certificates):
+    arns = [world.sandbox.add_certificate(f"{number}.example.com") for number in range(certificates)]
+    secure = {"listen-ports": [{"HTTPS": port} for port in (443, 444, 445)], "certificate-arn": ",".join(arns)}
+    world.deploy(ingress(paths={"/": "red"}, annotations=secure), seconds=60)
+    for arn in arns[1:]:
+        listener = world.aws.listeners()[443]["ListenerArn"]
+        world.aws.elb("RemoveListenerCertificates", ListenerArn=listener, Certificates=[{"CertificateArn": arn}])
+    edited = ingress(paths={"/": "red"}, annotations=secure | {"healthcheck-path": "/up"})
+    calls = calls_of(world, lambda: world.cluster.apply(edited))
+    assert "AddListenerCertificates" in calls if arns[1:] else len(calls) == 5
+
+
+@pytest.mark.parametrize("how", ["at once", "while nobody leads", "after an audit"])
+def test_a_group_that_stops_being_multi_cluster_loses_its_ledger(world, how):
+    world.deploy(ingress(paths={"/": "red"}, annotations={"multi-cluster-target-group": "true"}))
+    (ledger,) = (key for key in world.cluster.keys(CONFIG_MAP) if "aws-lbc-targets" in key)
+    if how == "while nobody leads":
+        (binding,) = world.cluster.caches[BINDING].all()
+        world.cluster.patch(BINDING, binding.object_name, {"spec": {"multiClusterTargetGroup": False}})
+        world.restart()
+    world.cluster.apply(ingress(paths={"/": "red"}))
+    if how == "after an audit":
+        world.audit()
+    world.run(15)
+    assert ledger not in world.cluster.keys(CONFIG_MAP)
+
+
 def test_our_own_finalizer_is_no_edit(world):
     calls = calls_of(world, lambda: world.cluster.apply(ingress(paths={"/": "red"})))
     assert "CreateRule" in calls and "DescribeRules" not in calls
@@ -105,18 +135,37 @@ def test_a_subnet_with_no_ipv6_range_is_named(world):
 
 
 @pytest.mark.parametrize("groups", ["xy", "xyz"])
-def test_members_with_default_backends_can_trade_groups(world, groups):
+@pytest.mark.parametrize("has_hosts", [False, True])
+def test_members_with_default_backends_can_trade_groups(world, groups, has_hosts):
+    defaults = dict(zip("abc"[: len(groups)], ("green", "blue", "red"), strict=False))
+
     def members(places):
-        for name, group in zip("abc", places, strict=False):
+        for name, group in zip(defaults, places, strict=True):
             annotations = {"group.name": group, "lbc/keep-old-rules-for": "20s" if name == "a" else "60s"}
-            yield ingress(name, {f"/{name}": "red"}, annotations=annotations, defaultBackend=backend("green"))
+            host, default = has_hosts and f"{name}.example.com", backend(defaults[name])
+            yield ingress(name, {f"/{name}": "red"}, host=host, annotations=annotations, defaultBackend=default)
+
+    def balancer_of(name):
+        shown = world.cluster.stored("Ingress", name)["status"]["loadBalancer"]["ingress"][0]["hostname"]
+        return next(balancer for balancer in world.aws.balancers() if balancer["DNSName"].lower() == shown)
+
+    def unmatched(name, balancer):
+        return world.aws.route("/none", f"{name}.example.com", balancer=balancer)
 
     world.deploy(*members(groups))
-    world.deploy(*members(groups[1:] + groups[0]), seconds=200)
-    names = "abc"[: len(groups)]
+    old = {name: balancer_of(name) for name in defaults}
+    world.deploy(*members(groups[1:] + groups[0]))
+    for name, default in defaults.items():
+        assert balancer_of(name) != old[name] and unmatched(name, balancer_of(name)) == default
+        assert (unmatched(name, old[name]) == default) == has_hosts
+    world.run(200)
+    names = list(defaults)
+    assert all(world.aws.route("/none", balancer=balancer_of(name)) == defaults[name] for name in names)
+    assert all(len(world.aws.rules(world.aws.listeners(balancer_of(name))[80])) == 2 for name in names)
     assert {world.cluster.status(name)["reason"] for name in names} == {"Applied"}
     assert all(len(world.cluster.stored("Ingress", name)["metadata"]["finalizers"]) == 1 for name in names)
-    assert not [warning for name in names for warning in world.cluster.warnings(name)]
+    warnings = [warning for name in names for warning in world.cluster.warnings(name)]
+    assert bool(warnings) != has_hosts and all("names no host" in warning for warning in warnings)
 
 
 @pytest.mark.parametrize("has_deployed", [False, True])

@@ -167,8 +167,8 @@ def test_a_frozen_member_keeps_a_neighbours_redirect_until_it_is_mended(world, f
     else:
         turned = {"ssl-redirect": "8443", "listen-ports": [{"HTTP": 80}, {"HTTPS": 8443}]}
         world.deploy(in_group("lead", A, turned if edit == "turn" else {}))
-        assert "frozen" in " ".join(world.cluster.warnings("lead"))
+        assert "frozen" in " ".join(world.cluster.warnings("lead")) and not world.cluster.status("lead")["applied"]
     assert redirect_port() == "443"
     if edit != "turn":
         world.deploy(in_group("web", B, {}), seconds=30)
-        assert redirect_port() is None
+        assert redirect_port() is None and (edit == "delete" or world.cluster.status("lead")["applied"])

@@ -51,7 +51,7 @@ def refs(objects):
     [
         pytest.param({}, "Applied", "Applied", [A, B], id="at rest"),
         pytest.param({"delayed": {B: "health"}}, "Applied", "Switching", [A, B], id="a delayed switch"),
-        pytest.param({"not_arrived": frozenset({B})}, "Applied", "Switching", [A], id="not arrived"),
+        pytest.param({"not_arrived": {B: "a target"}}, "Applied", "Switching", [A], id="not arrived"),
         pytest.param(waiting(change(B)), "Applied", "Switching", [A], id="a creation waits"),
         pytest.param(waiting(change(B, verb=Verb.UPDATE)), "Applied", "Switching", [A, B], id="an update waits"),
         pytest.param(waiting(change(B, optional=True)), "Applied", "Switching", [A, B], id="an option waits"),
@@ -153,7 +153,7 @@ def polled_for(seconds):
         pytest.param({"delayed": {B: "health"}}, 1, None, id="a new wait"),
         pytest.param(polled_for(60), 3, None, id="an older wait"),
         pytest.param(polled_for(3600), 10, None, id="a very old wait"),
-        pytest.param({"not_arrived": frozenset({B})}, 1, None, id="an arrival"),
+        pytest.param({"not_arrived": {B: "a target"}}, 1, None, id="an arrival"),
         pytest.param({"delayed": {B: "room"}, "can_never_fit": True}, None, None, id="a wait that cannot end"),
         pytest.param(waiting(CLEANUP, requeue_after=30), 30, None, id="a write names its own time"),
         pytest.param({"requeue_after": 45}, 45, None, id="the planner names one"),

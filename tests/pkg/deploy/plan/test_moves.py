@@ -58,6 +58,6 @@ def test_the_old_group_is_built_again_without_it(given):
 def test_when_the_new_group_shows_its_address(live, health, stored, has_arrived, to_store, is_overdue):
     read = observed(live, health={"cart": health}, state=state(members=records(live), arriving=stored))
     decision = decide(build(BOTH, {B: Standing.ARRIVING}), read)
-    assert decision.not_arrived == (set() if has_arrived else {B})
+    assert decision.not_arrived.keys() == (set() if has_arrived else {B})
     assert decision.state.arriving == to_store
     assert [owner for owner, _ in decision.history.progress.overdue] == [B] * is_overdue
