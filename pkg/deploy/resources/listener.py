@@ -85,8 +85,10 @@ class Listeners(ResourceKind):
             return
         query = {"LoadBalancerArn": parent.arn, "PageSize": lookups.PAGE_SIZE}
         for listener in map(decode_listener, aws.list("elbv2", "DescribeListeners", "Listeners", **query)):
-            had_only_this = listener.arn in known and known[listener.arn].resource.certificates == listener.certificates
-            if listener.certificate and not had_only_this:
+            earlier = known[listener.arn].resource if listener.arn in known else None
+            if earlier and earlier.certificates == listener.certificates:  # its list has at most the default one
+                listener = replace(listener, extra_certificates=earlier.extra_certificates)
+            elif listener.certificate:
                 listed = aws.list("elbv2", "DescribeListenerCertificates", "Certificates", ListenerArn=listener.arn)
                 extra = sorted(entry["CertificateArn"] for entry in listed if not entry.get("IsDefault"))
                 listener = replace(listener, extra_certificates=tuple(extra))

@@ -72,6 +72,14 @@ def test_an_edit_reads_only_the_lists_of_certificates_that_can_have_lost_one(wor
     assert "AddListenerCertificates" in calls if arns[1:] else len(calls) == 5
 
 
+def test_an_edit_does_not_forget_that_a_gateways_certificate_is_also_in_its_list(world):
+    world.sandbox.add_certificate("a.example.com")
+    secure = gateway({"protocol": "HTTPS", "port": 443, "hostname": "a.example.com"})
+    world.deploy(gateway_class(), secure, group_settings("red"), route("web", {"/a": "red"}), seconds=60)
+    calls = calls_of(world, lambda: world.cluster.apply(route("web", {"/b": "red"})))
+    assert "CreateRule" in calls and not [call for call in calls if "ListenerCertificates" in call]
+
+
 @pytest.mark.parametrize("how", ["at once", "while nobody leads", "after an audit"])
 def test_a_group_that_stops_being_multi_cluster_loses_its_ledger(world, how):
     world.deploy(ingress(paths={"/": "red"}, annotations={"multi-cluster-target-group": "true"}))
