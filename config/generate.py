@@ -70,7 +70,7 @@ def spec_schemas() -> dict[Path, str]:
 
 
 def _bare(schema: dict[str, Any]) -> dict[str, Any]:
-    bare = {key: value for key, value in schema.items() if key not in ("description", "x-kubernetes-validations")}
+    bare = {key: value for key, value in schema.items() if key != "description"}
     if "properties" in bare:
         bare["properties"] = {name: _bare(field) for name, field in bare["properties"].items()}
     return bare | {key: _bare(bare[key]) for key in ("items", "additionalProperties") if key in bare}

@@ -1,4 +1,4 @@
-"""Checking an object against its kind's schema, as the API server would. CEL rules are not evaluated."""
+"""Checking an object against its kind's schema, as the API server would. `rules` checks the CEL rules."""
 
 import difflib
 from collections.abc import Callable, Iterator

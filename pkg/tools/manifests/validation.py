@@ -6,6 +6,7 @@ from typing import Any
 
 from pkg.k8s.meta import Json
 from pkg.k8s.names import is_dns_label, is_dns_subdomain
+from pkg.tools.manifests.rules import rule_refusals
 from pkg.tools.manifests.schema import Path, Refusal, only_fields, schema_refusals, spec_schemas
 
 _PORT = {"name": None, "number": None}
@@ -73,9 +74,11 @@ def field_refusals(body: Json) -> Iterator[Refusal]:
 
 
 def spec_refusals(body: Json) -> Iterator[Refusal]:
-    """Checks the values of an Ingress or Service. The types of its fields must be right already."""
+    """Checks the values of a spec. The types of its fields must be right already."""
     if check := {"Ingress": _ingress, "Service": _service}.get(body["kind"]):
         yield from check(body.get("spec", {}))
+    elif ".k8s.aws/" in body["apiVersion"]:
+        yield from rule_refusals(body.get("spec", {}), spec_schemas()[body["kind"]], ["spec"])
 
 
 def _is_address(text: str) -> bool:

@@ -13,52 +13,80 @@
       ipAddressType: {type: string, enum: [IPV4, DUAL_STACK], default: IPV4}, ipAddresses: {type: array, minItems: 1,
         maxItems: 2, items: {type: string}}, tags: {type: object, additionalProperties: {type: string}}, listeners: {
         type: array, items: {type: object, properties: {protocol: {type: string, enum: [TCP, UDP]}, portRanges: {
-              type: array, minItems: 1, maxItems: 10, items: {type: object, required: [fromPort, toPort], properties: {
-                  fromPort: {type: integer, format: int32, minimum: 1, maximum: 65535}, toPort: {type: integer, format: int32,
+              type: array, minItems: 1, maxItems: 10, items: {type: object, required: [fromPort, toPort], x-kubernetes-validations: [
+                  {rule: self.fromPort <= self.toPort, message: toPort is below fromPort}], properties: {fromPort: {
+                    type: integer, format: int32, minimum: 1, maximum: 65535}, toPort: {type: integer, format: int32,
                     minimum: 1, maximum: 65535}}}}, clientAffinity: {type: string, enum: [SOURCE_IP, NONE], default: NONE},
             endpointGroups: {type: array, items: {type: object, properties: {region: {type: string, maxLength: 255,
                     the cluster's.: null}, trafficDialPercentage: {type: integer, format: int32, minimum: 0, maximum: 100,
                     default: 100}, portOverrides: {type: array, items: {type: object, required: [endpointPort, listenerPort],
                       properties: {listenerPort: {type: integer, format: int32, minimum: 1, maximum: 65535}, endpointPort: {
                           type: integer, format: int32, minimum: 1, maximum: 65535}}}}, endpoints: {type: array, items: {
-                      type: object, required: [type], properties: {type: {type: string, enum: [EndpointID, Service,
-                            Ingress, Gateway]}, name: {type: string}, namespace: {type: string}, endpointID: {type: string,
-                          maxLength: 255}, weight: {type: integer, format: int32, minimum: 0, maximum: 255, default: 128},
-                        clientIPPreservationEnabled: {type: boolean, default: true}}}}}}}}}}}}, IngressClassParams: {
-    type: object, properties: {namespaceSelector: {type: object, x-kubernetes-map-type: atomic, properties: {matchLabels: {
-            type: object, additionalProperties: {type: string}}, matchExpressions: {type: array, x-kubernetes-list-type: atomic,
-            items: {type: object, required: [key, operator], properties: {key: {type: string}, operator: {type: string},
-                values: {type: array, x-kubernetes-list-type: atomic, items: {type: string}}}}}}}, group: {type: object,
-        required: [name], properties: {name: {type: string}}}, loadBalancerName: {type: string}, scheme: {type: string,
-        enum: [internal, internet-facing]}, ipAddressType: {type: string, enum: [ipv4, dualstack, dualstack-without-public-ipv4]},
-      ipamConfiguration: {type: object, properties: {ipv4IPAMPoolId: {type: string}}}, subnets: {type: object, properties: {
-          ids: {type: array, minItems: 1, items: {type: string, pattern: 'subnet-[0-9a-f]+'}}, tags: {type: object,
-            additionalProperties: {type: array, items: {type: string}}}}}, inboundCIDRs: {type: array, items: {type: string}},
-      prefixListsIDs: {type: array, items: {type: string}}, PrefixListsIDs: {type: array, items: {type: string}},
-      certificateArn: {type: array, items: {type: string}}, sslPolicy: {type: string}, sslRedirectPort: {type: string},
-      targetType: {type: string, enum: [instance, ip]}, tags: {type: array, items: {type: object, required: &id002 [
-            key, value], properties: {key: {type: string}, value: {type: string}}}}, loadBalancerAttributes: {type: array,
-        items: {type: object, required: *id002, properties: {key: {type: string}, value: {type: string}}}}, listeners: {
-        type: array, items: {type: object, properties: {port: {type: integer, format: int32}, protocol: {type: string},
-            listenerAttributes: {type: array, items: {type: object, required: *id002, properties: {key: {type: string},
-                  value: {type: string}}}}}}}, minimumLoadBalancerCapacity: {type: object, required: [capacityUnits],
-        properties: {capacityUnits: {type: integer, format: int32}}}, wafv2AclArn: {type: string}, wafv2AclName: {
-        type: string}}}, ListenerRuleConfiguration: {type: object, properties: {tags: {type: object, additionalProperties: {
-          type: string}}, conditions: {type: array, minItems: 1, items: {type: object, required: [field], properties: {
+                      type: object, required: [type], x-kubernetes-validations: [{rule: 'self.type == ''EndpointID''
+                            ? has(self.endpointID) && !has(self.name) : has(self.name) && !has(self.endpointID)',
+                          message: 'give endpointID for the type EndpointID, name for the others, and never both'}],
+                      properties: {type: {type: string, enum: [EndpointID, Service, Ingress, Gateway]}, name: {type: string},
+                        namespace: {type: string}, endpointID: {type: string, maxLength: 255}, weight: {type: integer,
+                          format: int32, minimum: 0, maximum: 255, default: 128}, clientIPPreservationEnabled: {type: boolean,
+                          default: true}}}}}}}}}}}}, IngressClassParams: {type: object, x-kubernetes-validations: [
+      {rule: '!(has(self.prefixListsIDs) && has(self.PrefixListsIDs))', message: PrefixListsIDs is the old spelling
+          of prefixListsIDs; keep only one}], properties: {namespaceSelector: {type: object, x-kubernetes-map-type: atomic,
+        properties: {matchLabels: {type: object, additionalProperties: {type: string}}, matchExpressions: {type: array,
+            x-kubernetes-list-type: atomic, items: {type: object, required: [key, operator], properties: {key: {type: string},
+                operator: {type: string}, values: {type: array, x-kubernetes-list-type: atomic, items: {type: string}}}}}}},
+      group: {type: object, required: [name], properties: {name: {type: string}}}, loadBalancerName: {type: string},
+      scheme: {type: string, enum: [internal, internet-facing]}, ipAddressType: {type: string, enum: [ipv4, dualstack,
+          dualstack-without-public-ipv4]}, ipamConfiguration: {type: object, properties: {ipv4IPAMPoolId: {type: string}}},
+      subnets: {type: object, properties: {ids: {type: array, minItems: 1, items: {type: string, pattern: 'subnet-[0-9a-f]+'}},
+          tags: {type: object, additionalProperties: {type: array, items: {type: string}}}}}, inboundCIDRs: {type: array,
+        items: {type: string}}, prefixListsIDs: {type: array, items: {type: string}}, PrefixListsIDs: {type: array,
+        items: {type: string}}, certificateArn: {type: array, items: {type: string}}, sslPolicy: {type: string}, sslRedirectPort: {
+        type: string}, targetType: {type: string, enum: [instance, ip]}, tags: {type: array, items: {type: object,
+          required: &id002 [key, value], properties: {key: {type: string}, value: {type: string}}}}, loadBalancerAttributes: {
+        type: array, items: {type: object, required: *id002, properties: {key: {type: string}, value: {type: string}}}},
+      listeners: {type: array, items: {type: object, properties: {port: {type: integer, format: int32}, protocol: {
+              type: string}, listenerAttributes: {type: array, items: {type: object, required: *id002, properties: {
+                  key: {type: string}, value: {type: string}}}}}}}, minimumLoadBalancerCapacity: {type: object, required: [
+          capacityUnits], properties: {capacityUnits: {type: integer, format: int32}}}, wafv2AclArn: {type: string},
+      wafv2AclName: {type: string}}}, ListenerRuleConfiguration: {type: object, x-kubernetes-validations: [{rule: '!has(self.actions)
+          || size(self.actions) > 0', message: 'list an action, or leave actions out'}, {rule: '!has(self.actions)
+          || self.actions.all(a, a.type == ''authenticate-oidc'' || a.type == ''authenticate-cognito'' || a.type ==
+          ''jwt-validation'' || a.type == ''fixed-response'' || a.type == ''forward'' || a.type == ''redirect'')',
+        message: an action has an unknown type}, {rule: '!has(self.actions) || size(self.actions.filter(a, a.type
+          == ''authenticate-oidc'' || a.type == ''authenticate-cognito'' || a.type == ''jwt-validation'')) <= 1',
+        message: 'keep only one of authenticate-oidc, authenticate-cognito and jwt-validation'}, {rule: '!has(self.actions)
+          || size(self.actions.filter(a, a.type == ''fixed-response'' || a.type == ''forward'' || a.type == ''redirect''))
+          <= 1', message: 'keep only one of fixed-response, forward and redirect'}], properties: {tags: {type: object,
+        additionalProperties: {type: string}}, conditions: {type: array, minItems: 1, items: {type: object, required: [
+            field], x-kubernetes-validations: [{rule: 'has(self.field) && self.field == ''source-ip'' ? has(self.sourceIPConfig)
+                : !has(self.sourceIPConfig)', message: field source-ip and sourceIPConfig go together}], properties: {
             field: {type: string, enum: [source-ip]}, matchIndexes: {type: array, items: {type: integer}}, sourceIPConfig: {
               type: object, required: [values], properties: {values: {type: array, minItems: 1, items: {type: string}}}}}}},
-      actions: {type: array, minItems: 1, maxItems: 2, items: {type: object, required: [type], properties: {type: {
-              type: string, enum: [forward, fixed-response, redirect, authenticate-cognito, authenticate-oidc, jwt-validation]},
-            forwardConfig: {type: object, properties: {targetGroupStickinessConfig: {type: object, default: {}, properties: {
-                    enabled: {type: boolean, default: false}, durationSeconds: {type: integer, format: int32, minimum: 1,
-                      maximum: 604800, default: 3600}}}}}, redirectConfig: {type: object, properties: {query: {type: string,
-                  default: '#{query}'}}}, fixedResponseConfig: {type: object, required: [statusCode], properties: {
-                statusCode: {type: integer, format: int32}, contentType: {type: string, enum: [text/plain, text/css,
-                    text/html, application/javascript, application/json], default: text/plain}, messageBody: {type: string}}},
-            authenticateCognitoConfig: {type: object, required: [userPoolArn, userPoolClientId, userPoolDomain], properties: {
-                userPoolArn: {type: string}, userPoolClientId: {type: string}, userPoolDomain: {type: string}, scope: {
-                  type: string, default: openid}, sessionCookieName: {type: string, default: AWSELBAuthSessionCookie},
-                sessionTimeout: {type: integer, format: int64, minimum: 1, maximum: 604800, default: 604800}, onUnauthenticatedRequest: {
+      actions: {type: array, minItems: 1, maxItems: 2, items: {type: object, required: [type], x-kubernetes-validations: [
+            {rule: 'has(self.type) && self.type == ''forward'' ? has(self.forwardConfig) : !has(self.forwardConfig)',
+              message: type forward and forwardConfig go together}, {rule: 'has(self.type) && self.type == ''redirect''
+                ? has(self.redirectConfig) : !has(self.redirectConfig)', message: type redirect and redirectConfig
+                go together}, {rule: 'has(self.type) && self.type == ''fixed-response'' ? has(self.fixedResponseConfig)
+                : !has(self.fixedResponseConfig)', message: type fixed-response and fixedResponseConfig go together},
+            {rule: 'has(self.type) && self.type == ''authenticate-cognito'' ? has(self.authenticateCognitoConfig)
+                : !has(self.authenticateCognitoConfig)', message: type authenticate-cognito and authenticateCognitoConfig
+                go together}, {rule: 'has(self.type) && self.type == ''authenticate-oidc'' ? has(self.authenticateOIDCConfig)
+                : !has(self.authenticateOIDCConfig)', message: type authenticate-oidc and authenticateOIDCConfig go
+                together}, {rule: 'has(self.type) && self.type == ''jwt-validation'' ? has(self.jwtValidationConfig)
+                : !has(self.jwtValidationConfig)', message: type jwt-validation and jwtValidationConfig go together}],
+          properties: {type: {type: string, enum: [forward, fixed-response, redirect, authenticate-cognito, authenticate-oidc,
+                jwt-validation]}, forwardConfig: {type: object, properties: {targetGroupStickinessConfig: {type: object,
+                  default: {}, properties: {enabled: {type: boolean, default: false}, durationSeconds: {type: integer,
+                      format: int32, minimum: 1, maximum: 604800, default: 3600}}}}}, redirectConfig: {type: object,
+              properties: {query: {type: string, default: '#{query}'}}}, fixedResponseConfig: {type: object, required: [
+                statusCode], properties: {statusCode: {type: integer, format: int32, x-kubernetes-validations: [{
+                      rule: (self >= 200 && self <= 299) || (self >= 400 && self <= 599), message: use 200-299 or
+                        400-599}]}, contentType: {type: string, enum: [text/plain, text/css, text/html, application/javascript,
+                    application/json], default: text/plain}, messageBody: {type: string}}}, authenticateCognitoConfig: {
+              type: object, required: [userPoolArn, userPoolClientId, userPoolDomain], properties: {userPoolArn: {
+                  type: string}, userPoolClientId: {type: string}, userPoolDomain: {type: string}, scope: {type: string,
+                  default: openid}, sessionCookieName: {type: string, default: AWSELBAuthSessionCookie}, sessionTimeout: {
+                  type: integer, format: int64, minimum: 1, maximum: 604800, default: 604800}, onUnauthenticatedRequest: {
                   type: string, enum: &id003 [deny, allow, authenticate], default: authenticate}, authenticationRequestExtraParams: {
                   type: object, maxProperties: 10, additionalProperties: {type: string}}}}, authenticateOIDCConfig: {
               type: object, required: [authorizationEndpoint, issuer, secret, tokenEndpoint, userInfoEndpoint], properties: {
@@ -95,23 +123,29 @@
                   value: {type: string}}}}, quicEnabled: {type: boolean}, targetGroupStickiness: {type: boolean},
             mutualAuthentication: {type: object, required: [mode], properties: {mode: {type: string, enum: ['off',
                     passthrough, verify]}, trustStore: {type: string}, ignoreClientCertificateExpiry: {type: boolean},
-                advertiseTrustStoreCaNames: {type: string, enum: ['on', 'off']}}}}}}}}, TargetGroupBinding: {type: object,
-    required: [serviceRef], properties: {serviceRef: {type: object, required: [name, port], properties: {name: {type: string},
-          port: {x-kubernetes-int-or-string: true, anyOf: [{type: integer}, {type: string}]}}}, targetGroupARN: {
-        type: string}, targetGroupName: {type: string}, targetType: {type: string, enum: [instance, ip]}, multiClusterTargetGroup: {
-        type: boolean}, iamRoleArnToAssume: {type: string}, assumeRoleExternalId: {type: string}, networking: {type: object,
-        properties: {ingress: {type: array, items: {type: object, required: [from, ports], properties: {from: {type: array,
-                  items: {type: object, properties: {ipBlock: {type: object, required: [cidr], properties: {cidr: {
-                            type: string}}}, securityGroup: {type: object, required: [groupID], properties: {groupID: {
-                            type: string}}}}}}, ports: {type: array, items: {type: object, properties: {port: {x-kubernetes-int-or-string: true,
-                        anyOf: [{type: integer}, {type: string}]}, protocol: {type: string, enum: [TCP, UDP]}}}}}}}}},
-      targetGroupProtocol: {type: string, enum: [HTTP, HTTPS, TCP, TLS, UDP, TCP_UDP, QUIC, TCP_QUIC]}, ipAddressType: {
-        type: string, enum: [ipv4, ipv6]}, vpcID: {type: string}, nodeSelector: {type: object, x-kubernetes-map-type: atomic,
-        properties: {matchLabels: {type: object, additionalProperties: {type: string}}, matchExpressions: {type: array,
-            x-kubernetes-list-type: atomic, items: {type: object, required: [key, operator], properties: {key: {type: string},
-                operator: {type: string}, values: {type: array, x-kubernetes-list-type: atomic, items: {type: string}}}}}}}}},
-  TargetGroupConfiguration: {type: object, properties: {targetReference: {type: object, required: [name], properties: {
-          group: {type: string, default: ''}, kind: {type: string, default: Service}, name: {type: string}}}, defaultConfiguration: {
+                advertiseTrustStoreCaNames: {type: string, enum: ['on', 'off']}}, x-kubernetes-validations: [{rule: '!(self.mode
+                    == ''verify'' && !has(self.trustStore))', message: name a trustStore to verify clients against},
+                {rule: '!(self.mode != ''verify'' && has(self.trustStore))', message: 'remove trustStore, or set mode
+                    to verify'}, {rule: '!(self.mode != ''verify'' && has(self.ignoreClientCertificateExpiry))', message: 'remove
+                    ignoreClientCertificateExpiry, or set mode to verify'}, {rule: '!(self.mode != ''verify'' && has(self.advertiseTrustStoreCaNames))',
+                  message: 'remove advertiseTrustStoreCaNames, or set mode to verify'}]}}}}}}, TargetGroupBinding: {
+    type: object, required: [serviceRef], properties: {serviceRef: {type: object, required: [name, port], properties: {
+          name: {type: string}, port: {x-kubernetes-int-or-string: true, anyOf: [{type: integer}, {type: string}]}}},
+      targetGroupARN: {type: string}, targetGroupName: {type: string}, targetType: {type: string, enum: [instance,
+          ip]}, multiClusterTargetGroup: {type: boolean}, iamRoleArnToAssume: {type: string}, assumeRoleExternalId: {
+        type: string}, networking: {type: object, properties: {ingress: {type: array, items: {type: object, required: [
+                from, ports], properties: {from: {type: array, items: {type: object, properties: {ipBlock: {type: object,
+                        required: [cidr], properties: {cidr: {type: string}}}, securityGroup: {type: object, required: [
+                          groupID], properties: {groupID: {type: string}}}}}}, ports: {type: array, items: {type: object,
+                    properties: {port: {x-kubernetes-int-or-string: true, anyOf: [{type: integer}, {type: string}]},
+                      protocol: {type: string, enum: [TCP, UDP]}}}}}}}}}, targetGroupProtocol: {type: string, enum: [
+          HTTP, HTTPS, TCP, TLS, UDP, TCP_UDP, QUIC, TCP_QUIC]}, ipAddressType: {type: string, enum: [ipv4, ipv6]},
+      vpcID: {type: string}, nodeSelector: {type: object, x-kubernetes-map-type: atomic, properties: {matchLabels: {
+            type: object, additionalProperties: {type: string}}, matchExpressions: {type: array, x-kubernetes-list-type: atomic,
+            items: {type: object, required: [key, operator], properties: {key: {type: string}, operator: {type: string},
+                values: {type: array, x-kubernetes-list-type: atomic, items: {type: string}}}}}}}}}, TargetGroupConfiguration: {
+    type: object, properties: {targetReference: {type: object, required: [name], properties: {group: {type: string,
+            default: ''}, kind: {type: string, default: Service}, name: {type: string}}}, defaultConfiguration: {
         type: object, properties: {targetGroupName: {type: string}, targetType: {type: string, enum: &id005 [instance,
               ip]}, ipAddressType: {type: string, enum: &id006 [ipv4, ipv6]}, protocol: {type: string, enum: &id007 [
               HTTP, HTTPS, TCP, TLS, UDP, TCP_UDP]}, protocolVersion: {type: string, enum: &id008 [HTTP1, HTTP2, GRPC]},

@@ -4,10 +4,13 @@ import msgspec
 import pytest
 
 from pkg.k8s.target_control import AGENT_CONFIGURATION
+from pkg.tools.manifests.reading import manifests_of
+from pkg.tools.manifests.rules import rule_refusals
 from pkg.tools.manifests.schema import spec_schemas
 from pkg.watched_kinds import watched_kinds
 from tests.harness import manifests
 from tests.harness.building import SETTINGS, build_all
+from tests.harness.cli import as_yaml
 
 KINDS = {kind.name: kind for kind in (*watched_kinds(SETTINGS), AGENT_CONFIGURATION)}
 
@@ -80,3 +83,51 @@ def test_no_object_makes_a_builder_raise(kind):
     }
     for spec in values(SPECS[kind]):
         build_all(*_users(), manifests.custom(kind, "a", **links.get(kind, {}) | spec))
+
+
+@pytest.mark.parametrize("kind", SPECS)
+def test_no_object_makes_a_cel_rule_raise(kind):
+    for spec in values(SPECS[kind]):
+        assert all(refusal.path[0] == "spec" for refusal in rule_refusals(spec, SPECS[kind], ["spec"]))
+
+
+def _authenticating(**settings):
+    return {"listenerConfigurations": [{"protocolPort": "HTTPS:443", "mutualAuthentication": settings}]}
+
+
+def _answering(*codes):
+    return {"actions": [{"type": "fixed-response", "fixedResponseConfig": {"statusCode": code}} for code in codes]}
+
+
+def _accelerating(first, last, **endpoint):
+    groups = [{"endpoints": [endpoint]}]
+    return {"listeners": [{"portRanges": [{"fromPort": first, "toPort": last}], "endpointGroups": groups}]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "field"),
+    [
+        ("LoadBalancerConfiguration", _authenticating(mode="verify", trustStore="a"), None),
+        (
+            "LoadBalancerConfiguration",
+            _authenticating(mode="verify"),
+            "spec.listenerConfigurations[0].mutualAuthentication",
+        ),
+        ("ListenerRuleConfiguration", _answering(403), None),
+        ("ListenerRuleConfiguration", _answering(302), "spec.actions[0].fixedResponseConfig.statusCode"),
+        ("ListenerRuleConfiguration", _answering(403, 404), "spec"),
+        ("IngressClassParams", {"prefixListsIDs": [], "PrefixListsIDs": []}, "spec"),
+        ("GlobalAccelerator", _accelerating(80, 80, type="Service", name="a"), None),
+        ("GlobalAccelerator", _accelerating(81, 80, type="Service", name="a"), "spec.listeners[0].portRanges[0]"),
+        (
+            "GlobalAccelerator",
+            _accelerating(80, 80, type="Service"),
+            "spec.listeners[0].endpointGroups[0].endpoints[0]",
+        ),
+    ],
+)
+def test_a_broken_cel_rule_refuses_the_object_and_names_the_field(kind, spec, field):
+    obj = {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": {"name": "a"}, "spec": spec}
+    read = manifests_of("file", as_yaml(obj).encode())
+    assert [finding.problem.field for finding in read.findings] == ([field] if field else [])
+    assert bool(read.refused) == bool(field)
