@@ -144,7 +144,7 @@ def get_results(context: click.Context) -> "Results":
             from pkg.tools.plan.live import connect_aws, plan_in_cluster
 
             cluster = connect_cluster(context)
-            return plan_in_cluster(cluster, connect_aws(cluster), manifests, progress)
+            return plan_in_cluster(cluster, connect_aws(cluster), manifests, progress, quotas=values.get("quotas"))
         try:
             from controller.daemon.pipeline import Pipeline
             from pkg.tools.plan.sandboxed import plan_in_sandbox
@@ -154,4 +154,4 @@ def get_results(context: click.Context) -> "Results":
             remedy = "From a checkout: pipx install '.[plan]', or uv tool install '.[plan]'"
             raise BadFlag(f"planning without --live needs moto, which is in the extra `plan`. {remedy}.") from None
         settings = settings_from(values | {"cluster_name": values["cluster_name"] or "demo"})
-        return plan_in_sandbox(Pipeline, settings, manifests, old_manifests, progress)
+        return plan_in_sandbox(Pipeline, settings, manifests, old_manifests, progress, quotas=values.get("quotas"))

@@ -15,6 +15,7 @@ from controller.commands.inputs import (
     output_option,
     source_options,
 )
+from controller.commands.quota_option import quota_option
 
 _CHANGES = 3
 _DESTRUCTIVE = 4
@@ -32,6 +33,7 @@ _EXPOSURE = 5
     multiple=True,
     help="Exit with 3 for changes, 4 if a request would no longer be served, and 5 if a backend would be exposed.",
 )
+@quota_option
 @cluster_options
 @click.pass_context
 def command(click_context: click.Context, /, output: str, fail_on: tuple[str, ...], **_: Any) -> None:
@@ -58,9 +60,10 @@ def command(click_context: click.Context, /, output: str, fail_on: tuple[str, ..
         echo_lines(markdown_lines(document))
     else:
         echo_lines(text_lines(document))
-    if has_errors(document):
+    stops_outages = bool({"changes", "destructive"} & set(fail_on))
+    if has_errors(document, besides_quotas=stops_outages):
         click_context.exit(1)
-    if {"changes", "destructive"} & set(fail_on) and document["summary"]["destructive"]:
+    if stops_outages and document["summary"]["destructive"]:
         click_context.exit(_DESTRUCTIVE)
     if "exposure" in fail_on and document["summary"]["exposure"]:
         click_context.exit(_EXPOSURE)

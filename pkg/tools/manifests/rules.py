@@ -52,15 +52,15 @@ def _holds(rule: str, value: str) -> bool:
 
 @cache
 def _compiled(rule: str) -> Callable[[Any], bool]:
-    import celpy  # it takes a quarter of a second, and most manifests have nothing that a rule is about
+    from celpy.adapter import json_to_cel
 
     environment = _environment()
     program = environment.program(environment.compile(rule))
-    return lambda value: bool(program.evaluate({"self": celpy.json_to_cel(value)}))
+    return lambda value: bool(program.evaluate({"self": json_to_cel(value)}))
 
 
 @cache
 def _environment() -> Any:
-    import celpy
+    import celpy  # it takes a quarter of a second, and most manifests have nothing that a rule is about
 
     return celpy.Environment()

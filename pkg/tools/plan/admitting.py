@@ -1,6 +1,6 @@
 """Leaves out of a plan what the controller would never see: what is outside its namespace, or refused on admission."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 
 from pkg.building.preview import context_for
@@ -29,7 +29,7 @@ def admit(manifests: Manifests, caches: Caches, settings: Settings, load: Callab
         if uses := newly_switched_off_uses(ingress, old, view, settings):
             refusals += uses.values()
             caches[INGRESS].observe(old or ingress, deleted=old is None)  # back to what it was
-    return _without(manifests, {problem.object for problem in refusals}, refusals)
+    return without(manifests, {problem.object for problem in refusals}, refusals)
 
 
 def in_view(manifests: Manifests, settings: Settings) -> Manifests:
@@ -44,13 +44,14 @@ def in_view(manifests: Manifests, settings: Settings) -> Manifests:
     warnings = [
         Problem(manifest.ref, "metadata.namespace", wrong, remedy, False) for manifest in outside if _serves(manifest)
     ]
-    return _without(manifests, {manifest.ref for manifest in outside}, warnings)
+    return without(manifests, {manifest.ref for manifest in outside}, warnings)
 
 
 def _serves(manifest: Manifest) -> bool:
     return manifest.kind in (INGRESS, GATEWAY, BINDING) or manifest.body.get("spec", {}).get("type") == "LoadBalancer"
 
 
-def _without(manifests: Manifests, refs: set[Ref], problems: list[Problem]) -> Manifests:
+def without(manifests: Manifests, refs: Container[Ref], problems: Iterable[Problem] = ()) -> Manifests:
+    """Leaves out these objects, and adds findings that say why."""
     objects = {ref: manifest for ref, manifest in manifests.objects.items() if ref not in refs}
     return replace(manifests, objects=objects, findings=[*manifests.findings, *map(manifests.locate, problems)])

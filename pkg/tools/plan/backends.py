@@ -6,9 +6,10 @@ from typing import NamedTuple
 import msgspec
 
 from pkg.k8s.bindings import BINDING, Binding, BindingSpec
-from pkg.k8s.core import SERVICE
+from pkg.k8s.core import SERVICE, Service
 from pkg.k8s.meta import LabelSelector
 from pkg.k8s.pods import POD, Pod
+from pkg.model.stack import Stack
 from pkg.runtime.cache import Caches
 from pkg.tools.manifests.reading import Manifests
 from pkg.tools.manifests.workloads import WORKLOADS, Template, WorkloadSpec
@@ -25,6 +26,7 @@ class Pods(NamedTuple):
     port_names: frozenset[str]
     ready: bool
     selector: LabelSelector | None = None  # a workload's
+    revision: str = ""  # of a workload: all that its endpoints depend on
 
 
 class ServiceBackend(NamedTuple):
@@ -46,7 +48,7 @@ def declared_pods(manifests: Manifests) -> list[Pods]:
         elif manifest.kind is POD and not metadata.get("ownerReferences"):
             specs[place] = WorkloadSpec(template=msgspec.convert(manifest.body, Template))
     pods = []
-    for (_, namespace, _), spec in specs.items():
+    for (kind, namespace, name), spec in specs.items():
         template = (
             specs.get(("Deployment", namespace, spec.workload_ref.name), spec).template
             if spec.workload_ref
@@ -54,8 +56,16 @@ def declared_pods(manifests: Manifests) -> list[Pods]:
         )
         containers = *template.spec.containers, *template.spec.init_containers
         names = frozenset(port.name for container in containers for port in container.ports)
-        pods.append(Pods(namespace, template.metadata.labels, names, spec.replicas > 0, spec.selector))
+        labels = template.metadata.labels
+        revision = repr((kind, namespace, name, spec.replicas, sorted(labels.items()), containers))
+        pods.append(Pods(namespace, labels, names, spec.replicas > 0, spec.selector, revision))
     return pods
+
+
+def changed_pods(old: Manifests, new: Manifests) -> list[Pods]:
+    """Returns both versions of each workload whose endpoints change. A new image changes none."""
+    before, after = ({pods.revision: pods for pods in declared_pods(side)} for side in (old, new))
+    return [pods for revision, pods in (before | after).items() if revision not in before or revision not in after]
 
 
 def running_pods(pods: Iterable[Pod]) -> list[Pods]:
@@ -101,6 +111,11 @@ class Backends:
             for label in pod.labels.items():
                 self._by_label.setdefault((pod.namespace, *label), []).append(pod)
 
+    def note_uses(self, stack: Stack) -> None:
+        """Counts the Services of a stack that has no bindings yet as used."""
+        templates = filter(None, (group.binding for group in stack.target_groups))
+        self.used |= {ServiceBackend.of(template.namespace, template.spec).key for template in templates}
+
     @property
     def knows_no_pod(self) -> bool:
         return not self._by_label
@@ -110,6 +125,10 @@ class Backends:
         service = self.services.get(backend.key)
         port = service and service.port(backend.port)
         return f"{backend.key}:{port.port if port else backend.port}"
+
+    def selected_by(self, service: Service) -> list[Pods]:
+        labelled = (self._by_label.get((service.namespace, *label), []) for label in service.spec.selector.items())
+        return [pod for pod in min(labelled, key=len, default=[]) if service.selects(pod.labels)]
 
     def has_pods(self, backend: ServiceBackend) -> bool | None:
         """Returns whether a ready pod serves the port.
@@ -122,8 +141,7 @@ class Backends:
             return False
         if not service.spec.selector:  # somebody else keeps its endpoints
             return True
-        labelled = (self._by_label.get((service.namespace, *label), []) for label in service.spec.selector.items())
-        selected = [pod for pod in min(labelled, key=len) if service.selects(pod.labels)]
+        selected = self.selected_by(service)
         if not selected and not self._complete:
             return None
         return any(

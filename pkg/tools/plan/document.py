@@ -14,6 +14,7 @@ from pkg.model.problems import Guarantee
 from pkg.model.routing import Actions, targets_of
 from pkg.model.stack import Listener, Stack, StackId, TargetGroup, reference
 from pkg.tools.manifests.reading import Finding
+from pkg.tools.plan import quotas
 from pkg.tools.plan.models import PodGuess
 from pkg.tools.plan.naming import stack_label
 from pkg.tools.plan.requests import request_rows
@@ -60,9 +61,13 @@ def plan_document(results: Results, *, unseen_is_error: bool = False) -> Json:
         "destructive": sum(bool(row["destructive"]) for row in requests) + unmodelled,
         "exposure": sum(bool(row["exposure"]) for row in requests),
     }
-    # What the controller would hold fails a gate, also where no request that is served today changes.
+    # What the controller would hold, or AWS refuse, fails a gate, also where no request that is served today changes.
+    problems = list(map(problem_entry, dict.fromkeys(results.findings)))
     held = Counter(finding.problem.held_for for finding in results.findings)
-    verdicts["destructive"] = verdicts["destructive"] or held[Guarantee.TRAFFIC] + held[Guarantee.INDEPENDENCE]
+    refused = sum(len(result.overruns) for result in results.stacks.values()) + sum(map(_is_past_ceiling, problems))
+    verdicts["destructive"] = (
+        verdicts["destructive"] or held[Guarantee.TRAFFIC] + held[Guarantee.INDEPENDENCE] + refused
+    )
     verdicts["exposure"] = verdicts["exposure"] or held[Guarantee.GUARDS]
     unseen = [
         problem_entry(finding) | {"severity": "error" if unseen_is_error else "warning"} for finding in results.unseen
@@ -71,7 +76,7 @@ def plan_document(results: Results, *, unseen_is_error: bool = False) -> Json:
         "version": VERSION,
         "mode": results.mode,
         "summary": {action: counts[action] for action in ACTIONS} | verdicts,
-        "problems": [*unseen, *map(problem_entry, results.findings)],
+        "problems": [*unseen, *problems],
         "assumptions": sorted([*results.assumptions, *(pods.assumptions if pods else ())]),
         "requests": requests,
         "changes": changes,
@@ -220,6 +225,7 @@ def _stack(stack: Stack, namer: Namer, results: Results) -> Json:
     ]
     return {
         "name": stack_label(stack.id),
+        "unchanged": results.stacks[stack.id].is_unchanged,
         "loadBalancers": balancers,
         "targetGroups": [group_entry(group) for group in stack.target_groups],
         "securityGroups": [
@@ -240,5 +246,11 @@ def _stack(stack: Stack, namer: Namer, results: Results) -> Json:
     }
 
 
-def has_errors(document: Json) -> bool:
-    return any(problem["severity"] == "error" for problem in document["problems"])
+def _is_past_ceiling(problem: Json) -> bool:
+    return (problem["severity"], problem["field"]) == ("error", quotas.FIELD)
+
+
+def has_errors(document: Json, *, besides_quotas: bool = False) -> bool:
+    """`besides_quotas` is for a gate that fails for those anyway, with its own exit code."""
+    errors = (problem for problem in document["problems"] if problem["severity"] == "error")
+    return any(not (besides_quotas and _is_past_ceiling(error)) for error in errors)

@@ -84,6 +84,12 @@ class ImaginedCluster(MemoryApi):
         for kind, key in sorted(before - self._loaded, key=lambda kind_and_key: kind_and_key[1]):
             self.delete(kind, ObjectName(*split_key(key)))
 
+    def add(self, manifests: Manifests) -> None:
+        """Apply these beside what is loaded. Workloads among them get no pods."""
+        for kind, body in self._given(manifests):
+            self._loaded.add((kind, key_of(body)))
+            self.put(kind, body)
+
     def _given(self, manifests: Manifests) -> Iterator[KindAndBody]:
         for ref, manifest in manifests.objects.items():
             kind, body = manifest.kind, applied(manifest, self.body(manifest.kind, ref.key), self._settings)

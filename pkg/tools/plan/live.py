@@ -30,6 +30,7 @@ from pkg.tools.plan.admitting import admit
 from pkg.tools.plan.backends import Backends, after_applying, declared_pods, running_pods
 from pkg.tools.plan.overlay import Overlay
 from pkg.tools.plan.pipeline import Pipeline, PipelineFactory
+from pkg.tools.plan.quotas import Stated
 from pkg.tools.plan.run import Results, Run
 from pkg.tools.plan.unused import Uses
 from pkg.watched_kinds import watched_kinds
@@ -174,6 +175,7 @@ def plan_in_cluster(
     manifests: Manifests,
     progress: Callable[[str], None] = lambda text: None,
     prepare: Callable[[Pipeline], None] = lambda pipeline: None,
+    quotas: Stated | None = None,
 ) -> Results:
     """Plans the cluster as it would be with the manifests applied.
 
@@ -186,7 +188,8 @@ def plan_in_cluster(
     run = Run(cluster.make_pipeline, dataclasses.replace(environment, api=cast(Api, overlay)), progress)
     prepare(run.pipeline)
     run.finish()
-    results = run.results("live", Uses(run.pipeline, overlay.secrets_read).excuse(manifests), cluster.assumptions)
+    excused = Uses(run.pipeline, overlay.secrets_read).excuse(manifests)
+    results = run.results("live", excused, cluster.assumptions, quotas or {})
     after = Backends(caches, after_applying(running, declared_pods(manifests)), complete=True)
     unseen = list(changed_from_cluster(manifests, overlay.would_change))
     return dataclasses.replace(results, unseen=unseen, backends=(before, after))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
 
 from pkg.k8s.meta import Json
-from pkg.tools.plan.text import MOST_ROWS, change_lines, problem_line, summary_line, verdict_of
+from pkg.tools.plan.text import MOST_ROWS, change_lines, summary_line, told_once, verdict_of
 from pkg.tools.terminal import printable
 
 _MOST_BYTES = 60_000  # GitHub takes 65,536 characters in a comment
@@ -121,7 +121,7 @@ def _diagram(stacks: Iterable[Json]) -> Iterator[str]:
 def markdown_lines(document: Json) -> Iterator[str]:
     lines = ["## Load balancer plan", "", f"**{summary_line(document)}**", ""]
     lines += _table(document["requests"]) if document["requests"] else ()
-    problems = [f"{problem['severity']}: {problem_line(problem)}" for problem in document["problems"]]
+    problems = [f"{severity}: {line}" for severity, line in told_once(document["problems"])]
     lines += _listing("Problems", problems, _MOST_BYTES // 6)
     lines += _resources(document["changes"], _MOST_BYTES // 3)
     assumed = _listing("Assumed", document["assumptions"], _MOST_BYTES // 12)

@@ -11,6 +11,7 @@ from pkg.aws.certificates import CertificateInventory
 from pkg.aws.client import Aws
 from pkg.aws.inventory import Inventory
 from pkg.aws.targets import TargetInventory
+from pkg.building.context import Build, Context
 from pkg.deploy.environment import Environment
 from pkg.k8s.meta import Kind
 from pkg.model.settings import Settings
@@ -36,6 +37,8 @@ class StackSource(Protocol):
 
     def stacks(self, stack_id: StackId, view: View) -> set[StackId]:
         """Returns the stacks that the objects under this id belong to, or still have the finalizer of."""
+
+    def build(self, stack_id: StackId, context: Context) -> Build: ...
 
 
 class StackReconciler(Protocol):

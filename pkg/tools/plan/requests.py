@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from pkg.k8s.meta import Json
+from pkg.model.judge.case import routes_of
 from pkg.model.names import name_in
 from pkg.model.probes import as_pattern
 from pkg.model.stack import StackId
@@ -55,7 +56,25 @@ def _balancers(results: Results, pods: PodGuess) -> Iterator[_Balancer]:
         models = models_of(results, stack_id, pods)
         for balancer_id in models.balancer_ids if result.changes or models.pods_change else ():
             before, after = models.model(balancer_id, after=False), models.model(balancer_id, after=True)
-            yield _Balancer(stack_id, before, after, impacts(before, after))
+            differences = impacts(before, after)
+            if result.overruns:
+                differences = list(_without_room(differences, before, f"it is not made: {result.overruns[0]}"))
+            yield _Balancer(stack_id, before, after, differences)
+
+
+def _without_room(differences: list[Impact], before: TrafficModel, reason: str) -> Iterator[Impact]:
+    """Leaves each request as it is that needs a new rule, listener, source or target group.
+
+    Some of those may fit, but which depends on the order of the writes.
+    """
+    rules = {route.key for route in routes_of(before)}
+    backends = set(map(before.name_of, before.stack.forwarded_groups()))
+    for impact in differences:
+        rule = impact.after.hops[0].rule
+        is_new_rule = rule is not None and (impact.request.port, rule.identity) not in rules
+        is_let_in = impact.before.hops[0].refused and not impact.after.hops[0].refused
+        needs_room = is_new_rule or is_let_in or not backends_of(impact.after) <= backends
+        yield dataclasses.replace(impact, after=impact.before, outage=reason) if needs_room else impact
 
 
 def _routes(impact: Impact, answer: Answer) -> set[_Route]:

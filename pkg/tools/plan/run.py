@@ -22,9 +22,11 @@ from pkg.runtime.clock import SkippingClock
 from pkg.runtime.failures import unexpected_errors
 from pkg.runtime.fence import Fence
 from pkg.tools.manifests.reading import Finding, Manifests
+from pkg.tools.plan import quotas
 from pkg.tools.plan.backends import Backends
 from pkg.tools.plan.naming import stack_label
 from pkg.tools.plan.pipeline import Pipeline, PipelineFactory
+from pkg.tools.plan.quotas import Demand, Stated
 
 # The clock is moved on by no more than this. Work that is due later waits for the user, or for AWS.
 _MOST_SKIPPED_SECONDS = 4.0
@@ -37,6 +39,8 @@ class StackResult:
     changes: list[Change] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     concluded: bool = False
+    is_unchanged: bool = False  # its inputs are the same on both sides, so it was built, and never deployed
+    overruns: list[Demand] = field(default_factory=list)  # the quotas that its change would pass
 
 
 @dataclass
@@ -126,10 +130,12 @@ class Run:
             self._clock.skip(skip)
         pipeline.subscriptions.close()
 
-    def results(self, mode: str, manifests: Manifests, assumptions: list[str]) -> Results:
+    def results(self, mode: str, manifests: Manifests, assumptions: list[str], stated: Stated) -> Results:
         problems: list[Problem] = []
-        for _, result in sorted(self.stacks.items()):
-            problems += [*result.problems, *remarks_on(result)]
+        for stack_id, result in sorted(self.stacks.items()):
+            # A builder warns every member of a quota, and knows neither what is stated nor what changes.
+            problems += [problem for problem in result.problems if problem.field != quotas.FIELD]
+            problems += [*remarks_on(result), *self._check_quotas(stack_id, stated, is_first=mode == "create")]
         problems += self._unplanned()
         for ref, binding_problems in self._binding_problems.items():
             binding = self.pipeline.caches[BINDING].get(ref.key)
@@ -144,6 +150,17 @@ class Run:
         }
         node_rules = self.pipeline.node_rules.preview()
         return Results(mode, self.pipeline, manifests, self.stacks, targets, node_rules, sorted(assumptions), findings)
+
+    def _check_quotas(self, stack_id: StackId, stated: Stated, *, is_first: bool) -> list[Problem]:
+        """Records the quotas that the stack would pass, and returns a warning for each that it comes near."""
+        result = self.stacks[stack_id]
+        if not result.build or not result.build.stack:
+            return []
+        before = Stack(stack_id) if is_first else self.pipeline.inventory_of(stack_id).peek(stack_id).snapshot()
+        before = result.build.stack if result.is_unchanged else before
+        demands = quotas.demands(before, result.build.stack, stated)
+        result.overruns = [demand for demand in demands if demand.overruns]
+        return [demand.warning(quotas.grown_most(result.build, before)) for demand in demands]
 
     def _unplanned(self) -> Iterator[Problem]:
         """Yields an error for whatever could not be planned, which must not pass for unchanged."""

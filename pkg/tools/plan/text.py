@@ -11,6 +11,7 @@ from pkg.tools.terminal import Node, printable, styled
 MARKS = {"create": "+", "update": "~", "replace": "±", "delete": "-"}
 MOST_ROWS = 40  # of the table of requests
 _WIDEST_COLUMN = 60
+_MOST_NAMED = 5  # of the other objects that have the same warning
 _COLOURS = {
     "create": "green",
     "update": "yellow",
@@ -115,10 +116,23 @@ def problem_line(problem: Json) -> str:
     )
 
 
-def problem_lines(problems: Sequence[Json]) -> Iterator[str]:
+def told_once(problems: Sequence[Json]) -> Iterator[tuple[str, str]]:
+    """Yields each problem's severity and line. A warning that several objects share has one line for them all."""
+    alike: dict[object, list[Json]] = {}
     for problem in problems:
-        severity = problem["severity"]
-        yield f"{styled(severity, _COLOURS[severity], bold=True)}: {printable(problem_line(problem))}"
+        is_shared = problem["severity"] == "warning" and problem["object"]
+        text = problem["field"], problem["problem"], problem["remedy"]
+        alike.setdefault(text if is_shared else (problem["severity"], problem_line(problem)), []).append(problem)
+    for first, *rest in alike.values():
+        others = list(dict.fromkeys(problem["object"] for problem in rest if problem["object"] != first["object"]))
+        more = f" and {len(others) - _MOST_NAMED} more" if len(others) > _MOST_NAMED else ""
+        also = f" The same goes for {', '.join(others[:_MOST_NAMED])}{more}." if others else ""
+        yield first["severity"], problem_line(first) + also
+
+
+def problem_lines(problems: Sequence[Json]) -> Iterator[str]:
+    for severity, line in told_once(problems):
+        yield f"{styled(severity, _COLOURS[severity], bold=True)}: {printable(line)}"
 
 
 def summary_line(document: Json) -> str:

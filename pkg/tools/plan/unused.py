@@ -34,6 +34,10 @@ class Uses:
         ]
         return replace(manifests, findings=findings)
 
+    def backends(self) -> set[str]:
+        """Returns the keys of the Services that one of our objects forwards to."""
+        return {service.key for service in self.pipeline.caches[SERVICE].all() if self._is_backend(service.key)}
+
     def _is_used(self, manifest: Manifest) -> bool:
         kind = manifest.kind
         body = manifest.body
@@ -42,7 +46,7 @@ class Uses:
             return key in self.secrets
         if kind is SERVICE:
             is_typed = value_at(body, "metadata", "annotations", nlb.TYPE.key())
-            return bool(is_typed) or value_at(body, "spec", "type") == "LoadBalancer" or self.is_backend(key)
+            return bool(is_typed) or value_at(body, "spec", "type") == "LoadBalancer" or self._is_backend(key)
         if kind is POD or kind in WORKLOADS:
             labels = value_at(body if kind is POD else value_at(body, "spec", "template"), "metadata", "labels")
             return self._is_selected(split_key(key)[0], labels)
@@ -52,7 +56,7 @@ class Uses:
             return value_at(body, "spec", "controller") in (None, CONTROLLER)
         return self._has_users(key) if kind is NAMESPACE else True
 
-    def is_backend(self, key: str) -> bool:
+    def _is_backend(self, key: str) -> bool:
         caches = self.pipeline.caches
         ingresses = caches[INGRESS].find("service", key)
         return (
@@ -63,7 +67,7 @@ class Uses:
 
     def _is_selected(self, namespace: str, labels: object) -> bool:
         return any(
-            service.spec.type == "LoadBalancer" or self.is_backend(service.key)
+            service.spec.type == "LoadBalancer" or self._is_backend(service.key)
             for service in self.pipeline.caches[SERVICE].find("namespace", namespace)
             if not isinstance(labels, dict) or service.selects({key: str(value) for key, value in labels.items()})
         )
