@@ -76,7 +76,7 @@ def test_an_edit_does_not_forget_that_a_gateways_certificate_is_also_in_its_list
     world.sandbox.add_certificate("a.example.com")
     secure = gateway({"protocol": "HTTPS", "port": 443, "hostname": "a.example.com"})
     world.deploy(gateway_class(), secure, group_settings("red"), route("web", {"/a": "red"}), seconds=60)
-    calls = calls_of(world, lambda: world.cluster.apply(route("web", {"/b": "red"})))
+    calls = calls_of(world, lambda: world.cluster.apply(route("web", {"/a": "red", "/b": "red"})))
     assert "CreateRule" in calls and not [call for call in calls if "ListenerCertificates" in call]
 
 
