@@ -4,7 +4,7 @@ import itertools
 import os
 from typing import NamedTuple
 
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.harness.cli import change
@@ -14,6 +14,8 @@ OFFICE = "10.0.0.0/8"
 PORTS = {"plain": [80], "secure": [443], "both": [80, 443], "redirected": [80, 443]}
 # `office` is red, for some sources only. `dead` has no pods, and `missing` no Service.
 BACKENDS = "red", "green", "dead", "missing", "deny", "office"
+SERVING = "red", "green", "far"  # a missing Service that the old side names is kept elsewhere, and called `far` here
+FORWARDED = *SERVING, "dead"
 APPS = [
     *(service(name) for name in ("red", "green", "dead")),
     deployment("red"),
@@ -70,6 +72,9 @@ class Site(NamedTuple):
             members.append(ingress(f"m{number}", annotations=shared | actions.get(route.to, {}), rules=[rule]))
         return [*APPS, *members]
 
+    def with_far(self):
+        return self._replace(routes=tuple(each._replace(to=each.to.replace("missing", "far")) for each in self.routes))
+
     def route(self, host, path, source):
         return next((route for route in self.routes if route.takes(host, path, source)), None)
 
@@ -88,8 +93,8 @@ def has_outage(old, new):
     unreachable = [route for route in new.routes if id(route) not in reached]
     for request in REQUESTS:
         before, after = old.answer(*request)[0], new.answer(*request)[0]
-        if before in ("red", "green") and after != before:
-            if after not in ("red", "green"):
+        if before in SERVING and after != before:
+            if after not in SERVING:
                 return True
             if old.route(*request[1:]).conditions in (route.conditions for route in unreachable):
                 return True
@@ -99,7 +104,7 @@ def has_outage(old, new):
 def has_exposure(old, new):
     for port, host, path, source in REQUESTS:
         after, is_secure = new.answer(port, host, path, source)
-        if after not in ("red", "green", "dead"):
+        if after not in FORWARDED:
             continue
 
         def guard(port):
@@ -108,7 +113,7 @@ def has_exposure(old, new):
             insider = old.route(host, path, "10.0.0.1")  # noqa: B023
             if before in ("refused", "deny") or (before != after == "red" and insider and insider.to == "office"):  # noqa: B023
                 return True
-            return was_secure and not is_secure if before in ("red", "green", "dead") else None  # noqa: B023
+            return was_secure and not is_secure if before in FORWARDED else None  # noqa: B023
 
         if port in PORTS[old.ports]:
             if guard(port):
@@ -146,10 +151,18 @@ def edits(draw):
         old._replace(only_office=not old.only_office),
         other,
     ]
-    return old, draw(st.sampled_from(choices))
+    new = draw(st.sampled_from(choices))
+    is_elsewhere = any(route.to == "missing" for route in old.routes)
+    return (old.with_far(), new.with_far()) if is_elsewhere else (old, new)
 
 
-@settings(max_examples=int(os.environ.get("EXAMPLES", 60)), derandomize=True, deadline=None, database=None)
+@settings(
+    max_examples=int(os.environ.get("EXAMPLES", 60)),
+    derandomize=True,
+    deadline=None,
+    database=None,
+    phases=[Phase.generate],
+)
 @given(edits())
 def test_no_outage_or_exposure_is_missed_and_none_is_imagined(edit):
     old, new = edit
