@@ -11,6 +11,7 @@ from controller.commands.flag_parsing import FlagCommand, settings_from, with_fl
 from controller.commands.flag_syntax import BOOLEAN, LIST, PORT, TEXT, one_of
 from controller.commands.flags import SETTINGS_FLAGS, Flag
 from controller.commands.inputs import reaching_out, read_files, reading_options
+from controller.commands.quota_option import quota_option
 from pkg.k8s.names import is_dns_label
 from pkg.model.settings import Settings
 from pkg.tools.plan.text import problem_lines
@@ -40,6 +41,7 @@ _FLAGS = (
 @click.command("migrate", cls=FlagCommand)
 @click.option("-f", "--file", "files", multiple=True, help="Files or folders, with commas between them.")
 @reading_options
+@quota_option
 @with_flags(_FLAGS)
 @with_flags(SETTINGS_FLAGS, hidden=True)
 @click.pass_context
@@ -63,7 +65,7 @@ def command(context: click.Context, /, **values: Any) -> None:
     only = f"{values['namespaces'][0]}/{values['ingress_name']}" if values["ingress_name"] else ""
     if only and all(str(ref) != f"Ingress {only}" for ref in manifests.objects):
         raise click.ClickException(printable(f"there is no Ingress {only}."))
-    migration = Migration(manifests, settings, dry_run=values["dry_run"], only=only)
+    migration = Migration(manifests, settings, dry_run=values["dry_run"], quotas=values["quotas"], only=only)
     findings = [*manifests.findings, *map(manifests.locate, migration.problems)]
     _say(problem_lines(list(map(problem_entry, findings))))
     if any(finding.problem.blocking for finding in findings):

@@ -1,7 +1,8 @@
-"""A rule's conditions as a route's hostnames and matches. What the Gateway API cannot say raises ConfigError."""
+"""A rule's conditions as a route's hostnames and matches. A rule that no route can say at all raises ConfigError."""
 
 import itertools
 import re
+from collections.abc import Iterator
 
 from pkg.k8s.meta import Json
 from pkg.k8s.names import is_dns_subdomain
@@ -19,14 +20,23 @@ def _inexpressible(what: str) -> ConfigError:
 
 
 def hostnames_of(rule: Rule) -> tuple[str, ...]:
-    """Returns the hosts that the rule matches, or `("",)` if it matches any."""
+    """Returns those of the rule's hosts that a route can match, or `("",)` if it matches any."""
     condition = rule.condition(HOST)
-    if condition is None:
-        return ("",)
-    names = tuple(value.lower() for value in condition.values)
-    if condition.regex_values or not all(is_dns_subdomain(name.removeprefix("*.")) for name in names):
-        raise _inexpressible(f"the {condition}")
-    return names
+    return tuple(value.lower() for value in condition.values if _is_hostname(value)) if condition else ("",)
+
+
+def _is_hostname(value: str) -> bool:
+    return is_dns_subdomain(value.lower().removeprefix("*."))
+
+
+def left_out(rule: Rule) -> Iterator[ConfigError]:
+    """Yields the rule's hosts and methods that no route can match. It goes on serving for the others."""
+    host, method = rule.condition(HOST), rule.condition(METHOD)
+    if host:
+        yield from (_inexpressible(f"the host {value}") for value in host.values if not _is_hostname(value))
+        yield from (_inexpressible(f"a host by the regular expression {regex}") for regex in host.regex_values)
+    if method:
+        yield from (_inexpressible(f"the method {value}") for value in method.values if value not in _METHODS)
 
 
 def needs_regex(rule: Rule) -> bool:
@@ -39,8 +49,6 @@ def matches_of(rule: Rule, *, as_regex: bool) -> list[Json]:
     Prefixes win over regular expressions, so a prefix that must lose to one is written `as_regex`.
     """
     method = rule.condition(METHOD)
-    if method and not _METHODS.issuperset(method.values):
-        raise _inexpressible(f"the {method}")
     headers = [condition for condition in rule.conditions if condition.field == HEADER]
     if len({condition.header_name.lower() for condition in headers}) < len(headers):
         raise _inexpressible("one header twice")
@@ -49,7 +57,7 @@ def matches_of(rule: Rule, *, as_regex: bool) -> list[Json]:
         compact(path=path, method=verb, headers=list(header_set), queryParams=list(query_set))
         for path, verb, header_set, query_set in itertools.product(
             _paths(rule.condition(PATH), as_regex=as_regex),
-            method.values if method else [""],
+            [verb for verb in method.values if verb in _METHODS] if method else [""],
             itertools.product(*map(_header_choices, headers)),
             itertools.product(*map(_query_choices, queries)),
         )

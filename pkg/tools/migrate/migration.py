@@ -24,8 +24,10 @@ from pkg.tools.migrate.groups import group_configurations
 from pkg.tools.migrate.objects import CLASS_NAME, ORIGIN_TAG, name_for, new_object
 from pkg.tools.migrate.proof import Proof
 from pkg.tools.migrate.routes import Routes
+from pkg.tools.migrate.verdicts import held_for_gateway, quota_demands, unguarded_in_ingresses
 from pkg.tools.migrate.world import World
 from pkg.tools.plan.naming import stack_label
+from pkg.tools.plan.quotas import QUOTA, Stated
 
 # Annotations that only record what a tool has done.
 _RECORDS = "kubectl.kubernetes.io/", "meta.helm.sh/", alb.CLASS_KEY, own.STATUS.key(), own.ACCEPT_TAKEOVER.key()
@@ -50,11 +52,14 @@ class Migrated:
 
 
 class Migration:
-    def __init__(self, manifests: Manifests, settings: Settings, *, dry_run: bool, only: str = "") -> None:
+    def __init__(
+        self, manifests: Manifests, settings: Settings, *, dry_run: bool, quotas: Stated, only: str = ""
+    ) -> None:
         """With `only`, the key of an Ingress, just that one is migrated, with the rest of its group."""
         self._world = world = World(settings, manifests)
         self._dry_run = dry_run
         self._only = only
+        self._quotas = quotas
         self.problems: list[Problem] = []  # one that blocks leaves nothing to write
         self.stacks = [
             migrated for stack_id, members in self._members().items() for migrated in self._translate(stack_id, members)
@@ -93,7 +98,7 @@ class Migration:
 
     def _translate(self, stack_id: StackId, members: list[Ingress]) -> Iterator[Migrated]:
         build, first = build_group(stack_id, self._world.context), members[0]
-        self.problems += build.problems
+        self.problems += [problem for problem in build.problems if problem.field != QUOTA]
         if not build.stack or not build.stack.balancer() or any(problem.blocking for problem in build.problems):
             return
         if "/" in stack_id.name:
@@ -111,7 +116,8 @@ class Migration:
         for route in routes.routes:
             name_listeners(route, gateway)
         migrated = Migrated(stack_label(stack_id), build.stack, ref, routes, [gateway, configuration, *routes.objects])
-        migrated.others = list(dict.fromkeys([*routes.dropped, *_outside_groups(build.stack, first)]))
+        unguarded = unguarded_in_ingresses(build, build.stack, self._world.context)
+        migrated.others = list(dict.fromkeys([*routes.dropped, *unguarded, *_outside_groups(build.stack, first)]))
         self.problems += routes.notes
         for problem in (problem for member in members for problem in _other_annotations(member)):
             (migrated.others if problem.blocking else self.problems).append(problem)
@@ -145,7 +151,9 @@ class Migration:
             build = build_gateway(gateway, ALB, self._world.context)
             stack = build.stack or build.draft or Stack(migrated.stack.id)
             migrated.others += [problem for problem in build.problems if problem.blocking]
-            self.problems += [problem for problem in build.problems if problem.field == "quota"]
+            migrated.others += held_for_gateway(build, stack, self._world.context)
+            for demand in quota_demands(migrated.stack, stack, self._quotas):
+                (migrated.others if demand.overruns else self.problems).append(demand.warning(gateway.ref))
             migrated.requests = proof.differing_requests(migrated.stack, stack)
             migrated.settings = list(proof.differing_settings(migrated.stack, stack, migrated.routes.owners))
 

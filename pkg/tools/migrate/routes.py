@@ -16,7 +16,7 @@ from pkg.model.problems import Obstacle, Problem
 from pkg.model.routing import HOST, Redirect, Rule, groups_of, text_response
 from pkg.model.stack import Listener, Stack, TargetGroup, reference
 from pkg.tools.migrate.actions import backend_refs, filters_of, rule_settings
-from pkg.tools.migrate.matches import hostnames_of, matches_of, needs_regex
+from pkg.tools.migrate.matches import hostnames_of, left_out, matches_of, needs_regex
 from pkg.tools.migrate.objects import ORIGIN_TAG, compact, new_object, own_tags, reference_to
 from pkg.tools.migrate.world import World
 
@@ -78,6 +78,7 @@ class Routes:
             as_regex = any(rivals)
             if as_regex or needs_regex(rule):
                 by_regex.add(rule, rule)
+            self.dropped += [Problem(ref, "spec.rules", fault.wrong, fault.remedy) for fault in left_out(rule)]
             try:
                 self._add_rule(
                     replace(rule, owner=ref, actions=actions if listener.protocol == "HTTP" else rule.actions),

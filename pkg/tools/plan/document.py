@@ -247,7 +247,7 @@ def _stack(stack: Stack, namer: Namer, results: Results) -> Json:
 
 
 def _is_past_ceiling(problem: Json) -> bool:
-    return (problem["severity"], problem["field"]) == ("error", quotas.FIELD)
+    return (problem["severity"], problem["field"]) == ("error", quotas.QUOTA)
 
 
 def has_errors(document: Json, *, besides_quotas: bool = False) -> bool:

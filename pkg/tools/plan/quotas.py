@@ -14,7 +14,7 @@ from pkg.model.owner import UNKNOWN_OWNER
 from pkg.model.problems import Problem
 from pkg.model.stack import Stack
 
-FIELD = "quota"  # of each problem that is about one
+QUOTA = "quota"  # the field of each problem that is about one
 Stated = Mapping[Quota, int]  # what the user says that the account has
 _NOUNS = {
     Quota.RULES: "rules",
@@ -85,10 +85,10 @@ class Demand:
         elif self.after > self.limit and not self.stated:
             wrong += ". The quota is taken to have been raised"
             remedy = f"To have it checked, pass --quota {_NAMES[self.quota]}=N"
-        return Problem(owner, FIELD, wrong, remedy, blocking=False)
+        return Problem(owner, QUOTA, wrong, remedy, blocking=False)
 
     def refusal(self, owner: Ref) -> Problem:
-        return Problem(owner, FIELD, f"{self}{self.users}, so it is not planned", self._remedy)
+        return Problem(owner, QUOTA, f"{self}{self.users}, so it is not planned", self._remedy)
 
 
 def demands(before: Stack, after: Stack, stated: Stated) -> list[Demand]:

@@ -134,7 +134,7 @@ class Run:
         problems: list[Problem] = []
         for stack_id, result in sorted(self.stacks.items()):
             # A builder warns every member of a quota, and knows neither what is stated nor what changes.
-            problems += [problem for problem in result.problems if problem.field != quotas.FIELD]
+            problems += [problem for problem in result.problems if problem.field != quotas.QUOTA]
             problems += [*remarks_on(result), *self._check_quotas(stack_id, stated, is_first=mode == "create")]
         problems += self._unplanned()
         for ref, binding_problems in self._binding_problems.items():

@@ -17,6 +17,7 @@ from pkg.runtime.cache import Caches
 from pkg.runtime.clock import SkippingClock
 from pkg.runtime.view import View
 from pkg.sandbox.account import Call, Sandbox
+from pkg.tools.plan.assumed_certificates import certificate_domains
 
 _FORGOTTEN_AFTER = 3  # what the controller has failed to find, it looks for again after this long
 
@@ -116,7 +117,7 @@ class StandIns:
     def certificates(self, hosts: Sequence[str], *, requested_too: bool = False) -> tuple[str, ...]:
         """Makes one certificate for all the hosts of a domain, as a wildcard would be, and returns the ARNs."""
         arns = []
-        for domain in sorted({host.partition(".")[2] if host.count(".") > 1 else host for host in hosts}):
+        for domain in certificate_domains(hosts):
             self.is_new("ACM certificate for the hosts in", domain)
             arn = f"arn:aws:acm:{self._sandbox.region}:{self._sandbox.account_id}:certificate/{domain}"
             arns.append(self._sandbox.add_certificate(domain, f"*.{domain}", arn=arn))

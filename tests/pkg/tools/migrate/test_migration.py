@@ -76,6 +76,10 @@ DIFFERENT = {
     "WAF Classic": ([ingress(annotations={"waf-acl-id": "acl"})], "it had to pass a WAF"),
     "NLB in front": ([ingress(annotations={"enable-frontend-nlb": "true"})], "the NLB in front"),
     "rare method": ([when("http-request-method", "httpRequestMethodConfig", "PURGE")], "cannot match the method PURGE"),
+    "a guard that is not built": (
+        [ingress(annotations={"conditions.web": [{"field": "source-ips"}]})],
+        "routes would serve like",
+    ),
     "our own": ([ingress(annotations={"lbc/retain": "true"})], "lbc/retain"),
 }
 
@@ -100,6 +104,37 @@ def test_a_difference_is_listed_and_fails_unless_accepted(migrate, objects, said
     result = migrate(*SERVICES, *objects)
     assert result.exit_code == 3 and said in result.stderr, result.stderr
     assert migrate(*SERVICES, *objects, flags=["--accept-differences"]).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("field", "config", "values"),
+    [
+        ("host-header", "hostHeaderConfig", {"values": ["shop*.test"]}),
+        ("http-request-method", "httpRequestMethodConfig", {"values": ["PURGE", "GET"]}),
+    ],
+)
+def test_a_rule_keeps_what_a_route_can_match(migrate, tmp_path, field, config, values):
+    written = ingress(host="a.test", annotations={"conditions.web": [{"field": field, config: values}]})
+    result = migrate(service(), written, flags=["--dry-run=false"])
+    assert result.exit_code == 3 and "a route cannot match" in result.stderr, result.stderr
+    assert lbc("route", "http://a.test/", "-f", tmp_path / "out", "--expect", "web").exit_code == 0
+
+
+@pytest.mark.parametrize(("domain", "warnings"), [("s{}.example.com", 0), ("www.s{}.com", 1)])
+def test_discovered_certificates_are_counted_by_domain(migrate, domain, warnings):
+    secure = {"group.name": "g", "listen-ports": [{"HTTPS": 443}]}
+    result = migrate(service(), *(ingress(f"s{n}", host=domain.format(n), annotations=secure) for n in range(27)))
+    assert result.exit_code == 0 and result.stderr.count("certificates, and") == warnings, result.stderr
+
+
+def test_a_quota_that_only_the_gateway_passes_is_a_difference(migrate):
+    objects = service(), when("http-request-method", "httpRequestMethodConfig", "GET", "PUT"), service("next")
+    assert [migrate(*objects, flags=[f"--quota=rules={most}"]).exit_code for most in (2, 3)] == [3, 0]
+
+
+def test_what_the_controller_would_hold_of_the_gateway_is_a_difference(migrate):
+    result = migrate(service(), ingress(annotations=SIGN_IN | {"listen-ports": [{"HTTP": 80}]}))
+    assert result.exit_code == 3 and "reach the backend without it" in result.stderr, result.stderr
 
 
 def test_the_files_have_upstreams_names_and_layout(migrate, tmp_path):
