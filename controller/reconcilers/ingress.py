@@ -58,6 +58,7 @@ class IngressSource(Source):
             self._plans.put(INGRESS, ingress, alb.PLAN.key(), build.stack if ingress is first else None)
 
     def report(self, verdict: Verdict) -> float | None:
+        self._put_plan(verdict.build)  # first, since a reader takes the address as the sign that the plan is there
         main, frontend = verdict.live.balancer(), verdict.live.balancer(FRONTEND)
         if main and verdict.addressed:
             ports = [{"port": listener.port, "protocol": ""} for listener in main.listeners]
@@ -65,7 +66,6 @@ class IngressSource(Source):
             addresses += [{"hostname": frontend.dns_name}] if frontend else []
             for ingress in verdict.addressed:
                 put_addresses(self._statuses, INGRESS, ingress, addresses)
-        self._put_plan(verdict.build)
         for ingress in verdict.build.handed_over.values():
             self._statuses.drop(ingress, "addresses")  # or we would undo what its next controller writes
         for ingress in verdict.build.objects(Standing.LEAVING):

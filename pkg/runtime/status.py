@@ -51,7 +51,7 @@ class Statuses:
         priority: Priority = Priority.EDIT,
         on_written: Callable[[T], None] | None = None,
     ) -> None:
-        """Replace the wish for one part of an object.
+        """Replace the wish for one part of an object. Parts are written in the order in which they were first put.
 
         `patch_for` returns None when the object already agrees, and may be called many times. `on_written` is called
         after each write that succeeds, with the object as it was before.

@@ -18,6 +18,21 @@ def test_a_dry_run_writes_its_plan_and_nothing_to_aws():
     assert world.writes() == [] and not metadata.get("finalizers")
 
 
+def test_an_ingress_has_its_plan_by_the_time_it_has_an_address():
+    world = Simulation(feature_gates={"IngressPlanAnnotation": True})
+    world.add_backend("red")
+    world.cluster.apply(member("a", {"/a": "red"}))
+    seen = set()
+
+    def look():
+        stored = world.cluster.stored("Ingress", "a")
+        seen.add((ALB + "dry-run-plan" in stored["metadata"]["annotations"], "hostname" in str(stored.get("status"))))
+
+    world.cluster.after_write.append(look)
+    world.run(15)
+    assert (True, True) in seen and (False, True) not in seen
+
+
 def test_a_plan_that_is_too_large_is_a_warning():
     world = Simulation(feature_gates={"IngressPlanAnnotation": True})
     world.add_backend("red")
