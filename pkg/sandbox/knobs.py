@@ -9,12 +9,16 @@ class Knobs:
     quotas: bool = True
     # Quotas that differ from AWS's defaults, by the code with which AWS refuses.
     quota_values: dict[str, int] = field(default_factory=dict)
+    # Whether security groups decide health and traffic. If not, everything is let through.
+    enforces_security_groups: bool = True
     # How long a target stays `initial`, once it is registered and its group is in use.
     seconds_to_healthy: float = 0
     # How long an NLB takes to register a target, before those checks begin.
     seconds_to_register: float = 0
     # How long a load balancer stays `provisioning`.
     seconds_to_active: float = 0
+    # How long after that its DNS name still does not resolve.
+    seconds_to_resolve: float = 0
     # How long after its request a certificate can be issued.
     seconds_to_issue: float = 0
     # How long an accelerator stays `IN_PROGRESS` after a change.

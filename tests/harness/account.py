@@ -2,6 +2,9 @@
 
 from pkg.sandbox.account import AwsFault
 from pkg.sandbox.answering import Incoming, matching_rule
+from pkg.sandbox.services.elbv2.targets import is_reached, receiving
+
+_CLIENT = "192.0.2.1"
 
 
 class Account:
@@ -69,7 +72,7 @@ class Account:
     def action(self, path="/", host="example.com", port=80, balancer=None):
         """The last action of the first rule that a request meets."""
         listener = self.listeners(balancer)[port]
-        request = Incoming(method="GET", host=host, path=path, query="", headers=[], source="192.0.2.1")
+        request = Incoming(method="GET", host=host, path=path, query="", headers=[], source=_CLIENT)
         with self.sandbox.locked() as account:
             rule = matching_rule(account.listeners[listener["ListenerArn"]], request)
             return self.elb("DescribeRules", RuleArns=[rule.arn])["Rules"][0]["Actions"][-1]
@@ -81,7 +84,10 @@ class Account:
             return int((action.get("FixedResponseConfig") or action["RedirectConfig"])["StatusCode"][-3:])
         arn = max(action["ForwardConfig"]["TargetGroups"], key=lambda group: group.get("Weight", 1))["TargetGroupArn"]
         resource = next(value for key, value in self.tags(arn).items() if key.endswith("/resource"))
-        return resource.rpartition(":")[0].rpartition("-")[2] + "!" * (not self.sandbox.receiving(arn))
+        with self.sandbox.locked() as account:
+            group = account.target_groups[arn]
+            is_served = any(is_reached(account, group, target, _CLIENT) for target in receiving(account, group))
+        return resource.rpartition(":")[0].rpartition("-")[2] + "!" * (not is_served)
 
     def everything(self):
         """All that the load balancers consist of, as one value to search or compare."""

@@ -3,7 +3,7 @@
 import dataclasses
 
 from pkg.sandbox.answering import Incoming, admits, matching_rule
-from pkg.sandbox.services.elbv2.targets import receiving
+from pkg.sandbox.services.elbv2.targets import is_reached, receiving
 
 REFUSED = ("refused",)
 
@@ -30,7 +30,7 @@ def is_served(account, balancer, request, redirects=3):
         return is_served(account, balancer, onward, redirects - 1)
     if action is None or action["Type"] != "forward":
         return False
-    return all(_has_working_target(account, balancer, account.target_groups[arn]) for arn in _weighted(action))
+    return all(_has_working_target(account, account.target_groups[arn], request) for arn in _weighted(action))
 
 
 def _action(account, balancer, request):
@@ -50,11 +50,8 @@ def _resource_id(account, arn):
     return next(value for key, value in account.tags.of(arn).items() if key.endswith("/resource"))
 
 
-def _has_working_target(account, balancer, group):
-    sources = balancer.description["SecurityGroups"]
-    rules = (rule for security_group in account.security_groups.values() for rule in security_group.rules)
-    ranges = [rule.ports for rule in rules if rule.source in sources]
+def _has_working_target(account, group, request):
     return any(
-        address not in account.knobs.failing_targets and any(low <= port <= high for low, high in ranges)
-        for address, port in receiving(account, group)
+        target[0] not in account.knobs.failing_targets and is_reached(account, group, target, request.source)
+        for target in receiving(account, group)
     )

@@ -188,6 +188,7 @@ class Account:
         self.instances: dict[str, Json] = {}
         self.interfaces: dict[str, Json] = {}
         self.interface_ids: dict[str, str] = {}  # by address
+        self.delegated_ids: dict[str, str] = {}  # the same for addresses out of a prefix, which no filter finds
         self.prefix_pools: dict[tuple[str, int], AddressPool] = {}  # an ENI's newest prefix, by IP version
         self.security_groups: dict[str, SecurityGroup] = {}
         self.security_group_ids: dict[str, str] = {}  # by name, in lower case
@@ -228,6 +229,15 @@ class Account:
     def is_recent(self, moment: float) -> bool:
         """Whether AWS has yet to notice what happened at that moment."""
         return self.now < moment + self.lag
+
+    def active_from(self, balancer: LoadBalancer) -> float:
+        """When a load balancer stops being `provisioning`."""
+        return balancer.created_at + self.knobs.seconds_to_active
+
+    def state_of(self, balancer: LoadBalancer) -> str:
+        if self.now < self.active_from(balancer):
+            return "provisioning"
+        return "failed" if balancer.description["LoadBalancerName"] in self.knobs.failing_balancers else "active"
 
     def check_quota(self, count: int, most: int, code: str, what: str, *, fixed: bool = False) -> None:
         most = self.knobs.quota_values.get(code, most)

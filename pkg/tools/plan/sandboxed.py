@@ -92,6 +92,7 @@ class _Trial:
         self._sandbox = sandbox = sandbox or Sandbox(
             cluster_name=settings.cluster_name, clock=clock.monotonic, quotas=False
         )
+        sandbox.enforces_security_groups = False  # files cannot show the rules that somebody else has made
         self._settings = settings = dataclasses.replace(
             settings, aws_vpc_id=sandbox.vpc_id, enable_endpoint_slices=True
         )

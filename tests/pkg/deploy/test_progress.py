@@ -1,7 +1,5 @@
 """The second guarantee: an end that fits AWS's quotas is reached, with the least harm, and the plan says what harm."""
 
-import re
-
 import pytest
 
 from pkg.sandbox.faults import AwsFault
@@ -128,34 +126,9 @@ def test_what_was_made_without_an_answer_goes_with_its_object_though_reads_lag(w
     assert world.aws.everything() == before
 
 
-def limit_targets(world, most):
-    """AWS counts a load balancer's targets when one is registered, and also when a group is attached."""
-
-    def groups_in(value):
-        return set(re.findall(r"arn:[^']+:targetgroup/[^']+", str(value)))
-
-    def check(call):
-        if not call.operation.endswith(("Rule", "Listener", "RegisterTargets")) or "Delete" in call.operation:
-            return
-        actions = {}
-        for listener in world.aws.listeners().values():
-            actions[listener["ListenerArn"]] = listener["DefaultActions"]
-            if listener["Protocol"] == "HTTP":
-                actions |= {rule["RuleArn"]: rule["Actions"] for rule in world.aws.rules(listener)}
-        if call.operation != "RegisterTargets":
-            changed = call.params.get("RuleArn", call.params.get("ListenerArn")) if "Modify" in call.operation else ""
-            actions[changed] = call.params
-        attached = groups_in(actions)
-        added = len(call.params["Targets"]) if call.params.get("TargetGroupArn") in attached else 0
-        if added + sum(len(world.aws.targets(arn)) for arn in attached) > most:
-            raise AwsFault("TooManyTargets", "The maximum number of targets has been reached")
-
-    world.sandbox.before_call.append(check)
-
-
 def test_at_the_quota_of_targets_a_backend_takes_the_old_ones_place(world, watch):
     world.deploy(ingress(paths={"/a": "red", "/b": "green"}))
-    limit_targets(world, 2)
+    world.sandbox.quota_values["TooManyTargets"] = 2
     untouched = watch("/a")
     world.deploy(ingress(paths={"/a": "red", "/b": "blue"}), seconds=40)
     assert untouched == ["red"] and world.aws.route("/b") == "blue" and is_applied(world)
@@ -165,7 +138,7 @@ def test_at_the_quota_of_targets_a_backend_takes_the_old_ones_place(world, watch
 def test_at_the_quota_of_targets_an_nlb_gets_its_new_target_type(world):
     world.add_backend("web", service=m.nlb())
     world.run(15)
-    limit_targets(world, 1)
+    world.sandbox.quota_values["TooManyTargets"] = 1
     ports = [{"name": "http", "port": 80, "nodePort": 30080}]
     world.add_backend("web", service=m.nlb(annotations={"nlb-target-type": "instance"}, ports=ports))
     world.run(60)
@@ -176,7 +149,7 @@ def test_at_the_quota_of_targets_an_nlb_gets_its_new_target_type(world):
 
 def test_a_backend_for_which_no_trade_makes_room_leaves_the_old_one_serving(world, watch):
     world.deploy(ingress(paths={"/": "red"}))
-    limit_targets(world, 1)
+    world.sandbox.quota_values["TooManyTargets"] = 1
     answers = watch("/b")
     world.deploy(ingress(paths={"/": "red", "/b": "blue"}), seconds=60)
     assert answers == ["red"] and "TooManyTargets" in str(world.cluster.warnings("web"))

@@ -5,6 +5,12 @@ import pytest
 from tests.pkg.sandbox.conftest import forward, refused
 
 
+@pytest.fixture(autouse=True)
+def open_network(sandbox):
+    """test_firewall.py has the security groups."""
+    sandbox.enforces_security_groups = False
+
+
 def health(elb, group, **params):
     listed = elb.describe_target_health(TargetGroupArn=group, **params)["TargetHealthDescriptions"]
     return [item["TargetHealth"].get("Reason", "healthy") for item in listed]
@@ -117,6 +123,25 @@ def test_the_target_quota(sandbox, elb, make):
     sandbox.call("elbv2", "RegisterTargets", TargetGroupArn=group, Targets=targets[:1000])
     with refused("TooManyTargets"):
         elb.register_targets(TargetGroupArn=group, Targets=targets[1000:])
+
+
+@pytest.mark.parametrize("code", ["TooManyTargets", "TooManyRegistrationsForTargetId"])
+def test_the_target_quota_counts_a_group_when_it_is_attached(sandbox, elb, make, code):
+    sandbox.quota_values[code] = 1
+    old, new, ip = make.group("old"), make.group("new"), sandbox.assign_pod_ip("node-a")
+    for group in (old, new):
+        elb.register_targets(TargetGroupArn=group, Targets=[{"Id": ip}])
+    balancer = make.balancer()
+    listener = make.listener(balancer, forward(old))
+    with refused(code):
+        make.rule(listener, Actions=forward(new))
+    with refused(code):
+        make.listener(balancer, forward(new), Port=81)
+    rule = make.rule(listener, Actions=forward(old))
+    with refused(code):
+        elb.modify_rule(RuleArn=rule, Actions=forward(new))
+    elb.delete_rule(RuleArn=rule)
+    elb.modify_listener(ListenerArn=listener, DefaultActions=forward(new))  # it takes the old group's room
 
 
 def test_an_alb_as_a_target(elb, make):

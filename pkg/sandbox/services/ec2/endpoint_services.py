@@ -54,7 +54,7 @@ def create_vpc_endpoint_service_configuration(account: Account, params: Json) ->
     require(arns, "It needs a Network Load Balancer", "InvalidParameter")
     for arn in arns:
         balancer = account.load_balancers.get(arn)
-        is_active = balancer and account.now >= balancer.created_at + account.knobs.seconds_to_active
+        is_active = balancer and account.now >= account.active_from(balancer)
         require(is_active and ":loadbalancer/net/" in arn, f"'{arn}' is no active NLB", "InvalidParameter")
         require(not is_published(account, arn), f"'{arn}' belongs to another endpoint service", "InvalidParameter")
     tags = tag_store.checked(

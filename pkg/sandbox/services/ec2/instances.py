@@ -49,7 +49,9 @@ def assign_address(account: Account, node: Node, ipv6: bool, from_prefix: bool) 
         pool = account.prefix_pools[id, version] = AddressPool(prefix)
         interface.setdefault(f"Ipv{version}Prefixes", []).append({f"Ipv{version}Prefix": str(prefix)})
     pool.addresses += 1
-    return str(pool.network[pool.addresses - 1])
+    address = str(pool.network[pool.addresses - 1])
+    account.delegated_ids[address] = id
+    return address
 
 
 def add_pod_interface(account: Account, node: Node | None, security_groups: Sequence[str], ipv6: bool) -> str:

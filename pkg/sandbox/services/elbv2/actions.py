@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from pkg.sandbox.faults import require
+from pkg.sandbox.services.elbv2 import targets
 from pkg.sandbox.services.state import Account, Json, LoadBalancer, Rule, TargetGroup
 
 _INVALID = "InvalidLoadBalancerAction"
@@ -133,12 +134,19 @@ def check_fit(
         _check_group(balancer, protocol, group)
     if len(groups) > 1:
         _check_mix(balancer, groups, actions[-1]["ForwardConfig"]["TargetGroupStickinessConfig"]["Enabled"])
+    _check_room(account, balancer, {group.arn for group in groups}, replacing)
+
+
+def _check_room(account: Account, balancer: LoadBalancer, arns: set[str], replacing: Rule | None) -> None:
+    if arns <= balancer.target_groups.keys():
+        return
+    old = _group_arns(replacing.actions) if replacing else []
+    freed = {arn for arn in old if len(account.target_groups[arn].users) == 1}
+    attached = (balancer.target_groups.keys() - freed) | arns
     if balancer.is_application:
-        old = _group_arns(replacing.actions) if replacing else []
-        freed = {arn for arn in old if len(account.target_groups[arn].users) == 1}
-        count = len((balancer.target_groups.keys() - freed) | {group.arn for group in groups})
         code = "TooManyUniqueTargetGroupsPerLoadBalancer"
-        account.check_quota(count, 100, code, "target groups per load balancer", fixed=True)
+        account.check_quota(len(attached), 100, code, "target groups per load balancer", fixed=True)
+    targets.check_room(account, balancer, (account.target_groups[arn] for arn in attached))
 
 
 def _check_forward(config: Json, balancer: LoadBalancer, protocol: str) -> None:

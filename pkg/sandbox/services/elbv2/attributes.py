@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pkg.sandbox.faults import require
 from pkg.sandbox.services.operations import operation
-from pkg.sandbox.services.state import Account, Json
+from pkg.sandbox.services.state import Account, Json, TargetGroup
 from pkg.sandbox.services.tag_store import as_list
 
 
@@ -142,6 +142,12 @@ def _of_group(description: Json) -> Mapping[str, _Attribute]:
         "deregistration_delay.connection_termination.enabled": _ON if "UDP" in protocol else _OFF,
         "target_health_state.unhealthy.connection_termination.enabled": _OFF,
     }
+
+
+def preserves_client_address(group: TargetGroup) -> bool:
+    key = "preserve_client_ip.enabled"
+    attribute = _of_group(group.description).get(key)
+    return attribute is not None and group.attributes.get(key, attribute.default) == "true"
 
 
 def _effective(table: Mapping[str, _Attribute], chosen: Mapping[str, str]) -> dict[str, str]:

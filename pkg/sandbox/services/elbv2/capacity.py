@@ -24,7 +24,7 @@ def modify_capacity_reservation(account: Account, params: Json) -> Json:
     require((units is None) == params.get("ResetCapacityReservation", False), "Give either a capacity or a reset")
     require(units is None or units >= 0, "The capacity cannot be negative")
     if units:
-        is_active = account.now >= balancer.created_at + account.knobs.seconds_to_active
+        is_active = account.now >= account.active_from(balancer)
         require(is_active, "The load balancer is not active", "InvalidConfigurationRequest")
         reserved = sum(other.capacity_units for other in account.load_balancers.values() if other is not balancer)
         account.check_quota(reserved + units, 0, "CapacityUnitsLimitExceeded", "reserved capacity units")

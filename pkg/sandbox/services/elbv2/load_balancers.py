@@ -15,9 +15,7 @@ _SOURCE_NAT = "EnablePrefixForIpv6SourceNat"
 
 
 def _describe(account: Account, balancer: LoadBalancer) -> Json:
-    active = account.now >= balancer.created_at + account.knobs.seconds_to_active
-    final = "failed" if balancer.description["LoadBalancerName"] in account.knobs.failing_balancers else "active"
-    return balancer.description | {"State": {"Code": final if active else "provisioning"}}
+    return balancer.description | {"State": {"Code": account.state_of(balancer)}}
 
 
 def _checked_groups(account: Account, ids: list[str]) -> list[str]:

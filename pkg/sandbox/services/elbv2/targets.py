@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from ipaddress import ip_address, ip_network
 
 from pkg.sandbox.faults import AwsFault, require
 from pkg.sandbox.services.ec2.network import subnet_holding
+from pkg.sandbox.services.elbv2 import firewall
 from pkg.sandbox.services.operations import operation
-from pkg.sandbox.services.state import Account, Json, Target, TargetGroup
+from pkg.sandbox.services.state import Account, Json, LoadBalancer, Target, TargetGroup
 
 _PRIVATE = [ip_network(cidr) for cidr in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10")]
 _DEFAULT_DELAY = 300
@@ -67,12 +69,21 @@ def _check_quotas(account: Account, group: TargetGroup, added: dict[_Key, Target
     if group.description["TargetType"] == "alb":
         account.check_quota(count, 1, code, "load balancer per target group", fixed=True)
     account.check_quota(count, 1000, code, "targets per target group")
-    balancer = group.load_balancer
-    if balancer is None or not account.knobs.quotas:
+    if balancer := group.load_balancer:
+        check_room(account, balancer, balancer.target_groups.values(), added.values())
+
+
+def check_room(
+    account: Account, balancer: LoadBalancer, groups: Iterable[TargetGroup], added: Iterable[Target] = ()
+) -> None:
+    """Refuses if these groups' targets, and the added ones, are more than the load balancer may have."""
+    if not account.knobs.quotas:
         return
-    everyone = [*added.values(), *(t for sibling in balancer.target_groups.values() for t in sibling.targets.values())]
+    everyone, code = [*added, *(target for group in groups for target in group.targets.values())], "TooManyTargets"
     if balancer.is_application:
         account.check_quota(len(everyone), 1000, code, "targets per load balancer")
+        most = max(Counter(target.description["Id"] for target in everyone).values(), default=0)
+        account.check_quota(most, 1000, "TooManyRegistrationsForTargetId", "registrations of one target")
         return
     cross_zone = balancer.attributes.get("load_balancing.cross_zone.enabled") == "true"
     account.check_quota(len(everyone), 500 if cross_zone else 3000, code, "targets per load balancer")
@@ -140,13 +151,15 @@ def _health(account: Account, group: TargetGroup, key: _Key) -> Json:
         return _state("unused", "Target.NotInUse", "Target is in an Availability Zone that is not enabled")
     if key[0] in account.instances and (state := account.instances[key[0]]["State"]["Name"]) != "running":
         return _state("unused", "Target.InvalidState", f"Target is in the {state} state")
-    checked_from = max(target.registered_at, group.in_use_since, balancer.created_at + account.knobs.seconds_to_active)
+    checked_from = max(target.registered_at, group.in_use_since, account.active_from(balancer))
     if not balancer.is_application:
         checked_from += account.knobs.seconds_to_register
         if account.now < checked_from and account.knobs.seconds_to_register:
             return _state("initial", "Elb.RegistrationInProgress", "Target registration is in progress")
     if account.now < checked_from + account.knobs.seconds_to_healthy:
         return _state("initial", "Elb.InitialHealthChecking", "Initial health checks in progress")
+    if not firewall.passes_checks(account, group, target):
+        return _state("unhealthy", "Target.Timeout", "Request timed out")
     if key[0] in account.knobs.failing_targets:
         return _state("unhealthy", "Target.FailedHealthChecks", "Health checks failed")
     return {"State": "healthy"}
@@ -162,6 +175,16 @@ def receiving(account: Account, group: TargetGroup) -> list[_Key]:
     current = by_state.get("healthy") or by_state.get("unhealthy", [])
     lagging = [key for key, target in (group.draining | group.targets).items() if account.now < target.receives_until]
     return sorted({*current, *lagging})
+
+
+def is_reached(account: Account, group: TargetGroup, key: _Key, client: str, transport: str = "tcp") -> bool:
+    """Whether what is sent to a receiving target gets through its security groups."""
+    target = group.targets.get(key) or group.draining[key]
+    return firewall.passes_traffic(account, group, target, client, transport)
+
+
+def has_healthy_target(account: Account, group: TargetGroup) -> bool:
+    return any(_health(account, group, key)["State"] == "healthy" for key in group.targets)
 
 
 @operation("elbv2")
