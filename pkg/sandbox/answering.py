@@ -8,16 +8,16 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from ipaddress import ip_address, ip_network
 from urllib.parse import parse_qsl
 
 import re2
 
-from pkg.sandbox.services.elbv2.targets import receiving
-from pkg.sandbox.services.state import Account, Json, Listener, Rule
+from pkg.sandbox.services.elbv2 import firewall
+from pkg.sandbox.services.elbv2.targets import is_reached, receiving
+from pkg.sandbox.services.state import Account, Json, Listener, Rule, TargetGroup
 
-# For a target's id and port: the name of what answers there, or None if nothing does.
-NameAt = Callable[[str, int], str | None]
+# The requests that an ALB can send to a target group, by the group's protocol version.
+_CARRIES = {"HTTP1": ("HTTP/1.1", "HTTP/2"), "HTTP2": ("HTTP/2", "gRPC"), "GRPC": ("HTTP/2", "gRPC")}
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,12 @@ class Incoming:
     query: str
     headers: list[tuple[str, str]]
     source: str
+    body: bytes = b""
+    protocol: str = "HTTP/1.1"  # or HTTP/2, gRPC or UDP
+
+    @property
+    def transport(self) -> str:
+        return "udp" if self.protocol == "UDP" else "tcp"
 
 
 @dataclass(frozen=True)
@@ -35,17 +41,27 @@ class Reply:
     status: int
     body: str = ""
     headers: dict[str, str] = field(default_factory=dict)
+    is_from_target: bool = False
+
+
+# For a target's id and port, and a request: the text of the answer, or None if nothing listens there.
+AnswerAt = Callable[[str, int, Incoming], str | None]
 
 
 class Answerer:
-    def __init__(self, name_at: NameAt) -> None:
-        self._name_at = name_at
+    def __init__(self, answer_at: AnswerAt) -> None:
+        self._answer_at = answer_at
         self._chance = random.Random(0)
 
     def reply(self, account: Account, listener: Listener, request: Incoming) -> Reply | None:
         """None if the connection is dropped. No client shows a certificate, and none has signed in."""
+        if not admits(account, listener, request.source, request.transport):
+            return None
+        return self._route(account, listener, request)
+
+    def _route(self, account: Account, listener: Listener, request: Incoming) -> Reply | None:
         verifies = listener.description.get("MutualAuthentication", {}).get("Mode") == "verify"
-        if verifies or not admits(account, listener, request.source):
+        if verifies or account.state_of(listener.load_balancer) != "active":
             return None
         rule = matching_rule(listener, request)
         *checks, action = rule.actions
@@ -58,23 +74,34 @@ class Answerer:
             )
         if action["Type"] == "redirect":
             return _redirect(action["RedirectConfig"], request, listener)
-        reply = self._forward(account, action["ForwardConfig"]["TargetGroups"], request)
-        is_own = reply and reply.status in (502, 503)
-        return None if is_own and not listener.load_balancer.is_application else reply
+        outcome = self._forward(account, action["ForwardConfig"]["TargetGroups"], request)
+        if isinstance(outcome, int):
+            return Reply(outcome) if listener.load_balancer.is_application else None
+        return outcome
 
-    def _forward(self, account: Account, groups: list[Json], request: Incoming) -> Reply | None:
-        weights = [group.get("Weight", 1) for group in groups]
+    def _forward(self, account: Account, groups: list[Json], request: Incoming) -> Reply | int | None:
+        """A target's reply, or the status with which an ALB says why there is none."""
+        weights = [group["Weight"] for group in groups]
         if not any(weights):
-            return Reply(503)
-        (chosen,) = self._chance.choices(groups, weights)
-        if not (targets := receiving(account, account.target_groups[chosen["TargetGroupArn"]])):
-            return Reply(503)
+            return 503
+        group = account.target_groups[self._chance.choices(groups, weights)[0]["TargetGroupArn"]]
+        if not _carries(group, request):
+            return 464
+        if not (targets := receiving(account, group)):
+            return 503
         target, port = self._chance.choice(targets)
+        if not is_reached(account, group, (target, port), request.source, request.transport):
+            return 504
         if target in account.load_balancers:
-            return self.reply(account, account.load_balancers[target].listeners[port], request)
-        name = None if target in account.knobs.failing_targets else self._name_at(target, port)
+            return self._route(account, account.load_balancers[target].listeners[port], request)
+        text = None if target in account.knobs.failing_targets else self._answer_at(target, port, request)
         seen = {"X-Sandbox-Url": request.host + _with_query(request.path, request.query)}
-        return Reply(200, f"{name}\n", seen) if name else Reply(502)
+        return 502 if text is None else Reply(200, text, seen, is_from_target=True)
+
+
+def _carries(group: TargetGroup, request: Incoming) -> bool:
+    version = group.description.get("ProtocolVersion")
+    return not version or (request.protocol in _CARRIES[version] and (version != "GRPC" or request.method == "POST"))
 
 
 def matching_rule(listener: Listener, request: Incoming) -> Rule:
@@ -87,20 +114,10 @@ def _with_query(path: str, query: str) -> str:
     return f"{path}?{query}" if query else path
 
 
-@lru_cache(maxsize=1024)
-def _contains(cidr: str, address: str) -> bool:
-    return ip_address(address) in ip_network(cidr, strict=False)
-
-
-def admits(account: Account, listener: Listener, source: str) -> bool:
+def admits(account: Account, listener: Listener, source: str, transport: str = "tcp") -> bool:
     """Whether the load balancer's security groups let this address connect to the listener."""
-    groups, port = listener.load_balancer.description.get("SecurityGroups"), listener.description["Port"]
-    return not groups or any(
-        rule.protocol in ("tcp", "-1") and (rule.ports is None or rule.ports[0] <= port <= rule.ports[1])
-        for group in groups
-        for rule in account.security_groups[group].rules
-        if "/" in rule.source and _contains(rule.source, source)
-    )
+    groups = listener.load_balancer.description.get("SecurityGroups")
+    return firewall.admits(account, groups, firewall.Sender(source), transport, listener.description["Port"])
 
 
 @lru_cache(maxsize=1024)
@@ -114,7 +131,7 @@ def _meets(request: Incoming, condition: Json) -> bool:
     config = next(value for key, value in condition.items() if key.endswith("Config"))
     values = config.get("Values", [])
     if name == "source-ip":
-        return any(_contains(cidr, request.source) for cidr in values)
+        return any(firewall.contains(cidr, request.source) for cidr in values)
     if name == "http-request-method":
         return request.method in values
     if name == "query-string":

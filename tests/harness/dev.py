@@ -7,10 +7,11 @@ import shutil
 import signal
 import sys
 
-from pkg.sandbox.data_plane import DataPlane
+from pkg.sandbox.data_plane.plane import DataPlane
 from tests.conftest import ROOT, prepare
 from tests.harness import binaries
 from tests.harness.control_plane import ControlPlane
+from tests.harness.kube_proxy import KubeProxy
 from tests.harness.lab import Lab
 
 
@@ -20,8 +21,9 @@ def running(folder, bin_dir, *flags):
     with (
         ControlPlane(folder, bin_dir) as plane,
         Lab(prepare(plane), folder, wipe=False) as lab,
-        DataPlane(lab.sandbox, lab.kubelet.name_at) as data_plane,
+        DataPlane(lab.sandbox, KubeProxy(plane.api, lab.kubelet).answer_at) as data_plane,
     ):
+        lab.sandbox.seconds_to_active, lab.sandbox.seconds_to_resolve, lab.sandbox.seconds_to_healthy = 2, 1, 1
         lab.spawn("--leader-election-namespace=kube-system", *flags, webhooks=True)
         variables = {
             "KUBECONFIG": str(plane.kubeconfig),

@@ -22,6 +22,7 @@ MANUAL_LABEL = "sandbox.lbc/manual"
 READY_ANNOTATION = "sandbox.lbc/ready"
 
 _RETRY_SECONDS = 0.2
+_Ports = set[tuple[int, str]]
 
 
 class Machine(Protocol):
@@ -62,7 +63,7 @@ class Kubelet:
         self.crashes: list[Exception] = []
         self._api = plane.api
         self._cloud = cloud
-        self._names: dict[str, str] = {}  # of the pods that have run, by address
+        self._listening: dict[str, tuple[str, _Ports]] = {}  # the name and ports of each pod that has run, by address
         self._pods: dict[str, Json] = {}
         self._addresses: dict[str, str] = {}
         self._exits: dict[str, float] = {}
@@ -101,13 +102,14 @@ class Kubelet:
 
     def is_alive(self, ip: str) -> bool:
         """Whether a pod would answer at this address now."""
-        return ip in self._names and time.monotonic() < self.stopped_at.get(ip, math.inf)
+        return ip in self._listening and time.monotonic() < self.stopped_at.get(ip, math.inf)
 
-    def name_at(self, target: str, port: int) -> str | None:
-        """For a `DataPlane`: the pod that answers at an address, or the node that has an instance id."""
-        if target.startswith("i-"):
-            return next((node.name for node in self._cloud.nodes if node.provider_id.endswith(target)), None)
-        return self._names[target] if self.is_alive(target) else None
+    def listens_at(self, ip: str, port: int, transport: str) -> str | None:
+        """The name of the live pod at an address, if it listens on this port."""
+        if not self.is_alive(ip):
+            return None
+        name, ports = self._listening[ip]
+        return name if not ports or (port, transport) in ports else None
 
     def register_nodes(self) -> None:
         """Creates a ready Node for each of the cloud's. Call it again after adding one."""
@@ -170,7 +172,7 @@ class Kubelet:
             return
         self._pods[uid] = pod
         if ip := pod["status"].get("podIP"):
-            self._names[self._addresses.setdefault(uid, ip)] = metadata["name"]
+            self._listening[self._addresses.setdefault(uid, ip)] = metadata["name"], _ports(pod)
         if "deletionTimestamp" in metadata and uid not in self._exits:
             answers_for, runs_for = _shutdown_seconds(pod)
             self._exits[uid] = time.monotonic() + runs_for * self.time_scale
@@ -221,7 +223,7 @@ class Kubelet:
             return
         if uid not in self._addresses:
             ip = self._addresses[uid] = node.ip if spec.get("hostNetwork") else self.assign_ip(node.name)
-            self._names[ip] = metadata["name"]
+            self._listening[ip] = metadata["name"], _ports(pod)
             self.stopped_at.pop(ip, None)
         running = {"ready": probed, "restartCount": 0, "imageID": "", "state": {"running": {}}}
         status = {
@@ -239,6 +241,16 @@ class Kubelet:
 
 def _condition(kind: str, value: bool) -> Json:
     return {"type": kind, "status": str(value), "lastTransitionTime": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"}
+
+
+def _ports(pod: Json) -> _Ports:
+    """Those that its containers declare, and a target control agent's. A pod with none listens on all."""
+    containers = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", [])]
+    declared = (port for container in containers for port in container.get("ports", []))
+    variables = (variable for container in containers for variable in container.get("env", []))
+    agents = (variable["value"] for variable in variables if variable["name"] == "TARGET_CONTROL_DATA_ADDRESS")
+    ports = {(port["containerPort"], port["protocol"].lower()) for port in declared}
+    return ports | {(int(address.rpartition(":")[2]), "tcp") for address in agents}
 
 
 def _fits(pod_spec: Json, node: Json) -> bool:

@@ -11,7 +11,8 @@ from cryptography import x509
 
 from pkg.model.evaluation import Request
 from pkg.model.traffic import TrafficModel
-from pkg.sandbox.data_plane import SOURCE_HEADER, DataPlane
+from pkg.sandbox.data_plane.clients import SOURCE_HEADER
+from pkg.sandbox.data_plane.plane import DataPlane
 from tests.harness.manifests import backend, ingress, nlb
 
 HOSTS = "a.test", "b.test", "x.a.test"
@@ -41,8 +42,8 @@ REWRITE = [{"type": "url-rewrite", "urlRewriteConfig": {"rewrites": [{"regex": "
 
 @pytest.fixture
 def plane(world):
-    names = {address: name for (_, name), address in world._addresses.items()}
-    with DataPlane(world.sandbox, lambda target, port: names.get(target)) as plane:
+    names = {address: f"{name}\n" for (_, name), address in world._addresses.items()}
+    with DataPlane(world.sandbox, lambda target, port, request: names.get(target)) as plane:
         plane.names = names
         yield plane
 
@@ -55,7 +56,7 @@ def front(plane):
 
 def send(plane, request):
     """The response with its `text`, or None."""
-    (port,) = (local for (_, port), local in plane.ports().items() if port == request.port)
+    (port,) = (local for place, local in plane.ports().items() if place.port == request.port)
     connection = http.client.HTTPConnection("127.0.0.1", port)
     headers = {"Host": request.host, SOURCE_HEADER: request.source or "10.0.0.1", **dict(request.headers)}
     try:
