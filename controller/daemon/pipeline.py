@@ -202,7 +202,7 @@ class Pipeline:
     def _sources(self) -> Iterator[tuple[Source, int]]:
         settings, tuning = self.settings, self._environment.tuning
         plans = PlanAnnotations(self.statuses, self.events)
-        yield IngressSource(settings, self.statuses, plans), tuning.ingress_workers
+        yield IngressSource(settings, self.caches, self.statuses, plans), tuning.ingress_workers
         if settings.enabled("EnableServiceController"):
             yield ServiceSource(settings, self.statuses), tuning.service_workers
         for flavour in flavours(settings):

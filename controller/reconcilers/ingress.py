@@ -1,5 +1,7 @@
 """Ingresses as a source of stacks."""
 
+from dataclasses import replace
+
 from controller.reconcilers.plan_annotation import PlanAnnotations
 from controller.reconcilers.source import Source, put_addresses
 from pkg.annotations import alb
@@ -14,6 +16,7 @@ from pkg.k8s.meta import Json, Object
 from pkg.model.problems import Problems
 from pkg.model.settings import Settings
 from pkg.model.stack import StackId
+from pkg.runtime.cache import Caches
 from pkg.runtime.status import Statuses
 from pkg.runtime.view import View
 
@@ -24,7 +27,8 @@ class IngressSource(Source):
     prefix = PREFIX
     annotates = True
 
-    def __init__(self, settings: Settings, statuses: Statuses, plans: PlanAnnotations) -> None:
+    def __init__(self, settings: Settings, caches: Caches, statuses: Statuses, plans: PlanAnnotations) -> None:
+        self._latest = View(caches, fetch=lambda kind, name: None)
         self._plans = plans
         self._settings = settings
         self._statuses = statuses
@@ -42,7 +46,8 @@ class IngressSource(Source):
         return [ingress for ingress in candidates(stack_id, view) if stack_id in self._stacks_of(ingress, view)]
 
     def build(self, stack_id: StackId, context: Context) -> Build:
-        return build_group(stack_id, context)
+        known = frozenset(ingress.ref for ingress in candidates(stack_id, context.view))
+        return replace(build_group(stack_id, context), candidates=known)
 
     def finalizer(self, stack_id: StackId) -> str:
         return finalizer_of(stack_id)
@@ -57,10 +62,17 @@ class IngressSource(Source):
         for ingress in build.objects():
             self._plans.put(INGRESS, ingress, alb.PLAN.key(), build.stack if ingress is first else None)
 
+    def _plan_lacks_a_member(self, verdict: Verdict) -> bool:
+        """Whether an Ingress has come during this pass. That has woken the next one."""
+        return self._settings.enabled("IngressPlanAnnotation") and any(
+            ingress.ref not in verdict.build.candidates for ingress in candidates(verdict.live.id, self._latest)
+        )
+
     def report(self, verdict: Verdict) -> float | None:
-        self._put_plan(verdict.build)  # first, since a reader takes the address as the sign that the plan is there
+        # A reader takes the address as the sign that the plan is complete.
+        self._put_plan(verdict.build)
         main, frontend = verdict.live.balancer(), verdict.live.balancer(FRONTEND)
-        if main and verdict.addressed:
+        if main and verdict.addressed and not self._plan_lacks_a_member(verdict):
             ports = [{"port": listener.port, "protocol": ""} for listener in main.listeners]
             addresses: list[Json] = [{"hostname": main.dns_name, "ports": ports}]
             addresses += [{"hostname": frontend.dns_name}] if frontend else []

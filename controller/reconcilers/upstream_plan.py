@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from pkg.aws.rule_codec import encode_actions, encode_conditions, encode_transforms, fields_of
+from pkg.gateway.balancer import PRESERVE_HOST
 from pkg.k8s.meta import Json
 from pkg.model.routing import Actions, Forward, Oidc, Rule
 from pkg.model.stack import (
@@ -88,6 +89,11 @@ def _pairs(attributes: dict[str, str] | None) -> list[Json]:
     return [{"key": key, "value": value} for key, value in sorted((attributes or {}).items())]
 
 
+def _without_migration_default(attributes: dict[str, str]) -> dict[str, str]:
+    """A migrated Gateway spells out what an Ingress has by default. That is no difference between their plans."""
+    return {key: value for key, value in attributes.items() if (key, value) != (PRESERVE_HOST, "false")}
+
+
 def _security_group(group: SecurityGroup) -> Json:
     rules = []
     for rule in sorted(group.permissions):
@@ -110,7 +116,7 @@ def _balancer(balancer: LoadBalancer) -> Json:
         "securityGroupsInboundRulesOnPrivateLink": balancer.private_link_rules,
         "customerOwnedIPv4Pool": balancer.customer_owned_pool,
         "ipv4IPAMPool": balancer.ipam_pool,
-        "loadBalancerAttributes": _pairs(balancer.attributes),
+        "loadBalancerAttributes": _pairs(_without_migration_default(balancer.attributes or {})),
         "minimumLoadBalancerCapacity": None if balancer.capacity is None else {"capacityUnits": balancer.capacity},
         "tags": balancer.tags,
     }

@@ -193,6 +193,7 @@ class Build:
     incoming: dict[Owner, Origin] = field(default_factory=dict)  # working members that another stack still serves
     paused: dict[Owner, float] = field(default_factory=dict)  # by object: since when
     standings: dict[Ref, tuple[Object, Standing]] = field(default_factory=dict)
+    candidates: frozenset[Ref] = frozenset()  # of a group of Ingresses: all that were looked at, members or not
     separable: Owners = ()  # the working members that it can be built without, oldest first
     intents: dict[Owner, Intent] = field(default_factory=dict)  # what each asks for, for the judge
     problems: list[Problem] = field(default_factory=list)
