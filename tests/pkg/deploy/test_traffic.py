@@ -64,7 +64,11 @@ def test_overlapping_rules_change_places_in_one_step(world, watch):
 
 @pytest.mark.parametrize("has_groups", [True, False], ids=["our security group", "the user's"])
 def test_a_new_listener_forwards_only_once_its_guards_exist(world, has_groups):
-    own = {} if has_groups else {"security-groups": world.sandbox.add_security_group(name="open")}
+    own = {
+        "security-groups": world.sandbox.add_security_group(name="open"),
+        "manage-backend-security-group-rules": "true",
+    }
+    own = {} if has_groups else own
 
     def guarded(*ports):
         annotations = DENY | own | {"listen-ports": [{"HTTP": port} for port in ports]}
