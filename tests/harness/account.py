@@ -125,10 +125,7 @@ class Account:
         (balancer,) = self.elb("CreateLoadBalancer", Name="theirs", Subnets=[*by_zone.values()], Scheme="internal")[
             "LoadBalancers"
         ]
-        sources = [{"GroupId": group} for group in balancer["SecurityGroups"]]
-        rule = {"IpProtocol": "tcp", "FromPort": 8080, "ToPort": 8080, "UserIdGroupPairs": sources}
-        nodes = self.sandbox.node_security_group
-        self.sandbox.call("ec2", "AuthorizeSecurityGroupIngress", GroupId=nodes, IpPermissions=[rule])
+        self.admit(self.sandbox.node_security_group, balancer["SecurityGroups"][0], 8080)
         forward = [{"Type": "forward", "TargetGroupArn": arn}]
         self.elb(
             "CreateListener",

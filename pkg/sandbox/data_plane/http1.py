@@ -49,7 +49,7 @@ class Conversation(BaseHTTPRequestHandler):
 
     def _tunnel(self) -> None:
         url = urlsplit(f"//{self.path}")
-        place = Place(url.hostname or "", url.port or 0)
+        place = Place((url.hostname or "").removesuffix("."), url.port or 0)
         self.close_connection = True
         if refusal := self._unresolved(place):
             self._send(refusal)
@@ -77,7 +77,7 @@ class Conversation(BaseHTTPRequestHandler):
         if self._place:
             reply = self._plane.reply(self._place, Incoming(self.command, host, path, query, headers, source, body))
         elif url.hostname:
-            place = Place(url.hostname, url.port or 80)
+            place = Place(url.hostname.removesuffix("."), url.port or 80)
             request = Incoming(self.command, host, url.path or "/", url.query, headers, source, body)
             reply = self._unresolved(place) or self._plane.reply(place, request)
         else:

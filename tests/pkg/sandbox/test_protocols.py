@@ -139,7 +139,7 @@ def test_a_new_load_balancer_serves_once_it_is_active_and_resolves_later(world, 
     def after(seconds):
         world.run(seconds)
         with contextlib.closing(http.client.HTTPConnection(urlsplit(plane.url).netloc, timeout=30)) as proxy:
-            proxy.request("GET", f"http://{place_of(world).host}/")
+            proxy.request("GET", f"http://{place_of(world).host}./")
             direct = plane.reply(place_of(world), GET)
             return direct and direct.status, proxy.getresponse().status
 
