@@ -25,6 +25,7 @@ from controller.reconcilers.stack import StackReconciler
 from controller.reconcilers.stack_pass import StackServices
 from controller.reconcilers.status_annotations import StatusAnnotations
 from pkg.aws.certificates import CertificateInventory
+from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Inventory
 from pkg.aws.targets import TargetInventory
 from pkg.backend.execute import executor_type
@@ -40,6 +41,8 @@ from pkg.deploy.plan.decision import PlanOptions
 from pkg.deploy.resources.kinds import KINDS, StackTypes, accelerator_kinds
 from pkg.deploy.state_store import StateStore
 from pkg.gateway.flavours import flavours
+from pkg.journal.journal import Journal
+from pkg.journal.targets import TargetJournal
 from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.meta import Object
 from pkg.k8s.pods import POD
@@ -112,7 +115,9 @@ class Pipeline:
         self.writer = Writer(environment.api, self.caches, self._fence)
         self.view = View(self.caches, self.writer.get)  # for reads that are to wake nobody
         self.statuses = Statuses(self.caches, self.writer, environment.clock)
-        self.events = Events(self.caches, self.writer, environment.clock)
+        self.events = Events(self.caches, self.writer, environment.clock, environment.tuning.state_namespace)
+        keeps_journal = environment.keeps_journal and not environment.dry_run
+        self._journal = Journal(self.caches, self.writer.get, self.events, environment.clock, enabled=keeps_journal)
         self.subscriptions = Subscriptions(self.caches, self.writer.get, environment.watch_client)
         self._gateway_statuses = ConditionStatuses(self.statuses, environment.clock)
         for cache in self.caches:
@@ -216,7 +221,9 @@ class Pipeline:
         annotations = StatusAnnotations(source, self.statuses, enabled=self.settings.status_annotation)
         reporter_type = DryRunReporter if environment.dry_run else Reporter
         reporter = reporter_type(source, self.caches, self.writer, annotations, self.events, clock)
-        services = StackServices(source, self._deployer, self.writer, reporter, environment.observe)
+        services = StackServices(
+            source, self._deployer, self.writer, reporter, self._journal, environment.observe, self._resync
+        )
         return StackReconciler(services, inventory, self.subscriptions, clock, workers, max_backoff)
 
     def _binding_reconciler(self) -> BindingReconciler:
@@ -235,12 +242,28 @@ class Pipeline:
         gates = Gates(self.statuses, environment.clock)
         poller = GatePoller(self.caches[POD], self.targets, gates, environment.clock)
         reporter = BindingReporter(
-            services, self.statuses, self.events, gates, poller, self._stack_has_drifted, environment.observe_binding
+            services,
+            self.statuses,
+            self.events,
+            TargetJournal(self._journal, self._owner_of),
+            gates,
+            poller,
+            self._stack_has_drifted,
+            environment.observe_binding,
         )
         executor = executor_type(environment.dry_run)
         return BindingReconciler(
             services, executor, reporter, self.subscriptions, environment.tuning, self._stack_routes_to
         )
+
+    def _resync(self, stack_id: StackId) -> None:
+        self.backend_group.forget()
+        for binding in self.caches[BINDING].find("stack", str(stack_id)):
+            self.bindings.resync(binding)
+        try:
+            self.certificates.audit()
+        except AwsError as error:
+            log.warning("cannot read the certificates afresh", stack=stack_id, error=error)
 
     def _stack_routes_to(self, stack: str, arn: str) -> bool:
         prefix, _, name = stack.partition(":")

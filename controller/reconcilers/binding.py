@@ -12,10 +12,11 @@ from pkg.backend.execute import Executor
 from pkg.backend.services import TargetServices
 from pkg.backend.watcher import PodWatcher
 from pkg.k8s.bindings import BINDING, BINDING_FINALIZER, RELEASED_ANNOTATION, Binding, gate_name
-from pkg.k8s.core import NAMESPACE, SERVICE, Namespace
+from pkg.k8s.core import NAMESPACE, SERVICE, Namespace, Service
 from pkg.k8s.endpoints import endpoints_kind
-from pkg.k8s.meta import split_key
+from pkg.k8s.meta import Object, split_key
 from pkg.k8s.pods import POD
+from pkg.k8s.status_annotation import asks_for_resync
 from pkg.networking.node_needs import sources_of
 from pkg.runtime.cache import version_number
 from pkg.runtime.log import Log
@@ -27,6 +28,7 @@ from pkg.runtime.workers import Result, Workers, soonest
 log = Log("targets")
 
 _DELETED_POLL = 2.0  # seconds between looks at whether a deleted binding's stack still routes to its group
+_REPAIR = "repair"  # the key that has the node rules read afresh
 _URGENT_AT_START = 3  # so many bindings, those whose endpoints changed last, go before all other start-up work
 
 
@@ -56,7 +58,7 @@ class BindingReconciler:
 
         # A binding is woken by a change of what its last pass read (Service, endpoints, nodes, rival bindings),
         # of its targets in AWS, of itself, or of one of its pods.
-        self._dependencies = subscriptions.dependencies(self._dependency_changed)
+        self._dependencies = subscriptions.dependencies(self._dependency_changed, self._dependency_edited)
         services.inventory.on_drift = self._targets_have_drifted
         self._queue_latest_first()
         subscriptions.subscribe(BINDING, self._binding_changed)
@@ -79,11 +81,18 @@ class BindingReconciler:
     def _dependency_changed(self, key: str, initial: bool) -> None:
         self._queue.add(key, Priority.STARTUP if initial else Priority.ENDPOINTS)
 
+    def _dependency_edited(self, key: str, old: Object | None, new: Object | None) -> None:
+        if isinstance(new or old, Service):
+            self._reporter.journal.heard(key, old, new)
+
     def _binding_changed(self, old: Binding | None, new: Binding | None, initial: bool) -> None:
         if initial and new:
             is_at_rest = BINDING_FINALIZER in new.metadata.finalizers and not new.deleting
             self._queue.add(new.key, Priority.STARTUP if is_at_rest else Priority.ENDPOINTS)
         elif (binding := new or old) and _intent(old) != _intent(new):
+            self._reporter.journal.heard(binding.key, old, new)
+            if asks_for_resync(old, new):
+                self.resync(binding)
             self._queue.add(binding.key, Priority.ENDPOINTS)
 
     def _namespace_changed(self, old: Namespace | None, new: Namespace | None, initial: bool) -> None:
@@ -93,9 +102,18 @@ class BindingReconciler:
 
     def _targets_have_drifted(self, arn: str) -> None:
         for binding in self._caches[BINDING].find("arn", arn):
-            if passes := self._passes.get(binding.key):
-                passes.observer.audit_due = True
-                self._queue.add(binding.key, Priority.ENDPOINTS)
+            self._read_targets_afresh(binding, Priority.ENDPOINTS)
+
+    def _read_targets_afresh(self, binding: Binding, priority: Priority) -> None:
+        if passes := self._passes.get(binding.key):
+            passes.observer.audit_due = True
+            self._queue.add(binding.key, priority)
+
+    def resync(self, binding: Binding) -> None:
+        """Have its targets and the node rules compared with a fresh read."""
+        self._read_targets_afresh(binding, Priority.EDIT)
+        if binding.spec.networking and self._executor_type.cleans_up:
+            self._node_rule_workers.queue.add(_REPAIR, Priority.EDIT)
 
     def audit(self) -> None:
         """Have every binding compared with a fresh read of its targets."""
@@ -158,6 +176,7 @@ class BindingReconciler:
         """The binding has gone, or a pod's gate names one that may be still to come."""
         passes = self._passes.pop(key, None)
         self._dependencies.forget(key)
+        self._reporter.journal.forget(key)
         self._reporter.poller.stop_watching(key)
         if passes:
             self._reporter.poller.forget(passes.uid)
@@ -191,14 +210,17 @@ class BindingReconciler:
             metrics.REPAIRS.labels("node rule").inc()
             for binding in self._caches[BINDING].all():
                 if any(source in change for source in sources_of(binding)):
-                    message = f"Something else had changed AWS. Had to {change}."
-                    self._reporter.events.warning(binding, "DriftRepaired", message)
+                    self._reporter.journal.repaired_node_rule(binding, change)
                     break
 
     def _sync_node_rules(self, key: str) -> Result:
         """Make the changes that no binding's pass sees through, such as revoking the rules of one that has gone."""
         node_rules = self._services.node_rules
         try:
+            if key == _REPAIR:
+                self.repair_node_rules()
+                self._node_rule_workers.queue.add("all", Priority.EDIT)
+                return Result()
             node_rules.sync()
         except AwsError as error:
             log.warning("cannot change the node rules", error=error)

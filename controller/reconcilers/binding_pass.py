@@ -80,6 +80,8 @@ class BindingPasses:
                 ours = borrowing.own_targets(self.observer.wanted(self.observer.identify(binding), view), targets)
                 targets = {target: targets[target] for target in ours}
             executor.clean_up(observed.arn, targets, self.observer.ledger or self.observer.obsolete_ledger)
+            if targets:
+                self._reporter.journal.wrote(binding, "deregister", targets)
             for pod in self._gated_pods(binding):
                 self._reporter.gates.put(pod, binding.gate, readiness.of_deleted_binding(binding.name))
             executor.remove_finalizer()

@@ -12,6 +12,7 @@ from pkg.backend.outcome import Outcome
 from pkg.backend.poller import GatePoller
 from pkg.backend.services import TargetServices
 from pkg.deploy.environment import ObserveBinding
+from pkg.journal.targets import TargetJournal
 from pkg.k8s.bindings import BINDING, Binding, gate_name
 from pkg.k8s.meta import Json, split_key, timestamp
 from pkg.model.problems import Problem, Problems
@@ -26,6 +27,7 @@ class BindingReporter:
     services: TargetServices
     statuses: Statuses
     events: Events
+    journal: TargetJournal
     gates: Gates
     poller: GatePoller
     stack_has_drifted: Callable[[str], None]
@@ -39,6 +41,8 @@ class BindingReporter:
         if verdict.stack_has_drifted and binding.stack:
             self.stack_has_drifted(binding.stack)
 
+        for write in outcome.writes:
+            self.journal.wrote(binding, write.verb, write.targets, is_repair=bool(verdict.repaired_targets))
         for reason, message in verdict.notes:
             self.events.normal(binding, reason, message)
         for reason, message in verdict.warnings:

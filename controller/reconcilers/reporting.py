@@ -7,7 +7,7 @@ from controller.reconcilers import metrics
 from controller.reconcilers.source import Source
 from controller.reconcilers.status_annotations import StatusAnnotations
 from pkg.aws.errors import AwsError
-from pkg.building.context import INVALID, WORKING, Build, Standing
+from pkg.building.context import INVALID, Build, Standing
 from pkg.building.quotas import quota_usage
 from pkg.deploy.change import Change
 from pkg.deploy.conclude.verdict import Verdict
@@ -24,7 +24,6 @@ from pkg.runtime.workers import Result, soonest
 from pkg.runtime.writer import Writer
 
 log = Log("report")
-change_log = Log("deploy")
 
 
 class Reporter:
@@ -66,17 +65,6 @@ class Reporter:
         if self.annotates and not any(is_our_record(self._caches.find(obj.ref) or obj) for obj in objects):
             self._statuses.put(objects[0], "Switching", FIRST_MESSAGE)
             self._statuses.write_now(objects[0])
-
-    def changed(self, stack_id: StackId, change: Change, *, repairs: Build | None) -> None:
-        """Logs a write. `repairs` is the build, if no edit has called for one."""
-        change_log.info(str(change), stack=stack_id, **_risk(change))
-        if repairs is None or change.routine:
-            return
-        metrics.REPAIRS.labels(change.noun).inc()
-        working = repairs.objects(*WORKING)
-        for obj in [obj for obj in working if obj.ref in change.owners] or working:
-            message = f"Something else had changed AWS or the cluster. Had to {change}."
-            self._events.warning(obj, "DriftRepaired", message)
 
     def concluded(self, stack_id: StackId, verdict: Verdict, changes: Sequence[Change]) -> Result:
         """Tells of the verdict, removes the finalizers that may go, and returns when to come back."""
@@ -176,9 +164,6 @@ class DryRunReporter(Reporter):
     ) -> None:
         super().__init__(source, caches, writer, statuses, events, clock)
         self._logged: dict[StackId, list[str]] = {}
-
-    def changed(self, stack_id: StackId, change: Change, *, repairs: Build | None) -> None:
-        return
 
     def prepare_statuses(self, stack_id: StackId, objects: Sequence[Object]) -> None:
         return

@@ -1,13 +1,16 @@
 """The reconciler of stacks, for any source: which keys to look at, and what to remember between their passes."""
 
 import threading
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 from controller.reconcilers.stack_pass import StackPass, StackServices, TrackedStack
 from pkg.aws.inventory import Inventory
+from pkg.deploy.failures import Failures
 from pkg.deploy.observe.lag import Handover
-from pkg.k8s.meta import Kind, Object, Ref
-from pkg.k8s.status_annotation import is_status_current, was_interrupted
+from pkg.journal.stacks import StackJournal
+from pkg.k8s.meta import Object, Ref
+from pkg.k8s.status_annotation import asks_for_resync, awaits_resync, is_status_current, was_interrupted
 from pkg.model.owner import UNKNOWN_OWNER, Owner, owner_of_groups
 from pkg.model.routing import Rule, groups_of
 from pkg.model.stack import Listener, StackId
@@ -101,6 +104,8 @@ class StackReconciler:
         try:
             with self._dependencies.view(key) as view:
                 if stack := self._track(StackId(self.source.prefix, key), view):
+                    if stack.resync_due:
+                        self._resync(stack)
                     return StackPass(self._services, stack, view).run()
             is_an_objects_key = "/" in key and self._objects.get(key) is not None
             if not is_an_objects_key:  # an object that is not ours must still be woken when its class changes
@@ -115,9 +120,22 @@ class StackReconciler:
                 self._awaiting_first_pass.add(key)
         self.workers.queue.add(key, priority)
 
-    def _note_edit(self, key: str, kind: Kind[Any]) -> None:
-        if kind.name not in _NOT_EDITS and (stack := self._stacks.get(key)):
+    def _note_edit(self, key: str, old: Object | None, new: Object | None) -> None:
+        obj, stack = new or old, self._stacks.get(key)
+        if obj is None or stack is None:
+            return
+        if asks_for_resync(old, new):
+            stack.resync_due = True
+        if obj.KIND not in _NOT_EDITS:
             stack.edited = True
+            stack.journal.heard(old, new)
+
+    def _resync(self, stack: TrackedStack) -> None:
+        """Makes the next pass an audit, which also tries again what has failed."""
+        stack.resync_due = False
+        stack.audit_due = stack.drifted = True
+        stack.history = replace(stack.history, failures=Failures())
+        self._services.on_resync(stack.id)
 
     def _object_changed(self, old: Object | None, new: Object | None, initial: bool) -> None:
         """An object that changed while nobody led is as urgent as one that changes now."""
@@ -140,9 +158,16 @@ class StackReconciler:
             if other.name not in self._stacks:
                 self._enqueue(other.name, current_urgency().priority)
         if stack_id in stack_ids and key not in self._stacks:
-            self._stacks[key] = TrackedStack(stack_id, self._handover(stack_id, view))
+            self._stacks[key] = self._first_seen(stack_id, self.source.objects(stack_id, view))
         return self._stacks.get(key)
 
-    def _handover(self, stack_id: StackId, view: View) -> Handover:
-        finalized = {obj.ref for obj in self.source.objects(stack_id, view) if self.source.has_finalizer(obj, stack_id)}
-        return Handover(had_earlier_leader=bool(finalized), was_interrupted=bool(finalized & self._interrupted))
+    def _first_seen(self, stack_id: StackId, objects: list[Object]) -> TrackedStack:
+        finalized = {obj.ref for obj in objects if self.source.has_finalizer(obj, stack_id)}
+        is_start_up = current_urgency().priority.background
+        return TrackedStack(
+            stack_id,
+            Handover(had_earlier_leader=bool(finalized), was_interrupted=bool(finalized & self._interrupted)),
+            StackJournal(self._services.journal, stack_id, objects, partial(self.inventory.peek, stack_id)),
+            # A new leader reads everything afresh, but the value may have come since it did.
+            resync_due=bool(finalized) and not is_start_up and any(map(awaits_resync, objects)),
+        )

@@ -10,18 +10,21 @@ from pkg.aws.errors import AwsError
 from pkg.building.context import WORKING, Build, Context, Standing
 from pkg.building.loans import add_loans
 from pkg.deploy.change import Change
+from pkg.deploy.conclude.verdict import Verdict
 from pkg.deploy.environment import Pass
 from pkg.deploy.history import History
 from pkg.deploy.loop import Deployer, DeployRequest
 from pkg.deploy.observe.lag import Handover, Trigger
 from pkg.deploy.plan.decision import Finalizer
+from pkg.journal.journal import Journal
+from pkg.journal.stacks import StackJournal
 from pkg.k8s.api import ApiError
 from pkg.k8s.meta import Object, Ref
 from pkg.k8s.status_annotation import first_status, is_our_record
 from pkg.model.owner import Owner
 from pkg.model.problems import Obstacle, Problem, Undetermined
-from pkg.model.stack import Stack, StackId
-from pkg.runtime.failures import UNEXPECTED
+from pkg.model.stack import StackId
+from pkg.runtime.failures import UNEXPECTED, contained
 from pkg.runtime.fence import NotLeader
 from pkg.runtime.priority import RequeueAfter
 from pkg.runtime.view import View
@@ -35,14 +38,15 @@ class TrackedStack:
 
     id: StackId
     handover: Handover
+    journal: StackJournal
     history: History = field(default_factory=History)
     audit_due: bool = False
+    resync_due: bool = False
     drifted: bool = False
     edited: bool = False
     concluded: bool = False  # one of its passes has come to a verdict
     objects: set[Ref] = field(default_factory=set)  # those that have been reported on
     group_owners: dict[str, Owner] = field(default_factory=dict)  # by a target group's id
-    settled: Stack | None = None  # as last built, if AWS then had all of it; a write while this is set repairs drift
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,9 @@ class StackServices:
     deployer: Deployer
     writer: Writer
     reporter: Reporter
+    journal: Journal
     on_pass: Callable[[Pass], None]
+    on_resync: Callable[[StackId], None]  # has what the stack shares with others read afresh too
 
 
 class StackPass:
@@ -81,13 +87,15 @@ class StackPass:
         stack.audit_due = stack.drifted = stack.edited = False
 
     def run(self) -> Result:
-        stack, concluded = self._stack, False
+        stack = self._stack
+        verdict: Verdict | None = None
+        stack.journal.pass_began()
         try:
             with metrics.stage(self._source.name, "deploy_model"):
                 verdict = self._services.deployer.deploy(self._request)
-            concluded = stack.concluded = True
+            stack.concluded = True
+            stack.journal.pass_ended(verdict)
             self._problems = list(verdict.problems)
-            stack.settled = verdict.settled
             return self._reporter.concluded(stack.id, verdict, self._changes)
         except (AwsError, ApiError, Obstacle) as error:
             self._report_failure(error)
@@ -98,8 +106,12 @@ class StackPass:
             self._report_failure(UNEXPECTED)
             raise
         finally:
+            if verdict is None:
+                stack.journal.pass_ended(None)
+            if self._request.trigger.drifted and not self._build:  # it may not have come as far as the read
+                stack.drifted = True
             stack.history = self._request.history
-            self._services.on_pass(Pass(stack.id, self._build, self._changes, self._problems, concluded))
+            self._services.on_pass(Pass(stack.id, self._build, self._changes, self._problems, verdict is not None))
 
     def add_finalizer(self, finalizer: Finalizer) -> None:
         obj, source = finalizer.object, self._source
@@ -112,7 +124,9 @@ class StackPass:
 
     def report_change(self, change: Change) -> None:
         self._changes.append(change)
-        self._reporter.changed(self._stack.id, change, repairs=self._build if self._stack.settled else None)
+        with contained("journal", self._stack.id):  # a change must not be left half made for the sake of its record
+            if self._stack.journal.changed(change):
+                metrics.REPAIRS.labels(change.noun).inc()
 
     @property
     def _is_inherited(self) -> bool:
@@ -128,8 +142,7 @@ class StackPass:
         if build is self._reported_build:
             return
         self._reported_build, stack = build, self._stack
-        if build.stack != stack.settled:
-            stack.settled = None  # from here on, a write may be for an edit
+        stack.journal.built(build)
         self._reporter.built(stack.id, build, stack.objects, inherited=self._is_inherited)
         stack.objects = set(build.standings)
         if build.stack:

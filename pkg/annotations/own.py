@@ -49,6 +49,9 @@ TERMINATION_SLEEP = _a("termination-sleep", s.DURATION,
                        "On a pod: its `preStop` sleep under safe termination. `0` refuses it.")
 PAUSED = _a("paused", s.BOOLEAN,
             "On an Ingress, Service, Gateway, route or GlobalAccelerator: its edits, drift and deletion wait.", "false")
+RESYNC = _a("resync", s.TEXT,
+            "On an Ingress, Service, Gateway, GlobalAccelerator or binding: a new value has its part of AWS read "
+            "afresh and repaired.")
 TRUST = _a("trust", s.list_of("namespaces, or `*`", _TRUSTED.parse, repeats_count=False),
            "On an object, its Namespace or its class: these may take its hosts, settings and resources.", "")
 ADOPT = _a("adopt", _BALANCER_ARN,

@@ -203,8 +203,6 @@ def _judge_writes(verdict: Verdict, context: PassContext, wanted: Wanted, plan: 
     for write in outcome.writes:
         if plan.repairs_drift:
             verdict.repaired_targets += len(write.targets)
-            names = ", ".join(sorted(map(str, write.targets)))
-            verdict.warnings.append(("DriftRepaired", f"Something else had changed AWS. Had to {write.verb} {names}."))
         elif write.verb == "register":
             for target in write.targets:
                 ready_at = seconds_of(pods[target].ready_since) if target in pods else 0

@@ -43,6 +43,7 @@ class Environment:
     watch_client: Client | None = None  # with it, the Secrets that are read are watched too
     dry_run: bool = False  # the clients refuse every write
     holds_breaches: bool = True  # false for the commands, which show what is asked for beside what would be held
+    keeps_journal: bool = True  # false for the commands, whose changes are not real
     judges_all_as_new: bool = False  # for a plan of a first deployment, whose own writes must not excuse a breach
     observe: Callable[[Pass], None] = lambda report: None
     observe_binding: ObserveBinding = lambda *report: None

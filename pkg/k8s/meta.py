@@ -11,6 +11,7 @@ import msgspec
 from pkg.k8s.names import ObjectName, checked_namespace
 
 STATUS_ANNOTATION = "lbc/status"
+RESYNC_ANNOTATION = "lbc/resync"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 Json = dict[str, Any]
@@ -101,8 +102,11 @@ class Object(Struct, frozen=True):
         """What a reconciler can depend on. A change to anything else, such as what we report, wakes nobody."""
         meta = self.metadata
         annotations = {key: value for key, value in meta.annotations.items() if key != STATUS_ANNOTATION}
-        body = [getattr(self, name) for name in self.__struct_fields__ if name not in ("metadata", "status")]
-        return meta.uid, meta.generation, meta.labels, annotations, meta.finalizers, self.deleting, body
+        return meta.uid, meta.generation, meta.labels, annotations, meta.finalizers, self.deleting, self.body()
+
+    def body(self) -> list[object]:
+        """All but its metadata and status."""
+        return [getattr(self, name) for name in self.__struct_fields__ if name not in ("metadata", "status")]
 
 
 T = TypeVar("T", bound=Object)

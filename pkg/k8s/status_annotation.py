@@ -1,20 +1,29 @@
 """The annotation `lbc/status`. docs/safety.md describes it."""
 
+import contextlib
 import json
 
-from pkg.k8s.meta import STATUS_ANNOTATION, Json, Object
+from msgspec.structs import replace
+
+from pkg.k8s.meta import RESYNC_ANNOTATION, STATUS_ANNOTATION, Json, Object
 
 STATUS_VERSION = 1
 _READ_PREFIXES = ("alb.ingress.kubernetes.io/", "service.beta.kubernetes.io/", "kubernetes.io/ingress.class", "lbc/")
 _MODULUS = 1_000_000_000_039
 _LONGEST_MESSAGE = 1000
+_LONGEST_RESYNC = 100
 MOVING_UNTIL = "movingUntil"
 FIRST_MESSAGE = "waiting for its first deployment"
 
 
+def is_read(key: str) -> bool:
+    """Whether we read annotations such as this one."""
+    return key.startswith(_READ_PREFIXES)
+
+
 def annotations_checksum(obj: Object) -> int:
     """Returns a checksum of the annotations that we read. It is simple enough for Argo CD's Lua to compute."""
-    read = sorted((key, value) for key, value in obj.metadata.annotations.items() if key.startswith(_READ_PREFIXES))
+    read = sorted((key, value) for key, value in obj.metadata.annotations.items() if is_read(key))
     text = "".join(f"{key}={value}\n" for key, value in read if key != STATUS_ANNOTATION)
     return int.from_bytes(text.encode()) % _MODULUS
 
@@ -31,6 +40,8 @@ def status_text(obj: Object, reason: str, message: str = "", more: Json | None =
         "applied": reason == "Applied",
         "reason": reason,
     }
+    if (resync := _resync(obj)) is not None:
+        status["resync"] = resync[:_LONGEST_RESYNC]
     status |= more or {}
     if message:
         status["message"] = message[:_LONGEST_MESSAGE]
@@ -78,3 +89,30 @@ def is_moving(obj: Object) -> bool:
 def was_interrupted(obj: Object) -> bool:
     """Whether an earlier leader may have been writing to AWS for it just now."""
     return bool(_stored(obj)) and (not is_status_current(obj) or has_reason(obj, "Switching"))
+
+
+def _resync(obj: Object) -> str | None:
+    return obj.metadata.annotations.get(RESYNC_ANNOTATION)
+
+
+def _as_last_resynced(obj: Object) -> Object:
+    """Returns the object with the value of `lbc/resync` that its status was written for."""
+    annotations = {key: value for key, value in obj.metadata.annotations.items() if key != RESYNC_ANNOTATION}
+    with contextlib.suppress(ValueError, KeyError, TypeError, RecursionError):
+        annotations[RESYNC_ANNOTATION] = str(json.loads(_stored(obj))["resync"])
+    return replace(obj, metadata=replace(obj.metadata, annotations=annotations))
+
+
+def asks_for_resync(old: Object | None, new: Object | None) -> bool:
+    """Whether `lbc/resync` has got a new value."""
+    return old is not None and new is not None and _resync(new) not in (None, _resync(old))
+
+
+def awaits_resync(obj: Object) -> bool:
+    """Whether it has a value of `lbc/resync` that its status does not show."""
+    return _resync(obj) is not None and asks_for_resync(_as_last_resynced(obj), obj)
+
+
+def was_edited(obj: Object) -> bool:
+    """Whether its status shows that an edit has not been seen through. To ask for a resync is no edit."""
+    return was_interrupted(_as_last_resynced(obj)) or has_reason(obj, "Failed")

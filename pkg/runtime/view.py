@@ -23,7 +23,7 @@ from pkg.runtime.right_of_way import RIGHT_OF_WAY
 
 Read = tuple[Kind[Any], str, str]  # kind, index ("" for the key itself, "*" for everything), value
 Fetch = Callable[[Kind[Any], ObjectName], Any]
-OnEdit = Callable[[str, Kind[Any]], None]  # is given the reader, and the kind of the object
+OnEdit = Callable[[str, Object | None, Object | None], None]  # is given the reader, and the old and new object
 _STATUS = "/status"  # in the place of an index
 
 
@@ -165,6 +165,6 @@ class Dependencies:
             readers = of_status if getattr(old, "status", None) != getattr(new, "status", None) else set()
         elif self._on_edit and not initial and _is_edit(old, new):
             for reader in readers:
-                self._on_edit(reader, kind)
+                self._on_edit(reader, old, new)
         for reader in readers:
             self._wake(reader, initial)

@@ -113,6 +113,12 @@ def route(name, paths, *, parent=None, **spec):
     return custom("HTTPRoute", name, **{"parentRefs": [{"name": "gw"} | (parent or {})], "rules": rules} | spec)
 
 
+def ip_targets(name, **settings):
+    """The TargetGroupConfiguration that gives a Gateway's backend ip targets."""
+    configuration = {"targetType": "ip"} | settings
+    return custom("TargetGroupConfiguration", name, targetReference={"name": name}, defaultConfiguration=configuration)
+
+
 def tls_secret(name, *hosts, now=1_800_000_000, **options):
     return {"kind": "Secret", "metadata": {"name": name}, "data": tls_data(*hosts, now=now, **options)}
 

@@ -87,6 +87,12 @@ class Cluster(MemoryApi):
             return self.events.append(body)
         return super().create(kind, body)
 
+    def get(self, kind, name):
+        """A reader may decode an object as another type than the cache does."""
+        stored_as = next((known for known in self.kinds.values() if known.plural == kind.plural), kind)
+        body = self.body(stored_as, str(name))
+        return kind.decode(json.dumps(body).encode()) if body else None
+
     def _place(self, kind, name, namespace):
         return self.kinds[kind], ObjectName("" if kind in _CLUSTER_SCOPED else namespace or NAMESPACE, name)
 

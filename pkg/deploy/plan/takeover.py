@@ -118,7 +118,7 @@ def _digest_of_stack(stack: Stack | None) -> str:
 def _digest_of_object(obj: Object) -> str:
     """It must stay the same when a later release reads more fields, or an upgrade would pass for an edit."""
     meta = obj.metadata
-    not_edits = STATUS_ANNOTATION, own.PAUSED.key(), own.MEMBER_OF.key()
+    not_edits = STATUS_ANNOTATION, own.PAUSED.key(), own.MEMBER_OF.key(), own.RESYNC.key()
     annotations = sorted((key, value) for key, value in meta.annotations.items() if key not in not_edits)
     parts: list[object] = [meta.uid, meta.generation, sorted(meta.labels.items()), annotations]
     # These two kinds have no generation.

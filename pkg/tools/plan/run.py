@@ -9,6 +9,7 @@ from pkg.building.context import Build, Standing
 from pkg.building.pausing import asks_for_pause
 from pkg.deploy.change import Change
 from pkg.deploy.environment import Environment, Pass
+from pkg.deploy.plan.records import with_owners
 from pkg.gateway.build import DRY_RUN
 from pkg.k8s.accelerators import GLOBAL_ACCELERATOR
 from pkg.k8s.bindings import BINDING, Binding
@@ -16,6 +17,7 @@ from pkg.k8s.gateway import GATEWAY
 from pkg.k8s.ingress import INGRESS
 from pkg.k8s.meta import Ref
 from pkg.model.overlap import shadowed
+from pkg.model.owner import UNKNOWN_OWNER
 from pkg.model.problems import Problem
 from pkg.model.stack import Stack, StackId, Target
 from pkg.runtime.clock import SkippingClock
@@ -41,6 +43,12 @@ class StackResult:
     concluded: bool = False
     is_unchanged: bool = False  # its inputs are the same on both sides, so it was built, and never deployed
     overruns: list[Demand] = field(default_factory=list)  # the quotas that its change would pass
+
+    def with_owners(self, live: Stack) -> Stack:
+        """Returns what exists, with the owners that the build's records give its rules."""
+        build = self.build or Build()
+        sole_owner = next(iter(build.standings)) if len(build.standings) == 1 and not build.members else UNKNOWN_OWNER
+        return with_owners(live, build.members, sole_owner)
 
 
 @dataclass
@@ -87,6 +95,7 @@ class Run:
             environment,
             tuning=tuning,
             holds_breaches=False,
+            keeps_journal=False,
             observe=self._record_stack_pass,
             observe_binding=self._record_binding_pass,
         )

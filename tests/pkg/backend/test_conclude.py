@@ -60,8 +60,6 @@ def test_the_first_fault_is_the_reason_of_ready(facts, reason, is_retried):
     ("facts", "reasons"),
     [
         ({"writes": REGISTERED_A}, []),
-        ({"writes": REGISTERED_A, "plan": TargetPlan(repairs_drift=True)}, ["DriftRepaired"]),
-        ({"plan": TargetPlan(repairs_drift=True)}, []),
         ({"plan": TargetPlan(keep_timed_out=True)}, ["HoldTimedOut"]),
         ({"wanted": Wanted(binding(), Resolution(without_pod=targets("x")))}, ["CheckSetting"]),
     ],
