@@ -8,7 +8,9 @@ import click
 _COMMANDS = {
     "plan": "Show what manifests would make or change in AWS.",
     "route": "Show where a request would go.",
-    "explain": "Follow an object to its targets, and name the first broken link.",
+    "list": "List the load balancers that any cluster's controller has made.",
+    "history": "Show what has changed, and who did it.",
+    "explain": "Follow a URL, an address or an object to its targets, and name the first broken link.",
     "doctor": "Check the cluster and the account.",
     "adopt": "Plan to hand an existing load balancer to an Ingress or Service.",
     "migrate": "Turn Ingresses into Gateway API objects, and list what would differ.",
@@ -39,7 +41,7 @@ def main() -> None:
     \b
     Examples:
       lbc plan -f config/samples/
-      lbc explain ingress web -n shop
+      lbc explain https://shop.example.com/cart
       lbc run --cluster-name=prod
       eval "$(_LBC_COMPLETE=bash_source lbc)"   # or zsh_source, fish_source
     """

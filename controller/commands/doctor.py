@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from controller.commands.flag_parsing import FlagCommand
-from controller.commands.inputs import cluster_options, echo_lines, output_option, reaching_out
+from controller.commands.inputs import cluster_options, echo_lines, output_option, reaching_out, showing_progress
 from pkg.tools.diagnose.steps import step_lines, steps_document
 
 
@@ -27,8 +27,8 @@ def command(click_context: click.Context, /, output: str, **_: Any) -> None:
     from pkg.tools.diagnose.doctor import check_all
 
     required_webhooks = [webhook.path for webhook in WEBHOOKS if not webhook.optional]
-    with reaching_out():
-        steps = list(check_all(connect_cluster(click_context), required_webhooks))
+    with showing_progress("Checking the cluster") as progress, reaching_out():
+        steps = list(check_all(connect_cluster(click_context), required_webhooks, progress))
     document = steps_document(steps)
     echo_lines([json.dumps(document, indent=2)] if output == "json" else step_lines(steps))
     click_context.exit(0 if document["ok"] else 1)

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from controller.commands.flag_parsing import BadFlag, Callback, settings_from, with_flags
+from controller.commands.flag_syntax import DURATION
 from controller.commands.flags import RUN_FLAGS, SETTINGS_FLAGS
 from pkg.tools.terminal import printable
 
 if TYPE_CHECKING:
     from pkg.tools.manifests.reading import Manifests
     from pkg.tools.plan.run import Results
+    from pkg.tools.subjects import Subject
 
 _CONNECTION = ("kubeconfig", "aws-region", "aws-api-endpoints", "aws-rate-scale", "leader-election-namespace")
 PATHS = click.Path(allow_dash=True, exists=True)
@@ -31,11 +33,11 @@ def _all(*decorators: Callable[[Callback], Callback]) -> Callable[[Callback], Ca
 
 
 namespace_option = click.option("-n", "--namespace", default="default", help="For objects that name none.")
-cluster_options = _all(
-    click.option("--context", help="The kubeconfig's context."),
+connection_options = _all(
     with_flags([flag for flag in RUN_FLAGS if flag.name in _CONNECTION]),
     with_flags(SETTINGS_FLAGS, hidden=True),
 )
+cluster_options = _all(click.option("--context", help="The kubeconfig's context."), connection_options)
 reading_options = _all(
     click.option("--values", type=FILE, multiple=True, help="A values file, for a folder that is a Helm chart."),
     click.option("--release-name", default="", help="For the same. By default the chart's name."),
@@ -52,6 +54,27 @@ source_options = _all(
 
 def output_option(*formats: str) -> Callable[[Callback], Callback]:
     return click.option("-o", "--output", type=click.Choice(["text", *formats]), default="text", show_default=True)
+
+
+def duration(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    """The callback of an option that takes a duration."""
+    try:
+        return None if text is None else float(DURATION.parse(text))
+    except ValueError as error:
+        raise BadFlag(printable(f"{option.opts[0]}={text}: {error}.")) from None
+
+
+def subject_of(words: Sequence[str], namespace: str) -> "Subject":
+    """Reads the arguments that name what a command is about. KIND and NAME may be two."""
+    from pkg.tools.subjects import parse_subject
+
+    try:
+        subject = parse_subject("/".join(words), namespace)
+    except ValueError as error:
+        raise BadFlag(printable(f"{error}.")) from None
+    if len(words) > (2 if subject.ref else 1):
+        raise BadFlag("give one URL, host, DNS name, ARN or object.")
+    return subject
 
 
 def echo_lines(lines: Iterable[str]) -> None:
@@ -71,7 +94,7 @@ def reaching_out() -> Iterator[None]:
     try:
         yield
     except (AwsError, ApiError, ConfigurationError, Obstacle) as error:
-        raise click.ClickException(str(error)) from None
+        raise click.ClickException(printable(error)) from None
 
 
 @contextlib.contextmanager

@@ -135,7 +135,7 @@ class Aws:
             cursor = next((name for name in _CURSORS if page.get(name)), None)
             if cursor is None:
                 return
-            params[cursor if service == "wafv2" else _CURSORS[cursor]] = page[cursor]
+            params[cursor if service.startswith("waf") else _CURSORS[cursor]] = page[cursor]
 
     def _check_fence(self) -> None:
         if self._fence is None:

@@ -65,6 +65,18 @@ def tags_of(aws: Aws, arns: Sequence[str]) -> dict[str, dict[str, str]]:
     return {description["ResourceArn"]: tag_dict(description.get("Tags")) for description in _existing(read, arns)}
 
 
+def balancer_arn_in(arn: str) -> str:
+    """Returns the ARN of the load balancer that this ARN names, or names a listener or rule of. Else it is empty."""
+    start, _, resource = arn.rpartition(":")
+    kind, *path = resource.split("/")
+    return f"{start}:loadbalancer/{'/'.join(path[:3])}" if kind in ("loadbalancer", "listener", "listener-rule") else ""
+
+
+def extra_certificates(aws: Aws, listener: str) -> tuple[str, ...]:
+    listed = aws.list("elbv2", "DescribeListenerCertificates", "Certificates", ListenerArn=listener)
+    return tuple(sorted(entry["CertificateArn"] for entry in listed if not entry.get("IsDefault")))
+
+
 def _kind_of(arn: str) -> str:
     return arn.split(":", 5)[-1].partition("/")[0]
 

@@ -182,6 +182,11 @@ class TrafficModel:
             or (permission.protocol in protocols and permission.from_port <= port <= permission.to_port)
         }
 
+    def sources_of(self, listener: Listener) -> set[str] | None:
+        """The same for a listener, by the protocols that it takes."""
+        protocols = [scheme for scheme in ("tcp", "udp") if listener.protocol in LISTENER_PROTOCOLS[scheme]]
+        return self.sources(listener.port, protocols or ["tcp"])
+
     def routed(self, listener: Listener, request: Request) -> Hop:
         """The answer to a request that is admitted."""
         candidates = self.rules_on(listener).candidates(request.host, request.path)

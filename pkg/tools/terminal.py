@@ -25,6 +25,18 @@ def styled(text: object, colour: str | None = None, *, bold: bool = False, dim: 
     return "".join(map(_sequence, codes)) + printable(text) + _sequence(_RESET)
 
 
+def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Escapes the cells, and pads them into columns. Nothing is cut or wrapped, so that each row can be searched."""
+    escaped = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*escaped, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in escaped]
+
+
+def first_few(texts: Sequence[str], most: int = 3, separator: str = ", ") -> str:
+    more = [f"and {len(texts) - most} more"] if len(texts) > most else []
+    return separator.join([*texts[:most], *more])
+
+
 def _sequence(code: int) -> str:
     return f"\033[{code}m"
 

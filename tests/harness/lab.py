@@ -161,11 +161,12 @@ class Lab(logging.Handler):
                 admissions.register(self.plane, process.ports["webhooks"])
         return process
 
-    def cli(self, *arguments):
-        """Runs a read-only command against this cluster and account."""
+    def cli(self, *arguments, kubeconfig=None):
+        """Runs a read-only command against this cluster and account, by default with the controller's rights."""
         variables = {"AWS_ENDPOINT_URL": self.sandbox.serve(), "AWS_ACCESS_KEY_ID": "commands"}
-        namespace = [] if "doctor" in arguments else ["-n", self.namespace]
-        return lbc(*arguments, *self.flags()[:6], *namespace, env=variables)
+        namespace = [] if arguments[0] in ("doctor", "list") else ["-n", self.namespace]
+        other_user = [f"--kubeconfig={kubeconfig}"] if kubeconfig else []
+        return lbc(*arguments, *self.flags()[:6], *namespace, *other_user, env=variables)
 
     def restrict(self, *policies):
         """Puts the controllers under these policies of config/iam, and returns their role."""

@@ -89,9 +89,7 @@ class Listeners(ResourceKind):
             if earlier and earlier.certificates == listener.certificates:  # its list has at most the default one
                 listener = replace(listener, extra_certificates=earlier.extra_certificates)
             elif listener.certificate:
-                listed = aws.list("elbv2", "DescribeListenerCertificates", "Certificates", ListenerArn=listener.arn)
-                extra = sorted(entry["CertificateArn"] for entry in listed if not entry.get("IsDefault"))
-                listener = replace(listener, extra_certificates=tuple(extra))
+                listener = replace(listener, extra_certificates=lookups.extra_certificates(aws, listener.arn))
             yield listener
 
     def serves_traffic(self, live: Stack) -> bool:

@@ -1,6 +1,7 @@
 """`lbc doctor`'s checks of AWS: subnets, the nodes' security groups, and resources that have lost their owner."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from pkg.annotations import own
 from pkg.aws import lookups
@@ -13,13 +14,23 @@ from pkg.model.problems import ConfigError, Undetermined
 from pkg.model.stack import StackId
 from pkg.networking.interfaces import Host
 from pkg.tools.diagnose.steps import Step, broken, ok, unchecked, warning
+from pkg.tools.directory import was_retained
+from pkg.tools.plan.live import Cluster
 from pkg.tools.plan.naming import stack_label
 from pkg.tools.plan.pipeline import Pipeline
 from pkg.tools.plan.run import Run
 
 _BEYOND_UPSTREAM = {
     annotation.key()
-    for annotation in (own.LOAD_BALANCER, own.GROUP, own.ENDPOINT_SERVICE, own.PAUSED, own.ADOPT, own.MERGE_RULES)
+    for annotation in (
+        own.LOAD_BALANCER,
+        own.GROUP,
+        own.ENDPOINT_SERVICE,
+        own.PAUSED,
+        own.ADOPT,
+        own.RESYNC,
+        own.MERGE_RULES,
+    )
 }
 
 
@@ -55,7 +66,7 @@ def node_groups(pipeline: Pipeline) -> Iterator[Step]:
         yield ok(f"Node rules go to {named or 'no group: there is no EC2 node'}")
 
 
-def orphans(pipeline: Pipeline) -> Iterator[Step]:
+def orphans(pipeline: Pipeline, cluster: Cluster) -> Iterator[Step]:
     """Looks for stacks that have resources in AWS and no object in the cluster."""
     names: dict[StackId, set[str]] = {}
     for inventory in dict.fromkeys(reconciler.inventory for reconciler in pipeline.stacks):
@@ -64,12 +75,12 @@ def orphans(pipeline: Pipeline) -> Iterator[Step]:
     for certificate in pipeline.certificates.all() if pipeline.settings.manages_certificates else ():
         if (stack_id := lookups.stack_of(certificate.tags)) and pipeline.scope.sees(pipeline.inventory.peek(stack_id)):
             names.setdefault(stack_id, set()).add(f"the certificate {certificate.name}")
+    is_retained = partial(
+        was_retained, cluster.client, pipeline.settings.cluster_name, cluster.options.tuning.state_namespace
+    )
     sources = {reconciler.source.prefix: reconciler.source for reconciler in pipeline.stacks}
     steps = [
-        warning(
-            f"{stack_label(stack_id)} has gone, and left {', '.join(sorted(left))}",
-            "Create it again and delete it, unless it was retained on purpose",
-        )
+        _left_behind(stack_id, ", ".join(sorted(left)), is_retained(stack_id))
         for stack_id, left in sorted(names.items())
         if left and stack_id.prefix in sources
         if stack_id not in sources[stack_id.prefix].stacks(stack_id, pipeline.view)
@@ -77,17 +88,24 @@ def orphans(pipeline: Pipeline) -> Iterator[Step]:
     yield from steps or [ok("Every resource with this cluster's tag has its owner")]
 
 
+def _left_behind(stack_id: StackId, names: str, is_retained: bool | None) -> Step:
+    if is_retained:
+        return ok(f"{stack_label(stack_id)} has gone, and has retained {names}")
+    remedy = "Create it again and delete it, unless it was retained on purpose"
+    return warning(f"{stack_label(stack_id)} has gone, and left {names}", remedy)
+
+
 def takeovers(run: Run) -> Iterator[Step]:
     """Plans every stack, and lists the stacks and bindings whose changes the takeover guard holds."""
     run.finish(stacks_only=True)
-    held = {
-        stack_id: problem
-        for stack_id, result in sorted(run.stacks.items())
+    held = [
+        problem
+        for _, result in sorted(run.stacks.items())
         for problem in result.problems
         if problem.field == "takeover"
-    }
-    for stack_id, problem in held.items():
-        yield warning(f"{stack_label(stack_id)}: {problem.wrong}", problem.remedy)
+    ]
+    for problem in held:
+        yield broken(f"{problem.object} is held: {problem.wrong}", problem.remedy)
     unread = {
         stack_id: problem
         for stack_id, result in sorted(run.stacks.items())
@@ -100,7 +118,7 @@ def takeovers(run: Run) -> Iterator[Step]:
     for binding in sorted(run.pipeline.caches[BINDING].all(), key=lambda binding: binding.key):
         if inheritance := takeover.stored(binding):
             held_bindings += 1
-            yield warning(f"{binding.ref}: {inheritance.wrong}", takeover.REMEDY)
+            yield broken(f"{binding.ref} is held: {inheritance.wrong}", takeover.REMEDY)
     if not held and not held_bindings and not unread:
         yield ok("The takeover guard holds nothing back")
 
@@ -112,7 +130,9 @@ def breaches(run: Run) -> Iterator[Step]:
     """
     problems = [problem for _, result in sorted(run.stacks.items()) for problem in result.problems]
     steps = [
-        warning(f"{problem.object}: {problem.field}: {problem.wrong}", problem.remedy)
+        broken(f"{problem.object} is held: {problem.field}: {problem.wrong}", problem.remedy)
+        if problem.held_for
+        else warning(f"{problem.object}: {problem.field}: {problem.wrong}", problem.remedy)
         for problem in problems
         if problem.held_for or problem.reason == UNGUARDED
     ]

@@ -17,7 +17,7 @@ _EXPIRING_SECONDS = 14 * 86400
 
 def certificate_steps(pipeline: Pipeline, stack: Stack, owner: Owner, depth: int) -> Iterator[Step]:
     for wanted in stack.of(Certificate):
-        if wanted.owner != owner:
+        if owner and wanted.owner != owner:
             continue
         live = counterpart(
             wanted,

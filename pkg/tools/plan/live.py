@@ -1,9 +1,9 @@
 """Connecting to the real cluster and account with clients that cannot write."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, cast
+from typing import Any, Protocol, cast
 
 import msgspec
 
@@ -16,12 +16,12 @@ from pkg.k8s.api import Api, ApiError
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.client import Client
 from pkg.k8s.core import NODE
-from pkg.k8s.meta import Json
+from pkg.k8s.meta import Json, Kind
 from pkg.k8s.pods import POD
 from pkg.model.problems import ConfigError
 from pkg.model.settings import Settings
 from pkg.runtime.cache import Caches
-from pkg.runtime.clock import SkippingClock
+from pkg.runtime.clock import Clock, SkippingClock
 from pkg.runtime.informer import Informer
 from pkg.runtime.tuning import Tuning
 from pkg.tools.manifests.opaque import changed_from_cluster
@@ -112,10 +112,14 @@ def flags_of(deployment: Json) -> list[str]:
 
 
 def load_cluster(
-    client: Client, deployment: Json | None, options: ControllerOptions, make_pipeline: PipelineFactory
+    client: Client,
+    deployment: Json | None,
+    options: ControllerOptions,
+    make_pipeline: PipelineFactory,
+    kinds: Sequence[Kind[Any]] = (),
 ) -> Cluster:
-    """Lists, once, every kind that the controller watches."""
-    caches = Caches(watched_kinds(options.settings))
+    """Lists, once, the `kinds`, or else every kind that the controller watches."""
+    caches = Caches(kinds or watched_kinds(options.settings))
     missing = []
     for cache in caches:
         is_listed = Informer(client, cache, options.settings.watch_namespace).list_once()
@@ -124,19 +128,20 @@ def load_cluster(
     return Cluster(client, options, make_pipeline, caches, deployment, missing)
 
 
-def connect_aws(cluster: Cluster) -> Environment:
-    """Returns a dry-run environment for the cluster's Region and VPC.
-
-    Instance metadata is not asked: it would describe this machine, not the cluster.
-    """
-    options = cluster.options
-    region = options.region or _region_of_nodes(cluster) or configured_region()
+def aws_client(options: ControllerOptions, clusters: Sequence[Cluster], clock: Clock) -> Aws:
+    """Instance metadata is not asked for the Region: it would describe this machine, not the cluster."""
+    region = options.region or next(filter(None, map(_region_of_nodes, clusters)), None) or configured_region()
     if not region:
         raise ConfigError("no AWS region is set", "Pass --aws-region")
-    clock = SkippingClock()
     connection = Connection(region, options.endpoints, options.retries, cluster_name=options.settings.cluster_name)
-    aws = Aws(connection, Limiter(options.limits, clock))
-    settings = dataclasses.replace(options.settings, aws_vpc_id=_vpc_of(cluster, aws))
+    return Aws(connection, Limiter(options.limits, clock))
+
+
+def connect_aws(cluster: Cluster) -> Environment:
+    """Returns a dry-run environment for the cluster's Region and VPC."""
+    options, clock = cluster.options, SkippingClock()
+    aws = aws_client(options, [cluster], clock)
+    settings = dataclasses.replace(options.settings, aws_vpc_id=vpc_of(cluster, aws))
     return Environment(settings, cluster.caches, cluster.client, aws, clock, options.tuning, dry_run=True)
 
 
@@ -147,7 +152,7 @@ def _region_of_nodes(cluster: Cluster) -> str | None:
     return None
 
 
-def _vpc_of(cluster: Cluster, aws: Aws) -> str:
+def vpc_of(cluster: Cluster, aws: Aws) -> str:
     """Takes the VPC from the flags, or else from a binding that the controller made, or else from a node."""
     options = cluster.options
     if options.settings.aws_vpc_id:
@@ -164,9 +169,9 @@ def _vpc_of(cluster: Cluster, aws: Aws) -> str:
     raise ConfigError("the cluster does not show its VPC", "Pass --aws-vpc-id")
 
 
-def start_run(cluster: Cluster) -> Run:
+def start_run(cluster: Cluster, progress: Callable[[str], None]) -> Run:
     """Returns a dry run over the cluster as it is. It has made no pass yet."""
-    return Run(cluster.make_pipeline, connect_aws(cluster))
+    return Run(cluster.make_pipeline, connect_aws(cluster), progress)
 
 
 def plan_in_cluster(

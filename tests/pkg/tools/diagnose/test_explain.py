@@ -140,7 +140,7 @@ def test_a_refused_read_is_never_fine_nor_a_broken_link(lab, command):
             assert "broken" not in [step["state"] for step in steps], (operation, steps)
 
 
-def test_beside_another_controller_the_hold_is_shown_and_nothing_is_broken(lab, tmp_path):
+def test_beside_another_controller_the_hold_is_shown_and_only_doctor_fails(lab, tmp_path):
     lab.patch("Ingress", "web", {"metadata": {"annotations": {"lbc/status": None}}})
     for state in lab.list("ConfigMap"):
         lab.delete("ConfigMap", state["metadata"]["name"])
@@ -148,7 +148,7 @@ def test_beside_another_controller_the_hold_is_shown_and_nothing_is_broken(lab, 
     lab.aws.elb("ModifyTargetGroup", TargetGroupArn=lab.aws.groups()[0]["TargetGroupArn"], HealthCheckPath="/theirs")
     for command in (("explain", "ingress", "web"), ("doctor",), ("plan", "--live")):
         result = lab.cli(*command)
-        assert result.exit_code == 0 and "another controller deployed this" in result.stdout
+        assert result.exit_code == (command == ("doctor",)) and "another controller deployed this" in result.stdout
 
 
 def test_doctor_lists_what_upstream_lacks(lab):
