@@ -1,7 +1,7 @@
 """Tells a backend's owner when it has had no healthy target for five minutes.
 
-AWS sends no word of that, so each target group is read now and then, behind all other work. A group that has no healthy
-target is read more often, until it has one.
+AWS sends no word of that. The audit reads each target group anyway, and for a quiet one that will do. A group that has
+lost a target is read every five minutes, and one that has no healthy target every minute, behind all other work.
 """
 
 from collections.abc import Callable, Mapping
@@ -46,7 +46,7 @@ class HealthWatch:
         """`owner_of` gives None for a target group that is on its way out."""
         self._bindings = environment.caches[BINDING]
         self._clock = environment.clock
-        self._period = max(PATIENCE, environment.tuning.audit_period / 2)
+        self._audit_is_late_after = max(PATIENCE, environment.tuning.audit_period) + 2 * _RECHECK
         self._aws = aws
         self._targets = targets
         self._events = events
@@ -56,7 +56,7 @@ class HealthWatch:
 
     def binding_changed(self, old: Binding | None, new: Binding | None, initial: bool) -> None:
         if new and not old:
-            self.workers.queue.add_after(new.key, Priority.AUDIT, self._period)
+            self.workers.queue.add_after(new.key, Priority.AUDIT, PATIENCE)
         elif old and not new:
             self.workers.queue.add(old.key, Priority.AUDIT)
 
@@ -65,13 +65,17 @@ class HealthWatch:
         if binding is None:
             self._end_outage(key)
             return Result()
+        arn = binding.spec.target_group_arn
+        if key not in self._outages and self._targets.was_healthy_within(arn, self._audit_is_late_after):
+            self.workers.queue.add_after(key, Priority.AUDIT, _RECHECK)
+            return Result()
         try:
             self._look_at(binding)
         except AwsError as error:
             log.debug("cannot read the targets' health", object=binding.ref, error=error)
         finally:
             # Through the result, it would come back with the priority of a change in progress.
-            self.workers.queue.add_after(key, Priority.AUDIT, _RECHECK if key in self._outages else self._period)
+            self.workers.queue.add_after(key, Priority.AUDIT, _RECHECK if key in self._outages else PATIENCE)
         return Result()
 
     def _look_at(self, binding: Binding) -> None:

@@ -77,6 +77,9 @@ class _Group:
     registered: dict[Target, Placement] | None = None
     writing: Collection[Target] = ()
     reread_at: float | None = None  # a read that may have lagged is repeated then
+    healthy_at: float | None = (
+        None  # when the last whole read was made, if it showed a healthy target and none has left
+    )
 
 
 class TargetInventory:
@@ -110,11 +113,22 @@ class TargetInventory:
             group.registered = group.reread_at = None
         if group.registered is None:
             writes = group.recent.current()
-            read = {target: health.placement for target, health in read_health(aws, arn).items() if health.registered}
+            read = {target: health.placement for target, health in self._read(aws, arn).items() if health.registered}
             group.registered = overlaid(read, writes)
             if group.registered.keys() != read.keys():
                 group.reread_at = now + LONGEST_LAG
         return dict(group.registered)
+
+    def _read(self, aws: Aws, arn: str, only: Collection[Target] | None = None) -> dict[Target, Health]:
+        health = read_health(aws, arn, only)
+        if only is None and (group := self._groups.get(arn)):
+            group.healthy_at = self._clock.monotonic() if any(state.healthy for state in health.values()) else None
+        return health
+
+    def was_healthy_within(self, arn: str, seconds: float) -> bool:
+        """Whether a read that recent has shown a healthy target, and nothing since gives cause for doubt."""
+        healthy_at = self._groups[arn].healthy_at if arn in self._groups else None
+        return healthy_at is not None and self._clock.monotonic() < healthy_at + seconds
 
     def seconds_until_reread(self, arn: str) -> float | None:
         reread_at = self._group(arn).reread_at
@@ -122,7 +136,7 @@ class TargetInventory:
 
     def health(self, aws: Aws, arn: str, only: Collection[Target] | None = None) -> dict[Target, Health]:
         """Reads the targets' health. The read also shows who is registered, so drift need not wait for the audit."""
-        health = read_health(aws, arn, only)
+        health = self._read(aws, arn, only)
         group, known = self._groups.get(arn), self.known(arn)
         if group and known is not None:
             seen = {target for target, state in health.items() if state.registered}
@@ -150,6 +164,7 @@ class TargetInventory:
             aws.elb("RegisterTargets", TargetGroupArn=arn, Targets=encode_targets(targets))
 
     def deregister(self, aws: Aws, arn: str, targets: Mapping[Target, Placement]) -> None:
+        self._group(arn).healthy_at = None
         for target in targets:
             self._group(arn).departures.note(target, None)
         with self._writing(arn, dict.fromkeys(targets)):

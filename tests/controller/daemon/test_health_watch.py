@@ -46,6 +46,22 @@ def test_the_owner_is_told_after_five_minutes_and_again_when_it_ends(world, obje
     assert owner == "own" or ("HealthyAgain" in [one["reason"] for one in world.cluster.events] and not unhealthy())
 
 
+def test_a_quiet_group_is_read_only_by_the_audit_and_its_outage_is_still_told(world):
+    world.deploy(ingress(paths={"/": "red"}), seconds=700)
+    world.sandbox.calls.clear()
+    world.run(1800)
+    assert sum(call.operation == "DescribeTargetHealth" for call in world.sandbox.calls) == 3
+    world.sandbox.failing_targets.add(world._addresses["shop", "red"])
+    world.run(600 + 60 + 300)
+    assert told(world) == {"web"}
+
+
+def test_a_group_that_loses_its_last_target_does_not_wait_for_the_audit(world):
+    world.deploy(ingress(paths={"/": "red"}), seconds=700)
+    world.deploy(world.cluster.stored("EndpointSlice", "red") | {"endpoints": []}, seconds=60 + 300 + 60)
+    assert told(world) == {"web"}
+
+
 def test_a_short_outage_and_an_idle_canary_are_not_told(world):
     groups = [{"serviceName": name, "servicePort": 80, "weight": weight} for name, weight in (("red", 1), ("green", 0))]
     action = {"actions.split": {"type": "forward", "forwardConfig": {"targetGroups": groups}}}
