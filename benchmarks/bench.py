@@ -1,5 +1,6 @@
 """`make bench`: what a fleet of Ingresses and a crowd of pods cost a real controller process."""
 
+import itertools
 import json
 import multiprocessing
 import ssl
@@ -43,21 +44,26 @@ class Meter:
         return len(self._calls) - self._first
 
 
-def time_webhook(lab, process, stop, results):
+def time_webhooks(lab, process, stop, results):
     """In a process of its own, or it would also time its waits for the interpreter, which the sandbox keeps busy."""
-    seconds = []
     context = ssl.create_default_context(cafile=lab.plane.cert_dir / "tls.crt")
     pool = urllib3.HTTPSConnectionPool("127.0.0.1", process.ports["webhooks"], ssl_context=context)
-    reviews = {"/mutate-v1-pod": pod(app="s1"), "/validate-networking-v1-ingress": member(1, "/more")}
-    while not stop.wait(0.1):
-        for path, obj in reviews.items():
-            obj["metadata"]["namespace"] = lab.namespace
-            request = {"uid": "1", "operation": "CREATE", "namespace": lab.namespace, "object": obj}
-            started = time.monotonic()
-            answer = pool.request("POST", path, json={"apiVersion": "admission.k8s.io/v1", "request": request})
-            seconds.append(time.monotonic() - started)
-            assert json.loads(answer.data)["response"]["allowed"]
-    results.put(seconds)
+    reviews = {
+        "a pod with no load balancer": ("/mutate-v1-pod", pod(app="inner")),
+        "a pod with one": ("/mutate-v1-pod", pod(app="s1")),
+        "an Ingress": ("/validate-networking-v1-ingress", member(1, "/more")),
+    }
+    milliseconds = {name: [] for name in reviews}
+    for name, (path, obj) in itertools.cycle(reviews.items()):
+        if stop.wait(0.05):
+            break
+        obj["metadata"]["namespace"] = lab.namespace
+        request = {"uid": "1", "operation": "CREATE", "namespace": lab.namespace, "object": obj}
+        started = time.monotonic()
+        answer = pool.request("POST", path, json={"apiVersion": "admission.k8s.io/v1", "request": request})
+        milliseconds[name].append((time.monotonic() - started) * 1000)
+        assert json.loads(answer.data)["response"]["allowed"]
+    results.put(milliseconds)
 
 
 def registration(lab, name, app):
@@ -85,10 +91,11 @@ def fleet(size, limits):
         for number in range(size):
             lab.apply(service(f"s{number}", type="ClusterIP"), pod(f"s{number}", app=f"s{number}"), member(number))
         wait_for(lambda: time.sleep(1) or sum(bool(s.get("endpoints")) for s in lab.list("EndpointSlice")) == size, 900)
+        lab.apply(service("inner", type="ClusterIP"))
         meter, process = Meter(lab), lab.spawn(*flags)
         forking = multiprocessing.get_context("fork")
         stop, results = forking.Event(), forking.Queue()
-        prober = forking.Process(target=time_webhook, args=(lab, process, stop, results))
+        prober = forking.Process(target=time_webhooks, args=(lab, process, stop, results))
         prober.start()
         show("create: seconds", max(meter.until("RegisterTargets", size), meter.until("CreateRule", size)))
         stop.set()
@@ -96,7 +103,9 @@ def fleet(size, limits):
         prober.join()
         show("create: AWS calls", meter.calls())
         show("create: CPU seconds", usage(process).cpu_seconds)
-        show("create: webhooks, 99th percentile ms", statistics.quantiles(waits, n=100, method="inclusive")[98] * 1000)
+        for name, milliseconds in waits.items():
+            show(f"review of {name}: median ms", statistics.median(milliseconds))
+            show(f"review of {name}: p99 ms", statistics.quantiles(milliseconds, n=100, method="inclusive")[98])
         meter = Meter(lab)
         show("pod to target: median seconds", statistics.median(registration(lab, f"p{n}", f"s{n}") for n in range(15)))
         show("pod to target: AWS calls", meter.calls() / 15)
@@ -117,8 +126,8 @@ def fleet(size, limits):
         app = lab.start()
         lab.settle(patience=0, timeout=3000)
         before, period = len(lab.sandbox.calls), app.options.tuning.audit_period
-        for _ in range(2):  # in two leaps, since the health watch comes twice in a period
-            lab.clock.skip(period / 2)
+        for _ in range(10):  # in steps, since the health watch comes more often than the audit
+            lab.clock.skip(period / 10)
             lab.settle(patience=0, timeout=3000)
         show("audit and health watch: AWS calls per period", len(lab.sandbox.calls) - before)
 

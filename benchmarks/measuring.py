@@ -2,9 +2,13 @@
 
 import contextlib
 import os
+import ssl
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
+
+import certifi
 
 from tests.conftest import ROOT, prepare
 from tests.harness import binaries
@@ -29,13 +33,20 @@ def usage(process):
 
 @contextlib.contextmanager
 def own_lab():
-    """It is not wiped object by object: the cluster goes as a whole."""
+    """It is not wiped object by object: the cluster goes as a whole. Its account speaks TLS, as AWS does."""
     with (
         tempfile.TemporaryDirectory() as folder,
         ControlPlane(Path(folder), binaries.find_or_install(ROOT / ".tools")) as plane,
         Lab(prepare(plane), Path(folder), wipe=False) as lab,
     ):
-        yield lab
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(plane.cert_dir / "tls.crt", plane.cert_dir / "tls.key")
+        lab.sandbox.serve(tls)
+        # The usual authorities stay in the bundle, since reading them is part of the cost.
+        bundle = Path(folder, "authorities.pem")
+        bundle.write_text(Path(certifi.where()).read_text() + (plane.cert_dir / "tls.crt").read_text())
+        with mock.patch.dict(os.environ, AWS_CA_BUNDLE=str(bundle)):
+            yield lab
 
 
 def member(number, *paths, group_size=10):

@@ -5,6 +5,7 @@ Every request takes one path, in-process or over HTTP: log, hooks, throttle, the
 
 import io
 import random
+import ssl
 import threading
 import time
 from collections.abc import Callable
@@ -97,10 +98,10 @@ class Sandbox(Console, Knobs):
         raw = HTTPResponse(io.BytesIO(reply.body), preload_content=False)
         return AWSResponse(request.url, reply.status, reply.headers, raw)  # type: ignore[arg-type]
 
-    def serve(self) -> str:
+    def serve(self, tls: ssl.SSLContext | None = None) -> str:
         """Starts to serve on 127.0.0.1, unless it already does, and returns the URL."""
         with self._lock:
-            self._server = self._server or Server(self._answer)
+            self._server = self._server or Server(self._answer, tls)
             return self._server.url
 
     def close(self) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import ssl
 import sys
 import threading
 from collections.abc import Callable
@@ -14,16 +15,18 @@ from pkg.sandbox.wire import HttpReply, HttpRequest
 class Server(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, answer: Callable[[HttpRequest], HttpReply]) -> None:
+    def __init__(self, answer: Callable[[HttpRequest], HttpReply], tls: ssl.SSLContext | None = None) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
+        if tls:  # each handshake is left to its connection's thread
+            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.answer = answer
         self.connections: set[socket.socket] = set()
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.05,), name="sandbox-aws", daemon=True).start()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         # Tests kill their clients on purpose.
-        if not isinstance(sys.exception(), ConnectionError):
+        if not isinstance(sys.exception(), ConnectionError | ssl.SSLEOFError):
             super().handle_error(request, client_address)
 
     def close(self) -> None:
