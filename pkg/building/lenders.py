@@ -11,7 +11,7 @@ from pkg.k8s.core import NAMESPACE, SERVICE
 from pkg.k8s.gateway import GATEWAY, GATEWAY_CLASS, REFERENCE_GRANT, Gateway
 from pkg.k8s.ingress import GROUP_FINALIZER_PREFIX, INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS, Ingress
 from pkg.k8s.meta import Kind, Object, Ref, split_key
-from pkg.model.intent import ANYBODY, Leave
+from pkg.model.intent import Leave, is_trusted
 from pkg.model.owner import could_own
 from pkg.model.problems import Undetermined
 from pkg.model.stack import StackId, TargetGroup
@@ -84,7 +84,7 @@ def leave_of(lender: Lender, borrower: Object, resource: str, context: Context) 
     # The Namespace's trust counts even when no object is left to stand for it.
     of_namespaces = [view.get(NAMESPACE, namespace, partial=True) for namespace in sorted(lender.namespaces)]
     for obj in (*lender.objects, *filter(None, of_namespaces)):
-        if not trusted_by(context, obj, *classes_of(obj, view)).isdisjoint((borrower.namespace, ANYBODY)):
+        if is_trusted(borrower.namespace, trusted_by(context, obj, *classes_of(obj, view))):
             return Leave.TRUST
     is_unknown = lender.is_partial or not lender.namespaces
     if not view.can_read(REFERENCE_GRANT):

@@ -20,7 +20,7 @@ from pkg.gateway.intents import trusted_by_route
 from pkg.gateway.isolation import widening
 from pkg.k8s.gateway import Gateway, Route
 from pkg.model.certificate import Certificate
-from pkg.model.intent import ANYBODY
+from pkg.model.intent import is_trusted
 from pkg.model.owner import Owner, could_own
 from pkg.model.routing import Rule, covers_host, groups_of, hosts_of_rules
 from pkg.model.stack import Listener
@@ -50,7 +50,7 @@ def _would_take(setup: BalancerSetup, rival: ListenerSection, route: Route, host
     if live is None or route.namespace == namespace or route.ref in rival.routes:
         return False
     is_served = host in hosts_of_rules(_rules_of(route.ref, live, records))
-    return is_served and trusted_by_route(setup, route).isdisjoint((namespace, ANYBODY))
+    return is_served and not is_trusted(namespace, trusted_by_route(setup, route))
 
 
 def _rules_of(route: Owner, live: Listener, records: Records) -> Iterator[Rule]:
@@ -108,4 +108,4 @@ def _hosts_of(section: ListenerSection) -> set[str]:
 
 def _trusts(context: Context, lender: ListenerSection, borrower: ListenerSection) -> bool:
     trusted = trusted_by(context, lender.parent, *classes_of(lender.parent, context.view))
-    return not trusted.isdisjoint((borrower.parent.namespace, ANYBODY))
+    return is_trusted(borrower.parent.namespace, trusted)

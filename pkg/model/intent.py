@@ -15,6 +15,11 @@ from pkg.model.routing import Action
 ANYBODY = "*"
 
 
+def is_trusted(namespace: str, trusted: frozenset[str]) -> bool:
+    """`trusted` is what `lbc/trust` lists."""
+    return namespace in trusted or ANYBODY in trusted
+
+
 class GuardType(Enum):
     SIGN_IN = auto()  # or a token
     CLIENT_CERTIFICATE = auto()
@@ -132,4 +137,4 @@ class Intent:
     securing: tuple[str, ...] = ()  # see `Judged.securing`
 
     def trusts_namespace(self, namespace: str) -> bool:
-        return namespace == self.owner.namespace or not self.trusts.isdisjoint((namespace, ANYBODY))
+        return namespace == self.owner.namespace or is_trusted(namespace, self.trusts)
