@@ -4,11 +4,8 @@ from typing import Any
 
 from controller.daemon.options import Options
 from pkg.k8s.client import Client
-from pkg.k8s.endpoints import endpoints_kind
-from pkg.k8s.pods import POD
-from pkg.runtime.cache import Cache, Caches
+from pkg.runtime.cache import Caches
 from pkg.runtime.informer import Informer
-from pkg.runtime.pod_informer import PodInformer
 from pkg.watched_kinds import watched_kinds
 
 
@@ -24,12 +21,6 @@ class Watching:
         if self._client is None:
             self._client = Client(self._options.kubeconfig, read_only=self._options.dry_run)
             for cache in self.caches:
-                self.informers.append(self._informer(self._client, cache))
+                self.informers.append(Informer(self._client, cache, self._options.settings.watch_namespace))
                 self.informers[-1].start()
         return self._client
-
-    def _informer(self, client: Client, cache: Cache[Any]) -> Informer[Any]:
-        settings = self._options.settings
-        if cache.kind is POD and not settings.watch_namespace:
-            return PodInformer(client, self.caches, endpoints_kind(settings.enable_endpoint_slices))
-        return Informer(client, cache, settings.watch_namespace)

@@ -127,7 +127,7 @@ def _service_keys(endpoints: EndpointSet) -> list[str]:
     return [endpoints.service] if endpoints.service else []
 
 
-def pod_keys(endpoints: EndpointSet) -> list[str]:
+def _pod_keys(endpoints: EndpointSet) -> list[str]:
     return [endpoint.pod for subset in endpoints.subsets for endpoint in subset.endpoints if endpoint.pod]
 
 
@@ -135,7 +135,7 @@ def endpoints_kind(slices: bool) -> Kind[EndpointSet]:
     return ENDPOINT_SLICE if slices else ENDPOINTS
 
 
-_INDEXES = {"service": _service_keys, "pod": pod_keys}
+_INDEXES = {"service": _service_keys, "pod": _pod_keys}
 ENDPOINT_SLICE: Kind[EndpointSet] = Kind(
     EndpointSlice, "discovery.k8s.io/v1", "endpointslices", indexes=_INDEXES, wire=_WireSlice, slim=_WireSlice.slim
 )

@@ -100,12 +100,6 @@ class Cache(Generic[T]):
             self.synced.set()
         return version
 
-    def add(self, objects: Iterable[T]) -> None:
-        """Take objects that the informer had left out, as they were at the version that it has reached."""
-        with self._changing:
-            for obj in objects:
-                self._store(obj.key, obj)
-
     def assume(self, obj: T) -> None:
         """Take the answer to our own write, so that the next pass does not repeat it."""
         version = version_number(obj.metadata.resource_version)

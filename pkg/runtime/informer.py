@@ -3,7 +3,7 @@
 import queue
 import random
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
@@ -23,7 +23,6 @@ log = Log("informer")
 W = TypeVar("W")
 _GONE = 410
 _MOST_CRASHES = 5
-Query = Mapping[str, str | int]
 
 
 class _ListMeta(Struct, frozen=True):
@@ -62,7 +61,7 @@ class Informer(Generic[T]):
         namespace: str = "",
         *,
         only: ObjectName | None = None,
-        page_size: int = 500,
+        page_size: int = 1000,
         silence: float = 75,
         discovery_period: float = 10,
     ) -> None:
@@ -181,43 +180,37 @@ class Informer(Generic[T]):
         self._pause(backoff(self._failures, 0.1, 10) * random.uniform(0.5, 1))
 
     def _list(self) -> Iterator[tuple[list[T], str]]:
-        return self._list_at(self._path, self._selector)
-
-    def _list_at(self, path: str, query: Query) -> Iterator[tuple[list[T], str]]:
         """Yields each page's objects, with the list's version.
 
         The next page is fetched while the caller stores this one.
         """
+        token = ""
         with ThreadPoolExecutor(1) as ahead:
-            following: Future[bytes] | None = ahead.submit(self._fetch, path, query)
+            following: Future[bytes] | None = ahead.submit(self._fetch, token)
             while following:
-                page, asked = self._read_page(following.result(), path, query), query
-                query = self._after(page, query)
-                following = ahead.submit(self._fetch, path, query) if page.token else None
-                yield self._items_of(page, path, asked), page.version
+                page = self._read_page(following.result(), token)
+                following = ahead.submit(self._fetch, page.token) if page.token else None
+                yield self._items_of(page, token), page.version
+                token = page.token
                 del page  # it takes megabytes
 
-    def _after(self, page: Page, query: Query) -> Query:
-        """The query for the next page. The token carries the version, and the server refuses to hear it twice."""
-        return {key: value for key, value in query.items() if key == "fieldSelector"} | {"continue": page.token}
-
-    def _read_page(self, data: bytes, path: str, query: Query) -> Page:
+    def _read_page(self, data: bytes, token: str) -> Page:
         if self.kind.protobuf and data.startswith(PROTOBUF_MAGIC):
             try:
                 return self.kind.protobuf(data)
             except ValueError:
-                return self._read_again_as_json(path, query)
+                return self._read_again_as_json(token)
         return self._read_json(data)
 
-    def _items_of(self, page: Page, path: str, query: Query) -> list[T]:
+    def _items_of(self, page: Page, token: str) -> list[T]:
         try:
             return list(page.items)
         except ValueError:
-            return list(self._read_again_as_json(path, query).items)
+            return list(self._read_again_as_json(token).items)
 
-    def _read_again_as_json(self, path: str, query: Query) -> Page:
+    def _read_again_as_json(self, token: str) -> Page:
         """For a page whose protobuf cannot be read, which may show at once or only among its items."""
-        return self._read_json(self._fetch(path, query, json=True))
+        return self._read_json(self._fetch(token, json=True))
 
     def _read_json(self, data: bytes) -> Page:
         try:
@@ -228,10 +221,13 @@ class Informer(Generic[T]):
             objects = [read_object(self.kind, raw) for raw in page.items or ()]
         return Page(objects, page.metadata.resource_version, page.metadata.token)
 
-    def _fetch(self, path: str, query: Query, json: bool = False) -> bytes:
-        query = {"limit": self._page_size, **query}
+    def _fetch(self, token: str, json: bool = False) -> bytes:
+        """Fetches the page that the token asks for, or with none the first."""
+        query: dict[str, str | int] = {"limit": self._page_size, **self._selector}
+        if token:
+            query["continue"] = token
         seconds, protobuf = max(self._silence, 5), self.kind.protobuf is not None and not json
-        return self._client.request("GET", path, query=query, seconds=seconds, protobuf=protobuf)
+        return self._client.request("GET", self._path, query=query, seconds=seconds, protobuf=protobuf)
 
     def _watch(self) -> None:
         query: dict[str, str | int] = {
@@ -249,13 +245,10 @@ class Informer(Generic[T]):
             happened, obj = self._read_event(line)
             if obj:
                 self._version = obj.metadata.resource_version
-                self._observe(obj, deleted=happened == "DELETED")
+                self._cache.observe(obj, deleted=happened == "DELETED")
             self._failures = 0
             self._crashes = 0
         self._pause(0.05)  # a proxy that ends every watch at once must not make us spin
-
-    def _observe(self, obj: T, *, deleted: bool) -> None:
-        self._cache.observe(obj, deleted=deleted)
 
     def _read_event(self, line: bytes) -> tuple[str, T | None]:
         try:
