@@ -3,8 +3,9 @@
 from typing import Any
 
 from pkg.annotations import syntax as s
-from pkg.annotations.declaration import Annotation, Family, Reader
+from pkg.annotations.declaration import Annotation, Family, Merge, Reader
 from pkg.k8s.meta import Object
+from pkg.model.guests import parse_invitation
 from pkg.model.problems import Problems
 
 FAMILY = Family("lbc/")
@@ -29,6 +30,11 @@ _BALANCER_ARN = s.matching("the ARN of an ALB or NLB", _ARN % "(app|net)")
 _GROUP_NAME = s.matching("up to 50 lower-case letters, digits and inner `-`", "([a-z0-9][-a-z0-9]{0,48})?[a-z0-9]")
 _PRINCIPAL = s.matching("", r"\*|arn:aws[-a-z]*+:iam::[0-9]{12}:(root|(role|user)/[!-~]{1,600})")
 _TRUSTED = s.matching("", r"\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_CLUSTERS = s.list_of("", str)
+_INVITATION = s.plain(
+    "clusters, each as `NAME` or `NAME=PERCENT`, separated by commas",
+    lambda text: parse_invitation(_CLUSTERS.parse(text)),
+)
 _DNS_NAME = s.matching("a DNS name, which may start with `*.`", r"(?=.{1,255}$)(\*\.)?([-a-z0-9]++\.)++[a-z]++")
 
 # fmt: off
@@ -61,6 +67,9 @@ RULE_PRIORITIES = _a("rule-priorities", s.plain("a range within 1-50000, such as
                      "With it: the priorities that they may have.")
 MERGE_RULES = _a("merge-rules", s.BOOLEAN,
                  "On an Ingress: its rules that do the same are merged, so that more fit on the ALB.", "false")
+GUEST_CLUSTERS = _a("guest-clusters", _INVITATION,
+                    "On an Ingress or its class: these clusters may put rules on its ALB, and get that share of "
+                    "each route that they have too.", merge=Merge.AGREE)
 GROUP = _a("group", _GROUP_NAME, "On a Service: those of one namespace that name the same group share an NLB.")
 ENDPOINT_SERVICE = _a("endpoint-service", s.BOOLEAN, "On a Service: publish its NLB by PrivateLink.", "false")
 PRINCIPALS = _a("endpoint-service-principals", s.list_of("`*` or IAM ARNs", _PRINCIPAL.parse, repeats_count=False),
@@ -84,6 +93,7 @@ _KINDS: dict[Annotation[Any], tuple[str, ...]] = {
     PAUSED: _OWNERS,
     ADOPT: ("Ingress", "Service"),
     MERGE_RULES: ("Ingress",),
+    GUEST_CLUSTERS: ("Ingress", "IngressClass"),
     **dict.fromkeys((LOAD_BALANCER, RULE_PRIORITIES), ("IngressClass",)),
     **dict.fromkeys((GROUP, ENDPOINT_SERVICE, PRINCIPALS, ACCEPTANCE, PRIVATE_DNS_NAME), ("Service",)),
 }

@@ -19,8 +19,9 @@ from pkg.aws.client import Aws
 from pkg.aws.errors import AwsError
 from pkg.aws.live import Entry, LiveStack
 from pkg.aws.recent import LONGEST_LAG, overlaid
+from pkg.model.guests import guest_of, maker_of
 from pkg.model.settings import Settings
-from pkg.model.stack import StackId, detail_of, with_details
+from pkg.model.stack import GUESTS_TAG, StackId, detail_of, with_details
 from pkg.runtime.clock import Clock
 from pkg.runtime.priority import Priority, at_least
 
@@ -92,6 +93,8 @@ class Inventory:
     def stack(self, stack_id: StackId) -> LiveStack:
         """Returns the stack with its listeners and rules, read again if stale. Only the stack's worker may call it."""
         live = self.peek(stack_id)
+        if live.routing_stale:
+            self._let_go_of_handed_over(live)
         if live.stale or not live.children_read:
             self._read_stack(live)
         elif live.routing_stale:
@@ -189,6 +192,14 @@ class Inventory:
             replace(resource, tags=tags[resource.arn]) if resource.arn in tags else resource for resource in resources
         ]
 
+    def _let_go_of_handed_over(self, live: LiveStack) -> None:
+        """Drops a load balancer that a guest has taken over, even if we have only just written to it."""
+        arns = [arn for arn in live.shared_balancers if (type(live.get(arn)), arn) not in live.possibly_created]
+        for arn, tags in (lookups.tags_of(self._aws, arns) | self.assumed_tags).items():
+            if arn in arns and maker_of(tags) and self.owner(tags) != live.id:
+                live.remove(arn)
+                live.stale = True
+
     def _read_stack(self, live: LiveStack, known: Mapping[str, Entry] | None = None) -> None:
         """Reads the stack's children, and its parents too if it is stale. A failed read changes nothing.
 
@@ -202,10 +213,10 @@ class Inventory:
         possibly_created = dict(live.possibly_created)
         read = self._read_parents(live, possibly_created) if was_stale else _parents_of(live)
         for reader in self._readers:
-            foreign = reader.read_foreign(self._aws, self._settings.aws_vpc_id, live.id)
+            foreign = self._with_tags(list(reader.read_foreign(self._aws, self._settings.aws_vpc_id, live.id)))
             read |= {resource.arn: Entry(resource, foreign=True) for resource in foreign}
         parents = {arn: entry for arn, entry in overlaid(read, writes).items() if not entry.parent}
-        read |= self._read_children(live.id, [entry.resource for entry in parents.values()], known or {})
+        read |= self._read_children(live, [entry.resource for entry in parents.values()], known or {})
         entries = overlaid(read, writes)
         while orphans := [arn for arn, entry in entries.items() if entry.parent and entry.parent not in entries]:
             for arn in orphans:
@@ -248,7 +259,7 @@ class Inventory:
         ours = (resource for resource in self._with_tags(resources) if self.owner(resource.tags) == live.id)
         return {resource.arn: _entry(resource, live.id) for resource in ours}
 
-    def _read_children(self, stack_id: StackId, parents: list[Any], known: Mapping[str, Entry]) -> dict[str, Entry]:
+    def _read_children(self, live: LiveStack, parents: list[Any], known: Mapping[str, Entry]) -> dict[str, Entry]:
         entries: dict[str, Entry] = {}
         for reader in self._readers:
             for parent in [*parents, *(entry.resource for entry in entries.values())]:
@@ -258,16 +269,28 @@ class Inventory:
                 except AwsError as error:
                     if not error.not_found:  # it is too new to show; or it has gone, which our next write finds out
                         raise
-        seen = {arn: self._as_known(entries.pop(arn), known[arn]) for arn in list(entries) if arn in known}
-        is_outside = bool(stack_id.outside_balancer)  # there, only its tags tell that a rule is ours
-        if not (is_outside or self._settings.enabled("ListenerRulesTagging")):
+        tagged = [arn for arn in entries if arn in known and arn not in live.untagged_since]
+        seen = {arn: self._as_known(entries.pop(arn), known[arn]) for arn in tagged}
+        has_guests = any(GUESTS_TAG in getattr(parent, "tags", ()) for parent in parents)
+        # On a load balancer that is shared, only its tags tell whose a rule is.
+        if not (live.id.outside_balancer or has_guests or self._settings.enabled("ListenerRulesTagging")):
             return seen | entries
         return seen | {
-            child.arn: Entry(
-                child, entries[child.arn].parent, foreign=is_outside and self.owner(child.tags) != stack_id
-            )
+            child.arn: Entry(child, entries[child.arn].parent, self._is_foreign(live, child, has_guests=has_guests))
             for child in self._with_tags([entry.resource for entry in entries.values()])
         }
+
+    def _is_foreign(self, live: LiveStack, child: Any, *, has_guests: bool) -> bool:
+        """A rule that has just appeared among guests may be theirs although its tags do not show yet."""
+        tags, now = getattr(child, "tags", {}), self._clock.monotonic()
+        if live.id.outside_balancer:
+            return self.owner(tags) != live.id
+        is_new = has_guests and live.children_read and child.arn not in live
+        since = live.untagged_since.pop(child.arn, now if is_new else None)
+        if not tags and since is not None and now < since + LONGEST_LAG:
+            live.untagged_since[child.arn] = since
+            return True
+        return bool(guest_of(tags))
 
     def _as_known(self, read: Entry, known: Entry) -> Entry:
         """Returns a child as it was just read, with the tags and details that we had."""

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from pkg.aws.recent import LONGEST_LAG, RecentWrites
 from pkg.model.routing import Rule
 from pkg.model.stack import (
+    GUESTS_TAG,
     MAIN_BALANCER,
     Listener,
     LoadBalancer,
@@ -40,7 +41,7 @@ class LiveStack:
         self.reads = 0  # how often it has been read afresh
         # What may be ours although we have not seen it: a type and an ARN or a name, and since when.
         self.possibly_created: dict[tuple[type, str], float] = {}
-        self.untagged_since: dict[str, float] = {}  # by ARN: what a create call has returned, and shows no tags
+        self.untagged_since: dict[str, float] = {}  # by ARN: what seems to be new, and shows no tags
         self.foreign_names: set[str] = set()  # that we would have used, and another stack has
         self.reread_at: float | None = None  # a read that may have lagged is repeated then
         self.incomplete = False  # a write of unknown outcome may not show until that read
@@ -56,6 +57,12 @@ class LiveStack:
     @property
     def has_resources(self) -> bool:
         return bool(self.possibly_created) or any(not entry.foreign for entry in list(self.entries.values()))
+
+    @property
+    def shared_balancers(self) -> list[str]:
+        """The ARNs of the stack's own load balancers to which other clusters are invited."""
+        shared = (balancer.arn for balancer in self.of(LoadBalancer) if GUESTS_TAG in balancer.tags)
+        return [arn for arn in shared if not self.entries[arn].foreign]
 
     def get(self, arn: str) -> Any:
         return self.entries[arn].resource

@@ -8,13 +8,14 @@ from typing import Any, Protocol, Self
 from pkg.k8s.accelerators import GlobalAccelerator
 from pkg.k8s.meta import Object, Ref
 from pkg.model.certificate import Certificate
+from pkg.model.guests import GroupTraits
 from pkg.model.intent import Intent
 from pkg.model.network import Subnet, SubnetRequest
 from pkg.model.owner import Owner, Owners
 from pkg.model.problems import Problem
 from pkg.model.reach import Reach
 from pkg.model.settings import Settings
-from pkg.model.stack import Stack, StackId, TargetGroup
+from pkg.model.stack import SecurityGroup, Stack, StackId, TargetGroup
 from pkg.model.state import EMPTY_STATE, MemberRecord, State
 from pkg.runtime.view import View
 
@@ -44,6 +45,12 @@ class Facts(Protocol):
     def target_group_arn(self, name: str) -> str: ...
     def stack_of_group(self, arn: str) -> StackId | None: ...
     def stack_of_balancer(self, arn: str) -> StackId | None: ...
+
+    def tags_of(self, arn: str) -> Mapping[str, str]: ...
+    def traits_of(self, group: str) -> GroupTraits: ...
+    def has_healthy_target(self, group: str) -> bool: ...
+    def certificate_names(self, arn: str) -> Sequence[str]: ...
+    def security_groups_by_id(self, ids: Sequence[str]) -> Mapping[str, SecurityGroup]: ...
 
     def trust_store_arn(self, name: str) -> str: ...
     def web_acl_arn(self, name: str) -> str: ...
@@ -119,6 +126,21 @@ class AssumedFacts:
 
     stack_of_balancer = stack_of_group
 
+    def tags_of(self, arn: str) -> Mapping[str, str]:
+        return {}
+
+    def traits_of(self, group: str) -> GroupTraits:
+        return GroupTraits("ipv4", "HTTP1", 0)
+
+    def has_healthy_target(self, group: str) -> bool:
+        return True
+
+    def certificate_names(self, arn: str) -> Sequence[str]:
+        return ()
+
+    def security_groups_by_id(self, ids: Sequence[str]) -> Mapping[str, SecurityGroup]:
+        return {}
+
     def shield_subscribed(self) -> bool:
         return True
 
@@ -155,7 +177,7 @@ class Standing(Enum):
     SERVING = auto()  # it is deployed as it is written
     ARRIVING = auto()  # the same, but another stack still serves it too
     SET_ASIDE = auto()  # its changes fail; what it had stays
-    WAITING = auto()  # it has no certificate to serve with until its own is issued; what it had stays
+    WAITING = auto()  # for its certificate to be issued, or when deleted for guests to go; what it had stays
     BROKEN = auto()  # its spec cannot be deployed; what it had stays, and it gets the finalizer all the same
     REJECTED = auto()  # the same, but it gets no finalizer
     LEAVING = auto()  # it loses the finalizer once its part is gone

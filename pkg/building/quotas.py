@@ -29,7 +29,7 @@ def quota_usage(stack: Stack) -> list[Usage]:
     listeners = list(stack.listeners())
     families = [family_of(rule.source) for group in stack.security_groups for rule in group.permissions]
     return [
-        Usage("rules", sum(len(listener.rules) for listener in listeners), 100),
+        Usage("rules", sum(len(listener.all_rules) for listener in listeners), 100),
         Usage("listeners", max((len(balancer.listeners) for balancer in stack.load_balancers), default=0), 50),
         Usage("certificates", sum(len(listener.extra_certificates) for listener in listeners), 25),
         Usage("target groups", len(stack.target_groups), 100),

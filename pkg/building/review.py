@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from pkg.building.context import Context
 from pkg.building.quotas import NEAR_QUOTA, quota_usage, where_it_goes
 from pkg.k8s.meta import Object
+from pkg.model.guests import awaited_on
 from pkg.model.owner import owned_by
 from pkg.model.problems import ConfigError, Problems
 from pkg.model.stack import LoadBalancer, Stack, TargetGroup
@@ -26,6 +27,8 @@ def review(context: Context, stack: Stack, objects: Sequence[Object], problems: 
         ]
         if (live := existing.balancer(balancer.id)) and live.scheme == balancer.scheme:
             notes += _fixed_at_creation(live, balancer)
+        for owner, reason in () if context.waits else awaited_on(balancer):  # a plan shows no other sign of these
+            problems.warn(owner, "deployment", f"it waits for {reason}", "Run `lbc explain` in that cluster")
         unmanaged: dict[str, Any] = dict.fromkeys(off)
         balancers.append(replace(balancer, **unmanaged))
     for usage in quota_usage(stack):

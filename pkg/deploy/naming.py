@@ -11,6 +11,7 @@ from pkg.k8s.core import SERVICE
 from pkg.k8s.meta import Json
 from pkg.model.accelerator import AcceleratorEndpoint, PortOverride, PortRange
 from pkg.model.certificate import Certificate
+from pkg.model.guests import names_of_others_groups
 from pkg.model.names import name_in
 from pkg.model.routing import Action, Cognito, FixedResponse, Forward, Jwt, Oidc, Redirect, Transform
 from pkg.model.stack import (
@@ -33,6 +34,7 @@ class Namer:
     def __init__(self, caches: Caches, backend_group: str | None, wanted: Stack | None, live: Stack) -> None:
         self._caches = caches
         self._live = live
+        self._others_groups = names_of_others_groups(live)
         self.groups: dict[str, TargetGroup] = {group.arn: group for group in live.target_groups}
         self._names = {BACKEND_GROUP: "the shared backend group"}
         self._names[backend_group or BACKEND_GROUP] = self._names[BACKEND_GROUP]
@@ -58,7 +60,7 @@ class Namer:
         bindings = [known.binding] if known and known.binding else self._caches[BINDING].find("arn", group)
         for binding in bindings:
             return f"{binding.namespace}/{binding.spec.service_ref.name}:{binding.spec.service_ref.port}"
-        return known.name if known else name_in(group)
+        return known.name if known else self._others_groups.get(group, name_in(group))
 
     def other_names(self, group: str) -> list[str]:
         """Returns the backend's other spellings: a Service's port can be given by its name or by its number."""

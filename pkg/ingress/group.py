@@ -1,7 +1,7 @@
 """Building a group of Ingresses: which members are at fault, and what the others get all the same."""
 
 import itertools
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -43,7 +43,7 @@ from pkg.k8s.ingress import Ingress, IngressClassParams
 from pkg.k8s.meta import seconds_of
 from pkg.model.intent import Intent
 from pkg.model.owner import Owner, could_own
-from pkg.model.problems import Obstacle, Problems
+from pkg.model.problems import Obstacle, Problem, Problems
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
 from pkg.model.state import MemberRecord
 
@@ -87,10 +87,15 @@ class Group:
         """The working members, oldest first."""
         return [self._members[owner] for owner in self._membership.having(Fate.WORKING)]
 
+    @cached_property
+    def _candidates(self) -> list[tuple[Ingress, Classification]]:
+        """The Ingresses that may belong to the stack, oldest first."""
+        view, settings = self._context.view, self._context.settings
+        return [(ingress, classify(ingress, view, settings)) for ingress in sorted(candidates(self._id, view), key=age)]
+
     def build(self) -> Build:
         context, build = self._context, self._build
-        for ingress in sorted(candidates(self._id, context.view), key=age):
-            classification = classify(ingress, context.view, context.settings)
+        for ingress, classification in self._candidates:
             if self._id in stacks_of(ingress, classification):
                 self._enrol(ingress, classification)
         stack, records = self._build_stack()
@@ -159,13 +164,25 @@ class Group:
 
         return Member(ingress, classification.params, self._context, tls)
 
-    # What a group on somebody else's load balancer does differently
+    # What a group does differently that has guests, or is one
 
     def _read_member(self, ingress: Ingress, classification: Classification) -> Member:
         member = self._new_member(ingress, classification)
         member.managed = managed_certificates(self._context, self._id, member)
         check_adoption(self._context, self._live, member.reader)
         return member
+
+    def _outlives_deletion(self, ingress: Ingress) -> bool:
+        return False
+
+    def _dependents_of(self, ingress: Ingress, classification: Classification) -> Problem | None:
+        """Returns why the stack must serve an Ingress that has moved on, although its time is up."""
+        return None
+
+    def _keeps_its_address(self, ingress: Ingress, classification: Classification) -> bool:
+        """Whether an Ingress that moves on stays on the same load balancer."""
+        outside = classification.outside
+        return outside is not None and any(outside.arn == balancer.arn for balancer in self._live.load_balancers)
 
     def _emptied(self) -> Stack:
         """Returns what is left when the last member has gone."""
@@ -188,6 +205,7 @@ class Group:
             fault=classification.fault,
             barred_by=forbidden if forbidden and not self._is_established(ingress) else (),
             is_still_needed=partial(self._is_still_needed_by, ingress, classification),
+            outlives_deletion=partial(self._outlives_deletion, ingress),
         )
         fate = self._membership.enrol(candidate)
         if fate is Fate.REMOVED:
@@ -266,16 +284,15 @@ class Group:
         return bool(other_stacks and other_addresses)
 
     def _is_still_needed_by(self, ingress: Ingress, classification: Classification) -> bool:
-        outside = classification.outside
-        keeps_its_address = outside and any(outside.arn == balancer.arn for balancer in self._live.load_balancers)
         return self._is_established(ingress) and is_still_needed(
             ingress,
             self._live,
             self._build,
             self._context,
-            address_tells=not keeps_its_address,
+            address_tells=not self._keeps_its_address(ingress, classification),
             has_joined=classification.stack in joined_stacks(ingress),
             is_ours=classification.stack is not None,
+            other_dependents=partial(self._dependents_of, ingress, classification),
         )
 
     # The members together

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from pkg.annotations import alb
+from pkg.annotations import alb, own
 from pkg.building.claims import BY_CLASS, same
 from pkg.building.context import Context
 from pkg.building.records import Records
@@ -34,6 +34,7 @@ _SETTINGS = {
     alb.PREFIX_LISTS.name: "sources",
     alb.SSL_POLICY.name: "ssl_policy",
     alb.MUTUAL_TLS.name: "mutual_tls",
+    own.GUEST_CLUSTERS.name: "guests",
     alb.FRONTEND.name: "frontend",
     alb.FRONTEND_SCHEME.name: "frontend",
     alb.FRONTEND_SUBNETS.name: "frontend",

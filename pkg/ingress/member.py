@@ -116,7 +116,8 @@ class Member:
 
     def field_of(self, key: str) -> str:
         """Returns where a user finds a claim: in an annotation, or in the parameters of the class."""
-        return self._fields.get(key) or self._fields.get(BY_CLASS + key) or f"annotation {alb.FAMILY.prefix}{key}"
+        name = alb.LISTEN_PORTS.name if key.endswith("/protocol") else key
+        return self._fields.get(key) or self._fields.get(BY_CLASS + key) or f"annotation {alb.FAMILY.prefix}{name}"
 
     def _get(self, annotation: Annotation[V], key: str) -> V | None:
         if annotation not in _DEPEND_ON_THE_GROUP:
@@ -135,7 +136,8 @@ class Member:
     def _class_field(self, name: str) -> str:
         return f"spec.{name} of {self.params_ref}"
 
-    def _put(self, key: str, value: Any, field: str) -> None:
+    def put(self, key: str, value: Any, field: str) -> None:
+        """Enters a claim, unless its value is None."""
         if value is not None:
             self.claims[key] = value
             self._fields[key] = field
@@ -143,14 +145,14 @@ class Member:
 
     def _put_each(self, key: str, values: dict[str, str], field: str) -> None:
         for name, value in values.items():
-            self._put(f"{key}:{name}", value, field)
+            self.put(f"{key}:{name}", value, field)
 
     def _claim(self, annotation: Annotation[Any], scope: str = "", from_class: tuple[str, str] = ("", "")) -> None:
         """Claims an annotation's value. `from_class` is a field of the class and its value, which wins if it is set."""
         name, text = from_class
         if text:
             try:
-                self._put(scope + annotation.name, annotation.syntax.parse(text), self._class_field(name))
+                self.put(scope + annotation.name, annotation.syntax.parse(text), self._class_field(name))
             except ValueError:
                 remedy = f"Give {annotation.syntax.accepts}"
                 self.problems.error(self.ingress.ref, self._class_field(name), f"{text!r} is not valid", remedy)
@@ -158,7 +160,7 @@ class Member:
             self.named.add(scope + annotation.name)
             value = self._get(annotation, scope + annotation.name)
             if value != [] and (value or annotation not in _EMPTY_IS_ABSENT):
-                self._put(scope + annotation.name, value, self.reader.field(annotation))
+                self.put(scope + annotation.name, value, self.reader.field(annotation))
 
     def _claim_balancer(self) -> None:
         params = self.params
@@ -176,15 +178,15 @@ class Member:
             else:
                 self._claim(annotation, from_class=overrides.get(annotation, ("", "")))
         if (old := self.claims.pop(alb.OLD_WAF_ID.name, None)) and not self.reader.has(alb.WAF_ID):
-            self._put(alb.WAF_ID.name, old, self.reader.field(alb.OLD_WAF_ID))
+            self.put(alb.WAF_ID.name, old, self.reader.field(alb.OLD_WAF_ID))
         if params.subnets:
             tags = {key: list(values) for key, values in (params.subnets.tags or {}).items()}
-            self._put(alb.SUBNETS.name, list(params.subnets.ids or ()) or tags, self._class_field("subnets"))
+            self.put(alb.SUBNETS.name, list(params.subnets.ids or ()) or tags, self._class_field("subnets"))
         if capacity := params.minimum_load_balancer_capacity:
-            self._put(
+            self.put(
                 BY_CLASS + alb.CAPACITY.name, capacity.capacity_units, self._class_field("minimumLoadBalancerCapacity")
             )
-        self._put(
+        self.put(
             BY_CLASS + alb.IPAM_POOL.name, params.ipam_configuration.pool_id, self._class_field("ipamConfiguration")
         )
         self._put_each(alb.TAGS.name, self.tags, self.reader.field(alb.TAGS))
@@ -195,9 +197,9 @@ class Member:
     def _claim_listener(self, port: int, protocol: str) -> None:
         params, reader = self.params, self.reader
         scope, name = f"{port}/", f"{protocol}-{port}"
-        self._put(f"{scope}protocol", protocol, reader.field(alb.LISTEN_PORTS))
+        self.put(f"{scope}protocol", protocol, reader.field(alb.LISTEN_PORTS))
         if self.ingress.spec.default_backend:
-            self._put(f"{scope}default-backend", self.ingress.key, "spec.defaultBackend")
+            self.put(f"{scope}default-backend", self.ingress.key, "spec.defaultBackend")
         self._claim(alb.INBOUND_CIDRS, scope, ("inboundCIDRs", ",".join(params.inbound_cidrs)))
         self._claim(
             alb.PREFIX_LISTS, scope, ("prefixListsIDs", ",".join(params.prefix_lists or params.legacy_prefix_lists))
@@ -212,13 +214,13 @@ class Member:
             self._claim(alb.SSL_POLICY, scope, ("sslPolicy", params.ssl_policy))
             for entry in reader.get(alb.MUTUAL_TLS) or ():
                 if entry.port == port:
-                    self._put(scope + alb.MUTUAL_TLS.name, msgspec.to_builtins(entry), reader.field(alb.MUTUAL_TLS))
+                    self.put(scope + alb.MUTUAL_TLS.name, msgspec.to_builtins(entry), reader.field(alb.MUTUAL_TLS))
 
     def _claim_frontend(self) -> None:
         mapping = self._get(alb.FRONTEND_PORTS, alb.FRONTEND_PORTS.name) or {port: port for port in self.ports}
         for frontend_port, alb_port in mapping.items():
             if alb_port in self.ports:
-                self._put(f"frontend/{frontend_port}/port", alb_port, self.reader.field(alb.FRONTEND_PORTS))
+                self.put(f"frontend/{frontend_port}/port", alb_port, self.reader.field(alb.FRONTEND_PORTS))
                 for annotation in FRONTEND_CHECKS:
                     self._claim(annotation, f"frontend/{frontend_port}/")
             else:

@@ -6,8 +6,9 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from pkg.annotations import alb
+from pkg.annotations import alb, own
 from pkg.building.claims import BY_CLASS
+from pkg.building.context import Build
 from pkg.building.frozen import Frozen
 from pkg.building.group_ids import GroupIds
 from pkg.building.stray_guards import asks_for_nothing
@@ -15,24 +16,37 @@ from pkg.building.trust import trusted_by
 from pkg.ingress.backends import GroupSetup
 from pkg.ingress.classification import PREFIX, Classification, OutsideBalancer, joined_stacks
 from pkg.ingress.group import Group
+from pkg.ingress.guests.security_groups import admitted_by_guests
+from pkg.ingress.guests.visit import Visit, hosts_rules
 from pkg.ingress.member import Member
 from pkg.ingress.redirects import without_useless
 from pkg.ingress.rules import IngressPart, ListenerPart, build_part
 from pkg.ingress.stack import GroupStackBuilder
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.ingress import Ingress
+from pkg.model.guests import placed, with_awaited
 from pkg.model.intent import Intent
 from pkg.model.overlap import shadowed
 from pkg.model.owner import UNKNOWN_OWNER, Owner
+from pkg.model.problems import Problem
 from pkg.model.routing import Redirect, Rule, groups_of
 from pkg.model.stack import CLUSTER_TAG, Listener, LoadBalancer, Stack
-from pkg.runtime.workers import MAX_BACKOFF
+from pkg.runtime.workers import MAX_BACKOFF, soonest
 
 _NOT_OURS = "the load balancer of its class is somebody else's"
 
 
 class OutsideGroup(Group):
     _outside: OutsideBalancer | None = None  # as the class has it; unknown while no member has that class
+
+    @cached_property
+    def _visit(self) -> Visit | None:
+        return Visit.of(self._context, self._live)
+
+    def build(self) -> Build:
+        build = super().build()
+        build.requeue_after = soonest(build.requeue_after, self._visit.poll_seconds if self._visit else None)
+        return build
 
     def _read_member(self, ingress: Ingress, classification: Classification) -> Member:
         assert classification.outside
@@ -45,6 +59,8 @@ class OutsideGroup(Group):
         else:
             self._keep_existing_ports(member, balancer)
             _report_what_cannot_apply(member, balancer)
+            if self._visit:
+                self._visit.admit(member, self._outside.priorities)
         # The members share no setting.
         member.claims = {}
         member.named = set()
@@ -64,6 +80,15 @@ class OutsideGroup(Group):
             self._build.requeue_after = MAX_BACKOFF
         if not is_served and not missing:
             member.reader.error(alb.SSL_REDIRECT, "the Ingress has no such HTTPS port", "Add it to listen-ports")
+
+    def _keeps_its_address(self, ingress: Ingress, classification: Classification) -> bool:
+        is_taking_over = self._visit is not None and self._visit.is_taken_over_by(ingress, classification.stack)
+        return is_taking_over or super()._keeps_its_address(ingress, classification)
+
+    def _dependents_of(self, ingress: Ingress, classification: Classification) -> Problem | None:
+        if self._context.waits and self._visit and self._visit.is_taken_over_by(ingress, classification.stack):
+            return self._visit.unfinished_take_over(ingress, classification.stack)
+        return None
 
     def _intents(self) -> dict[Owner, Intent]:
         """The load balancer's owner has no object here, so its trust stands on the class."""
@@ -102,7 +127,12 @@ class OutsideGroup(Group):
     def _emptied(self) -> Stack:
         """Returns the load balancer without our rules. It stays, so each rule has to be deleted."""
         balancers = (
-            replace(balancer, listeners=tuple(_placed(listener, None, ()) for listener in balancer.listeners))
+            replace(
+                balancer,
+                listeners=tuple(
+                    placed(listener, (rule.priority for rule in listener.rules), ()) for listener in balancer.listeners
+                ),
+            )
             for balancer in self._live.load_balancers
         )
         return Stack(self._id, tuple(balancers))
@@ -110,6 +140,7 @@ class OutsideGroup(Group):
     def _stack_builder(self, frozen: Frozen, scheme: str | None) -> GroupStackBuilder:
         builder = _OutsideStackBuilder(self._context, self._records, self._working, frozen)
         builder.priorities = self._outside.priorities if self._outside else None
+        builder.visit = self._visit
         return builder
 
 
@@ -125,20 +156,18 @@ def _report_what_cannot_apply(member: Member, balancer: LoadBalancer) -> None:
         if annotation and annotation.guard and not asks_for_nothing(str(value)):
             continue  # the judge tells of it
         member.problems.warn(ref, member.field_of(key), f"it has no effect, since {_NOT_OURS}", "Remove it")
-    reader.warn_if_set(_NOT_OURS, alb.CERTIFICATES, alb.CREATE_CERTIFICATE, alb.GROUP_NAME)
-
-
-def _placed(listener: Listener, allowed: range | None, rules: tuple[Rule, ...]) -> Listener:
-    """Returns the listener with these rules at free priorities. With no range known, those that ours have now."""
-    foreign = {rule.priority for rule in listener.foreign_rules}
-    usable = allowed or [rule.priority for rule in listener.rules]
-    priorities = tuple(priority for priority in usable if priority not in foreign)
-    ahead = tuple(replace(rule, priority=priority) for rule, priority in zip(rules, priorities, strict=False))
-    return replace(listener, rules=(*ahead, *rules[len(ahead) :]), priorities=priorities)
+    reader.warn_if_set(
+        _NOT_OURS, alb.CERTIFICATES, alb.CREATE_CERTIFICATE, alb.GROUP_NAME, own.GUEST_CLUSTERS, own.ADOPT
+    )
 
 
 class _OutsideStackBuilder(GroupStackBuilder):
-    priorities: range | None = None
+    priorities: range | None = None  # if they are not known, our rules keep those that they have
+    visit: Visit | None = None
+
+    @property
+    def _pairs_its_rules(self) -> bool:
+        return self.visit is not None
 
     def build_parts(self) -> None:
         balancer, group_ids = self._live.balancer(), GroupIds(self._live, self._context.view)
@@ -148,12 +177,14 @@ class _OutsideStackBuilder(GroupStackBuilder):
                 context=self._context,
                 stack_id=self._live.id,
                 ip_address_type=balancer.ip_address_type,
-                node_rule_source=min(balancer.security_groups, default=None),  # any of its groups stands for the ALB
+                node_rule_source=admitted_by_guests(balancer, self._context.facts),
                 redirects_http=member.redirect_port is not None,
                 group_ids=group_ids,
                 live=self._live,
             )
             self.parts[member.owner] = _with_redirects(member, build_part(setup, member))
+            if self.visit:
+                self.visit.check_backends(member.owner, self.parts[member.owner])
 
     def stack(self) -> Stack:
         balancer = self._live.balancer()
@@ -161,6 +192,8 @@ class _OutsideStackBuilder(GroupStackBuilder):
             return Stack(self._live.id)
         listeners = tuple(map(self._with_rules, balancer.listeners))
         main = replace(balancer, listeners=listeners, owners={"": tuple(self.parts)})
+        if self.visit:
+            main = with_awaited(main, (wait for listener in listeners for wait in self.visit.bypasses(listener)))
         groups = [group for member in self._members for group in self.parts[member.owner].groups.values()]
         self._warn_of_dropped_rules(main)
         self._check_protocol_versions(main, groups)
@@ -175,16 +208,21 @@ class _OutsideStackBuilder(GroupStackBuilder):
         rules = without_useless((rule for part in parts for rule in part.rules), port, listener.protocol)
         if self._frozen.may_own_unrecorded_rules:
             rules = live_rules.with_unclaimed(rules)
-        return _placed(listener, self.priorities, self._merged(port, rules))
+        allowed = self.priorities or [rule.priority for rule in listener.rules]
+        first = self.visit.first_priority(listener, rules) if self.visit and self.priorities else 0
+        return placed(listener, (priority for priority in allowed if priority >= first), self._merged(port, rules))
 
     def _warn_of_shadows(self, listener: Listener) -> None:
+        """A guest's twin of its owner's rule is meant to be shadowed: it gets its requests through that."""
+        twinned = {rule.identity for rule in hosts_rules(listener)} if self.visit else set()
         for rule, winner in shadowed(listener.all_rules):
-            if rule.owner in self.parts and not winner.owner:
+            if rule.owner in self.parts and not winner.owner and rule.identity not in twinned:
                 wrong = (
                     f"no request on port {listener.port} reaches its rule for {rule.describe()}: "
                     f"somebody else's rule for {winner.describe()} has the priority {winner.priority}"
                 )
-                remedy = "Have that rule removed, or use an earlier range"
+                otherwise = "have this path added beside it" if self.visit else "use an earlier range"
+                remedy = f"Have that rule removed, or {otherwise}"
                 self.parts[rule.owner].problems.warn(rule.owner, "spec.rules", wrong, remedy, loses_requests=True)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from pkg.annotations import alb
+from pkg.annotations import alb, own
 from pkg.building.claims import Claims, SettingError, keyed_values, recordable, using_setting
 from pkg.building.context import Context
 from pkg.building.dependents import still_in_use
@@ -189,10 +189,20 @@ class GroupStackBuilder:
         listener = replace(listener, rules=self._merged(port, rules))
         return listener if protocol == "HTTP" else self._with_certificates(listener, live, parts)
 
+    @property
+    def _pairs_its_rules(self) -> bool:
+        """Whether it has invited a guest, or is one."""
+        return False
+
     def _merged(self, port: int, rules: Sequence[Rule]) -> tuple[Rule, ...]:
         # A rule with a guard that cannot be built stays as it is written, for the judge to find.
         unbuilt = {owner for owner, part in self.parts.items() if any(guard.rules for guard in part.guards)}
         merging = {member.owner for member in self._working if member.merges_rules} - unbuilt
+        if self._pairs_its_rules:
+            why = "another cluster's rules are paired with these by their conditions"
+            for member in (member for member in self._working if member.merges_rules):
+                member.reader.reporting_to(self.parts[member.owner].problems).warn_if_set(why, own.MERGE_RULES)
+            return tuple(rules)
         live = self._records.live_listeners.get(port)
         return tuple(merge(rules, merging, live.rules if live else ()))
 

@@ -20,6 +20,7 @@ R = TypeVar("R")
 CLUSTER_TAG = "elbv2.k8s.aws/cluster"
 LEGACY_CLUSTER_TAG = "ingress.k8s.aws/cluster"
 ADOPTED_TAG = "lbc/adopted"  # on a load balancer that has been handed to us, until we first deploy to it
+GUESTS_TAG = "lbc/guest-clusters"  # on an ALB whose owner invites other clusters; see `pkg.model.guests`
 MAIN_BALANCER = "LoadBalancer"
 _OUTSIDE = "on_"  # no group that a user can name has an underscore
 EMPTY_GROUP_SUFFIX = "@empty"  # of a target group's id
@@ -30,7 +31,7 @@ PROVISIONING = "provisioning"
 _REFERENCE = "ref:"
 # The tags by which any controller finds its resources. A user who could set one could pass a resource off as another's.
 TRACKING_TAGS = frozenset(
-    {CLUSTER_TAG, LEGACY_CLUSTER_TAG, ADOPTED_TAG, "elbv2.k8s.aws/resource"}
+    {CLUSTER_TAG, LEGACY_CLUSTER_TAG, ADOPTED_TAG, GUESTS_TAG, "elbv2.k8s.aws/resource"}
     | {f"{prefix}/{name}" for prefix in STACK_PREFIXES for name in ("stack", "resource")}
 )
 
@@ -77,6 +78,7 @@ def is_reference(value: str) -> bool:
 
 
 BACKEND_GROUP = reference("backend-sg")  # the one security group that all stacks share
+BACKEND_GROUP_TAGS = {"elbv2.k8s.aws/resource": "backend-sg"}  # beside its cluster's
 
 
 class StackId(Value, frozen=True, order=True):
@@ -222,7 +224,7 @@ class Listener(Value, frozen=True):
     client_secret: ClientSecret | None = None
     attributes: dict[str, str] | None = None
     tags: dict[str, str] = {}
-    # On somebody else's listener: the rules that are not ours, and the priorities that ours may have.
+    # On a listener that is shared with others: the rules that are not ours, and the priorities that ours may have.
     foreign_rules: tuple[Rule, ...] = ()
     priorities: tuple[int, ...] | None = None
     owners: dict[str, Owner] = {}  # who asks for each part; the top of this module lists the keys

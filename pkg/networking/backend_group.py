@@ -14,7 +14,7 @@ from pkg.aws.inventory import Inventory
 from pkg.aws.recent import LONGEST_LAG, RecentWrites, overlaid
 from pkg.k8s.bindings import BINDING
 from pkg.model.settings import Settings
-from pkg.model.stack import CLUSTER_TAG, LoadBalancer, SecurityGroup, StackId
+from pkg.model.stack import BACKEND_GROUP_TAGS, CLUSTER_TAG, LoadBalancer, SecurityGroup, StackId
 from pkg.runtime.cache import Caches
 from pkg.runtime.clock import Clock
 from pkg.runtime.log import Log
@@ -47,7 +47,7 @@ class BackendGroup:
         self._caches = caches
         self._settings = settings
         self._initial_sync_done = initial_sync_done
-        self._identity = {CLUSTER_TAG: settings.cluster_name, "elbv2.k8s.aws/resource": "backend-sg"}
+        self._identity = {CLUSTER_TAG: settings.cluster_name} | BACKEND_GROUP_TAGS
         self._lock = threading.RLock()
         self._clock = clock
         self._in_use_since: float | None = None

@@ -1,10 +1,10 @@
 """The facts that builders ask for, looked up in AWS."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from pkg.aws import lookups
+from pkg.aws import lookups, neighbours
 from pkg.aws.certificates import CertificateInventory
 from pkg.aws.client import MOST_FILTER_VALUES, Aws, Pattern, batches, filters
 from pkg.aws.errors import AwsError
@@ -14,12 +14,13 @@ from pkg.k8s.api import ApiError
 from pkg.k8s.meta import Json
 from pkg.model.accelerator import ACCELERATOR_PREFIX
 from pkg.model.certificate import CERTIFICATE_IDS, SECRET_TAG, Certificate
+from pkg.model.guests import GroupTraits
 from pkg.model.network import Subnet, SubnetRequest, family_of, within
 from pkg.model.problems import ConfigError, Undetermined
 from pkg.model.reach import Reach
 from pkg.model.regexes import wildcard_match
 from pkg.model.settings import Settings
-from pkg.model.stack import CLUSTER_TAG, LoadBalancer, Stack, StackId, TargetGroup
+from pkg.model.stack import CLUSTER_TAG, LoadBalancer, SecurityGroup, Stack, StackId, TargetGroup
 from pkg.model.state import State
 from pkg.networking.accelerator_reach import reach_of
 from pkg.networking.backend_group import BackendGroup
@@ -74,6 +75,7 @@ class Discovery:
         self._inventory = inventory
         self._settings = settings
         self._memo = Memo(clock, 60)
+        self._health = Memo(clock, 2)  # for the builds of one pass
         self._vpcs = Memo(clock, 3600)
         self.vpc_subnets = Subnets(aws, settings, self._memo)
         self._certificates = Certificates(
@@ -252,6 +254,26 @@ class Discovery:
             return tuple(dict.fromkeys(group_id for name in names for group_id in ids_by_name[name]))
 
         return self._memo.resolve(("security groups", *names), read, choose)
+
+    @_look_up
+    def tags_of(self, arn: str) -> Mapping[str, str]:
+        return self._memo.get(("tags", arn), lambda: lookups.tags_of(self._aws, [arn]).get(arn, {}))
+
+    @_look_up
+    def traits_of(self, group: str) -> GroupTraits:
+        return self._memo.get(("traits", group), lambda: neighbours.traits_of(self._aws, group))
+
+    @_look_up
+    def has_healthy_target(self, group: str) -> bool:
+        return self._health.get(group, lambda: neighbours.has_healthy_target(self._aws, group))
+
+    @_look_up
+    def certificate_names(self, arn: str) -> Sequence[str]:
+        return self._memo.get(("names", arn), lambda: neighbours.certificate_names(self._aws, arn))
+
+    @_look_up
+    def security_groups_by_id(self, ids: Sequence[str]) -> Mapping[str, SecurityGroup]:
+        return self._memo.get(("groups by id", *ids), lambda: lookups.security_groups_by_id(self._aws, ids))
 
     def backend_group(self) -> str:
         return self._backend_group.id() or ""

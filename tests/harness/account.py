@@ -136,3 +136,13 @@ class Account:
         )
         self.elb("RegisterTargets", TargetGroupArn=arn, Targets=[{"Id": address, "Port": 8080}])
         return arn
+
+    def add_cluster(self, name):
+        """Makes room for a second cluster, and returns its node. Subnets that are tagged for one are no other's."""
+        subnets, tag = (
+            [subnet.id for subnet in self.sandbox.subnets],
+            f"kubernetes.io/cluster/{self.sandbox.cluster_name}",
+        )
+        self.sandbox.call("ec2", "DeleteTags", Resources=subnets, Tags=[{"Key": tag}])
+        group = self.sandbox.add_security_group(name=name, tags={f"kubernetes.io/cluster/{name}": ""})
+        return self.sandbox.add_node(name, security_group=group)

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import logging
 import time
+from types import SimpleNamespace
 
 from controller.commands.run import command
 from pkg.runtime.clock import SkippingClock
@@ -47,16 +48,22 @@ class Lab(logging.Handler):
     `records` holds their log.
     """
 
-    def __init__(self, plane, folder, wipe=True):
+    def __init__(self, plane, folder, wipe=True, beside=None, cluster_name=None):
+        """With `beside`, it is a second cluster in that lab's account, with a node of its own."""
         super().__init__()
         self.wipe = wipe
         self.plane, self.api, self.folder = plane, plane.api, folder
-        self.clock = SkippingClock()
-        self.sandbox = Sandbox(clock=self.clock.monotonic)
+        self.clock = beside.clock if beside else SkippingClock()
+        self.sandbox = beside.sandbox if beside else Sandbox(clock=self.clock.monotonic)
+        self.cluster_name = cluster_name or self.sandbox.cluster_name
         self.sandbox.drain_seconds = 0
         self.sandbox.quota_values["CapacityUnitsLimitExceeded"] = 10_000
         self.aws = Account(self.sandbox)
-        self.kubelet = Kubelet(plane, self.sandbox)
+        nodes = self.sandbox
+        if beside:
+            node = self.aws.add_cluster(self.cluster_name)
+            nodes = SimpleNamespace(nodes=[node], assign_pod_ip=self.sandbox.assign_pod_ip)
+        self.kubelet = Kubelet(plane, nodes)
         self.namespace = f"lab-{next(_serial)}"
         self.user = f"system:serviceaccount:{rbac.ACCOUNTS}:{self.namespace}"
         self.apps, self.processes, self.records, self._labelled = [], [], [], []
@@ -99,7 +106,7 @@ class Lab(logging.Handler):
     def flags(self, webhooks=False):
         """What every controller gets. A test's own flags come later, and so win."""
         return [
-            f"--cluster-name={self.sandbox.cluster_name}",
+            f"--cluster-name={self.cluster_name}",
             f"--aws-region={self.sandbox.region}",
             f"--aws-vpc-id={self.sandbox.vpc_id}",
             f"--kubeconfig={self.plane.kubeconfig_for(self.token)}",

@@ -169,10 +169,7 @@ class Simulation(logging.Handler):
         self._addresses = {}
         self._node = self.sandbox.nodes[0]
         if beside:
-            nodes = self.sandbox.add_security_group(
-                name=cluster_name, tags={f"kubernetes.io/cluster/{cluster_name}": ""}
-            )
-            self._node = self.sandbox.add_node(cluster_name, security_group=nodes)
+            self._node = self.aws.add_cluster(cluster_name)
         ready = {"conditions": [{"type": "Ready", "status": "True"}]}
         node = {"metadata": {"name": self._node.name}, "spec": {"providerID": self._node.provider_id}, "status": ready}
         self.cluster.apply({"kind": "Node"} | node)
@@ -188,6 +185,10 @@ class Simulation(logging.Handler):
     def restrict(self, *policies):
         """Puts this cluster's controller under these policies of config/iam, and returns its role."""
         return ShippedRole(self.sandbox, [self.settings.cluster_name], policies)
+
+    def share_lag_of(self, other):
+        """Has each cluster's reads lag the other's writes too."""
+        self._past = other._past
 
     def add_backend(self, name, namespace=NAMESPACE, *, target_port=8080, healthy=True, service=None):
         """A Service with one ready pod. It may exist already. Returns the pod's address."""

@@ -7,6 +7,7 @@ lays it over what a read shows (`pkg.aws.recent`). These are the other cases:
     the audit, or a binding has met drift                  read now
     a user has edited what the stack is built from         read its listeners and rules
     the load balancer is somebody else's                   read at every pass
+    other clusters are invited to it                       read its listeners and rules at every pass
     a change failed for a reason that we cannot explain    read before anybody is blamed, and before each retry
     a read finds that a resource has gone                  read the whole stack
     the planner is about to delete, or to let go           read now, unless this pass has
@@ -58,7 +59,7 @@ def at_start_of_pass(live: LiveStack, stack_type: StackType, trigger: Trigger, f
             inventory.resurvey_once_settled()
             handover.had_earlier_leader = False
 
-    live.routing_stale |= trigger.edited
+    live.routing_stale |= trigger.edited or bool(live.shared_balancers)
     was_asked_for = trigger.audit or trigger.drifted
     if was_asked_for or is_reread_due or stack_type.is_guest or failures.may_be_due_to_old_reads(now):
         live.stale = True

@@ -33,6 +33,7 @@ from pkg.deploy.resources.load_balancer import DESCRIPTION
 from pkg.deploy.resources.permissions import covers
 from pkg.k8s.bindings import group_peers, peer_groups
 from pkg.model.network import family_of
+from pkg.model.routing import groups_of
 from pkg.model.stack import LoadBalancer, Permission, SecurityGroup, Stack, is_reference, reference
 
 _FIELDS = "security_groups", "private_link_rules"
@@ -87,6 +88,7 @@ class _GroupChanges:
         self._dropped = set(live.security_groups) - set(wanted.security_groups)
         self._bindings = {binding.spec.target_group_arn: binding for binding in comparison.observed.bindings}
         self._serving = {group for listener in live.listeners for group in listener.forwarded_groups()}
+        self._serving |= self._of_guests_that_hand_over()
         # The group that the builder has the nodes admit, if their rules are ours.
         peers = (group_peers(group.binding.spec) for group in comparison.final.target_groups if group.binding)
         self._source = next((peer for named in peers for peer in named if peer in wanted.security_groups), None)
@@ -109,6 +111,16 @@ class _GroupChanges:
                 provides += [DELAYED_GUARD, *milestones(Stage.NARROWED, places)]
             follows = [(Stage.JOINED, self._wanted.arn)]
             yield dataclasses.replace(last, provides=provides, follows=follows, waits_for=min(awaited))
+
+    def _of_guests_that_hand_over(self) -> set[str]:
+        """Returns the target groups of the guests' rules whose routes are yet to become ours, as in a take-over."""
+        live = self._live.listeners
+        coming = {(listener.port, rule.identity) for listener in self._final.listeners for rule in listener.rules}
+        coming -= {(listener.port, rule.identity) for listener in live for rule in listener.rules}
+        rules = (
+            rule for listener in live for rule in listener.foreign_rules if (listener.port, rule.identity) in coming
+        )
+        return {group for rule in rules for group in groups_of(rule.actions)}
 
     def _staying(self, awaited: Collection[str]) -> tuple[set[str], str]:
         """Returns the dropped groups that stay for now, and the risk of letting the others go."""

@@ -13,6 +13,7 @@ from pkg.deploy.resources.backend_group import BackendGroups
 from pkg.deploy.resources.binding import Bindings
 from pkg.deploy.resources.endpoint_service import EndpointServices
 from pkg.deploy.resources.fronts import Fronts
+from pkg.deploy.resources.guests import Guests, Host
 from pkg.deploy.resources.listener import Listeners
 from pkg.deploy.resources.load_balancer import LoadBalancers
 from pkg.deploy.resources.rule import Rules
@@ -34,6 +35,7 @@ KINDS: tuple[ResourceKind, ...] = (
     TargetGroups(),
     Bindings(),
     Listeners(),
+    Guests(),
     Rules(),
 )
 
@@ -78,7 +80,7 @@ class StackTypes:
             (*of_certificates, shared_group, AttachedGroups(aws), *KINDS, Fronts(caches, accelerators)), inventory
         )
         # With no other kind, no plan can write to somebody else's load balancer or its listeners.
-        self._guest = StackType((shared_group, TargetGroups(), Bindings(), Rules()), inventory, is_guest=True)
+        self._guest = StackType((shared_group, TargetGroups(), Bindings(), Rules(), Host()), inventory, is_guest=True)
         self._accelerator = accelerators and StackType(accelerator_kinds(), accelerators)
 
     def of(self, stack_id: StackId) -> StackType:

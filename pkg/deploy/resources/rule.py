@@ -36,7 +36,7 @@ from pkg.model.stack import Listener, reference
 DESCRIPTION = Description("rule", essentials=("actions",), fixed=("actions", "transforms"), identity="identity")
 _ORDER = Description("listener", updated_as="rule order")
 _ALL_PRIORITIES = range(1, 50001)
-_FALLS_THROUGH = EndStateRisk("its requests go to a later rule, or to the default action")
+FALLS_THROUGH = EndStateRisk("its requests go to a later rule, or to the default action")
 _NO_ROOM = "AWS has no room for a second rule, so some requests meet its new actions before it has its new place"
 
 
@@ -227,8 +227,8 @@ class _RuleChanges:
             later.add(rule, (Stage.STEP, rule.arn))
             is_still_wanted = rule.identity in wanted or is_contained(rule, self._listener.rules, self._indexes[0])
             harmless = rule.is_warm_up or is_still_wanted
-            risk = self._comparison.risk(self._listener, rule) or ("" if harmless else _FALLS_THROUGH)
-            change = self._change(Verb.DELETE, rule, partial(_delete, rule.arn), follows, risk)
+            risk = self._comparison.risk(self._listener, rule) or ("" if harmless else FALLS_THROUGH)
+            change = self._change(Verb.DELETE, rule, partial(delete_rule, rule.arn), follows, risk)
             yield self._order.ordered(change, rule, None)
 
 
@@ -277,6 +277,6 @@ def _reorder(rules: Sequence[Rule], priorities: Sequence[int], session: ApplySes
         live.update(arn, priority=priority)
 
 
-def _delete(arn: str, session: ApplySession) -> None:
+def delete_rule(arn: str, session: ApplySession) -> None:
     with session.deleting(arn):
         session.aws.elb("DeleteRule", RuleArn=arn)

@@ -10,7 +10,7 @@ from pkg.model.intent import Intent, SettingUse
 from pkg.model.judge.case import Breach, Case, Standing
 from pkg.model.problems import Guarantee
 from pkg.model.routing import Redirect
-from pkg.model.stack import MAIN_BALANCER, Listener, LoadBalancer
+from pkg.model.stack import GUESTS_TAG, MAIN_BALANCER, Listener, LoadBalancer
 from pkg.model.traffic import TrafficModel
 
 Change = tuple[str, int | None]  # a setting, and the port if it is for one
@@ -125,6 +125,8 @@ def _changes_to_balancer(old: LoadBalancer, new: LoadBalancer) -> Iterator[str]:
     yield from (name for name in _OF_THE_BALANCER if getattr(new, name) not in (None, getattr(old, name)))
     if old.ipam_pool != new.ipam_pool:
         yield "ipam_pool"
+    if old.tags.get(GUESTS_TAG) != new.tags.get(GUESTS_TAG):
+        yield "guests"
     if _subnets(old) != _subnets(new):
         yield "subnets"
     yield from (f"attributes:{key}" for key in _changed_keys(old.attributes, new.attributes))

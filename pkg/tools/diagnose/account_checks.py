@@ -30,6 +30,7 @@ _BEYOND_UPSTREAM = {
         own.ADOPT,
         own.RESYNC,
         own.MERGE_RULES,
+        own.GUEST_CLUSTERS,
     )
 }
 

@@ -13,9 +13,10 @@ from pkg.deploy.resources.kinds import KINDS
 from pkg.ingress.classification import classify
 from pkg.k8s.core import Service
 from pkg.k8s.ingress import Ingress
-from pkg.k8s.meta import Kind, Object
+from pkg.k8s.meta import Kind, Object, Ref
+from pkg.model.guests import invitation_in
 from pkg.model.problems import ConfigError
-from pkg.model.stack import ADOPTED_TAG, MAIN_BALANCER, TRACKING_TAGS, LoadBalancer, StackId
+from pkg.model.stack import ADOPTED_TAG, CLUSTER_TAG, GUESTS_TAG, MAIN_BALANCER, TRACKING_TAGS, LoadBalancer, StackId
 from pkg.service.classification import wanted_stack
 from pkg.tools.manifests.reading import Manifests
 from pkg.tools.plan.live import Cluster, connect_aws, plan_in_cluster
@@ -25,6 +26,7 @@ from pkg.tools.plan.run import Results
 from pkg.tools.terminal import printable, styled
 
 _NEW_ONE = "Let the object get a load balancer of its own, and move DNS to that"
+_FORMER_OWNERS_TAGS = TRACKING_TAGS - {GUESTS_TAG}  # guests stay invited until the new owner has deployed
 _IN_TREE_TAG = "kubernetes.io/service-name"
 
 
@@ -35,7 +37,7 @@ class Adoption:
         environment = connect_aws(cluster)
         self._kind = kind
         self._key = key
-        self._is_in_cluster = cluster.caches[kind].get(key) is not None
+        self._is_applied = cluster.caches[kind].get(key) is not None and Ref(kind.name, key) not in manifests.objects
         self._region = environment.aws.region
         described = lookups.describe(environment.aws, lookups.BALANCER, [balancer])
         if not described:
@@ -55,7 +57,7 @@ class Adoption:
         self._stack_id = stack_id = _stack_of(obj, pipeline)
         self._check_balancer(pipeline)
         self._new_tags = stack_id.tags(pipeline.settings.cluster_name, MAIN_BALANCER) | {ADOPTED_TAG: "true"}
-        kept = {key: value for key, value in self._tags.items() if key not in TRACKING_TAGS}
+        kept = {key: value for key, value in self._tags.items() if key not in _FORMER_OWNERS_TAGS}
         pipeline.inventory.assumed_tags[self._arn] = kept | self._new_tags
 
     def _check_balancer(self, pipeline: Pipeline) -> None:
@@ -107,18 +109,21 @@ class Adoption:
         annotate = ["kubectl", "annotate", "--overwrite", obj.KIND.lower(), obj.name, "--namespace", obj.namespace]
         former = f"the in-tree cloud provider, for {self._tags[_IN_TREE_TAG]}" if _IN_TREE_TAG in self._tags else ""
         former = former or lookups.describe_owner(self._tags)
+        letting_go = "See that they have let go of it, and will not change or delete it"
+        if self._new_tags[CLUSTER_TAG] in invitation_in(self._tags):
+            letting_go = "That cluster has invited this one, and lets go of it when it sees the new tags"
         tags = json.dumps(
             [{"Key": key, "Value": value} for key, value in self._new_tags.items()], separators=(",", ":")
         )
         tagging = [["aws", "elbv2", "add-tags", *aws, "--tags", tags]]
-        if stale := sorted(TRACKING_TAGS.intersection(self._tags) - self._new_tags.keys()):
+        if stale := sorted(_FORMER_OWNERS_TAGS.intersection(self._tags) - self._new_tags.keys()):
             tagging.insert(0, ["aws", "elbv2", "remove-tags", *aws, "--tag-keys", *stale])
         applying = f"Apply the manifests, with the annotation {own.ADOPT.key()}: {self._arn} on {obj.ref}"
         steps: list[tuple[str, list[list[str]]]] = [
-            (f"It was made by {former}. See that they have let go of it, and will not change or delete it", []),
+            (f"It was made by {former}. {letting_go}", []),
             ("Give it our tags", tagging),
             ("Tell the controller", [[*annotate, f"{own.ADOPT.key()}={self._arn}"]])
-            if self._is_in_cluster
+            if self._is_applied
             else (applying, []),
             (
                 "The controller changes nothing until you accept the plan",

@@ -6,6 +6,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from pkg.k8s.bindings import BindingSpec
+from pkg.model.guests import names_of_others_groups
 from pkg.model.names import name_in
 from pkg.model.stack import BACKEND_GROUP, Listener, LoadBalancer, Permission, SecurityGroup, Stack, reference
 from pkg.model.traffic import TrafficModel
@@ -55,6 +56,7 @@ class StackModels:
         groups = *live.target_groups, *wanted.target_groups
         templates = ((reference(group.id), group.binding) for group in groups if group.binding)
         self._names = {reference(group.id): group.name for group in groups}
+        self._names |= names_of_others_groups(live)
         self._templates = {group: (template.namespace, template.spec) for group, template in templates}
         self.balancer_ids = sorted({balancer.id for balancer in (*live.load_balancers, *wanted.load_balancers)})
 

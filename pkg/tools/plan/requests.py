@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from pkg.building.context import Facts
 from pkg.k8s.meta import Json
 from pkg.model.judge.case import routes_of
 from pkg.model.names import name_in
 from pkg.model.probes import as_pattern
-from pkg.model.stack import StackId
+from pkg.model.stack import ADOPTED_TAG, CLUSTER_TAG, Stack, StackId
 from pkg.model.traffic import Answer, Hop, TrafficModel
 from pkg.model.verdicts import backends_of
 from pkg.tools.plan.backends import ServiceBackend
@@ -48,7 +51,19 @@ def models_of(results: Results, stack_id: StackId, pods: PodGuess) -> StackModel
     build = results.stacks[stack_id].build
     live = results.pipeline.inventory_of(stack_id).peek(stack_id).snapshot()
     wanted = build.stack if build and build.stack and not build.only_prerequisites else live
-    return StackModels(live, wanted, pods, results.pipeline.backend_group.id())
+    return StackModels(
+        _with_former_owners_groups(live, results.pipeline.discovery), wanted, pods, results.pipeline.backend_group.id()
+    )
+
+
+def _with_former_owners_groups(live: Stack, facts: Facts) -> Stack:
+    """Adds the security groups that another controller has made for an adopted load balancer, as if they were ours."""
+    main = live.balancer()
+    if main is None or ADOPTED_TAG not in main.tags:
+        return live
+    others = sorted(set(main.security_groups) - {group.arn for group in live.security_groups})
+    groups = (group for group in facts.security_groups_by_id(others).values() if CLUSTER_TAG in group.tags)
+    return replace(live, security_groups=(*live.security_groups, *groups))
 
 
 def _balancers(results: Results, pods: PodGuess) -> Iterator[_Balancer]:

@@ -10,6 +10,7 @@ from pkg.aws.errors import AwsError
 from pkg.aws.targets import read_health
 from pkg.k8s.meta import Json
 from pkg.model.evaluation import Request
+from pkg.model.guests import maker_of
 from pkg.model.routing import Rule, targets_of
 from pkg.model.stack import Listener, Stack, StackId
 from pkg.model.traffic import Hop, TrafficModel
@@ -103,7 +104,9 @@ class Router:
             "loadBalancer": model.balancer.name,
             "listener": f"{listener.protocol} {listener.port}",
             "rule": rule and {"priority": _priority(stack_id, listener, rule), "conditions": rule.describe()},
-            "owner": owners.get((rule or listener.default_rule).identity),
+            "owner": _foreign_owner(rule)
+            if rule in listener.foreign_rules
+            else owners.get((rule or listener.default_rule).identity),
             "action": namer.actions(actions),
             "status": None if targets_of(actions) else hop.status,
             "location": hop.location,
@@ -133,7 +136,12 @@ class Router:
 
 
 def _priority(stack_id: StackId, listener: Listener, rule: Rule) -> int:
-    return rule.priority if stack_id.outside_balancer else listener.rules.index(rule) + 1
+    return rule.priority if stack_id.outside_balancer or listener.foreign_rules else listener.rules.index(rule) + 1
+
+
+def _foreign_owner(rule: Rule) -> str | None:
+    maker = maker_of(rule.tags)
+    return f"the cluster {maker.cluster}" if maker else None
 
 
 def is_met(answers: Sequence[Json], expected: str) -> bool:

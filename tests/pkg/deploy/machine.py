@@ -24,9 +24,9 @@ class Machine(RuleBasedStateMachine):
 
     steps = 0
 
-    def __init__(self, **settings):
+    def __init__(self, world=None, **settings):
         super().__init__()
-        self.world = Simulation(switch_timeout=SWITCH_TIMEOUT, **settings)
+        self.world = world or Simulation(switch_timeout=SWITCH_TIMEOUT, **settings)
         self.world.sandbox.before_call.append(self._before_call)
         self.world.sandbox.after_call.append(self._after_call)
         self.faults = []  # each is what happens to one of the next writes
