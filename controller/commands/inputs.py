@@ -1,5 +1,6 @@
 """What the read-only commands share: their options, how they get a plan, and how they fail."""
 
+import atexit
 import contextlib
 import gc
 import sys
@@ -160,6 +161,7 @@ def get_results(context: click.Context) -> "Results":
     if [*files, *(old_files or ())].count("-") > 1:
         raise BadFlag("standard input can be read only once.")
     gc.set_threshold(100_000)  # nearly all that a plan makes lives to its end
+    atexit.register(gc.freeze)  # or Python would search it all for garbage as it exits
     with showing_progress("Planning") as progress, reaching_out():
         manifests, old_manifests = _read(values)
         if values["live"]:

@@ -4,6 +4,8 @@ import click
 
 
 def _parse(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> object:
+    if not texts:
+        return {}
     from pkg.tools.plan.quotas import parse_quotas
 
     try:

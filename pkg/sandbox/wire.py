@@ -1,5 +1,6 @@
 """HTTP to parameters and back, through moto's protocol layer (query, EC2 query, JSON and CBOR)."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,10 +9,10 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from moto.core.errors import ErrorShape
-from moto.core.model import OperationModel
+from moto.core.loaders import Loader, moto_root
+from moto.core.model import OperationModel, ServiceModel
 from moto.core.parse import PROTOCOL_PARSERS
 from moto.core.serialize import SERIALIZERS, ResponseDict
-from moto.core.utils import get_service_model
 
 from pkg.sandbox.faults import AwsFault
 
@@ -53,9 +54,20 @@ class HttpReply:
     body: bytes
 
 
+class _Loader(Loader):
+    def list_available_services(self, type_name: str) -> list[str]:
+        """botocore would look into each of some 400 folders, only to check the name of one."""
+        return os.listdir(self.BUILTIN_DATA_PATH)
+
+
+@cache
+def _service_model(service: str) -> ServiceModel:
+    return ServiceModel(_Loader([moto_root]).load_service_model(service, "service-2"), service)
+
+
 @cache
 def _operation_names(service: str) -> dict[str, str]:
-    names = get_service_model(service).operation_names
+    names = _service_model(service).operation_names
     return {name.lower(): name for name in names}
 
 
@@ -64,7 +76,7 @@ def operation_model(service: str, operation: str) -> OperationModel:
     name = _operation_names(service).get(operation.replace("_", "").lower())
     if name is None:
         raise AwsFault("InvalidAction", f"{service} has no operation {operation}")
-    model: OperationModel = get_service_model(service).operation_model(name)
+    model: OperationModel = _service_model(service).operation_model(name)
     return model
 
 
@@ -115,7 +127,7 @@ class Exchange:
 
     def refuse(self, fault: AwsFault) -> HttpReply:
         # moto's own error path warns about every code outside the service's model, such as Throttling.
-        serializer = SERIALIZERS[self.protocol](OperationModel({}, get_service_model(self.service), self.operation))
+        serializer = SERIALIZERS[self.protocol](OperationModel({}, _service_model(self.service), self.operation))
         error = {"code": fault.code, "httpStatusCode": fault.status}
         shape = ErrorShape(fault.code, {"type": "structure", "exception": True, "members": {}, "error": error})
         body: dict[str, Any] = {}

@@ -28,20 +28,32 @@ def spec_schemas() -> dict[str, Json]:
     return {kind: schema for schemas in files for kind, schema in schemas.items()}
 
 
-def only_fields(fields: Json | None) -> Json:
-    """A schema that asks for no more than known names, in a mapping or a list of them. None stands for any value."""
-    if fields is None:
-        return {}
-    properties = {name: only_fields(inner) for name, inner in fields.items()}
-    return {"properties": properties, "items": {"properties": properties}}
+def unknown_fields(value: Any, known: Json | None, path: Path) -> Iterator[Refusal]:
+    """Checks no more than the names in a mapping, or in a list of them. None stands for any value.
+
+    For Kubernetes' own kinds this is all that is needed, and a schema's validator would take ten times as long.
+    """
+    if known is not None and isinstance(value, list):
+        for index, element in enumerate(value):
+            yield from unknown_fields(element, known, [*path, index])
+    elif known is not None and isinstance(value, dict):
+        for name, inner in value.items():
+            if name not in known:
+                yield _no_such_field([*path, name], known)
+            elif known[name] is not None:
+                yield from unknown_fields(inner, known[name], [*path, name])
+
+
+def _no_such_field(path: Path, known: Json) -> Refusal:
+    nearest = difflib.get_close_matches(str(path[-1])[:_LONGEST_SHOWN], known, 1, 0)
+    return Refusal(path, "there is no such field", f"The nearest is {nearest[0]}" if nearest else "Remove it")
 
 
 def schema_refusals(value: Any, schema: Json) -> Iterator[Refusal]:
     for error in _validator()(schema).iter_errors(value):
         path = list(error.absolute_path)
         if error.validator == "properties":
-            nearest = difflib.get_close_matches(str(path[-1])[:_LONGEST_SHOWN], error.validator_value, 1, 0)
-            yield Refusal(path, error.message, f"The nearest is {nearest[0]}" if nearest else "Remove it")
+            yield _no_such_field(path, error.validator_value)
         else:
             whole = repr(error.instance)
             is_short = len(whole) <= _LONGEST_SHOWN

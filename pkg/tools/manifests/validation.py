@@ -7,7 +7,7 @@ from typing import Any
 from pkg.k8s.meta import Json
 from pkg.k8s.names import is_dns_label, is_dns_subdomain
 from pkg.tools.manifests.rules import rule_refusals
-from pkg.tools.manifests.schema import Path, Refusal, only_fields, schema_refusals, spec_schemas
+from pkg.tools.manifests.schema import Path, Refusal, schema_refusals, spec_schemas, unknown_fields
 
 _PORT = {"name": None, "number": None}
 _BACKEND = {"service": {"name": None, "port": _PORT}, "resource": None}
@@ -20,6 +20,7 @@ _METADATA = dict.fromkeys(
     """name generateName namespace labels annotations uid resourceVersion generation creationTimestamp selfLink
     deletionTimestamp deletionGracePeriodSeconds finalizers ownerReferences managedFields""".split()  # noqa: SIM905
 )
+_GROUPS_WITH_SCHEMAS = ".k8s.aws", "gateway.networking.k8s.io"
 # Kubernetes' own kinds have no CRD to take a schema from.
 _SPECS: dict[str, Json] = {
     "IngressClass": {
@@ -67,10 +68,12 @@ def metadata_refusals(body: Json) -> Iterator[Refusal]:
 
 def field_refusals(body: Json) -> Iterator[Refusal]:
     kind = body["kind"]
-    spec = only_fields(_SPECS[kind]) if kind in _SPECS else spec_schemas().get(kind)
-    if spec:
-        fields = {"apiVersion": {}, "kind": {}, "status": {}, "metadata": only_fields(_METADATA), "spec": spec}
-        yield from schema_refusals({"spec": {}} | body, {"properties": fields})
+    schema = spec_schemas().get(kind) if body["apiVersion"].partition("/")[0].endswith(_GROUPS_WITH_SCHEMAS) else None
+    if schema or kind in _SPECS:
+        fields = {"apiVersion": None, "kind": None, "status": None, "metadata": _METADATA, "spec": _SPECS.get(kind)}
+        yield from unknown_fields(body, fields, [])
+    if schema:
+        yield from schema_refusals({"spec": body.get("spec", {})}, {"properties": {"spec": schema}})
 
 
 def spec_refusals(body: Json) -> Iterator[Refusal]:

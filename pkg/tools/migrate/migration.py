@@ -153,7 +153,7 @@ class Migration:
             migrated.others += [problem for problem in build.problems if problem.blocking]
             migrated.others += held_for_gateway(build, stack, self._world.context)
             for demand in quota_demands(migrated.stack, stack, self._quotas):
-                (migrated.others if demand.overruns else self.problems).append(demand.warning(gateway.ref))
+                (migrated.others if demand.overruns else self.problems).append(demand.warning(gateway.ref, stack))
             migrated.requests = proof.differing_requests(migrated.stack, stack)
             migrated.settings = list(proof.differing_settings(migrated.stack, stack, migrated.routes.owners))
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pkg.building.context import Build
 from pkg.building.limits import MOST_RULES
@@ -51,7 +51,6 @@ class Demand:
     before: int
     after: int
     stated: int | None
-    users: str = ""  # in brackets: who uses most of it, and how to need less
 
     @property
     def limit(self) -> int:
@@ -78,8 +77,8 @@ class Demand:
             return f"{move}: AWS never raises this quota"
         return f"{move}, or have the quota raised and pass --quota {_NAMES[self.quota]}=N"
 
-    def warning(self, owner: Ref) -> Problem:
-        wrong, remedy = f"{self}{self.users}", self._remedy
+    def warning(self, owner: Ref, stack: Stack) -> Problem:
+        wrong, remedy = f"{self}{where_it_goes(stack, _NOUNS[self.quota])}", self._remedy
         if self.overruns:
             wrong += ", so AWS would refuse what does not fit"
         elif self.after > self.limit and not self.stated:
@@ -88,15 +87,14 @@ class Demand:
         return Problem(owner, QUOTA, wrong, remedy, blocking=False)
 
     def refusal(self, owner: Ref) -> Problem:
-        return Problem(owner, QUOTA, f"{self}{self.users}, so it is not planned", self._remedy)
+        return Problem(owner, QUOTA, f"{self}, so it is not planned", self._remedy)
 
 
 def demands(before: Stack, after: Stack, stated: Stated) -> list[Demand]:
     """Returns the demands that come near their quotas, or pass them."""
     old, new = _usage(before), _usage(after)
     every = (Demand(quota, old[quota], new[quota], stated.get(quota)) for quota in _NOUNS)
-    near = (demand for demand in every if demand.after >= NEAR_QUOTA * demand.limit)
-    return [replace(demand, users=where_it_goes(after, _NOUNS[demand.quota])) for demand in near]
+    return [demand for demand in every if demand.after >= NEAR_QUOTA * demand.limit]
 
 
 def _usage(stack: Stack) -> Counter[Quota]:

@@ -169,7 +169,7 @@ class Run:
         before = result.build.stack if result.is_unchanged else before
         demands = quotas.demands(before, result.build.stack, stated)
         result.overruns = [demand for demand in demands if demand.overruns]
-        return [demand.warning(quotas.grown_most(result.build, before)) for demand in demands]
+        return [demand.warning(quotas.grown_most(result.build, before), result.build.stack) for demand in demands]
 
     def _unplanned(self) -> Iterator[Problem]:
         """Yields an error for whatever could not be planned, which must not pass for unchanged."""
