@@ -1,7 +1,8 @@
 """Whether two rules can meet the same request, and an index that finds such rules without trying every pair."""
 
+import bisect
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Generic, TypeVar
 
@@ -9,9 +10,7 @@ from pkg.model.regexes import wildcard_match
 from pkg.model.routing import HOST, METHOD, PATH, Condition, Rule
 
 V = TypeVar("V")
-Stem = tuple[str, ...]
-_ANY = "*"
-_DEEPEST = 12  # segments of a path that the index tells apart
+_END = "\0"  # ends the stem of a pattern that has no wildcard, so that no longer stem starts with it
 
 
 def may_overlap(first: Rule, second: Rule) -> bool:
@@ -87,49 +86,50 @@ def _has_wildcard(pattern: str) -> bool:
     return "*" in pattern or "?" in pattern
 
 
-def _hosts(rule: Rule) -> set[str]:
-    condition = rule.condition(HOST)
-    if condition is None or condition.regex_values or any(map(_has_wildcard, condition.values)):
-        return {_ANY}
-    return set(_patterns(condition))
-
-
-def _stems(rule: Rule) -> set[Stem]:
-    condition = rule.condition(PATH)
+def _stems(rule: Rule, field: str) -> set[str]:
+    """Returns what each matching path starts with, or what each matching host ends with, written backwards."""
+    condition = rule.condition(field)
     if condition is None or condition.regex_values:
-        return {()}
-    return {_stem(pattern) for pattern in condition.values}
+        return {""}
+    return {_stem(pattern[::-1] if field == HOST else pattern) for pattern in _patterns(condition)}
 
 
 @lru_cache(maxsize=4096)
-def _stem(pattern: str) -> Stem:
-    """The segments that every matching path starts with."""
-    segments = pattern.split("/", _DEEPEST)[:_DEEPEST]
-    return tuple(itertools.takewhile(lambda segment: not _has_wildcard(segment), segments))
+def _stem(pattern: str) -> str:
+    return (pattern + _END).replace("?", "*").partition("*")[0]
 
 
-class _PathTree:
-    """Two patterns can match the same path only if one's stem starts with the other's."""
+class _ByStem(Generic[V]):
+    """Two patterns can match the same text only if one's stem starts with the other's."""
 
-    __slots__ = ("branches", "here")
+    __slots__ = ("_lengths", "_new_value", "_sorted", "_values")
 
-    def __init__(self) -> None:
-        self.here: list[int] = []
-        self.branches: dict[str, _PathTree] = {}
+    def __init__(self, new_value: Callable[[], V]) -> None:
+        self._new_value = new_value
+        self._values: dict[str, V] = {}
+        self._sorted: list[str] = []
+        self._lengths: set[int] = set()
 
-    def add(self, stem: Stem, position: int) -> None:
-        node = self
-        for segment in stem:
-            node = node.branches.get(segment) or node.branches.setdefault(segment, _PathTree())
-        node.here.append(position)
+    def at(self, stem: str) -> V:
+        if stem not in self._values:
+            self._values[stem] = self._new_value()
+            self._lengths.add(len(stem))
+            bisect.insort(self._sorted, stem)
+        return self._values[stem]
 
-    def along(self, stem: Sequence[str], *, and_below: bool) -> Iterator[int]:
-        yield from self.here
-        if stem and stem[0] in self.branches:
-            yield from self.branches[stem[0]].along(stem[1:], and_below=and_below)
-        elif and_below and not stem:
-            for branch in self.branches.values():
-                yield from branch.along((), and_below=True)
+    def starting(self, text: str) -> list[V]:
+        """Returns the values of the stems that the text starts with."""
+        values = self._values
+        return [values[start] for length in self._lengths if length <= len(text) and (start := text[:length]) in values]
+
+    def meeting(self, stem: str) -> list[V]:
+        """Returns those, and the values of the stems that start with this one."""
+        values = self.starting(stem)
+        index = bisect.bisect_right(self._sorted, stem)
+        while index < len(self._sorted) and self._sorted[index].startswith(stem):
+            values.append(self._values[self._sorted[index]])
+            index += 1
+        return values
 
 
 class OverlapIndex(Generic[V]):
@@ -137,35 +137,29 @@ class OverlapIndex(Generic[V]):
 
     def __init__(self, entries: Iterable[tuple[Rule, V]] = ()) -> None:
         self._entries: list[tuple[Rule, V]] = []
-        self._by_host: dict[str, _PathTree] = {}
+        self._by_host: _ByStem[_ByStem[list[int]]] = _ByStem(lambda: _ByStem(list))
         for rule, value in entries:
             self.add(rule, value)
 
     def add(self, rule: Rule, value: V) -> None:
-        for host in _hosts(rule):
-            for stem in _stems(rule):
-                self._by_host.setdefault(host, _PathTree()).add(stem, len(self._entries))
+        for host, path in itertools.product(_stems(rule, HOST), _stems(rule, PATH)):
+            self._by_host.at(host).at(path).append(len(self._entries))
         self._entries.append((rule, value))
 
     def overlapping(self, rule: Rule) -> Iterator[V]:
-        hosts, stems = _hosts(rule), _stems(rule)
-        trees = self._by_host.values() if _ANY in hosts else self._trees(hosts)
-        positions = {position for tree in trees for stem in stems for position in tree.along(stem, and_below=True)}
-        for position in sorted(positions):
+        paths = _stems(rule, PATH)
+        by_paths = (by_path for host in _stems(rule, HOST) for by_path in self._by_host.meeting(host))
+        filed = (positions for by_path in by_paths for path in paths for positions in by_path.meeting(path))
+        for position in sorted(set().union(*filed)):
             other, value = self._entries[position]
             if may_overlap(rule, other):
                 yield value
 
     def candidates(self, host: str, path: str) -> list[V]:
         """Those whose rules one request may meet, and perhaps some more."""
-        segments = path.split("/", _DEEPEST)
-        positions = {
-            position for tree in self._trees([host.lower()]) for position in tree.along(segments, and_below=False)
-        }
-        return [self._entries[position][1] for position in sorted(positions)]
-
-    def _trees(self, hosts: Iterable[str]) -> list[_PathTree]:
-        return [self._by_host[host] for host in (*hosts, _ANY) if host in self._by_host]
+        by_paths = self._by_host.starting(host.lower()[::-1] + _END)
+        filed = (positions for by_path in by_paths for positions in by_path.starting(path + _END))
+        return [self._entries[position][1] for position in sorted(set().union(*filed))]
 
 
 def shadowed(rules: Sequence[Rule]) -> Iterator[tuple[Rule, Rule]]:
