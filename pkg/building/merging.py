@@ -9,7 +9,9 @@ A rule joins an earlier one, and so moves ahead of those between them. It may on
 requests and answer it differently. Only one object's rules are merged with each other, so each still has one owner.
 """
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pkg.building.splitting import fits_one_rule
@@ -63,19 +65,25 @@ def _join(rules: Sequence[_Merged], fields: Sequence[str], batch_of: Callable[[R
     result: list[_Merged] = []
     earlier: OverlapIndex[tuple[int, Hashable]] = OverlapIndex()
     alike: dict[Hashable, list[int]] = {}  # the places in `result` of the rules that differ in only one field
+    too_full: Counter[Hashable] = Counter()  # how many of the first of those places have no room for a rule of a size
+
+    def unions(rule: Rule, keys: Mapping[str, Hashable], last_rival: int) -> Iterator[tuple[int, _Merged]]:
+        for field, key in keys.items():
+            places, values = alike.get(key, []), values_of(rule, field)
+            size = key, len(values), sum(value.count("*") + value.count("?") for value in values)
+            for index in range(max(too_full[size], bisect_right(places, last_rival)), len(places)):
+                if union := _union(result[places[index]], rule, field):
+                    yield places[index], union
+                elif index == too_full[size]:
+                    too_full[size] += 1
+
     for merged in rules:
         rule, effect, batch = merged.rule, _effect(merged.rule), batch_of(merged.rule)
         usable = [field for field in fields if batch and merged.field in ("", field) and can_be_merged_on(rule, field)]
         keys = {field: (batch, effect, field, with_values(rule, field, ["any"]).identity) for field in usable}
         rivals = (place for place, other in earlier.overlapping(rule) if other != effect) if keys else ()
         last_rival = max(rivals, default=-1)
-        unions = (
-            (place, union)
-            for field, key in keys.items()
-            for place in alike.get(key, ())
-            if place > last_rival and (union := _union(result[place], rule, field))
-        )
-        place, union = next(unions, (len(result), None))
+        place, union = next(unions(rule, keys, last_rival), (len(result), None))
         if union:
             result[place] = union
         else:
