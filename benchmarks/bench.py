@@ -3,6 +3,7 @@
 import itertools
 import json
 import multiprocessing
+import os
 import ssl
 import statistics
 import subprocess
@@ -23,7 +24,7 @@ from tests.harness.waiting import wait_for
 
 
 def show(name, value):
-    print(f"{name:<48}{value:10.2f}", flush=True)
+    print(f"{name:<52}{value:10.2f}", flush=True)
 
 
 class Meter:
@@ -198,33 +199,58 @@ def pods(size):
         show("peak resident MiB", usage(process).peak_mib)
 
 
+def time_command(name, runs, *arguments, exit_code=0):
+    """Shows the medians of its seconds and its CPU seconds."""
+    seconds, cpu_seconds = [], []
+    for _ in range(runs):
+        started, before = time.monotonic(), os.times()
+        done = subprocess.run([sys.executable, "-m", "controller", *arguments], capture_output=True, text=True)
+        seconds.append(time.monotonic() - started)
+        after = os.times()
+        cpu_seconds.append(after.children_user + after.children_system - before.children_user - before.children_system)
+        assert done.returncode == exit_code, done.stdout[-2000:] + done.stderr
+    show(f"{name}: seconds", statistics.median(seconds))
+    show(f"{name}: CPU seconds", statistics.median(cpu_seconds))
+
+
+def site(size, group_size, edited=0):
+    """Ingresses of 60 paths each, with their Services and Deployments. In the first few, one path is another."""
+    paths = [f"/api/p{number}" for number in range(59)]
+    for number in range(size // 60):
+        own = [*paths[1:], "/new"] if number < edited else paths
+        yield from (service(f"s{number}"), deployment(f"s{number}"), member(number, *own, group_size=group_size))
+
+
 @main.command()
-def plan():
+@click.option("--runs", default=1, help="Each figure is the median of so many.")
+def plan(runs):
     """The commands, from their start to their end."""
+    time_command("--help", runs, "--help")
+    time_command("plan the samples", runs, "plan", "-f", "config/samples")
+    with tempfile.TemporaryDirectory() as folder:
 
-    def timed(name, *arguments, text=""):
-        started = time.monotonic()
-        subprocess.run(
-            [sys.executable, "-m", "controller", *arguments], input=text.encode(), capture_output=True, check=True
-        )
-        show(f"{name}: seconds", time.monotonic() - started)
+        def timed(name, new, old=None, *flags, exit_code=0):
+            arguments = ["plan", *flags]
+            for option, objects in (("--from", old), ("-f", new)):
+                if objects:
+                    path = Path(folder, f"{option.strip('-')}.yaml")
+                    path.write_text(as_yaml(*objects))
+                    arguments += [option, path]
+            time_command(name, runs, *arguments, exit_code=exit_code)
 
-    timed("--help", "--help")
-    timed("plan the samples", "plan", "-f", "config/samples")
-    for size in (300, 3000):
-        paths = [f"/api/p{number}" for number in range(59)]
-        apps = [obj for n in range(size // 60) for obj in (service(f"s{n}"), deployment(f"s{n}"))]
-        old, new = (
-            as_yaml(*apps, *(member(n, *some, group_size=1) for n in range(size // 60)))
-            for some in (paths, [*paths[1:], "/new"])
-        )
-        timed(f"plan {size} paths", "plan", "-f", "-", text=old)
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "old.yaml").write_text(old)
-            timed(f"plan a change to {size} paths", "plan", "--from", folder, "-f", "-", text=new)
-    for size in (100, 1000):
-        objects = [obj for n in range(size) for obj in (member(n), service(f"s{n}"), deployment(f"s{n}"))]
-        timed(f"plan {size} Ingresses", "plan", "-f", "-", text=as_yaml(*objects))
+        for size in (100, 1000):
+            objects = [obj for n in range(size) for obj in (member(n), service(f"s{n}"), deployment(f"s{n}"))]
+            timed(f"plan {size} Ingresses", objects)
+        timed("one edit among 1000 Ingresses", [member(0, "/new"), *objects[1:]], objects)
+        for size in (300, 3000):
+            timed(f"plan {size} paths", site(size, 1))
+            timed(f"one edit among {size} paths", site(size, 1, edited=1), site(size, 1))
+        timed("3000 paths, every ALB edited", site(3000, 1, edited=50), site(3000, 1))
+        for size in (300, 1500):
+            timed(
+                f"one edit on one ALB of {size} paths", site(size, 50, edited=1), site(size, 50), "--quota=rules=2000"
+            )
+        timed("refuse one ALB of 3000 paths", site(3000, 50), exit_code=1)
 
 
 if __name__ == "__main__":
