@@ -6,7 +6,7 @@ permissions:
   pull-requests: write
 env:
   LBC_SOURCE: git+YOUR_GIT_URL@YOUR_COMMIT
-  MANIFESTS: deploy # a folder of manifests, a kustomization or a chart
+  MANIFESTS: deploy # a folder of manifests, overlays, charts, or Argo CD or Flux objects
   ROUTE_TESTS: routes.yaml
   FLAGS: --default-target-type=ip # those of your controller that shape what is built
 jobs:
@@ -14,19 +14,17 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
-        with: {path: branch, persist-credentials: false}
-      - uses: actions/checkout@v4
-        with: {path: main, ref: "${{ github.event.pull_request.base.sha }}", persist-credentials: false}
+        # The merge of the pull request, and its first parent: the branch that it goes into.
+        with: {fetch-depth: 2, persist-credentials: false}
       - name: Install
         run: pipx install "lbc[plan] @ $LBC_SOURCE"
       - name: Plan
         run: |
-          mkdir -p "main/$MANIFESTS"
-          lbc plan --from "main/$MANIFESTS" -f "branch/$MANIFESTS" $FLAGS \
+          lbc plan --from-git HEAD^ -f "$MANIFESTS" --ignore '*.md' --ignore "$ROUTE_TESTS" $FLAGS \
             -o markdown --fail-on destructive --fail-on exposure > plan.md
       - name: Test the routes
         if: ${{ !cancelled() }}
-        run: lbc route --tests "branch/$ROUTE_TESTS" -f "branch/$MANIFESTS" $FLAGS
+        run: lbc route --tests "$ROUTE_TESTS" -f "$MANIFESTS" $FLAGS
       - name: Comment
         # A fork's token cannot write.
         if: ${{ !cancelled() && !github.event.pull_request.head.repo.fork }}

@@ -34,6 +34,12 @@ def helm():
     return _provided(binaries.helm)
 
 
+@pytest.fixture
+def tools(bin_dir, helm, monkeypatch):
+    """Puts kubectl and helm on PATH."""
+    monkeypatch.setenv("PATH", os.pathsep.join([str(bin_dir), str(helm.parent), os.environ["PATH"]]))
+
+
 def _provided(find):
     try:
         return find(ROOT / ".tools")

@@ -40,11 +40,14 @@ def test_the_readme_shows_real_output(tmp_path):
 )
 def test_the_workflow_plans_and_tests_the_routes(tmp_path, old, new, exit_codes):
     workflow = yaml.safe_load((ROOT / "docs/workflow.yaml").read_text())
-    for checkout, text in {"main": old, "branch": new}.items():
+    git = "git -c user.name=a -c user.email=a@a.test"
+    assert shell("git init -q && mkdir deploy", tmp_path).returncode == 0
+    (tmp_path / "routes.yaml").write_text(blocks("docs/pull-requests.md", "yaml")[0])
+    for text in (old, new):
         if text:
-            (tmp_path / checkout / "deploy").mkdir(parents=True)
-            (tmp_path / checkout / "deploy/shop.yaml").write_text(text)
-    (tmp_path / "branch/routes.yaml").write_text(blocks("docs/pull-requests.md", "yaml")[0])
+            (tmp_path / "deploy/shop.yaml").write_text(text)
+        (tmp_path / "deploy/README.md").write_text(str(text))
+        assert shell(f"git add . && {git} commit -qm change", tmp_path).returncode == 0
     scripts = {step.get("name"): step.get("run") for step in workflow["jobs"]["plan"]["steps"]}
     results = [shell(scripts[name], tmp_path, workflow["env"]) for name in ("Plan", "Test the routes")]
     assert [result.returncode for result in results] == exit_codes

@@ -6,7 +6,15 @@ from typing import Any
 import click
 
 from controller.commands.flag_parsing import FlagCommand
-from controller.commands.inputs import PATHS, cluster_options, echo_lines, namespace_option, output_option, reaching_out
+from controller.commands.inputs import (
+    PATHS,
+    cluster_options,
+    echo_lines,
+    output_option,
+    reaching_out,
+    read_files,
+    reading_options,
+)
 from pkg.k8s.core import SERVICE
 from pkg.k8s.ingress import INGRESS
 from pkg.tools.plan.text import text_lines
@@ -17,7 +25,7 @@ from pkg.tools.plan.text import text_lines
 @click.argument("name")
 @click.argument("load_balancer")
 @click.option("-f", "--filename", "files", type=PATHS, multiple=True, help="Manifests that are not applied yet.")
-@namespace_option
+@reading_options
 @output_option("json")
 @cluster_options
 @click.pass_context
@@ -31,13 +39,12 @@ def command(click_context: click.Context, /, kind: str, name: str, load_balancer
       lbc adopt ingress web legacy-alb -n shop -f web.yaml
     """
     from controller.commands.cluster import connect_cluster
-    from pkg.tools.manifests.reading import read_manifests
     from pkg.tools.plan.adoption import Adoption, step_lines
     from pkg.tools.plan.document import has_errors, plan_document
 
     key = name if "/" in name else f"{values['namespace']}/{name}"
     with reaching_out():
-        manifests = read_manifests(values["files"], values["namespace"])
+        manifests = read_files(values["files"], values)
         cluster = connect_cluster(click_context)
         adoption = Adoption(cluster, manifests, INGRESS if kind == "ingress" else SERVICE, key, load_balancer)
         document = plan_document(adoption.results)

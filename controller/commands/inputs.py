@@ -2,7 +2,9 @@
 
 import atexit
 import contextlib
+import dataclasses
 import gc
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -17,6 +19,7 @@ from pkg.tools.terminal import printable
 if TYPE_CHECKING:
     from pkg.tools.manifests.reading import Manifests
     from pkg.tools.plan.run import Results
+    from pkg.tools.repository.reading import Repository
     from pkg.tools.subjects import Subject
 
 _CONNECTION = ("kubeconfig", "aws-region", "aws-api-endpoints", "aws-rate-scale", "leader-election-namespace")
@@ -39,9 +42,33 @@ connection_options = _all(
     with_flags(SETTINGS_FLAGS, hidden=True),
 )
 cluster_options = _all(click.option("--context", help="The kubeconfig's context."), connection_options)
+
+
+def _pairs(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        name, has_value, value = text.partition("=")
+        if not name or not has_value:
+            raise BadFlag(printable(f"{option.opts[0]} {text}: expected {option.metavar}."))
+        if str(option.metavar).endswith("PATH") and not os.path.exists(value):
+            raise BadFlag(printable(f"{option.opts[0]} {text}: there is no {value}."))
+        pairs[name] = value
+    return pairs
+
+
+def _pair_option(flag: str, name: str, form: str, help_text: str) -> Callable[[Callback], Callback]:
+    return click.option(flag, name, metavar=form, multiple=True, callback=_pairs, help=help_text)
+
+
 reading_options = _all(
     click.option("--values", type=FILE, multiple=True, help="A values file, for a folder that is a Helm chart."),
-    click.option("--release-name", default="", help="For the same. By default the chart's name."),
+    click.option("--release-name", "release", default="", help="For the same. By default the chart's name."),
+    _pair_option("--chart", "charts", "NAME=PATH", "A copy of a chart from elsewhere. NAME may end in @VERSION."),
+    _pair_option("--repo", "repositories", "URL=PATH", "A checkout of a repository that Argo CD or Flux reads."),
+    _pair_option("--set-var", "variables", "NAME=VALUE", "Fills in $NAME and ${NAME}."),
+    click.option("--vars-file", "variable_files", type=FILE, multiple=True, help="The same, with one on each line."),
+    click.option("--environment", "environments", metavar="NAME", multiple=True, help="Only this environment."),
+    click.option("--ignore", "ignored", metavar="GLOB", multiple=True, help="Files that may differ or break unseen."),
     namespace_option,
 )
 source_options = _all(
@@ -111,59 +138,42 @@ def showing_progress(first: str) -> Iterator[Callable[[str], None]]:
         yield lambda text: status.update(Text(printable(text)))
 
 
-def _old_values(values: dict[str, Any]) -> Iterator[str]:
-    """Yields the earlier version of each file of --values, if it had one."""
-    from pkg.tools.manifests.sources import earlier_version
+def read_repository(names: Sequence[str], values: dict[str, Any], *, wants_one: bool = False) -> "Repository":
+    """Reads files and folders as the `reading_options` among the values say. Every command reads through this."""
+    from pkg.tools.repository import reading
+    from pkg.tools.repository.tree import Refused
 
-    for name in values["values"]:
-        earlier = earlier_version(name, values["files"], values["old_files"])
-        if earlier is None:
-            raise BadFlag(f"{name} is outside the folders of -f, so give its earlier version with --from-values.")
-        if earlier.exists():
-            yield str(earlier)
+    given = {field.name: values[field.name] for field in dataclasses.fields(reading.Request) if field.name in values}
+    given |= {"files": names, "wants_one": wants_one}
+    try:
+        return reading.read_repository(reading.Request(**given))
+    except reading.Misuse as error:
+        raise BadFlag(printable(error)) from None
+    except Refused as error:
+        raise click.ClickException(printable(error)) from None
 
 
 def read_files(names: Sequence[str], values: dict[str, Any]) -> "Manifests":
-    """Reads files and folders as the `reading_options` among the values say. Every command reads through this."""
-    from pkg.tools.manifests.reading import read_manifests
-    from pkg.tools.manifests.sources import ChartOptions
-
-    manifests = read_manifests(names, values["namespace"], ChartOptions(values["values"], values["release_name"]))
-    if (values["values"] or values["release_name"]) and not manifests.has_chart:
-        raise BadFlag("--values and --release-name are for a chart, and -f names none.")
-    return manifests
+    """Reads the files of one environment."""
+    return read_repository(names, values, wants_one=True).only_manifests()
 
 
-def _read(values: dict[str, Any]) -> tuple["Manifests", "Manifests | None"]:
-    """Reads the manifests of -f, and those of --from if it is given."""
-    from pkg.tools.manifests.reading import read_manifests
-    from pkg.tools.manifests.sources import ChartOptions
-
-    namespace, release = values["namespace"], values["release_name"]
-    new = read_files(values["files"], values)
-    old = None
-    if values.get("old_files"):
-        charts = ChartOptions(values["from_values"] or list(_old_values(values)), release)
-        old = read_manifests(values["old_files"], namespace, charts, may_be_empty=True)
-    if values.get("from_values") and not (old and old.has_chart):
-        raise BadFlag("--from-values is for a chart, and --from names none.")
-    return new, old
-
-
-def get_results(context: click.Context) -> "Results":
-    """Makes the plan that the options ask for: of the real cluster with --live, and else in the sandbox."""
-    values: dict[str, Any] = context.params
-    files, old_files = values["files"], values.get("old_files")
+def check_sources(values: dict[str, Any]) -> None:
+    files, old_files = values["files"], values.get("old_files", ())
     if not files and not values["live"]:
         raise BadFlag("give -f FILE, or --live.")
-    if old_files and values["live"]:
-        raise BadFlag("--from and --live each say what exists now. Give one.")
-    if [*files, *(old_files or ())].count("-") > 1:
+    if bool(old_files) + (values.get("git_ref") is not None) + values["live"] > 1:
+        raise BadFlag("--from, --from-git and --live each say what exists now. Give one.")
+    if [*files, *old_files].count("-") > 1:
         raise BadFlag("standard input can be read only once.")
     gc.set_threshold(100_000)  # nearly all that a plan makes lives to its end
     atexit.register(gc.freeze)  # or Python would search it all for garbage as it exits
+
+
+def get_results(context: click.Context, manifests: "Manifests", old: "Manifests | None" = None) -> "Results":
+    """Makes the plan that the options ask for: of the real cluster with --live, and else in the sandbox."""
+    values: dict[str, Any] = context.params
     with showing_progress("Planning") as progress, reaching_out():
-        manifests, old_manifests = _read(values)
         if values["live"]:
             from controller.commands.cluster import connect_cluster
             from pkg.tools.plan.live import connect_aws, plan_in_cluster
@@ -179,4 +189,4 @@ def get_results(context: click.Context) -> "Results":
             remedy = "From a checkout: pipx install '.[plan]', or uv tool install '.[plan]'"
             raise BadFlag(f"planning without --live needs moto, which is in the extra `plan`. {remedy}.") from None
         settings = settings_from(values | {"cluster_name": values["cluster_name"] or "demo"})
-        return plan_in_sandbox(Pipeline, settings, manifests, old_manifests, progress, quotas=values.get("quotas"))
+        return plan_in_sandbox(Pipeline, settings, manifests, old, progress, quotas=values.get("quotas"))

@@ -118,7 +118,7 @@ def _settings(values: dict[str, Any]) -> Settings:
 
 
 def _from_files(values: dict[str, Any]) -> tuple["Manifests", Settings]:
-    from pkg.tools.manifests.sources import manifest_files_in
+    from pkg.tools.manifests.documents import manifest_files_in
 
     names = [name for listed in values["files"] for name in listed.split(",")]
     if folder := values["input_dir"]:

@@ -1,6 +1,7 @@
 """`lbc plan`."""
 
 import json
+from functools import partial
 from typing import Any
 
 import click
@@ -9,10 +10,13 @@ from controller.commands.flag_parsing import FlagCommand
 from controller.commands.inputs import (
     FILE,
     PATHS,
+    check_sources,
     cluster_options,
     echo_lines,
     get_results,
     output_option,
+    read_repository,
+    showing_progress,
     source_options,
 )
 from controller.commands.quota_option import quota_option
@@ -25,7 +29,8 @@ _EXPOSURE = 5
 @click.command("plan", cls=FlagCommand)
 @source_options
 @click.option("--from", "old_files", type=PATHS, multiple=True, help="The manifests that are deployed now.")
-@click.option("--from-values", type=FILE, multiple=True, help="The values files that are deployed now.")
+@click.option("--from-git", "git_ref", metavar="REF", help="The same, as -f has them in this commit or branch.")
+@click.option("--from-values", "old_values", type=FILE, multiple=True, help="The values files that are deployed now.")
 @output_option("json", "markdown")
 @click.option(
     "--fail-on",
@@ -45,15 +50,20 @@ def command(click_context: click.Context, /, output: str, fail_on: tuple[str, ..
     Examples:
       lbc plan -f config/samples/
       lbc plan -f chart/ --values chart/prod.yaml
+      lbc plan --from-git origin/main -f . --ignore '*.md' --fail-on destructive
       lbc plan --from main/ -f branch/ -o markdown --fail-on destructive --fail-on exposure
       lbc plan --live
     """
-    results = get_results(click_context)
-    from pkg.tools.plan.document import has_errors, plan_document
+    values = click_context.params
+    check_sources(values)
+    with showing_progress("Reading"):
+        repository = read_repository(values["files"], values, wants_one=values["live"])
+    from pkg.tools.plan.document import has_errors
+    from pkg.tools.plan.environments import repository_document
     from pkg.tools.plan.markdown import markdown_lines
     from pkg.tools.plan.text import text_lines
 
-    document = plan_document(results, unseen_is_error=bool(fail_on))
+    document = repository_document(repository, partial(get_results, click_context), is_gate=bool(fail_on))
     if output == "json":
         echo_lines([json.dumps(document, indent=2)])
     elif output == "markdown":

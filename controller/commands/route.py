@@ -8,11 +8,13 @@ import click
 from controller.commands.flag_parsing import BadFlag, FlagCommand
 from controller.commands.inputs import (
     FILE,
+    check_sources,
     cluster_options,
     echo_lines,
     get_results,
     output_option,
     reaching_out,
+    read_files,
     source_options,
 )
 from pkg.k8s.meta import Json
@@ -60,13 +62,15 @@ def command(click_context: click.Context, /, **values: Any) -> None:
 
 def _router(click_context: click.Context) -> tuple["Router", list[Json]]:
     """Plans, and returns a router over the result, and the errors in the files."""
-    results = get_results(click_context)
+    values = click_context.params
+    check_sources(values)
+    results = get_results(click_context, read_files(values["files"], values))
     from pkg.tools.plan.document import problem_entry
     from pkg.tools.plan.routing import Router
 
     errors = results.errors_in_files()
     with reaching_out():
-        return Router(results, as_deployed=not click_context.params["files"]), list(map(problem_entry, errors))
+        return Router(results, as_deployed=not values["files"]), list(map(problem_entry, errors))
 
 
 def _follow_one(click_context: click.Context) -> bool:

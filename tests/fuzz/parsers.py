@@ -13,7 +13,7 @@ from pkg.k8s import pod_protobuf
 from pkg.k8s.api import PROTOBUF_MAGIC
 from pkg.k8s.pods import POD
 from pkg.k8s.slim_pod import QUIC_CONTAINERS
-from pkg.tools.manifests.reading import read_manifests
+from pkg.tools.repository.reading import Request, read_repository
 from tests.harness import manifests
 from tests.harness.building import build_all
 from tests.harness.lab import parse
@@ -40,7 +40,7 @@ def manifest_files(data):
     with tempfile.NamedTemporaryFile(suffix=".yaml") as file:
         file.write(data)
         file.flush()
-        for finding in read_manifests([file.name], "default").findings:
+        for finding in read_repository(Request([file.name], wants_one=True)).only_manifests().findings:
             str(finding.problem)
 
 

@@ -6,12 +6,16 @@ They are built from the parser's events, not by its loader, so that the limits h
 import codecs
 import json
 import re
+import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import yaml
 
+SUFFIXES = ".yaml", ".yml", ".json"
 MOST_BYTES = 32 << 20
 DEEPEST = 100
 MOST_ALIASED = 1_000_000  # values that aliases may stand for, in one file
@@ -39,6 +43,7 @@ class Mapping(dict[str, Any]):
         super().__init__()
         self.line = line
         self.lines: dict[str, int] = {}  # by key
+        self.repeated: tuple[str, int] | None = None  # the first key, in it or below, that is given again, and its line
 
 
 def line_of(value: Any, path: list[str | int], line: int = 1) -> int:
@@ -52,15 +57,29 @@ def line_of(value: Any, path: list[str | int], line: int = 1) -> int:
     return line
 
 
-def read_documents(data: bytes) -> Iterator[Any]:
+def manifest_files_in(folder: Path) -> list[str]:
+    """Lists the YAML and JSON files of a folder, without those of its subfolders."""
+    return sorted(str(path) for path in folder.iterdir() if path.suffix.lower() in SUFFIXES and path.is_file())
+
+
+def read_file(name: str) -> bytes:
+    try:
+        with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as file:
+            return file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise Unreadable(0, f"it cannot be read ({error.strerror})", "Correct the name or its permissions") from None
+
+
+def read_documents(data: bytes, *, lenient: bool = False) -> Iterator[Any]:
+    """With `lenient`, the later of a key that is given twice wins, and the mappings above it record that."""
     if len(data) > MOST_BYTES:
         raise Unreadable(1, f"it is larger than {MOST_BYTES >> 20} MiB", "Split it")
-    text = _decode(data)
+    text = decode(data)
     try:
         if text.lstrip()[:1] in ("{", "[") and (values := _only_json(text)):
             yield from values
         else:
-            yield from _Builder().documents(text)
+            yield from _Builder(lenient).documents(text)
     except yaml.MarkedYAMLError as error:
         templated = "{{" in text
         remedy = "Render the template first, as with `helm template`" if templated else "Correct the YAML"
@@ -71,7 +90,7 @@ def read_documents(data: bytes) -> Iterator[Any]:
         raise Unreadable(line, "it has a character that YAML does not allow", "Remove it") from None
 
 
-def _decode(data: bytes) -> str:
+def decode(data: bytes) -> str:
     marks = (
         (codecs.BOM_UTF32_LE, "utf-32"),
         (codecs.BOM_UTF32_BE, "utf-32"),
@@ -159,7 +178,8 @@ class _Node:
 
 
 class _Builder:
-    def __init__(self) -> None:
+    def __init__(self, lenient: bool) -> None:
+        self._lenient = lenient
         self._anchors: dict[str, _Node] = {}
         self._aliased = 0
 
@@ -184,6 +204,7 @@ class _Builder:
             if done.anchor:
                 self._anchors[done.anchor] = done
             if stack:
+                self._check_key(stack, done)
                 _add(stack[-1], done, line)
             elif isinstance(done.value, dict | list | None):
                 yield done.value
@@ -193,6 +214,18 @@ class _Builder:
     def _check_depth(self, depth: int, line: int) -> None:
         if depth > DEEPEST:
             raise Unreadable(line, f"it is nested more than {DEEPEST} levels deep", "Flatten it")
+
+    def _check_key(self, stack: list[_Node], child: _Node) -> None:
+        parent = stack[-1]
+        if parent.key is None or parent.key[0] not in parent.value.lines:
+            return
+        key, line = parent.key
+        if not self._lenient or (key == "kind" and len(stack) == 1):  # which hides a whole object
+            raise Unreadable(line, f"the key {key} is given twice", "Remove one, or put --- between two objects")
+        if parent.value[key] != child.value:
+            for node in stack:
+                if isinstance(node.value, Mapping) and not node.value.repeated:
+                    node.value.repeated = parent.key
 
     def _alias(self, name: str, line: int) -> _Node:
         if name not in self._anchors:
@@ -220,7 +253,5 @@ def _add(parent: _Node, child: _Node, line: int) -> None:
         if key == "<<" and all(isinstance(other, dict) for other in merged):
             for other in merged:
                 mapping.update({name: value for name, value in other.items() if name not in mapping})
-        elif key in mapping.lines:
-            raise Unreadable(key_line, f"the key {key} is given twice", "Remove one, or put --- between two objects")
         else:
             mapping[key], mapping.lines[key] = child.value, key_line

@@ -1,8 +1,8 @@
-"""From files to the objects that the pipeline reads, with every problem and the place that it is in."""
+"""From documents to the objects that the pipeline reads, with every problem and the place that it is in."""
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,7 +21,6 @@ from pkg.tools.manifests import validation
 from pkg.tools.manifests.documents import Unreadable, line_of, read_documents
 from pkg.tools.manifests.memory_api import key_of
 from pkg.tools.manifests.schema import Path, Refusal
-from pkg.tools.manifests.sources import ChartOptions, Source, sources_under
 from pkg.tools.manifests.workloads import WORKLOADS
 
 _OURS: list[Kind[Any]] = [INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS, BINDING, SERVICE, NAMESPACE, SECRET, POD]
@@ -41,6 +40,17 @@ class Finding:
     problem: Problem
     file: str = ""
     line: int = 0
+
+
+@dataclass(frozen=True)
+class Document:
+    """What may be an object. It has not been validated."""
+
+    body: Any
+    file: str
+    namespace: str = "default"  # if it names none
+    must_be_manifest: bool = True  # false in a file that was merely found in a folder
+    is_rendered: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,7 +79,6 @@ class Manifests:
     findings: list[Finding] = field(default_factory=list)
     refused: dict[Ref, Manifest] = field(default_factory=dict)  # by the API server's rules; each has its findings
     others: dict[Ref, Other] = field(default_factory=dict)
-    has_chart: bool = False
 
     def of(self, kind: Kind[Any]) -> list[Manifest]:
         return [manifest for manifest in self.objects.values() if manifest.kind is kind]
@@ -98,70 +107,65 @@ def field_name(path: Path) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
 
 
-def read_manifests(
-    names: Sequence[str], namespace: str, charts: ChartOptions | None = None, *, may_be_empty: bool = False
-) -> Manifests:
-    reader = _Reader(namespace)
-    for name in names:
-        sources = sources_under(name, namespace, charts or ChartOptions())
-        if not sources and not may_be_empty:
-            reader.complain(name, 0, "it has no .yaml, .yml or .json file", "Name another folder")
-        for source in sources:
-            reader.read(source)
+def objects_in(data: bytes) -> Iterator[Any]:
+    for document in read_documents(data, lenient=True):
+        yield from _objects(document)
+
+
+def is_manifest(body: Any) -> bool:
+    return all(isinstance(value_at(body, key), str) for key in ("kind", "apiVersion"))
+
+
+def watched_kind(body: Any) -> Kind[Any] | None:
+    """Returns the object's kind, if it is one that a plan reads, even misspelt."""
+    if not is_manifest(body):
+        return None
+    kind = _KINDS.get(body["kind"]) or _KINDS.get(_misspelt(body["kind"], body["apiVersion"]) or "")
+    group = body["apiVersion"].rpartition("/")[0]
+    return kind if kind and group in (kind.api_version.rpartition("/")[0], "extensions") else None
+
+
+def manifests_from(documents: Iterable[Document]) -> Manifests:
+    reader = _Reader()
+    for document in documents:
+        reader.take(document)
     return reader.result
 
 
 def manifests_of(label: str, data: bytes) -> Manifests:
-    reader = _Reader("default")
-    reader.read(Source(label, lambda: data))
-    return reader.result
+    try:
+        return manifests_from(Document(body, label) for body in objects_in(data))
+    except Unreadable as error:
+        return Manifests(findings=[Finding(Problem(Ref("", ""), "", error.wrong, error.remedy), label, error.line)])
 
 
 class _Reader:
-    def __init__(self, namespace: str) -> None:
-        self._namespace = namespace
-        self._rendered: set[str] = set()
+    def __init__(self) -> None:
         self.result = Manifests()
 
     def complain(self, file: str, line: int, wrong: str, remedy: str, blocking: bool = True) -> None:
         self.result.findings.append(Finding(Problem(Ref("", ""), "", wrong, remedy, blocking), file, line))
 
-    def read(self, source: Source) -> None:
-        label = source.label
-        count = 0
-        self.result.has_chart |= source.tool == "helm"
-        if source.tool:
-            self._rendered.add(label)
-        try:
-            for document in read_documents(source.read()):
-                for body in _objects(document):
-                    count += 1
-                    self._take(body, label, source.only_manifests)
-        except Unreadable as error:
-            self.complain(label, error.line, error.wrong, error.remedy)
-        else:
-            if not count:
-                self.complain(label, 0, "it holds no object", "Check what wrote it", blocking=False)
-
-    def _take(self, source: Any, file: str, must_be_manifest: bool) -> None:
+    def take(self, document: Document) -> None:
         """Validates one object, and files it under `objects`, `refused` or `others`."""
-        line = getattr(source, "line", 1)
-        kind_name, version = (source.get(key) if isinstance(source, dict) else None for key in ("kind", "apiVersion"))
-        if not (isinstance(kind_name, str) and isinstance(version, str)):
+        source, file = document.body, document.file
+        kind = watched_kind(source)
+        if not is_manifest(source):
             # A folder may hold a chart's values or a kustomization as well.
-            meant = must_be_manifest or (isinstance(source, dict) and "metadata" in source)
+            meant = document.must_be_manifest or (isinstance(source, dict) and "metadata" in source)
+            line = getattr(source, "line", 1)
             self.complain(file, line, "a document has no apiVersion and kind", "Add them, or remove it", blocking=meant)
-            return
-        kind = _KINDS.get(kind_name)
-        group, _, release = version.rpartition("/")
-        our_group = kind.api_version.rpartition("/")[0] if kind else None
-        if kind is None and (meant_kind := _misspelt(kind_name, version)):
-            self.complain(file, line_of(source, ["kind"]), f"there is no kind {kind_name!r}", f"Write {meant_kind}")
-            return
-        if kind is None or group not in (our_group, "extensions"):
+        elif kind is None:
             name, namespace = (value_at(source, "metadata", key) for key in ("name", "namespace"))
-            self.result.others[Ref(kind_name, f"{namespace or self._namespace}/{name}")] = Other(source, file)
-            return
+            self.result.others[Ref(source["kind"], f"{namespace or document.namespace}/{name}")] = Other(source, file)
+        elif kind.name != source["kind"]:
+            self.complain(file, line_of(source, ["kind"]), f"there is no kind {source['kind']!r}", f"Write {kind.name}")
+        else:
+            self._take_watched(kind, document)
+
+    def _take_watched(self, kind: Kind[Any], document: Document) -> None:
+        source, file, version = document.body, document.file, document.body["apiVersion"]
+        group, _, release = version.rpartition("/")
         if kind is SECRET and "sops" in source:  # encrypted, and so as unknown as one that is kept elsewhere
             return
         body = validation.without_nulls(source)
@@ -180,27 +184,35 @@ class _Reader:
         metadata = body["metadata"] if isinstance(body.get("metadata"), dict) else {}
         place = {
             "name": str(metadata.get("name", "?")),
-            "namespace": str(metadata.get("namespace") or self._namespace) if kind.namespaced else "",
+            "namespace": str(metadata.get("namespace") or document.namespace) if kind.namespaced else "",
         }
         manifest = Manifest(kind, body | {"metadata": metadata | place}, file, source)
         for path, wrong, remedy in refusals:
             self.result.findings.append(
                 Finding(Problem(manifest.ref, field_name(path), wrong, remedy), file, line_of(source, path))
             )
-        if refusals:
+        is_ambiguous = self._has_key_twice(manifest, document)
+        if refusals or is_ambiguous:
             self.result.refused[manifest.ref] = manifest
         else:
-            self._add(manifest, line)
+            self._add(manifest)
 
-    def _add(self, manifest: Manifest, line: int) -> None:
+    def _has_key_twice(self, manifest: Manifest, document: Document) -> bool:
+        """Charts often give a label twice, and Helm takes the later. In a file that a person wrote, it is a slip."""
+        repeated = getattr(document.body, "repeated", None)
+        if not repeated or manifest.kind in WORKLOADS:
+            return False
+        key, line = repeated
+        problem = Problem(manifest.ref, "", f"the key {key} is given twice", "Remove one", not document.is_rendered)
+        self.result.findings.append(Finding(problem, document.file, line))
+        return problem.blocking
+
+    def _add(self, manifest: Manifest) -> None:
         earlier = self.result.objects.get(manifest.ref)
         if earlier and earlier.body != manifest.body:
             wrong = f"it replaces the one in {earlier.file}:{line_of(earlier.source, [])}"
-            # Two overlays are for two clusters, and a plan of their mixture would be of neither.
-            mixes = earlier.file != manifest.file and {earlier.file, manifest.file} <= self._rendered
-            remedy = "Plan each overlay or chart by itself" if mixes else "Keep one"
-            problem = Problem(manifest.ref, "metadata.name", wrong, remedy, blocking=mixes)
-            self.result.findings.append(Finding(problem, manifest.file, line))
+            problem = Problem(manifest.ref, "metadata.name", wrong, "Keep one", blocking=False)
+            self.result.findings.append(Finding(problem, manifest.file, line_of(manifest.source, [])))
         self.result.objects[manifest.ref] = manifest
 
 

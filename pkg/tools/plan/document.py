@@ -34,11 +34,8 @@ def namer_for(results: Results, stack_id: StackId) -> Namer:
     )
 
 
-def plan_document(results: Results, *, unseen_is_error: bool = False) -> Json:
-    """Turns the results into the document that every output format is made from.
-
-    With `unseen_is_error`, a change to an object whose output cannot be seen, such as a HelmRelease, is an error.
-    """
+def plan_document(results: Results) -> Json:
+    """Turns the results into the document that every output format is made from."""
     pods = PodGuess(*results.backends) if results.backends else None
     requests = request_rows(results, pods) if pods else []
     with_outage = {row["stack"] for row in requests if row["destructive"]}
@@ -69,14 +66,11 @@ def plan_document(results: Results, *, unseen_is_error: bool = False) -> Json:
         verdicts["destructive"] or held[Guarantee.TRAFFIC] + held[Guarantee.INDEPENDENCE] + refused
     )
     verdicts["exposure"] = verdicts["exposure"] or held[Guarantee.GUARDS]
-    unseen = [
-        problem_entry(finding) | {"severity": "error" if unseen_is_error else "warning"} for finding in results.unseen
-    ]
     return {
         "version": VERSION,
         "mode": results.mode,
         "summary": {action: counts[action] for action in ACTIONS} | verdicts,
-        "problems": [*unseen, *problems],
+        "problems": problems,
         "assumptions": sorted([*results.assumptions, *(pods.assumptions if pods else ())]),
         "requests": requests,
         "changes": changes,

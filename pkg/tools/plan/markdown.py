@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
 
 from pkg.k8s.meta import Json
-from pkg.tools.plan.text import MOST_ROWS, change_lines, summary_line, told_once, verdict_of
+from pkg.tools.plan.text import MOST_ROWS, change_lines, summary_line, told_once, verdict_of, verdicts_by_environment
 from pkg.tools.terminal import printable
 
 _MOST_BYTES = 60_000  # GitHub takes 65,536 characters in a comment
@@ -74,8 +74,9 @@ def _resources(changes: Sequence[Json], budget: int) -> Iterator[str]:
         if budget <= 0:
             yield from _left_out(len(by_stack) - shown, "stacks")
             return
-        # A stack's name has nothing that Markdown reads as markup.
-        lines = _listing(stack, [text for change in of_stack for text, _ in change_lines(change)], budget, "diff")
+        # A stack's own name has nothing that Markdown reads as markup, but its environment's may.
+        title = _cell(stack) if ": " in stack else stack
+        lines = _listing(title, [text for change in of_stack for text, _ in change_lines(change)], budget, "diff")
         budget -= _size(lines)
         yield from lines
 
@@ -118,8 +119,26 @@ def _diagram(stacks: Iterable[Json]) -> Iterator[str]:
     yield from _fenced("mermaid", ["flowchart LR", *nodes, *arrows])
 
 
+def _environments(verdicts: Sequence[tuple[str, str]]) -> Iterator[str]:
+    rows = _fitting(
+        [f"| {_cell(name[-100:])} | {verdict} |" for name, verdict in verdicts[:MOST_ROWS]], _MOST_BYTES // 20
+    )
+    yield from ("| Environment | Verdict |", "|---|---|", *rows, "", *_left_out(len(verdicts) - len(rows), "rows"))
+
+
+def _with_environments_named(document: Json) -> Json:
+    def named(entries: Sequence[Json], key: str) -> list[Json]:
+        return [entry | {key: ": ".join(filter(None, (entry["environment"], entry[key])))} for entry in entries]
+
+    keys = {"requests": "request", "changes": "stack", "stacks": "name", "problems": "file"}
+    return document | {name: named(document[name], key) for name, key in keys.items()}
+
+
 def markdown_lines(document: Json) -> Iterator[str]:
     lines = ["## Load balancer plan", "", f"**{summary_line(document)}**", ""]
+    if verdicts := verdicts_by_environment(document):
+        lines += _environments(verdicts)
+        document = _with_environments_named(document)
     lines += _table(document["requests"]) if document["requests"] else ()
     problems = [f"{severity}: {line}" for severity, line in told_once(document["problems"])]
     lines += _listing("Problems", problems, _MOST_BYTES // 6)

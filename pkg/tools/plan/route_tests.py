@@ -7,10 +7,9 @@ from xml.etree import ElementTree
 
 from pkg.k8s.meta import Json
 from pkg.model.evaluation import Request
-from pkg.tools.manifests.documents import Unreadable, line_of, read_documents
+from pkg.tools.manifests.documents import Unreadable, line_of, read_documents, read_file
 from pkg.tools.manifests.reading import field_name
 from pkg.tools.manifests.schema import schema_refusals
-from pkg.tools.manifests.sources import read_file
 from pkg.tools.manifests.validation import without_nulls
 from pkg.tools.plan.routing import Router, is_met, outcome_of, parse_request
 from pkg.tools.plan.text import problem_line

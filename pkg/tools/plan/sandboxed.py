@@ -15,7 +15,6 @@ from pkg.runtime.cache import Caches
 from pkg.runtime.clock import SkippingClock
 from pkg.runtime.view import View
 from pkg.sandbox.account import Sandbox
-from pkg.tools.manifests.opaque import changed_between
 from pkg.tools.manifests.reading import Finding, Manifests
 from pkg.tools.plan.admitting import admit, in_view, without
 from pkg.tools.plan.assumed_classes import AssumedClasses
@@ -41,7 +40,6 @@ def plan_in_sandbox(
     quotas: Stated | None = None,
 ) -> Results:
     """Deploys `new` into an empty sandbox. With `old`, that is deployed first, and the result is the change from it."""
-    unseen = list(changed_between(old or Manifests(), new))
     classes = AssumedClasses(old or Manifests(), new, settings)
     services = AssumedServices(classes.old, classes.new)
     before, after, stated = in_view(services.old, settings), in_view(services.new, settings), quotas or {}
@@ -60,7 +58,7 @@ def plan_in_sandbox(
         trial = _Trial(make_pipeline, settings, progress)
     used = (text for key, text in services.assumptions.items() if key in trial.backends)
     assumptions = sorted({*results.assumptions, *classes.assumptions, *used})
-    return dataclasses.replace(results, unseen=unseen, assumptions=assumptions)
+    return dataclasses.replace(results, assumptions=assumptions)
 
 
 def _needing_deployment(results: Results) -> set[StackId]:

@@ -137,7 +137,8 @@ def problem_lines(problems: Sequence[Json]) -> Iterator[str]:
 
 def summary_line(document: Json) -> str:
     summary = document["summary"]
-    errors = sum(problem["severity"] == "error" for problem in document["problems"])
+    unseen = sum(bool(problem.get("unseen")) for problem in document["problems"])
+    errors = sum(problem["severity"] == "error" and not problem.get("unseen") for problem in document["problems"])
     counts = ", ".join(f"{summary[action]} to {action}" for action in MARKS if summary[action])
     sentences = [f"Plan: {counts}."] if counts else []
     if summary["destructive"]:
@@ -146,6 +147,10 @@ def summary_line(document: Json) -> str:
         sentences.append(f"{summary['exposure']} can expose a backend.")
     if errors:
         sentences.append(f"{errors} error{'s' if errors > 1 else ''}: what is broken is left out.")
+    if unseen:
+        sentences.append(f"{unseen} change{'s' if unseen > 1 else ''} cannot be seen.")
+    if not sentences and not document.get("understood", True):
+        return "No load balancer was found, so nothing was checked."
     return " ".join(sentences) or ("Only the pods change." if document["requests"] else "No changes.")
 
 
@@ -172,7 +177,35 @@ def request_lines(rows: Sequence[Json], most: int | None = MOST_ROWS) -> Iterato
     yield ""
 
 
+def verdicts_by_environment(document: Json) -> list[tuple[str, str]]:
+    """Lists each environment with its verdict, those that change first. It is empty if there is only one."""
+    environments = document.get("environments", [])
+    ordered = sorted(environments, key=lambda environment: (not environment["changed"], not environment["understood"]))
+    return [(environment["name"], environment["verdict"]) for environment in ordered] if len(ordered) > 1 else []
+
+
+def _only(document: Json, name: str | None) -> Json:
+    """Returns the part of a document that is about one environment. That of None is about none."""
+    lists = ("problems", "requests", "changes", "stacks")
+    own: Json = {key: [entry for entry in document[key] if entry["environment"] == name] for key in lists}
+    environment: Json = next((entry for entry in document["environments"] if entry["name"] == name), {})
+    return document | own | {key: environment.get(key, []) for key in ("assumptions", "nodeRules")}
+
+
 def text_lines(document: Json) -> Iterator[str]:
+    verdicts = verdicts_by_environment(document)
+    for environment in document["environments"] if verdicts else ():
+        part = _only(document, environment["name"])
+        if environment["changed"] or part["problems"]:
+            yield from (styled(f"Environment {environment['name']}", bold=True), "", *_body_lines(part), "")
+    yield from _body_lines(_only(document, None) if verdicts else document)
+    yield from (f"{styled(name, bold=True)}: {verdict}" for name, verdict in verdicts[:MOST_ROWS])
+    if verdicts[MOST_ROWS:]:
+        yield f"and {len(verdicts) - MOST_ROWS} more environments, which -o json lists"
+    yield styled(summary_line(document), bold=True)
+
+
+def _body_lines(document: Json) -> Iterator[str]:
     if document["requests"]:
         yield from request_lines(document["requests"])
     if document["mode"] == "create":
@@ -188,4 +221,3 @@ def text_lines(document: Json) -> Iterator[str]:
     if assumptions := [Node(printable(assumption)) for assumption in document["assumptions"]]:
         yield from (*Node(styled("Assumed", bold=True), assumptions).lines(), "")
     yield from problem_lines(document["problems"])
-    yield styled(summary_line(document), bold=True)

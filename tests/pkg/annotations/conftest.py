@@ -5,7 +5,7 @@ from controller.daemon.pipeline import Pipeline
 from pkg.k8s.bindings import BINDING
 from pkg.model.settings import Settings
 from pkg.sandbox.account import Sandbox
-from pkg.tools.manifests.reading import read_manifests
+from pkg.tools.manifests.reading import manifests_of
 from pkg.tools.plan.sandboxed import plan_in_sandbox
 from tests.harness.cli import as_yaml
 
@@ -19,7 +19,7 @@ def deploy(tmp_path):
         sandbox = Sandbox()
         sandbox.quota_values["CapacityUnitsLimitExceeded"] = 10_000
         results = plan_in_sandbox(
-            Pipeline, Settings("demo"), read_manifests([str(path)], "default"), None, print, sandbox
+            Pipeline, Settings("demo"), manifests_of(str(path), path.read_bytes()), None, print, sandbox
         )
         made = [(call.operation, call.params) for call in sandbox.writes() if not call.error]
         made += [msgspec.to_builtins(found.spec) for found in results.pipeline.caches[BINDING].all()]

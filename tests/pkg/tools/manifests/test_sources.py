@@ -1,11 +1,12 @@
 """What teams keep in git: overlays, charts, objects of other tools, and mistakes."""
 
 import json
-import os
 
 import pytest
-import yaml
+from click import unstyle
 
+from pkg.tools.plan.markdown import markdown_lines
+from pkg.tools.plan.text import text_lines
 from tests.harness.cli import as_yaml, change, lbc, plan
 from tests.harness.manifests import (
     class_params,
@@ -18,20 +19,9 @@ from tests.harness.manifests import (
     route,
     service,
 )
+from tests.harness.trees import write
 
 APP = [service(), deployment(), ingress()]
-
-
-@pytest.fixture
-def tools(bin_dir, helm, monkeypatch):
-    monkeypatch.setenv("PATH", os.pathsep.join([str(bin_dir), str(helm.parent), os.environ["PATH"]]))
-
-
-def write(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(content if isinstance(content, str) else yaml.safe_dump(content))
-    return folder
 
 
 def overlays(folder, **by_name):
@@ -65,10 +55,31 @@ def test_an_overlay_is_rendered_and_its_base_is_not_read_twice(tools, tmp_path, 
     assert stacks("-f", overlays(tmp_path, prod={"namespace": "prod"}) / place) == ["Ingress prod/web"]
 
 
-def test_two_overlays_of_one_object_are_not_mixed(tools, tmp_path):
-    overlays(tmp_path, prod={"commonAnnotations": {"a": "1"}}, test={})
-    result = lbc("plan", "-f", tmp_path)
-    assert result.exit_code == 1 and "Plan each overlay" in result.stdout
+def test_each_environment_gets_its_own_verdict(tools, tmp_path):
+    old = overlays(tmp_path / "old", prod={}, test={})
+    new = overlays(tmp_path / "new", prod={}, test={"namePrefix": "x"})
+    gate = "plan", "--from", old, "-f", new, "--fail-on=destructive"
+    result = lbc(*gate, "-o", "json")
+    document = json.loads(result.stdout)
+    assert result.exit_code == 4 and {row["environment"] for row in document["requests"]} == {"test"}
+    assert [(one["name"], one["changed"]) for one in document["environments"]] == [("prod", False), ("test", True)]
+    assert "prod: No changes." in "".join(map(unstyle, text_lines(document)))
+    assert "| ` prod ` | No changes. |" in list(markdown_lines(document))
+    assert lbc(*gate, "--environment=prod").exit_code == 0
+    assert "Choose one with --environment" in lbc("route", "http://a.test/", "-f", old).output
+
+
+def test_a_tree_in_which_nothing_is_understood_is_not_called_unchanged(tmp_path):
+    write(tmp_path, {"values.yaml": {"ingress": {"enabled": True}}})
+    result = lbc("plan", "--from", tmp_path, "-f", tmp_path)
+    assert "No load balancer was found" in result.stdout and "No changes" not in result.stdout
+
+
+@pytest.mark.parametrize(("obj", "code"), [(service("other"), 0), (deployment("web"), 0), (ingress("other"), 1)])
+def test_a_key_that_is_given_twice_stops_a_plan_only_where_it_matters(obj, code):
+    text = as_yaml(*APP, obj).rpartition("\nmetadata:\n")
+    text = f"{text[0]}{text[1]}  labels: {{a: b, a: c}}\n{text[2]}"
+    assert lbc("plan", "-f", "-", input=text).exit_code == code
 
 
 def test_a_chart_gets_the_values_of_its_own_side(tools, tmp_path):
@@ -77,17 +88,19 @@ def test_a_chart_gets_the_values_of_its_own_side(tools, tmp_path):
         "Ingress default/x"
     ]
     gate = "plan", "--from", old, "-f", new, "--fail-on=destructive"
-    assert lbc(*gate).exit_code == 0 and lbc(*gate, "--values", new / "prod.yaml").exit_code == 4
+    assert lbc(*gate).exit_code == 1 and lbc(*gate, "--values", new / "prod.yaml").exit_code == 4
     assert "--from-values" in lbc(*gate, "--values", old / "prod.yaml").output
-    assert lbc(*gate, "--values", old / "prod.yaml", "--from-values", old / "prod.yaml").exit_code == 0
+    assert (
+        lbc(*gate, "--values", old / "prod.yaml", "--from-values", old / "prod.yaml", "--ignore=prod*").exit_code == 0
+    )
     assert lbc("plan", "-f", "-", "--values", old / "prod.yaml", input=as_yaml(*APP)).exit_code == 2
 
 
 def test_a_tool_that_fails_or_is_missing_is_an_error(tools, tmp_path):
-    overlays(tmp_path, prod={"resources": ["nowhere.yaml"]})
-    for variables, said in (({}, "nowhere.yaml"), ({"PATH": str(tmp_path)}, "kubectl is not on PATH")):
+    overlays(tmp_path, prod={"replicas": [{"name": "nothing", "count": 1}]})
+    for variables, said in (({}, "`kubectl kustomize` failed"), ({"PATH": str(tmp_path)}, "kubectl is not on PATH")):
         result = lbc("plan", "-f", tmp_path / "prod", env=variables)
-        assert result.exit_code == 1 and said in result.stdout and "No changes" not in result.stdout
+        assert result.exit_code == 1 and said in result.output and "No changes" not in result.stdout
 
 
 def release(**spec):
@@ -116,7 +129,7 @@ def test_what_cannot_be_seen_into_fails_only_a_gate(old, new, code):
 
 
 def secret(name):
-    return {"kind": "Secret", "metadata": {"name": name}, "data": {"clientID": "${ID}"}}
+    return {"kind": "Secret", "metadata": {"name": name}, "data": {"clientID": "<id>"}}
 
 
 OIDC = dict.fromkeys(("issuer", "authorizationEndpoint", "tokenEndpoint", "userInfoEndpoint"), "https://id.test")
@@ -130,8 +143,9 @@ SIGN_IN["auth-idp-oidc"] = OIDC | {"secretName": "login"}
         (secret("other"), {"warning"}),
         (secret("login"), {"error"}),
         (secret("login") | {"sops": {}}, set()),
-        (deployment("other", "${N}"), {"warning"}),
-        (deployment("web", "${N}"), {"error"}),
+        (deployment("other", "many"), {"warning"}),
+        (deployment("web", "many"), {"error"}),
+        (deployment("web", "${N}"), set()),
         (service("other", portz=[]), {"warning"}),
         (nlb("other", portz=[]), {"error"}),
         (custom("Ingress", "other", ingressClassName="nginx", rulez=[]), {"warning"}),
