@@ -21,6 +21,7 @@ from pkg.tools.plan.assumed_classes import assumed
 from pkg.tools.plan.backends import ServiceBackend
 
 _FIRST_MADE_UP_PORT = 80
+_PORTS = range(1, 65536)
 
 
 class AssumedServices:
@@ -48,7 +49,8 @@ class AssumedServices:
 def stand_in_service(key: str, named: Collection[int | str]) -> Manifest:
     """Returns a Service with these ports, which suits both types of target. It has no selector, and so it serves."""
     free = (number for number in itertools.count(_FIRST_MADE_UP_PORT) if number not in named)
-    ports = [{"name": str(port), "port": port if isinstance(port, int) else next(free)} for port in named]
+    possible = (port for port in named if isinstance(port, str) or port in _PORTS)
+    ports = [{"name": str(port), "port": port if isinstance(port, int) else next(free)} for port in possible]
     namespace, name = split_key(key)
     return assumed(SERVICE, name, {"type": "NodePort", "ports": ports}, namespace)
 

@@ -84,3 +84,8 @@ def test_only_the_guesses_that_count_are_listed():
         "The Service default/web is kept elsewhere, serves, and has no annotations. "
         "Its port http is shown as 80. Its port admin is shown as 81.",
     ]
+
+
+def test_no_service_is_taken_to_have_an_impossible_port():
+    (problem,) = plan(ingress(paths={"/": ("web", 99999)}))["problems"]
+    assert problem["severity"] == "error" and "99999" in problem["problem"]
