@@ -1,10 +1,11 @@
 """Completes a new TargetGroupBinding from its target group, and checks it."""
 
-import msgspec
+import itertools
 
 from controller.webhooks.review import Admission, Review, Verdict
 from pkg.aws import lookups
 from pkg.aws.errors import AwsError
+from pkg.backend.binding_checks import change_faults, field_name, target_type_faults
 from pkg.k8s.bindings import BINDING, Binding, BindingSpec
 from pkg.k8s.meta import Json
 from pkg.model.problems import Obstacle
@@ -20,11 +21,6 @@ class _Refusal(Exception):
 
     def verdict(self, binding: Binding) -> Verdict:
         return Verdict(f"{binding.ref}: {self.detail}", check=self.check)
-
-
-def _field(name: str) -> str:
-    """Returns the name that a field of BindingSpec has in JSON."""
-    return next(field.encode_name for field in msgspec.structs.fields(BindingSpec) if field.name == name)
 
 
 def _describe(spec: BindingSpec, admission: Admission) -> Json:
@@ -61,7 +57,7 @@ def fill_binding(review: Review, admission: Admission) -> Verdict:
         return refusal.verdict(binding)
     added = (name for name in ("target_group_arn", *_FROM_AWS) if getattr(filled, name) != getattr(spec, name))
     return Verdict(
-        patch=[{"op": "add", "path": f"/spec/{_field(name)}", "value": getattr(filled, name)} for name in added]
+        patch=[{"op": "add", "path": f"/spec/{field_name(name)}", "value": getattr(filled, name)} for name in added]
     )
 
 
@@ -70,38 +66,19 @@ def check_binding(review: Review, admission: Admission) -> Verdict:
     if old and old.spec == binding.spec:  # a finalizer can always be removed
         return Verdict()
     try:
-        _check_fields(binding.spec)
-        if old:
-            _check_unchanged(old.spec, binding.spec, admission.settings)
+        _check_fields(binding.spec, old, admission.settings)
         _check_alone(binding, binding.spec.target_group_arn, admission)
         return Verdict(warnings=[] if old else _check_against_aws(binding, admission))
     except _Refusal as refusal:
         return refusal.verdict(binding)
 
 
-def _check_fields(spec: BindingSpec) -> None:
+def _check_fields(spec: BindingSpec, old: Binding | None, settings: Settings) -> None:
     if not spec.target_type:
         raise _Refusal("checkRequiredFields", "targetType", "it is missing", "Give instance or ip")
-    if spec.target_type == "ip" and spec.node_selector:
-        raise _Refusal("checkNodeSelector", "nodeSelector", "it is only for instance targets", "Remove it")
-    if spec.target_type == "instance" and spec.iam_role_arn_to_assume:
-        raise _Refusal(
-            "checkAssumeRoleConfig", "iamRoleArnToAssume", "another account cannot have our instances", "Use ip targets"
-        )
-    if spec.target_type == "instance" and "QUIC" in (spec.target_group_protocol or ""):
-        raise _Refusal("checkTargetGroupProtocol", "targetType", "QUIC does not work with instances", "Use ip targets")
-
-
-def _check_unchanged(old: BindingSpec, new: BindingSpec, settings: Settings) -> None:
-    """Refuses a change to an immutable field.
-
-    Old bindings lack ipAddressType and vpcID, and may be given the values that they have always meant.
-    """
-    meant = {"target_group_arn": None, "target_type": None, "ip_address_type": "ipv4", "vpc_id": settings.aws_vpc_id}
-    for name, implied in meant.items():
-        before, after = getattr(old, name), getattr(new, name)
-        if before != after and (before or after != implied):
-            raise _Refusal("checkImmutableFields", _field(name), "it cannot change", "Create another binding")
+    changes = change_faults(old.spec, spec, settings.aws_vpc_id) if old else ()
+    if fault := next(itertools.chain(target_type_faults(spec), changes), None):
+        raise _Refusal(*fault)
 
 
 def _check_alone(binding: Binding, arn: str, admission: Admission) -> None:
@@ -128,7 +105,7 @@ def _check_against_aws(binding: Binding, admission: Admission) -> list[str]:
     for name, value in given.items():
         if value and value != getattr(actual, name):
             wrong = f"it is {value}, and the target group's is {getattr(actual, name)}"
-            raise _Refusal("checkTargetGroup", _field(name), wrong, "Correct it, or leave it out")
+            raise _Refusal("checkTargetGroup", field_name(name), wrong, "Correct it, or leave it out")
     if spec.target_type != actual.target_type:
         return [
             f"spec.targetType: it is {spec.target_type}, and the target group's is {actual.target_type}. Correct it."

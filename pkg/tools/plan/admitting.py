@@ -1,18 +1,26 @@
 """Leaves out of a plan what the controller would never see: what is outside its namespace, or refused on admission."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
+import msgspec
+
+from pkg.backend.binding_checks import IMMUTABLE, change_faults, target_type_faults
 from pkg.building.preview import context_for
 from pkg.ingress.classification import newly_switched_off_uses
-from pkg.k8s.bindings import BINDING
+from pkg.ingress.params_checks import cidr_faults, subnet_faults
+from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.gateway import GATEWAY
-from pkg.k8s.ingress import INGRESS
-from pkg.k8s.meta import Ref
+from pkg.k8s.ingress import INGRESS, INGRESS_CLASS_PARAMS, Ingress, IngressClassParams
+from pkg.k8s.meta import Kind, Ref
 from pkg.model.problems import Problem
 from pkg.model.settings import Settings
 from pkg.runtime.cache import Caches
+from pkg.runtime.view import View
 from pkg.tools.manifests.reading import Manifest, Manifests
+
+_CHECKED: list[Kind[Any]] = [INGRESS_CLASS_PARAMS, INGRESS, BINDING]
 
 
 def admit(manifests: Manifests, caches: Caches, settings: Settings, load: Callable[[Manifests], None]) -> Manifests:
@@ -20,16 +28,37 @@ def admit(manifests: Manifests, caches: Caches, settings: Settings, load: Callab
 
     Returns those that stay, with a finding for each of the others.
     """
-    stored = {ingress.key: ingress for ingress in caches[INGRESS].all()}
+    stored = {obj.ref: obj for kind in _CHECKED for obj in caches[kind].all()}
     manifests = in_view(manifests, settings)
     load(manifests)  # first, since whether an Ingress is ours can depend on a class in the same files
     view, refusals = context_for(caches, settings).view, list[Problem]()
-    for ingress in filter(None, (caches[INGRESS].get(manifest.ref.key) for manifest in manifests.of(INGRESS))):
-        old = stored.get(ingress.key)
-        if uses := newly_switched_off_uses(ingress, old, view, settings):
-            refusals += uses.values()
-            caches[INGRESS].observe(old or ingress, deleted=old is None)  # back to what it was
+    for kind in _CHECKED:
+        for obj in filter(None, (caches[kind].get(manifest.ref.key) for manifest in manifests.of(kind))):
+            old = stored.get(obj.ref)
+            if faults := list(_faults(obj, old, view, settings)):
+                refusals += faults
+                caches[kind].observe(old or obj, deleted=old is None)  # back to what it was
     return without(manifests, {problem.object for problem in refusals}, refusals)
+
+
+def _faults(obj: Any, old: Any, view: View, settings: Settings) -> Iterator[Problem]:
+    """Yields what only a webhook refuses. All else that it does is an error of the build too."""
+    if isinstance(obj, Ingress):
+        yield from newly_switched_off_uses(obj, old, view, settings).values()
+    elif old and old.spec == obj.spec:
+        return
+    elif isinstance(obj, IngressClassParams):
+        yield from (*cidr_faults(obj), *subnet_faults(obj))
+    else:
+        # The webhook fills in what a manifest leaves out, so such a field is taken to stay as it is.
+        unknown = {name: getattr(obj.spec, name) for name in IMMUTABLE if old and not _both_give(name, old, obj)}
+        changes = change_faults(msgspec.structs.replace(old.spec, **unknown), obj.spec, "") if old else ()
+        for fault in (*target_type_faults(obj.spec), *changes):
+            yield Problem(obj.ref, f"spec.{fault.field}", fault.wrong, fault.remedy)
+
+
+def _both_give(name: str, old: Binding, new: Binding) -> bool:
+    return bool(getattr(old.spec, name) and getattr(new.spec, name))
 
 
 def in_view(manifests: Manifests, settings: Settings) -> Manifests:

@@ -132,7 +132,7 @@ def test_a_quota_that_only_the_gateway_passes_is_a_difference(migrate):
     assert [migrate(*objects, flags=[f"--quota=rules={most}"]).exit_code for most in (2, 3)] == [3, 0]
 
 
-def test_what_the_controller_would_hold_of_the_gateway_is_a_difference(migrate):
+def test_a_sign_in_that_the_judge_finds_missing_is_a_difference(migrate):
     result = migrate(service(), ingress(annotations=SIGN_IN | {"listen-ports": [{"HTTP": 80}]}))
     assert result.exit_code == 3 and "reach the backend without it" in result.stderr, result.stderr
 
