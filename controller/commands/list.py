@@ -1,6 +1,7 @@
 """`lbc list`."""
 
 import json
+import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +40,7 @@ def command(click_context: click.Context, /, contexts: tuple[str, ...], output: 
       lbc list --orphans --context prod --context staging
       lbc list -o csv > load-balancers.csv
     """
+    began = time.monotonic()  # the imports count towards the time limit
     from controller.commands.cluster import options_for_any_cluster
     from pkg.runtime.clock import Clock
     from pkg.tools.fleet.listing import Query, list_fleet
@@ -49,7 +51,7 @@ def command(click_context: click.Context, /, contexts: tuple[str, ...], output: 
     names = list(dict.fromkeys(contexts))
     query = Query(values["public"], values["failing"], values["orphans"], len(names), values["timeout"])
     with showing_progress("Reading the clusters") as progress, reaching_out():
-        reading = Reading(progress)
+        reading = Reading(progress, began)
         clusters = list(_clusters(click_context, names, reading))
         options = clusters[0].options if clusters else options_for_any_cluster(click_context, None)
         document = list_fleet(aws_client(options, clusters, Clock()), clusters, options.settings, query, reading)

@@ -132,9 +132,9 @@ class Pipeline:
             self.aws, self.inventory, self.caches, settings, clock, self._initial_sync_done
         )
         self.certificates = CertificateInventory(self.aws, settings, clock)
-        self._states = StateStore(self.writer, environment.tuning.state_namespace, settings.cluster_name)
+        self.states = StateStore(self.writer, environment.tuning.state_namespace, settings.cluster_name)
         self.discovery = Discovery(
-            self.aws, self.inventory, self.certificates, self.backend_group, settings, clock, self._states.get
+            self.aws, self.inventory, self.certificates, self.backend_group, settings, clock, self.states.get
         )
         self.interfaces = Interfaces(self.aws, settings, self.discovery.vpc_subnets)
         self.scope = Scope(self.inventory, self.backend_group, settings)
@@ -156,7 +156,7 @@ class Pipeline:
 
     def _make_deployer(self) -> Deployer:
         environment, settings, clock = self._environment, self.settings, self._environment.clock
-        states = self._states
+        states = self.states
         stack_types = StackTypes(
             settings,
             self.aws,

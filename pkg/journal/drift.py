@@ -52,7 +52,7 @@ class Baseline:
 def _resources(stack: Stack) -> Iterator[Any]:
     yield from (*stack.load_balancers, *stack.target_groups, *stack.security_groups, *stack.others)
     for listener in stack.listeners():
-        yield from (listener, *listener.rules)
+        yield from (listener, *listener.all_rules)
 
 
 def _identity(resource: Any) -> Hashable:

@@ -75,8 +75,7 @@ class Page:
         self._addresses = addresses
         self._unsent: dict[tuple[Cause, Ref], _Unsent] = {}
 
-    def add(self, subject: Object, cause: Cause, entry: Entry, **log_fields: str) -> None:
-        """The Event will be about `subject`, and in its namespace."""
+    def log(self, cause: Cause, entry: Entry, **more: str) -> None:
         log.info(
             entry.change,
             stack=self._stack,
@@ -85,8 +84,11 @@ class Page:
             manager=cause.manager,
             byManager=cause.by_manager,
             fields=msgspec.to_builtins(entry.fields),
-            **log_fields,
+            **more,
         )
+
+    def add(self, subject: Object, cause: Cause, entry: Entry) -> None:
+        """The Event will be about `subject`, and in its namespace."""
         now = self._journal.clock.monotonic()
         unsent = self._unsent.setdefault((cause, subject.ref), _Unsent(subject, now))
         unsent.entries.append(entry)

@@ -75,8 +75,7 @@ class StackJournal:
 
     def changed(self, change: Change) -> bool:
         """Enters a change that has been made, and returns whether it has repaired drift."""
-        is_bookkeeping = change.routine and isinstance(change.resource, Rule)  # the tag that repeats its priority
-        if not self._journal.enabled or is_bookkeeping:
+        if not self._journal.enabled:
             return False
         self._has_written = True
         members = self._build.standings
@@ -90,7 +89,10 @@ class StackJournal:
         self._namer = self._namer or Namer(self._journal.caches, None, self._build.stack, self._baseline.live)
         entry = entry_of(change, self._namer, self._journal.clock.now(), self._address_of(change))
         risk = {"risk": change.risk} if change.risk else {}
-        self._page.add(edit.obj if is_owners else asking, self._journal.cause_of(edit), entry, **risk)
+        cause = self._journal.cause_of(edit)
+        self._page.log(cause, entry, **risk)
+        if not (change.routine and isinstance(change.resource, Rule)):  # else it is the tag that repeats a priority
+            self._page.add(edit.obj if is_owners else asking, cause, entry)
         return edit.why is Why.DRIFT
 
     def pass_ended(self, verdict: Verdict | None) -> None:
@@ -99,6 +101,7 @@ class StackJournal:
         if verdict or self._has_written:
             self._baseline = Baseline(verdict.live if verdict else Stack(self._id))
         self._has_written, self._unedited, self._namer = False, {}, None
+        self._build = Build(self._build.stack)  # the rest is not worth its memory
         if verdict is None:
             return
         self._was_held = verdict.hold is not None
@@ -116,7 +119,8 @@ class StackJournal:
         pending = max(reversed(self._pending), key=lambda pending: _likelihood(pending, change), default=None)
         is_owners_edit = pending is not None and not pending.is_applied and pending.edit.obj.ref in change.owners
         continues_repair = not is_owners_edit and bool(change.owners) and self._repaired_for.issuperset(change.owners)
-        if self._baseline.is_restored_by(change, self._live().__contains__) or continues_repair:
+        is_restored = self._baseline.is_restored_by(change, self._live().__contains__)
+        if (is_restored or continues_repair) and not change.routine:
             self._repaired_for.update(change.owners)
             why = Why.DRIFT
         elif pending:

@@ -65,7 +65,9 @@ class TargetJournal:
         owners = owned_by(owner.ref, binding.ref, Ref(Service.KIND, binding.service_key))
         page = Page(journal, binding.stack or str(binding.ref), lambda: [binding.spec.target_group_arn])
         entry = new_entry(journal.clock.now(), text, [changed], owners, shared=shared)
-        page.add(binding, journal.cause_of(edit or Edit(owner, Why.DRIFT)), entry)
+        cause = journal.cause_of(edit or Edit(owner, Why.DRIFT))
+        page.log(cause, entry)
+        page.add(binding, cause, entry)
         page.send()
 
 

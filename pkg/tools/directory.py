@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from pkg.annotations import own
 from pkg.deploy.state_store import DATA_KEY, config_map_name
 from pkg.gateway.build import is_ours
 from pkg.gateway.flavours import ALB, NLB
@@ -36,7 +37,6 @@ DIRECTORY_KINDS: tuple[Kind[Any], ...] = (
     *ROUTES.values(),
     *(NAMESPACE, NODE, INGRESS_CLASS, INGRESS_CLASS_PARAMS, GATEWAY_CLASS, LISTENER_SET, BINDING),
 )
-_GUESTS = "lbc/guest-clusters"
 _HOST = re.compile(r"[-\w*?]++(?:\.[-\w*?]++)++")
 _NAMES_HOSTS = "alb.ingress.kubernetes.io/conditions.", "external-dns.alpha.kubernetes.io/"
 
@@ -136,8 +136,9 @@ class Directory:
 
     def inviting_guests(self) -> list[Object]:
         """Returns the Ingresses whose load balancers may have other clusters' rules."""
-        by_class = any(_GUESTS in obj.metadata.annotations for obj in self._all(INGRESS_CLASS))
-        return [obj for obj in self._all(INGRESS) if by_class or _GUESTS in obj.metadata.annotations]
+        key = own.GUEST_CLUSTERS.key()
+        by_class = any(key in obj.metadata.annotations for obj in self._all(INGRESS_CLASS))
+        return [obj for obj in self._all(INGRESS) if by_class or key in obj.metadata.annotations]
 
     def taking_any_host(self) -> list[Object]:
         return [obj for obj in self._all(INGRESS, *ALB.routes) if _takes_any_host(obj) and self.stacks_of(obj)]

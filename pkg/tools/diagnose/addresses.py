@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from pkg.aws import lookups
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.meta import Json
-from pkg.model.accelerator import ACCELERATOR_PREFIX
 from pkg.model.evaluation import Request
 from pkg.model.stack import StackId
 from pkg.tools.diagnose.chain import explain_object, plan_stack
@@ -70,21 +69,17 @@ class _Search:
         aws = self._pipeline.aws
         if ":targetgroup/" in address:
             return next(iter(lookups.describe(aws, lookups.GROUP, [address])), {})
-        balancers = aws.list("elbv2", "DescribeLoadBalancers", "LoadBalancers", PageSize=lookups.PAGE_SIZE)
-        return next(
-            (one for one in balancers if address in (one["LoadBalancerArn"], one.get("DNSName", "").lower())), {}
-        )
+        for balancer in aws.list("elbv2", "DescribeLoadBalancers", "LoadBalancers", PageSize=lookups.PAGE_SIZE):
+            if address in (balancer["LoadBalancerArn"], balancer.get("DNSName", "").lower()):
+                return balancer
+        return {}
 
     def _stacks_having(self, address: str) -> set[StackId]:
-        of_accelerator = "globalaccelerator" in address
-        reconcilers = self._pipeline.stacks
-        inventories = {
-            one.inventory for one in reconcilers if (one.source.prefix == ACCELERATOR_PREFIX) == of_accelerator
-        }
+        pipeline = self._pipeline
+        inventory = pipeline.discovery.accelerators if "globalaccelerator" in address else pipeline.inventory
         return {
             live.id
-            for inventory in inventories
-            for live in inventory.stacks()
+            for live in (inventory.stacks() if inventory else ())
             for entry in live.entries.values()
             if not entry.foreign and address in (entry.resource.arn, getattr(entry.resource, "dns_name", ""))
         }

@@ -1,5 +1,6 @@
 """The chain from an object to the health of each of its targets."""
 
+import contextlib
 from collections.abc import Iterator
 
 from pkg.ingress.classification import classify
@@ -11,6 +12,7 @@ from pkg.k8s.meta import Object, Ref
 from pkg.k8s.pods import Pod
 from pkg.model.owner import UNKNOWN_OWNER
 from pkg.model.stack import StackId
+from pkg.runtime.priority import RequeueAfter
 from pkg.tools.diagnose.stack_chain import Focus, StackChain, is_group
 from pkg.tools.diagnose.steps import Step, broken, ok, unchecked
 from pkg.tools.diagnose.targets import binding_steps
@@ -53,7 +55,8 @@ def plan_stack(run: Run, stack_id: StackId) -> bool:
     """Makes a dry pass over the stack. Returns False if no object belongs to it."""
     for reconciler in run.pipeline.stacks:
         if reconciler.source.prefix == stack_id.prefix and stack_id not in run.stacks:
-            reconciler.reconcile(stack_id.name)
+            with contextlib.suppress(RequeueAfter):  # its result then says that it was not concluded
+                reconciler.reconcile(stack_id.name)
     return stack_id in run.stacks
 
 

@@ -26,7 +26,7 @@ class Journey:
         self.stack_id = stack_id
         self._request = request
         self._cluster = pipeline.settings.cluster_name
-        live = result.with_owners(pipeline.inventory_of(stack_id).stack(stack_id).snapshot())
+        live = run.live(stack_id)
         wanted = (result.build and result.build.stack) or Stack(stack_id)
         self._live = TrafficModel(live)
         self._namer = Namer(pipeline.caches, None, wanted, live)

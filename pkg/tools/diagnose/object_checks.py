@@ -22,7 +22,7 @@ from pkg.model.targets import Health
 from pkg.tools.diagnose.steps import Step, broken, ok, unless_refused, warning
 from pkg.tools.directory import Directory, addresses_of
 from pkg.tools.plan.pipeline import Pipeline
-from pkg.tools.plan.run import Run, StackResult
+from pkg.tools.plan.run import Run
 
 _SECONDS_TO_CLEAN_UP = 120  # a deleted load balancer's network interfaces linger
 _NO_LEADER = "See that a controller leads, and its log"
@@ -35,9 +35,9 @@ def objects(run: Run, progress: Callable[[str], None]) -> Iterator[Step]:
     members = Directory(pipeline.caches, pipeline.settings).members
     health_of = cache(lambda arn: _read_health(pipeline, arn))
     steps: list[Step] = []
-    for count, (stack_id, result) in enumerate(sorted(run.stacks.items()), 1):
+    for count, stack_id in enumerate(sorted(run.stacks), 1):
         progress(f"Checking stack {count} of {len(run.stacks)}")
-        checks = _StackChecks(pipeline, stack_id, result, health_of)
+        checks = _StackChecks(run, stack_id, health_of)
         for obj in (*members.get(stack_id, ()), *checks.routes()):
             steps += unless_refused(str(obj.ref), checks.steps(obj))
     for binding in sorted(pipeline.caches[BINDING].all(), key=lambda binding: binding.key):
@@ -73,16 +73,17 @@ def _stuck(obj: Object, why: str, remedy: str) -> Step:
 
 
 class _StackChecks:
-    def __init__(self, pipeline: Pipeline, stack_id: StackId, result: StackResult, health_of: HealthOf) -> None:
-        self._pipeline = pipeline
+    def __init__(self, run: Run, stack_id: StackId, health_of: HealthOf) -> None:
+        self._run = run
+        self._pipeline = run.pipeline
         self._id = stack_id
-        self._result = result
-        self._build = result.build or Build()
+        self._result = run.stacks[stack_id]
+        self._build = self._result.build or Build()
         self._health_of = health_of
 
     @cached_property
     def _live(self) -> Stack:
-        return self._result.with_owners(self._pipeline.inventory_of(self._id).stack(self._id).snapshot())
+        return self._run.live(self._id)
 
     def routes(self) -> Iterator[Object]:
         owners = (owner for owner in self._build.members if owner.kind in ROUTES)

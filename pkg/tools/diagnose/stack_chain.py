@@ -73,7 +73,7 @@ class StackChain:
         yield from self._target_groups(live)
 
     def _problems(self) -> Iterator[Step]:
-        """A problem breaks no request that has found its target groups."""
+        """Where one request is followed, its own way shows whether a problem has broken it."""
         for problem in (*self._result.problems, *remarks_on(self._result)):
             if self._owner and problem.object != self._owner and problem.object.kind != Gateway.KIND:
                 continue
@@ -81,9 +81,11 @@ class StackChain:
                 remedy = "Run this with the right to read that"
                 yield unchecked(str(problem.object), problem.wrong, remedy, 1, fails=True)
             else:
-                breaks = (problem.blocking or problem.loses_requests) and not self._focus.groups
+                breaks = (problem.blocking or problem.loses_requests) and not self._focus.route
                 text = f"{problem.object}: {problem.field}: {problem.wrong}"
                 yield (broken if breaks else warning)(text, problem.remedy, 1)
+        if not self._result.concluded and not self._result.problems:
+            yield unchecked("its spec", "a read was throttled or has failed", "Try again", 1, fails=True)
         caches, routes = self._pipeline.caches, ROUTES["HTTPRoute"]
         if self._id.prefix.startswith("gateway") and routes in caches and not caches[routes].readable:
             yield unchecked("its routes", "httproutes cannot be listed", "Run `lbc doctor`", 1, fails=True)

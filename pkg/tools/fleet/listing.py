@@ -14,7 +14,7 @@ from pkg.model.stack import LoadBalancer
 from pkg.tools.fleet.reading import Reading
 from pkg.tools.fleet.routing import read_routing, read_rule_tags
 from pkg.tools.fleet.rows import Details, balancer_row, unused_row
-from pkg.tools.fleet.survey import Maker, Survey, read_survey
+from pkg.tools.fleet.survey import Provenance, Survey, read_survey
 from pkg.tools.fleet.web_acls import read_web_acls
 from pkg.tools.fleet.witnesses import ORPHAN, RETAINED, Witnesses
 from pkg.tools.plan.live import Cluster
@@ -40,14 +40,14 @@ def list_fleet(aws: Aws, clusters: Sequence[Cluster], settings: Settings, query:
     if query.timeout != 0:
         reading.time_limit = query.timeout or max(_LEAST_SECONDS, _SECONDS_FOR_EACH * len(survey.balancers))
 
-    def is_left(maker: Maker | None) -> bool:
+    def is_left(maker: Provenance | None) -> bool:
         return maker is not None and witnesses.about(maker).standing in (ORPHAN, RETAINED)
 
     balancers = [
         balancer
         for balancer in survey.balancers
         if (balancer.scheme != "internal" or not query.public)
-        and (is_left(survey.maker(balancer)) or not query.orphans)
+        and (is_left(survey.provenance(balancer)) or not query.orphans)
     ]
     details = _read_details(aws, reading, survey, settings, balancers)
     existing = (balancer for balancer in balancers if balancer.arn not in reading.gone)
@@ -77,7 +77,7 @@ def _read_details(
 ) -> Details:
     arns = [balancer.arn for balancer in balancers]
     albs = [balancer.arn for balancer in balancers if balancer.type == "application"]
-    with ThreadPoolExecutor(1) as beside:  # WAF has rate limits of its own
+    with ThreadPoolExecutor(1) as beside, reading.ending_on_error():  # WAF has rate limits of its own
         web_acls = beside.submit(read_web_acls, aws, reading, settings, albs)
         quotas = _read_quotas(aws, reading) if arns else {}
         routing = read_routing(aws, reading, survey, arns)

@@ -116,7 +116,7 @@ def _guest(guest: Json) -> str:
 
 
 def _standing(row: Json) -> str:
-    return "cluster not read" if row["standing"] == UNKNOWN else str(row["standing"])
+    return "cluster not read" if row["standing"] == UNKNOWN else str(row["standing"] or "of no stack")
 
 
 def csv_text(document: Json) -> str:

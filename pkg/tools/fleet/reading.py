@@ -1,12 +1,14 @@
 """Making many reads side by side, within a time limit. One that fails gives None, and leaves a note."""
 
+import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
+import msgspec
 import tenacity
 
 from pkg.aws.errors import AwsError
@@ -17,6 +19,9 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 _THREADS = 4  # enough for AWS's 10 calls a second
 _MOST_ATTEMPTS = 6
+_GONE = "LoadBalancerNotFound", "TargetGroupNotFound"
+# The last two are for what AWS has added since this release, such as a type of action.
+_FAILURES = AwsError, RequeueAfter, KeyError, msgspec.ValidationError
 
 
 class Gap(NamedTuple):
@@ -31,11 +36,11 @@ def _is_throttling(error: BaseException) -> bool:
 
 
 class Reading:
-    def __init__(self, progress: Callable[[str], None]) -> None:
+    def __init__(self, progress: Callable[[str], None], began: float) -> None:
         self.progress = progress
-        self.time_limit = math.inf  # in seconds from now
+        self.time_limit = math.inf  # in seconds since it began
         self.gone: set[Hashable] = set()  # the keys of what was deleted while we read
-        self._began = time.monotonic()
+        self._began = began
         self._gaps: dict[Hashable, Gap] = {}
         self._lock = threading.Lock()
 
@@ -46,6 +51,15 @@ class Reading:
     def note(self, text: str, *, is_failure: bool, once_for: Hashable = None) -> None:
         with self._lock:
             self._gaps.setdefault(once_for or text, Gap(text, is_failure))
+
+    @contextlib.contextmanager
+    def ending_on_error(self) -> Iterator[None]:
+        """After Ctrl-C, the other threads begin no further read."""
+        try:
+            yield
+        except BaseException:
+            self.time_limit = 0
+            raise
 
     def _is_late(self, *_: object) -> bool:
         return time.monotonic() >= self._began + self.time_limit
@@ -63,16 +77,15 @@ class Reading:
         """For a read that others can replace. Its failure leaves no note."""
         try:
             return None if self._is_late() else self.patiently(read)
-        except (AwsError, RequeueAfter):
+        except _FAILURES:
             return None
 
-    def one(self, what: str, read: Callable[[], V], key: Hashable = None) -> V | None:
+    def attempt(self, what: str, read: Callable[[], V], key: Hashable = None) -> V | None:
         try:
             if not self._is_late():
                 return self.patiently(read)
-        except (AwsError, RequeueAfter) as error:
-            is_missing = isinstance(error, AwsError) and (error.not_found or "Nonexistent" in error.code)
-            if key and is_missing:
+        except _FAILURES as error:
+            if key and isinstance(error, AwsError) and error.code in _GONE:
                 self.gone.add(key)
                 return None
             if not (_is_throttling(error) and self._is_late()):
@@ -81,12 +94,12 @@ class Reading:
         self.note(f"There was no time to read all {what}. Give a longer --timeout, or 0 for none", is_failure=False)
         return None
 
-    def each(self, what: str, keys: Iterable[K], read: Callable[[K], V]) -> dict[K, V]:
+    def each(self, what: str, keys: Iterable[K], read: Callable[[K], V], threads: int = _THREADS) -> dict[K, V]:
         """Returns the answers, without those that could not be had."""
         keys = list(keys)
         answers = {}
-        with ThreadPoolExecutor(_THREADS) as pool:
-            results = pool.map(lambda key: self.one(what, lambda: read(key), key), keys)
+        with ThreadPoolExecutor(threads) as pool:
+            results = pool.map(lambda key: self.attempt(what, lambda: read(key), key), keys)
             for count, (key, answer) in enumerate(zip(keys, results, strict=True), 1):
                 self.progress(f"Reading {what}: {count} of {len(keys)}")
                 if answer is not None:
@@ -97,4 +110,4 @@ class Reading:
 def _reason(error: Exception) -> str:
     if isinstance(error, AwsError) and error.denied:
         return f"AWS denied {iam_action(error.service, error.operation)}. Use the policy config/iam/read-only.json"
-    return str(error)
+    return str(error) if isinstance(error, AwsError | RequeueAfter) else f"this release does not know {error}"

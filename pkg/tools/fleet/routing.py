@@ -33,7 +33,11 @@ def read_routing(aws: Aws, reading: Reading, survey: Survey, arns: Sequence[str]
     if len(arns) > LARGE_FLEET and survey.groups is not None:
         reading.progress("Reading listeners and rules in bulk")
         indexed = reading.shortcut(lambda: _by_index(aws, set(arns))) or {}
-        indexed = {arn: found for arn, found in indexed.items() if _is_whole(found, survey.groups.get(arn, ()))}
+        indexed = {
+            arn: its_listeners
+            for arn, its_listeners in indexed.items()
+            if _is_whole(its_listeners, survey.groups.get(arn, ()))
+        }
     rest = (arn for arn in arns if arn not in indexed)
     return indexed | reading.each("listeners and rules", rest, lambda arn: _by_balancer(aws, arn))
 
@@ -77,7 +81,7 @@ def _by_index(aws: Aws, balancers: set[str]) -> Listeners:
         complete = replace(listener, rules=tuple(rules.pop(listener.arn, ())))
         listeners.setdefault(lookups.balancer_arn_in(listener.arn), []).append(complete)
     lacks_a_listener = set(map(lookups.balancer_arn_in, rules))
-    return {arn: found for arn, found in listeners.items() if arn not in lacks_a_listener}
+    return {arn: its_listeners for arn, its_listeners in listeners.items() if arn not in lacks_a_listener}
 
 
 def _is_whole(listeners: list[Listener], attached_groups: Iterable[str]) -> bool:

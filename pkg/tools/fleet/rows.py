@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from pkg.building.quotas import quota_usage
 from pkg.k8s.meta import Json, Object
 from pkg.k8s.status_annotation import has_reason
+from pkg.model.guests import guest_of
 from pkg.model.names import name_in
 from pkg.model.routing import receiving_groups
 from pkg.model.stack import Listener, LoadBalancer, Stack, StackId, Target
@@ -16,14 +17,13 @@ from pkg.model.targets import Health
 from pkg.model.traffic import TrafficModel
 from pkg.model.verdicts import demands_sign_in
 from pkg.tools.fleet.routing import Listeners
-from pkg.tools.fleet.survey import Maker, Survey, Unused, maker_of
-from pkg.tools.fleet.witnesses import ORPHAN, OWNED, RETAINED, Witnesses
+from pkg.tools.fleet.survey import Provenance, Survey, Unused, provenance_of
+from pkg.tools.fleet.witnesses import NO_STACK, ORPHAN, OWNED, RETAINED, Witnesses
 from pkg.tools.plan.naming import stack_label
 
 NO_GROUP = "no security group"  # in place of the sources of an NLB that passes everybody on
 _FAILED = "Invalid", "Failed"
 _REASONS = *_FAILED, "Inherited", "Unguarded", "Paused", "Switching"  # of `lbc/status`, the gravest first
-_NO_STACK = StackId("", "")
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Details:
 
 
 def balancer_row(balancer: LoadBalancer, survey: Survey, details: Details, witnesses: Witnesses) -> Json:
-    maker = survey.maker(balancer)
+    maker = survey.provenance(balancer)
     listeners = details.routing.get(balancer.arn)
     groups = None if survey.groups is None else survey.groups.get(balancer.arn, [])
     targets = _targets(groups, details)
@@ -47,7 +47,9 @@ def balancer_row(balancer: LoadBalancer, survey: Survey, details: Details, witne
     problems = list(_problems(balancer, listeners, members, details))
     acl = details.web_acls.get(balancer.arn) if balancer.type == "application" else ""
     row = {"name": balancer.name, "dnsName": balancer.dns_name, "arn": balancer.arn, "type": balancer.type}
-    row_of_maker = _of_maker(maker, witnesses) if maker else {"cluster": "", "stack": "", "owners": [], "standing": ""}
+    row_of_maker = (
+        _of_maker(maker, witnesses) if maker else {"cluster": "", "stack": "", "owners": [], "standing": NO_STACK}
+    )
     return {
         **row,
         **row_of_maker,
@@ -67,7 +69,7 @@ def unused_row(unused: Unused, witnesses: Witnesses) -> Json:
     return {"type": unused.noun, "name": unused.name, "id": unused.id} | _of_maker(unused.maker, witnesses)
 
 
-def _of_maker(maker: Maker, witnesses: Witnesses) -> Json:
+def _of_maker(maker: Provenance, witnesses: Witnesses) -> Json:
     """Where the cluster does not name the owners, the tags do as far as they can."""
     standing, members = witnesses.about(maker)
     label = stack_label(maker.stack) if maker.stack else ""
@@ -82,7 +84,7 @@ def _of_routing(
     extra = details.certificates
     complete = [replace(listener, extra_certificates=extra.get(listener.arn, ())) for listener in listeners]
     groups = tuple(filter(None, map(survey.security_groups.get, balancer.security_groups)))
-    stack = Stack(_NO_STACK, (replace(balancer, listeners=tuple(complete)),), security_groups=groups)
+    stack = Stack(StackId("", ""), (replace(balancer, listeners=tuple(complete)),), security_groups=groups)
     model = TrafficModel(stack) if len(groups) == len(balancer.security_groups) else None
     usage = {
         used.quota: {
@@ -123,8 +125,8 @@ def _guests(
     rules = [rule.arn for listener in listeners for rule in listener.rules]
     if not all(arn in details.rule_tags for arn in rules):
         return None
-    makers = (maker_of(details.rule_tags[arn], survey.vpcs[balancer.arn]) for arn in rules)
-    counts = Counter(maker for maker in makers if maker and maker.stack and maker.stack.outside_balancer)
+    of_guests = filter(guest_of, (details.rule_tags[arn] for arn in rules))
+    counts = Counter(filter(None, (provenance_of(tags, survey.vpcs[balancer.arn]) for tags in of_guests)))
     return [_of_maker(maker, witnesses) | {"rules": count} for maker, count in sorted(counts.items())]
 
 

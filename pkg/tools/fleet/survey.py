@@ -17,7 +17,7 @@ from pkg.tools.fleet.reading import Reading
 _TAGS_IN_A_CALL = 20
 
 
-class Maker(NamedTuple):
+class Provenance(NamedTuple):
     """Whom a resource was made for, as its tags say."""
 
     cluster: str
@@ -25,16 +25,16 @@ class Maker(NamedTuple):
     vpc_id: str
 
 
-def maker_of(tags: dict[str, str], vpc_id: str) -> Maker | None:
+def provenance_of(tags: dict[str, str], vpc_id: str) -> Provenance | None:
     cluster = lookups.cluster_of(tags)
-    return None if cluster is None else Maker(cluster, lookups.stack_of(tags), vpc_id)
+    return None if cluster is None else Provenance(cluster, lookups.stack_of(tags), vpc_id)
 
 
 class Unused(NamedTuple):
     noun: str
     name: str
     id: str
-    maker: Maker
+    maker: Provenance
 
 
 @dataclass
@@ -42,12 +42,12 @@ class Survey:
     balancers: list[LoadBalancer] = field(default_factory=list)  # those that a controller made, or has rules on
     vpcs: dict[str, str] = field(default_factory=dict)  # by a load balancer's ARN
     groups: dict[str, list[str]] | None = None  # by the same: the ARNs of its target groups
-    group_makers: dict[str, Maker] = field(default_factory=dict)  # by a target group's ARN
+    group_makers: dict[str, Provenance] = field(default_factory=dict)  # by a target group's ARN
     security_groups: dict[str, SecurityGroup] = field(default_factory=dict)
     unused: list[Unused] = field(default_factory=list)
 
-    def maker(self, balancer: LoadBalancer) -> Maker | None:
-        return maker_of(balancer.tags, self.vpcs[balancer.arn])
+    def provenance(self, balancer: LoadBalancer) -> Provenance | None:
+        return provenance_of(balancer.tags, self.vpcs[balancer.arn])
 
 
 def read_survey(aws: Aws, reading: Reading) -> Survey:
@@ -63,12 +63,14 @@ def read_survey(aws: Aws, reading: Reading) -> Survey:
     for balancer in (replace(balancer, tags=tags[balancer.arn]) for balancer in balancers if balancer.arn in tags):
         makers = filter(None, map(survey.group_makers.get, (survey.groups or {}).get(balancer.arn, ())))
         has_guests = any(maker.stack and maker.stack.outside_balancer == balancer.name for maker in makers)
-        if survey.maker(balancer) or has_guests:
+        if survey.provenance(balancer) or has_guests:
             survey.balancers.append(balancer)
     attached = {group for balancer in survey.balancers for group in balancer.security_groups}
-    survey.security_groups = reading.one("security groups", lambda: lookups.security_groups_by_id(aws, attached)) or {}
+    survey.security_groups = (
+        reading.attempt("security groups", lambda: lookups.security_groups_by_id(aws, attached)) or {}
+    )
     in_use = {group for balancer in balancers for group in balancer.security_groups}
-    survey.unused += reading.one("unused security groups", lambda: _unused_security_groups(aws, in_use)) or ()
+    survey.unused += reading.attempt("unused security groups", lambda: _unused_security_groups(aws, in_use)) or ()
     return survey
 
 
@@ -83,7 +85,7 @@ def _all(aws: Aws, kind: str) -> list[Json]:
 
 
 def _read_target_groups(aws: Aws, reading: Reading, survey: Survey) -> None:
-    groups = reading.one("target groups", lambda: _all(aws, lookups.GROUP))
+    groups = reading.attempt("target groups", lambda: _all(aws, lookups.GROUP))
     if groups is None:
         return
     tags = read_tags(aws, reading, "tags of target groups", [group["TargetGroupArn"] for group in groups])
@@ -92,7 +94,7 @@ def _read_target_groups(aws: Aws, reading: Reading, survey: Survey) -> None:
         arn, balancers = group["TargetGroupArn"], group.get("LoadBalancerArns", ())
         for balancer in balancers:
             survey.groups.setdefault(balancer, []).append(arn)
-        if maker := maker_of(tags.get(arn, {}), group.get("VpcId", "")):
+        if maker := provenance_of(tags.get(arn, {}), group.get("VpcId", "")):
             survey.group_makers[arn] = maker
             if not balancers:
                 survey.unused.append(Unused("target group", group["TargetGroupName"], arn, maker))
@@ -104,7 +106,7 @@ def _unused_security_groups(aws: Aws, on_balancers: set[str]) -> list[Unused]:
     unused = {}
     for described in aws.list("ec2", "DescribeSecurityGroups", "SecurityGroups", Filters=tagged):
         group = decode_security_group(described)
-        if group.arn not in on_balancers and (maker := maker_of(group.tags, described.get("VpcId", ""))):
+        if group.arn not in on_balancers and (maker := provenance_of(group.tags, described.get("VpcId", ""))):
             unused[group.arn] = Unused("security group", group.name, group.arn, maker)
     for batch in batches(list(unused), MOST_FILTER_VALUES):
         query = filters({"group-id": batch})

@@ -1,6 +1,7 @@
 """The web ACLs of many ALBs. WAF allows one read a second, so each ACL is asked for its load balancers."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
@@ -24,11 +25,11 @@ _CLASSIC = _Waf("waf-regional", {}, "WebACLId", "WebACLId", "waf_acl")
 
 def read_web_acls(aws: Aws, reading: Reading, settings: Settings, albs: Sequence[str]) -> dict[str, str]:
     """Returns each ALB's web ACL, or "" for none. One that could not be read is left out."""
-    acls = _read(aws, reading, _CURRENT, albs)
-    if settings.enable_waf:
-        without = [arn for arn, acl in acls.items() if not acl]
-        acls = {arn: acl for arn, acl in acls.items() if acl} | _read(aws, reading, _CLASSIC, without)
-    return acls
+    wafs = [_CURRENT, _CLASSIC] if settings.enable_waf else [_CURRENT]
+    with ThreadPoolExecutor(len(wafs)) as pool:  # each has its own rate limit
+        answers = list(pool.map(lambda waf: _read(aws, reading, waf, albs), wafs))
+    without = {arn: "" for arn in albs if all(arn in answer for answer in answers)}
+    return without | {arn: acl for answer in reversed(answers) for arn, acl in answer.items() if acl}
 
 
 def _read(aws: Aws, reading: Reading, waf: _Waf, albs: Sequence[str]) -> dict[str, str]:
@@ -36,7 +37,7 @@ def _read(aws: Aws, reading: Reading, waf: _Waf, albs: Sequence[str]) -> dict[st
     if in_bulk is not None:
         return in_bulk
     what = "web ACLs" if waf is _CURRENT else "web ACLs of WAF Classic (--enable-waf=false leaves them out)"
-    return reading.each(what, albs, lambda arn: str(AddOns.details[waf.detail](aws, arn)))
+    return reading.each(what, albs, lambda arn: str(AddOns.details[waf.detail](aws, arn)), threads=1)
 
 
 def _by_acl(aws: Aws, reading: Reading, waf: _Waf, albs: Sequence[str]) -> dict[str, str] | None:

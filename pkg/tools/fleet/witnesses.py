@@ -13,10 +13,11 @@ from pkg.model.problems import Obstacle
 from pkg.model.stack import StackId
 from pkg.tools.directory import DIRECTORY_KINDS, UNNAMED, Directory, was_retained
 from pkg.tools.fleet.reading import Reading
-from pkg.tools.fleet.survey import Maker, Survey
+from pkg.tools.fleet.survey import Provenance, Survey
 from pkg.tools.plan.live import Cluster, load_cluster, vpc_of
 
 ORPHAN, RETAINED, OWNED, UNKNOWN = "orphan", "retained", "owned", "unknown"
+NO_STACK = ""
 
 
 class Testimony(NamedTuple):
@@ -40,10 +41,8 @@ class _Witness:
     def _members_afresh(self) -> dict[StackId, list[Object]]:
         return Directory(self._afresh.caches, self._cluster.options.settings).members
 
-    def testify(self, stack_id: StackId | None) -> Testimony:
+    def testify(self, stack_id: StackId) -> Testimony:
         """Raises ApiError."""
-        if stack_id is None:  # the group that all its stacks share
-            return Testimony(OWNED if self._members_afresh else ORPHAN)
         if members := self._directory.members.get(stack_id) or self._members_afresh.get(stack_id):
             return Testimony(OWNED, members)
         client = self._cluster.client
@@ -64,17 +63,19 @@ class Witnesses:
         """With `several` contexts, --cluster-name alone does not tell which of them it names."""
         self._reading = reading
         self._by_identity: dict[tuple[str, str], list[_Witness]] = {}
-        self._testimonies: dict[Maker, Testimony] = {}
+        self._testimonies: dict[Provenance, Testimony] = {}
         for cluster in clusters:
             for name, vpc_id in _identities(cluster, aws, reading, survey, trusts_flag=not several):
                 self._by_identity.setdefault((name, vpc_id), []).append(_Witness(cluster, name))
 
-    def about(self, maker: Maker) -> Testimony:
+    def about(self, maker: Provenance) -> Testimony:
         if maker not in self._testimonies:
             self._testimonies[maker] = self._ask(maker)
         return self._testimonies[maker]
 
-    def _ask(self, maker: Maker) -> Testimony:
+    def _ask(self, maker: Provenance) -> Testimony:
+        if maker.stack is None:  # the backend group, or what somebody has tagged for an IAM policy's sake
+            return Testimony(NO_STACK)
         witnesses = self._by_identity.get((maker.cluster, maker.vpc_id), [])
         if not witnesses:
             text = f"The cluster {maker.cluster} in {maker.vpc_id} was not read, so it is not known what it has let go"
@@ -105,7 +106,7 @@ def _identities(
         return confirmed
     if name != UNNAMED and (cluster.deployment or (trusts_flag and not bound)):
         try:
-            vpc_id = reading.one(f"the VPC of {name}", lambda: vpc_of(cluster, aws))
+            vpc_id = reading.attempt(f"the VPC of {name}", lambda: vpc_of(cluster, aws))
         except Obstacle as fault:
             reading.note(f"{name}: {fault.wrong}. {fault.remedy}", is_failure=True)
             return set()

@@ -54,7 +54,7 @@ def history_lines(document: Json) -> Iterator[str]:
     for cause, changes in itertools.groupby(document["changes"], _cause):
         yield styled(str(cause)[0].upper() + str(cause)[1:], "yellow" if cause.why == Why.DRIFT else None, bold=True)
         for change in changes:
-            yield f"  {styled(timestamp(seconds_of(change['time'])), dim=True)}  {printable(change['change'])}"
+            yield f"  {styled(change['time'].partition('.')[0] + 'Z', dim=True)}  {printable(change['change'])}"
             for field in change["fields"]:
                 yield printable(f"      {field['name']}: {_value(field['old'])} → {_value(field['new'])}")
     if not document["changes"]:

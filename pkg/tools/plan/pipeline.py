@@ -13,6 +13,7 @@ from pkg.aws.inventory import Inventory
 from pkg.aws.targets import TargetInventory
 from pkg.building.context import Build, Context
 from pkg.deploy.environment import Environment
+from pkg.deploy.state_store import StateStore
 from pkg.k8s.meta import Kind
 from pkg.model.settings import Settings
 from pkg.model.stack import StackId
@@ -64,6 +65,7 @@ class Pipeline(Protocol):
 
     aws: Aws
     inventory: Inventory
+    states: StateStore
     targets: TargetInventory
     certificates: CertificateInventory
     discovery: Discovery

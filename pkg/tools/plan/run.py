@@ -4,12 +4,15 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+import msgspec
+
 from pkg.annotations import own
 from pkg.building.context import Build, Standing
 from pkg.building.pausing import asks_for_pause
 from pkg.deploy.change import Change
 from pkg.deploy.environment import Environment, Pass
-from pkg.deploy.plan.records import with_owners
+from pkg.deploy.observe.observed import Observed
+from pkg.deploy.plan.records import live_with_owners
 from pkg.gateway.build import DRY_RUN
 from pkg.k8s.accelerators import GLOBAL_ACCELERATOR
 from pkg.k8s.bindings import BINDING, Binding
@@ -17,7 +20,6 @@ from pkg.k8s.gateway import GATEWAY
 from pkg.k8s.ingress import INGRESS
 from pkg.k8s.meta import Ref
 from pkg.model.overlap import shadowed
-from pkg.model.owner import UNKNOWN_OWNER
 from pkg.model.problems import Problem
 from pkg.model.stack import Stack, StackId, Target
 from pkg.runtime.clock import SkippingClock
@@ -43,12 +45,6 @@ class StackResult:
     concluded: bool = False
     is_unchanged: bool = False  # its inputs are the same on both sides, so it was built, and never deployed
     overruns: list[Demand] = field(default_factory=list)  # the quotas that its change would pass
-
-    def with_owners(self, live: Stack) -> Stack:
-        """Returns what exists, with the owners that the build's records give its rules."""
-        build = self.build or Build()
-        sole_owner = next(iter(build.standings)) if len(build.standings) == 1 and not build.members else UNKNOWN_OWNER
-        return with_owners(live, build.members, sole_owner)
 
 
 @dataclass
@@ -114,6 +110,15 @@ class Run:
     ) -> None:
         self._targets[binding.key] = joining, leaving
         self._binding_problems[binding.ref] = problems
+
+    def live(self, stack_id: StackId) -> Stack:
+        """Returns what AWS has, with the owners of its rules. The stack must have had a pass."""
+        build = self.stacks[stack_id].build or Build()
+        live = self.pipeline.inventory_of(stack_id).stack(stack_id).snapshot()
+        state = self.pipeline.states.get(stack_id)
+        # What another controller has deployed has no stored records.
+        state = msgspec.structs.replace(state, members=build.members | state.members)
+        return live_with_owners(build, Observed(live, (), state, now=0))
 
     def finish(self, *, stacks_only: bool = False) -> None:
         """Works off the queues, moving the clock on to work that is due soon, until none is left."""

@@ -10,15 +10,18 @@ from pkg.k8s.core import EVENT
 from tests.controller.safe.sites import OFFICE, OIDC, WWW, https, login
 from tests.harness.manifests import (
     binding,
+    class_params,
     gateway,
     gateway_class,
     ingress,
+    ingress_class,
     ip_targets,
     member,
     nlb,
     route,
     service,
 )
+from tests.harness.two_clusters import TwoClusters, site, visitor
 
 
 def records(world):
@@ -152,19 +155,19 @@ def test_no_secret_is_recorded(world):
         data = {key: base64.b64encode(f"{key}-hush{value}".encode()).decode() for key in ("clientID", "clientSecret")}
         return login() | {"data": data}
 
-    def site(value):
+    def guarded(value):
         header = {"field": "http-header", "httpHeaderConfig": {"httpHeaderName": "X-Origin-Verify", "values": [value]}}
         query = {"field": "query-string", "queryStringConfig": {"values": [{"key": "api_token", "value": value}]}}
         annotations = secure | OIDC | {"conditions.red": [header, query]}
         return ingress(paths={"/": "red"}, host=WWW, annotations=annotations)
 
     secure = https(world)
-    world.deploy(secret(1), site("hush and hush"))
+    world.deploy(secret(1), guarded("hush and hush"))
     world.cluster.apply(secret(2))
     world.pipeline.subscriptions._named_changed(world.cluster.kinds["Secret"], *secrets(world), False)
     world.run(15)
     assert any(record["cause"]["object"] == "Secret shop/login" for record in records(world))
-    world.deploy(site("hush-hush"))
+    world.deploy(guarded("hush-hush"))
     assert "(hidden)" in str(records(world)) and "hush" not in str([world.cluster.events, world.records])
 
 
@@ -223,3 +226,53 @@ def test_a_tenants_events_do_not_show_a_neighbours_rules(world):
     world.deploy(member("a", {"/ours": "red", "/more": "red"}, tags="team=a", **{"lbc/trust": "*"}))
     assert "/private" in str(world.cluster.events)
     assert "/private" not in str([event for event in world.cluster.events if event["metadata"]["namespace"] == "shop"])
+
+
+@pytest.mark.parametrize("group", ["g", "alone"])
+def test_the_end_of_a_move_is_due_to_the_edit_that_began_it(world, group):
+    deployed(world, member("a", {"/a": "red"}), member("b", {"/b": "blue"}, group))
+    world.deploy(member("b", {"/b": "blue"}, "other", **{"lbc/keep-old-rules-for": "2m"}), seconds=200)
+    told = causes(world)
+    assert set(told.values()) == {"edit Ingress shop/b"} and any(change.startswith("delete target") for change in told)
+
+
+def test_the_repair_of_a_deleted_load_balancer_is_drift_in_every_step(world):
+    deployed(world, member("a", {"/a": "red"}), member("b", {"/b": "blue"}))
+    world.aws.elb("DeleteLoadBalancer", LoadBalancerArn=world.aws.balancer()["LoadBalancerArn"])
+    world.deploy(member("a", {"/a": "red"}, **{"lbc/resync": "1"}), seconds=60)
+    told = causes(world)
+    assert {cause.split()[0] for cause in told.values()} == {"drift"} and len(told) >= 4
+
+
+def test_an_edit_during_a_pass_is_not_lost(world):
+    deployed(world, member("a", {"/a": "red"}), member("b", {"/b": "blue"}))
+    edits = [member("b", {"/b": "blue"}, healthcheck_path="/b")]
+    world.sandbox.after_call.append(lambda call: call.is_write and edits and world.cluster.apply(edits.pop()))
+    world.deploy(member("a", {"/a": "red"}, healthcheck_path="/a"))
+    assert sorted(causes(world).values()) == ["edit Ingress shop/a", "edit Ingress shop/b"]
+
+
+def test_a_classs_edit_and_an_accepted_takeover_are_causes(world):
+    deployed(world, ingress_class(params="alb"), class_params(), ingress(paths={"/": "red"}))
+    world.deploy(class_params(inboundCIDRs=[OFFICE]))
+    assert set(causes(world).values()) == {"edit IngressClassParams alb"}
+    world.aws.elb("ModifyTargetGroup", TargetGroupArn=world.aws.groups()[0]["TargetGroupArn"], HealthCheckPath="/x")
+    world.pipeline.stop()
+    del world.cluster.stored("Ingress", "web")["metadata"]["annotations"]["lbc/status"]
+    world.cluster.apply(ingress(paths={"/": "red"}))
+    world.lose_state()
+    world.deploy()
+    world.deploy(ingress(paths={"/": "red"}, annotations={"lbc/resync": "1"}))
+    assert not causes(world)
+    world.deploy(ingress(paths={"/": "red"}, annotations={"lbc/accept-takeover": "true"}))
+    assert set(causes(world).values()) == {"edit Ingress shop/web"}
+
+
+def test_a_shift_to_a_guest_is_the_owners_edit():
+    pair = TwoClusters()
+    pair.own(site("green"))
+    pair.visit(visitor())
+    for invitation in ("green=10", "green=0"):
+        pair.blue.cluster.events.clear()
+        pair.own(site(invitation), seconds=60)
+        assert set(causes(pair.blue).values()) == {"edit Ingress shop/web"}, invitation

@@ -2,9 +2,11 @@
 
 import csv
 import io
+import time
 
 import pytest
 
+from pkg.aws import rule_codec
 from pkg.aws.client import Aws
 from pkg.aws.limiter import Limiter
 from pkg.aws.sessions import Connection
@@ -17,13 +19,18 @@ from pkg.tools.fleet.reading import Reading
 from tests.controller.safe.sites import OFFICE, OIDC, https, login
 from tests.harness.fleet import add_albs
 from tests.harness.manifests import gateway, gateway_class, ingress, ip_targets, nlb, outside_class, route
+from tests.harness.two_clusters import TwoClusters, site, visitor
 
 
 @pytest.fixture
 def listed(world):
-    connection = Connection(world.sandbox.region, retries=0, transport=world.sandbox.send)
+    return lister(world.sandbox)
+
+
+def lister(sandbox):
+    connection = Connection(sandbox.region, retries=0, transport=sandbox.send)
     aws = Aws(connection, Limiter((), Clock()))
-    return lambda **query: list_fleet(aws, [], Settings("any", ""), Query(**query), Reading(lambda text: None))
+    return lambda **query: list_fleet(aws, [], Settings("any", ""), Query(**query), Reading(str, time.monotonic()))
 
 
 def by_stack(document):
@@ -133,3 +140,29 @@ def test_tags_stay_text(world, listed):
     (record,) = csv.DictReader(io.StringIO(csv_text(document)))
     assert (record["cluster"], record["owners"]) == ("'=cmd", r"\x1b[2J[red]\n\u202e")
     assert r"\x1b[2J[red]\n\u202e" in [*text_lines(document)][1]
+
+
+@pytest.mark.parametrize(
+    ("operation", "code"),
+    [("DescribeRules", "ListenerNotFound"), ("GetWebACLForResource", "WAFNonexistentItemException")],
+)
+def test_a_part_that_is_not_found_does_not_hide_its_load_balancer(world, listed, operation, code):
+    add_albs(world.sandbox, 1)
+    world.aws.fail(operation, code)
+    assert len(listed()["loadBalancers"]) == 1
+
+
+def test_a_rule_that_this_release_cannot_read_hides_nothing_else(world, listed, monkeypatch):
+    add_albs(world.sandbox, 1)
+    monkeypatch.delitem(rule_codec._ACTION_TYPES, "redirect")
+    (row,) = listed()["loadBalancers"]
+    assert row["listeners"] is None and row["targets"]
+
+
+def test_a_guests_rules_are_that_clusters_and_count_against_the_quota():
+    pair = TwoClusters()
+    pair.own(site("green=10"))
+    pair.visit(visitor(), seconds=60)
+    (row,) = lister(pair.sandbox)()["loadBalancers"]
+    assert (row["cluster"], row["rules"]["used"], row["failing"]) == ("blue", 2, False)
+    assert [(guest["cluster"], guest["rules"]) for guest in row["guests"]] == [("green", 1)]
