@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from pkg.building.context import Context
-from pkg.building.lenders import leave_by_grant
+from pkg.building.lenders import leave_by_grant, revoked_grant
 from pkg.building.records import Records
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.gateway import ROUTES, Gateway
@@ -16,7 +16,7 @@ from pkg.k8s.meta import Object, Ref
 from pkg.model.intent import Leave, Loan
 from pkg.model.owner import Owner
 from pkg.model.routing import groups_of
-from pkg.model.stack import Stack, TargetGroup
+from pkg.model.stack import Stack
 from pkg.model.state import DEFAULT_ACTION
 
 # See `could_own`.
@@ -46,7 +46,7 @@ def backend_loans(gateway: Object, live: Stack, context: Context) -> Iterator[tu
         for routes in users:
             leaves = {leave_by_grant(route, backend, context.view) for route in routes for backend in backends}
             if leaves == {Leave.NONE}:
-                yield routes[0], _revoked(group, backends[0])
+                yield routes[0], revoked_grant(group.arn, backends[0], "spec.rules[].backendRefs", "backend")
 
 
 def _recorded_routes(live: Stack, context: Context) -> dict[str, list[Owner]]:
@@ -69,15 +69,3 @@ def _objects_named(kind: str, joined: str, context: Context) -> list[Ref]:
     words = joined.split("-")
     refs = [Ref(kind, f"{'-'.join(words[:end])}/{'-'.join(words[end:])}") for end in range(1, len(words))]
     return [ref for ref in refs if context.view.latest(ref)] or refs
-
-
-def _revoked(group: TargetGroup, backend: Ref) -> Loan:
-    return Loan(
-        resource=group.arn,
-        leave=Leave.NONE,
-        is_in_use=True,
-        field="spec.rules[].backendRefs",
-        wrong=f"nothing lets it use the {backend} any longer",
-        remedy=f"Name another backend, or have a ReferenceGrant added in {backend.namespace}",
-        always_needed_leave=True,
-    )

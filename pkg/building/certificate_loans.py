@@ -6,7 +6,7 @@ Only a certificate that lbc has imported or requested is anybody's. Any other in
 from functools import cached_property
 
 from pkg.building.context import WORKING, Build, Context
-from pkg.building.lenders import Lender, classes_of, leave_by_grant, leave_of, objects_of
+from pkg.building.lenders import Lender, classes_of, leave_by_grant, leave_of, objects_of, revoked_grant
 from pkg.building.tls_secrets import listed_as
 from pkg.k8s.api import ApiError
 from pkg.k8s.core import SECRET
@@ -137,15 +137,7 @@ class CertificateLoans:
         origins = gateway.ref, *self._referrers(gateway, certificate)
         if any(leave_by_grant(origin, secret, self._context.view) is not Leave.NONE for origin in origins):
             return None
-        return Loan(
-            resource=certificate.arn,
-            leave=Leave.NONE,
-            is_in_use=True,
-            field="spec.listeners[].tls.certificateRefs",
-            wrong=f"nothing lets it use the {secret} any longer",
-            remedy=f"Name another Secret, or have a ReferenceGrant added in {secret.namespace}",
-            always_needed_leave=True,
-        )
+        return revoked_grant(certificate.arn, secret, "spec.listeners[].tls.certificateRefs", "Secret")
 
 
 def discover_for(gateway: Gateway, host: str, live: Listener | None, context: Context) -> list[str]:

@@ -11,7 +11,7 @@ from pkg.k8s.core import NAMESPACE, SERVICE
 from pkg.k8s.gateway import GATEWAY, GATEWAY_CLASS, REFERENCE_GRANT, Gateway
 from pkg.k8s.ingress import GROUP_FINALIZER_PREFIX, INGRESS, INGRESS_CLASS, INGRESS_CLASS_PARAMS, Ingress
 from pkg.k8s.meta import Kind, Object, Ref, split_key
-from pkg.model.intent import Leave, is_trusted
+from pkg.model.intent import Leave, Loan, is_trusted
 from pkg.model.owner import could_own
 from pkg.model.problems import Undetermined
 from pkg.model.stack import StackId, TargetGroup
@@ -106,3 +106,16 @@ def leave_by_grant(origin: Ref, target: Ref, view: View) -> Leave:
     except Undetermined:
         return Leave.UNKNOWN
     return Leave.GRANT if granted else Leave.NONE
+
+
+def revoked_grant(resource: str, target: Ref, field: str, noun: str) -> Loan:
+    """Returns the loan of a resource that is still in use, although no ReferenceGrant names `target` any longer."""
+    return Loan(
+        resource=resource,
+        leave=Leave.NONE,
+        is_in_use=True,
+        field=field,
+        wrong=f"nothing lets it use the {target} any longer",
+        remedy=f"Name another {noun}, or have a ReferenceGrant added in {target.namespace}",
+        always_needed_leave=True,
+    )
