@@ -2,65 +2,35 @@
 
 They are kept apart from the Inventory. Several stacks share an imported one, and ACM being unreadable must not stop a
 stack that has no such certificate.
+
+Only its tags tell whose a certificate is. ACM gives those of one at a time, and an account may hold thousands. So they
+are read when a certificate is first asked for, by its ARN or by a name.
 """
 
+import contextlib
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
 from pkg.aws import lookups
+from pkg.aws.certificate_listing import CertificateListing
+from pkg.aws.certificate_reads import describe_certificate, list_certificates, validation_records
 from pkg.aws.client import Aws, tag_dict
 from pkg.aws.errors import AwsError
 from pkg.aws.recent import RecentWrites
 from pkg.k8s.meta import Json
-from pkg.model.certificate import ISSUED, PENDING, SECRET_TAG, Certificate, ValidationRecord, imported_id, pem_digest
+from pkg.model.certificate import ISSUED, PENDING, SECRET_TAG, Certificate, imported_id, pem_digest
 from pkg.model.settings import Settings
 from pkg.model.stack import CLUSTER_TAG, StackId
 from pkg.runtime.clock import Clock
 
-# Without this filter ACM lists only RSA 2048.
-_KEY_TYPES = ["RSA_1024", "RSA_2048", "RSA_3072", "RSA_4096", "EC_prime256v1", "EC_secp384r1", "EC_secp521r1"]
 _POLL_SECONDS = 0.5
 _SECONDS_AFTER_A_FAILURE = 2.0
 _SECONDS_BETWEEN_RECORD_CHECKS = 300.0
 _SECONDS_UNTIL_TAGS_SHOW = 60.0  # until then, a certificate that shows none may yet be ours
 _READS_IN_AN_AUDIT = 25  # of our own certificates, and as many of the others
-
-
-def list_certificates(aws: Aws, *statuses: str) -> Iterator[Json]:
-    query = {"CertificateStatuses": list(statuses) or None, "Includes": {"keyTypes": _KEY_TYPES}}
-    return aws.list("acm", "ListCertificates", "CertificateSummaryList", **query)
-
-
-def describe_certificate(aws: Aws, arn: str) -> Json | None:
-    try:
-        description: Json = aws.call("acm", "DescribeCertificate", CertificateArn=arn)["Certificate"]
-    except AwsError as error:
-        if error.not_found:
-            return None
-        raise
-    return description
-
-
-def validation_records(description: Json) -> tuple[ValidationRecord, ...]:
-    """Returns a record for each name. While a renewal waits, it is the renewal that says which are proven."""
-    options = {option["DomainName"]: option for option in description.get("DomainValidationOptions", ())}
-    renewal = description.get("RenewalSummary", {})
-    if renewal.get("RenewalStatus") == PENDING:
-        for option in renewal.get("DomainValidationOptions", ()):
-            options[option["DomainName"]] = options.get(option["DomainName"], {}) | option
-    return tuple(
-        ValidationRecord(
-            domain=option["DomainName"],
-            name=option.get("ResourceRecord", {}).get("Name", ""),
-            value=option.get("ResourceRecord", {}).get("Value", ""),
-            proven=option.get("ValidationStatus") == "SUCCESS",
-        )
-        for option in options.values()
-        if option.get("ValidationMethod") == "DNS"
-    )
 
 
 class CertificateInventory:
@@ -70,25 +40,43 @@ class CertificateInventory:
         self._clock = clock
         # Held from a look at what stacks share, such as an import or a validation record, to the write that follows.
         self.writing = threading.Lock()
-        self._listing = threading.Lock()
+        self._listing_lock = threading.Lock()
+        self._reading_all = threading.Lock()
         self._lock = threading.Lock()  # guards `_ours`
         self._ours: dict[str, Certificate] = {}
         self._recent: RecentWrites[str, Certificate] = RecentWrites(clock)
         self._tags: dict[str, dict[str, str]] = {}  # of anybody's certificates
         self._polled_at: dict[str, float] = {}
-        self._listed = False
         self._doubts = 0  # a listing does not answer one that arises while it runs
+        self._listed: tuple[int, CertificateListing] | None = None  # with the doubts that it answers
         self._read_at: dict[str, float] = {}
         self._records_checked_at: dict[str, float] = {}
         self._other_records_checked_at = clock.monotonic()
         self.unanswered: dict[str, float] = {}  # by id: when a creation lost its answer
-        self._failure: tuple[float, AwsError] | None = None
+        self._failures: dict[str, tuple[float, AwsError]] = {}  # by what was read
         self.claims: dict[StackId, set[str]] = {}  # the ARNs that each stack asks for; the id, where there is none yet
 
     def all(self) -> list[Certificate]:
-        if not self._listed:
-            with self._listing:
-                self._list_unless_it_failed()
+        """Returns every one of ours. The first time, that can take minutes."""
+        with self._reading_all:
+            self.look_up(self._listing().summaries)
+        return self.known()
+
+    def look_up(self, arns: Collection[str]) -> dict[str, Certificate]:
+        """Returns those of the certificates that are ours, by ARN."""
+        if not arns:
+            return {}
+        listing = self._listing()
+        for arn in arns:
+            if arn in listing.summaries and arn not in listing.examined and arn not in self._ours:
+                with self._unless_it_just_failed(arn):
+                    self._enter(listing.summaries[arn], self.tags_of(arn))
+                listing.examined.add(arn)
+        return {arn: certificate for arn in arns if (certificate := self._ours.get(arn))}
+
+    def known_with(self, names: Iterable[str]) -> list[Certificate]:
+        """Returns those that are known, once each with a name that one of these covers has been looked up."""
+        self.look_up(self._listing().named(names))
         return self.known()
 
     def known(self) -> list[Certificate]:
@@ -96,16 +84,17 @@ class CertificateInventory:
         with self._lock:
             return list(self._ours.values())
 
-    def requested_for(self, stack_id: StackId) -> list[Certificate]:
+    def requested_for(self, stack_id: StackId, names: Iterable[str]) -> list[Certificate]:
+        """Returns some of the stack's requested certificates, among them all that have these names."""
         return [
             certificate
-            for certificate in self.all()
+            for certificate in self.known_with(names)
             if not certificate.secret and lookups.stack_of(certificate.tags) == stack_id
         ]
 
-    def poll(self, stack_id: StackId) -> None:
+    def poll(self, stack_id: StackId, names: Iterable[str]) -> None:
         """Read the stack's pending certificates again."""
-        for certificate in self.requested_for(stack_id):
+        for certificate in self.requested_for(stack_id, names):
             now = self._clock.monotonic()
             if certificate.status == PENDING and now >= self._polled_at.get(certificate.arn, 0) + _POLL_SECONDS:
                 self._polled_at[certificate.arn] = now
@@ -151,7 +140,6 @@ class CertificateInventory:
     def list_again(self) -> None:
         """Has the next read list the certificates again, because one may have come or gone unseen."""
         self._doubts += 1
-        self._listed = False
 
     def audit(self) -> None:
         """Reads what may have drifted. No stack waits for it, since what is known stays in use meanwhile.
@@ -183,23 +171,26 @@ class CertificateInventory:
     def record_checked(self, name: str) -> None:
         self._records_checked_at[name] = self._clock.monotonic()
 
-    def _list_unless_it_failed(self) -> None:
-        if self._listed:
-            return
-        if self._failure and self._clock.monotonic() < self._failure[0] + _SECONDS_AFTER_A_FAILURE:
-            raise self._failure[1]
-        try:
-            self._list()
-        except AwsError as error:
-            self._failure = self._clock.monotonic(), error
-            raise
+    def _listing(self) -> CertificateListing:
+        with self._listing_lock:
+            doubts = self._doubts
+            if self._listed is None or self._listed[0] != doubts:
+                with self._unless_it_just_failed("the listing"):
+                    self._listed = doubts, CertificateListing(self._summaries())
+            return self._listed[1]
 
-    def _list(self) -> None:
-        doubts = self._doubts
-        for summary in self._summaries():
-            if summary["CertificateArn"] not in self._ours:
-                self._enter(summary, self.tags_of(summary["CertificateArn"]))
-        self._listed = doubts == self._doubts
+    @contextlib.contextmanager
+    def _unless_it_just_failed(self, subject: str) -> Iterator[None]:
+        """Wraps a read. Every plan of every stack may ask for it, so for a while its failure is the answer."""
+        failure = self._failures.get(subject)
+        if failure and self._clock.monotonic() < failure[0] + _SECONDS_AFTER_A_FAILURE:
+            raise failure[1].with_traceback(None)
+        self._failures.pop(subject, None)
+        try:
+            yield
+        except AwsError as error:
+            self._failures[subject] = self._clock.monotonic(), error
+            raise
 
     def _summaries(self) -> list[Json]:
         """Lists the certificates that may be ours, and drops those that have gone.

@@ -39,14 +39,6 @@ class CertificateLoans:
         self._built = {listed_as(certificate): certificate for certificate in built}
 
     @cached_property
-    def _ours(self) -> dict[str, Certificate] | None:
-        """It is None while ACM cannot be read. No loan then begins, and none is taken back."""
-        try:
-            return self._context.facts.own_certificates()
-        except Undetermined:
-            return None
-
-    @cached_property
     def _has_several_namespaces(self) -> bool:
         return self._is_ingress_group and len({owner.namespace for owner in self._build.standings}) > 1
 
@@ -54,7 +46,10 @@ class CertificateLoans:
         """Returns the object's certificates with their names, if it shares its listeners with other namespaces."""
         uses = []
         for port, arn in self._has(obj) if self._has_several_namespaces else ():
-            live = (self._ours or {}).get(arn)
+            try:
+                live = self._context.facts.own_certificate(arn)
+            except Undetermined:
+                live = None
             certificate = self._built.get(arn) or live
             if certificate:
                 # A renewal can add names to an import that is on the listener already.
@@ -103,10 +98,11 @@ class CertificateLoans:
         return may_have_deployed and arn in self._live.listener_certificates()
 
     def _loan(self, obj: Object, arn: str) -> Loan | None:
-        if self._ours is None:
+        try:
+            certificate = self._context.facts.own_certificate(arn)
+        except Undetermined:  # no loan then begins, and none is taken back
             wrong = f"ACM cannot be read, so it is not known whose the certificate {arn} is"
             return Loan(arn, Leave.UNKNOWN, self._is_in_use(obj, arn), _FIELD, wrong, "It is tried again")
-        certificate = self._ours.get(arn)
         if certificate is None or _is_named_by_class(obj, arn, self._context):
             return None
         is_in_use = self._is_in_use(obj, arn)
@@ -147,11 +143,10 @@ def discover_for(gateway: Gateway, host: str, live: Listener | None, context: Co
     """
     discovered = context.facts.certificates([host], requested_too=True)
     new = [arn for arn in discovered if not (live and arn in live.certificates)]
-    ours = context.facts.own_certificates() if new else {}
     refused: dict[str, Loan] = {}
     for arn in new:
-        if arn in ours:
-            loan = _loan_of(gateway, ours[arn], context, is_in_use=False)
+        if ours := context.facts.own_certificate(arn):
+            loan = _loan_of(gateway, ours, context, is_in_use=False)
             if loan and loan.leave not in (Leave.TRUST, Leave.GRANT):
                 refused[arn] = loan
     if len(refused) == len(discovered):

@@ -24,12 +24,11 @@ def secret_certificate(
     wanted = Certificate(imported_id(key), tuple(hosts), secret=key, tags=context.settings.default_tags, owner=owner)
     if not context.reads_secrets:
         return wanted, None
-    imports = [imported for imported in context.facts.imported_certificates() if imported.secret == key]
     try:
         wanted = _read(context, namespace, name, wanted)
     except Obstacle as fault:
         last_good = max(
-            imports,
+            context.facts.imports_of(key, None),
             key=lambda imported: (sum(serves_host(imported, host) for host in hosts), imported.expires_at),
             default=None,
         )
@@ -39,7 +38,7 @@ def secret_certificate(
             return None, fault
         kept = as_imported(context, last_good, owner)
         return kept, ConfigError(f"{fault.wrong}, so the last good certificate stays", fault.remedy)
-    live = counterpart(wanted, imports)
+    live = counterpart(wanted, context.facts.imports_of(key, wanted.sought_names))
     return replace(wanted, arn=live.arn) if live else wanted, None
 
 

@@ -172,11 +172,15 @@ def _discover(setup: BalancerSetup, sections: Sequence[ListenerSection], live: L
 
 def _without_imports(setup: BalancerSetup, arns: Sequence[str]) -> list[str]:
     """Returns those of a listener's certificates that are not known to be from a Secret."""
-    try:
-        ours = setup.context.facts.own_certificates()
-    except Undetermined:
-        return list(arns)
-    return [arn for arn in arns if not (arn in ours and ours[arn].secret)]
+
+    def is_import(arn: str) -> bool:
+        try:
+            ours = setup.context.facts.own_certificate(arn)
+        except Undetermined:
+            return False
+        return bool(ours and ours.secret)
+
+    return [arn for arn in arns if not is_import(arn)]
 
 
 def _without_certificate(setup: BalancerSetup, section: ListenerSection, missing: Obstacle) -> Fault:

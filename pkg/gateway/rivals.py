@@ -66,11 +66,7 @@ def drop_rivals(
     """Takes each rival out of the section's certificates, and returns why. One that is renewed stays as imported."""
     if live is None or isinstance(section.parent, Gateway) or not section.certificates:
         return []
-    listed = {
-        imported.arn: imported
-        for imported in context.facts.imported_certificates()
-        if imported.arn in live.certificates
-    }
+    listed = context.facts.imports_among(live.certificates)
     digests = {imported.digest for imported in listed.values()}
     served = hosts_of_rules(live.rules)
     neighbours = [

@@ -46,9 +46,8 @@ def kept_imports(
         for ref in other.spec.tls.certificate_refs
     }
     hosts = {section.spec.hostname, *(host for hosts in section.routes.values() for host in hosts)} - {""}
-    imports = {imported.arn: imported for imported in context.facts.imported_certificates()}
     kept = []
-    for imported in (imports[arn] for arn in live.certificates if arn in imports):
+    for imported in context.facts.imports_among(live.certificates).values():
         covers = not hosts or any(serves_host(imported, host) for host in hosts)
         if imported.secret not in named or (covers and not section.certificates):
             namespace, name = split_key(imported.secret)

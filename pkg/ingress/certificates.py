@@ -70,7 +70,7 @@ def _requested(context: Context, stack_id: StackId, member: Member) -> ManagedCe
         tags=with_defaults(context.settings, member.tags),
         owner=member.owner,
     )
-    live = counterpart(certificate, context.facts.requested_certificates(stack_id))
+    live = counterpart(certificate, context.facts.requested_certificates(stack_id, names))
     is_issued = live is not None and live.status == ISSUED
     if not is_issued and not authority:
         certificate = replace(certificate, zones={name: context.facts.public_zone(name) for name in names})

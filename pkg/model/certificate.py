@@ -42,6 +42,8 @@ class FailedRequests(Stored, frozen=True):
 FAILED_REQUESTS: StateKey[dict[str, FailedRequests]] = StateKey("failedRequests", dict[str, FailedRequests], {})
 # The ids of the certificates that a stack may have to delete.
 CERTIFICATE_IDS: StateKey[tuple[str, ...]] = StateKey("certificates", tuple[str, ...], ())
+# The ARNs of those among them that another with the same id replaces. Neither a listener nor a name may lead to one.
+REPLACED_CERTIFICATES: StateKey[tuple[str, ...]] = StateKey("replacedCertificates", tuple[str, ...], ())
 # By name. They are in the one state that all stacks share, since certificates for one name share their record.
 DNS_RECORDS: StateKey[dict[str, DnsRecord]] = StateKey("dnsRecords", dict[str, DnsRecord], {})
 
@@ -95,6 +97,11 @@ class Certificate(Value, frozen=True):
     def failed(self) -> bool:
         return self.status not in (ISSUED, PENDING)
 
+    @property
+    def sought_names(self) -> tuple[str, ...]:
+        """These cover every domain name of a live certificate that can be this one."""
+        return *self.names, *(self.material.common_names if self.material else ())
+
     def can_be(self, wanted: "Certificate") -> bool:
         """A requested certificate can change nothing, and an import all but the type of its key.
 
@@ -107,7 +114,7 @@ class Certificate(Value, frozen=True):
         return has_the_names and (self.id, self.authority) == (wanted.id, wanted.authority)
 
     def _has_names_beyond(self, other: "Certificate") -> bool:
-        others = *other.names, *(other.material.common_names if other.material else ())
+        others = other.sought_names
         return any("." in name and not any(covers_host(wider, name) for wider in others) for name in self.names)
 
 

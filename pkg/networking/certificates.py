@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from pkg.aws.certificates import describe_certificate, list_certificates
+from pkg.aws.certificate_reads import describe_certificate, list_certificates
 from pkg.aws.client import Aws
 from pkg.k8s.meta import Json
 from pkg.model.certificate import ISSUED

@@ -152,23 +152,29 @@ class Discovery:
         return self._certificates.covering(hosts, is_reserved)
 
     @_look_up
-    def requested_certificates(self, stack_id: StackId) -> list[Certificate]:
-        self._own_certificates.poll(stack_id)
-        return self._own_certificates.requested_for(stack_id)
+    def requested_certificates(self, stack_id: StackId, names: Sequence[str]) -> list[Certificate]:
+        """Returns some of the stack's, among them all that have these names."""
+        self._own_certificates.poll(stack_id, names)
+        return self._own_certificates.requested_for(stack_id, names)
 
     @_look_up
-    def imported_certificates(self) -> list[Certificate]:
-        return [certificate for certificate in self._own_certificates.all() if certificate.secret]
+    def imports_of(self, secret: str, names: Sequence[str] | None) -> list[Certificate]:
+        """Returns the Secret's imports that these names cover, and perhaps others. To ask for all can take minutes."""
+        ours = self._own_certificates.all() if names is None else self._own_certificates.known_with(names)
+        return [certificate for certificate in ours if certificate.secret == secret]
 
-    def own_certificates(self) -> dict[str, Certificate]:
-        """Returns, by ARN, those that we have imported or requested. Every stack asks, so a failure delays none."""
+    @_look_up
+    def imports_among(self, arns: Sequence[str]) -> dict[str, Certificate]:
+        return {arn: ours for arn, ours in self._own_certificates.look_up(arns).items() if ours.secret}
+
+    def own_certificate(self, arn: str) -> Certificate | None:
+        """Returns the certificate if we have imported or requested it. Every stack asks, so a failure delays none."""
         try:
-            certificates = self._own_certificates.all() if self._settings.manages_certificates else []
+            return self._own_certificates.look_up([arn]).get(arn) if self._settings.manages_certificates else None
         except AwsError as error:
             if self._has_never_made_one(error):
-                return {}
+                return None
             raise Undetermined(str(error), "It is tried again") from error
-        return {certificate.arn: certificate for certificate in certificates}
 
     def _has_never_made_one(self, error: AwsError) -> bool:
         """Whether a certificate feature is on without its policy, and the stored states show that it has made nothing.

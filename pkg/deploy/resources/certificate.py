@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from pkg.aws import lookups
-from pkg.aws.certificates import CertificateInventory, describe_certificate
+from pkg.aws.certificate_reads import describe_certificate
+from pkg.aws.certificates import CertificateInventory
 from pkg.aws.errors import AwsError
 from pkg.aws.inventory import Inventory
 from pkg.aws.recent import LONGEST_LAG
@@ -23,6 +24,7 @@ from pkg.model.certificate import (
     CERTIFICATE_IDS,
     DNS_RECORDS,
     IMPORTER_TAG,
+    REPLACED_CERTIFICATES,
     Certificate,
     DnsRecord,
     counterpart,
@@ -90,9 +92,7 @@ class Certificates(ResourceKind):
         used_ids = set(CERTIFICATE_IDS.get(observed.state))
         on_listeners = observed.live.listener_certificates()
         certificates = []
-        # A first listing can take minutes. A stack that shows no sign of a certificate waits for it only to be deleted.
-        must_know_all = wanted_ids or used_ids or on_listeners or not wanted.load_balancers
-        for certificate in self._certificates.all() if must_know_all else self._certificates.known():
+        for certificate in self._candidates(wanted, observed, used_ids - wanted_ids):
             requester = None if certificate.secret else lookups.stack_of(certificate.tags)
             is_used = certificate.id in used_ids or certificate.arn in on_listeners
             if requester is None:
@@ -108,6 +108,19 @@ class Certificates(ResourceKind):
             is_used_elsewhere = certificate.arn not in claimed and self._is_used_elsewhere(certificate, stack_id)
             certificates.append(replace(certificate, used_elsewhere=is_lent or is_used_elsewhere))
         return certificates
+
+    def _candidates(self, wanted: Stack, observed: Observed, former_ids: set[str]) -> list[Certificate]:
+        """Returns some of our certificates, among them those that the stack answers for.
+
+        To read them all can take minutes, so that is done only for a deletion, or to find one that is left over.
+        """
+        if not wanted.load_balancers and not wanted.of(Certificate):
+            return self._certificates.all()
+        arns = *sorted(observed.live.listener_certificates()), *REPLACED_CERTIFICATES.get(observed.state)
+        if sought := (*self._certificates.look_up(arns).values(), *wanted.of(Certificate)):
+            self._certificates.known_with(name for certificate in sought for name in certificate.sought_names)
+        known = self._certificates.known()
+        return known if former_ids <= {certificate.id for certificate in known} else self._certificates.all()
 
     def _exists(self, stack_id: StackId) -> bool:
         return any(other.id == stack_id and other.has_resources for other in self._inventory.stacks())
@@ -155,13 +168,18 @@ class Certificates(ResourceKind):
     def remember(self, comparison: Comparison, changes: Sequence[Change], state: State) -> State:
         """Their ids are stored before a listener lets go of one, so that a later leader still deletes it."""
         if certificate_reads(comparison.observed).error:
-            return CERTIFICATE_IDS.set(state, CERTIFICATE_IDS.get(comparison.observed.state))
+            for key in (CERTIFICATE_IDS, REPLACED_CERTIFICATES):
+                state = key.set(state, key.get(comparison.observed.state))
+            return state
         on_listeners = comparison.live.listener_certificates()
-        ids = {certificate.id for certificate in comparison.final.of(Certificate)}
+        wanted = {certificate.id: certificate.arn for certificate in comparison.final.of(Certificate)}
+        ids, replaced = set(wanted), set()
         for certificate in comparison.live.of(Certificate):
             if certificate.arn in on_listeners or not certificate.used_elsewhere:
                 ids.add(certificate.id)
-        return CERTIFICATE_IDS.set(state, tuple(sorted(ids)))
+                if wanted.get(certificate.id, certificate.arn) != certificate.arn:
+                    replaced.add(certificate.arn)
+        return REPLACED_CERTIFICATES.set(CERTIFICATE_IDS.set(state, tuple(sorted(ids))), tuple(sorted(replaced)))
 
 
 def unwanted_certificates(comparison: Comparison) -> list[Certificate]:

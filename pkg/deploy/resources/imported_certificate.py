@@ -56,7 +56,7 @@ class ImportedCertificates(ResourceKind):
 
 def _import(certificates: CertificateInventory, wanted: Certificate, session: ApplySession) -> None:
     with certificates.writing:  # another stack's worker may just have done it
-        live = counterpart(wanted, certificates.all())
+        live = counterpart(wanted, certificates.known_with(wanted.sought_names))
         if live and (live.digest == wanted.digest or _renew(certificates, live, wanted, session)):
             arn = live.arn
         else:

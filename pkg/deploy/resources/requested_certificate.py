@@ -11,7 +11,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from pkg.aws.certificates import CertificateInventory, describe_certificate, list_certificates, validation_records
+from pkg.aws.certificate_reads import describe_certificate, list_certificates, validation_records
+from pkg.aws.certificates import CertificateInventory
 from pkg.aws.client import tag_list
 from pkg.aws.errors import AwsError
 from pkg.deploy.change import Change, Description, FieldChange, Stage, Verb, waiting_for
@@ -243,7 +244,7 @@ def _is_needed(shared: _Shared, record: ValidationRecord, going: str, session: A
     ACM renews anybody's certificate only while its record resolves. A wildcard shares its parent's.
     """
     names = {record.domain.removeprefix("*."), f"*.{record.domain.removeprefix('*.')}"}
-    arns = {certificate.arn for certificate in shared.certificates.all() if names.intersection(certificate.names)}
+    arns = {certificate.arn for certificate in shared.certificates.known() if names.intersection(certificate.names)}
     for summary in list_certificates(session.aws, ISSUED, PENDING):
         is_cut_short = summary.get("HasAdditionalSubjectAlternativeNames")
         if is_cut_short or names.intersection(summary.get("SubjectAlternativeNameSummaries") or names):
