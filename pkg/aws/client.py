@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import botocore.exceptions
@@ -33,6 +33,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 class _Call:
     service: str
     operation: str
+    limiter: Limiter
     check: Callable[[], None]
     requests: int = 0
     sent: float = 0
@@ -95,6 +96,15 @@ class Aws:
             assumed = self._roles[role, external_id] = Aws(self._connection, self._limiter.fresh(), assume)
         return assumed.writing(self._fence)
 
+    def in_other_regions(self, service: str) -> Iterator["Aws"]:
+        """Yields a client that can only read, for each other Region that has the service. None of them is kept."""
+        by_region = self._clients.in_other_regions(service)
+        for region in sorted(by_region):
+            other = self.writing(None)
+            other._connection = replace(self._connection, region=region)
+            other._clients, other._limiter = by_region.pop(region), self._limiter.fresh()
+            yield other
+
     def call(self, service: str, operation: str, /, **params: Any) -> Json:
         """Makes one call, and raises AwsError if it fails. Parameters that are None are left out."""
         if operation not in OPERATIONS[service]:
@@ -102,7 +112,7 @@ class Aws:
         if name := _unsendable(params):
             raise AwsError(service, operation, "ValidationError", f"{name} has a control character")
         RIGHT_OF_WAY.give()
-        call = _Call(service, operation, self._check_fence if is_write(operation) else lambda: None)
+        call = _Call(service, operation, self._limiter, self._check_fence if is_write(operation) else lambda: None)
         outer = getattr(self._local, "call", None)  # refreshing credentials nests a call
         self._local.call = call
         started, error = time.monotonic(), None
@@ -145,7 +155,7 @@ class Aws:
     def _before_send(self, request: Any, **_: Any) -> Any:
         call: _Call = self._local.call
         RIGHT_OF_WAY.give()
-        self._limiter.acquire(call.service, call.operation, call.check)
+        call.limiter.acquire(call.service, call.operation, call.check)
         call.requests += 1
         call.sent = time.monotonic()
         return self._connection.transport(request) if self._connection.transport else None
@@ -161,7 +171,7 @@ class Aws:
         )
         call.sent = 0
         if code in THROTTLING:
-            self._limiter.throttled(call.service, call.operation)
+            call.limiter.throttled(call.service, call.operation)
         RIGHT_OF_WAY.give()
 
 

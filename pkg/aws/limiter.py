@@ -114,7 +114,7 @@ class Limiter:
         self._order = itertools.count()
 
     def fresh(self) -> "Limiter":
-        """The same limits for another account."""
+        """The same limits for another account or Region."""
         return Limiter(self._limits, self._clock)
 
     def _matching(self, service: str, operation: str) -> list[int]:

@@ -1,17 +1,19 @@
 """botocore's sessions and clients: for the real account, for an assumed role, and for a sandbox."""
 
+import copy
 import functools
 import os
 import ssl
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import botocore.configprovider
 import botocore.session
 from botocore.config import Config
 from botocore.credentials import CredentialProvider, CredentialResolver, DeferredRefreshableCredentials
+from botocore.exceptions import UnknownRegionError
 
 from pkg.aws.models import LeanLoader
 from pkg.aws.tls import share_context
@@ -92,6 +94,20 @@ class Clients:
                 if service not in self._clients:
                     self._clients[service] = self._create(service)
         return self._clients[service]
+
+    def in_other_regions(self, service: str) -> dict[str, "Clients"]:
+        """Returns, for each other Region of the partition that has the service, clients with the same credentials."""
+        own_region = self._connection.region
+        try:
+            partition = self._session.get_partition_for_region(own_region)
+        except UnknownRegionError:
+            return {}
+        by_region = {}
+        for region in self._session.get_available_regions(service, partition):
+            if region != own_region:
+                clients = by_region[region] = copy.copy(self)
+                clients._connection, clients._clients = replace(self._connection, region=region), {}
+        return by_region
 
     def forget(self, service: str) -> None:
         """Drops a client. One that was made while there were no credentials never looks for them again."""

@@ -130,19 +130,28 @@ class Cluster(MemoryApi):
 class _Client:
     """Takes the place of a boto3 client."""
 
-    def __init__(self, service):
+    def __init__(self, service, answer=None):
         self.service = service
-        self.answer = None
+        self.answer = answer
 
     def __getattr__(self, operation):
         return partial(self.answer, self.service, operation)
+
+
+class _Clients(dict):
+    """Takes the place of `pkg.aws.sessions.Clients`."""
+
+    other_regions = {}  # the running simulation's
+
+    def in_other_regions(self, service):
+        return {region: {service: _Client(service, answer)} for region, answer in self.other_regions.items()}
 
 
 @cache
 def _aws():
     """One for all simulations, since a boto3 session takes long to make."""
     aws = Aws(Connection("us-west-2", retries=0, transport=lambda request: None), Limiter((), Clock()))
-    clients = {service: _Client(service) for service in OPERATIONS}
+    clients = _Clients({service: _Client(service) for service in OPERATIONS})
     aws._clients = clients
     return aws, clients
 
@@ -162,6 +171,7 @@ class Simulation(logging.Handler):
         self.aws = Account(self.sandbox)
         self.cluster = Cluster(self.settings)
         self.lag = 0
+        self.other_regions = {}  # by name: a simulation whose account stands for ours in that Region
         self.most_passes = 300  # at one moment
         self.records = []
         self._tuning = Tuning(audit_period=audit_period)
@@ -271,6 +281,7 @@ class Simulation(logging.Handler):
         logger.addHandler(self)
         for client in _aws()[1].values():
             client.answer = self._answer
+        _aws()[1].other_regions = {region: other._answer for region, other in self.other_regions.items()}
         # Only the retries' sleep is replaced, or any thread that sleeps would move our clock.
         skipping = mock.Mock(sleep=self.clock.skip)
         try:

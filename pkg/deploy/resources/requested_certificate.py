@@ -11,10 +11,11 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from pkg.aws.certificate_reads import describe_certificate, list_certificates, validation_records
+from pkg.aws.certificate_reads import validation_records
 from pkg.aws.certificates import CertificateInventory
 from pkg.aws.client import tag_list
 from pkg.aws.errors import AwsError
+from pkg.aws.validated_names import validated_elsewhere, validated_here
 from pkg.deploy.change import Change, Description, FieldChange, Stage, Verb, waiting_for
 from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.kind import ResourceKind
@@ -29,7 +30,7 @@ from pkg.deploy.resources.certificate import (
     unwanted_certificates,
 )
 from pkg.deploy.state_store import SHARED_STATE, StateStore
-from pkg.k8s.meta import Json, timestamp
+from pkg.k8s.meta import timestamp
 from pkg.model.certificate import (
     DNS_RECORDS,
     FAILED_REQUESTS,
@@ -227,44 +228,28 @@ def _create_record(
 
 def _delete(shared: _Shared, certificate: Certificate, session: ApplySession) -> None:
     """Deletes a certificate. Its records go first, since only the certificate says which they are."""
+    description = describe_for_deletion(shared.certificates, certificate, session)
+    if users := description.get("InUseBy"):
+        raise AwsError("acm", "DeleteCertificate", "ResourceInUseException", f"it is in use by {users[0]}")
+    names = {validation.domain: validation.name for validation in validation_records(description)}
     with shared.certificates.writing:
-        description = describe_for_deletion(shared.certificates, certificate, session)
-        if users := description.get("InUseBy"):
-            raise AwsError("acm", "DeleteCertificate", "ResourceInUseException", f"it is in use by {users[0]}")
-        for validation in validation_records(description):
-            record = DNS_RECORDS.get(shared.states.get(SHARED_STATE)).get(validation.name)
-            if record and not _is_needed(shared, validation, certificate.arn, session):
-                _delete_record(shared, validation.name, record, session)
+        records = DNS_RECORDS.get(shared.states.get(SHARED_STATE))
+    made = [domain for domain, name in names.items() if name in records and records[name].made]
+    # This takes a call in each Region, so no other stack is kept waiting for the lock meanwhile.
+    needed_elsewhere = validated_elsewhere(session.aws, made, certificate.arn) if made else set()
+    with shared.certificates.writing:
+        stored = {domain for domain, name in names.items() if name in records}
+        needed = validated_here(session.aws, stored, certificate.arn, shared.certificates.known()) if stored else set()
+        for name, domain in {names[domain]: domain for domain in sorted(stored - needed)}.items():
+            if domain in made and domain not in needed_elsewhere:
+                _delete_record(name, records[name], session)
+            _store_record(shared, name, None)
         delete_certificate(shared.certificates, certificate.arn, session)
 
 
-def _is_needed(shared: _Shared, record: ValidationRecord, going: str, session: ApplySession) -> bool:
-    """Whether a certificate other than `going`, ours or not, is validated by the same record.
-
-    ACM renews anybody's certificate only while its record resolves. A wildcard shares its parent's.
-    """
-    names = {record.domain.removeprefix("*."), f"*.{record.domain.removeprefix('*.')}"}
-    arns = {certificate.arn for certificate in shared.certificates.known() if names.intersection(certificate.names)}
-    for summary in list_certificates(session.aws, ISSUED, PENDING):
-        is_cut_short = summary.get("HasAdditionalSubjectAlternativeNames")
-        if is_cut_short or names.intersection(summary.get("SubjectAlternativeNameSummaries") or names):
-            arns.add(summary["CertificateArn"])
-    descriptions = (describe_certificate(session.aws, arn) or {} for arn in sorted(arns - {going}))
-    return any(_may_validate(description, names) for description in descriptions)
-
-
-def _may_validate(description: Json, names: set[str]) -> bool:
-    """A new public certificate shows its records, and even its names, only after some seconds."""
-    if description.get("Status") == PENDING and not description.get("CertificateAuthorityArn"):
-        return bool(names.intersection(description.get("SubjectAlternativeNames") or names))
-    return any(record.domain in names for record in validation_records(description))
-
-
-def _delete_record(shared: _Shared, name: str, record: DnsRecord, session: ApplySession) -> None:
+def _delete_record(name: str, record: DnsRecord, session: ApplySession) -> None:
     try:
-        if record.made:
-            _change_record("DELETE", name, record, session)
+        _change_record("DELETE", name, record, session)
     except AwsError as error:
         if error.code not in ("InvalidChangeBatch", "NoSuchHostedZone"):  # it has gone, or somebody has changed it
             raise
-    _store_record(shared, name, None)

@@ -200,6 +200,21 @@ def test_a_role_is_assumed_under_the_session_name_that_a_trust_policy_may_ask_fo
         assert [call.params["RoleSessionName"] for call in sandbox.calls if call.operation == "AssumeRole"] == [name]
 
 
+@pytest.mark.parametrize(("region", "other"), [("us-west-2", "us-east-1"), ("cn-north-1", "cn-northwest-1")])
+def test_the_other_regions_are_those_of_our_partition(region, other):
+    def transport(request):
+        urls.append(request.url)
+        return sandbox.send(request)
+
+    urls, sandbox = [], Sandbox()
+    aws = Aws(Connection(region, transport=transport), Limiter((), Clock()))
+    by_region = {client.region: client for client in aws.in_other_regions("acm")}
+    assert region not in by_region and {name.startswith("cn-") for name in by_region} == {region.startswith("cn-")}
+    for client in (by_region[other], aws):
+        client.call("acm", "ListCertificates")
+    assert [url.split(".")[1] for url in urls] == [other, region]
+
+
 class _Refusing(_Empty):
     def do_POST(self):
         self.rfile.read(int(self.headers["Content-Length"]))

@@ -75,6 +75,33 @@ def test_a_record_stays_while_another_certificate_needs_it(world, second_host):
     assert world.leftovers() == []
 
 
+@pytest.mark.parametrize(
+    ("name", "refusal", "stays"),
+    [
+        ("shop.example.com", None, ["shop.example.com."]),
+        ("*.shop.example.com", None, ["shop.example.com."]),
+        ("other.example.com", None, []),
+        ("other.example.com", "UnrecognizedClientException", []),  # the Region is not enabled
+        ("other.example.com", "AccessDeniedException", ["shop.example.com.", "www.example.com."]),
+        ("other.example.com", "InternalFailure", ["shop.example.com.", "www.example.com."]),
+    ],
+)
+def test_a_record_stays_if_another_region_may_need_it(world, name, refusal, stays):
+    elsewhere = Simulation()
+    world.other_regions = {"ap-east-1": Simulation(), "us-east-1": elsewhere}
+    elsewhere.sandbox.call("acm", "RequestCertificate", DomainName="a.example.org", ValidationMethod="DNS")
+    request = {"DomainName": "b.example.org", "SubjectAlternativeNames": [name], "ValidationMethod": "DNS"}
+    elsewhere.sandbox.call("acm", "RequestCertificate", **request)
+    if refusal:
+        elsewhere.aws.fail("ListCertificates", refusal)
+    two_hosts = asking()
+    two_hosts["spec"]["tls"] = [{"hosts": ["www.example.com"]}]
+    world.deploy(two_hosts)
+    delete(world, "web")
+    assert sorted(record.partition(".")[2] for record in world.sandbox.cnames()) == stays
+    assert certificates(world) == {} and not world.cluster.stored("Ingress", "web")
+
+
 def change_record_by_hand(world, action, value=None):
     """The record that validates shop.example.com, perhaps with another value. Returns its name."""
     with world.sandbox.locked() as account:
