@@ -165,8 +165,8 @@ class BindingReconciler:
             return False
         try:
             is_routed_to = self._stack_routes_to(binding.stack, arn)
-        except AwsError as error:
-            return error.transient  # a controller that may only register targets has no stacks
+        except AwsError:
+            return True  # only a stack that is to stay is read
         if is_routed_to:
             message = "It is deleted, but its target group gets requests. It serves on until its stack replaces it."
             self._reporter.events.normal(binding, "StillNeeded", message)

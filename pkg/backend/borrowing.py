@@ -51,6 +51,10 @@ def began_by_trust(binding: Binding) -> bool:
     return any(condition.reason in (TRUSTED, REVOKED) for condition in binding.status.conditions)
 
 
+def was_trusted(binding: Binding) -> bool:
+    return any(condition.reason == TRUSTED for condition in binding.status.conditions)
+
+
 def own_targets(wanted: Wanted, registered: Collection[Target]) -> set[Target]:
     """The registered targets that are the binding's pods or node ports. Its ledger is not believed."""
     return (wanted.resolution.targets.keys() | wanted.resolution.terminating).intersection(registered)

@@ -100,7 +100,7 @@ class BindingObserver:
         except AwsError as error:
             if error.transient:
                 raise
-            return None  # a controller that may only register targets has made no group
+            return self._unreadable_group(binding, error, view)
         if made is None:
             return None
         stack_id, group = made
@@ -113,6 +113,18 @@ class BindingObserver:
         wrong = f"the target group {group.name} was made for {lender}, which does not trust {namespace}"
         remedy = f"Name another, or have {namespace} added to lbc/trust on the group's owner or its Namespace"
         return borrowing.ForeignGroup(leave is Leave.TRUST, ConfigError(wrong, remedy))
+
+    def _unreadable_group(self, binding: Binding, error: AwsError, view: View) -> borrowing.ForeignGroup | None:
+        """A controller that may only register targets has made no group, unless a stack's binding shows that it has.
+
+        No loan then begins, and none is taken back.
+        """
+        lenders = {other.namespace for other in view.find(BINDING, "arn", self.arn, partial=True) if other.stack}
+        already_serves = borrowing.is_ready(binding) and not borrowing.began_by_trust(binding)
+        if not lenders or binding.namespace in lenders or already_serves:
+            return None
+        wrong = f"it is not known whether the target group's owner trusts {binding.namespace}: {error}"
+        return borrowing.ForeignGroup(borrowing.was_trusted(binding), ConfigError(wrong, "It is tried again"))
 
     def wanted(self, binding: Binding, view: View) -> Wanted:
         """Read what the cluster asks for. This makes no call."""
