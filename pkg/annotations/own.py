@@ -1,5 +1,6 @@
 """The annotations that upstream does not have."""
 
+import re
 from typing import Any
 
 from pkg.annotations import syntax as s
@@ -19,6 +20,12 @@ def _priorities(text: str) -> range:
     return range(first, last + 1)
 
 
+def _principal(text: str) -> str:
+    if with_path := re.fullmatch(r"(arn:aws[-a-z]*+:iam::[0-9]{12}):(role|user)/[^/]*+/.*", text):
+        raise ValueError(f"AWS takes no {with_path[2]} whose ARN has a path, so name {with_path[1]}:root or another")
+    return _PRINCIPAL.parse(text)
+
+
 def _acceptance(text: str) -> bool:
     return text == "required" or s.BOOLEAN.parse(text)
 
@@ -28,7 +35,7 @@ _ARN = "arn:aws[-a-z]*+:elasticloadbalancing:[-a-z0-9]++:[0-9]{12}:loadbalancer/
 _ALB_ARN = s.matching("the ARN of an ALB", _ARN % "app")
 _BALANCER_ARN = s.matching("the ARN of an ALB or NLB", _ARN % "(app|net)")
 _GROUP_NAME = s.matching("up to 50 lower-case letters, digits and inner `-`", "([a-z0-9][-a-z0-9]{0,48})?[a-z0-9]")
-_PRINCIPAL = s.matching("", r"\*|arn:aws[-a-z]*+:iam::[0-9]{12}:(root|(role|user)/[!-~]{1,600})")
+_PRINCIPAL = s.matching("", r"\*|arn:aws[-a-z]*+:iam::[0-9]{12}:(root|(role|user)/[!-.0-~]{1,64})")
 _TRUSTED = s.matching("", r"\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _CLUSTERS = s.list_of("", str)
 _INVITATION = s.plain(
@@ -72,8 +79,8 @@ GUEST_CLUSTERS = _a("guest-clusters", _INVITATION,
                     "each route that they have too.", merge=Merge.AGREE)
 GROUP = _a("group", _GROUP_NAME, "On a Service: those of one namespace that name the same group share an NLB.")
 ENDPOINT_SERVICE = _a("endpoint-service", s.BOOLEAN, "On a Service: publish its NLB by PrivateLink.", "false")
-PRINCIPALS = _a("endpoint-service-principals", s.list_of("`*` or IAM ARNs", _PRINCIPAL.parse, repeats_count=False),
-                "With it: who may connect from other accounts.", "")
+PRINCIPALS = _a("endpoint-service-principals", s.list_of("`*` or IAM ARNs", _principal, repeats_count=False),
+                "With it: who may connect from other accounts. AWS takes no ARN that has a path.", "")
 ACCEPTANCE = _a("endpoint-service-acceptance", s.plain("`true` or `false`", _acceptance),
                 "With it: whether each connection must be accepted.", "true")
 PRIVATE_DNS_NAME = _a("endpoint-service-private-dns-name", _DNS_NAME, "With it: the name by which consumers reach it.")

@@ -40,6 +40,13 @@ def test_it_follows_its_annotations_and_the_status_names_it(world):
     assert not [call for call in world.writes() if call.error]
 
 
+def test_a_principal_with_a_path_is_refused_before_any_is_removed(world):
+    publish(world, principals=ONE)
+    publish(world, principals="arn:aws:iam::111111111111:role/team/reader")
+    assert [service["Principals"] for service in services(world).values()] == [[ONE]]
+    assert f"has a path, so name {ONE}" in world.cluster.warnings("red")[0]
+
+
 @pytest.mark.parametrize("how", ["deleted", "unpublished"])
 def test_while_a_consumer_is_connected_everything_serves_on(world, how):
     publish(world)

@@ -10,7 +10,7 @@ from pkg.sandbox.services.state import Account, Json
 
 _KIND = "vpc-endpoint-service"
 _MISSING = "InvalidVpcEndpointServiceId.NotFound"
-_PRINCIPAL = re.compile(r"\*|arn:aws[-a-z]*:iam::[0-9]{12}:(root|(role|user)/.+)")
+_PRINCIPAL = re.compile(r"\*|arn:aws[-a-z]*:iam::[0-9]{12}:(root|(role|user)/[^/]+)")
 
 
 def _known(account: Account, service_id: str) -> Json:
