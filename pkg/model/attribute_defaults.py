@@ -3,6 +3,7 @@
 from pkg.model.stack import DELETION_PROTECTION, PRESERVE_CLIENT_IP, PROXY_PROTOCOL, Listener, LoadBalancer, TargetGroup
 
 _CROSS_ZONE = "load_balancing.cross_zone.enabled"
+_ENDS_UNHEALTHY_CONNECTIONS = "target_health_state.unhealthy.connection_termination.enabled"
 _EMPTY_BY_DEFAULT = ".s3.bucket", ".s3.prefix", ".header_name", ".header_value"
 
 _OF_BALANCERS = {
@@ -48,7 +49,7 @@ _OF_GROUPS = {
 
 
 def default_of(resource: LoadBalancer | Listener | TargetGroup, key: str) -> str | None:
-    """Returns None for an attribute that we do not know."""
+    """Returns None for an attribute that we do not know, or that cannot be set back."""
     if key.endswith(_EMPTY_BY_DEFAULT):
         return ""
     if isinstance(resource, Listener):
@@ -65,6 +66,8 @@ def default_of(resource: LoadBalancer | Listener | TargetGroup, key: str) -> str
     switches = {
         PRESERVE_CLIENT_IP: resource.target_type != "ip" or not is_of_connections,
         "deregistration_delay.connection_termination.enabled": "UDP" in resource.protocol,
-        "target_health_state.unhealthy.connection_termination.enabled": is_of_connections,
     }
+    if key == _ENDS_UNHEALTHY_CONNECTIONS:
+        # A new UDP group shows `true` too, but AWS documents that this cannot be set there.
+        return "true" if is_of_connections else None
     return str(switches[key]).lower() if key in switches else _OF_GROUPS.get(key)

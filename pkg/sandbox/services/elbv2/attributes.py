@@ -140,7 +140,7 @@ def _of_group(description: Json) -> Mapping[str, _Attribute]:
     return _NETWORK_GROUP | {
         "preserve_client_ip.enabled": _choice("true"),
         "deregistration_delay.connection_termination.enabled": _ON if "UDP" in protocol else _OFF,
-        "target_health_state.unhealthy.connection_termination.enabled": _OFF,
+        "target_health_state.unhealthy.connection_termination.enabled": _Attribute("true", "false".__eq__),
     }
 
 
