@@ -49,8 +49,10 @@ controller:
       - elasticloadbalancing:SetWebAcl
       - iam:GetServerCertificate
       - iam:ListServerCertificates
-      - waf-regional:GetWebACL
-      - wafv2:GetWebACL
+  - &readWebAcls
+    Sid: IndirectWebAcls
+    Resource: "*"
+    Action: [waf-regional:GetWebACL, wafv2:GetWebACL]
   - Sid: IndirectServiceRole
     Resource: "*"
     Action: [iam:CreateServiceLinkedRole]
@@ -289,6 +291,7 @@ endpoint-services:
 # For a shadow and for the commands, in place of the controller's policy.
 read-only:
   - *read
+  - *readWebAcls
   - *lookups
   - *readCertificates
   - *readImports

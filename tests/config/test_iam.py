@@ -45,7 +45,9 @@ def test_the_add_ons_allow_the_optional_calls():
 
 def test_the_read_only_policy_allows_every_read_and_no_write():
     reads = {call for call in CALLS if not is_write(call.partition(":")[2])}
-    assert actions(statements("read-only")) == reads - {"sts:AssumeRole"}
+    assert actions(one for one in statements("read-only") if not one["Sid"].startswith("Indirect")) == reads - {
+        "sts:AssumeRole"
+    }
 
 
 @pytest.mark.parametrize(("name", "partition"), generate.PARTITIONS.items())

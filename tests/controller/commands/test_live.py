@@ -19,7 +19,9 @@ def lab(lab):
     lab.stop(lab.apps[0])
     lab.sandbox.calls.clear()
     written = len(lab.api_writes())
+    roles = lab.restrict_commands("read-only"), lab.restrict("read-only")
     yield lab
+    assert not any(role.denied for role in roles)
     assert not lab.sandbox.writes() and len(lab.api_writes()) == written
 
 

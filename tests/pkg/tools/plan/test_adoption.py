@@ -16,7 +16,9 @@ def adopt(lab, tmp_path):
         return lab.cli("adopt", obj["kind"], "web", balancer, "-f", tmp_path / "new.yaml", "-o", "json")
 
     lab.apply(deployment(), service())
-    return run
+    roles = lab.restrict_commands("read-only"), lab.restrict("standard")
+    yield run
+    assert not any(role.denied for role in roles)
 
 
 def run_tagging(lab, steps):
