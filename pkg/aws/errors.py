@@ -1,9 +1,13 @@
 """What a failed AWS call raises, and what each kind of failure calls for."""
 
+import re
+
 from pkg.aws.operations import iam_action
 
 THROTTLING = frozenset({"Throttling", "ThrottlingException", "ThrottledException", "RequestLimitExceeded"})
 _DENIED = frozenset({"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"})
+# What is denied may be an action that the call implies, such as the tagging of what it creates.
+_DENIED_ACTION = re.compile(r"not authorized to perform:? ([a-z0-9-]+:\w+)")
 _IN_USE = frozenset({"ResourceInUse", "ResourceInUseException", "DependencyViolation"})
 # Any code that is not here is taken for a refusal, because no list of those can be complete.
 _TRANSIENT = THROTTLING | {
@@ -46,7 +50,8 @@ class AwsError(Exception):
         self.message = message
         self.outcome_unknown = not answered or code in _SERVER_FAULTS
         if self.denied:
-            action = iam_action(service, operation)
+            named = _DENIED_ACTION.search(message)
+            action = named[1] if named else iam_action(service, operation)
             super().__init__(f"AWS denied {action} ({code}: {message}). Allow {action} in the controller's IAM policy")
         else:
             super().__init__(f"{operation} failed with {code}: {message}")
@@ -61,7 +66,8 @@ class AwsError(Exception):
 
     @property
     def not_found(self) -> bool:
-        return "NotFound" in self.code
+        """AWS says that the resource does not exist. botocore has errors of its own with such names."""
+        return "NotFound" in self.code and not self.outcome_unknown
 
     @property
     def refused(self) -> bool:
