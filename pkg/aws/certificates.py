@@ -51,8 +51,9 @@ class CertificateInventory:
         self._listed: tuple[int, CertificateListing] | None = None  # with the doubts that it answers
         self._read_at: dict[str, float] = {}
         self._records_checked_at: dict[str, float] = {}
-        self._other_records_checked_at = clock.monotonic()
+        self.started_at = self._other_records_checked_at = clock.monotonic()
         self.unanswered: dict[str, float] = {}  # by id: when a creation lost its answer
+        self.denied: set[str] = set()  # the ids that no certificate has, since the role may not create one
         self._failures: dict[str, tuple[float, AwsError]] = {}  # by what was read
         self.claims: dict[StackId, set[str]] = {}  # the ARNs that each stack asks for; the id, where there is none yet
 
@@ -75,8 +76,12 @@ class CertificateInventory:
         return {arn: certificate for arn in arns if (certificate := self._ours.get(arn))}
 
     def known_with(self, names: Iterable[str]) -> list[Certificate]:
-        """Returns those that are known, once each with a name that one of these covers has been looked up."""
-        self.look_up(self._listing().named(names))
+        """Returns those that are known, once each with a name that one of these covers has been looked up.
+
+        If no tags have been read yet, those of any certificate are. We must create none that we could not find again.
+        """
+        listing = self._listing()
+        self.look_up(listing.named(names) or ([] if self._tags else list(listing.summaries)[:1]))
         return self.known()
 
     def known(self) -> list[Certificate]:
@@ -136,6 +141,10 @@ class CertificateInventory:
             self._ours.pop(arn, None)
             self._polled_at.pop(arn, None)
             self._recent.note(arn, None)
+
+    def just_deleted(self) -> set[str]:
+        """Returns the ARNs of those that we have deleted, and a read may still show."""
+        return {arn for arn, written in self._recent.current().items() if written is None}
 
     def list_again(self) -> None:
         """Has the next read list the certificates again, because one may have come or gone unseen."""

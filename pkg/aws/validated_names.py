@@ -4,7 +4,7 @@ One record serves a name and its wildcard for the whole account, in every Region
 while its records resolve.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Set
 
 from pkg.aws.certificate_reads import describe_certificate, list_certificates, validation_records
 from pkg.aws.client import Aws
@@ -17,8 +17,8 @@ log = Log("certificates")
 _REGION_NOT_ENABLED = "UnrecognizedClientException"
 
 
-def validated_here(aws: Aws, domains: Collection[str], going: str, ours: Iterable[Certificate] = ()) -> set[str]:
-    """Returns the domains whose records a certificate other than `going` needs. A listing may still lack `ours`."""
+def validated_here(aws: Aws, domains: Collection[str], going: Set[str], ours: Iterable[Certificate] = ()) -> set[str]:
+    """Returns the domains whose records a certificate needs, unless it is `going`. A listing may still lack `ours`."""
     wanted = set(map(_record_domain, domains))
 
     def among(names: Iterable[str]) -> set[str]:
@@ -30,13 +30,13 @@ def validated_here(aws: Aws, domains: Collection[str], going: str, ours: Iterabl
         if not names or summary.get("HasAdditionalSubjectAlternativeNames") or among(names):
             arns.add(summary["CertificateArn"])
     needed: set[str] = set()
-    for arn in sorted(arns - {going}):
+    for arn in sorted(arns - going):
         if needed != wanted:
             needed |= among(_names_to_validate(describe_certificate(aws, arn) or {}, wanted))
     return {domain for domain in domains if _record_domain(domain) in needed}
 
 
-def validated_elsewhere(aws: Aws, domains: Collection[str], going: str) -> set[str]:
+def validated_elsewhere(aws: Aws, domains: Collection[str], going: Set[str]) -> set[str]:
     """The same for the other Regions. One that cannot be read may need them all, and is not waited for."""
     needed: set[str] = set()
     for other in aws.in_other_regions("acm"):

@@ -176,6 +176,7 @@ class Simulation(logging.Handler):
         self.records = []
         self._tuning = Tuning(audit_period=audit_period)
         self._past = deque()  # each write's time, and the account as it was just before
+        _restored.cache_clear()  # a read can change what it is shown, as when it has a certificate issued
         self._addresses = {}
         self._node = self.sandbox.nodes[0]
         if beside:

@@ -1,6 +1,7 @@
 """What requested and imported certificates have in common: which of them a stack answers for, and their deletion."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -46,6 +47,7 @@ class CertificateReads:
     # Those that have been seen to lately. They are read only while ACM waits for a record.
     dns_records: Mapping[str, DnsRecord] = field(default_factory=dict)
     error: AwsError | None = None  # why the live stack has no certificates
+    is_partial: bool = False  # it has the wanted ones, and may lack some that are left over
 
 
 def certificate_reads(observed: Observed) -> CertificateReads:
@@ -67,32 +69,56 @@ class Certificates(ResourceKind):
         self._states = states
 
     def observe(self, wanted: Stack, observed: Observed) -> Observed:
-        try:
-            certificates = self._answered_for(wanted, observed)
-        except AwsError as error:
-            if wanted.of(Certificate):
-                raise
-            return dataclasses.replace(observed, of_kinds=(*observed.of_kinds, CertificateReads(error=error)))
+        self._claim(wanted, observed)
         reads = CertificateReads()
+        try:
+            self._look_up(wanted, observed)
+        except AwsError as error:
+            if not wanted.of(Certificate):
+                return dataclasses.replace(observed, of_kinds=(*observed.of_kinds, CertificateReads(error=error)))
+            reads = CertificateReads(is_partial=True)  # the builder has looked up the wanted ones
+        certificates = self._answered_for(wanted, observed)
         if any(not record.proven for certificate in certificates for record in certificate.records):
             with self._certificates.writing:
                 records = DNS_RECORDS.get(self._states.get(SHARED_STATE))
             is_due = self._certificates.is_record_check_due
-            reads = CertificateReads({name: record for name, record in records.items() if not is_due(name)})
+            seen_to = {name: record for name, record in records.items() if not is_due(name)}
+            reads = dataclasses.replace(reads, dns_records=seen_to)
         live = replace(observed.live, others=(*observed.live.others, *certificates))
         return dataclasses.replace(observed, live=live, of_kinds=(*observed.of_kinds, reads))
+
+    def _claim(self, wanted: Stack, observed: Observed) -> None:
+        """Keeps another stack's worker from deleting an import that this one is about to use."""
+        certificates, stack_id = self._certificates, observed.live.id
+        if stack_id not in certificates.claims:
+            # An id is stored just before its certificate is made, so the last leader may have made one that lags.
+            for certificate in wanted.of(Certificate):
+                if certificate.id in CERTIFICATE_IDS.get(observed.state) and not certificate.arn.startswith("arn:"):
+                    certificates.unanswered.setdefault(certificate.id, certificates.started_at)
+        certificates.claims[stack_id] = {certificate.arn or certificate.id for certificate in wanted.of(Certificate)}
+
+    def _look_up(self, wanted: Stack, observed: Observed) -> None:
+        """Reads the certificates that the stack may answer for.
+
+        To read them all can take minutes, so that is done only for a deletion, or to find one that is left over.
+        """
+        certificates = self._certificates
+        arns = *sorted(observed.live.listener_certificates()), *REPLACED_CERTIFICATES.get(observed.state)
+        if sought := (*certificates.look_up(arns).values(), *wanted.of(Certificate)):
+            certificates.known_with(name for certificate in sought for name in certificate.sought_names)
+        ids = {certificate.id for certificate in (*certificates.known(), *sought)}
+        if not (wanted.load_balancers or wanted.of(Certificate)) or not ids >= set(CERTIFICATE_IDS.get(observed.state)):
+            certificates.all()
 
     def _answered_for(self, wanted: Stack, observed: Observed) -> list[Certificate]:
         """Returns those requested for the stack, the imports that it wants or has made, and all that it has used."""
         stack_id = observed.live.id
-        # The claim keeps another stack's worker from deleting an import that this one is about to use.
-        claimed = {certificate.arn or certificate.id for certificate in wanted.of(Certificate)}
-        self._certificates.claims[stack_id] = claimed
+        claimed = self._certificates.claims[stack_id]
         wanted_ids = {certificate.id for certificate in wanted.of(Certificate)}
         used_ids = set(CERTIFICATE_IDS.get(observed.state))
         on_listeners = observed.live.listener_certificates()
         certificates = []
-        for certificate in self._candidates(wanted, observed, used_ids - wanted_ids):
+        for certificate in self._certificates.known():
             requester = None if certificate.secret else lookups.stack_of(certificate.tags)
             is_used = certificate.id in used_ids or certificate.arn in on_listeners
             if requester is None:
@@ -108,19 +134,6 @@ class Certificates(ResourceKind):
             is_used_elsewhere = certificate.arn not in claimed and self._is_used_elsewhere(certificate, stack_id)
             certificates.append(replace(certificate, used_elsewhere=is_lent or is_used_elsewhere))
         return certificates
-
-    def _candidates(self, wanted: Stack, observed: Observed, former_ids: set[str]) -> list[Certificate]:
-        """Returns some of our certificates, among them those that the stack answers for.
-
-        To read them all can take minutes, so that is done only for a deletion, or to find one that is left over.
-        """
-        if not wanted.load_balancers and not wanted.of(Certificate):
-            return self._certificates.all()
-        arns = *sorted(observed.live.listener_certificates()), *REPLACED_CERTIFICATES.get(observed.state)
-        if sought := (*self._certificates.look_up(arns).values(), *wanted.of(Certificate)):
-            self._certificates.known_with(name for certificate in sought for name in certificate.sought_names)
-        known = self._certificates.known()
-        return known if former_ids <= {certificate.id for certificate in known} else self._certificates.all()
 
     def _exists(self, stack_id: StackId) -> bool:
         return any(other.id == stack_id and other.has_resources for other in self._inventory.stacks())
@@ -167,13 +180,16 @@ class Certificates(ResourceKind):
 
     def remember(self, comparison: Comparison, changes: Sequence[Change], state: State) -> State:
         """Their ids are stored before a listener lets go of one, so that a later leader still deletes it."""
-        if certificate_reads(comparison.observed).error:
-            for key in (CERTIFICATE_IDS, REPLACED_CERTIFICATES):
-                state = key.set(state, key.get(comparison.observed.state))
-            return state
-        on_listeners = comparison.live.listener_certificates()
+        observed, reads = comparison.observed, certificate_reads(comparison.observed)
         wanted = {certificate.id: certificate.arn for certificate in comparison.final.of(Certificate)}
-        ids, replaced = set(wanted), set()
+        ids, replaced = set(CERTIFICATE_IDS.get(observed.state)), set(REPLACED_CERTIFICATES.get(observed.state))
+        if not (reads.error or reads.is_partial):
+            lost_at = self._certificates.unanswered  # such a certificate may yet show
+            ids = {stored for stored in ids if observed.monotonic < lost_at.get(stored, -math.inf) + LONGEST_LAG}
+            replaced = set()
+        # A role that lacks the policy could never show that it has made none, and so never let the object go.
+        ids = (ids | wanted.keys()) - self._certificates.denied
+        on_listeners = comparison.live.listener_certificates()
         for certificate in comparison.live.of(Certificate):
             if certificate.arn in on_listeners or not certificate.used_elsewhere:
                 ids.add(certificate.id)
@@ -239,9 +255,14 @@ def delete_certificate(certificates: CertificateInventory, arn: str, session: Ap
     try:
         session.call("acm", "DeleteCertificate", CertificateArn=arn)
     except AwsError as error:
-        if not error.not_found:
+        if not has_gone(arn, error, session):
             raise
     certificates.remove(arn)
+
+
+def has_gone(arn: str, error: AwsError, session: ApplySession) -> bool:
+    """Whether a write has failed for want of its certificate. The policy asks for a tag, which that then lacks."""
+    return error.not_found or (error.denied and describe_certificate(session.aws, arn) is None)
 
 
 def create_certificate(
@@ -256,9 +277,12 @@ def create_certificate(
         raise RequeueAfter(
             max(seconds_left, 1), f"waiting for ACM to show whether it has the certificate {wanted.name}"
         )
+    certificates.denied.discard(wanted.id)
     try:
         return str(session.call("acm", operation, **request)["CertificateArn"])
     except AwsError as error:
+        if error.denied and all(known.id != wanted.id for known in certificates.known()):
+            certificates.denied.add(wanted.id)
         if error.outcome_unknown:
             certificates.unanswered[wanted.id] = session.clock.monotonic()
             certificates.list_again()

@@ -18,6 +18,7 @@ from pkg.deploy.resources.certificate import (
     create_certificate,
     delete_certificate,
     describe_for_deletion,
+    has_gone,
     importer_tag,
     unwanted_certificates,
 )
@@ -94,6 +95,9 @@ def _renew(certificates: CertificateInventory, live: Certificate, wanted: Certif
     try:
         session.call("acm", "ImportCertificate", CertificateArn=live.arn, **_request(wanted))
     except AwsError as error:
+        if has_gone(live.arn, error, session):
+            certificates.remove(live.arn)
+            return False
         if error.refused and not error.over_quota:
             return False
         raise

@@ -236,10 +236,11 @@ def _delete(shared: _Shared, certificate: Certificate, session: ApplySession) ->
         records = DNS_RECORDS.get(shared.states.get(SHARED_STATE))
     made = [domain for domain, name in names.items() if name in records and records[name].made]
     # This takes a call in each Region, so no other stack is kept waiting for the lock meanwhile.
-    needed_elsewhere = validated_elsewhere(session.aws, made, certificate.arn) if made else set()
+    needed_elsewhere = validated_elsewhere(session.aws, made, {certificate.arn}) if made else set()
     with shared.certificates.writing:
         stored = {domain for domain, name in names.items() if name in records}
-        needed = validated_here(session.aws, stored, certificate.arn, shared.certificates.known()) if stored else set()
+        going = {certificate.arn} | shared.certificates.just_deleted()
+        needed = validated_here(session.aws, stored, going, shared.certificates.known()) if stored else set()
         for name, domain in {names[domain]: domain for domain in sorted(stored - needed)}.items():
             if domain in made and domain not in needed_elsewhere:
                 _delete_record(name, records[name], session)

@@ -3,6 +3,7 @@
 import pytest
 
 from pkg.aws.certificate_listing import CertificateListing
+from pkg.sandbox.faults import AwsFault
 from tests.harness.manifests import gateway, gateway_class, ingress, nlb, placed, route, service, tls_secret
 from tests.harness.simulation import Crash, Simulation
 
@@ -62,7 +63,8 @@ def test_no_leader_reads_the_certificates_that_no_stack_names(world):
     world.run(30)
     assert all(world.cluster.status(name)["applied"] for name in ("imports", "requests", "names", "discovers"))
     assert len(world.writes()) == written and len(world.aws.balancers()) == 6
-    assert world.strangers.isdisjoint(call.params.get("CertificateArn") for call in world.sandbox.calls)
+    read = world.strangers.intersection(call.params.get("CertificateArn") for call in world.sandbox.calls)
+    assert len(read) == 1  # to see that the role may
 
 
 def test_a_new_leader_knows_whose_a_certificate_is_before_its_owner_has_had_a_pass(world):
@@ -98,3 +100,26 @@ def test_a_new_leader_deletes_what_the_last_had_just_taken_off_its_listener(worl
     world.restart()
     world.run(60)
     assert crash not in world.sandbox.before_call and old not in world.leftovers()
+
+
+def test_a_neighbours_certificate_that_cannot_be_read_does_not_stop_a_group(world):
+    hidden = max(world.strangers)
+    group = {"group.name": "g"}
+    world.deploy(ingress("first", {"/first": "web"}, annotations=group | {"certificate-arn": hidden}))
+    world.aws.fail("ListTagsForCertificate", when=lambda call: call.params["CertificateArn"] == hidden)
+    world.restart()
+    world.deploy(tls_secret("tls", "a.example.com"), importing("second", "a.example.com", **group), seconds=30)
+    assert world.cluster.status("second")["applied"]
+
+
+def test_an_import_whose_reply_is_lost_is_deleted_although_nobody_wants_it_when_it_shows(world):
+    def lose(call):
+        if call.operation == "ImportCertificate":
+            raise AwsFault("InternalFailure")
+
+    world.lag = 5
+    world.sandbox.after_call.append(lose)
+    world.deploy(tls_secret("tls", "a.example.com"), importing("web", "a.example.com"), seconds=1)
+    arn = arn_for(world, "a.example.com")
+    world.deploy(ingress(), seconds=60)
+    assert arn not in world.leftovers()

@@ -102,6 +102,13 @@ def test_a_record_stays_if_another_region_may_need_it(world, name, refusal, stay
     assert certificates(world) == {} and not world.cluster.stored("Ingress", "web")
 
 
+def test_a_record_goes_with_its_last_certificates_although_reads_still_show_one(world):
+    world.deploy(asking(), asking("second"))
+    world.lag = 3
+    delete(world, "web", "second")
+    assert world.leftovers() == []
+
+
 def change_record_by_hand(world, action, value=None):
     """The record that validates shop.example.com, perhaps with another value. Returns its name."""
     with world.sandbox.locked() as account:
