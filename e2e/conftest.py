@@ -17,7 +17,9 @@ _ANNOUNCEMENT = """\
 This would create, in the account {account} and the cluster of the context {context}:
   - a namespace {tag}-RANDOM with up to 20 small pods, and a GatewayClass of that name;
   - up to 5 internet-facing ALBs and 2 NLBs at a time, open only to {source_cidr}, which AWS bills by the hour;
-  - their target groups and security groups, and rules in the nodes' security groups.
+  - their target groups and security groups, and rules in the nodes' security groups;
+  - an endpoint service that only this account may use;
+  - 8 certificates at most, which count against ACM's yearly quotas. One is in a second Region.
 Load balancers and groups get the tag {tag}. All is deleted at the end, also after Ctrl-C.
 """
 _NEEDED = "context", "subnets", "source_cidr"

@@ -1,6 +1,7 @@
 """What the tests run against. They look only through kubectl, AWS's API and HTTP."""
 
 import contextlib
+import http.client
 import json
 import secrets
 import subprocess
@@ -30,6 +31,7 @@ class Target(contextlib.ExitStack):
         self.aws = cache(botocore.session.Session().create_client)
         self._kubectl = kubectl
         self._patience = patience
+        self._proxy = proxy
         self._http = urllib3.ProxyManager(proxy) if proxy else urllib3.PoolManager()
 
     def open_namespace(self):
@@ -66,6 +68,13 @@ class Target(contextlib.ExitStack):
                 "GET", f"http://{address}:{port}{path}", headers=headers, timeout=5, retries=False
             )
 
+    def status_of(self, address, path):
+        """The status for a path that is sent as it is spelt. urllib3 would normalise it."""
+        proxy = self._proxy and urllib3.util.parse_url(self._proxy).netloc
+        with contextlib.closing(http.client.HTTPConnection(proxy or address, timeout=5)) as connection:
+            connection.request("GET", f"http://{address}{path}" if proxy else path)
+            return connection.getresponse().status
+
     def answerer(self, *request, **more):
         """The name of the Deployment whose pod answers; else the status, or None."""
         response = self.request(*request, **more)
@@ -88,7 +97,7 @@ class Target(contextlib.ExitStack):
 
     def delete_later(self, stack, call, **parameters):
         """AWS takes a while to notice that a resource is no longer in use."""
-        in_use = "ResourceInUse", "DependencyViolation"
+        in_use = "ResourceInUse", "ResourceInUseException", "DependencyViolation"
         stack.callback(self.until, lambda: error_code(call, **parameters) not in in_use, f"{parameters} to be free")
 
 

@@ -6,104 +6,16 @@ document or a recording to go by. A failure there, against AWS, is a mistake in 
 """
 
 import contextlib
-import itertools
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
-from e2e.manifests import deployment
+from e2e.balancers import NOT_FOUND, Rig, forward, path
+from e2e.certificates import requested
 from e2e.target import error_code
-
-NOT_FOUND = [{"Type": "fixed-response", "FixedResponseConfig": {"StatusCode": "404"}}]
-
-
-def path(*values):
-    return [{"Field": "path-pattern", "PathPatternConfig": {"Values": list(values)}}]
-
-
-def forward(*groups, weights=None):
-    entries = [
-        {"TargetGroupArn": arn, "Weight": weight}
-        for arn, weight in zip(groups, weights or itertools.repeat(1), strict=False)
-    ]
-    return [{"Type": "forward", "ForwardConfig": {"TargetGroups": entries}}]
-
-
-class Rig:
-    """An ALB and an NLB that only these tests use."""
-
-    def __init__(self, target, stack):
-        self.target = target
-        self.elb = target.aws("elbv2")
-        self.ec2 = target.aws("ec2")
-        self._serial = itertools.count(1)
-        self._groups = stack.enter_context(contextlib.ExitStack())  # closed after the load balancers have gone
-        made = self.ec2.create_security_group(
-            GroupName=target.name,
-            Description="contract tests",
-            VpcId=target.vpc_id,
-            TagSpecifications=[{"ResourceType": "security-group", "Tags": target.tags}],
-        )
-        self.security_group = made["GroupId"]
-        target.delete_later(stack, self.ec2.delete_security_group, GroupId=self.security_group)
-        self.admit(target.source_cidr, 80)
-        self.alb = self._balancer(stack, "application")
-        self.nlb = self._balancer(stack, "network")
-        self.listener = self.add_listener(self.alb, "HTTP", 80, NOT_FOUND)
-        target.apply(deployment("contract", 1))
-        stack.callback(target.kubectl, "delete", "deployment", "contract")
-        query = "get", "pods", "-l", "app=contract", "-o", "jsonpath={.items[*].status.podIP}"
-        self.pod = {"Id": target.until(lambda: target.kubectl(*query), "a pod's address"), "Port": 8080}
-        target.until(lambda: target.answerer(self.alb["DNSName"]) == 404, "the ALB to answer")
-
-    def _balancer(self, stack, kind):
-        request = {"Type": kind, "Subnets": self.target.subnets, "SecurityGroups": [self.security_group]}
-        (made,) = self.elb.create_load_balancer(Name=f"{self.target.name}-{kind}", Tags=self.target.tags, **request)[
-            "LoadBalancers"
-        ]
-        stack.callback(self.elb.delete_load_balancer, LoadBalancerArn=made["LoadBalancerArn"])
-        return made
-
-    def admit(self, cidr, port):
-        rule = {"IpProtocol": "tcp", "FromPort": port, "ToPort": port, "IpRanges": [{"CidrIp": cidr}]}
-        self.ec2.authorize_security_group_ingress(GroupId=self.security_group, IpPermissions=[rule])
-
-    def add_listener(self, balancer, protocol, port, actions):
-        request = {"Protocol": protocol, "Port": port, "DefaultActions": actions}
-        return self.elb.create_listener(LoadBalancerArn=balancer["LoadBalancerArn"], **request)["Listeners"][0][
-            "ListenerArn"
-        ]
-
-    def add_group(self, protocol="HTTP", name=None, **more):
-        request = {
-            "Protocol": protocol,
-            "Port": 80,
-            "VpcId": self.target.vpc_id,
-            "TargetType": "ip",
-            "Tags": self.target.tags,
-        } | more
-        made = self.elb.create_target_group(Name=name or f"{self.target.name}-{next(self._serial)}", **request)
-        arn = made["TargetGroups"][0]["TargetGroupArn"]
-        self.target.delete_later(self._groups, self.elb.delete_target_group, TargetGroupArn=arn)
-        return arn
-
-    def filled_group(self, protocol="HTTP"):
-        arn = self.add_group(protocol)
-        self.elb.register_targets(TargetGroupArn=arn, Targets=[self.pod])
-        return arn
-
-    def add_rule(self, conditions=None, actions=NOT_FOUND, priority=None, **more):
-        number = next(self._serial)
-        request = {"Priority": priority or number, "Conditions": conditions or path(f"/r{number}"), "Actions": actions}
-        return self.elb.create_rule(ListenerArn=self.listener, **request, **more)["Rules"][0]
-
-    def state(self, group):
-        return self.elb.describe_target_health(TargetGroupArn=group)["TargetHealthDescriptions"][0]["TargetHealth"][
-            "State"
-        ]
-
-    def is_checked(self, group):
-        """The nodes do not admit these load balancers, so against AWS the checks fail. That they happen is enough."""
-        return self.state(group) in ("healthy", "unhealthy")
+from pkg.model.attribute_defaults import default_of
+from pkg.model.stack import Listener, LoadBalancer
 
 
 @pytest.fixture(scope="module")
@@ -182,7 +94,96 @@ def test_a_host_condition_ignores_a_foreign_port(target, rig):
     assert statuses[-1] == 418
 
 
+def test_a_regular_expression_that_ignores_case(target, rig):
+    def attempt(regex):
+        return error_code(rig.add_rule, conditions=[{"Field": "path-pattern", "RegexValues": [regex]}])
+
+    target.findings["A regular expression with (?i):"] = attempt("(?i)^/case") or "taken"
+    assert attempt("^/[cC]ase") is None
+
+
+def test_other_spellings_of_a_path(target, rig):
+    """A guard on a path is unproven against those that the rule does not see."""
+    denial = [{"Type": "fixed-response", "FixedResponseConfig": {"StatusCode": "403"}}]
+    rig.add_rule(path("/admin"), denial)
+    target.until(lambda: target.watch(lambda: target.answerer(rig.alb["DNSName"], path="/admin"), 10) == [403], "403")
+    statuses = {each: target.status_of(rig.alb["DNSName"], each) for each in ("//admin", "/%61dmin", "/x/../admin")}
+    target.findings["Other spellings of /admin, whose rule answers 403:"] = statuses
+    assert target.status_of(rig.alb["DNSName"], "/admin") == 403
+
+
+@pytest.mark.parametrize("protocol", ["HTTP", "TCP", "UDP"])
+def test_the_defaults_that_lbc_goes_back_to_are_a_new_groups_and_can_be_set(target, rig, protocol):
+    arn = rig.add_group(protocol)
+    shown = rig.elb.describe_target_group_attributes(TargetGroupArn=arn)["Attributes"]
+    change = partial(rig.elb.modify_target_group_attributes, TargetGroupArn=arn)
+    check_defaults(SimpleNamespace(protocol=protocol, target_type="ip"), shown, change)
+    if protocol == "UDP":
+        enabled = [{"Key": "target_health_state.unhealthy.connection_termination.enabled", "Value": "true"}]
+        target.findings["Ending a UDP group's unhealthy connections:"] = (
+            error_code(change, Attributes=enabled) or "taken"
+        )
+
+
+@pytest.mark.parametrize("kind", ["alb", "nlb"])
+def test_the_same_for_a_load_balancer(rig, kind):
+    balancer = getattr(rig, kind)
+    its = {"LoadBalancerArn": balancer["LoadBalancerArn"]}
+    shown = rig.elb.describe_load_balancer_attributes(**its)["Attributes"]
+    resource = blank(LoadBalancer, type=balancer["Type"], scheme=balancer["Scheme"])
+    check_defaults(resource, shown, partial(rig.elb.modify_load_balancer_attributes, **its))
+
+
+def test_the_same_for_a_listener(rig):
+    shown = rig.elb.describe_listener_attributes(ListenerArn=rig.listener)["Attributes"]
+    check_defaults(blank(Listener), shown, partial(rig.elb.modify_listener_attributes, ListenerArn=rig.listener))
+
+
+def blank(kind, **fields):
+    return kind(**dict.fromkeys(kind.__struct_fields__) | fields)
+
+
+def check_defaults(resource, shown, change):
+    new = {attribute["Key"]: attribute.get("Value", "") for attribute in shown}
+    known = {key: default for key in new if (default := default_of(resource, key)) is not None}
+    assert known and known.items() <= new.items()
+    assert [key for key, value in known.items() if error_code(change, Attributes=[{"Key": key, "Value": value}])] == []
+
+
 # What the sandbox assumes
+
+
+def test_a_published_nlb_is_not_deleted_and_takes_no_principal_with_a_path(target, rig):
+    nlb = rig.nlb["LoadBalancerArn"]
+    state = partial(rig.elb.describe_load_balancers, LoadBalancerArns=[nlb])
+    target.until(lambda: state()["LoadBalancers"][0]["State"]["Code"] == "active", "the NLB to be active")
+    made = rig.ec2.create_vpc_endpoint_service_configuration(
+        NetworkLoadBalancerArns=[nlb], TagSpecifications=[{"ResourceType": "vpc-endpoint-service", "Tags": target.tags}]
+    )
+    service = made["ServiceConfiguration"]["ServiceId"]
+    try:
+        account = f"arn:{nlb.split(':')[1]}:iam::{nlb.split(':')[4]}"
+        role = (
+            f"{account}:role/aws-service-role/elasticloadbalancing.amazonaws.com/AWSServiceRoleForElasticLoadBalancing"
+        )
+        allow = partial(error_code, rig.ec2.modify_vpc_endpoint_service_permissions, ServiceId=service)
+        assert allow(AddAllowedPrincipals=[role]) and not allow(AddAllowedPrincipals=[f"{account}:root"])
+        assert error_code(rig.elb.delete_load_balancer, LoadBalancerArn=nlb) == "ResourceInUse"
+    finally:
+        rig.ec2.delete_vpc_endpoint_service_configurations(ServiceIds=[service])
+
+
+def test_a_certificate_that_is_not_issued_goes_on_no_listener(target, rig):
+    with requested(target, target.aws("acm")) as arn:
+        request = {
+            "Protocol": "HTTPS",
+            "Port": 443,
+            "DefaultActions": NOT_FOUND,
+            "Certificates": [{"CertificateArn": arn}],
+        }
+        attempt = partial(error_code, rig.elb.create_listener, LoadBalancerArn=rig.alb["LoadBalancerArn"], **request)
+        target.until(lambda: attempt() != "CertificateNotFound", "ELB to know of the certificate")
+        assert attempt() == "UnsupportedCertificate"
 
 
 def test_an_alb_checks_a_group_with_no_weight_and_one_that_no_request_can_reach(target, rig):
