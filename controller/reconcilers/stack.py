@@ -70,7 +70,7 @@ class StackReconciler:
 
     def owner_of_group(self, key: str, arn: str) -> Owner:
         """Returns the object that asks for a stack's target group. It is unknown if none does any more."""
-        stack = self._stacks.get(key)
+        stack = self._stacks.get(key) if self.inventory.is_loaded else None  # a binding must not wait for the survey
         entry = stack and self.inventory.peek(stack.id).entries.get(arn)
         if not stack or not entry:
             return UNKNOWN_OWNER
