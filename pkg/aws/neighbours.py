@@ -1,7 +1,7 @@
 """Reads of what another cluster has on a shared ALB. No inventory of ours has that."""
 
 from pkg.aws import lookups
-from pkg.aws.certificates import describe_certificate
+from pkg.aws.certificate_reads import describe_certificate
 from pkg.aws.client import Aws, tag_dict
 from pkg.aws.errors import AwsError
 from pkg.aws.targets import read_health
