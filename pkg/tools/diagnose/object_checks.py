@@ -7,6 +7,7 @@ from pkg.annotations import own
 from pkg.aws.errors import AwsError
 from pkg.aws.targets import read_health
 from pkg.building.context import Build, Standing
+from pkg.building.dependents import STILL_IN_USE
 from pkg.building.pausing import asks_for_pause
 from pkg.deploy.naming import Namer
 from pkg.ingress.classification import classify
@@ -25,7 +26,7 @@ from pkg.tools.plan.pipeline import Pipeline
 from pkg.tools.plan.run import Run
 
 _SECONDS_TO_CLEAN_UP = 120  # a deleted load balancer's network interfaces linger
-_NO_LEADER = "See that a controller leads, and its log"
+_NO_LEADER = "See its events, and that a controller leads"
 HealthOf = Callable[[str], Sequence[Health]]
 
 
@@ -109,7 +110,9 @@ class _StackChecks:
                 yield from self._serving(obj)
 
     def _deletion(self, obj: Object, fault: Problem | None) -> Iterator[Step]:
-        changes = self._result.changes
+        changes, problems = self._result.changes, self._result.problems
+        in_use = (problem for problem in problems if problem.object == obj.ref and problem.reason == STILL_IN_USE)
+        fault = fault or next(in_use, None)
         left = [change for change in changes if not change.cleanup and obj.ref in (change.owners or [obj.ref])]
         if asks_for_pause(obj):
             yield _stuck(obj, "it is paused", f"Remove the annotation {own.PAUSED.key()}")
@@ -178,6 +181,6 @@ def _binding_steps(pipeline: Pipeline, binding: Binding) -> Iterator[Step]:
     if binding.deleting:
         has_targets = is_users and bool(arn) and bool(_read_health(pipeline, arn, binding))
         if has_targets or _seconds_deleting(pipeline, binding) > _SECONDS_TO_CLEAN_UP:
-            yield _stuck(binding, "its targets or node rules have not been removed", f"See its events. {_NO_LEADER}")
+            yield _stuck(binding, "its targets or node rules have not been removed", _NO_LEADER)
     elif is_users and arn and not any(health.healthy for health in _read_health(pipeline, arn, binding)):
         yield broken(f"{binding.ref} serves nothing: its target group has no healthy target", _explain(binding))

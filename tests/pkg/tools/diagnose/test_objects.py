@@ -145,3 +145,13 @@ def test_a_throttled_look_up_is_not_taken_for_fine(world):
     world.deploy(ingress(host=WWW, paths={"/": "red"}))
     world.aws.fail("DescribeSubnets", "Throttling")
     assert "Could not check" in broken(world, f"http://{WWW}/")[0]
+
+
+def test_a_deletion_that_waits_for_a_guest_says_so():
+    pair = TwoClusters()
+    pair.own(site("green"))
+    pair.visit(visitor(host="new.example.com"))
+    pair.blue.cluster.remove("Ingress", "web")
+    pair.run(30)
+    (text,) = broken(pair.blue)
+    assert "is stuck deleting" in text and "green" in text
