@@ -94,7 +94,7 @@ class Inventory:
         """Returns the stack with its listeners and rules, read again if stale. Only the stack's worker may call it."""
         live = self.peek(stack_id)
         if live.routing_stale:
-            self._let_go_of_handed_over(live)
+            self._check_shared_balancers(live)
         if live.stale or not live.children_read:
             self._read_stack(live)
         elif live.routing_stale:
@@ -192,13 +192,13 @@ class Inventory:
             replace(resource, tags=tags[resource.arn]) if resource.arn in tags else resource for resource in resources
         ]
 
-    def _let_go_of_handed_over(self, live: LiveStack) -> None:
-        """Drops a load balancer that a guest has taken over, even if we have only just written to it."""
+    def _check_shared_balancers(self, live: LiveStack) -> None:
+        """Reads their tags. One that a guest has taken over is dropped, even if we have only just written to it."""
         arns = [arn for arn in live.shared_balancers if (type(live.get(arn)), arn) not in live.possibly_created]
-        for arn, tags in (lookups.tags_of(self._aws, arns) | self.assumed_tags).items():
-            if arn in arns and maker_of(tags) and self.owner(tags) != live.id:
-                live.remove(arn)
-                live.stale = True
+        for balancer in self._with_tags([live.get(arn) for arn in arns]):
+            live.stale |= balancer.tags != live.get(balancer.arn).tags
+            if maker_of(balancer.tags) and self.owner(balancer.tags) != live.id:
+                live.remove(balancer.arn)
 
     def _read_stack(self, live: LiveStack, known: Mapping[str, Entry] | None = None) -> None:
         """Reads the stack's children, and its parents too if it is stale. A failed read changes nothing.

@@ -199,6 +199,8 @@ class _OutsideStackBuilder(GroupStackBuilder):
         self._check_protocol_versions(main, groups)
         for listener in listeners:
             self._warn_of_shadows(listener)
+            if self.visit:
+                self.visit.check_sources(listener, self.parts)
         return Stack(self._live.id, (main,), tuple(groups))
 
     def _with_rules(self, listener: Listener) -> Listener:

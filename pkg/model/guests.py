@@ -4,16 +4,16 @@ The owner writes its invitation into a tag of the ALB. A guest's rules have its 
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from pkg.k8s.bindings import STACK_PREFIXES
 from pkg.model.names import name_in
-from pkg.model.overlap import OverlapIndex
+from pkg.model.overlap import OverlapIndex, covers
 from pkg.model.owner import Owner
-from pkg.model.routing import Redirect, Rule, groups_of
+from pkg.model.routing import SOURCE_IP, Redirect, Rule, groups_of
 from pkg.model.stack import CLUSTER_TAG, GUESTS_TAG, Listener, LoadBalancer, Stack, StackId, detail_of, with_details
 
 Invitation = dict[str, int]  # by cluster: its share of the owner's requests, in percent
@@ -24,6 +24,7 @@ _LONGEST_TAG = 256
 _AWAITED = "awaited"
 # An owner numbers its rules from 1. At AWS's default quota of 100 they never reach a guest's that begin here.
 FIRST_GUEST_PRIORITY = 100
+GUESTS_POLL_SECONDS = 15.0  # how often a guest that is served looks at the load balancer
 
 
 def parse_invitation(entries: Iterable[str]) -> Invitation:
@@ -129,6 +130,23 @@ class Twins:
             if screen.identity not in ahead:
                 return f"an earlier rule for {screen.describe()}"
         return ""
+
+
+def opening_rules(owners: Sequence[Rule], guests: Sequence[Rule]) -> Iterator[tuple[Rule, Rule]]:
+    """Yields each guest's rule that serves a route to clients whom the owner's rule for it keeps out, with that."""
+    twins = Twins(guests)
+    limited = OverlapIndex((rule, rule) for rule in owners if rule.condition(SOURCE_IP) and not twins.of(rule))
+    others = OverlapIndex((rule, rule) for rule in owners if not rule.condition(SOURCE_IP))
+    for rule in (rule for rule in guests if groups_of(rule.actions)):
+        sources = rule.condition(SOURCE_IP)
+        for guarded in limited.overlapping(rule):
+            route = Rule(tuple(condition for condition in guarded.conditions if condition.field != SOURCE_IP), ())
+            allowed = guarded.condition(SOURCE_IP)
+            admits_more = not (sources and allowed and set(sources.values) <= set(allowed.values))
+            is_reached = not any(covers(other, rule) for other in others.overlapping(rule))
+            if groups_of(guarded.actions) and covers(route, rule) and admits_more and is_reached:
+                yield rule, guarded
+                break
 
 
 def with_awaited(balancer: LoadBalancer, awaited: Iterable[Awaited]) -> LoadBalancer:

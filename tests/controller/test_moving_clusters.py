@@ -28,8 +28,8 @@ def steady_requests(blue, green, address):
     def cluster_at(target, port, request):
         return next((lab.cluster_name for lab in (blue, green) if lab.kubelet.is_alive(target)), None)
 
-    def check_node_rules(call):
-        """The data plane does not look at the nodes' security groups, and may miss what lasts for one write."""
+    def check_write(call):
+        """The requests may miss what lasts for only one write."""
         with blue.sandbox.locked() as account:
             serving = shares(account, next(iter(account.load_balancers.values()), None)) if call.is_write else {}
         answers.update(f"{who} after {call.operation}" for who in serving.keys() - {"demo", "green"})
@@ -43,7 +43,7 @@ def steady_requests(blue, green, address):
                 answers[repr(error)] += 1
 
     with DataPlane(blue.sandbox, cluster_at) as plane, urllib3.ProxyManager(plane.url) as proxy:
-        blue.sandbox.after_call.append(check_node_rules)
+        blue.sandbox.after_call.append(check_write)
         thread = threading.Thread(target=send, args=[proxy])
         thread.start()
         try:

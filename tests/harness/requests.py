@@ -30,7 +30,7 @@ def is_served(account, balancer, request, redirects=3):
         return is_served(account, balancer, onward, redirects - 1)
     if action is None or action["Type"] != "forward":
         return False
-    return all(_has_working_target(account, account.target_groups[arn], request) for arn in _weighted(action))
+    return all(has_working_target(account, account.target_groups[arn], request) for arn in _weighted(action))
 
 
 def _action(account, balancer, request):
@@ -50,7 +50,7 @@ def _resource_id(account, arn):
     return next(value for key, value in account.tags.of(arn).items() if key.endswith("/resource"))
 
 
-def _has_working_target(account, group, request):
+def has_working_target(account, group, request):
     return any(
         target[0] not in account.knobs.failing_targets and is_reached(account, group, target, request.source)
         for target in receiving(account, group)

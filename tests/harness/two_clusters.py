@@ -3,8 +3,8 @@
 from collections import Counter
 
 from pkg.sandbox.answering import Incoming, admits, matching_rule
-from pkg.sandbox.services.elbv2.targets import receiving
 from tests.harness.manifests import ingress, outside_class
+from tests.harness.requests import has_working_target
 from tests.harness.simulation import Simulation
 
 WWW = "www.example.com"
@@ -29,35 +29,25 @@ def shares(account, balancer, path="/", host=WWW, port=80, source="10.0.0.1"):
     listener = balancer and balancer.listeners.get(port)
     if not listener or not admits(account, listener, source):
         return {"refused": 100}
-    action = matching_rule(listener, Incoming("GET", host, path, "", [], source)).actions[-1]
+    request = Incoming("GET", host, path, "", [], source)
+    action = matching_rule(listener, request).actions[-1]
     if action["Type"] != "forward":
         return {int((action.get("FixedResponseConfig") or action["RedirectConfig"])["StatusCode"][-3:]): 100}
     weights = Counter()
     for target in action["ForwardConfig"]["TargetGroups"]:
         group = account.target_groups[target["TargetGroupArn"]]
         cluster = account.tags.of(group.arn)[_CLUSTER]
-        weights[cluster + "!" * (not _can_answer(account, balancer, group, cluster))] += target["Weight"]
+        weights[cluster + "!" * (not has_working_target(account, group, request))] += target["Weight"]
     return {who: round(100 * weight / weights.total()) for who, weight in weights.items() if weight}
 
 
-def _can_answer(account, balancer, group, cluster):
-    """Whether a target is healthy, and the nodes of its own cluster admit the load balancer."""
-    of_nodes = (arn for arn in account.security_groups if f"kubernetes.io/cluster/{cluster}" in account.tags.of(arn))
-    rules = (rule for arn in of_nodes for rule in account.security_groups[arn].rules)
-    ranges = [rule.ports for rule in rules if rule.source in balancer.description["SecurityGroups"]]
-    return any(
-        address not in account.knobs.failing_targets and any(low <= port <= high for low, high in ranges)
-        for address, port in receiving(account, group)
-    )
-
-
 class TwoClusters:
-    def __init__(self, lag=0, **settings):
+    def __init__(self, lag=0, audit_period=0, **settings):
         first = Simulation()  # only its account is used, so that each cluster has nodes of its own
         first.pipeline.stop()
         self.sandbox, self.aws, self.clock = first.sandbox, first.aws, first.clock
         self.blue, self.green = self.clusters = [
-            Simulation(audit_period=30, switch_timeout=20, beside=first, cluster_name=name, **settings)
+            Simulation(audit_period=audit_period, switch_timeout=20, beside=first, cluster_name=name, **settings)
             for name in ("blue", "green")
         ]
         self.roles = [world.restrict("standard") for world in self.clusters]
@@ -80,7 +70,12 @@ class TwoClusters:
             self.clock.skip(max(min([left, *(due for due in dues if due is not None)]), 1e-6))
         assert not [permission for role in self.roles for permission in role.denied]
 
-    def own(self, *objects, seconds=15):
+    def add_cluster(self, name):
+        self.clusters.append(Simulation(beside=self.blue, cluster_name=name))
+        self.clusters[-1].add_backend("web")
+        return self.clusters[-1]
+
+    def own(self, *objects, seconds=6):
         self.blue.cluster.apply(*objects)
         self.run(seconds)
 

@@ -70,12 +70,12 @@ class Edit:
     def new_groups(self) -> set[str]:
         return groups_of(self.new.actions) if self.new else set()
 
-    @property
-    def changes_only_weights(self) -> bool:
+    def changes_only_weights(self, of_guests: set[str]) -> bool:
+        """To take a guest's target group out is to give it weight 0."""
         if not (self.type is EditType.MODIFY and self.old and self.new and self.old_groups):
             return False
         same_guards = (self.old.actions[:-1], self.old.transforms) == (self.new.actions[:-1], self.new.transforms)
-        return same_guards and self.old_groups == self.new_groups
+        return same_guards and self.old_groups - of_guests <= self.new_groups <= self.old_groups
 
 
 def placeholder(listener: Listener) -> Listener:
@@ -133,17 +133,21 @@ class ListenerEdits:
     def new_index(self) -> OverlapIndex[int]:
         return OverlapIndex((rule, place) for place, rule in enumerate(self.new_rules))
 
+    @cached_property
+    def _guests_groups(self) -> set[str]:
+        return {group for rule in self.live.foreign_rules for group in groups_of(rule.actions)}
+
     def blockers(self, edit: Edit) -> list[Edit]:
         """Returns the edits of this listener that the edit must wait for. See the table above."""
         if edit is self.open_or_close:
             return []
         blockers = [self.open_or_close] if self.open_or_close else []
-        if edit.new and not edit.changes_only_weights:
+        if edit.new and not edit.changes_only_weights(self._guests_groups):
             earlier = (place for place in self.new_index.overlapping(edit.new) if place < edit.new_place)
             blockers += [self.by_new_place[place] for place in earlier if place not in self.in_place]
         if edit.old and edit.type is not EditType.MODIFY and not edit.old.is_warm_up:
             for place in self.gaining_places(edit):
-                if (other := self.by_new_place.get(place)) and not other.changes_only_weights:
+                if (other := self.by_new_place.get(place)) and not other.changes_only_weights(self._guests_groups):
                     blockers.append(other)
             later = (place for place in self.old_index.overlapping(edit.old) if place > edit.old_place)
             blockers += [self.by_old_place[place] for place in later if place not in self.new_place_of]

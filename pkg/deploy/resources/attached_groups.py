@@ -26,6 +26,7 @@ from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.kind import ResourceKind
 from pkg.deploy.observe.observed import Observed
 from pkg.deploy.plan.comparison import Comparison
+from pkg.deploy.resources import guests
 from pkg.deploy.resources.admission import DELAYED_GUARD, may_delay_guard
 from pkg.deploy.resources.backend_group import shared_group_of
 from pkg.deploy.resources.binding import admitting
@@ -33,7 +34,6 @@ from pkg.deploy.resources.load_balancer import DESCRIPTION
 from pkg.deploy.resources.permissions import covers
 from pkg.k8s.bindings import group_peers, peer_groups
 from pkg.model.network import family_of
-from pkg.model.routing import groups_of
 from pkg.model.stack import LoadBalancer, Permission, SecurityGroup, Stack, is_reference, reference
 
 _FIELDS = "security_groups", "private_link_rules"
@@ -42,6 +42,7 @@ _SHUT_OUT = EndStateRisk("clients that only the dropped groups admit are shut ou
 _CUT_OFF = "no order of writes keeps old targets that admit only the dropped groups, without admitting strangers"
 _NO_ROOM = "there is no room for old and new groups together, so targets that admit only the old ones are cut off"
 _NODE_RULES = "the node rules to admit the new security group"
+_GUESTS = "the nodes of guest clusters to admit the new security group"
 _HANDOVER = "the old targets to hand over"
 
 
@@ -88,13 +89,15 @@ class _GroupChanges:
         self._dropped = set(live.security_groups) - set(wanted.security_groups)
         self._bindings = {binding.spec.target_group_arn: binding for binding in comparison.observed.bindings}
         self._serving = {group for listener in live.listeners for group in listener.forwarded_groups()}
-        self._serving |= self._of_guests_that_hand_over()
+        self._serving |= guests.groups_that_hand_over(live, self._final)
         # The group that the builder has the nodes admit, if their rules are ours.
         peers = (group_peers(group.binding.spec) for group in comparison.final.target_groups if group.binding)
         self._source = next((peer for named in peers for peer in named if peer in wanted.security_groups), None)
 
     def changes(self) -> Iterator[Change]:
         awaited = {self._awaited_for(group) for group in self._serving} - {""} if self._dropped else set()
+        if self._dropped and guests.may_admit_old_groups(self._comparison, self._live, self._final):
+            awaited.add(_GUESTS)
         staying, risk = self._staying(awaited)
         if awaited:
             yield from self._openings()
@@ -111,16 +114,6 @@ class _GroupChanges:
                 provides += [DELAYED_GUARD, *milestones(Stage.NARROWED, places)]
             follows = [(Stage.JOINED, self._wanted.arn)]
             yield dataclasses.replace(last, provides=provides, follows=follows, waits_for=min(awaited))
-
-    def _of_guests_that_hand_over(self) -> set[str]:
-        """Returns the target groups of the guests' rules whose routes are yet to become ours, as in a take-over."""
-        live = self._live.listeners
-        coming = {(listener.port, rule.identity) for listener in self._final.listeners for rule in listener.rules}
-        coming -= {(listener.port, rule.identity) for listener in live for rule in listener.rules}
-        rules = (
-            rule for listener in live for rule in listener.foreign_rules if (listener.port, rule.identity) in coming
-        )
-        return {group for rule in rules for group in groups_of(rule.actions)}
 
     def _staying(self, awaited: Collection[str]) -> tuple[set[str], str]:
         """Returns the dropped groups that stay for now, and the risk of letting the others go."""

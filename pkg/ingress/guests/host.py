@@ -35,6 +35,7 @@ from pkg.model.state import MemberRecord
 from pkg.runtime.workers import soonest
 
 _KEY = own.GUEST_CLUSTERS.name
+_CLASS_KEY = BY_CLASS + _KEY
 _POLL_SECONDS = 5.0
 _SECONDS_PER_GROUP = 0.5  # each poll reads the health of each of the guests' target groups
 
@@ -67,11 +68,11 @@ class HostGroup(Group):
         """Returns whom the stack is to invite. A frozen member keeps its invitation, and can only give less."""
         tagged = invitation_of(self._live.balancer())
         claims = Claims(member.claims for member in self._working)
-        is_of_frozen_class = frozen.keeps(BY_CLASS + _KEY) and BY_CLASS + _KEY not in claims.values
+        is_of_frozen_class = _CLASS_KEY in Claims(frozen.recorded_claims()).values and _CLASS_KEY not in claims.values
         claimed = None if is_of_frozen_class and tagged else claims.get(own.GUEST_CLUSTERS)
         invitation = dict(claimed or {})
-        if claimed is None and frozen.keeps(_KEY, BY_CLASS + _KEY):
-            invitation = dict(tagged)
+        if claimed is None and frozen.keeps(_KEY, _CLASS_KEY):
+            invitation = dict.fromkeys(self._guests if self._lingering else (), 0) | tagged
         for asked in self._asked_while_frozen():
             invitation = {
                 cluster: min(share, asked.get(cluster, 0))
@@ -85,21 +86,33 @@ class HostGroup(Group):
         return invitation
 
     def _asked_while_frozen(self) -> list[Invitation]:
-        """Returns what is now written for each member that has made the invitation, and is broken or lingers."""
-        asked = []
-        for owner in (*self._membership.having(Fate.BROKEN), *self._lingering):
+        """Returns what is now written for each member that has made the invitation, and is frozen.
+
+        The edits of a paused one wait, and those of its class do not.
+        """
+        asked, paused = [], self._membership.having(Fate.PAUSED)
+        for owner in (*self._membership.having(Fate.BROKEN), *self._lingering, *paused):
             readers = _readers(self._ingresses[owner], self._classifications[owner], Problems())
             for key, reader in readers.items():
                 has_made_it = key in self._records.of(owner).settings or not is_shared(self._id)
-                if has_made_it and (invitation := reader.get(own.GUEST_CLUSTERS)) is not None:
+                counts = has_made_it and (key == _CLASS_KEY or owner not in paused)
+                if counts and (invitation := reader.get(own.GUEST_CLUSTERS)) is not None:
                     asked.append(invitation)
                     break
         return asked
 
     @cached_property
     def _guests(self) -> list[str]:
-        """The invited clusters that have rules here now."""
-        return listeners.clusters_on(self._live.listeners(), invitation_of(self._live.balancer()))
+        """The invited clusters that have rules here now. The tag may have been lost, so the annotations count too."""
+        if not any(listener.foreign_rules for listener in self._live.listeners()):
+            return []
+        invited = set(invitation_of(self._live.balancer()))
+        for ingress, classification in self._candidates:
+            written = (
+                reader.get(own.GUEST_CLUSTERS) for reader in _readers(ingress, classification, Problems()).values()
+            )
+            invited.update(next((invitation for invitation in written if invitation is not None), ()))
+        return listeners.clusters_on(self._live.listeners(), invited)
 
     # Members that leave
 
@@ -186,7 +199,7 @@ class HostGroup(Group):
         frozen = self._frozen()
         invitation, live = self._invitation(frozen), self._live.balancer()
         if stack is None:
-            is_host = live and GUESTS_TAG in live.tags and ADOPTED_TAG not in live.tags
+            is_host = live and (GUESTS_TAG in live.tags or self._lingering) and ADOPTED_TAG not in live.tags
             is_left_alone = not is_host or self._membership.having(Fate.REMOVED)
             return None if is_left_alone else self._while_all_are_frozen(frozen, invitation), records
         has_guests = live and (GUESTS_TAG in live.tags or any(listener.foreign_rules for listener in live.listeners))
@@ -232,11 +245,8 @@ class HostGroup(Group):
         self._problems.add(*(replace(problem, object=problem.object or first) for problem in shifts.problems()))
         awaited = [(owner or first, reason) for owner, reason in shifts.awaited]
         awaited += [(owner, f"the guest cluster {', '.join(self._guests)} to let go") for owner in self._lingering]
-        if (
-            any(invitation.values())
-            or tagged.keys() - invitation.keys()
-            or self._context.settings.cluster_name in self._guests
-        ):
+        is_to_end = tagged.keys() - invitation.keys() or self._context.settings.cluster_name in self._guests
+        if is_to_end or any(invitation.values()):
             poll = max(_POLL_SECONDS, len(shifts.watched) * _SECONDS_PER_GROUP)
             self._build.requeue_after = soonest(self._build.requeue_after, poll)
         tags = main.tags | ({GUESTS_TAG: as_tag(invitation)} if invitation else {})
@@ -247,7 +257,7 @@ class HostGroup(Group):
 def _readers(ingress: Ingress, classification: Classification, problems: Problems) -> dict[str, Reader]:
     """Returns the readers of the invitation, by the key of their claim. The class's comes first, and wins."""
     classes = list(filter(None, (classification.ingress_class, classification.params)))
-    of_class = {BY_CLASS + _KEY: Reader(ingress, problems, classes)} if classes else {}
+    of_class = {_CLASS_KEY: Reader(ingress, problems, classes)} if classes else {}
     return of_class | {_KEY: Reader(ingress, problems)}
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pkg.annotations import alb, own
 from pkg.building.claims import SettingError
 from pkg.building.context import Facts
-from pkg.model.guests import guest_of, placed, redirected_to
+from pkg.model.guests import guest_of, opening_rules, placed, redirected_to
 from pkg.model.overlap import OverlapIndex
 from pkg.model.owner import Owner
 from pkg.model.problems import ConfigError, Undetermined
@@ -56,15 +56,17 @@ def with_guests(listener: Listener, live: Listener | None, invited: Collection[s
 
 
 def _staying(listener: Listener, live: Listener, invited: Collection[str]) -> list[Rule]:
-    """Returns the foreign rules but those that are not invited, or get round the owner's redirect or rules."""
+    """Returns the foreign rules but those that are not invited, or get round the owner's redirect, rules or sources."""
     wanted = {rule.identity for rule in listener.rules}
     ours = OverlapIndex((rule, rule.priority) for rule in live.rules if rule.identity in wanted)
+    of_guests = ([rule for rule in live.foreign_rules if guest_of(rule.tags) == cluster] for cluster in invited)
+    opening = {rule.arn for rules in of_guests for rule, _ in opening_rules(listener.rules, rules)}
 
     def may_stay(rule: Rule) -> bool:
         if not guest_of(rule.tags):  # its tags do not show yet
             return True
         is_ahead = any(priority > rule.priority for priority in ours.overlapping(rule))
-        return guest_of(rule.tags) in invited and not is_ahead and not redirected_to(listener)
+        return guest_of(rule.tags) in invited and not (is_ahead or rule.arn in opening or redirected_to(listener))
 
     return list(filter(may_stay, live.foreign_rules))
 

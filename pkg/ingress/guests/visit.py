@@ -1,6 +1,6 @@
 """A guest's side of an ALB that a controller owns. On one that none owns, such as Terraform's, nothing here applies."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from pkg.annotations import alb, own
 from pkg.annotations.declaration import Reader
@@ -12,12 +12,14 @@ from pkg.ingress.rules import IngressPart
 from pkg.k8s.ingress import Ingress
 from pkg.model.guests import (
     FIRST_GUEST_PRIORITY,
+    GUESTS_POLL_SECONDS,
     Awaited,
     Maker,
     Twins,
     guest_of,
     invitation_of,
     maker_of,
+    opening_rules,
     redirected_to,
 )
 from pkg.model.overlap import OverlapIndex
@@ -27,7 +29,6 @@ from pkg.model.routing import Rule, groups_of, receiving_groups
 from pkg.model.stack import ADOPTED_TAG, Listener, LoadBalancer, Stack, StackId, is_reference
 
 _SECONDS_WHILE_REFUSED = 5.0
-_SECONDS_WHILE_SERVED = 15.0
 
 
 class Visit:
@@ -48,7 +49,7 @@ class Visit:
     @property
     def poll_seconds(self) -> float:
         """Nothing tells a guest that the owner has changed its invitation, its ports or its security groups."""
-        return _SECONDS_WHILE_SERVED if self._is_invited else _SECONDS_WHILE_REFUSED
+        return GUESTS_POLL_SECONDS if self._is_invited else _SECONDS_WHILE_REFUSED
 
     def admit(self, member: Member, priorities: range) -> None:
         """Reports why the member may not be a guest here, and takes from it the ports that the owner redirects."""
@@ -79,6 +80,13 @@ class Visit:
                 if maker_of(self._context.facts.tags_of(arn)) == self._host:
                     wrong = f"the target group {arn} is a backend of the ALB's owner"
                     part.problems.error(owner, "spec.rules", wrong, "Name a Service of your own")
+
+    def check_sources(self, listener: Listener, parts: Mapping[Owner, IngressPart]) -> None:
+        """Refuses a rule that would serve one of the owner's routes to clients whom the owner keeps out."""
+        for rule, guarded in opening_rules(hosts_rules(listener), listener.rules):
+            if rule.owner in parts:
+                wrong = f"its rule for {rule.describe()} admits more clients than the owner's for {guarded.describe()}"
+                parts[rule.owner].problems.error(rule.owner, "spec.rules", wrong, "Give it the same conditions")
 
     def first_priority(self, listener: Listener, rules: Sequence[Rule]) -> int:
         """Returns where the guest's rules may begin: after each of the owner's whose requests they could take."""

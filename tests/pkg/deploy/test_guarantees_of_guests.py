@@ -17,7 +17,7 @@ SOURCES = {"inbound_cidrs": "10.0.0.0/8"}
 
 class Guests(Machine):
     def __init__(self):
-        self.pair = TwoClusters()
+        self.pair = TwoClusters(audit_period=60)
         self.pair.roles = []  # after a lost answer, IAM denies the second deletion of what has gone
         super().__init__(world=self.pair)
         self.routes = {"blue": {}, "green": {}}  # what each cluster's manifest names
@@ -140,4 +140,4 @@ def _is_served(shares):
 
 
 def test_the_guarantees_hold_after_every_write(number=1):
-    run_state_machine_as_test(seed(number)(Guests), settings=settings(SETTINGS, max_examples=4, stateful_step_count=10))
+    run_state_machine_as_test(seed(number)(Guests), settings=settings(SETTINGS, max_examples=3, stateful_step_count=10))

@@ -11,6 +11,6 @@ def pair():
 @pytest.fixture
 def hosted(pair):
     """Both clusters serve the same host, and the guest has no share yet."""
-    pair.own(site("green"))
-    pair.visit(visitor())
+    pair.own(site("green"), seconds=5)
+    pair.visit(visitor(), seconds=8)
     return pair

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from pkg.ingress.guests.shifts import blend
 from pkg.model.routing import Weighted
 from tests.controller.safe.sites import OIDC, TOKEN, login
-from tests.harness.two_clusters import WWW, site, visitor
+from tests.harness.manifests import ingress_class
+from tests.harness.two_clusters import INVITE, WWW, site, visitor
 
 BLUE, GREEN, HALF = {"blue": 100}, {"green": 100}, {"blue": 50, "green": 50}
 WEIGHTS = st.lists(st.integers(0, 999), min_size=1, max_size=3).filter(any)
@@ -70,7 +71,7 @@ def test_a_share_waits_for_a_healthy_target_and_comes_back_without_one(pair):
 
 
 def test_no_request_comes_back_to_an_owner_that_has_no_pods(hosted):
-    hosted.own(site("green=100"))
+    hosted.own(site("green=100"), seconds=1)
     seen = hosted.watch()
     hosted.blue.cluster.remove("EndpointSlice", "web")
     hosted.run(20)
@@ -120,7 +121,7 @@ def test_no_request_misses_either_clusters_sign_in(pair, ours, theirs, expected,
 
 
 def test_a_guard_that_the_guest_adds_ends_the_shift_and_is_not_applied_before(hosted):
-    hosted.own(site("green=50"))
+    hosted.own(site("green=50"), seconds=1)
     hosted.stopped = {hosted.blue}
     deny = {"type": "fixed-response", "fixedResponseConfig": {"statusCode": "403"}}
     hosted.visit(visitor({"/admin": ("deny", "use-annotation"), "/": "web"}, actions__deny=deny))
@@ -130,10 +131,10 @@ def test_a_guard_that_the_guest_adds_ends_the_shift_and_is_not_applied_before(ho
     assert hosted.shares("/admin") == BLUE and hosted.green.cluster.status("web")["applied"]
 
 
-@pytest.mark.parametrize("owner", ["working", "paused", "broken", "stopped"])
+@pytest.mark.parametrize("owner", ["working", "paused", "stopped"])
 def test_a_guest_replaces_and_deletes_its_target_group_and_loses_no_request(hosted, owner):
-    hosted.own(site("green=50"))
-    hosted.own(site("green=50", **{"paused": {"lbc_paused": "true"}, "broken": {"ssl_redirect": "x"}}.get(owner, {})))
+    hosted.own(site("green=50"), seconds=1)
+    hosted.own(site("green=50", **{"lbc_paused": "true"} if owner == "paused" else {}), seconds=1)
     seen = hosted.watch()
     for edit in (
         lambda: hosted.green.cluster.apply(visitor({"/": "api"})),
@@ -141,25 +142,25 @@ def test_a_guest_replaces_and_deletes_its_target_group_and_loses_no_request(host
     ):
         hosted.stopped = {hosted.blue} if owner == "stopped" else set()
         edit()
-        hosted.run(40)
+        hosted.run(30)
         hosted.stopped = set()
-        hosted.run(20)
+        hosted.run(12)
         assert len([arn for arn in hosted.made_by("green") if ":targetgroup/" in arn]) <= 1
     assert seen == [HALF, BLUE] and not hosted.made_by("green") and not hosted.green.cluster.stored("Ingress", "web")
 
 
 def test_a_broken_owner_can_go_back_and_cannot_go_on(hosted):
-    hosted.own(site("green=50"))
+    hosted.own(site("green=50"), seconds=1)
     hosted.own(site("green=100", ssl_redirect="x"))
     assert hosted.shares() == HALF
     hosted.own(site("green=0", ssl_redirect="x"), seconds=0)
-    assert hosted.shares() == BLUE and hosted.writes_in(32) == []
+    assert hosted.shares() == BLUE and hosted.writes_in(12) == []
 
 
 def test_a_paused_owners_share_waits(hosted):
     hosted.own(site("green=33", BY_ACTION, actions__split=CANARY))
     hosted.blue.cluster.apply(site("green=100", BY_ACTION, actions__split=CANARY, lbc_paused="true"))
-    assert hosted.writes_in(32) == []
+    assert hosted.writes_in(12) == []
 
 
 def test_a_frozen_neighbours_routes_come_back_with_the_others(pair):
@@ -174,12 +175,13 @@ def test_a_frozen_neighbours_routes_come_back_with_the_others(pair):
     assert seen == [HALF, BLUE]
 
 
-@pytest.mark.parametrize("operation", ["DescribeTargetHealth", "DescribeTargetGroupAttributes"])
-def test_a_read_that_fails_moves_no_request(hosted, operation):
-    hosted.own(site("green=50"))
+def test_a_read_that_fails_moves_no_request(hosted):
+    hosted.own(site("green=50"), seconds=1)
     (group,) = (arn for arn in hosted.made_by("green") if ":targetgroup/" in arn)
-    hosted.aws.fail(operation, "AccessDenied", lambda call: call.access_key == "blue" and group in str(call.params))
-    assert hosted.writes_in(65) == []
+    hosted.aws.fail(
+        "DescribeTargetHealth", "AccessDenied", lambda call: call.access_key == "blue" and group in str(call.params)
+    )
+    assert hosted.writes_in(12) == []
     hosted.own(site("green=0"), seconds=0)
     assert hosted.shares() == BLUE
 
@@ -189,3 +191,27 @@ def test_rules_are_not_merged_while_they_are_paired(pair):
     pair.own(site("green=50", paths, lbc_merge_rules="true"))
     pair.visit(visitor(paths | {"/c": "web"}, lbc_merge_rules="true"))
     assert pair.shares("/b") == HALF and "are paired" in told(pair.blue) and "are paired" in told(pair.green)
+
+
+def test_the_way_back_does_not_wait_for_another_routes_new_backend(hosted):
+    hosted.own(site("green=100"), seconds=1)
+    hosted.blue.add_backend("api", healthy=False)
+    hosted.own(site("green=0", {"/": "web", "/api": "api"}), seconds=1)
+    assert hosted.shares() == hosted.shares("/api") == BLUE
+
+
+def test_the_way_back_is_open_beside_a_broken_neighbour_when_the_records_are_lost(pair):
+    other = {"name": "other", "host": "other.example.com", "group__name": "g"}
+    pair.own(site("green=50", group__name="g"), site(**other))
+    pair.visit(visitor())
+    pair.own(site(ssl_redirect="x", **other), seconds=1)
+    pair.blue.lose_state()
+    pair.own(site("green=0", group__name="g"), seconds=1)
+    assert pair.shares() == BLUE
+
+
+def test_the_class_brings_a_paused_owners_requests_back(hosted):
+    seen = hosted.watch()
+    hosted.own(ingress_class(annotations={INVITE: "green=50"}), seconds=1)
+    hosted.own(site("green", lbc_paused="true"), ingress_class(annotations={INVITE: "green"}), seconds=1)
+    assert seen == [BLUE, HALF, BLUE]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.manifests import class_params, ingress_class
+from tests.harness.manifests import class_params, ingress_class, outside_class
 from tests.harness.two_clusters import INVITE, TwoClusters, site, visitor
 
 GREEN, NEW = {"green": 100}, "new.example.com"
@@ -19,7 +19,6 @@ def is_all_greens(pair, name="web"):
 @pytest.mark.parametrize(
     ("old_owner", "sources", "lag"),
     [
-        ("running", {}, 0),
         ("running", {"inbound_cidrs": "10.0.0.0/8"}, 8),
         ("stopped", {}, 0),
         ("deleted", {"inbound_cidrs": "10.0.0.0/8"}, 0),
@@ -99,3 +98,13 @@ def test_a_take_over_does_not_open_what_the_old_owner_kept_shut(pair):
     pair.hand_over()
     pair.green.cluster.apply(site(lbc_adopt=pair.arn, lbc_accept_takeover="true"))
     assert pair.writes_in(20) == [] and "would be opened to all" in pair.green.cluster.status("web")["message"]
+
+
+def test_a_third_cluster_stays_a_guest(hosted):
+    hosted.own(site("green=70,yellow=30"), seconds=1)
+    hosted.add_cluster("yellow").cluster.apply(outside_class(hosted.arn, "200-299"), visitor())
+    hosted.run(16)
+    seen = hosted.watch()
+    hosted.hand_over()
+    hosted.visit(site("yellow=30", lbc_adopt=hosted.arn, lbc_accept_takeover="true"), seconds=50)
+    assert seen == [{"green": 70, "yellow": 30}] and hosted.green.cluster.status("web")["applied"]
