@@ -36,6 +36,7 @@ _MEANINGS = {
     "configuration-snippet": _SNIPPET,
     "server-snippet": _SNIPPET,
 }
+GUARD_NAMES = tuple(_MEANINGS)
 
 
 def is_nginx_key(key: str) -> bool:

@@ -14,14 +14,14 @@ from pkg.model.routing import HOST, PATH, SOURCE_IP, Condition, QueryPair, Rewri
 
 def in_match_order(paths: Sequence[Path]) -> list[tuple[int, Path]]:
     """Sorts exact paths first, then prefixes from the longest, then the rest as written. Each comes with its index."""
-    return sorted(enumerate(paths), key=lambda indexed: _rank(indexed[1]))
+    return sorted(enumerate(paths), key=lambda indexed: rank_of(indexed[1].path, indexed[1].path_type))
 
 
-def _rank(path: Path) -> tuple[int, int]:
-    if path.path_type == "Exact":
+def rank_of(path: str, path_type: str) -> tuple[int, int]:
+    if path_type == "Exact":
         return 0, 0
-    if path.path_type == "Prefix":
-        return 1, -len(path.path)
+    if path_type == "Prefix":
+        return 1, -len(path)
     return 2, 0
 
 

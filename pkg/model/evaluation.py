@@ -1,13 +1,12 @@
 """What an ALB does with a request, worked out from its rules."""
 
 import dataclasses
-import ipaddress
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
-from pkg.model.network import is_address
+from pkg.model.network import is_address, within
 from pkg.model.regexes import search, wildcard_match
 from pkg.model.routing import HEADER, HOST, METHOD, PATH, QUERY, SOURCE_IP, Condition, Redirect, Rule
 from pkg.model.stack import Listener
@@ -32,10 +31,7 @@ def _glob(pattern: str, text: str, any_case: bool) -> bool:
 def meets(request: Request, condition: Condition) -> bool:
     field = condition.field
     if field == SOURCE_IP:
-        address = ipaddress.ip_address(request.source) if request.source and is_address(request.source) else None
-        return address is not None and any(
-            address in ipaddress.ip_network(cidr, strict=False) for cidr in condition.values
-        )
+        return request.source is not None and is_address(request.source) and within(request.source, condition.values)
     if field == METHOD:
         return request.method in condition.values
     if field == QUERY:

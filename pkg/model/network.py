@@ -43,15 +43,16 @@ def family_of(address: str) -> str:
 def is_address(text: str) -> bool:
     """Whether it is an IP address. The API server has accepted spellings, such as leading zeros, that AWS refuses."""
     try:
-        ipaddress.ip_address(text)
+        _address(text)
     except ValueError:
         return False
     return True
 
 
 def within(address: str, cidrs: tuple[str, ...]) -> bool:
-    parsed = ipaddress.ip_address(address)
-    return any(parsed in _network(cidr) for cidr in cidrs)
+    parsed = _address(address)
+    return any(parsed in _network(cidr, strict=False) for cidr in cidrs)
 
 
+_address = lru_cache(maxsize=1024)(ipaddress.ip_address)
 _network = lru_cache(maxsize=1024)(ipaddress.ip_network)

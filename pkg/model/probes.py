@@ -22,8 +22,8 @@ from pkg.model.routing import HEADER, HOST, METHOD, PATH, QUERY, SOURCE_IP, Cond
 from pkg.model.stack import Listener, Permission
 from pkg.model.traffic import DEFAULT_PORTS, Answer, TrafficModel
 
-_WORD = "zq7"
-_ANY_HOST = f"{_WORD}.example"
+ANY_WORD = "zq7"  # stands for any text
+_ANY_HOST = f"{ANY_WORD}.example"
 _OUTSIDERS = ("0.0.0.0/0", "::/0")
 _SCHEMES = {
     "HTTP": ("http",),
@@ -43,7 +43,7 @@ def distinguishing_requests(first: TrafficModel, second: TrafficModel) -> list[R
         sources = _sources(listeners, [*(first.permissions or ()), *(second.permissions or ())], port)
         schemes = {scheme for listener in listeners for scheme in _SCHEMES.get(listener.protocol, ("tcp",))}
         for scheme in sorted(schemes):
-            base = Request(_ANY_HOST, f"/{_WORD}", method=_unnamed_method(listeners), scheme=scheme, port=port)
+            base = Request(_ANY_HOST, f"/{ANY_WORD}", method=_unnamed_method(listeners), scheme=scheme, port=port)
             admission = {
                 source: tuple(model.admits(dataclasses.replace(base, source=source)) for model in (first, second))
                 for source in sources
@@ -57,7 +57,7 @@ def requests_meeting(rule: Rule, model: TrafficModel, port: int) -> Iterator[Req
     """Yields requests that meet the rule: one kind for each rule of the model's listener that may share any."""
     listener = model.listeners[port]
     scheme = _SCHEMES.get(listener.protocol, ("tcp",))[0]
-    base = Request(_ANY_HOST, f"/{_WORD}", method=_unnamed_method([listener]), scheme=scheme, port=port)
+    base = Request(_ANY_HOST, f"/{ANY_WORD}", method=_unnamed_method([listener]), scheme=scheme, port=port)
     sources = dict.fromkeys(_sources([listener, replace(listener, rules=(rule,))], (), port))
     for other in (*model.rules_on(listener).overlapping(rule), _EVERY_REQUEST):
         yield from _meeting(tuple(dict.fromkeys((*rule.conditions, *other.conditions))), base, sources)
@@ -73,14 +73,14 @@ def differences(first: TrafficModel, second: TrafficModel) -> Iterator[tuple[Req
 
 def as_pattern(text: str) -> str:
     """Prepares a probe's text for a user: the made-up word that stands for any text is shown as `*`."""
-    return text.replace(_ANY_HOST, "*").replace(_WORD, "*")
+    return text.replace(_ANY_HOST, "*").replace(ANY_WORD, "*")
 
 
 def describe_request(request: Request) -> str:
     port = "" if DEFAULT_PORTS.get(request.scheme) == request.port else f":{request.port}"
     text = f"{request.scheme}://{request.host}{port}"
     if request.scheme in DEFAULT_PORTS:
-        method = "" if request.method in ("GET", _WORD.upper()) else f"{request.method} "
+        method = "" if request.method in ("GET", ANY_WORD.upper()) else f"{request.method} "
         query = f"?{request.query}" if request.query else ""
         text = method + text + request.path + query
         text += "".join(f" with {name}: {value}" for name, value in request.headers)
@@ -146,13 +146,13 @@ def _merged(pattern: str, other: str) -> list[str]:
 
 
 def _filled(pattern: str) -> str:
-    return pattern.replace("*", _WORD).replace("?", _WORD[-1])
+    return pattern.replace("*", ANY_WORD).replace("?", ANY_WORD[-1])
 
 
 def _unnamed_method(listeners: Sequence[Listener]) -> str:
     conditions = (rule.condition(METHOD) for listener in listeners for rule in listener.all_rules)
     named = {value for condition in conditions if condition for value in condition.values}
-    return "GET" if "GET" not in named else _WORD.upper()
+    return "GET" if "GET" not in named else ANY_WORD.upper()
 
 
 def _sources(listeners: Sequence[Listener], permissions: Sequence[Permission], port: int) -> list[str]:

@@ -18,10 +18,10 @@ _KINDS: list[Kind[Any]] = [INGRESS, SERVICE, INGRESS_CLASS, INGRESS_CLASS_PARAMS
 _DISPENSABLE: list[Kind[Any]] = [NAMESPACE, GROUP_CONFIGURATION]  # upstream's tool needs no right to read them
 
 
-def read_cluster(client: Client, namespaces: Sequence[str]) -> Manifests:
+def read_cluster(client: Client, namespaces: Sequence[str], also: Sequence[Kind[Any]] = ()) -> Manifests:
     """Reads the Ingresses of these namespaces, or with none of all, and the objects that they depend on."""
     manifests = Manifests()
-    for kind in _KINDS:
+    for kind in (*_KINDS, *also):
         for namespace in namespaces if namespaces and kind.namespaced else [""]:
             for listed in _items(client, kind, namespace):
                 body = without_nulls(listed) | {"kind": kind.name}

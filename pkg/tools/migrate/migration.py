@@ -30,7 +30,7 @@ from pkg.tools.plan.naming import stack_label
 from pkg.tools.plan.quotas import QUOTA, Stated
 
 # Annotations that only record what a tool has done.
-_RECORDS = "kubectl.kubernetes.io/", "meta.helm.sh/", alb.CLASS_KEY, own.STATUS.key(), own.ACCEPT_TAKEOVER.key()
+RECORDS = "kubectl.kubernetes.io/", "meta.helm.sh/", alb.CLASS_KEY, own.STATUS.key(), own.ACCEPT_TAKEOVER.key()
 
 
 @dataclass
@@ -174,6 +174,6 @@ def _other_annotations(ingress: Ingress) -> Iterator[Problem]:
     Ours are differences, and other tools' are warnings.
     """
     for key in sorted(ingress.metadata.annotations):
-        if not key.startswith((alb.FAMILY.prefix, *_RECORDS)):
+        if not key.startswith((alb.FAMILY.prefix, *RECORDS)):
             is_ours = key.startswith(own.FAMILY.prefix)
             yield Problem(ingress.ref, f"annotation {key}", "it is not carried over", "Add it if it is needed", is_ours)

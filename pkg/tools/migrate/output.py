@@ -14,10 +14,12 @@ from pkg.tools.plan.text import field_line, request_lines
 from pkg.tools.terminal import printable, styled
 
 
-def write_files(objects: Sequence[Json], folder: Path, extension: str, *, by_namespace: bool) -> list[Path]:
+def write_files(
+    objects: Sequence[Json], folder: Path, extension: str, *, by_namespace: bool, stem: str = "gateway-resources"
+) -> list[Path]:
     files: dict[Path, list[Json]] = {}
     for obj in json.loads(json.dumps(objects)):  # so that YAML needs no tags or anchors
-        path = folder / f"gateway-resources.{extension}"
+        path = folder / f"{stem}.{extension}"
         if by_namespace:
             namespace = obj["metadata"].get("namespace")
             path = folder / namespace / path.name if namespace else folder / f"gatewayclass.{extension}"
@@ -25,8 +27,14 @@ def write_files(objects: Sequence[Json], folder: Path, extension: str, *, by_nam
     for path, in_file in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         as_json = (json.dumps(obj, indent=4) + "\n" for obj in in_file)
-        path.write_text("".join(as_json) if extension == "json" else yaml.safe_dump_all(in_file, sort_keys=False))
+        path.write_text("".join(as_json) if extension == "json" else as_yaml(in_file))
     return list(files)
+
+
+def as_yaml(documents: Sequence[object]) -> str:
+    """No line is folded, so that JSON in an annotation stays readable."""
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    return yaml.dump_all(documents, Dumper=dumper, sort_keys=False, width=1 << 20)
 
 
 def difference_lines(migrated: Migrated) -> Iterator[str]:

@@ -6,7 +6,7 @@ requests that tell them apart, and each pair of answers is judged.
 
 import dataclasses
 import ipaddress
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -39,11 +39,16 @@ def impacts(before: TrafficModel, after: TrafficModel) -> list[Impact]:
     return list(_Comparison(before, after).impacts())
 
 
+def impacts_on(requests: Iterable[Request], before: TrafficModel, after: TrafficModel) -> list[Impact]:
+    """Returns the same for these requests alone."""
+    return list(_Comparison(before, after, requests).of_requests())
+
+
 class _Comparison:
-    def __init__(self, before: TrafficModel, after: TrafficModel) -> None:
+    def __init__(self, before: TrafficModel, after: TrafficModel, requests: Iterable[Request] = ()) -> None:
         self._before = before
         self._after = after
-        self._answers = {request: self._both_answers(request) for request in self._requests()}
+        self._answers = {request: self._both_answers(request) for request in requests or self._requests()}
 
     def _requests(self) -> list[Request]:
         """Returns the requests to compare.
@@ -73,14 +78,18 @@ class _Comparison:
             _REFUSED if admitted == (True, None) else after.answer(request),
         )
 
-    def impacts(self) -> Iterator[Impact]:
-        judged = set()
+    def of_requests(self) -> Iterator[Impact]:
         for request, (before, after) in self._answers.items():
             lost, exposed = self._outage(request, before, after), self._exposure(request, before, after)
             if lost or exposed or (before != after and (_is_routed(before) or _is_routed(after))):
                 yield Impact(describe_request(request), request, before, after, lost, exposed)
-            if (lost or exposed) and before.last.rule:
-                judged.add(before.last.rule.identity)
+
+    def impacts(self) -> Iterator[Impact]:
+        judged = set()
+        for impact in self.of_requests():
+            yield impact
+            if (impact.outage or impact.exposure) and impact.before.last.rule:
+                judged.add(impact.before.last.rule.identity)
         for listener in self._before.listeners.values():
             unreachable = {id(rule) for rule, _ in shadowed(listener.all_rules)}
             for rule in listener.rules:
