@@ -16,6 +16,7 @@ from pathlib import Path
 import click
 import urllib3
 
+from benchmarks import from_nginx
 from benchmarks.measuring import member, own_lab, usage
 from tests.harness.cli import as_yaml
 from tests.harness.kubelet import MANUAL_LABEL
@@ -77,7 +78,7 @@ def registration(lab, name, app):
 @click.pass_context
 def main(context):
     """Without a command, runs them all."""
-    for command in () if context.invoked_subcommand else (fleet, weights, pods, plan):
+    for command in () if context.invoked_subcommand else (fleet, weights, pods, plan, nginx):
         context.invoke(command)
 
 
@@ -251,6 +252,13 @@ def plan(runs):
                 f"one edit on one ALB of {size} paths", site(size, 50, edited=1), site(size, 50), "--quota=rules=2000"
             )
         timed("refuse one ALB of 3000 paths", site(3000, 50), exit_code=1)
+
+
+@main.command()
+def nginx():
+    """`lbc migrate --from-nginx` on 1,000 Ingresses."""
+    for name, value in from_nginx.measure(1000).items():
+        show(name, value)
 
 
 if __name__ == "__main__":

@@ -34,6 +34,11 @@ def helm():
     return _provided(binaries.helm)
 
 
+@pytest.fixture(scope="session")
+def nginx():
+    return _provided(binaries.nginx)
+
+
 @pytest.fixture
 def tools(bin_dir, helm, monkeypatch):
     """Puts kubectl and helm on PATH."""

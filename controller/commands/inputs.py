@@ -189,4 +189,9 @@ def get_results(context: click.Context, manifests: "Manifests", old: "Manifests 
             remedy = "From a checkout: pipx install '.[plan]', or uv tool install '.[plan]'"
             raise BadFlag(f"planning without --live needs moto, which is in the extra `plan`. {remedy}.") from None
         settings = settings_from(values | {"cluster_name": values["cluster_name"] or "demo"})
-        return plan_in_sandbox(Pipeline, settings, manifests, old, progress, quotas=values.get("quotas"))
+        results = plan_in_sandbox(Pipeline, settings, manifests, old, progress, quotas=values.get("quotas"))
+        if old is None:
+            return results
+        from pkg.tools.nginx.by_hand import with_moves_from_nginx
+
+        return with_moves_from_nginx(results, old)

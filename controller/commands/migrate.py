@@ -1,6 +1,8 @@
 """`lbc migrate`, which is also installed as `lbc-migrate`. Its flags are those of upstream's tool of that name."""
 
-from collections.abc import Iterable
+import contextlib
+import gc
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +15,7 @@ from controller.commands.flags import SETTINGS_FLAGS, Flag
 from controller.commands.inputs import reaching_out, read_files, reading_options
 from controller.commands.quota_option import quota_option
 from pkg.k8s.names import is_dns_label
+from pkg.model.problems import Problem
 from pkg.model.settings import Settings
 from pkg.tools.plan.text import problem_lines
 from pkg.tools.terminal import printable
@@ -22,13 +25,14 @@ if TYPE_CHECKING:
 
 _DIFFERENCES = 3
 _FLAGS = (
+    Flag("from-nginx", BOOLEAN, "false", "Turn ingress-nginx's Ingresses into Ingresses for ALBs."),
     Flag("input-dir", TEXT, "", "A folder of manifests. Its subfolders are not read."),
     Flag("from-cluster", BOOLEAN, "false", "Read the cluster, and take the flags of the controller that runs there."),
     Flag("kubeconfig", TEXT, "", "With `--from-cluster`."),
     Flag("namespaces", LIST, "", "With `--from-cluster`."),
     Flag("all-namespaces", BOOLEAN, "false", "With `--from-cluster`."),
     Flag("ingress-name", TEXT, "", "With one namespace: only this Ingress, and the rest of its group there."),
-    Flag("output-dir", TEXT, "./gateway-output", "Where the files go."),
+    Flag("output-dir", TEXT, "./gateway-output", "Where the files go. With `--from-nginx`: `./alb-output`."),
     Flag("output-format", one_of("yaml", "json"), "yaml", "Of the files."),
     Flag("split", TEXT, "", "`namespace` gives each namespace a folder."),
     Flag("dry-run", BOOLEAN, "true", "Mark the Gateways, so that the controller makes nothing for them yet."),
@@ -48,41 +52,86 @@ _FLAGS = (
 def command(context: click.Context, /, **values: Any) -> None:
     """Turn Ingresses into Gateway API objects, and list every request and setting that would differ.
 
-    It exits with 3 if any does. AWS is not called. The controller's flags that shape what is built are taken too.
+    With --from-nginx, it turns ingress-nginx's Ingresses into Ingresses for ALBs instead.
+
+    It exits with 3 on a difference. AWS is not called. The controller's flags that shape what is built are taken too.
 
     \b
     Examples:
       lbc migrate -f deploy/ --default-target-type=ip
       lbc migrate --from-cluster --namespaces shop --split=namespace
+      lbc migrate --from-nginx --from-cluster --all-namespaces
     """
     if wrong := _wrong_combination(context):
         raise click.ClickException(f"{wrong}.")  # exits with 1, as upstream's tool does
-    from pkg.tools.migrate.migration import Migration
-    from pkg.tools.migrate.output import cut_over_lines, difference_lines, write_files
-    from pkg.tools.plan.document import problem_entry
-
     manifests, settings = _from_cluster(context) if values["from_cluster"] else _from_files(values)
     only = f"{values['namespaces'][0]}/{values['ingress_name']}" if values["ingress_name"] else ""
     if only and all(str(ref) != f"Ingress {only}" for ref in manifests.objects):
         raise click.ClickException(printable(f"there is no Ingress {only}."))
+    migrate = _from_nginx if values["from_nginx"] else _to_gateways
+    if migrate(context, manifests, settings, only) and not values["accept_differences"]:
+        _say(["", "Mend the differences above, or pass --accept-differences."])
+        context.exit(_DIFFERENCES)
+
+
+def _to_gateways(context: click.Context, manifests: "Manifests", settings: Settings, only: str) -> bool:
+    """Writes the files and the report, and returns whether anything differs."""
+    from pkg.tools.migrate.migration import Migration
+    from pkg.tools.migrate.output import cut_over_lines, difference_lines, write_files
+
+    values = context.params
     migration = Migration(manifests, settings, dry_run=values["dry_run"], quotas=values["quotas"], only=only)
-    findings = [*manifests.findings, *map(manifests.locate, migration.problems)]
+    _report_problems(manifests, migration.problems)
+    if not migration.stacks:
+        _say(["There is no Ingress of this controller's to migrate."])
+        return False
+    folder = Path(values["output_dir"])
+    with _writing():
+        files = write_files(migration.objects, folder, values["output_format"], by_namespace=bool(values["split"]))
+    _say(line for stack in migration.stacks for line in difference_lines(stack))
+    _say(["", *(printable(f"Wrote {file}") for file in files), "", *cut_over_lines(folder, dry_run=values["dry_run"])])
+    return any(stack.differences for stack in migration.stacks)
+
+
+def _from_nginx(context: click.Context, manifests: "Manifests", settings: Settings, only: str) -> bool:
+    """Does the same for a move from ingress-nginx."""
+    from pkg.tools.nginx.cut_over import cut_over_lines
+    from pkg.tools.nginx.migration import Choice, NginxMigration
+    from pkg.tools.nginx.output import write_ingresses, write_tests
+    from pkg.tools.nginx.report import has_differences, report_lines
+
+    values = context.params
+    gc.set_threshold(100_000)  # nearly all that it makes lives to its end
+    migration = NginxMigration(manifests, settings, Choice(values["namespaces"], only), values["quotas"])
+    _report_problems(manifests, migration.problems)
+    if not migration.outcomes:
+        _say(["There is no Ingress of ingress-nginx's to migrate."])
+        return False
+    is_named = context.get_parameter_source("output_dir") is not ParameterSource.DEFAULT
+    folder = Path(values["output_dir"] if is_named else "alb-output")
+    with _writing():
+        files = write_ingresses(migration.objects, folder, values["output_format"], by_namespace=bool(values["split"]))
+        tests = write_tests(migration.tests, folder)
+    _say([*report_lines(migration), "", *(printable(f"Wrote {file}") for file in (*files, *tests)), ""])
+    _say(cut_over_lines(folder, tests, imports_secrets=settings.import_tls_secrets))
+    return has_differences(migration)
+
+
+def _report_problems(manifests: "Manifests", problems: Iterable[Problem]) -> None:
+    from pkg.tools.plan.document import problem_entry
+
+    findings = [*manifests.findings, *map(manifests.locate, problems)]
     _say(problem_lines(list(map(problem_entry, findings))))
     if any(finding.problem.blocking for finding in findings):
         raise click.ClickException("nothing is written until those errors are mended.")
-    if not migration.stacks:
-        _say(["There is no Ingress of this controller's to migrate."])
-        return
-    folder = Path(values["output_dir"])
+
+
+@contextlib.contextmanager
+def _writing() -> Iterator[None]:
     try:
-        files = write_files(migration.objects, folder, values["output_format"], by_namespace=bool(values["split"]))
+        yield
     except OSError as error:
         raise click.ClickException(f"--output-dir: {error}.") from None
-    _say(line for stack in migration.stacks for line in difference_lines(stack))
-    _say(["", *(printable(f"Wrote {file}") for file in files), "", *cut_over_lines(folder, dry_run=values["dry_run"])])
-    if any(stack.differences for stack in migration.stacks) and not values["accept_differences"]:
-        _say(["", "Mend the differences above, or pass --accept-differences."])
-        context.exit(_DIFFERENCES)
 
 
 def _say(lines: Iterable[str]) -> None:
@@ -132,9 +181,12 @@ def _from_cluster(context: click.Context) -> tuple["Manifests", Settings]:
     from controller.commands.cluster import flags_in_force
     from pkg.k8s.client import Client
     from pkg.tools.migrate.cluster import read_cluster
+    from pkg.tools.nginx.cluster import read_with_nginx
     from pkg.tools.plan.live import find_deployment
 
     with reaching_out():
         client = Client(context.params["kubeconfig"], read_only=True)
         flags = flags_in_force(context, find_deployment(client))
+        if context.params["from_nginx"]:
+            return read_with_nginx(client), _settings(flags)
         return read_cluster(client, context.params["namespaces"]), _settings(flags)

@@ -30,10 +30,18 @@ def find_or_install(tools: Path) -> Path:
 
 
 def helm(tools: Path) -> Path:
-    if found := shutil.which("helm"):
+    return _one_program(tools, "helm", "kubernetes-helm")
+
+
+def nginx(tools: Path) -> Path:
+    return _one_program(tools, "nginx", "nginx")
+
+
+def _one_program(tools: Path, program: str, package: str) -> Path:
+    if found := shutil.which(program):
         return Path(found)
     with _locked(tools := tools.absolute()):
-        return _install(tools / "helm", ("kubernetes-helm",), ("helm",)) / "helm"
+        return _install(tools / program, (package,), (program,)) / program
 
 
 @contextlib.contextmanager

@@ -43,6 +43,12 @@ def request_rows(results: Results, pods: PodGuess) -> list[Json]:
     balancers = list(_balancers(results, pods))
     _follow_moves(balancers)
     rows = [row for balancer in balancers for row in rows_of(stack_label(balancer.stack_id), balancer.impacts)]
+    rows = [
+        row
+        for row in rows
+        if row["destructive"] or row["exposure"] or (row["stack"], row["host"]) not in results.taken_over
+    ]
+    rows += [row for its_rows in results.taken_over.values() for row in its_rows]
     rows += _of_bindings(results, pods)
     return sorted(rows, key=lambda row: (not row["destructive"], not row["exposure"]))
 

@@ -18,7 +18,7 @@ from pkg.k8s.accelerators import GLOBAL_ACCELERATOR
 from pkg.k8s.bindings import BINDING, Binding
 from pkg.k8s.gateway import GATEWAY
 from pkg.k8s.ingress import INGRESS
-from pkg.k8s.meta import Ref
+from pkg.k8s.meta import Json, Ref
 from pkg.model.overlap import shadowed
 from pkg.model.problems import Problem
 from pkg.model.stack import Stack, StackId, Target
@@ -59,6 +59,8 @@ class Results:
     findings: list[Finding]
     unseen: list[Finding] = field(default_factory=list)  # changes to what makes objects out of our sight
     backends: tuple[Backends, Backends] | None = None  # before and after, if anything was there before
+    # By stack and host: what changes for the requests that another controller has answered until now.
+    taken_over: dict[tuple[str, str], list[Json]] = field(default_factory=dict)
 
     def errors_in_files(self) -> list[Finding]:
         """Returns the errors, except those of objects that are only in the cluster, which may be somebody else's."""

@@ -1,0 +1,169 @@
+"""Finds each ingress-nginx in the input: its class, its flags, its ConfigMap, its Service and its Ingresses."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pkg.annotations import alb
+from pkg.k8s.core import CONFIG_MAP, SERVICE, Service
+from pkg.k8s.ingress import INGRESS, INGRESS_CLASS, Ingress, IngressClass
+from pkg.k8s.meta import Json, Ref
+from pkg.model.problems import Problem
+from pkg.tools.manifests.reading import Manifests, value_at
+from pkg.tools.nginx.annotations import PREFIX
+from pkg.tools.nginx.config_map import Config, read_config
+from pkg.tools.nginx.entrance import Entrance, entrance_of
+from pkg.tools.nginx.workloads import Workload, decoded, workloads_in
+from pkg.tools.plan.assumed_classes import seems_ours
+
+_USUAL_CLASS, _USUAL_CONTROLLER = "nginx", "k8s.io/ingress-nginx"
+_INSTANCE = "app.kubernetes.io/instance"
+_ITS_NAME = re.compile(r"ingress-nginx|nginx-ingress|^nginx-configuration$")
+_NOT_ITS_SETTINGS = re.compile(r"tcp|udp|leader|headers|root-ca|template|dashboard")
+_GUARD_KEY = re.compile(
+    r"(white|deny)list-source-range|block-(cidrs|user-agents|referers)|global-auth-url|enable-modsecurity"
+    r"|(http|server|location)-snippet"
+)
+_LOST_FLAGS = {
+    "default-backend-service": "an ALB answers 404 itself where no rule matches",
+    "tcp-services-configmap": "an ALB takes no TCP ports",
+    "udp-services-configmap": "an ALB takes no UDP ports",
+}
+
+
+class Controller(NamedTuple):
+    workload: Workload
+    flags: dict[str, str]
+
+    @property
+    def config_map(self) -> str:
+        return self.flags.get("configmap", "").replace("$(POD_NAMESPACE)", self.workload.namespace)
+
+
+@dataclass(eq=False)
+class Installation:
+    class_name: str
+    flags: dict[str, str]
+    config: Config
+    entrance: Entrance
+    problems: list[Problem]
+    ingresses: list[Ingress] = field(default_factory=list)
+
+    @property
+    def prefix(self) -> str:
+        return f"{self.flags['annotations-prefix']}/" if self.flags.get("annotations-prefix") else PREFIX
+
+
+def controllers_in(manifests: Manifests) -> Iterator[Controller]:
+    for workload in workloads_in(manifests):
+        for container in workload.containers:
+            words = [*container.command, *container.args]
+            if "/nginx-ingress-controller" in words or "ingress-nginx/controller" in container.image:
+                flags = re.findall(r"(?:^| )--([-\w]+)(?:[= ](?!--)(\S*))?", " ".join(words))
+                yield Controller(workload, dict(flags))
+
+
+def installations_in(manifests: Manifests) -> list[Installation]:
+    """Returns those that have an Ingress."""
+    classes = {ingress_class.name: ingress_class for ingress_class in decoded(manifests, INGRESS_CLASS)}
+    controllers = list(controllers_in(manifests))
+    installations: dict[str, Installation] = {}
+    for ingress in decoded(manifests, INGRESS):
+        if name := _class_of(ingress, classes, controllers):
+            if name not in installations:
+                installations[name] = _installation(name, classes.get(name), controllers, manifests)
+            installations[name].ingresses.append(ingress)
+    return [installations[name] for name in sorted(installations)]
+
+
+def _class_of(ingress: Ingress, classes: dict[str, IngressClass], controllers: list[Controller]) -> str:
+    """Returns the name of its class, if that is an ingress-nginx's. Without the IngressClass, it goes by looks."""
+    annotations = ingress.metadata.annotations
+    default = next((name for name, ingress_class in classes.items() if ingress_class.is_default), "")
+    name = ingress.spec.ingress_class_name or annotations.get(alb.CLASS_KEY) or default
+    if name and _controller_of(name, classes.get(name), controllers):
+        return name
+    if name in classes:
+        return name if re.search(r"^k8s\.io/.*nginx|ingress-nginx", classes[name].spec.controller) else ""
+    has_its_keys = any(key.startswith(PREFIX) for key in annotations)
+    if not name:
+        return _USUAL_CLASS if has_its_keys or not seems_ours("", annotations) else ""
+    return name if ("nginx" in name or has_its_keys) and not seems_ours(name, annotations) else ""
+
+
+def _controller_of(name: str, ingress_class: IngressClass | None, controllers: list[Controller]) -> Controller | None:
+    def serves(flags: dict[str, str]) -> bool:
+        if ingress_class:
+            return flags.get("controller-class", _USUAL_CONTROLLER) == ingress_class.spec.controller
+        return flags.get("ingress-class", _USUAL_CLASS) == name
+
+    serving = [controller for controller in controllers if serves(controller.flags)]
+    return min(serving, key=lambda controller: controller.flags.get("ingress-class") != name, default=None)
+
+
+def _installation(
+    name: str, ingress_class: IngressClass | None, controllers: list[Controller], manifests: Manifests
+) -> Installation:
+    balancers = [service for service in decoded(manifests, SERVICE) if service.spec.type == "LoadBalancer"]
+    maps = {ref: other.body for ref, other in manifests.others.items() if ref.kind == CONFIG_MAP.name}
+    instance = ingress_class.metadata.labels.get(_INSTANCE) if ingress_class else None
+    controller = _controller_of(name, ingress_class, controllers)
+    if controller:
+        pods = controller.workload
+        services = [its for its in balancers if its.namespace == pods.namespace and its.selects(pods.labels)]
+    else:
+        services = _services_by_looks(name, instance, balancers)
+    claimed = {Ref(CONFIG_MAP.name, its.config_map) for its in controllers}
+    refs = [ref for ref in maps if controller and ref.key == controller.config_map]
+    refs = refs or _maps_by_looks(instance, {ref: body for ref, body in maps.items() if ref not in claimed})
+    flags = controller.flags if controller else {}
+    entrance = entrance_of(services)
+    problems = list(entrance.problems)
+    where = Ref(INGRESS_CLASS.name, name)
+    for flag in sorted(_LOST_FLAGS.keys() & flags.keys()):
+        problems.append(
+            Problem(where, f"nginx's --{flag}", _LOST_FLAGS[flag], "Serve that another way", blocking=False)
+        )
+    if len(refs) > 1:
+        wrong = f"its settings may be in {' or '.join(map(str, refs))}"
+        problems.append(Problem(where, "spec", wrong, "Add nginx's Deployment to the input, or leave out all but one"))
+    elif not refs:
+        wrong = "nginx's ConfigMap is not in the input, so an allow-list or a sign-in that is set there is not seen"
+        problems.append(Problem(where, "spec", wrong, "Add it if it has any setting", blocking=False))
+    data = maps[refs[0]].get("data") if refs else None
+    texts = {str(key): _text(value) for key, value in data.items()} if isinstance(data, dict) else {}
+    config = read_config(refs[0] if refs else Ref("", ""), texts)
+    return Installation(name, flags, config, entrance, problems)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    return "" if value is None else str(value)
+
+
+def _services_by_looks(class_name: str, instance: str | None, balancers: list[Service]) -> list[Service]:
+    """A wrong guess could publish an internal class, so there is none where two installations could be meant."""
+    services = [
+        service
+        for service in balancers
+        if _ITS_NAME.search(f"{service.name} {service.metadata.labels.get('app.kubernetes.io/name')}")
+    ]
+    if instance:
+        return [service for service in services if service.metadata.labels.get(_INSTANCE) == instance]
+    pods = {(service.namespace, *sorted(service.spec.selector.items())) for service in services}
+    return services if class_name == _USUAL_CLASS and len(pods) == 1 else []
+
+
+def _maps_by_looks(instance: str | None, maps: dict[Ref, Json]) -> list[Ref]:
+    def is_its(ref: Ref) -> bool:
+        data, label = maps[ref].get("data"), value_at(maps[ref], "metadata", "labels", "app.kubernetes.io/name")
+        if isinstance(data, dict) and any(_GUARD_KEY.fullmatch(str(key)) for key in data):
+            return True
+        return any(_ITS_NAME.search(str(text)) for text in (ref.name, label)) and not _NOT_ITS_SETTINGS.search(ref.name)
+
+    refs = list(filter(is_its, maps))
+    return [
+        ref for ref in refs if instance and value_at(maps[ref], "metadata", "labels", _INSTANCE) == instance
+    ] or refs

@@ -1,0 +1,141 @@
+"""`lbc migrate --from-nginx`, and `lbc plan --from` on a move by hand."""
+
+import contextlib
+
+import pytest
+
+from tests.harness.cli import as_yaml, change, lbc
+from tests.harness.manifests import ALB, service
+from tests.pkg.tools.nginx.inputs import HOST, Migrated, config_map, in_namespace, nginx_ingress, own_service, workload
+from tests.test_docs import blocks
+
+OFFICE = "198.51.100.0/24"
+APPS = [obj for name in ("web", "api", "admin") for obj in (in_namespace(service(name)), workload(name))]
+
+
+def migrate(folder, *objects, flags=()):
+    return lbc("migrate", "--from-nginx", "-f", "-", "--output-dir", folder, *flags, input=as_yaml(*objects))
+
+
+@pytest.mark.parametrize(
+    ("ingress", "code"),
+    [({}, 0), ({"tls": True}, 3), ({"proxy_body_size": "1m"}, 3), ({"limit_rps": "1"}, 3), ({"auth_type": "basic"}, 3)],
+    ids=str,
+)
+def test_it_exits_with_3_unless_the_differences_are_accepted(tmp_path, ingress, code):
+    assert migrate(tmp_path, nginx_ingress("web", **ingress)).exit_code == code
+    assert migrate(tmp_path, nginx_ingress("web", **ingress), flags=["--accept-differences"]).exit_code == 0
+
+
+@pytest.mark.parametrize("flags", [[], ["--split=namespace", "--output-format=json"]])
+def test_the_route_tests_pass_on_the_output(tmp_path, flags):
+    result = migrate(
+        tmp_path,
+        nginx_ingress("web", tls=True, app_root="/start"),
+        nginx_ingress("next", canary="true", canary_by_cookie="beta", canary_weight="10"),
+        nginx_ingress("api", "/api(/|$)(.*)", "ImplementationSpecific", rewrite_target="/$2"),
+        nginx_ingress("admin", "/admin", whitelist_source_range=OFFICE),
+        nginx_ingress("any", host="", namespace="other", enable_cors="true"),
+        flags=flags,
+    )
+    assert "aws-weight=100" in result.output and "To go back" in result.output
+    tested = lbc("route", "--tests", tmp_path / "route-tests.txt", "-f", tmp_path)
+    assert tested.exit_code == 0 and tested.output.count("✓") >= 10, tested.output
+
+
+def test_the_manual_shows_real_output(tmp_path):
+    (tmp_path / "shop.yaml").write_text(blocks("docs/from-nginx.md", "yaml")[0])
+    with contextlib.chdir(tmp_path):
+        for command, _, output in (block.partition("\n") for block in blocks("docs/from-nginx.md", "console")):
+            assert lbc(*command.split()[2:]).output == output
+
+
+def test_users_text_cannot_steer_the_terminal(tmp_path):
+    hostile = nginx_ingress("web", configuration_snippet="\x1b[2Jx;", app_root="/\x1b[2J", server_alias="\x1b[2J")
+    assert "\x1b[2J" not in migrate(tmp_path, hostile, config_map(**{"\x1b[2J": "x"})).output
+
+
+def test_from_the_cluster(lab, tmp_path):
+    flags = ["/nginx-ingress-controller", "--configmap=$(POD_NAMESPACE)/settings"]
+    settings = {"kind": "ConfigMap", "metadata": {"name": "settings"}, "data": {"whitelist-source-range": OFFICE}}
+    objects = nginx_ingress("web"), own_service("edge"), workload("edge", args=flags), settings
+    objects[2]["spec"]["replicas"] = 0
+    lab.apply(*(in_namespace(obj, lab.namespace) for obj in objects))
+    result = lbc(
+        "migrate",
+        "--from-nginx",
+        "--from-cluster",
+        f"--kubeconfig={lab.plane.kubeconfig}",
+        "--namespaces",
+        lab.namespace,
+        "--output-dir",
+        tmp_path / "out",
+    )
+    assert result.exit_code == 0, result.output
+    written = (tmp_path / "out" / "alb-ingresses.yaml").read_text()
+    assert OFFICE in written and "scheme: internet-facing" in written
+
+
+def by_hand(ingress, name=None, **annotations):
+    metadata = ingress["metadata"] | {"name": name or ingress["metadata"]["name"]}
+    metadata["annotations"] = {ALB + key: value for key, value in ({"group.name": "g"} | annotations).items()}
+    return ingress | {"metadata": metadata, "spec": ingress["spec"] | {"ingressClassName": "alb"}}
+
+
+def plan_of(old, new, *others):
+    return change([*APPS, *others, *old], [*APPS, *others, *new], "--fail-on", "destructive", "--fail-on", "exposure")
+
+
+def test_a_faithful_move_by_hand_changes_no_request():
+    document = plan_of([nginx_ingress("web")], [by_hand(nginx_ingress("web"))])
+    assert (document["exit"], document["requests"]) == (0, [])
+
+
+@pytest.mark.parametrize("name", [None, "renamed"])
+def test_a_move_by_hand_that_serves_only_the_root_is_destructive(name):
+    web = nginx_ingress("web", "/", "ImplementationSpecific")
+    document = plan_of([web], [by_hand(web, name)])
+    assert document["exit"] == 4
+    assert [(row["request"], row["before"], row["after"]) for row in document["requests"]] == [
+        (f"http://{HOST}/*", "shop/web:80", "404")
+    ]
+
+
+def test_a_move_by_hand_shows_a_rewrite_that_vanishes():
+    api = nginx_ingress("api", "/api", rewrite_target="/")
+    rows = plan_of([api], [by_hand(api)])["requests"]
+    assert (f"shop/api:80 as {HOST}/", "shop/api:80") in [(row["before"], row["after"]) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("annotations", "others"),
+    [
+        ({"whitelist_source_range": OFFICE}, []),
+        ({"auth_url": "https://login.example.com"}, []),
+        ({"enable_modsecurity": "true"}, []),
+        ({"configuration_snippet": "auth_basic x;"}, []),
+        ({"backend_protocol": "HTTPS"}, []),
+        ({"force_ssl_redirect": "true"}, []),
+        ({}, [config_map(whitelist_source_range=OFFICE)]),
+        ({}, [own_service(loadBalancerSourceRanges=[OFFICE], loadBalancerClass="example.com/other")]),
+    ],
+    ids=lambda value: str(value)[:50],
+)
+def test_a_move_by_hand_that_drops_a_guard_is_an_exposure(annotations, others):
+    admin = nginx_ingress("admin", **annotations)
+    assert plan_of([admin], [by_hand(admin)], *others)["summary"]["exposure"]
+
+
+def test_a_plan_finds_no_fault_in_what_the_migration_writes():
+    old = [
+        nginx_ingress("web", tls=True),
+        nginx_ingress("api", "/api(/|$)(.*)", "ImplementationSpecific", rewrite_target="/$2"),
+        nginx_ingress("admin", "/admin", whitelist_source_range=OFFICE),
+    ]
+    document = plan_of(old, Migrated(*old).objects)
+    assert (document["exit"], document["requests"]) == (0, [])
+
+
+def test_a_guarded_path_that_stays_behind_falls_through_to_the_one_that_moves():
+    web, admin = nginx_ingress("web"), nginx_ingress("admin", "/admin", whitelist_source_range=OFFICE)
+    assert plan_of([web, admin], [by_hand(web), admin])["exit"] == 5
