@@ -102,6 +102,7 @@ def _usage(stack: Stack) -> Counter[Quota]:
     most: Counter[Quota] = Counter()
     for balancer in stack.load_balancers:
         used = Counter(listener_usage(balancer.listeners))
+        used[Quota.RULES] += sum(len(each.foreign_rules) for each in balancer.listeners)  # such as other clusters'
         # A default certificate is listed among the extra ones only while there is room.
         used[Quota.CERTIFICATES] -= sum(each.certificate in each.extra_certificates for each in balancer.listeners)
         if balancer.type != "application":
