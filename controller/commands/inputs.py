@@ -14,6 +14,7 @@ import click
 from controller.commands.flag_parsing import BadFlag, Callback, settings_from, with_flags
 from controller.commands.flag_syntax import DURATION
 from controller.commands.flags import RUN_FLAGS, SETTINGS_FLAGS
+from controller.daemon.lean_imports import defer_start
 from pkg.tools.terminal import printable
 
 if TYPE_CHECKING:
@@ -181,6 +182,9 @@ def get_results(context: click.Context, manifests: "Manifests", old: "Manifests 
             cluster = connect_cluster(context)
             return plan_in_cluster(cluster, connect_aws(cluster), manifests, progress, quotas=values.get("quotas"))
         try:
+            # The sandbox needs only moto's protocols. The rest, with boto3 and requests, takes a tenth of a small plan.
+            defer_start("moto")
+            defer_start("moto.core")
             from controller.daemon.pipeline import Pipeline
             from pkg.tools.plan.sandboxed import plan_in_sandbox
         except ModuleNotFoundError as error:

@@ -1,10 +1,11 @@
-"""Imports two libraries without the parts that `lbc run` seldom or never uses.
+"""Imports libraries without the parts that `lbc run` or `lbc plan` seldom or never uses.
 
 Each loads all of itself when any of it is imported. The parts below would take a third of the time of all imports.
 A part that is left out is imported when something in it is called, as happens when an OIDC token is refreshed.
 """
 
 import importlib
+import importlib.util
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -51,3 +52,23 @@ def import_lean(library: str) -> None:
     finally:
         for name in placeholders:
             del sys.modules[name]
+
+
+def defer_start(package: str) -> None:
+    """Lets a package's modules be imported without its `__init__`, which runs when a name of its own is asked for."""
+    spec = None if package in sys.modules else importlib.util.find_spec(package)
+    if spec is None or spec.loader is None:
+        return
+    module, loader = importlib.util.module_from_spec(spec), spec.loader
+
+    def start(name: str) -> Any:
+        if importlib.util.find_spec(f"{package}.{name}"):
+            raise AttributeError(name)  # so the import goes on to load that module
+        del vars(module)["__getattr__"]
+        loader.exec_module(module)
+        return getattr(module, name)
+
+    vars(module)["__getattr__"] = start
+    sys.modules[package] = module
+    if parent := package.rpartition(".")[0]:
+        setattr(sys.modules[parent], package.rpartition(".")[2], module)

@@ -4,7 +4,6 @@ import threading
 from urllib.parse import urlsplit
 
 from botocore.awsrequest import AWSRequest
-from moto.core.botocore_stubber import BotocoreStubber
 
 from pkg.sandbox.wire import HttpReply, HttpRequest
 
@@ -18,6 +17,8 @@ class StockMoto:
         self._region = region
 
     def answer(self, request: HttpRequest, service: str, account_id: str, private_id: str) -> HttpReply:
+        from moto.core.botocore_stubber import BotocoreStubber  # it takes long to load, and a plan seldom needs it
+
         host = service if service in _GLOBAL_SERVICES else f"{service}.{self._region}"
         url = urlsplit(request.url)._replace(scheme="https", netloc=f"{host}.amazonaws.com")
         with _LOCK:

@@ -73,3 +73,19 @@ def issuer():
 def test_an_expired_oidc_token_is_refreshed_through_the_deferred_modules(tmp_path, issuer, monkeypatch):
     monkeypatch.setenv("OAUTHLIB_INSECURE_TRANSPORT", "1")  # the issuer has no TLS
     assert token_from(write_kubeconfig(tmp_path, expired_oidc_user(issuer))) == "refreshed"
+
+
+def test_the_sandbox_needs_little_of_moto_and_gets_the_rest_when_it_does():
+    code = """
+from controller.daemon.lean_imports import defer_start
+defer_start("moto"), defer_start("moto.core")
+from pkg.sandbox.account import Sandbox
+from pkg.sandbox.stock import StockMoto
+from pkg.sandbox.wire import HttpRequest
+Sandbox().add_security_group(None, "a")
+print("boto3" in sys.modules)
+headers = {"content-type": "application/x-www-form-urlencoded"}
+request = HttpRequest("POST", "http://sandbox/", headers, b"Action=ListRoles&Version=2010-05-08")
+print(StockMoto("us-west-2").answer(request, "iam", "1" * 12, "2" * 12).status)
+"""
+    assert printed_by(code) == ["False", "200"]
