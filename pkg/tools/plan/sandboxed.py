@@ -87,13 +87,11 @@ class _Trial:
         clock = SkippingClock()
         self._make_pipeline = make_pipeline
         self._progress = progress
-        self._sandbox = sandbox = sandbox or Sandbox(
-            cluster_name=settings.cluster_name, clock=clock.monotonic, quotas=False
-        )
+        sandbox = sandbox or Sandbox(cluster_name=settings.cluster_name, clock=clock.monotonic, quotas=False)
         sandbox.enforces_security_groups = False  # files cannot show the rules that somebody else has made
-        self._settings = settings = dataclasses.replace(
-            settings, aws_vpc_id=sandbox.vpc_id, enable_endpoint_slices=True
-        )
+        settings = dataclasses.replace(settings, aws_vpc_id=sandbox.vpc_id, enable_endpoint_slices=True)
+        self._sandbox = sandbox
+        self._settings = settings
         self._caches = caches = Caches(watched_kinds(settings))
         self._assumptions: dict[str, None] = {}
         self._cluster = ImaginedCluster(caches, sandbox, settings, self._assumptions)
