@@ -8,7 +8,7 @@ from pkg.annotations import agent, alb, nlb, own
 from pkg.annotations.declaration import Family
 from pkg.model.settings import FEATURE_GATES
 
-DOCS = Path(__file__).parent
+REFERENCE = Path(__file__).parent / "reference"
 _NOTE = "<!-- Made by `make generate`. Do not edit. -->"
 _SCOPES = """An Ingress annotation's scope says how it counts in a group:
 
@@ -42,7 +42,7 @@ def _family(title: str, family: Family, scopes: bool = False) -> Iterator[str]:
             found.syntax.accepts,
             _code(found.default),
             *[found.merge.value] * scopes,
-            found.help + " A [guard](security.md#guards)." * bool(found.guard),
+            found.help + " A [guard](../concepts/security.md#guards)." * bool(found.guard),
         ]
         for found in family
     )
@@ -83,7 +83,7 @@ def _flags() -> Iterator[str]:
 
 
 def pages() -> dict[Path, str]:
-    return {DOCS / "annotations.md": "\n".join(_annotations()), DOCS / "flags.md": "\n".join(_flags())}
+    return {REFERENCE / "annotations.md": "\n".join(_annotations()), REFERENCE / "flags.md": "\n".join(_flags())}
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import yaml
 
 from tests.conftest import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SAMPLE = (ROOT / "config/samples/ingress.yaml").read_text()
 
 
@@ -39,10 +39,10 @@ def test_the_readme_shows_real_output(tmp_path):
     ids=["a first deployment", "a renamed host"],
 )
 def test_the_workflow_plans_and_tests_the_routes(tmp_path, old, new, exit_codes):
-    workflow = yaml.safe_load((ROOT / "docs/workflow.yaml").read_text())
+    workflow = yaml.safe_load((ROOT / "docs/tasks/workflow.yaml").read_text())
     git = "git -c user.name=a -c user.email=a@a.test"
     assert shell("git init -q && mkdir deploy", tmp_path).returncode == 0
-    (tmp_path / "routes.yaml").write_text(blocks("docs/pull-requests.md", "yaml")[0])
+    (tmp_path / "routes.yaml").write_text(blocks("docs/tasks/pull-requests.md", "yaml")[0])
     for text in (old, new):
         if text:
             (tmp_path / "deploy/shop.yaml").write_text(text)

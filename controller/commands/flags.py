@@ -1,4 +1,4 @@
-"""Every flag, declared once. The commands' options and docs/flags.md are made from these lists."""
+"""Every flag, declared once. The commands' options and docs/reference/flags.md are made from these lists."""
 
 from dataclasses import dataclass
 

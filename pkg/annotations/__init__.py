@@ -1,1 +1,1 @@
-"""Every annotation, declared once: key, syntax, default, scope and help. docs/annotations.md is made from these."""
+"""Every annotation, declared once: key, syntax, default, scope and help. The reference in docs/ is made from these."""

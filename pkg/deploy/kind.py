@@ -1,4 +1,4 @@
-"""What the module of a kind of resource supplies. docs/architecture.md has the recipe for a new one.
+"""What the module of a kind of resource supplies. docs/developers/architecture.md has the recipe for a new one.
 
 The loop, the planner and the executor know a kind only through this class. Most kinds need just the reading methods
 of `Reader`, and `compare`.

@@ -1,4 +1,4 @@
-"""The state ConfigMaps: one for each stack that has something to remember. docs/state.md describes the format."""
+"""The state ConfigMaps: one for each stack that has something to remember. See docs/reference/state.md."""
 
 import hashlib
 import re

@@ -1,4 +1,4 @@
-"""What an Event of the journal stores. docs/state.md describes the format."""
+"""What an Event of the journal stores. docs/reference/state.md describes the format."""
 
 from datetime import UTC, datetime
 from enum import StrEnum

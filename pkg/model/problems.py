@@ -13,7 +13,7 @@ MOST_PROBLEMS = 25
 
 
 class Guarantee(StrEnum):
-    """Those of docs/safety.md that the judge holds a change for."""
+    """Those of docs/concepts/safety.md that the judge holds a change for."""
 
     TRAFFIC = "traffic"
     INDEPENDENCE = "independence"

@@ -1,4 +1,4 @@
-"""What we remember about a stack because AWS cannot tell us. docs/state.md describes the stored format."""
+"""What we remember about a stack because AWS cannot tell us. docs/reference/state.md describes the stored format."""
 
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar

@@ -1,4 +1,4 @@
-"""The whole move of docs/sharing.md, between two API servers and under steady requests."""
+"""The whole move of docs/tasks/sharing.md, between two API servers and under steady requests."""
 
 import contextlib
 import json

@@ -159,6 +159,6 @@ def beyond_upstream(run: Run) -> Iterator[Step]:
                 users.setdefault("rules of more than five values", set()).add(str(rule.owner))
     for feature, objects in sorted(users.items()):
         text = f"Upstream has no {feature}, in use on {', '.join(sorted(objects))}"
-        yield warning(text, "Read docs/switching.md before a rollback")
+        yield warning(text, "Read docs/tasks/switching.md before a rollback")
     if not users:
         yield ok("No object is shared, published or paused in a way that upstream lacks")

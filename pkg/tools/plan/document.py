@@ -1,4 +1,4 @@
-"""A plan as JSON. Every output format is made from this, and docs/cli.md describes it."""
+"""A plan as JSON. Every output format is made from this, and docs/reference/cli.md describes it."""
 
 import dataclasses
 from collections import Counter

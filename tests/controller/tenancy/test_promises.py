@@ -1,4 +1,4 @@
-"""An attempt on each promise of docs/security.md. Those about the chart and IAM are in tests/config."""
+"""An attempt on each promise of docs/concepts/security.md. Those about the chart and IAM are in tests/config."""
 
 import base64
 

@@ -44,9 +44,9 @@ def test_the_route_tests_pass_on_the_output(tmp_path, flags):
 
 
 def test_the_manual_shows_real_output(tmp_path):
-    (tmp_path / "shop.yaml").write_text(blocks("docs/from-nginx.md", "yaml")[0])
+    (tmp_path / "shop.yaml").write_text(blocks("docs/tasks/from-nginx.md", "yaml")[0])
     with contextlib.chdir(tmp_path):
-        for command, _, output in (block.partition("\n") for block in blocks("docs/from-nginx.md", "console")):
+        for command, _, output in (block.partition("\n") for block in blocks("docs/tasks/from-nginx.md", "console")):
             assert lbc(*command.split()[2:]).output == output
 
 
