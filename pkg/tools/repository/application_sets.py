@@ -1,6 +1,5 @@
 """The Applications that an ApplicationSet makes, for the generators that need only the repository."""
 
-import itertools
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -35,14 +34,19 @@ def applications_of(job: Job, spec: Json) -> list[Json]:
     try:
         applications: list[Json] = []
         for generator in mappings_at(spec, "generators"):
-            own = next((value_at(settings, "template") for settings in generator.values()), None)
-            template = merged(mapping_at(spec, "template"), own or {})
+            own = next((mapping_at(settings, "template") for settings in generator.values()), {})
+            template = merged(mapping_at(spec, "template"), _given(own))
             applications += _applications(job, spec, template, _parameters(job, spec, generator))
             _check_count(len(applications))
     except Unreadable:
         _depend_on_sources(job, spec)
         raise
     return [{"apiVersion": "argoproj.io/v1alpha1", "kind": "Application"} | application for application in applications]
+
+
+def _given(template: Json) -> Json:
+    """A generator's template must have some fields, and leaves them empty to keep those of the ApplicationSet's."""
+    return without({key: _given(value) if isinstance(value, dict) else value for key, value in template.items()}, "")
 
 
 def _depend_on_sources(job: Job, spec: Json) -> None:
@@ -53,7 +57,7 @@ def _depend_on_sources(job: Job, spec: Json) -> None:
         for name in filter(None, [path, *(re.sub(r"^\$\w+/", "", file) for file in files if file.startswith("$"))]):
             start, has_tag, _ = name.partition("{{")
             place = job.tree.root / (start.rpartition("/")[0] if has_tag else start)
-            if job.tree.has(place):
+            if job.tree.has(place) and place.is_relative_to(job.tree.root) and ".." not in place.parts:
                 job.locate(place)
                 job.depend_on(place)
 
@@ -184,5 +188,7 @@ def _by_helm(job: Job, texts: list[str], sets: list[Json]) -> list[dict[str, str
         output = job.render(["helm", "template", "applications", "./chart"], files)
     except Unreadable as error:
         raise Elsewhere(0, f"its template cannot be run here ({error.wrong})", _REMEDY) from None
-    made = itertools.chain.from_iterable(value_at(document, "made") or () for document in read_documents(output))
-    return [dict(zip(texts, results, strict=True)) for results in made]
+    made = value_at(next(read_documents(output), None), "made")
+    if not isinstance(made, list) or [isinstance(row, list) and len(row) for row in made] != [len(texts)] * len(sets):
+        raise Unreadable(0, "its template has an action that does not end", "Correct it")
+    return [dict(zip(texts, map(as_text, results), strict=True)) for results in made]

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from pkg.k8s.meta import Json
@@ -18,6 +19,7 @@ from pkg.tools.repository.locating import inside, plain_url, repository_for
 from pkg.tools.repository.variables import filled
 
 IN_CLUSTER = "in-cluster"
+_MOST_CHOICES = 200
 # The fields that are either followed or cannot change a load balancer. Any other may not change unseen.
 _HELM = """valueFiles values valuesObject parameters fileParameters releaseName namespace apiVersions kubeVersion
     ignoreMissingValueFiles skipCrds skipTests skipSchemaValidation passCredentials version"""
@@ -48,9 +50,8 @@ def render_source(job: Job, application: Json, source: Json, namespace: str) -> 
         return []
     if not url and not path:
         raise Elsewhere(0, "it names no repository", "Plan what it renders")
-    # First, so that these count as its inputs even if the chart is elsewhere.
-    shared = _shared_values(job, application, source)
     if chart := text_at(source, "chart"):
+        _shared_values(job, application, source)  # they are inputs even if the chart is missing
         folder = repository = helm.chart_from_elsewhere(job, chart, revision, plain_url(url), name)
     else:
         repository, folder = _folder(job, source)
@@ -66,6 +67,7 @@ def render_source(job: Job, application: Json, source: Json, namespace: str) -> 
         return [Output(folder, render_kustomization(job, folder, _edits(job, mapping_at(source, "kustomize"))))]
     if is_chart and not is_directory:
         job.depend_on(folder)  # even if its values turn out to be missing
+        shared = _shared_values(job, application, source)
         release = _release(job, mapping_at(source, "helm"), name, namespace, repository, folder, shared)
         return [Output(folder, helm.render_chart(job, folder, release))]
     if source.get("helm") or source.get("kustomize"):
@@ -150,21 +152,23 @@ def _edits(job: Job, options: Json) -> Json:
     return edits
 
 
-def _is_named(name: str, pattern: str) -> bool:
-    """Matches as Argo CD does, where {a,b} is either."""
-    choices = [pattern]
-    for _ in range(3):
-        groups = [(choice, re.search(r"\{([^{}]{0,2000})\}", choice)) for choice in choices[:100]]
-        choices = [
-            choice.replace(group[0], option, 1) if group else choice
-            for choice, group in groups
-            for option in (group[1].split(",") if group else [""])
-        ]
-    return any(fnmatchcase(name, choice) for choice in choices)
+def _choices(pattern: str) -> list[str]:
+    """Spells out a pattern of Argo CD's, in which {a,b} is either."""
+    choices: list[str] = []
+    pending = [pattern]
+    for _ in range(_MOST_CHOICES):
+        if not pending:
+            return choices
+        choice = pending.pop()
+        if group := re.search(r"\{([^{}]*)\}", choice):
+            pending += [choice.replace(group[0], option, 1) for option in group[1].split(",", _MOST_CHOICES)]
+        else:
+            choices.append(choice)
+    raise Unreadable(0, f"directory: a pattern has more than {_MOST_CHOICES} choices", "Use fewer")
 
 
 def _directory(job: Job, folder: Path, options: Json) -> Iterator[Output]:
-    include, exclude = text_at(options, "include") or "*", text_at(options, "exclude")
+    include, exclude = _choices(text_at(options, "include") or "*"), _choices(text_at(options, "exclude"))
     for current, subfolders, files in job.tree.walk(folder):
         if not options.get("recurse"):
             subfolders.clear()
@@ -172,7 +176,8 @@ def _directory(job: Job, folder: Path, options: Json) -> Iterator[Output]:
             name = str(path.relative_to(folder))
             if path.suffix not in (*SUFFIXES, ".jsonnet"):
                 continue
-            if not _is_named(name, include) or _is_named(name, exclude):
+            matches = partial(fnmatchcase, name)
+            if not any(map(matches, include)) or any(map(matches, exclude)):
                 continue
             if path.suffix == ".jsonnet":
                 files_named = job.names([job.file(path)])

@@ -52,7 +52,8 @@ class Changes:
 
 
 def _listing(tree: Tree) -> set[str]:
-    return {tree.name(path) for top in tree.tops for file in _files(tree, top) for path in tree.behind(file)}
+    paths = {path for top in tree.tops for file in _files(tree, top) for path in tree.behind(file)}
+    return {tree.name(path) for path in paths if os.path.islink(path) or os.path.isfile(path)}
 
 
 def _files(tree: Tree, top: Path) -> Iterable[Path]:

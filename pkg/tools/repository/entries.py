@@ -19,6 +19,7 @@ class Origin:
     start: Start
     namespace: str  # for objects that name none
     cluster: str = ""  # as a GitOps object names it
+    maker: Ref | None = None  # the GitOps object that deploys it
     depth: int = 0  # how many GitOps objects have led here
     lineage: frozenset[str] = frozenset()  # the files that have gone into it
 

@@ -15,7 +15,7 @@ from pkg.tools.repository.starts import environment_word_in
 from pkg.tools.repository.tree import Refused
 
 MOST_ENVIRONMENTS = 500
-SHARED = "."  # the name of the environment of what no path or destination assigns to one
+SHARED = "(default)"  # the name of the environment of what no path or destination assigns to one
 _REFERENCES = {"service": "Service", "serviceRef": "Service", "backendRefs": "Service", "parentRefs": "Gateway"}
 
 PartKey = tuple[str, str]  # a start, and the cluster that it deploys to
@@ -43,6 +43,7 @@ def environments_in(sides: Sequence[Side], *, only_if_needed: bool) -> dict[str,
         return {SHARED: {part.key for part in parts}}
     for part in parts:
         part.label = part.label or (environment_word_in(part.name) if part.rivals else "")
+    _admit_newcomers(parts, len(sides))
     shared = [part for part in parts if not part.label]
     groups = {}
     for label, own in _joined(_by_label(parts)).items():
@@ -57,7 +58,7 @@ def environments_in(sides: Sequence[Side], *, only_if_needed: bool) -> dict[str,
         rest = {part.key for part in members.difference(rivals)}
         for rival in rivals:
             name = rival.name if rival.label or label == SHARED else f"{label}, with {rival.name}"
-            environments[name] = rest | {rival.key}
+            environments[f"./{name}" if name in groups else name] = rest | {rival.key}
         if not rivals:
             environments[label] = rest
         if len(environments) > MOST_ENVIRONMENTS:
@@ -108,15 +109,29 @@ def _find_rivals(parts: list[_Part]) -> None:
             )
 
 
+def _admit_newcomers(parts: list[_Part], sides: int) -> None:
+    """A new part that defines an old part's object is after that object, unless its path names another environment."""
+    old = {part for part in parts if any(side == 0 for side, _ in part.entries)}
+    for part in parts if sides > 1 else ():
+        if part not in old:
+            for rival in part.rivals & old:
+                if part.label in ("", rival.label) and part.path != rival.path:
+                    part.rivals.remove(rival)
+                    rival.rivals.remove(part)
+
+
 def _go_together(entry: Entry, other: Entry) -> bool:
     if "/" not in entry.ref.key and entry.body == other.body:  # each team may bring the same class along
         return True
     # Of files that are applied together, the later wins.
     first, second = entry.origin, other.origin
-    are_files = not (first.depth or second.depth or first.start.tool or second.start.tool)
-    are_named = first.start.is_named and second.start.is_named
+    if first.depth or second.depth:
+        return False
+    if first.start.is_named and second.start.is_named:
+        return not (first.start.tool and second.start.tool)
     are_variants = environment_word_in(first.start.name) != environment_word_in(second.start.name)
-    return are_files and (are_named or (first.start.path.parent == second.start.path.parent and not are_variants))
+    are_files = not (first.start.tool or second.start.tool)
+    return are_files and first.start.path.parent == second.start.path.parent and not are_variants
 
 
 def _by_label(parts: list[_Part]) -> dict[str, list[_Part]]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pkg.k8s.meta import Json
-from pkg.tools.manifests.documents import Unreadable
+from pkg.tools.manifests.documents import Unreadable, read_file
 from pkg.tools.repository import helm
 from pkg.tools.repository.fields import as_text, mapping_at, mappings_at, text_at, texts_at, without
 from pkg.tools.repository.job import Elsewhere, Job, Output
@@ -20,6 +20,7 @@ _HARMLESS = """interval retryInterval timeout dependsOn wait healthChecks health
     serviceAccountName deletionPolicy install upgrade rollback uninstall test driftDetection maxHistory decryption
     persistentClient storageNamespace secretRef certSecretRef provider verify images"""
 _PATCHES = "patches", "patchesStrategicMerge", "patchesJson6902"
+_HAS_A_KIND = re.compile(rb"""(?m)(^|[{,] *|^\xef\xbb\xbf)["']?kind["']?:|^ +"kind":""")
 _NO_SUBSTITUTION = re.compile(r"""kustomize\.toolkit\.fluxcd\.io/substitute: ["']?disabled""")
 
 
@@ -133,12 +134,8 @@ def _resources(job: Job, folder: Path) -> Iterator[Path]:
             continue
         for path in (current / name for name in files if name.endswith((".yaml", ".yml"))):
             # Flux's default .sourceignore drops the settings of other tools, and none of those has a kind.
-            if job.tree.has(path) and re.search(rb"""(?m)^[{ ]*["']?kind["']?:""", _peek(path)):
+            if job.tree.has(path) and os.path.isfile(path) and _HAS_A_KIND.search(read_file(str(path))):
                 yield path
-
-
-def _peek(path: Path) -> bytes:
-    return path.read_bytes() if path.is_file() else b""
 
 
 def render_helm_release(job: Job, name: str, spec: Json, namespace: str) -> list[Output]:

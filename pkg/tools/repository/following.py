@@ -33,7 +33,7 @@ class Side:
     entries: list[Entry] = field(default_factory=list)
     gaps: list[tuple[Origin, Gap]] = field(default_factory=list)
     included: set[str] = field(default_factory=set)  # the names of the other starts
-    skipped: list[Start] = field(default_factory=list)  # files that were found, and are no manifests
+    skipped: set[Start] = field(default_factory=set)  # files that were found, and are no manifests
     read: set[Path] = field(default_factory=set)
     doubtful: dict[Path, list[Callable[[], bool]]] = field(default_factory=lambda: defaultdict(list))
 
@@ -52,6 +52,8 @@ def read_side(tree: Tree, options: Options, workshop: Workshop, parser: Parser, 
         parts = follower.parts()
         if not parts:
             side = follower.finish()
+            order = {start: number for number, start in enumerate(starts)}
+            side.entries.sort(key=lambda entry: order[entry.origin.start])  # as -f has them, since the later wins
             side.included = {start.name for start in everything if follower.is_included(start)}
             return side
         starts = [start for start in starts if start not in parts]
@@ -130,7 +132,9 @@ class _Follower:
             above, maker = task.entry.origin, task.maker
             origin = replace(above, namespace=maker.namespace, cluster=maker.cluster or above.cluster)
             for state, render in maker.steps:
-                self._run(replace(origin, depth=above.depth + 1), task.entry, state, render, maker.needs)
+                self._run(
+                    replace(origin, maker=task.entry.ref, depth=above.depth + 1), task.entry, state, render, maker.needs
+                )
 
     def _nearest(self, start: Start, kind: str, namespace: str, name: str) -> Entry | None:
         """Several clusters may each have an object of this name."""
@@ -179,27 +183,33 @@ class _Follower:
             self._includers[path].add(origin.start)
         used = [entry for entry in consulted if entry]
         self._used.update(map(id, used))
-        lineage = origin.lineage.union(*(entry.origin.lineage for entry in used))
-        self._record(job, replace(origin, lineage=lineage), maker, state, outputs)
-
-    def _record(self, job: Job, origin: Origin, maker: Entry | None, state: Any, outputs: list[Output]) -> None:
-        tree, side, start = self._tree, self._side, origin.start
+        origin = replace(origin, lineage=origin.lineage.union(*(entry.origin.lineage for entry in used)))
         inputs = job.names(job.inputs)
         for output in outputs:
-            own = inputs if output.is_rendered or not output.place else job.names(tree.behind(output.place))
-            source = replace(origin, lineage=origin.lineage | own)
-            try:
-                entries = self._parser.entries(output, source, maker, tree, self._options.variables)
-            except Unreadable as error:
-                gap = _gap_for(error, state, own)
-                file, place = place_of(output, maker, tree)
-                job.gaps.append(replace(gap, file=file, place=place, line=error.line))
-                continue
-            if entries is None:  # no manifest, but perhaps the values of something that we have not read
-                job.inputs -= tree.behind(output.place or start.path)
-                side.skipped += [start] if maker is None else []
-            for entry in entries or ():
-                self._add(entry)
+            self._take(output, job, origin, maker, state, inputs)
+        self._record(job, origin, maker, state, inputs)
+
+    def _take(
+        self, output: Output, job: Job, origin: Origin, maker: Entry | None, state: Any, inputs: frozenset[str]
+    ) -> None:
+        tree = self._tree
+        own = inputs if output.is_rendered or not output.place else job.names(tree.behind(output.place))
+        try:
+            entries = self._parser.entries(
+                output, replace(origin, lineage=origin.lineage | own), maker, tree, self._options.variables
+            )
+        except Unreadable as error:
+            file, place = place_of(output, maker, tree)
+            job.gaps.append(replace(_gap_for(error, state, own), file=file, place=place, line=error.line))
+            return
+        if entries is None:  # no manifest, but perhaps the values of something that we have not read
+            job.inputs -= tree.behind(output.place or origin.start.path)
+            self._side.skipped.update([] if maker else [origin.start])
+        for entry in entries or ():
+            self._add(entry)
+
+    def _record(self, job: Job, origin: Origin, maker: Entry | None, state: Any, inputs: frozenset[str]) -> None:
+        tree, side = self._tree, self._side
         side.read |= job.inputs - job.doubtful.keys()
         for path, has_effect in job.doubtful.items():
             side.doubtful[path].append(has_effect)
@@ -212,12 +222,13 @@ class _Follower:
             self._guesses.append((origin, self._placed(gap, origin, maker, inputs)))
 
     def _placed(self, gap: Gap, origin: Origin, maker: Entry | None, inputs: frozenset[str]) -> Gap:
-        if gap.file:
-            return replace(gap, lineage=origin.lineage)
         if maker:
-            return replace(maker.about(gap), lineage=origin.lineage)
+            return (
+                replace(gap, lineage=origin.lineage) if gap.file else replace(maker.about(gap), lineage=origin.lineage)
+            )
         start = origin.start
-        return replace(gap, file=self._tree.label(start.path), place=start.name, lineage=inputs)
+        file = gap.file or self._tree.label(start.path)
+        return replace(gap, file=file, place=start.name, lineage=inputs, is_named=start.is_named)
 
     def _add(self, entry: Entry) -> None:
         self._side.entries.append(entry)

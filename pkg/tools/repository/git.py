@@ -5,14 +5,17 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from pkg.tools.manifests.documents import Unreadable
+from pkg.tools.manifests.documents import MOST_BYTES, Unreadable
 from pkg.tools.repository.helm import dependencies_of
 from pkg.tools.repository.programs import run
 from pkg.tools.repository.tree import STDIN, Refused, Tree, checkout_of
 
 
 def _entries(checkout: Path, *arguments: str) -> list[str]:
-    return [os.fsdecode(entry) for entry in run(["git", *arguments], checkout).split(b"\0") if entry]
+    output = run(["git", *arguments], checkout)
+    if len(output) > MOST_BYTES:
+        raise Unreadable(0, "the checkout has too many files", "Give the old version to --from")
+    return [os.fsdecode(entry) for entry in output.split(b"\0") if entry]
 
 
 def remotes_of(tree: Tree) -> list[str]:

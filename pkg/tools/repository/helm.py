@@ -111,8 +111,8 @@ def render_chart(job: Job, chart: Path, release: Release, *, has_values: bool = 
         if isinstance(file, Path) and file not in certain:
             links = job.tree.behind(chart / name.removeprefix("chart/"))
             job.doubtful |= dict.fromkeys({file, *links}, partial(_is_read, job, command, files, name))
-        elif isinstance(file, Path) and not has_values and name.startswith("chart/templates/"):
-            job.doubtful[file] = partial(_is_in_sight, file, name, output)
+        elif isinstance(file, Path) and name.startswith("chart/templates/"):
+            job.doubtful[file] = partial(_is_in_sight, file, name, output, has_values)
     return output
 
 
@@ -174,10 +174,12 @@ def _gather(job: Job, folder: Path, place: str, files: Files) -> None:
     files.update({f"{place}/{name}": job.file(path) for name, path in own.items()})
 
 
-def _is_in_sight(template: Path, name: str, output: bytes) -> bool:
-    """A template for an Ingress that the default values switch off is surely switched on by values kept elsewhere."""
-    has_output = f"{name.removeprefix('chart')}\n".encode(errors="replace") in output
-    return has_output or template.name.startswith("_") or not _MAKES_A_FRONT.search(template.read_bytes())
+def _is_in_sight(template: Path, name: str, output: bytes, has_values: bool) -> bool:
+    """A template for an Ingress that prints nothing may be switched on by values kept elsewhere, or by the cluster."""
+    text = template.read_bytes()
+    if f"{name.removeprefix('chart')}\n".encode(errors="replace") in output or template.name.startswith("_"):
+        return True
+    return not _MAKES_A_FRONT.search(text) or (has_values and b"lookup" not in text)
 
 
 def _is_read(job: Job, command: list[str], files: Files, name: str) -> bool:

@@ -52,6 +52,7 @@ class Gap:
     line: int = 0
     place: str = ""  # the name of the file or folder that declares it
     lineage: frozenset[str] = frozenset()  # the files that have gone into its declaration
+    is_named: bool = False  # by -f itself, so that it may not stay broken
 
 
 @dataclass

@@ -31,9 +31,10 @@ _VALUES = {
     r"ingress\.?class(name)?": "alb",
     r"pathtype": "Prefix",
     r"[.-]path|path\.value": "/{word}",
-    r"\.(host|hosts|hostname|hostnames)": "{word}.example",
     r"^data\..*": "c3RhbmQtaW4=",
 }
+_HOSTS = re.compile(r"\.host(name)?s?$")
+_TOP_LEVEL_DOMAIN = ".example"
 _NAMING = re.compile(r"[.-]name$")  # annotations in which any word will do
 
 
@@ -65,6 +66,8 @@ def _word(match: re.Match[str]) -> str:
         return "443"  # a number in JSON
     if re.search("cidr|range", name, re.I):
         return _value_for("cidrs", name) or ""
+    if re.search("domain|host|zone", name, re.I) and match.string[match.end() : match.end() + 1] == '"':
+        return word_for(name) + _TOP_LEVEL_DOMAIN  # the end of a host in JSON
     return _ACCOUNT if "account" in name.lower() else _REGION if "region" in name.lower() else word_for(name)
 
 
@@ -107,6 +110,9 @@ class _Filler:
         if whole and not whole["default"] and (value := _value_for(field, name_in(whole))):
             return value
         words = UNFILLED.sub(_word, text)
+        *_, last = UNFILLED.finditer(text)
+        if _HOSTS.search(field) and last.end() == len(text) and not last["default"]:
+            return words + _TOP_LEVEL_DOMAIN
         return f"/{words}" if field.endswith(".path") and text.startswith("$") and words[:1] != "/" else words
 
     def _settings(self, field: str, text: str) -> Iterator[str]:

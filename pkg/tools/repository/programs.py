@@ -16,6 +16,7 @@ _MOST_MEMORY = 2 << 30
 _OFFLINE = {
     "GIT_ALLOW_PROTOCOL": "none",
     "GIT_NO_LAZY_FETCH": "1",
+    "GIT_OPTIONAL_LOCKS": "0",
     "GIT_LFS_SKIP_SMUDGE": "1",
     "KUBECONFIG": os.devnull,
 }

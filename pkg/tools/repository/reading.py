@@ -20,7 +20,7 @@ from pkg.tools.repository.job import Gap, Options
 from pkg.tools.repository.locating import plain_url
 from pkg.tools.repository.programs import Workshop
 from pkg.tools.repository.starts import variants_of
-from pkg.tools.repository.tree import Tree, lone_tree, paired_trees, place_of
+from pkg.tools.repository.tree import Refused, Tree, lone_tree, paired_trees, place_of
 from pkg.tools.repository.unseen import Remarks, compare_gaps, compare_objects, gaps_among, unread_files
 from pkg.tools.repository.variables import read_variables
 
@@ -118,6 +118,9 @@ def read_repository(request: Request) -> Repository:
 
 
 def _trees(request: Request, workshop: Workshop) -> tuple[Tree | None, Tree, set[str] | None]:
+    for name in request.files:
+        if name != "-" and not os.path.exists(name):
+            raise Refused(f"there is no file or folder {name}. Correct the name.")
     old, new = paired_trees(request.old_files, request.files) if request.old_files else (None, lone_tree(request.files))
     new.urls = git.remotes_of(new)
     if request.git_ref is not None:

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 
 from pkg.k8s.meta import Ref
 from pkg.model.problems import Problem
+from pkg.tools.manifests.documents import line_of
 from pkg.tools.manifests.reading import Finding
 from pkg.tools.repository.changes import Changes
 from pkg.tools.repository.entries import Entry
@@ -18,6 +19,7 @@ from pkg.tools.repository.job import Gap, Sight
 
 _MOST_NAMED = 3  # of the files that have changed one object
 _NOBODY = Ref("", "")
+_REPLACED = "replaced"
 
 
 @dataclass
@@ -35,6 +37,10 @@ def unread_files(old: Side, new: Side, changes: Changes) -> Iterator[Finding]:
         exempting = f"--ignore {shlex.quote('*' + path.suffix if path.suffix in ('.md', '.png') else name)}"
         remedy = f"If it shapes no load balancer, pass {exempting}. Else give what reads it to -f, or it to --values"
         yield Finding(Problem(_NOBODY, "", "it differs, and nothing has read it", remedy, False), changes.label(name))
+
+
+def _finding_about(entry: Entry, wrong: str, remedy: str) -> Finding:
+    return Finding(Problem(entry.ref, "", wrong, remedy, False), entry.document.file, line_of(entry.body, []))
 
 
 def _finding(gap: Gap, wrong: str, remedy: str, blocking: bool = False) -> Finding:
@@ -60,62 +66,67 @@ def compare_gaps(old: Sequence[Gap], new: Sequence[Gap], changes: Changes) -> Re
     gone = [gap for key in before.keys() - after.keys() for gap in before[key]]
     for key in before | after:
         earlier, later = before.get(key, []), after.get(key, [])
-        gap = _most_telling(earlier, later)
-        if gap.sight is Sight.ASSUMED:
-            remarks.assumptions += [_assumption(gap) for gap in later if gap.why]
-            # It may have been renamed in the same change.
-            earlier = earlier or [other for other in gone if other.topic == gap.topic]
-            is_changed = bool(earlier) and not {*map(_state, later)} <= {*map(_state, earlier)}
-        elif gap.sight is Sight.GUESSED:
-            is_changed = bool(earlier and later) and sorted(map(_state, earlier)) != sorted(map(_state, later))
-        else:
-            is_changed = sorted(map(_state, earlier)) != sorted(map(_state, later))
-        _judge(gap, earlier, later, is_changed, changes, remarks)
+        if later and later[0].sight is Sight.ASSUMED:
+            remarks.assumptions += [f"For {_subject(gap)}, {gap.why}." for gap in later if gap.why]
+            earlier = earlier or [gap for gap in gone if gap.topic == later[0].topic]  # it may have been renamed
+        _Versions(earlier, later).judge(changes, remarks)
     return remarks
 
 
-def _most_telling(earlier: list[Gap], later: list[Gap]) -> Gap:
-    states = {*map(_state, earlier)}
-    return next((gap for gap in later if _state(gap) not in states), (later or earlier)[0])
+def _subject(gap: Gap) -> object:
+    return gap.subject if gap.subject.kind else gap.file
 
 
-def _assumption(gap: Gap) -> str:
-    return f"For {gap.subject if gap.subject.kind else gap.file}, {gap.why}."
+class _Versions:
+    """The gaps of one object and topic, on each side."""
 
+    def __init__(self, earlier: list[Gap], later: list[Gap]) -> None:
+        self._earlier = earlier
+        self._later = later
+        old, new = sorted(map(_state, earlier)), sorted(map(_state, later))
+        fresh = [gap for gap in later if _state(gap) not in old]
+        self._gap = (fresh or later or earlier)[0]
+        self._is_changed = old != new
+        if self._gap.sight in (Sight.ASSUMED, Sight.GUESSED):  # it was rendered, so the plan shows it come or go
+            self._is_changed = bool(earlier and fresh)
 
-def _judge(
-    gap: Gap, earlier: list[Gap], later: list[Gap], is_changed: bool, changes: Changes, remarks: Remarks
-) -> None:
-    old_files, new_files = (frozenset[str]().union(*(gap.files for gap in gaps)) for gaps in (earlier, later))
-    suspects = old_files | new_files
-    if is_changed:
-        suspects = suspects.union(*(gap.lineage for gap in (*earlier, *later)))
-    differing = sorted(name for name in suspects if changes.differs(name))
-    if not is_changed:
-        differing += old_files ^ new_files
-    culprits = [name for name in dict.fromkeys(differing) if not changes.is_ignored(name)]
-    is_exempt = changes.is_ignored(gap.place) or (differing and not culprits)
-    if is_exempt or not (is_changed or culprits):
-        if later and gap.sight is Sight.BROKEN:
+    def judge(self, changes: Changes, remarks: Remarks) -> None:
+        gap = self._gap
+        differing = self._differing(changes)
+        culprits = [name for name in differing if not changes.is_ignored(name)]
+        is_exempt = changes.is_ignored(gap.place) or (differing and not culprits)
+        is_broken = self._later and gap.sight is Sight.BROKEN
+        if is_broken and (gap.is_named or not (is_exempt or self._earlier)):
+            remarks.findings.append(_finding(gap, gap.why, gap.remedy, blocking=True))
+        elif not is_exempt and (self._is_changed or culprits):
+            remarks.unseen.append(self._as_unseen(culprits, changes))
+        elif is_broken:
             remarks.findings.append(_finding(gap, f"{gap.why}, so it is left out", gap.remedy))
-        elif later and gap.sight is Sight.ELSEWHERE and gap.topic != "replaced":  # which has a warning
-            remarks.assumptions.append(
-                f"What {gap.subject if gap.subject.kind else gap.file} makes is left out: {gap.why}."
-            )
-        return
-    if later and gap.sight is Sight.BROKEN:
-        remarks.findings.append(_finding(gap, gap.why, gap.remedy, blocking=True))
-        return
-    named = ", ".join(map(changes.label, culprits[:_MOST_NAMED])) + (" and more" if culprits[_MOST_NAMED:] else "")
-    through = f" (through {named})" if culprits and culprits != [gap.place] else ""
-    happens = (
-        "is new" if not earlier else "changes" if later else "was unreadable" if gap.sight is Sight.BROKEN else "goes"
-    )
-    wrong = f"it {happens}{through}, and what it makes cannot be seen: {gap.why}"
-    if gap.sight is Sight.ASSUMED:
-        wrong = f"{gap.topic} changes{through}, and what that does cannot be seen"
-    exempting = " ".join(f"--ignore {shlex.quote(name)}" for name in culprits[:_MOST_NAMED] or [gap.place])
-    remarks.unseen.append(_finding(gap, wrong, f"{gap.remedy}. If it shapes no load balancer, pass {exempting}"))
+        elif self._later and gap.sight is Sight.ELSEWHERE and gap.topic != _REPLACED:  # which has a warning
+            remarks.assumptions.append(f"What {_subject(gap)} makes is left out: {gap.why}.")
+
+    def _differing(self, changes: Changes) -> list[str]:
+        old, new = ({name for gap in gaps for name in gap.files} for gaps in (self._earlier, self._later))
+        if self._is_changed:
+            suspects = old.union(new, *(gap.lineage for gap in (*self._earlier, *self._later)))
+            return sorted(filter(changes.differs, suspects))
+        return sorted((old ^ new).union(filter(changes.differs, old & new)))
+
+    def _as_unseen(self, culprits: list[str], changes: Changes) -> Finding:
+        gap = self._gap
+        named = ", ".join(map(changes.label, culprits[:_MOST_NAMED])) + " and more" * (len(culprits) > _MOST_NAMED)
+        through = f" (through {named})" if culprits and culprits != [gap.place] else ""
+        if gap.sight is Sight.ASSUMED:
+            wrong = f"{gap.topic} changes{through}, and what that does cannot be seen"
+        elif not self._earlier:
+            wrong = f"what it makes{through} cannot be seen: {gap.why}"
+        elif not self._later:
+            wrong = f"what it made before this change{through} cannot be seen: {gap.why}"
+        else:
+            wrong = f"it changes{through}, and what it makes cannot be seen: {gap.why}"
+        names = culprits[:_MOST_NAMED] if culprits and gap.sight is not Sight.BROKEN else [gap.place]
+        exempting = " ".join(f"--ignore {shlex.quote(name)}" for name in names)
+        return _finding(gap, wrong, f"{gap.remedy}. If it shapes no load balancer, pass {exempting}")
 
 
 def gaps_among(entries: Sequence[Entry], on_either_side: Collection[Ref]) -> Iterator[Gap]:
@@ -124,9 +135,13 @@ def gaps_among(entries: Sequence[Entry], on_either_side: Collection[Ref]) -> Ite
     for entry in entries:
         winner = last[entry.ref]
         is_override = winner.origin.start != entry.origin.start and winner.origin.start.is_named
-        if winner.body != entry.body and entry.ref.kind not in ("Namespace", "Secret") and not is_override:
+        # Of two GitOps objects that deploy the same, either may prune it as it goes.
+        is_shared = entry.origin.maker and winner.origin.maker and winner.origin.maker != entry.origin.maker
+        is_hidden = winner.body != entry.body and not is_override
+        if (is_hidden or is_shared) and entry.ref.kind not in ("Namespace", "Secret"):
             why = f"the one in {winner.document.file} may replace it"
-            yield entry.about(Gap(Sight.ELSEWHERE, "replaced", why, "Keep one", entry.body))
+            remedy = "Keep one, or put each into a folder of envs/"
+            yield entry.about(Gap(Sight.ELSEWHERE, _REPLACED, why, remedy, entry.body if is_hidden else None))
         parents = [ref for ref in references_in(entry) if ref.kind == "Gateway"] if "Route" in entry.ref.kind else []
         if absent := [ref for ref in parents if ref not in on_either_side]:
             why, remedy = f"{absent[0]} is not in these files", "Add a copy of it with -f"
@@ -139,19 +154,18 @@ def compare_objects(old: Sequence[Entry] | None, new: Sequence[Entry], changes: 
     known = {use.variable for entry in old or () for use in entry.variables}
     for entry in {entry.ref: entry for entry in new}.values():
         earlier = before.get(entry.ref)
-        for use in entry.variables:
-            remarks.assumptions.append(f"The variable {use.variable} has a stand-in. --set-var gives it a value.")
+        names = {use.variable for use in entry.variables}
+        remarks.assumptions += [f"The variable {name} has a stand-in. --set-var gives it a value." for name in names]
         if old is None or changes.is_ignored(entry.place):
             continue
         # A host or a path has the same stand-in wherever it is, so the plan shows what becomes of it.
         moved = entry.variables ^ earlier.variables if earlier else frozenset()
         uses = {use for use in moved if not use.field.startswith(("spec.rules", "spec.tls", "spec.hostnames"))}
-        for name in sorted({use.variable for use in uses} | ({use.variable for use in entry.variables} - known)):
+        for name in sorted({use.variable for use in uses} | (names - known)):
             wrong = f"its use of the variable {name} changes, and the value is not known"
-            gap = entry.about(Gap(Sight.ELSEWHERE, "", "", ""))
-            remarks.unseen.append(_finding(gap, wrong, f"Pass --set-var {name}=VALUE, or --vars-file"))
+            remarks.unseen.append(_finding_about(entry, wrong, f"Pass --set-var {name}=VALUE, or --vars-file"))
         start = entry.origin.start
         if earlier and earlier.origin.depth and not entry.origin.depth and start.key != earlier.origin.start.key:
             wrong = "a GitOps object deployed it, and none deploys the place that it has moved to"
-            remarks.unseen.append(_finding(entry.about(Gap(Sight.ELSEWHERE, "", "", "")), wrong, "Correct the path"))
+            remarks.unseen.append(_finding_about(entry, wrong, "Correct the path"))
     return remarks

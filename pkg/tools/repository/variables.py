@@ -72,7 +72,7 @@ def read_variables(file: Path) -> dict[str, str]:
     """Reads lines of NAME=VALUE, or from a .yaml or .json file a mapping or a ConfigMap."""
     data = read_file(str(file))
     variables: dict[str, str] = {}
-    if file.suffix in SUFFIXES:
+    if file.suffix.lower() in SUFFIXES:
         for document in filter(None, read_documents(data)):
             given = mapping_at({"the file": document}, "the file")
             given = mapping_at(given, "data") if given.get("kind") == "ConfigMap" else given

@@ -2,10 +2,14 @@
 
 import pytest
 
+from pkg.tools.repository.environments import SHARED
+from pkg.tools.repository.reading import Request
+from pkg.tools.repository.tree import Refused
 from tests.harness.manifests import ingress
 from tests.harness.trees import (
     URL,
     Link,
+    Reading,
     app,
     application,
     application_set,
@@ -15,6 +19,7 @@ from tests.harness.trees import (
     flux_kustomization,
     helm_release,
     read,
+    write,
 )
 
 HOST = {"host": "a.test"}
@@ -43,6 +48,21 @@ LAYOUTS = {
     "an app of apps that has itself": PLAIN
     | {"apps/root.yaml": [application("apps", "root")], "apps/web.yaml": [application("web")]},
     "a list": PLAIN | {"a.yaml": [application_set({"list": {"elements": [{"path": "web"}]}})]},
+    "a generator's template": PLAIN
+    | {
+        "a.yaml": [
+            application_set({"list": {"elements": [{"path": "web"}], "template": {"spec": {"source": {"path": ""}}}}})
+        ]
+    },
+    "a component": BASE
+    | {
+        "c/kustomization.yaml": {
+            "apiVersion": "kustomize.config.k8s.io/v1alpha1",
+            "kind": "Component",
+            "patches": [PATCH],
+        }
+    }
+    | {"a.yaml": [application("web", kustomize={"components": ["../c"]})]},
     "folders": PLAIN | {"wrong/x.yaml": [], "a.yaml": [application_set(FOLDERS)]},
     "Go templates": PLAIN | {"a.yaml": [application_set(FOLDERS, "{{ .path.path | lower }}", goTemplate=True)]},
     "files in a matrix": PLAIN
@@ -103,7 +123,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_layout_gives_its_one_ingress(tmp_path, layout):
     reading = read(tmp_path, LAYOUTS[layout])
-    assert (reading.stops, reading.hosts()) == ("", {".": ["shop/a.test"]})
+    assert (reading.stops, reading.hosts()) == ("", {SHARED: ["shop/a.test"]})
 
 
 def test_each_flux_cluster_has_its_own_variables(tmp_path):
@@ -124,7 +144,7 @@ def grouped(name, host):
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
-        ({"a/x.yaml": app(), "b/x.yaml": [ingress("b", host="b")]}, {".": 2}),
+        ({"a/x.yaml": app(), "b/x.yaml": [ingress("b", host="b")]}, {SHARED: 2}),
         ({"a/x.yaml": app(), "b/x.yaml": app()}, {"a/x.yaml": 1, "b/x.yaml": 1}),
         ({"x-prod.yaml": app(), "x-dev.yaml": app(), "all.yaml": [ingress("b")]}, {"dev": 2, "prod": 2}),
         ({"prod/x.yaml": [ingress("a")], "dev/x.yaml": [ingress("b")]}, {"dev": 1, "prod": 1}),
@@ -139,6 +159,15 @@ def grouped(name, host):
 )
 def test_objects_share_an_environment_only_if_they_can_share_a_cluster(tmp_path, files, expected):
     assert {name: len(hosts) for name, hosts in read(tmp_path, files).hosts().items()} == expected
+
+
+def test_the_later_of_what_is_named_wins_and_none_may_be_missing(tmp_path):
+    write(tmp_path, BASE | {"mine.yaml": app()})
+    names = [str(tmp_path / "web"), str(tmp_path / "mine.yaml")]
+    assert Reading(Request(names)).hosts() == {SHARED: ["default/a.test"]}
+    assert Reading(Request(names[::-1])).hosts() == {SHARED: ["default/b.test"]}
+    with pytest.raises(Refused, match="no file or folder"):
+        Reading(Request([*names, str(tmp_path / "none.yaml")]))
 
 
 def test_each_values_file_of_a_chart_is_an_environment(tmp_path):

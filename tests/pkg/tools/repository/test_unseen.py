@@ -1,9 +1,12 @@
 """A change either shows in what is planned, or stops a gate."""
 
+import select
+import socket
 import subprocess
 
 import pytest
 
+from pkg.tools.repository.environments import SHARED
 from pkg.tools.repository.reading import Request
 from pkg.tools.repository.tree import Refused
 from tests.harness.manifests import deployment, ingress, route
@@ -23,20 +26,35 @@ from tests.harness.trees import (
     write,
 )
 
+# Whatever is remote in these files is on this server.
+SERVER = socket.create_server(("127.0.0.1", 0))
+AWAY = f"http://127.0.0.1:{SERVER.getsockname()[1]}"
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_fetched():
+    yield
+    assert not select.select([SERVER], [], [], 0)[0]
+
+
 APP = {"app.yaml": app()}
 ARGO = {"web/app.yaml": app(), "a.yaml": [application("web")]}
 KUSTOMIZED = APP | {"kustomization.yaml": {"resources": ["app.yaml"]}}
-REMOTE = APP | {"kustomization.yaml": {"resources": ["app.yaml", "https://git.example.com/x?ref=v1"]}}
+REMOTE = APP | {"kustomization.yaml": {"resources": ["app.yaml", f"{AWAY}/x?ref=v1"]}}
 SHOP = chart(".") | {"values.yaml": {"host": "a.test"}}
 FROM_FILE = chart(".", '{{ .Files.Get "host" }}\n# {{ randAlpha 9 }}') | {"values.yaml": {"host": "x"}}
 FROM_FILE |= {"host": "a.test", "other": "1"}
 VALUES = [helm_release("shop", valuesFrom=[{"kind": "ConfigMap", "name": "v"}])]
 SEALED = chart() | {"a.yaml": [helm_release(valuesFrom=[{"kind": "Secret", "name": "v"}])]}
+FOREIGN_VALUES = [
+    {"path": "charts/shop", "helm": {"valueFiles": ["$v/eu/a.yaml"]}},
+    {"repoURL": "https://x.test/values", "ref": "v"},
+]
 OF_CLUSTERS = {"a.yaml": [application_set({"clusters": {}}, "web/{{name}}")], "web/x/app.yaml": app()}
 
 
 def remote(**helm):
-    sources = [{"repoURL": "https://charts.test", "chart": "shop", "targetRevision": "1", "helm": helm}]
+    sources = [{"repoURL": AWAY, "chart": "shop", "targetRevision": "1", "helm": helm}]
     return [application(sources=[*sources, {"repoURL": "https://git.test/deploy", "ref": "own"}])]
 
 
@@ -90,13 +108,34 @@ UNSEEN = {
         "v.yaml",
     ),
     "a generator of clusters": (OF_CLUSTERS, {"web/x/app.yaml": app("b.test")}, "generator"),
+    "a second Application for the same object": (
+        ARGO,
+        {"x/app.yaml": app("b.test"), "b.yaml": [application("x", "x")]},
+        "may replace",
+    ),
+    "a chart whose values are elsewhere": (
+        chart() | {"a.yaml": [application(sources=FOREIGN_VALUES)]},
+        {"charts/shop/values.yaml": {"a": 1}},
+        "--repo x.test/values=PATH",
+    ),
+    "one of two Applications for the same object": (
+        ARGO | {"a.yaml": [application("web"), application("web", "x")]},
+        ARGO,
+        "may replace",
+    ),
+    "a template that asks the cluster": (
+        chart() | {"a.yaml": [application()]},
+        {"charts/shop/templates/x.yaml": '{{ if lookup "v1" "Pod" "a" "b" }}kind: Ingress{{ end }}'},
+        "x.yaml",
+    ),
+    "a link to nowhere": (APP, {"x.yaml": Link("none")}, "x.yaml"),
     "an unknown maker": (APP, {"x.yaml": [made("kro.run/v1", "Web", ingress={"enabled": True})]}, "Web"),
     "an object that another replaces": (APP | {"z.yaml": app()}, {"app.yaml": app("b.test")}, "may replace"),
     "a route of a Gateway elsewhere": ({"r.yaml": [route("r", {"/": "a"})]}, {"r.yaml": []}, "Gateway"),
     "a new variable": (APP, with_variable(scheme="$SCHEME"), "--set-var SCHEME="),
     "a variable that goes": (with_variable(**{"inbound-cidrs": "${A}"}), APP, "--set-var A="),
     "text beside a variable": (with_variable(tags="a=${A}"), with_variable(tags="b=${A}"), "--set-var A="),
-    "a mended file": ({"app.yaml": "a: ["}, APP, "was unreadable"),
+    "a mended file": ({"app.yaml": "a: ["}, APP, "before this change"),
 }
 
 
@@ -122,6 +161,7 @@ SEEN = {
     ),
     "a file that a template reads": (FROM_FILE, {"host": "b.test"}, ["default/b.test"]),
     "a file beside a remote base": (REMOTE, {"app.yaml": app("b.test")}, ["default/b.test"]),
+    "a schema that refers to a URL": (SHOP, {"values.schema.json": f'{{"$ref": "{AWAY}/x"}}'}, ["default/a.test"]),
     "a file is renamed": (APP, {"app.yaml": None, "b.yaml": app()}, ["default/a.test"]),
     "a broken file stays": (APP | {"x.yaml": "{{ a"}, {"app.yaml": app("b.test")}, ["default/b.test"]),
     "a remote chart is synced more often": (
@@ -137,7 +177,7 @@ SEEN = {
 def test_what_can_be_seen_is_left_to_the_plan(tmp_path, case):
     files, edits, hosts = SEEN[case]
     reading = edit(tmp_path, files, edits)
-    assert (reading.stops, reading.hosts()) == ("", {".": hosts})
+    assert (reading.stops, reading.hosts()) == ("", {SHARED: hosts})
 
 
 @pytest.mark.parametrize(
@@ -150,7 +190,7 @@ def test_ignore_exempts_files(tmp_path, pattern, is_exempt):
 
 
 def test_ignore_hides_nothing_that_was_read(tmp_path):
-    assert edit(tmp_path, APP, {"app.yaml": []}, ignored=["*"]).hosts("old") == {".": ["default/a.test"]}
+    assert edit(tmp_path, APP, {"app.yaml": []}, ignored=["*"]).hosts("old") == {SHARED: ["default/a.test"]}
 
 
 def test_a_copy_of_a_chart_stands_for_one_version(tmp_path):
@@ -172,7 +212,10 @@ def test_variables_are_filled_in_or_get_stand_ins(tmp_path):
     old, new = (write(tmp_path / name, files | {"vars": f"# x\r\nexport NAME='{name}'\r\n"}) for name in ("old", "new"))
     reading = Reading(Request([str(new)], [str(old)], variable_files=[str(new / "vars")]))
     assert not reading.stops and reading.assumed.count("has a stand-in") == 4
-    assert (reading.hosts("old"), reading.hosts()) == ({".": ["default/old.zone"]}, {".": ["default/new.zone"]})
+    assert (reading.hosts("old"), reading.hosts()) == (
+        {SHARED: ["default/old.zone.example"]},
+        {SHARED: ["default/new.zone.example"]},
+    )
 
 
 def doubling(levels):
@@ -190,13 +233,13 @@ def doubling(levels):
         ({"x.yaml": Link("../outside/app.yaml")}, "leads out"),
         ({"x": Link("../outside")}, "leads out"),
         ({"kustomization.yaml": {"resources": ["../outside"]}}, "leads out"),
-        ({"kustomization.yaml": {"Resources": ["https://git.example.com/x"]}}, "is not in these files"),
-        ({"kustomization.yaml": {"patches": [{"path": "https://git.example.com/x"}]}}, "is not in these files"),
+        ({"kustomization.yaml": {"Resources": [f"{AWAY}/x"]}}, "is not in these files"),
+        ({"kustomization.yaml": {"patches": [{"path": f"{AWAY}/x"}]}}, "is not in these files"),
         (
-            {"kustomization.yaml": {"transformers": ["{apiVersion: builtin, path: 'https://git.example.com/x'}"]}},
+            {"kustomization.yaml": {"transformers": [f"{{apiVersion: builtin, path: '{AWAY}/x'}}"]}},
             "is not in these files",
         ),
-        (chart(dependencies=[{"name": "db", "repository": "https://charts.test"}]), "--chart db=PATH"),
+        (chart(dependencies=[{"name": "db", "repository": AWAY}]), "--chart db=PATH"),
         (chart(dependencies=[{"name": "shop", "repository": "file://."}]), "circle"),
         (chart(name='{{ env "HOME" }}'), "no name for a Helm release"),
         (chart() | {"a.yaml": [application(helm={"releaseName": "--debug"})]}, "no name for a Helm release"),
@@ -232,7 +275,7 @@ def test_the_old_side_comes_from_git_as_it_was_committed(tmp_path):
     git("commit", "-qm", "first")
     write(tmp_path, {"web/app.yaml": app("b.test"), "apps/out/x.yaml": app(), "apps/new.txt": "x"})
     changed = reading()
-    assert (changed.hosts("old"), changed.hosts()) == ({".": ["shop/a.test"]}, {".": ["shop/b.test"]})
+    assert (changed.hosts("old"), changed.hosts()) == ({SHARED: ["shop/a.test"]}, {SHARED: ["shop/b.test"]})
     assert "new.txt" in changed.stops and "\n" not in changed.stops
     for arguments, said in ((["--output=x"], "has no commit"), (["HEAD", "apps/out"], "git ignores")):
         with pytest.raises(Refused, match=said):
