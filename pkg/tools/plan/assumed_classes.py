@@ -18,7 +18,7 @@ _USUAL_CLASS = "alb"  # which the chart and the Kustomize base create
 _ANOTHER = "example.com/another"
 _OUR_CONTROLLERS = CONTROLLER, ALB.controller, NLB.controller
 # An Ingress that has moved to one of these often keeps our annotations.
-_OTHER_PRODUCTS = re.compile(
+OTHER_PRODUCTS = re.compile(
     "nginx|traefik|haproxy|istio|contour|cilium|envoy|apisix|tailscale|azure|lattice|(?<![a-z])(kong|gce|gke)(?![a-z])"
 )
 _IS_DEFAULT = "ingressclass.kubernetes.io/is-default-class"
@@ -27,7 +27,7 @@ _IS_DEFAULT = "ingressclass.kubernetes.io/is-default-class"
 def seems_ours(class_name: str, annotations: Iterable[str]) -> bool:
     """Guesses whether an Ingress of a class that no file defines is this controller's."""
     is_annotated = any(key.startswith(alb.FAMILY.prefix) for key in annotations)
-    if _OTHER_PRODUCTS.search(class_name):
+    if OTHER_PRODUCTS.search(class_name):
         return is_annotated and _USUAL_CLASS in class_name
     return is_annotated or _USUAL_CLASS in class_name
 
@@ -118,7 +118,7 @@ def _is_ours(definition: Manifest) -> bool:
 def _our_controller(name: str, user: Manifest) -> str | None:
     if user.kind is INGRESS:
         return CONTROLLER if seems_ours(name, _annotations(user)) else None
-    if _OTHER_PRODUCTS.search(name) or not any(hint in name for hint in ("alb", "nlb", "aws")):
+    if OTHER_PRODUCTS.search(name) or not any(hint in name for hint in ("alb", "nlb", "aws")):
         return None
     protocols = (listener["protocol"] for listener in user.body["spec"]["listeners"])
     return (ALB if any(protocol in ALB.protocols for protocol in protocols) else NLB).controller
