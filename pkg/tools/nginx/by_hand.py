@@ -3,20 +3,23 @@
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
-from pkg.k8s.ingress import INGRESS
+from pkg.annotations import alb
+from pkg.k8s.ingress import INGRESS, Ingress
 from pkg.k8s.meta import Json, Ref
 from pkg.model.problems import Problem
 from pkg.model.routing import hosts_of_rules
+from pkg.model.settings import Settings
 from pkg.model.stack import Stack
 from pkg.model.traffic import TrafficModel
 from pkg.tools.manifests.reading import Manifests
 from pkg.tools.nginx.backends import Services
 from pkg.tools.nginx.entrance import Entrance
-from pkg.tools.nginx.installations import Installation, installations_in
+from pkg.tools.nginx.installations import Installation, has_nginx_keys, installations_in
 from pkg.tools.nginx.notes import Effect
 from pkg.tools.nginx.proof import HostProof
 from pkg.tools.nginx.routes import routes_of
 from pkg.tools.nginx.servers import Server, options_in_order, servers_of, size_problems
+from pkg.tools.plan.assumed_classes import seems_ours
 from pkg.tools.plan.naming import stack_label
 from pkg.tools.plan.requests import rows_of
 from pkg.tools.plan.run import Results
@@ -34,6 +37,8 @@ def with_moves_from_nginx(results: Results, old: Manifests) -> Results:
     rows: dict[tuple[str, str], list[Json]] = {}
     problems: list[Problem] = []
     for installation in installations_in(old) if built else ():
+        settings = results.pipeline.settings
+        installation.ingresses = [its for its in installation.ingresses if _was_surely_nginxs(its, settings)]
         refs = [ingress.ref for ingress in installation.ingresses]
         if not any(ref in built or ref not in results.manifests.objects for ref in refs):
             continue
@@ -43,6 +48,15 @@ def with_moves_from_nginx(results: Results, old: Manifests) -> Results:
             problems += _compare(installation, Services(old), results, built, rows)
     findings = [*results.findings, *map(results.manifests.locate, dict.fromkeys(problems))]
     return dataclasses.replace(results, taken_over=rows, findings=findings)
+
+
+def _was_surely_nginxs(ingress: Ingress, settings: Settings) -> bool:
+    """Our --ingress-class may be nginx's name. One that names no class and asks nothing of nginx may be anybody's."""
+    annotations = ingress.metadata.annotations
+    if alb.CLASS_KEY in annotations:
+        return annotations[alb.CLASS_KEY] != settings.ingress_class
+    is_ours_by_default = not settings.ingress_class or seems_ours("", annotations)
+    return bool(ingress.spec.ingress_class_name) or (has_nginx_keys(ingress) and not is_ours_by_default)
 
 
 def _compare(

@@ -8,7 +8,9 @@ from pkg.model.routing import HEADER, HOST, PATH, Condition
 
 _LITERAL_START = re.compile(r"(?:\(\?i\))?\^((?:(?:[-\w/~]|\\[-./])(?![*?{]))*)(.*)", re.DOTALL | re.ASCII)
 _INNERMOST = re.compile(r"\\.|\[[^\]]*\]|\([^()\[\\]*\)")
+_DOUBTFUL = re.compile(r"\\[pPzQC]|\\x\{|\[:\w+:\]|.\(\?[a-zA-Z]+\)")
 _LONGEST_START = 100
+_LONGEST_READ = 2048
 
 
 def is_buildable(condition: Condition) -> bool:
@@ -24,12 +26,14 @@ def is_buildable(condition: Condition) -> bool:
 
 
 def is_alb_regex(pattern: str) -> bool:
-    """An ALB has no look-around, back-reference, possessive quantifier or Unicode class. RE2 has only the last."""
-    return compile_regex(pattern) is not None and not re.search(r"\\[pP]|.\(\?[a-zA-Z]+\)", pattern)
+    """Like RE2, an ALB has no look-around or back-reference. We also avoid what AWS is not known to accept."""
+    return compile_regex(pattern) is not None and not _DOUBTFUL.search(pattern)
 
 
 def has_alternatives(pattern: str) -> bool:
-    """Whether a `|` outside all groups frees part of the expression from its anchor."""
+    """Whether a `|` outside all groups frees part of the expression from its anchor. A huge one is taken to."""
+    if len(pattern) > _LONGEST_READ:
+        return True
     count = 1
     while count:
         pattern, count = _INNERMOST.subn("", pattern)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from pkg.model.routing import HEADER, METHOD, Condition, text_response
+from pkg.tools.nginx.conditions import is_buildable
 from pkg.tools.nginx.notes import Effect
 from pkg.tools.nginx.snippets import Exit
 from pkg.tools.nginx.values import Values, items_of
@@ -15,7 +16,7 @@ _LONGEST_AGE = 86400  # AWS's limit, and no browser keeps a preflight for longer
 @dataclass(frozen=True)
 class Cors:
     preflight: Exit
-    headers: dict[str, str]  # none if a listener, which has one fixed origin, cannot stand in
+    headers: dict[str, str]
 
 
 def read_cors(values: Values) -> Cors | None:
@@ -35,9 +36,9 @@ def read_cors(values: Values) -> Cors | None:
         "expose-headers": values.text("cors-expose-headers"),
         "max-age": str(min(values.number("cors-max-age", _LONGEST_AGE), _LONGEST_AGE)),
     }
-    if len(origins) > 1 or "*." in origins[0]:
-        text = "a listener names one fixed origin, so no CORS header is sent, and browsers refuse such calls"
-        values.note(Effect.DIFFERS, "cors-allow-origin", text, "Answer CORS in the application, and remove enable-cors")
-        headers = {}
+    if len(origins) > 1 or "*." in origins[0] or not all(map(is_buildable, conditions)):
+        text = "a listener names one fixed origin, so CORS is left to the backend, and browsers refuse what it omits"
+        values.note(Effect.DIFFERS, "cors-allow-origin", text, "Answer CORS in the application")
+        return None
     preflight = Exit(text_response("204"), tuple(conditions))
     return Cors(preflight, {f"access-control-{name}": value for name, value in headers.items() if value})

@@ -39,7 +39,9 @@ def _backends(site: Site) -> set[str]:
 
 def _is_guarded(site: Site) -> bool:
     routes = (route for routes in site.routes.values() for route in routes)
-    return bool(site.server.trust_store or site.server.snippet.exits) or any(its.guard or its.shut for its in routes)
+    return bool(site.server.trust_store or site.settings.web_acl or site.server.snippet.exits) or any(
+        its.guard or its.shut for its in routes
+    )
 
 
 def _lacks_https_of(site: Site, wider: Site) -> bool:

@@ -13,6 +13,7 @@ from pkg.tools.migrate.objects import compact
 from pkg.tools.nginx.backends import Services
 from pkg.tools.nginx.config_map import DEFAULT_TIMEOUT
 from pkg.tools.nginx.listeners import HSTS
+from pkg.tools.nginx.notes import Effect
 from pkg.tools.nginx.packing import Group
 from pkg.tools.nginx.parts import Part, parts_of
 from pkg.tools.nginx.paths import Paths
@@ -57,13 +58,16 @@ class IngressWriter:
 
     def _importers(self, parts: list[Part]) -> dict[Server, Certificate]:
         """Returns the hosts whose Secrets are imported. That takes a rule on HTTPS in the Secret's namespace."""
-        return {
-            server: certificate
-            for part in (parts if self._settings.import_tls_secrets else ())
-            for server in _servers_on_https(part)
-            if (certificate := server.certificate) and certificate.secret_name
-            if certificate.namespace == part.kind.namespace
-        }
+        imported: dict[Server, Certificate] = {}
+        asking: dict[Server, Certificate] = {}
+        for part in parts if self._settings.import_tls_secrets else ():
+            for server in _servers_on_https(part):
+                if (certificate := server.certificate) and certificate.secret_name:
+                    (imported if certificate.namespace == part.kind.namespace else asking)[server] = certificate
+        for server in (server for server in asking if server not in imported):
+            text = f"the Secret for {server.host} is in {asking[server].namespace}, and so cannot be imported for it"
+            server.owner.note(Effect.DIFFERS, "spec.tls", text, "Have a certificate in ACM, or a Secret of its own")
+        return imported
 
     def _name(self, part: Part, parts: list[Part]) -> str:
         kind = part.kind

@@ -15,7 +15,7 @@ from pkg.tools.nginx.annotations import PREFIX
 from pkg.tools.nginx.config_map import Config, read_config
 from pkg.tools.nginx.entrance import Entrance, entrance_of
 from pkg.tools.nginx.workloads import Workload, decoded, workloads_in
-from pkg.tools.plan.assumed_classes import seems_ours
+from pkg.tools.plan.assumed_classes import OTHER_PRODUCTS, seems_ours
 
 _USUAL_CLASS, _USUAL_CONTROLLER = "nginx", "k8s.io/ingress-nginx"
 _INSTANCE = "app.kubernetes.io/instance"
@@ -36,9 +36,12 @@ class Controller(NamedTuple):
     workload: Workload
     flags: dict[str, str]
 
+    def flag(self, name: str) -> str:
+        return self.flags.get(name, "").replace("$(POD_NAMESPACE)", self.workload.namespace)
+
     @property
     def config_map(self) -> str:
-        return self.flags.get("configmap", "").replace("$(POD_NAMESPACE)", self.workload.namespace)
+        return self.flag("configmap")
 
 
 @dataclass(eq=False)
@@ -68,28 +71,41 @@ def installations_in(manifests: Manifests) -> list[Installation]:
     """Returns those that have an Ingress."""
     classes = {ingress_class.name: ingress_class for ingress_class in decoded(manifests, INGRESS_CLASS)}
     controllers = list(controllers_in(manifests))
-    installations: dict[str, Installation] = {}
+    installations: dict[int | str, Installation] = {}
     for ingress in decoded(manifests, INGRESS):
-        if name := _class_of(ingress, classes, controllers):
-            if name not in installations:
-                installations[name] = _installation(name, classes.get(name), controllers, manifests)
-            installations[name].ingresses.append(ingress)
-    return [installations[name] for name in sorted(installations)]
+        name = _class_of(ingress, classes, controllers)
+        controller = _controller_of(name, classes.get(name), controllers)
+        if not name or (controller and controller.flag("watch-namespace") not in ("", ingress.namespace)):
+            continue
+        key = controllers.index(controller) if controller else name  # one nginx may serve several classes
+        if key not in installations:
+            installations[key] = _installation(name, classes.get(name), controllers, manifests)
+        installations[key].ingresses.append(ingress)
+    return sorted(installations.values(), key=lambda installation: installation.class_name)
 
 
 def _class_of(ingress: Ingress, classes: dict[str, IngressClass], controllers: list[Controller]) -> str:
     """Returns the name of its class, if that is an ingress-nginx's. Without the IngressClass, it goes by looks."""
     annotations = ingress.metadata.annotations
-    default = next((name for name, ingress_class in classes.items() if ingress_class.is_default), "")
-    name = ingress.spec.ingress_class_name or annotations.get(alb.CLASS_KEY) or default
+    name = ingress.spec.ingress_class_name or annotations.get(alb.CLASS_KEY)
+    for controller in () if name else controllers:
+        if controller.flags.get("watch-ingress-without-class", "false") != "false":
+            return controller.flags.get("ingress-class", _USUAL_CLASS)
+    if not name and controllers and ingress.metadata.uid:
+        return ""  # the API server would have given it the default class, so nobody serves it
+    name = name or next((name for name, ingress_class in classes.items() if ingress_class.is_default), "")
     if name and _controller_of(name, classes.get(name), controllers):
         return name
     if name in classes:
         return name if re.search(r"^k8s\.io/.*nginx|ingress-nginx", classes[name].spec.controller) else ""
-    has_its_keys = any(key.startswith(PREFIX) for key in annotations)
     if not name:
-        return _USUAL_CLASS if has_its_keys or not seems_ours("", annotations) else ""
-    return name if ("nginx" in name or has_its_keys) and not seems_ours(name, annotations) else ""
+        return _USUAL_CLASS if has_nginx_keys(ingress) or not seems_ours("", annotations) else ""
+    looks_like_it = "nginx" in name or (has_nginx_keys(ingress) and not OTHER_PRODUCTS.search(name))
+    return name if looks_like_it and not seems_ours(name, annotations) else ""
+
+
+def has_nginx_keys(ingress: Ingress) -> bool:
+    return any(key.startswith(PREFIX) for key in ingress.metadata.annotations)
 
 
 def _controller_of(name: str, ingress_class: IngressClass | None, controllers: list[Controller]) -> Controller | None:

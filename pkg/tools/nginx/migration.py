@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pkg.building.limits import MOST_RULES
 from pkg.deploy.quotas import Quota
 from pkg.ingress.build import build_group
 from pkg.ingress.classification import classify
@@ -111,6 +112,11 @@ class NginxMigration:
             sites.append(translate(server, routes_of(server, self._services), self._services, wider))
         set_fences(sites)
         sites = [site for site in sites if any(map(choice.has, site.server.ingresses))]
+        for site in (site for site in sites if len(site.rules) > MOST_RULES):
+            wrong = f"the host {site.server.host or '*'} needs {len(site.rules)} rules, and the limit is {MOST_RULES}"
+            self.problems.append(
+                Problem(site.server.owner.ingress.ref, "spec.rules", wrong, "Move its lists to a web ACL")
+            )
         moving = {ref for site in sites for ref in site.server.ingresses}
         for options in sorted(every, key=lambda options: options.ingress.key):
             if options.ingress.ref in moving or choice.has(options.ingress.ref):

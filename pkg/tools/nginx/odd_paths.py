@@ -13,7 +13,7 @@ from pkg.tools.nginx.routes import Route
 from pkg.tools.nginx.snippets import FORBIDDEN
 
 _DOTS = r"(?i)(/|%2f)(\.|%2e){1,2}(/|%2f|#|$)"
-_NEEDLESS_ESCAPE = "%(2[d-f]|3[0-9]|[4-7])"  # of a letter, a digit, a slash, or one of - . _ ~
+_NEEDLESS_ESCAPE = "%(2[d-f]|3[0-9]|[46][1-9a-f]|[57][0-9a]|5f|7e)"  # of a letter, a digit, a slash, or one of - . _ ~
 _ANY_REST = "", "$", ".*", "(.*)", "(.*)$", "/?(.*)", "(/|$)", "(/|$)(.*)", "($|/)(.*)"
 
 

@@ -6,6 +6,7 @@ HTTPS, the guards, and the backend. A route may have any number of values and an
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from msgspec import structs
 
@@ -44,6 +45,9 @@ class Route:
         return next((condition for condition in self.conditions if condition.field == PATH), None)
 
 
+_Step = TypeVar("_Step", Route, Match)
+
+
 def routes_of(server: Server, services: Services) -> dict[str, list[Route]]:
     """Returns the routes for each scheme that the host is served by."""
     matches = matches_of(server)
@@ -53,21 +57,20 @@ def routes_of(server: Server, services: Services) -> dict[str, list[Route]]:
     return routes
 
 
-def reachable(routes: list[Route]) -> list[Route]:
+def reachable(routes: list[_Step]) -> list[_Step]:
+    """Leaves out each whose requests an earlier one takes."""
     rules = [Rule(route.conditions, ()) for route in routes]
     hidden = {id(rule) for rule, _ in shadowed(rules)}
     return [route for route, rule in zip(routes, rules, strict=True) if id(rule) not in hidden]
 
 
 def _note_idle_paths(server: Server, matches: list[Match]) -> None:
-    rules = [Rule(match.conditions, ()) for match in matches]
-    hidden = {id(rule) for rule, _ in shadowed(rules)}
-    reached = {id(match.location): match for match, rule in zip(matches, rules, strict=True) if id(rule) not in hidden}
+    reached, is_regex = {match.location for match in reachable(matches)}, uses_regexes(server)
     for location in dict.fromkeys([*server.locations, *(match.location for match in matches)]):
-        field, match = f"path {server.host}{location.path}", reached.get(id(location))
-        if match is None and not location.is_fallback:
+        field = f"path {server.host}{location.path}"
+        if location not in reached and not location.is_fallback:
             location.options.note(Effect.IGNORED, field, "another location of that host takes all its requests")
-        elif match and not uses_regexes(server) and location.backend and set(location.path) & set("*(?$"):
+        elif not is_regex and location.backend and set(location.path) & set("*(?$"):
             location.options.note(Effect.REMARK, field, "without use-regex, nginx takes that for plain text")
 
 
@@ -114,13 +117,7 @@ class _Routes:
         access = self._access(location, is_of_a_path)
         needs_sign_in = options.guards.needs_sign_in and not location.path.startswith(config.without_sign_in)
         shut = options.guards.shut or options.snippet.fault or options.guards.no_web_acl
-        guard: tuple[object, ...] = (
-            *access,
-            *filter(_denies, exits),
-            *filter(None, [needs_sign_in and options, not is_of_a_path]),
-        )
-        if options.guards.web_acl and not location.is_fallback:
-            guard += (options.guards.web_acl,)
+        guard = (*access, *filter(_denies, exits), *filter(None, [needs_sign_in and options, not is_of_a_path]))
         route = Route(conditions, options, guard=() if location.is_fallback and not location.backend else guard)
         for exit in exits:
             shut = shut or self._host_test_fault(exit, options)

@@ -14,6 +14,7 @@ from pkg.tools.nginx.values import MOST_RANGES, Values
 
 FORBIDDEN, NOT_FOUND = text_response("403"), text_response("404")
 _LONGEST_BODY = 1024
+_MOST_ANSWERS = 100
 _EVERY_PATH = re.compile(r"\^?/?\??(\(\))?(\(\.\*\)\$?|\.\*\$?)?")
 _ONE_PATH = re.compile(r"\^\(?(/[-\w/]*)\)?\$")
 _START_OF_PATH = re.compile(r"\^(?:[-\w/(|)]|\\[./])+(?:\.\*|\(\.\*\))?")  # no query can change whether it matches
@@ -91,6 +92,8 @@ def regex_condition(pattern: str, *, any_case: bool) -> tuple[Condition, ...]:
 def _take(snippet: Snippet, directives: Sequence[Directive], context: str) -> None:
     for directive in directives:
         name = directive.name
+        if len(snippet.exits) + len(snippet.locations) >= _MOST_ANSWERS:
+            raise NotUnderstood(f"a snippet with more than {_MOST_ANSWERS} answers")
         if name in ("allow", "deny"):
             _add_access(snippet.access, directive)
         elif name in ("return", "rewrite", "internal"):
@@ -177,7 +180,8 @@ def _conditional_exits(directive: Directive) -> list[Exit]:
 def _test(variable: str, operator: str, operand: str) -> Exit | None:
     """Returns an exit with the conditions of an `if`, and any action."""
     is_negated, any_case, is_regex = operator.startswith("!"), operator.endswith("*"), "~" in operator
-    pattern = "(?i)" * any_case + (operand if is_regex else f"^{re.escape(operand)}$")
+    written = operand if is_regex else f"^{re.escape(operand)}$"
+    pattern = "(?i)" * any_case + written
     if not re.fullmatch(r"!?(=|~\*?)", operator) or not compile_regex(pattern) or ("$" in operand and not is_regex):
         return None
     if variable in ("$host", "$http_host"):
@@ -187,7 +191,7 @@ def _test(variable: str, operator: str, operand: str) -> Exit | None:
     if is_negated:
         return None
     if variable == "$uri" or (variable == "$request_uri" and _START_OF_PATH.fullmatch(operand) and is_regex):
-        return Exit(FORBIDDEN, regex_condition(pattern.removeprefix("(?i)"), any_case=any_case))
+        return Exit(FORBIDDEN, regex_condition(written, any_case=any_case))
     if variable == "$request_method" and not is_regex and re.fullmatch(r"[A-Z]{1,40}", operand):
         return Exit(FORBIDDEN, (Condition(METHOD, (operand,)),))
     # A missing header meets no condition of an ALB, while nginx takes it for an empty one.

@@ -46,9 +46,8 @@ class Site:
     @property
     def only_redirects_http(self) -> bool:
         on_http = [rule.route for rule in self.rules if HTTP in rule.ports]
-        return [(route.answer, {its.field for its in route.conditions} - {HOST}) for route in on_http] == [
-            (TO_HTTPS, set())
-        ]
+        is_for_all = all(condition.field == HOST for route in on_http for condition in route.conditions)
+        return self.server.has_https and is_for_all and [route.answer for route in on_http] == [TO_HTTPS]
 
 
 def translate(server: Server, routes: dict[str, list[Route]], services: Services, wider: Collection[str]) -> Site:

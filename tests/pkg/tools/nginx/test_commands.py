@@ -136,6 +136,12 @@ def test_a_plan_finds_no_fault_in_what_the_migration_writes():
     assert (document["exit"], document["requests"]) == (0, [])
 
 
+def test_an_ingress_that_was_ours_under_nginxs_name_has_not_moved():
+    web = nginx_ingress("web", "/", "ImplementationSpecific", **{"kubernetes.io/ingress.class": "nginx"})
+    del web["spec"]["ingressClassName"]
+    assert change([*APPS, web], [*APPS, web], "--ingress-class=nginx")["requests"] == []
+
+
 def test_a_guarded_path_that_stays_behind_falls_through_to_the_one_that_moves():
     web, admin = nginx_ingress("web"), nginx_ingress("admin", "/admin", whitelist_source_range=OFFICE)
     assert plan_of([web, admin], [by_hand(web), admin])["exit"] == 5

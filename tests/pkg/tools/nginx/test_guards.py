@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.harness.manifests import ALB, backend, class_params, ingress_class
-from tests.pkg.tools.nginx.inputs import HOST, Migrated, config_map, nginx_ingress, own_service
+from tests.pkg.tools.nginx.inputs import HOST, Migrated, config_map, nginx_ingress, own_service, workload
 
 URL = f"http://{HOST}"
 OFFICE, INSIDER = "198.51.100.0/24", "198.51.100.7"
@@ -171,7 +171,7 @@ def test_no_spelling_of_a_guarded_path_reaches_the_open_one(path, use_regex):
     admin = nginx_ingress("admin", "/admin", to="web", whitelist_source_range=OFFICE)
     migration = migrated(nginx_ingress("web", use_regex=use_regex), admin)
     assert migration.answer(f"{URL}{path}") == "403"
-    for harmless in ("/projects/a%2Fb", "/go/to/http://x", "/a%20b", "/.well-known/x", "/a..b"):
+    for harmless in ("/projects/a%2Fb", "/go/to/http://x", "/a%20b", "/a%40b", "/.well-known/x", "/a..b"):
         assert migration.answer(URL + harmless) == "web"
 
 
@@ -185,10 +185,11 @@ def test_a_neighbours_regular_expression_makes_a_guard_ignore_case():
     assert migration.answer(f"{URL}/ADMINistrator") == "403"
 
 
-def test_a_guarded_expression_that_an_alb_cannot_test_is_widened():
-    admin = nginx_ingress("admin", "/admin/(?!login)", "ImplementationSpecific", use_regex="true", auth_type="basic")
+@pytest.mark.parametrize("path", ["/admin/(?!login)", r"/admin/x\z", "/admin/x" + "y?" * 70 + "$"])
+def test_a_guarded_expression_that_an_alb_cannot_test_is_widened(path):
+    admin = nginx_ingress("admin", path, "ImplementationSpecific", use_regex="true", auth_type="basic")
     migration = migrated(nginx_ingress("web"), admin)
-    assert [migration.answer(URL + path) for path in ("/admin/x", "/admin/login", "/x")] == ["403", "403", "web"]
+    assert [migration.answer(URL + path) for path in ("/admin/x", "/x")] == ["403", "web"]
     assert migration.verdicts == {"web": "differs", "admin": "blocked"}
 
 
@@ -263,6 +264,36 @@ def test_a_guard_of_another_namespace_is_deployed_though_it_is_applied_last(worl
     for ingress in reversed(migrated(nginx_ingress("red"), admin).objects):
         world.deploy(ingress)
     assert world.cluster.status("admin-alb", namespace="ops")["applied"]
+
+
+def test_an_if_that_ignores_case_by_itself_still_does():
+    web = nginx_ingress("web", server_snippet='if ($uri ~ "(?i)^/admin") { return 403; }')
+    assert migrated(web).answer(f"{URL}/ADMIN") == "403"
+
+
+def test_two_classes_of_one_nginx_share_their_hosts():
+    controller = workload("nginx", "ingress-nginx", args=["/nginx-ingress-controller"])
+    admin = nginx_ingress("admin", "/admin", auth_type="basic")
+    admin["spec"]["ingressClassName"] = "edge"
+    edge = ingress_class("edge", controller="k8s.io/ingress-nginx")
+    assert migrated(nginx_ingress("web"), admin, controller, edge).answers(f"{URL}/admin") == ["403"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "class_name", "is_served"),
+    [
+        ([], None, False),
+        (["--watch-ingress-without-class"], None, True),
+        (["--watch-namespace=$(POD_NAMESPACE)"], "nginx", False),
+        (["--watch-namespace", "shop"], "nginx", True),
+        ([], "traefik", False),
+    ],
+)
+def test_what_nginx_does_not_serve_is_not_published(flags, class_name, is_served):
+    web = nginx_ingress("web", ssl_redirect="false")
+    web["spec"]["ingressClassName"], web["metadata"]["uid"] = class_name, "1"
+    controller = workload("nginx", "ingress-nginx", args=["/nginx-ingress-controller", *flags])
+    assert bool(migrated(web, controller).objects) == is_served
 
 
 def test_two_config_maps_that_could_be_meant_are_not_guessed_between():

@@ -93,6 +93,11 @@ def test_the_twin_of_a_host_redirects_to_it():
     assert migration.answer("http://example.com/a?b") == "301 to http://www.example.com/a?b"
 
 
+def test_a_redirect_to_https_with_no_certificate_is_reported():
+    snippet = "if ($scheme = http) { return 301 https://$host$request_uri; }"
+    assert "there is no certificate" in Migrated(nginx_ingress("web", server_snippet=snippet)).report
+
+
 def test_an_acme_challenge_is_not_redirected():
     migration = exact(nginx_ingress("web", tls=True), nginx_ingress("solver", "/.well-known/acme-challenge/t", "Exact"))
     assert migration.answer(f"{URL}/.well-known/acme-challenge/t") == "solver"
@@ -183,6 +188,14 @@ def test_settings_of_a_listener_and_of_the_alb():
     assert migration.answer(f"https://{HOST}/", method="OPTIONS", origin="https://a.example") == "204"
 
 
+def test_cors_for_several_origins_is_left_to_the_backend():
+    migration = Migrated(
+        nginx_ingress("web", enable_cors="true", cors_allow_origin="https://a.example,https://b.example")
+    )
+    assert migration.verdicts == {"web": "differs"}
+    assert migration.answer(URL, method="OPTIONS", origin="https://a.example") == "web"
+
+
 def test_cors_of_one_path_is_not_given_to_its_neighbour():
     migration = Migrated(nginx_ingress("web"), nginx_ingress("api", "/api", enable_cors="true"))
     assert migration.verdicts == {"web": "exact", "api": "differs"}
@@ -259,6 +272,8 @@ def test_a_secret_is_imported_only_from_its_own_namespace():
     api, web = exact(nginx_ingress("web", tls=True), neighbour, import_tls_secrets=True).objects
     assert web["spec"]["tls"] == [{"hosts": [HOST], "secretName": "web-tls"}]
     assert "tls" not in api["spec"] and "host" not in api["spec"]["rules"][0]
+    wildcard = nginx_ingress("web", host="*.example.com", tls=True)
+    assert "cannot be imported" in Migrated(wildcard, neighbour, import_tls_secrets=True).report
 
 
 @pytest.mark.parametrize(
