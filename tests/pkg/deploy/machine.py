@@ -38,6 +38,8 @@ class Machine(RuleBasedStateMachine):
 
     @rule(seconds=st.sampled_from([0, 1, 5]))
     def wait(self, seconds):
+        if seconds:
+            self.resync(seconds)
         self.run(seconds)
 
     @invariant()
@@ -50,6 +52,18 @@ class Machine(RuleBasedStateMachine):
     def run(self, seconds):
         self.world.run(seconds)
         assert not self.violations, self.violations[0]
+
+    def simulations(self):
+        return [self.world]
+
+    def resync(self, number):
+        """Gives one object of each cluster a new `lbc/resync`. Whatever is under way must go on as before."""
+        for cluster in (simulation.cluster for simulation in self.simulations()):
+            ours = [(cache.kind, obj) for cache in cluster.caches for obj in cache.all() if obj.metadata.finalizers]
+            if ours:
+                kind, obj = ours[number % len(ours)]
+                annotations = {"lbc/resync": obj.metadata.resource_version}
+                cluster.patch(kind, obj.object_name, {"metadata": {"annotations": annotations}})
 
     def is_going(self, kind, name):
         return "deletionTimestamp" in (self.world.cluster.stored(kind, name) or {"metadata": {}})["metadata"]

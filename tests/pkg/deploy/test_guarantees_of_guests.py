@@ -130,6 +130,9 @@ class Guests(Machine):
         by_owner = "blue" in before and path in self.routes["blue"] and not self.has_moved
         return by_owner or ("green" in before and path in self.routes["green"] and not self.was_sent_away)
 
+    def simulations(self):
+        return self.world.clusters
+
     def teardown(self):
         for world in self.pair.clusters:
             world.pipeline.stop()
