@@ -11,7 +11,7 @@ PATHS = "/a", "/b", "/c"
 ROUTES = st.dictionaries(st.sampled_from(PATHS), st.sampled_from(["web", "api"]), min_size=1)
 SHARES = st.sampled_from([0, 30, 30, 100, 100, None])  # None takes the invitation back
 MODES = st.sampled_from([{}, {}, {}, {"lbc_paused": "true"}, {"ssl_redirect": "broken"}])
-SECONDS = st.sampled_from([0, 2, 7, 25])
+SECONDS = st.sampled_from([7, 0, 2, 25])
 SOURCES = {"inbound_cidrs": "10.0.0.0/8"}
 
 
@@ -27,12 +27,12 @@ class Guests(Machine):
         self.has_moved = False
         self.answers = {}
 
-    @initialize(lag=LAGS, ours=ROUTES, theirs=ROUTES, share=st.sampled_from([0, 30, 100]))
+    @initialize(lag=LAGS, ours=ROUTES, theirs=ROUTES, share=st.sampled_from([30, 100, 0]))
     def start(self, lag, ours, theirs, share):
         for world in self.pair.clusters:
             world.lag = lag
         self.edit_owner(ours, share, {}, 10)
-        self.edit_guest(theirs, {}, 20)
+        self.edit_guest(ours | theirs, {}, 30)
 
     def _is_deleted(self, cluster):
         return not self.routes[cluster]
@@ -73,9 +73,11 @@ class Guests(Machine):
             world.restart()
         self.pair.stopped = {getattr(self.pair, stopped)} if stopped else set()
 
-    @precondition(lambda self: self.share == 100 and not self.has_moved and not self._is_deleted("green"))
+    @precondition(lambda self: not (self.has_moved or self._is_deleted("green") or self.share is None))
     @rule(seconds=SECONDS)
     def take_over(self, seconds):
+        if not self._is_deleted("blue"):
+            self.edit_owner(None, 100, {}, 0)
         self.rest()
         if not self.pair.aws.balancers():
             return
@@ -143,4 +145,4 @@ def _is_served(shares):
 
 
 def test_the_guarantees_hold_after_every_write(number=1):
-    run_state_machine_as_test(seed(number)(Guests), settings=settings(SETTINGS, max_examples=3, stateful_step_count=10))
+    run_state_machine_as_test(seed(number)(Guests), settings=settings(SETTINGS, max_examples=4, stateful_step_count=10))
