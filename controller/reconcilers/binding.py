@@ -181,8 +181,10 @@ class BindingReconciler:
         if passes:
             self._reporter.poller.forget(passes.uid)
             self._reporter.drop_metrics(key)
-            if not self._caches[BINDING].find("arn", passes.observer.arn):
-                self._services.inventory.forget(passes.observer.arn)
+            # A stack may bind its group again, and must then know of the deregistrations that reads do not show yet.
+            arn = passes.observer.arn
+            if not (self._caches[BINDING].find("arn", arn) or self._services.discovery.own_group(arn, waits=False)):
+                self._services.inventory.forget(arn)
 
         namespace, name = split_key(key)
         gate = gate_name(name)

@@ -77,6 +77,9 @@ class GatewaySource(Source):
             raise ConfigError(wrong, "Install their CRDs (Gateway API v1.6 and config/crds), and allow it to list them")
         return build_gateway(gateway, self._flavour, context)
 
+    def was_interrupted(self, obj: Object) -> bool:
+        return isinstance(obj, Gateway) and not obj.is_programmed
+
     def finalizer(self, stack_id: StackId) -> str:
         return self._flavour.controller
 

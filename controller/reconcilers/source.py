@@ -6,6 +6,7 @@ import msgspec
 
 from pkg.building.context import Build, Context
 from pkg.deploy.conclude.verdict import Verdict
+from pkg.k8s import status_annotation
 from pkg.k8s.core import Address
 from pkg.k8s.meta import STATUS_ANNOTATION, Json, Kind, Object
 from pkg.model.stack import StackId
@@ -47,6 +48,10 @@ class Source(Protocol):
     def has_finalizer(self, obj: Object, stack_id: StackId) -> bool:
         """Whether the object cannot vanish before this stack has let go of it."""
         return self.finalizer(stack_id) in obj.metadata.finalizers
+
+    def was_interrupted(self, obj: Object) -> bool:
+        """Whether an earlier leader may have been writing to AWS for it just now."""
+        return status_annotation.was_interrupted(obj)
 
     def add_finalizer(self, writer: Writer, obj: Object, stack_id: StackId, annotations: Json) -> None:
         writer.add_finalizer(self.kind, obj, self.finalizer(stack_id), annotations)

@@ -10,7 +10,7 @@ from pkg.deploy.failures import Failures
 from pkg.deploy.observe.lag import Handover
 from pkg.journal.stacks import StackJournal
 from pkg.k8s.meta import Object, Ref
-from pkg.k8s.status_annotation import asks_for_resync, awaits_resync, is_status_current, was_interrupted
+from pkg.k8s.status_annotation import asks_for_resync, awaits_resync, is_status_current
 from pkg.model.owner import UNKNOWN_OWNER, Owner, owner_of_groups
 from pkg.model.routing import Rule, groups_of
 from pkg.model.stack import Listener, StackId
@@ -88,7 +88,12 @@ class StackReconciler:
         if not live.children_read:
             raise RequeueAfter(0.2, "its stack's rules have not been read yet")
         rules = (*live.of(Rule), *(listener.default_rule for listener in live.of(Listener)))
-        return any(arn in groups_of(rule.actions) for rule in rules)
+        if any(arn in groups_of(rule.actions) for rule in rules):
+            return True
+        is_wanted = key in self._stacks and live.get(arn).id in self._stacks[key].group_owners
+        if is_wanted and live.incomplete:
+            raise RequeueAfter(1, "a rule that leads to its group may not show yet")
+        return False
 
     def audit(self) -> None:
         for key, stack in list(self._stacks.items()):
@@ -141,7 +146,7 @@ class StackReconciler:
         """An object that changed while nobody led is as urgent as one that changes now."""
         obj = new or old
         if obj and intent_changed(old, new):
-            if initial and was_interrupted(obj):
+            if initial and self.source.was_interrupted(obj):
                 self._interrupted.add(obj.ref)
             self._enqueue(obj.key, Priority.STARTUP if initial and is_status_current(obj) else Priority.EDIT)
 

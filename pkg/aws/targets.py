@@ -100,8 +100,11 @@ class TargetInventory:
 
         A target that has just left and come back may still be shown as healthy as it was before.
         """
-        has_left = not self._group(arn).departures.current().keys().isdisjoint(targets)
-        return has_left or self._clock.monotonic() < self._settled_at
+        return not self.departed(arn).isdisjoint(targets) or self._clock.monotonic() < self._settled_at
+
+    def departed(self, arn: str) -> set[Target]:
+        """The targets that we have just deregistered, though they may have come back since."""
+        return set(self._group(arn).departures.current())
 
     def known(self, arn: str) -> dict[Target, Placement] | None:
         registered = self._groups[arn].registered if arn in self._groups else None

@@ -114,6 +114,12 @@ class Gateway(Object, frozen=True):
     status: Json = {}
 
     @property
+    def is_programmed(self) -> bool:
+        """Whether its status says that AWS has all of its present spec."""
+        done = {"type": "Programmed", "status": "True", "observedGeneration": self.metadata.generation}
+        return any(done.items() <= condition.items() for condition in self.status.get("conditions") or ())
+
+    @property
     def balancer_arn(self) -> str | None:
         """The ARN of its load balancer. Both controllers put it in the message of the condition Programmed."""
         for condition in self.status.get("conditions") or ():

@@ -88,7 +88,7 @@ def is_moving(obj: Object) -> bool:
 
 def was_interrupted(obj: Object) -> bool:
     """Whether an earlier leader may have been writing to AWS for it just now."""
-    return bool(_stored(obj)) and (not is_status_current(obj) or has_reason(obj, "Switching"))
+    return bool(_stored(obj)) and (not is_status_current(obj) or has_reason(obj, "Switching", "Failed"))
 
 
 def _resync(obj: Object) -> str | None:
@@ -115,4 +115,4 @@ def awaits_resync(obj: Object) -> bool:
 
 def was_edited(obj: Object) -> bool:
     """Whether its status shows that an edit has not been seen through. To ask for a resync is no edit."""
-    return was_interrupted(_as_last_resynced(obj)) or has_reason(obj, "Failed")
+    return was_interrupted(_as_last_resynced(obj))

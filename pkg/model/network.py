@@ -56,3 +56,14 @@ def within(address: str, cidrs: tuple[str, ...]) -> bool:
 
 _address = lru_cache(maxsize=1024)(ipaddress.ip_address)
 _network = lru_cache(maxsize=1024)(ipaddress.ip_network)
+
+
+def is_within(narrow: str, wide: str) -> bool:
+    """Whether one source of a security group's rule is another, or a range inside it."""
+    if "/" not in narrow or "/" not in wide:
+        return narrow == wide
+    outer, inner = _network(wide), _network(narrow)
+    return outer.prefixlen <= inner.prefixlen and inner.network_address in outer
+
+
+_network = lru_cache(maxsize=4096)(ipaddress.ip_network)

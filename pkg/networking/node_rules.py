@@ -1,7 +1,7 @@
 """Node rules: those on the targets' security groups that admit the load balancers. This reads and writes them."""
 
 import threading
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from pkg.aws import lookups
 from pkg.aws.client import Aws
@@ -9,6 +9,7 @@ from pkg.aws.errors import AwsError
 from pkg.aws.recent import LONGEST_LAG, RecentWrites, overlaid
 from pkg.aws.security_group_codec import encode_permissions
 from pkg.k8s.bindings import Binding
+from pkg.model.network import is_within
 from pkg.model.settings import Settings
 from pkg.model.stack import Permission, SecurityGroup
 from pkg.networking.node_needs import AllNeeds, Need, NodeNeeds
@@ -212,7 +213,7 @@ class NodeRules:
             for old, new in plan.trade.items():
                 refused.pop(new.source, None)
                 refused |= self._trade(group, old, new, changes)
-            self._write(group, changes, revoke=[rule for rule in plan.revoke if rule.source not in refused])
+            self._write(group, changes, revoke=[rule for rule in plan.revoke if not _must_stay(rule, refused)])
         refusals |= {(group, source): error for source, error in refused.items()}
 
     def _authorize(self, group: str, rules: Collection[Permission], changes: list[str]) -> dict[str, AwsError]:
@@ -262,6 +263,17 @@ class NodeRules:
             self._recent.note((group, rule), description)
             changes.append(f"{'authorize' if description else 'revoke'} {rule} on {group}")
             log.info(changes[-1])
+
+
+def _must_stay(rule: Permission, refused: Mapping[str, AwsError]) -> bool:
+    """Whether an old rule serves clients of a new one that AWS has refused.
+
+    If it admits others too, it stays only for a refusal that may pass.
+    """
+    return any(
+        is_within(rule.source, source) or (error.transient and is_within(source, rule.source))
+        for source, error in refused.items()
+    )
 
 
 def _sources(rules: Iterable[Permission]) -> set[str]:

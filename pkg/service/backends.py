@@ -113,13 +113,13 @@ def _with_client_addresses(setup: BalancerSetup, group: TargetGroup) -> TargetGr
     hides_clients = not group.preserves_clients(node_access.live_preservation(setup.context, setup.live, group))
     # Targets go on seeing their clients when the ranges go, so that only the nodes' rules change.
     preserving = f"preserves:{group.id}"
-    if not setup.limits_sources and (hides_clients or not setup.was_securing(preserving)):
+    if not setup.limits_sources and not setup.was_securing(preserving):
         if hides_clients:
             setup.securing.add(securing)
         return group
     forwarded = setup.live.forwarded_groups()
     if hides_clients and any(live.can_be(group) and live.arn in forwarded for live in setup.live.target_groups):
-        if not setup.was_securing(securing):
+        if not (setup.was_securing(securing) or setup.was_securing(preserving)):
             return group
         setup.securing.add(securing)
     if not hides_clients and group.target_type == "instance":

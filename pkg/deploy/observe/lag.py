@@ -83,6 +83,13 @@ def after_failed_detail_read(live: LiveStack, error: AwsError, *, is_fresh: bool
         live.stale = True
 
 
+def after_creation(live: LiveStack, stack_type: StackType, handover: Handover, now: float) -> None:
+    """What a new leader has found missing, the last one may have made just before. There may now be two."""
+    loaded_at = stack_type.inventory.loaded_at
+    if handover.had_earlier_leader and now < loaded_at + LONGEST_LAG:
+        live.doubt(since=loaded_at)
+
+
 def before_letting_go(live: LiveStack, stack_type: StackType, handover: Handover, now: float) -> None:
     """An object's finalizer must outlast whatever the last leader made for it, even if our first reads missed that."""
     loaded_at = stack_type.inventory.loaded_at

@@ -28,10 +28,16 @@ class GroupHealth:
     registering: bool = False  # AWS has not begun to check them yet, which takes an NLB minutes
     unused: bool = False  # AWS checks none of them
     expects_targets: bool = True  # false if its Service has no ready endpoint
+    shut_out: bool = False  # AWS lacks a node rule that its binding asks for
     draining: bool = False
     ports: frozenset[int] = frozenset()  # of the registered targets
     service: Service | None = None
     serving_pods: tuple[Pod, ...] = ()
+
+    @property
+    def can_serve(self) -> bool:
+        """Whether requests would reach a target, healthy or not. Otherwise no time-out sends them there."""
+        return self.ready or (self.registered and not self.shut_out)
 
 
 class Detail(NamedTuple):

@@ -1,7 +1,7 @@
 """Every read that a decision needs: resources, health, bindings, stored state, the time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pkg.aws.client import Aws
@@ -9,6 +9,7 @@ from pkg.aws.errors import AwsError
 from pkg.aws.live import LiveStack
 from pkg.aws.targets import TargetInventory
 from pkg.building.context import Build, Context, Facts, Standing
+from pkg.deploy.change import Verb
 from pkg.deploy.history import History
 from pkg.deploy.kind import StackType
 from pkg.deploy.observe import lag
@@ -22,6 +23,7 @@ from pkg.model.selection import NO_SELECTION, Selection
 from pkg.model.settings import Settings
 from pkg.model.stack import Stack, StackId
 from pkg.model.state import State
+from pkg.model.targets import Health
 from pkg.runtime.cache import Caches
 from pkg.runtime.clock import Clock
 from pkg.runtime.right_of_way import RIGHT_OF_WAY
@@ -147,6 +149,8 @@ class Observation:
 
     def aftermath(self, build: Build, history: History) -> Aftermath:
         live, now = self._live, self._clock.monotonic()
+        if any(change.verb is Verb.CREATE for change in history.progress.made):
+            lag.after_creation(live, self._stack_type, self._handover, now)
         if build.stack and build.objects(Standing.LEAVING):
             lag.before_letting_go(live, self._stack_type, self._handover, now)
         snapshot = self._snapshot()
@@ -184,8 +188,13 @@ class Observation:
             if error.transient or (is_ours and not error.not_found):
                 raise
             health = {}  # if a user's ARN is wrong, AWS says so when a rule names it
+        for target in observer.targets.departed(arn):
+            if target in health and health[target].healthy:  # that may be its health from before
+                health[target] = Health("initial", "", "", health[target].placement, unseen=True)
         binding = next((binding for binding in observer.caches[BINDING].find("arn", arn) if not binding.deleting), None)
-        return group_health(health, binding, observer.select(binding) if binding else NO_SELECTION, is_ours=is_ours)
+        selection, admit = observer.select(binding) if binding else NO_SELECTION, observer.node_rules_admit
+        shut_out = bool(admit and binding and binding.spec.networking and not admit(binding))
+        return replace(group_health(health, binding, selection, is_ours=is_ours), shut_out=shut_out)
 
     def _read_detail(self, detail: Detail) -> AwsError | None:
         try:

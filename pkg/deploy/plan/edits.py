@@ -28,6 +28,7 @@ from pkg.model.routing import (
     PATH,
     Actions,
     Condition,
+    FixedResponse,
     Forward,
     Redirect,
     Rule,
@@ -280,6 +281,14 @@ class RoutingEdits:
             {group for rule, _ in sources for group in receiving_groups(rule.actions)},
             {group for rule, _ in destinations for group in receiving_groups(rule.actions)},
         )
+
+    def redirects_to_no_rule(self, edit: Edit) -> bool:
+        """Whether requests that reach a backend would be redirected, and then meet only a listener's default answer."""
+        sources, destinations = self.handover(edit)
+        rules = [rule for rule, _ in self._paths(edit)[1]]
+        is_redirected = any(isinstance(rule.actions[-1], Redirect) for rule in rules)
+        ends_at_default = any(not rule.conditions and isinstance(rule.actions[-1], FixedResponse) for rule in rules)
+        return bool(sources) and not destinations and is_redirected and ends_at_default
 
     def _paths(self, edit: Edit) -> tuple[list[tuple[Rule, Edit | None]], list[tuple[Rule, Edit | None]]]:
         """Returns the live rules that the edit's requests come to, and the wanted ones.

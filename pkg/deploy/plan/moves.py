@@ -13,7 +13,7 @@ from enum import Enum, auto
 from pkg.building.context import Build, Departure, Standing
 from pkg.deploy.observe.observed import Observed
 from pkg.deploy.plan.comparison import Comparison
-from pkg.model.owner import Owner
+from pkg.model.owner import UNKNOWN_OWNER, Owner
 from pkg.model.settings import Settings
 from pkg.model.stack import TargetGroup
 
@@ -107,7 +107,8 @@ def arrivals(build: Build, comparison: Comparison, unfinished: Collection[Owner]
 def _new_side_of(owner: Owner, build: Build, comparison: Comparison, unfinished: Collection[Owner]) -> NewSide:
     if owner in unfinished or not comparison.live.load_balancers or is_out_of_service(comparison):
         return NewSide.EMPTY
-    groups = [group for group in comparison.final.target_groups if group.owner == owner]
+    # A frontend NLB's groups have no owner, and serve every member.
+    groups = [group for group in comparison.final.target_groups if group.owner in (owner, UNKNOWN_OWNER)]
     old_groups = build.incoming[owner].target_groups if owner in build.incoming else ()
     has_gaps = owner in build.intents and bool(build.intents[owner].dead_ends)
     return new_side(groups, old_groups, has_gaps, comparison)
@@ -141,7 +142,7 @@ def new_side(
     reads, observed = comparison.reads, comparison.observed
     attached = [group for group in groups if group.arn in comparison.attached_groups]
     healths = [(group.id, reads.health_of(observed, group.arn)) for group in attached]
-    at_risk = {group_id for group_id, health in healths if health and not health.registered}
+    at_risk = {group_id for group_id, health in healths if health and not health.can_serve}
     old_ids = {group.id for group in old_groups}
     if has_gaps or at_risk - old_ids:
         at_risk |= old_ids - {group.id for group in attached}

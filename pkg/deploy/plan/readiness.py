@@ -7,7 +7,7 @@ starts its clock when it writes the weight. So a rising share waits in two cases
     A promotion: its Service selects the very pods that serve in the groups that lose. Up to --switch-timeout.
     A rise from 0. Up to 30 s, or until one of its own targets is unhealthy.
 
-No wait ends by a time-out while the group has no target at all, since its requests would then reach nothing.
+No wait ends by a time-out while the group has no target, or lacks a node rule, since requests would then reach nothing.
 """
 
 from dataclasses import dataclass, field
@@ -40,6 +40,7 @@ class Wait:
     is_shift: bool  # a change of weights, and not a switch
     since: float  # 0 until the group exists and can be checked
     overdue: bool
+    lacks_node_rule: bool = False
     edits: list[Edit] = field(default_factory=list)
 
 
@@ -88,7 +89,7 @@ class Readiness:
         health = self._reads.health_of(self._observed, group)
         if health is None or health.ready or self._is_filled_by_others(group, health):
             return None
-        if attachment is Attachment.NONE and health.registered:
+        if attachment is Attachment.NONE and health.can_serve:
             return None
         if not self._any_healthy(sources):
             return None
@@ -97,10 +98,12 @@ class Readiness:
         if can_be_checked and (known is None or group in self._bound) and not health.registering:
             since = self._observed.state.warming.get(self.name_of(group)) or self._observed.now
         waited = self._observed.now - since if since else 0
-        if on_nlb and health.unused and waited >= _UNCHECKED_SECONDS:
+        if on_nlb and health.unused and health.can_serve and waited >= _UNCHECKED_SECONDS:
             return None
-        is_overdue = health.registered and waited >= self._timeout
-        return Wait(group, self.name_of(group), is_shift=False, since=since, overdue=is_overdue)
+        is_overdue = health.can_serve and waited >= self._timeout
+        lacks_rule = health.registered and health.shut_out
+        name = self.name_of(group)
+        return Wait(group, name, is_shift=False, since=since, overdue=is_overdue, lacks_node_rule=lacks_rule)
 
     def wait_for_shift(self, edit: Edit, group: str) -> Wait | None:
         """Returns the wait before the group's share may rise, or None if it may now."""
@@ -115,7 +118,7 @@ class Readiness:
         if not self._any_healthy(losers):
             return None
         since = self._observed.state.shifting.get(self.name_of(group)) or self._observed.now
-        waited = self._observed.now - since
+        waited = self._observed.now - since if health.can_serve else 0
         if not health.registered:
             return Wait(group, self.name_of(group), is_shift=True, since=since, overdue=False)
         if self._is_promotion(health, losers):

@@ -75,6 +75,9 @@ class Replacement:
             live = observed.live.balancer(balancer.id)
             if live and not self.old.balancer(balancer.id):
                 kept_groups.update(*(receiving_groups(listener.default_actions) for listener in live.listeners))
+                ports = {listener.port for listener in balancer.listeners}
+                closing = (listener for listener in live.listeners if listener.port not in ports)
+                balancer = replace(balancer, listeners=(*balancer.listeners, *closing))
                 if old_groups.intersection(live.security_groups):
                     balancer = replace(balancer, security_groups=live.security_groups)
             balancers.append(balancer)

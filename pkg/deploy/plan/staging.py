@@ -34,14 +34,18 @@ class Staging:
     waits: list[Wait] = field(default_factory=list)
     delayed: list[Edit] = field(default_factory=list)
     short_of_room: bool = False
+    lacks_member: bool = False  # one is set aside, and rules that it asks for may be missing
+    awaits_member: bool = False
     risks: dict[RuleKey, str] = field(default_factory=dict)
     # By load balancer: the ports on which a new guard is delayed. They must not admit new clients yet.
     unguarded_ports: set[tuple[str, int]] = field(default_factory=set)
 
 
-def stage(wanted: Stack, observed: Observed, reads: Reads, settings: Settings, *, waits: bool) -> Staging:
+def stage(
+    wanted: Stack, observed: Observed, reads: Reads, settings: Settings, *, waits: bool, lacks_member: bool = False
+) -> Staging:
     """Returns the stack for this round, and what is delayed. Without `waits`, every group is taken to be ready."""
-    staging = Staging(wanted)
+    staging = Staging(wanted, lacks_member=lacks_member)
     live = {balancer.arn: balancer for balancer in observed.live.load_balancers}
     uncreatable = _uncreatable(wanted, observed)
     readiness = Readiness(wanted, observed, reads, settings.switch_timeout)
@@ -100,6 +104,9 @@ class _Stager:
         for edit in routing.edits:
             if edit.new_groups & uncreatable:
                 self._delay_for_room(edit)
+            if self._staging.lacks_member and routing.redirects_to_no_rule(edit):
+                self._staging.awaits_member = True
+                routing.delay(waiting, edit)
             for wait in self._waits(edit, uncreatable, waits=waits):
                 if not wait.overdue:
                     self._keep_checking(wait, edit, waiting)

@@ -59,7 +59,7 @@ def plan_writes(build: Build, observed: Observed, history: History, options: Pla
     reverted = None if build.only_prerequisites else with_reverts(build, wanted, observed, reads, options.settings)
     wanted = reverted.stack if reverted else wanted
 
-    staging = _stage(wanted, observed, reads, options)
+    staging = _stage(wanted, observed, reads, history, options)
     comparison = Comparison(
         staging=staging,
         final=wanted,
@@ -142,9 +142,10 @@ def _add_replacement(arrivals: moves.Arrivals, replacement: Replacement, build: 
                 arrivals.overdue.append((owner, moves.OVERDUE))
 
 
-def _stage(wanted: Stack, observed: Observed, reads: Reads, options: PlanOptions) -> Staging:
+def _stage(wanted: Stack, observed: Observed, reads: Reads, history: History, options: PlanOptions) -> Staging:
     if options.waits:
-        return stage(wanted, observed, reads, options.settings, waits=True)
+        lacks_member = bool(history.exclusions.set_aside)
+        return stage(wanted, observed, reads, options.settings, waits=True, lacks_member=lacks_member)
     at_default_quotas = dataclasses.replace(observed, limits=default_limits(observed.live))
     return Staging(wanted, risks=foresee_risks(wanted, at_default_quotas, reads, options.settings))
 
@@ -152,6 +153,8 @@ def _stage(wanted: Stack, observed: Observed, reads: Reads, options: PlanOptions
 def _delays(staging: Staging) -> tuple[dict[Owner, str], list[tuple[Owner, str]]]:
     """Returns what each owner's delayed routes wait for, and what is done without waiting any longer."""
     reason = "a healthy target" if staging.waits else "room at one of AWS's quotas"
+    if staging.awaits_member:
+        reason = "the rules that its redirect leads to, whose member's change has failed"
     delayed = {owner: reason for edit in staging.delayed for owner in edit.owners}
     overdue = []
     for wait in staging.waits:
@@ -159,6 +162,8 @@ def _delays(staging: Staging) -> tuple[dict[Owner, str], list[tuple[Owner, str]]
         if wait.overdue:
             wrong = f"the target group {wait.name} has no healthy target, and gets its traffic all the same"
             overdue += [(owner, wrong) for owner in sorted(owners)]
+        elif wait.lacks_node_rule:
+            delayed |= dict.fromkeys(owners, f"the node rules of {wait.name}; see its TargetGroupBinding")
         else:
             delayed |= dict.fromkeys(owners, f"a healthy target in {wait.name}")
     return delayed, overdue

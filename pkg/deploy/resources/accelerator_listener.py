@@ -221,7 +221,10 @@ class _ListenerChanges:
         elif fields := differing(old, new, ("ports", "affinity")):
             keeps_all_ports = _port_count(old.ports_shared_with(new)) == _port_count(old.ports)
             risk = "" if keeps_all_ports else "connections to the dropped ports are refused"
-            yield self._change(Verb.UPDATE, new, None, [self._gained, listening], follows, fields=fields, risk=risk)
+            provides, after = [self._gained, listening], follows
+            if not keeps_all_ports and old.ports_shared_with(new) == new.ports and not new.endpoint_ports():
+                provides, after = [], [self._gained]  # an old endpoint may redirect to a port that goes
+            yield self._change(Verb.UPDATE, new, None, provides, after, fields=fields, risk=risk)
         follows = [*follows, listening]
         live_groups = {group.region: group for group in old.groups} if old else {}
         for group in new.groups:

@@ -90,6 +90,7 @@ class _GroupChanges:
         self._bindings = {binding.spec.target_group_arn: binding for binding in comparison.observed.bindings}
         self._serving = {group for listener in live.listeners for group in listener.forwarded_groups()}
         self._serving |= guests.groups_that_hand_over(live, self._final)
+        self._bound = {group.arn for group in comparison.wanted.target_groups if group.binding}  # or soon to be
         # The group that the builder has the nodes admit, if their rules are ours.
         peers = (group_peers(group.binding.spec) for group in comparison.final.target_groups if group.binding)
         self._source = next((peer for named in peers for peer in named if peer in wanted.security_groups), None)
@@ -137,9 +138,9 @@ class _GroupChanges:
     def _awaited_for(self, group: str) -> str:
         """Returns what must happen before the group's targets can do without the dropped groups, if anything."""
         binding, comparison = self._bindings.get(group), self._comparison
-        if binding and self._source:
-            admitted = comparison.observed.admitted_bindings or ()
-            return "" if self._source in peer_groups(binding) and binding.key in admitted else _NODE_RULES
+        if self._source and (binding or group in self._bound):
+            is_admitted = binding and binding.key in (comparison.observed.admitted_bindings or ())
+            return "" if binding and is_admitted and self._source in peer_groups(binding) else _NODE_RULES
         if binding and not set(peer_groups(binding)).isdisjoint(self._wanted.security_groups):
             return ""
         return "" if group in self._final_groups else _HANDOVER

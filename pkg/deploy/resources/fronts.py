@@ -1,7 +1,7 @@
 """What stands before a load balancer: its frontend NLB, and accelerators. This kind writes nothing, and only waits.
 
-A redirect to another port waits until the fronts that bring its clients pass that port on too. A load balancer that
-is replaced stays until neither leads to it.
+A redirect to another port waits until the fronts that bring its clients pass that port on too. A frontend NLB
+keeps a port until no redirect leads there. A load balancer that is replaced stays until neither leads to it.
 """
 
 import dataclasses
@@ -13,10 +13,10 @@ from pkg.deploy.change import Change, Description, Stage, waiting_for
 from pkg.deploy.kind import ResourceKind
 from pkg.deploy.observe.observed import Observed
 from pkg.deploy.plan.comparison import Comparison
-from pkg.deploy.resources.routing_order import NewRedirect, new_redirects
+from pkg.deploy.resources.routing_order import NewRedirect, new_redirects, redirect_ports
 from pkg.k8s.accelerators import GLOBAL_ACCELERATOR, GlobalAccelerator
 from pkg.model.reach import Reach
-from pkg.model.stack import REDIRECT_KEY, Stack, Target
+from pkg.model.stack import REDIRECT_KEY, LoadBalancer, Stack, Target
 from pkg.model.state import State, StateKey
 from pkg.networking.accelerator_reach import reach_of
 from pkg.runtime.cache import Caches
@@ -47,6 +47,7 @@ class Fronts(ResourceKind):
         waited = observed.now - (_WAITING_SINCE.get(observed.state) or observed.now)
         if waited < comparison.settings.switch_timeout:
             yield from _waits_of_redirects(comparison)
+        yield from _waits_of_closing_ports(comparison)
         if comparison.overlaps:
             yield from _waits_of_replaced(comparison)
 
@@ -90,6 +91,27 @@ def _lagging_accelerators(comparison: Comparison, redirect: NewRedirect) -> Iter
             continue
         if reach is None or reach.is_deploying or (reach.has(redirect.source.port) and not reach.has(redirect.port)):
             yield f"the {obj.ref}"
+
+
+def _waits_of_closing_ports(comparison: Comparison) -> Iterator[Change]:
+    live, final = comparison.live.balancer(), comparison.final.balancer()
+    if not (live and final) or len(comparison.live.load_balancers) < 2:
+        return
+    ending = _redirected_to(live) - _redirected_to(final)
+    # Until it has switched, it leads to the ALB that is being replaced, which may redirect anywhere.
+    staying = comparison.attached_groups & comparison.kept_groups
+    serving = (group for group in comparison.live.target_groups if group.arn in staying)
+    targets = (target for group in serving for target in group.balancer_targets or ())
+    is_switching = comparison.overlaps and any(target.id != final.arn for target in targets)
+    for balancer, listener, wanted in comparison.listener_pairs:
+        if listener and not wanted and balancer.id != live.id and (listener.port in ending or is_switching):
+            reason = f"the redirects to port {listener.port} to end"
+            provides = [(Stage.RELEASED, (balancer.arn, listener.port))]
+            yield waiting_for(reason, _DESCRIPTION, balancer, balancer.owners_of(), provides=provides)
+
+
+def _redirected_to(balancer: LoadBalancer) -> set[int]:
+    return {port for listener in balancer.listeners for port in redirect_ports(listener)}
 
 
 def _waits_of_replaced(comparison: Comparison) -> Iterator[Change]:

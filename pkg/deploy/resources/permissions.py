@@ -5,11 +5,10 @@ after, never meets the other side's rules. A new source that an old one covers w
 """
 
 import dataclasses
-import ipaddress
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import lru_cache, partial
+from functools import partial
 
 from pkg.aws.security_group_codec import encode_permissions
 from pkg.deploy.change import Change, Description, EndStateRisk, FieldChange, Milestone, Stage, Verb
@@ -17,7 +16,7 @@ from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.plan.comparison import Comparison
 from pkg.deploy.quotas import Allowance, Quota
 from pkg.deploy.resources.routing_order import has_delayed_redirect, redirects_that_end
-from pkg.model.network import family_of
+from pkg.model.network import family_of, is_within
 from pkg.model.stack import (
     LoadBalancer,
     Permission,
@@ -38,16 +37,12 @@ def covers(wide: Permission, narrow: Permission) -> bool:
         return False
     if "/" not in wide.source or "/" not in narrow.source:  # we cannot see into a prefix list
         return wide.source in (narrow.source, "0.0.0.0/0") and ":" not in narrow.source
-    outer, inner = _network(wide.source), _network(narrow.source)
-    return outer.prefixlen <= inner.prefixlen and inner.network_address in outer
+    return is_within(narrow.source, wide.source)
 
 
 def _may_share_clients(first: Permission, second: Permission) -> bool:
     opaque = "/" not in first.source or "/" not in second.source
     return opaque or covers(first, second) or covers(second, first)
-
-
-_network = lru_cache(maxsize=4096)(ipaddress.ip_network)
 
 
 def _port_of(permission: Permission) -> int:

@@ -25,7 +25,7 @@ def default_action_set(listener: Listener) -> Milestone:
     return Stage.STEP, (listener.arn, "default action set")
 
 
-def _redirect_ports(listener: Listener | None) -> set[int]:
+def redirect_ports(listener: Listener | None) -> set[int]:
     """Returns the other ports that a listener redirects to."""
     if listener is None:
         return set()
@@ -44,7 +44,7 @@ class NewRedirect(NamedTuple):
 def new_redirects(comparison: Comparison) -> Iterator[NewRedirect]:
     for balancer, live, wanted in comparison.listener_pairs:
         if live and wanted and len(balancer.listeners) > 1:
-            for port in sorted(_redirect_ports(wanted) - _redirect_ports(live)):
+            for port in sorted(redirect_ports(wanted) - redirect_ports(live)):
                 yield NewRedirect(balancer, live, port)
 
 
@@ -54,15 +54,15 @@ def redirects_that_end(comparison: Comparison, balancer: LoadBalancer, port: int
         (Stage.ROUTED, (balancer.arn, pair.live.port))
         for pair in comparison.listener_pairs
         if pair.balancer.arn == balancer.arn and pair.live and pair.wanted
-        if port in _redirect_ports(pair.live) - _redirect_ports(pair.wanted)
+        if port in redirect_ports(pair.live) - redirect_ports(pair.wanted)
     ]
 
 
 def has_delayed_redirect(comparison: Comparison, balancer: LoadBalancer, port: int) -> bool:
     """Whether a redirect to the port is to end, and stays for now because its successor is delayed."""
     final = next(other for other in comparison.final.load_balancers if other.arn == balancer.arn)
-    redirecting = {listener.port for listener in balancer.listeners if port in _redirect_ports(listener)}
-    return bool(redirecting - {listener.port for listener in final.listeners if port in _redirect_ports(listener)})
+    redirecting = {listener.port for listener in balancer.listeners if port in redirect_ports(listener)}
+    return bool(redirecting - {listener.port for listener in final.listeners if port in redirect_ports(listener)})
 
 
 class RoutingOrder:
@@ -87,15 +87,15 @@ class RoutingOrder:
         return [
             (Stage.ROUTED, (self._balancer, pair.live.port))
             for pair in live_pairs
-            if pair.live and pair.wanted and self._listener.port in _redirect_ports(pair.live)
+            if pair.live and pair.wanted and self._listener.port in redirect_ports(pair.live)
         ]
 
     @cached_property
     def _redirect_targets(self) -> list[Milestone]:
         """A port must serve before a redirect leads to it. Its old rules wait for a redirect that is there already."""
-        already = _redirect_ports(self._pair.live)
+        already = redirect_ports(self._pair.live)
         needs: list[Milestone] = []
-        for port in sorted(_redirect_ports(self._listener)):
+        for port in sorted(redirect_ports(self._listener)):
             place = self._balancer, port
             if port in already:
                 needs.append((Stage.GAINED, place))

@@ -142,3 +142,41 @@ def test_a_leaders_death_between_a_binding_and_its_successor_closes_no_port(worl
     world.cluster.remove("Ingress", "other")
     world.run(30)
     assert world.aws.node_rules() == {(8080, 8080)}
+
+
+@pytest.mark.parametrize("move", [{}, {"group.name": "g"}])
+def test_no_time_out_sends_requests_to_targets_that_lack_their_node_rule(world, move):
+    def answer():
+        shown = world.cluster.stored("Ingress", "web")["status"]["loadBalancer"]["ingress"][0]["hostname"]
+        (balancer,) = (balancer for balancer in world.aws.balancers() if balancer["DNSName"].lower() == shown)
+        return world.aws.route(host=WWW, balancer=balancer)
+
+    world.deploy(web({}))
+    world.add_backend("blue", target_port=9090)
+    allow = fail_node_rules(world)
+    world.deploy(web(move, "blue"), seconds=world.settings.switch_timeout + 60)
+    assert answer() == "red"
+    allow()
+    world.run(400)
+    assert answer() == "blue"
+
+
+@pytest.mark.parametrize(
+    ("new", "code", "stays"),
+    [
+        ("192.0.0.0/16", "AccessDenied", True),
+        ("192.0.2.0/25", "Throttling", True),
+        ("192.0.2.0/25", "AccessDenied", False),
+    ],
+)
+def test_a_range_stays_on_the_nodes_while_its_successor_is_refused(world, new, code, stays):
+    def deploy(source):
+        world.add_backend(
+            "red", service=nlb("red", annotations={"disable-nlb-sg": "true"}, loadBalancerSourceRanges=[source])
+        )
+        world.run(15)
+
+    deploy(OFFICE)
+    world.aws.fail("AuthorizeSecurityGroupIngress", code)
+    deploy(new)
+    assert (OFFICE in admitted(world)) == stays

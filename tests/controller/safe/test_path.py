@@ -6,6 +6,7 @@ from pkg.model.evaluation import Request
 from tests.controller.safe.sites import BOTH_PORTS, WWW, after_each_write, https
 from tests.controller.safe.test_moves import INTERNAL, PUBLIC, address, show
 from tests.harness import requests
+from tests.harness.journeys import Address, targets_reached
 from tests.harness.manifests import accelerator, custom, ingress, ingress_class, member, nlb
 from tests.harness.simulation import Simulation
 from tests.pkg.accelerator.test_accelerators import endpoints
@@ -113,6 +114,19 @@ def test_no_address_is_shown_while_its_load_balancer_is_provisioning(world, afte
     assert "waiting for AWS to provision" in world.cluster.status("red")["message"]
     world.run(40)
     assert address(world, "Ingress") != old and len(world.aws.balancers()) == 1
+
+
+def test_a_frontend_nlb_keeps_the_port_that_the_old_alb_redirects_to(world):
+    def through_frontend():
+        with world.sandbox.locked() as account:
+            return targets_reached(account, frontend, WWW, 80, "10.0.0.1")
+
+    fronted = {"enable-frontend-nlb": "true", "frontend-nlb-scheme": "internet-facing"}
+    world.deploy(red(fronted | PUBLIC | https(world, BOTH_PORTS) | REDIRECT))
+    frontend = Address(world.cluster.stored("Ingress", "red")["status"]["loadBalancer"]["ingress"][1]["hostname"])
+    reached = after_each_write(world, through_frontend)
+    world.deploy(red(fronted | INTERNAL), seconds=60)
+    assert len(reached) == 1 and world.cluster.status("red")["applied"] and len(world.aws.groups()) == 2
 
 
 def test_a_redirect_waits_for_the_frontend_nlb(world):
