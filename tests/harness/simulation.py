@@ -313,6 +313,8 @@ class Simulation(logging.Handler):
 
     def _remembering(self, account):
         if self.lag:
+            # A read brings a certificate's status up to date, and one that lags has done so only in its copy.
+            services.perform(account, "acm", _model("acm", "ListCertificates"), {})
             self._past.append((account.now, pickle.dumps({name: getattr(account, name) for name in _WRITTEN})))
         return account
 

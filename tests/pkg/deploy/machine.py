@@ -1,4 +1,4 @@
-"""What the state machines of the guarantees share: a simulation in which writes fail, and the controller is killed."""
+"""What the state machines of the guarantees share: a simulation in which calls fail, and the controller is killed."""
 
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
@@ -9,6 +9,11 @@ from tests.harness.simulation import Crash, Simulation
 
 SWITCH_TIMEOUT = 20
 LAGS = st.sampled_from([0, 0, 1, 8])
+FAULTS = st.sampled_from(["restart", "restart", "throttled", "lost answer"])
+# Each stands for the operations that have it in their names.
+READS = st.sampled_from(
+    ["", "Certificate", "Listeners", "Rules", "Health", "Attributes", "SecurityGroups", "Tags", "End"]
+)
 SETTINGS = settings(
     stateful_step_count=25,
     deadline=None,
@@ -19,32 +24,32 @@ SETTINGS = settings(
 )
 
 
-class Machine(RuleBasedStateMachine):
+class Bench(RuleBasedStateMachine):
     """A subclass has `check_write`, which adds to `violations`."""
 
     steps = 0
 
     def __init__(self, world=None, **settings):
         super().__init__()
-        self.world = world or Simulation(switch_timeout=SWITCH_TIMEOUT, **settings)
+        self.world = world or Simulation(**{"switch_timeout": SWITCH_TIMEOUT} | settings)
         self.world.sandbox.before_call.append(self._before_call)
         self.world.sandbox.after_call.append(self._after_call)
         self.faults = []  # each is what happens to one of the next writes
+        self.outages = {}  # by whether it is of writes, and a part of the operations' names: when it ends
         self.violations = []
 
-    @rule(after=st.integers(0, 6), fault=st.sampled_from(["restart", "restart", "throttled", "lost answer"]))
     def plan_fault(self, after, fault):
         self.faults = [None] * after + [fault]
 
-    @rule(seconds=st.sampled_from([0, 1, 5]))
-    def wait(self, seconds):
-        if seconds:
-            self.resync(seconds)
-        self.run(seconds)
+    def fail_reads(self, operations, seconds):
+        self.outages[False, operations] = self.world.clock.monotonic() + seconds
+
+    def fail_writes(self, operations, seconds):
+        self.outages[True, operations] = self.world.clock.monotonic() + seconds
 
     @invariant()
     def count_step(self):
-        Machine.steps += 1
+        Bench.steps += 1
 
     def teardown(self):
         self.world.pipeline.stop()
@@ -75,6 +80,9 @@ class Machine(RuleBasedStateMachine):
         assert self.world.writes()[count:] == []
 
     def _before_call(self, call):
+        for (of_writes, operations), until in self.outages.items():
+            if call.at < until and call.is_write == of_writes and operations in call.operation:
+                raise AwsFault("ServiceUnavailable", "refused by the test")
         if call.is_write and self.faults[:1] == ["throttled"]:
             self.faults.pop(0)
             raise AwsFault("Throttling")
@@ -88,3 +96,17 @@ class Machine(RuleBasedStateMachine):
             raise Crash
         if fault == "lost answer":
             raise AwsFault("InternalFailure")
+
+
+class Machine(Bench):
+    """One in which troubles and waits are steps of their own."""
+
+    @rule(after=st.integers(0, 6), fault=FAULTS)
+    def plan_fault(self, after, fault):
+        super().plan_fault(after, fault)
+
+    @rule(seconds=st.sampled_from([0, 1, 5]))
+    def wait(self, seconds):
+        if seconds:
+            self.resync(seconds)
+        self.run(seconds)

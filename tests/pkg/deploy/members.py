@@ -48,6 +48,7 @@ class Member:
     sources: str = ""
     certificate: str = "named"  # or requested, or from a Secret
     paused: bool = False
+    merges: bool = False
 
     @property
     def is_troubled(self):
@@ -61,6 +62,7 @@ class Member:
             "group.order": self.order,
             "listen-ports": [{"HTTPS" if port == 443 else "HTTP": port} for port in self.ports],
             "lbc/paused": self.paused,
+            "lbc/merge-rules": self.merges,
             "backend-protocol": self.protocol,
             "actions.deny": _ACTIONS["deny"],
             "actions.split": {"type": "forward", "forwardConfig": {"targetGroups": split}},
@@ -108,6 +110,7 @@ _SETTINGS = {
     "weight": st.sampled_from([0, 20, 100]),
     "default": st.sampled_from(["", *SERVICES]),
     "redirects": st.booleans(),
+    "merges": st.booleans(),
     "certificate": st.sampled_from(["named", "requested", "secret"]),
     "sources": st.sampled_from(["", "10.0.0.0/8", "10.1.0.0/16,192.168.0.0/16", "172.16.0.0/12"]),
 }
@@ -155,7 +158,8 @@ def asked_stack(group, members):
 @lru_cache(maxsize=4096)
 def asked_answers(group, members):
     """For each request the first answer, and whether a healthy target is to serve it in the end."""
-    model = TrafficModel(asked_stack(group, members), lambda target_group: "-sick:" not in target_group)
+    unmerged = tuple(replace(member, merges=False) for member in members)
+    model = TrafficModel(asked_stack(group, unmerged), lambda target_group: "-sick:" not in target_group)
     answers = [(_plain(answer.hops[0]), answer.served) for answer in map(model.answer, REQUESTS)]
     if group != OUTSIDE:
         return answers
