@@ -4,6 +4,8 @@ AWS cannot tell whose a rule or a certificate is, so each member has a record in
 lost, or be older than the rules, as after a spell under another controller.
 """
 
+import itertools
+from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import cached_property
 
@@ -58,13 +60,16 @@ class Records:
 
     @cached_property
     def intact_members(self) -> set[Owner]:
-        """The members whose recorded rules all still exist."""
-        live = {port: {rule.identity for rule in listener.rules} for port, listener in self.live_listeners.items()}
-        return {
-            owner
+        """The members whose recorded rules all still exist. If one of several equal rules has gone, it may be any."""
+        recorded = {
+            owner: [(port, identity) for port, listener in record.listeners.items() for identity in listener.rules]
             for owner, record in self.stored.items()
-            if all(live.get(port, set()).issuperset(listener.rules) for port, listener in record.listeners.items())
         }
+        live = Counter(
+            (port, rule.identity) for port, listener in self.live_listeners.items() for rule in listener.rules
+        )
+        missing = Counter(itertools.chain(*recorded.values())) - live
+        return {owner for owner, rules in recorded.items() if missing.keys().isdisjoint(rules)}
 
     def service_listeners(self, services: Collection[Owner]) -> dict[Owner, list[Listener]]:
         """Returns the live listeners of an NLB that Services share, by owner.

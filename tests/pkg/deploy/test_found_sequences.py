@@ -7,6 +7,30 @@ from tests.pkg.deploy import test_guarantees as ingresses
 from tests.pkg.deploy import test_guarantees_of_services as services
 
 SEQUENCES = {
+    "a member has traded away a rule that a neighbour has too, and then meets another quota": (
+        ingresses,
+        [
+            (
+                "deploy",
+                {
+                    "edits": [[], [("default", "blue")], [("paths", (1, 0, [("", "/x", "red")]))]],
+                    "small_range": False,
+                    "quotas": {Quota.ATTACHED_GROUPS: 4, Quota.RULES: 5},
+                    "lag": 0,
+                },
+            ),
+            ("edit", {"edit": [("paths", (3, 1, [("b.example.com", "/x", "sick")]))], "name": "second", "seconds": 5}),
+            ("settle", {}),
+            (
+                "edit",
+                {
+                    "edit": [("paths", (0, 1, [("a.example.com", "/x/y", "blue"), ("a.example.com", "/", "deny")]))],
+                    "name": "lead",
+                    "seconds": 1,
+                },
+            ),
+        ],
+    ),
     "a port is handed to a member with other sources": (
         services,
         [
