@@ -4,7 +4,7 @@ BIN := .venv/bin
 # pip compiles what it installs, but not an editable project. Where Python may not write bytecode, each start would.
 COMPILE := $(BIN)/python -m compileall -q controller pkg
 
-.PHONY: demo test e2e dist image wheels lint format dev bench soak fuzz mutants guarantees generate
+.PHONY: demo test e2e dist image wheels lint format dev bench soak fuzz mutants guarantees generate docs examples
 
 .venv/plan: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -62,6 +62,12 @@ format: .venv/dev
 generate: .venv/dev
 	$(BIN)/python -m config.generate
 	$(BIN)/python -m docs.generate
+
+docs: .venv/dev
+	$(BIN)/mkdocs build
+
+examples: .venv/dev
+	REWRITE_DOCS=1 $(BIN)/pytest tests/docs/test_examples.py -k real_output
 
 dev: .venv/dev
 	$(BIN)/python -m tests.harness.dev

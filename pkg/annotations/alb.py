@@ -119,7 +119,7 @@ FRONTEND_UNHEALTHY_COUNT = _a("frontend-nlb-healthcheck-unhealthy-threshold-coun
 FRONTEND_SUCCESS_CODES = _a("frontend-nlb-healthcheck-success-codes", s.STATUS_CODES, "Of that check.", "200", _PORT)
 
 CREATE_CERTIFICATE = _a("create-acm-cert", s.BOOLEAN,
-                        "With the gate `EnableCertificateManagement`: request a certificate for its hosts.", "false")
+                        "With `EnableCertificateManagement`: request a certificate for its hosts.", "false")
 PRIVATE_CA = _a("acm-pca-arn", s.TEXT, "The private CA to issue it. Without it: `--default-pca-arn`, or a public one.")
-PLAN = _a("dry-run-plan", s.TEXT, "Written by the controller, with the gate `IngressPlanAnnotation`.")
+PLAN = _a("dry-run-plan", s.TEXT, "Written by the controller, with the feature gate `IngressPlanAnnotation`.")
 # fmt: on

@@ -1,4 +1,4 @@
-"""The annotation `lbc/status`. docs/concepts/safety.md describes it."""
+"""The annotation `lbc/status`. docs/reference/status.md describes it."""
 
 import contextlib
 import json

@@ -1,7 +1,8 @@
-"""The whole move of docs/tasks/sharing.md, between two API servers and under steady requests."""
+"""The whole move of docs/tasks/new-cluster.md, between two API servers and under steady requests."""
 
 import contextlib
 import json
+import re
 import threading
 from collections import Counter
 
@@ -9,6 +10,7 @@ import urllib3
 
 from pkg.sandbox.data_plane.plane import DataPlane
 from tests.conftest import prepare
+from tests.docs.pages import blocks, shows
 from tests.harness.cli import as_yaml
 from tests.harness.control_plane import ControlPlane
 from tests.harness.lab import Lab
@@ -99,6 +101,8 @@ def move(blue, green, manifest):
         until(lambda: has_shares(demo=90, green=10) and answers["green"])
         routed = json.loads(green.cli("route", "--live", WWW, "-o", "json").stdout)
         assert "of the cluster demo (weight 90)" in str(routed) and "'owner': 'the cluster demo'" in str(routed)
+        printed = re.sub(r"lab-?\d+", "shop", blue.cli("route", "--live", WWW).stdout)
+        assert shows(blocks("docs/tasks/new-cluster.md", "text")[0], printed), printed
         blue.apply(site("green=100", **SOURCES))
         until(lambda: has_shares(green=100))
 

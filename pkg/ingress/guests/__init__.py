@@ -1,4 +1,4 @@
-"""Two clusters behind one ALB. docs/tasks/sharing.md describes the move from one to the other.
+"""Two clusters behind one ALB. docs/tasks/new-cluster.md describes the move from one to the other.
 
 host              the owner's group: whom it invites, and which deleted members must stay for their sake
 host_stack        the changes that it may not make meanwhile

@@ -1,13 +1,10 @@
 """`lbc migrate --from-nginx`, and `lbc plan --from` on a move by hand."""
 
-import contextlib
-
 import pytest
 
 from tests.harness.cli import as_yaml, change, lbc
 from tests.harness.manifests import ALB, service
 from tests.pkg.tools.nginx.inputs import HOST, Migrated, config_map, in_namespace, nginx_ingress, own_service, workload
-from tests.test_docs import blocks
 
 OFFICE = "198.51.100.0/24"
 APPS = [obj for name in ("web", "api", "admin") for obj in (in_namespace(service(name)), workload(name))]
@@ -41,13 +38,6 @@ def test_the_route_tests_pass_on_the_output(tmp_path, flags):
     assert "aws-weight=100" in result.output and "To go back" in result.output
     tested = lbc("route", "--tests", tmp_path / "route-tests.txt", "-f", tmp_path)
     assert tested.exit_code == 0 and tested.output.count("✓") >= 10, tested.output
-
-
-def test_the_manual_shows_real_output(tmp_path):
-    (tmp_path / "shop.yaml").write_text(blocks("docs/tasks/from-nginx.md", "yaml")[0])
-    with contextlib.chdir(tmp_path):
-        for command, _, output in (block.partition("\n") for block in blocks("docs/tasks/from-nginx.md", "console")):
-            assert lbc(*command.split()[2:]).output == output
 
 
 def test_users_text_cannot_steer_the_terminal(tmp_path):

@@ -1,8 +1,7 @@
-"""The docs' examples give what they show, and their links lead somewhere."""
+"""The docs' links lead somewhere, and the workflow that they offer does its job."""
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,13 +10,8 @@ import pytest
 import yaml
 
 from tests.conftest import ROOT
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-SAMPLE = (ROOT / "config/samples/ingress.yaml").read_text()
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+from tests.docs.pages import PAGES, blocks, name_of, steps
+from tests.docs.reader import SAMPLE
 
 
 def shell(script, folder, variables=None):
@@ -26,11 +20,10 @@ def shell(script, folder, variables=None):
     return subprocess.run(["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
 
 
-def test_the_readme_shows_real_output(tmp_path):
-    shutil.copytree(ROOT / "config/samples", tmp_path / "config/samples")
-    lines = blocks("README.md", "console")[0].splitlines(keepends=True)
-    result = shell("".join(line[2:] for line in lines if line.startswith("$ ")), tmp_path)
-    assert (result.returncode, result.stdout) == (4, "".join(line for line in lines if not line.startswith("$ ")))
+def test_the_readme_has_the_commands_that_the_first_page_proves():
+    proven = [command.line for command in steps((ROOT / "docs/getting-started/first-load-balancer.md").read_text())]
+    shown = [line.partition("  #")[0].strip() for line in blocks("README.md", "sh")[1].splitlines()]
+    assert shown == [". .dev/env", *proven[:4]]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +52,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
