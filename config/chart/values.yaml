@@ -38,7 +38,7 @@ clusterSecretsPermissions:
 ingressClass: alb
 createIngressClassResource: true
 ingressClassConfig:
-  default: false
+  default: false # whether Ingresses that name no class get this one
 ingressClassParams:
   create: true
   name: # the class's name when empty
@@ -151,7 +151,7 @@ webhookNamespaceSelectors: [] # match expressions: only these namespaces get rea
 objectSelector: # narrows the pods that are sent
   matchExpressions: []
   matchLabels: {}
-enableServiceMutatorWebhook: true
+enableServiceMutatorWebhook: true # claims new LoadBalancer Services that have no class
 serviceMutatorWebhookConfig:
   failurePolicy: Fail
   operations: [CREATE]
