@@ -24,6 +24,7 @@ def running(folder, bin_dir, *flags):
         DataPlane(lab.sandbox, KubeProxy(plane.api, lab.kubelet).answer_at) as data_plane,
     ):
         lab.sandbox.seconds_to_active, lab.sandbox.seconds_to_resolve = 2, 1
+        lab.sandbox.seconds_to_deploy = 3
         lab.spawn("--leader-election-namespace=kube-system", *flags, webhooks=True)
         variables = {
             "KUBECONFIG": str(plane.kubeconfig),
