@@ -62,6 +62,7 @@ class ClusterReader(Reader):
         lab.kubelet.time_scale = 0  # a deleted pod goes at once
         proxy = cleanup.enter_context(DataPlane(lab.sandbox, KubeProxy(lab.api, lab.kubelet).answer_at)).url
         self.variables |= {"KUBECONFIG": str(lab.plane.kubeconfig), "no_proxy": "127.0.0.1"}
+        self.variables["KUBECACHEDIR"] = str(lab.plane.kubeconfig.parent / "kubectl-cache")  # one for all pages
         self.variables |= {"http_proxy": proxy, "https_proxy": proxy}
         # Events outlive the test that caused them, and `lbc history` would show them.
         for namespace in {event["metadata"]["namespace"] for event in lab.api.list("Event")}:
