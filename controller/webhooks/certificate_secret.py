@@ -6,6 +6,8 @@ Any replica may create or renew them. The API server's version check lets one wr
 import base64
 import os
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import msgspec
 
@@ -41,11 +43,8 @@ class CertificateSecret:
         return self._data["tls.crt"]
 
     def load_into(self, context: ssl.SSLContext) -> None:
-        # OpenSSL reads only files, and no folder need be writable.
-        with os.fdopen(os.memfd_create("certificate"), "wb") as file:
-            file.write(self._data["tls.crt"] + self._data["tls.key"])
-            file.flush()
-            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+        with _readable_once(self._data["tls.crt"]) as chain, _readable_once(self._data["tls.key"]) as key:
+            context.load_cert_chain(chain, key)
 
     def _current(self) -> dict[str, bytes]:
         name, service = self._options.secret, f"{self._options.service}.{self._namespace}.svc"
@@ -91,3 +90,17 @@ class CertificateSecret:
             except ApiError as error:
                 if error.status not in (404, 409):  # the chart may apply it later; another replica may have been first
                     raise
+
+
+@contextmanager
+def _readable_once(content: bytes) -> Iterator[str]:
+    """Yields the path of a pipe that has this content.
+
+    OpenSSL reads only paths, no folder need be writable, and some builds of Python lack `os.memfd_create`.
+    """
+    read_end, write_end = os.pipe()
+    with open(read_end, "rb"):
+        with open(write_end, "wb") as pipe:
+            os.set_blocking(write_end, False)  # more than a pipe takes is then an error, not a wait without end
+            pipe.write(content)
+        yield f"/proc/self/fd/{read_end}"
