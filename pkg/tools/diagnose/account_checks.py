@@ -8,6 +8,7 @@ from pkg.aws import lookups
 from pkg.backend import takeover
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.core import NODE
+from pkg.model.certificate import Certificate
 from pkg.model.judge.case import UNGUARDED
 from pkg.model.network import SubnetRequest
 from pkg.model.problems import ConfigError, Undetermined
@@ -27,6 +28,7 @@ _BEYOND_UPSTREAM = {
         own.GROUP,
         own.ENDPOINT_SERVICE,
         own.PAUSED,
+        own.RETAIN,
         own.ADOPT,
         own.RESYNC,
         own.MERGE_RULES,
@@ -157,6 +159,9 @@ def beyond_upstream(run: Run) -> Iterator[Step]:
         for rule in (rule for listener in (stack.listeners() if stack else ()) for rule in listener.rules):
             if rule.is_split:
                 users.setdefault("rules of more than five values", set()).add(str(rule.owner))
+        for certificate in stack.of(Certificate) if stack else ():
+            if certificate.secret:
+                users.setdefault("import of TLS Secrets", set()).add(str(certificate.owner))
     for feature, objects in sorted(users.items()):
         text = f"Upstream has no {feature}, in use on {', '.join(sorted(objects))}"
         yield warning(text, "Read docs/tasks/switching.md before a rollback")

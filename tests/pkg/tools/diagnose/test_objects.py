@@ -27,10 +27,14 @@ from tests.harness.manifests import (
 from tests.harness.two_clusters import TwoClusters, site, visitor
 
 
+def dry_run(world):
+    world.pipeline.stop()
+    return Run(Pipeline, dataclasses.replace(world.pipeline._environment, dry_run=True, clock=SkippingClock()))
+
+
 def steps_of(world, subject=None):
     """Returns the steps of `explain` for the subject, or else of `doctor`."""
-    world.pipeline.stop()
-    run = Run(Pipeline, dataclasses.replace(world.pipeline._environment, dry_run=True, clock=SkippingClock()))
+    run = dry_run(world)
     with world._running():
         if subject:
             parsed = parse_subject(subject, "shop")
