@@ -29,7 +29,7 @@ end
 local function field(name)
   return text:match('"' .. name .. '":%s*"?([%w]+)')
 end
-if tonumber(field("annotations")) ~= checksum or tonumber(field("generation") or 0) ~= (obj.metadata.generation or 0) then
+if tonumber(field("annotations") or -1) ~= checksum or tonumber(field("generation") or 0) ~= (obj.metadata.generation or 0) then
   return { status = "Progressing", message = "The controller has not judged this version yet" }
 elseif field("applied") == "true" then
   return { status = "Healthy" }
