@@ -4,7 +4,7 @@ BIN := .venv/bin
 # pip compiles what it installs, but not an editable project. Where Python may not write bytecode, each start would.
 COMPILE := $(BIN)/python -m compileall -q controller pkg
 
-.PHONY: demo test e2e dist image wheels lint format dev bench soak fuzz mutants guarantees generate docs examples
+.PHONY: demo test e2e dist image wheels lint format dev upgrade bench soak fuzz mutants guarantees generate docs examples
 
 .venv/plan: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -32,6 +32,9 @@ test: .venv/dev
 
 e2e: .venv/dev
 	$(BIN)/pytest e2e $(ARGS)
+
+upgrade: .venv/dev
+	$(BIN)/python -m tests.release.upgrade $(or $(FROM),$(error set FROM to the last release's commit))
 
 DIST ?= dist
 dist: .venv/dev

@@ -15,12 +15,12 @@ class Refused(Exception):
 
 
 class Chart:
-    def __init__(self, helm):
-        self._helm = helm
+    def __init__(self, helm, folder=CHART):
+        self._helm, self._folder = helm, folder
 
     def run(self, *arguments, **values):
         done = subprocess.run(
-            [self._helm, *arguments, CHART, "--values=-"],
+            [self._helm, *arguments, self._folder, "--values=-"],
             input=json.dumps({"clusterName": "demo"} | values),
             capture_output=True,
             text=True,

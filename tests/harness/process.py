@@ -28,7 +28,7 @@ def free_port():
 
 
 class Process(subprocess.Popen):
-    def __init__(self, flags, log_file, aws_url, variables):
+    def __init__(self, flags, log_file, aws_url, variables, tree=ROOT):
         self.ports = {purpose: free_port() for purpose in ("probes", "metrics", "webhooks")}
         self.log_file = log_file
         ports = [
@@ -39,7 +39,7 @@ class Process(subprocess.Popen):
         with log_file.open("w") as log:
             super().__init__(
                 [sys.executable, "-m", "controller", "run", *flags, *ports],
-                cwd=ROOT,
+                cwd=tree,
                 env=os.environ | {"AWS_ENDPOINT_URL": aws_url} | variables,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
