@@ -34,7 +34,9 @@ class Cause(Stored, frozen=True):
         text = texts.get(self.why, f"{self.why} of {self.object}")
         if self.by_manager:
             return f"{text}, by {self.manager}"
-        return f"{text} (last written by {self.manager})" if self.manager else text
+        if self.manager and self.why not in texts:
+            return f"{text}, by an unknown client (the object's last known writer is {self.manager})"
+        return text  # where no edit is the cause, naming the object's last writer would read as blame
 
 
 class Field(Stored, frozen=True):
