@@ -1,4 +1,8 @@
-"""Requests through what the controller builds."""
+"""Requests through what the controller builds.
+
+Each test ends with a deletion that must leave nothing. The rollout must lose no request with gates and safe
+termination, and in the sandbox it must lose some without them.
+"""
 
 import contextlib
 import json

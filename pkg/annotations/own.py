@@ -59,7 +59,7 @@ KEEP_OLD_TARGETS = _a("hold-old-targets", s.BOOLEAN,
                       "On a Service or binding: after a change of selector, old pods stay until a new one is healthy.",
                       "true")
 TERMINATION_SLEEP = _a("termination-sleep", s.DURATION,
-                       "On a pod: its `preStop` sleep under safe termination. `0` refuses it.")
+                       "On a pod: its `preStop` sleep under safe termination. `0` switches it off.")
 PAUSED = _a("paused", s.BOOLEAN,
             "On an Ingress, Service, Gateway, route or GlobalAccelerator: its edits, drift and deletion wait.", "false")
 RESYNC = _a("resync", s.TEXT,

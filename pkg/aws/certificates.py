@@ -5,6 +5,9 @@ stack that has no such certificate.
 
 Only its tags tell whose a certificate is. ACM gives those of one at a time, and an account may hold thousands. So they
 are read when a certificate is first asked for, by its ARN or by a name.
+
+All are read, once by each leader, when a stack may have to delete one. No stack waits for an audit, which reads a few
+of them again, in turn.
 """
 
 import contextlib

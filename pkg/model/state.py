@@ -53,8 +53,16 @@ class Judged(Stored, frozen=True):
 
     joined: float = 0  # when it came, if it is older than a member that was here first
     follows: tuple[str, ...] = ()  # the claims by which it only repeats a default that is another namespace's
-    borrowed: tuple[str, ...] = ()  # what it has by another namespace's leave: ARNs, and rules as PORT:IDENTITY
-    securing: tuple[str, ...] = ()  # the guards that we have begun to build on what serves, as its builder names them
+    # What it has by another namespace's permission: ARN by trust, grant:ARN by a ReferenceGrant, and PORT:ID for a rule
+    # or certificate on a neighbour's host.
+    borrowed: tuple[str, ...] = ()
+    # The guards that we have begun to build on what serves.
+    #   Ingress: rules' identities, tls
+    #   Service: sources:GROUP, preserves:GROUP, tcp-udp:PORT
+    #   Gateway: host, prefix-lists, tls-policies, tls-policies-unread-since:SECONDS,
+    #            tls-policy-inherited:UID:GENERATION
+    #   route:   rules' identities, tls:NAMESPACE/SERVICE:PORT, lent-port:PORT
+    securing: tuple[str, ...] = ()
 
 
 class Replacing(Stored, frozen=True):

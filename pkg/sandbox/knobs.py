@@ -9,7 +9,9 @@ class Knobs:
     quotas: bool = True
     # Quotas that differ from AWS's defaults, by the code with which AWS refuses.
     quota_values: dict[str, int] = field(default_factory=dict)
-    # Whether security groups decide health and traffic. If not, everything is let through.
+    # Whether security groups decide health and traffic. If not, everything is let through. A target has the groups of
+    # its instance, ENI or ALB. They must admit the load balancer's groups, or its address in the target's zone. Where
+    # an NLB preserves the client's address, that address counts for traffic instead.
     enforces_security_groups: bool = True
     # How long a target stays `initial`, once it is registered and its group is in use.
     seconds_to_healthy: float = 0

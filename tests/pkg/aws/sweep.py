@@ -1,6 +1,12 @@
 """Has each AWS call of a feature's life go wrong in turn, and compares the outcome with that of an undisturbed life.
 
 `python -m tests.pkg.aws.sweep [FEATURE...]` tries every call in every way. `test_sweep.py` tries some.
+
+A read fails or is denied for 30 s: during a change, for a new leader, and in an audit. Nothing more may be taken away.
+At rest nothing may be written, and the address must stay.
+
+A write loses its reply, is sent twice, or is followed by the leader's death, while reads lag by 3 s. No second
+certificate may be made, and no other load balancer or listener deleted.
 """
 
 import contextlib

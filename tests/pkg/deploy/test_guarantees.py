@@ -2,6 +2,10 @@
 
 `make guarantees` runs it for long. The builder says where a change is to end, and each state on the way is read from
 the account by `tests.harness.requests`.
+
+Where room is short, a change may admit a risk. That excuses only the requests that its own writes send astray. A change
+that a restart or a lost answer cuts short logs no risk, so that one write is not judged. `test_found_sequences.py`
+keeps the sequences that once broke a guarantee.
 """
 
 import itertools

@@ -1,6 +1,9 @@
 """Guards and trust, under random edits in three namespaces, with pauses, refused calls, restarts and lost state.
 
 `make guarantees` runs it for long. `oracle.py` says what is allowed, and knows nothing of the judge.
+
+After every write, no request may get round a guard, and no namespace may have lost a host or a setting without its
+trust. At rest, `Applied` must mean guarded, and an Ingress that is surely innocent must be `Applied`.
 """
 
 from dataclasses import replace

@@ -1,4 +1,9 @@
-"""The guarantees along a request's whole path, for Ingresses, Services and Gateways with their optional features."""
+"""The guarantees along a request's whole path, for Ingresses, Services and Gateways with their optional features.
+
+After every write, a client that was served must still be, by each of its addresses, and no stranger may get through.
+Outages last 5 s, so `--switch-timeout` is never met. To cover another feature, give `Site` a field for it, and add its
+values to the edits here.
+"""
 
 import pytest
 from hypothesis import seed, settings
