@@ -186,7 +186,7 @@ def test_the_audit_repairs_rules_targets_and_node_rules(lab):
             lab.sandbox.call("ec2", "RevokeSecurityGroupIngress", GroupId=found["GroupId"], IpPermissions=ours)
     lab.settle(patience=700)
     assert aws.route() == "web" and aws.node_rules() == {(8080, 8080)}
-    assert "Something else had changed AWS" in str(lab.warnings("web"))
+    assert "something else had changed what Ingress" in str(lab.warnings("web"))
 
 
 def test_a_port_for_both_tcp_and_udp_is_not_half_served(lab):

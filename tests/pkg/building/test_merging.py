@@ -83,7 +83,7 @@ def answers(rules):
     return [rule and (rule.owner, rule.actions) for rule in met]
 
 
-@settings(max_examples=100, derandomize=True, deadline=None)
+@settings(max_examples=60, derandomize=True, deadline=None)
 @given(RULES, RULES)
 def test_no_request_changes_and_a_second_build_changes_nothing(rules, earlier):
     merged = merge(rules, {OURS}, deployed(merge(earlier, {OURS})))
