@@ -1,7 +1,7 @@
 """AdmissionReviews over HTTP.
 
-The server's thread also answers the probes, so it does nothing that may take long. Each review is judged in a thread of
-a pool, and one namespace can occupy only a few of those threads.
+The server's thread also answers the probes, so it does nothing that may take long. A review that needs work is judged
+in a thread of a pool, and one namespace can occupy only a few of those threads.
 """
 
 import asyncio
@@ -98,13 +98,15 @@ def _endpoint(
 ) -> Callable[[web.Request], Awaitable[web.Response]]:
     if not hook.optional:
         hook.load()
+    shortcut: Callable[[Review, Admission], bool] | None = hook.load(hook.shortcut) if hook.shortcut else None
 
     async def respond(request: web.Request) -> web.Response:
         envelope = await pool.decode(await request.read())
         asked, verdict = envelope.request, Verdict()
         if asked.object:
             review = Review(asked.operation, asked.namespace, asked.object, asked.old_object, asked.dry_run)
-            verdict = await pool.judge(hook.path, asked.namespace, partial(_judge, hook, review, admission))
+            if not (shortcut and shortcut(review, admission)):
+                verdict = await pool.judge(hook.path, asked.namespace, partial(_judge, hook, review, admission))
         if verdict.denied:
             _REFUSALS[hook.mutating].labels(hook.path, verdict.check).inc()
         body = {

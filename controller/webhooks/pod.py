@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from controller.webhooks.preview import planned_groups
+from controller.webhooks.preview import has_users, planned_groups
 from controller.webhooks.review import Admission, Review, Verdict
 from controller.webhooks.termination import safe_termination
 from pkg.annotations import rollout_labels
@@ -15,6 +15,7 @@ from pkg.k8s.pods import GATE_PREFIX
 _LEGACY_GATE_PREFIX = "target-health.alb.ingress.k8s.aws"
 # Argo Rollouts points its Services at a version only after that version's pods exist.
 _VERSION_LABEL = "rollouts-pod-template-hash"
+_FEW = 50  # labels or Services; more are not looked at on the server's own thread
 
 
 class _Group(NamedTuple):
@@ -57,6 +58,26 @@ def _selects_any_version(service: Service, labels: Mapping[str, str]) -> bool:
     return service.selects(labels) or (bool(rest) and rest.items() <= labels.items())
 
 
+def _candidates(namespace: str, labels: Mapping[str, str], admission: Admission) -> dict[str, Service]:
+    """Returns, by key, the Services whose selector shares a label with the pod."""
+    services = admission.caches[SERVICE]
+    return {service.key: service for key in label_keys(namespace, labels) for service in services.find("selector", key)}
+
+
+def has_no_balancer(review: Review, admission: Admission) -> bool:
+    """Whether a few look-ups show that no load balancer leads to the pod, as for most pods of a cluster."""
+    metadata = review.object.get("metadata")
+    labels = (metadata.get("labels") or {}) if isinstance(metadata, dict) else None
+    if not isinstance(labels, dict) or len(labels) > _FEW:
+        return False
+    candidates = _candidates(review.namespace, labels, admission)
+    return len(candidates) <= _FEW and not any(
+        admission.caches[BINDING].find("service", key) or has_users(service, admission.caches, admission.settings)
+        for key, service in candidates.items()
+        if _selects_any_version(service, labels)
+    )
+
+
 def mutate_pod(review: Review, admission: Admission) -> Verdict:
     pod, caches = review.object, admission.caches
     labels = pod.get("metadata", {}).get("labels") or {}
@@ -68,9 +89,7 @@ def mutate_pod(review: Review, admission: Admission) -> Verdict:
         return Verdict()
     gates: list[str] = []
     protocols: set[str | None] = set()
-    keys = label_keys(review.namespace, labels)
-    candidates = {service.key: service for key in keys for service in caches[SERVICE].find("selector", key)}
-    for _, service in sorted(candidates.items()):
+    for _, service in sorted(_candidates(review.namespace, labels, admission).items()):
         if _selects_any_version(service, labels):
             groups = [group for group in _ip_groups(service, admission) if _can_be_endpoint(pod, group.port)]
             gates += [group.binding for group in groups if service.selects(labels)]

@@ -62,6 +62,17 @@ def _build_for(service: Service, context: Context) -> Build:
     return build_stack(stack_id, context) if stack_id else Build()
 
 
+def has_users(service: Service, caches: Caches, settings: Settings) -> bool:
+    """Whether the Service asks for a load balancer, or an Ingress or a route names it."""
+    routes = (kind for flavour in flavours(settings) for kind in flavour.routes)
+    return bool(
+        service.unreadable
+        or wanted_stack(service, settings)
+        or caches[INGRESS].find("service", service.key)
+        or any(caches[kind].find("backend", str(service.ref)) for kind in routes)
+    )
+
+
 def planned_groups(service: Service, caches: Caches, settings: Settings) -> Iterator[TargetGroup]:
     """The target groups that working objects ask for with this Service behind them."""
     with contextlib.suppress(Undetermined):

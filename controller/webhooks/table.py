@@ -32,10 +32,12 @@ class Webhook:
     operations: tuple[str, ...] = _WRITES
     failure_policy: str = "Fail"
     optional: bool = False  # it is for a feature that few use, so its code is loaded by its first review
+    shortcut: str = ""  # a function of the handler's module that tells at once if there is nothing to do
 
-    def load(self) -> Any:
-        module, _, name = self.handler.partition(":")
-        return getattr(importlib.import_module(f"controller.webhooks.{module}"), name)
+    def load(self, name: str = "") -> Any:
+        """Returns the handler, or the function of its module that has this name."""
+        module, _, handler = self.handler.partition(":")
+        return getattr(importlib.import_module(f"controller.webhooks.{module}"), name or handler)
 
     @property
     def mutating(self) -> bool:
@@ -80,7 +82,7 @@ WEBHOOKS = (
         "globalaccelerators",
         optional=True,
     ),
-    Webhook(_POD_PATH, "pod:mutate_pod", "v1", "pods", ("CREATE",), "Ignore"),
+    Webhook(_POD_PATH, "pod:mutate_pod", "v1", "pods", ("CREATE",), "Ignore", shortcut="has_no_balancer"),
     Webhook("/mutate-v1-service", "service:claim_service", "v1", "services", ("CREATE",)),
     Webhook("/mutate-elbv2-k8s-aws-v1beta1-targetgroupbinding", "binding:fill_binding", _ELBV2, "targetgroupbindings"),
     Webhook(
