@@ -79,11 +79,13 @@ class BindingPasses:
             if targets and self.observer.is_shut_out(binding, view):
                 ours = borrowing.own_targets(self.observer.wanted(self.observer.identify(binding), view), targets)
                 targets = {target: targets[target] for target in ours}
-            executor.clean_up(observed.arn, targets, self.observer.ledger or self.observer.obsolete_ledger)
+            is_done = executor.clean_up(observed.arn, targets, self.observer.ledger or self.observer.obsolete_ledger)
             if targets:
                 self._reporter.journal.wrote(binding, "deregister", targets)
             for pod in self._gated_pods(binding):
                 self._reporter.gates.put(pod, binding.gate, readiness.of_deleted_binding(binding.name))
+            if not is_done:  # should we die now, only the finalizer would tell the next leader of its node rules
+                return Result(requeue_after=0.5)
             executor.remove_finalizer()
         except (AwsError, ApiError, Obstacle) as error:
             return self._finish(binding, conclude_failure(self._context(binding), None, error))

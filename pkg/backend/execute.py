@@ -97,8 +97,8 @@ class Executor:
             with self._step():
                 ledger.delete()
 
-    def clean_up(self, arn: str, targets: Targets, ledger: Ledger | None) -> None:
-        """Remove a deleted binding's targets, ledger and node rules."""
+    def clean_up(self, arn: str, targets: Targets, ledger: Ledger | None) -> bool:
+        """Remove a deleted binding's targets, ledger and node rules. Returns False if those may not go yet."""
         node_rules = self._services.node_rules
         if targets:
             try:
@@ -109,11 +109,14 @@ class Executor:
                     raise
         if ledger:
             ledger.delete()
-        if self._binding.spec.networking:
-            self._find_node_rules([])
-            node_rules.needs.report(self._binding, (), linger=False)
-            node_rules.doubt_first_read()
-            node_rules.sync()
+        if not self._binding.spec.networking:
+            return True
+        self._find_node_rules([])
+        node_rules.needs.report(self._binding, (), linger=False)
+        node_rules.doubt_first_read()
+        may_narrow = not node_rules.needs.awaits_stacks()
+        node_rules.sync()
+        return may_narrow
 
     @contextlib.contextmanager
     def _step(self) -> Iterator[None]:

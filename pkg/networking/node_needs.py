@@ -125,17 +125,23 @@ class NodeNeeds:
         if gone.stack and gone.deleting and not gone.cleaned_up and not has_cleaned_up:
             self._successions[gone.spec.target_group_arn] = self._clock.monotonic() + _SUCCESSION, sources_of(gone)
 
-    def awaits_successors(self) -> bool:
-        """Whether a binding is still expected to take a deleted one's place. Those that are overdue are given up."""
+    def awaits_stacks(self) -> bool:
+        """Whether the stacks have yet to make their bindings under this leader."""
         with self._lock:
             if self._awaits_stacks and self._stacks_have_bindings():
                 self._awaits_stacks = False
                 self.version += 1
+            return self._awaits_stacks
+
+    def awaits_successors(self) -> bool:
+        """Whether a binding is still expected to take a deleted one's place. Those that are overdue are given up."""
+        awaits_stacks = self.awaits_stacks()
+        with self._lock:
             now = self._clock.monotonic()
             for arn in [arn for arn, (until, _) in self._successions.items() if until <= now]:
                 del self._successions[arn]
                 self.version += 1
-            return self._awaits_stacks or bool(self._successions)
+            return awaits_stacks or bool(self._successions)
 
     def awaits_takeover(self, binding: Binding) -> bool:
         """Whether a binding was upstream's when this leader first saw it, and has not been taken over since."""

@@ -180,3 +180,18 @@ def test_a_range_stays_on_the_nodes_while_its_successor_is_refused(world, new, c
     world.aws.fail("AuthorizeSecurityGroupIngress", code)
     deploy(new)
     assert (OFFICE in admitted(world)) == stays
+
+
+def test_a_deleted_binding_outlasts_its_node_rule_under_a_new_leader(world):
+    world.deploy(ingress(paths={"/": "red"}))
+    bindings = world.cluster.caches[BINDING]
+    world.cluster.remove("Ingress", "web")
+    world.cluster.remove("TargetGroupBinding", bindings.all()[0].name)
+    world.restart()
+    allow = world.aws.fail("DescribeListeners")
+    states = set()
+    world.cluster.after_write.append(lambda: states.add((bool(len(bindings)), bool(world.aws.node_rules()))))
+    world.run(5)
+    allow()
+    world.run(60)
+    assert (False, True) not in states and not world.leftovers()
