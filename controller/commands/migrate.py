@@ -97,7 +97,7 @@ def _from_nginx(context: click.Context, manifests: "Manifests", settings: Settin
     """Does the same for a move from ingress-nginx."""
     from pkg.tools.nginx.cut_over import cut_over_lines
     from pkg.tools.nginx.migration import Choice, NginxMigration
-    from pkg.tools.nginx.output import write_ingresses, write_tests
+    from pkg.tools.nginx.output import remove_superseded, write_ingresses, write_tests
     from pkg.tools.nginx.report import has_differences, report_lines
 
     values = context.params
@@ -111,9 +111,11 @@ def _from_nginx(context: click.Context, manifests: "Manifests", settings: Settin
     folder = Path(values["output_dir"] if is_named else "alb-output")
     with _writing():
         files = write_ingresses(migration.objects, folder, values["output_format"], by_namespace=bool(values["split"]))
+        removed = list(remove_superseded(files, folder))
         tests = write_tests(migration.tests, folder)
-    _say([*report_lines(migration), "", *(printable(f"Wrote {file}") for file in (*files, *tests)), ""])
-    _say(cut_over_lines(folder, tests, imports_secrets=settings.import_tls_secrets))
+    _say([*report_lines(migration), "", *(printable(f"Wrote {file}") for file in (*files, *tests))])
+    _say(printable(f"Removed {file}, which had older copies of them") for file in removed)
+    _say(["", *cut_over_lines(folder, tests, imports_secrets=settings.import_tls_secrets)])
     return has_differences(migration)
 
 

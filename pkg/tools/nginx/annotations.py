@@ -11,7 +11,7 @@ from pkg.tools.nginx.canaries import Canary, read_canary
 from pkg.tools.nginx.catalogue import MASTERS, fate_of, looks_like_a_guard
 from pkg.tools.nginx.config_map import Config
 from pkg.tools.nginx.cors import Cors, read_cors
-from pkg.tools.nginx.guards import Guards, read_guards
+from pkg.tools.nginx.guards import Guards, read_client_certificate, read_guards
 from pkg.tools.nginx.notes import Caveat, Effect, Note
 from pkg.tools.nginx.redirects import redirect_by_rewrite, redirect_to
 from pkg.tools.nginx.snippets import Snippet, read_snippet
@@ -65,6 +65,7 @@ def read_options(ingress: Ingress, config: Config, prefix: str = PREFIX) -> Opti
     options = Options(ingress, notes=values.notes)
     if values.flag("canary"):
         options.canary = read_canary(values)
+        read_client_certificate(options.guards, ingress, values)  # nginx gives it to the whole host
         for name in values.unread():
             values.note(Effect.IGNORED, name, "a canary has the settings and guards of the path that it shares")
     else:
@@ -73,6 +74,7 @@ def read_options(ingress: Ingress, config: Config, prefix: str = PREFIX) -> Opti
         _read_backend(options, values, config)
         _read_snippets(options, values, config)
         _note_unread(options, values)
+    values.note_empty()
     for key in sorted(key for key in annotations if not key.startswith(prefix)):
         _note_foreign(options, key, prefix)
     return options
@@ -93,6 +95,8 @@ def _read_routing(options: Options, values: Values, config: Config) -> None:
     for name, usual in ("permanent-redirect", 301), ("temporal-redirect", 302):
         if (url := values.text(name)) and not url.startswith("http"):
             values.note(Effect.IGNORED, name, "it starts with neither http:// nor https://")
+        elif url and name == "permanent-redirect" and values.peek("temporal-redirect").startswith("http"):
+            values.note(Effect.IGNORED, name, "temporal-redirect takes its place")
         elif url:
             code = values.number(f"{name}-code", usual)
             code = code if 300 <= code <= 308 - (usual == 302) else usual

@@ -21,6 +21,17 @@ class Services:
             for label in workload.labels.items():
                 self._by_label.setdefault((workload.namespace, *label), []).append(workload)
 
+    def as_nginx_finds(self, backend: ServiceBackend, options: Options) -> ServiceBackend:
+        """nginx takes a Service's first port with that number, name or targetPort. An ALB takes no targetPort."""
+        service = self._services.get(backend.key)
+        ports = service.spec.ports if service else ()
+        found = next((port for port in ports if backend.port in (port.port, port.name, port.target_port)), None)
+        if found is None or backend.port in (found.port, found.name):
+            return backend
+        text = f"{backend.port} is the targetPort of {backend.key}, so the new Ingress names its port {found.port}"
+        options.note(Effect.REMARK, "spec.rules", text)
+        return backend._replace(port=found.port)
+
     def lacks_port(self, backend: ServiceBackend) -> bool:
         service = self._services.get(backend.key)
         return service is not None and service.spec.type != "ExternalName" and service.port(backend.port) is None

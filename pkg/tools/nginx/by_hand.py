@@ -15,10 +15,11 @@ from pkg.tools.manifests.reading import Manifests
 from pkg.tools.nginx.backends import Services
 from pkg.tools.nginx.entrance import Entrance
 from pkg.tools.nginx.installations import Installation, has_nginx_keys, installations_in
+from pkg.tools.nginx.merging import options_in_order, servers_of
 from pkg.tools.nginx.notes import Effect
 from pkg.tools.nginx.proof import HostProof
 from pkg.tools.nginx.routes import routes_of
-from pkg.tools.nginx.servers import Server, options_in_order, servers_of, size_problems
+from pkg.tools.nginx.servers import Server, size_problems
 from pkg.tools.plan.assumed_classes import seems_ours
 from pkg.tools.plan.naming import stack_label
 from pkg.tools.plan.requests import rows_of

@@ -1,9 +1,11 @@
 """The controller's ConfigMap: what holds for every Ingress of a class."""
 
+import difflib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from pkg.building.stray_guards import asks_for_nothing
 from pkg.k8s.meta import Ref
 from pkg.model.routing import HEADER, Condition
 from pkg.tools.nginx.catalogue import fate_of
@@ -13,6 +15,20 @@ from pkg.tools.nginx.snippets import FORBIDDEN, Access, Exit, Snippet, read_snip
 from pkg.tools.nginx.values import Values, cidrs_of, items_of
 
 DEFAULT_TIMEOUT = 60
+GUARD_KEYS = [
+    "whitelist-source-range",
+    "allowlist-source-range",
+    "denylist-source-range",
+    "block-cidrs",
+    "block-user-agents",
+    "block-referers",
+    "global-auth-url",
+    "enable-modsecurity",
+    "http-snippet",
+    "server-snippet",
+    "location-snippet",
+]
+_LIKENESS = 0.9
 _ACME = "/.well-known/acme-challenge"
 
 
@@ -46,6 +62,9 @@ def read_config(ref: Ref, data: Mapping[str, str]) -> Config:
         values.note(
             Effect.BLOCKED, "plugins", "a Lua plug-in may be a guard", "Leave it out of the input if it is none"
         )
+    for name in values.unread():
+        if name not in GUARD_KEYS and (meant := guard_meant_by(name)) and not asks_for_nothing(values.peek(name)):
+            values.note(Effect.BLOCKED, name, f"it looks like {meant}, which is a guard", "Correct or remove it")
     blocked = _ranges(values, "block-cidrs")
     first = Snippet([*_blocked_clients(values)], [Access(False, blocked)] * bool(blocked) + http.access, http.headers)
     return Config(
@@ -72,6 +91,12 @@ def read_config(ref: Ref, data: Mapping[str, str]) -> Config:
         faults=tuple(note for note in values.notes if note.effect is Effect.BLOCKED),
         notes=_all_notes(values),
     )
+
+
+def guard_meant_by(key: str) -> str:
+    """Returns the guard's key that this is, or is a slip of. It may have an annotation's prefix."""
+    name = key.rpartition("/")[2].strip().lower().replace("_", "-")
+    return next(iter(difflib.get_close_matches(name, GUARD_KEYS, 1, _LIKENESS)), "")
 
 
 def _ranges(values: Values, name: str) -> tuple[str, ...]:

@@ -56,11 +56,14 @@ class Guards:
 
 
 def read_guards(ingress: Ingress, values: Values, config: Config) -> Guards:
-    guards = Guards(any_suffices=values.text("satisfy") == "any")
+    satisfy = values.text("satisfy", "all")
+    if satisfy not in ("any", "all"):
+        values.note(Effect.IGNORED, "satisfy", "it is neither `any` nor `all`")
+    guards = Guards(any_suffices=satisfy == "any")
     _read_sources(guards, values, config)
     _read_sign_in(guards, ingress, values, config)
     _read_modsecurity(guards, ingress, values, config)
-    _read_client_certificate(guards, ingress, values)
+    read_client_certificate(guards, ingress, values)
     return guards
 
 
@@ -95,13 +98,15 @@ def _read_sign_in(guards: Guards, ingress: Ingress, values: Values, config: Conf
     if guards.sign_in:
         effect, remedy = Effect.DIFFERS, "Have the application read the x-amzn-oidc-* headers, if it needs the user"
         text = "the ALB's own sign-in takes its place"
-    elif re.search("oauth2|vouch", url + (values.text("auth-signin") if url else ""), re.IGNORECASE):
+    elif re.search("oauth2|vouch", url + (values.peek("auth-signin") if url else ""), re.IGNORECASE):
         effect, text, remedy = Effect.BLOCKED, "an ALB cannot ask oauth2-proxy", _FOR_OAUTH2_PROXY
     else:
         effect, text = Effect.BLOCKED, "an ALB cannot ask another server" if url else "an ALB checks no password"
         remedy = f"Check it in the application, or add {alb.AUTH_TYPE.key()} or {alb.JWT.name} {_AGAIN}"
     if asking:
         note = values.note(effect, asking[0], text, remedy)
+        for name in asking[1:]:
+            values.note(Effect.REMARK, name, "it is part of that sign-in, and is not carried over")
     else:
         note = Note(effect, ingress.ref, f"data.global-auth-url of {config.ref}", text, remedy)
         values.notes += [note] if guards.sign_in else []  # else it is said only if a path needs it
@@ -135,7 +140,7 @@ def _read_modsecurity(guards: Guards, ingress: Ingress, values: Values, config: 
         guards.no_web_acl = values.note(Effect.BLOCKED, name, text, remedy)
 
 
-def _read_client_certificate(guards: Guards, ingress: Ingress, values: Values) -> None:
+def read_client_certificate(guards: Guards, ingress: Ingress, values: Values) -> None:
     secret = values.text("auth-tls-secret")
     if not secret:
         return

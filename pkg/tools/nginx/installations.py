@@ -12,7 +12,7 @@ from pkg.k8s.meta import Json, Ref
 from pkg.model.problems import Problem
 from pkg.tools.manifests.reading import Manifests, value_at
 from pkg.tools.nginx.annotations import PREFIX
-from pkg.tools.nginx.config_map import Config, read_config
+from pkg.tools.nginx.config_map import GUARD_KEYS, Config, guard_meant_by, read_config
 from pkg.tools.nginx.entrance import Entrance, entrance_of
 from pkg.tools.nginx.workloads import Workload, decoded, workloads_in
 from pkg.tools.plan.assumed_classes import OTHER_PRODUCTS, seems_ours
@@ -21,10 +21,7 @@ _USUAL_CLASS, _USUAL_CONTROLLER = "nginx", "k8s.io/ingress-nginx"
 _INSTANCE = "app.kubernetes.io/instance"
 _ITS_NAME = re.compile(r"ingress-nginx|nginx-ingress|^nginx-configuration$")
 _NOT_ITS_SETTINGS = re.compile(r"tcp|udp|leader|headers|root-ca|template|dashboard")
-_GUARD_KEY = re.compile(
-    r"(white|deny)list-source-range|block-(cidrs|user-agents|referers)|global-auth-url|enable-modsecurity"
-    r"|(http|server|location)-snippet"
-)
+_CONFIG_MAP_FIELDS = "apiVersion", "kind", "metadata", "data", "binaryData", "immutable"
 _LOST_FLAGS = {
     "default-backend-service": "an ALB answers 404 itself where no rule matches",
     "tcp-services-configmap": "an ALB takes no TCP ports",
@@ -147,10 +144,27 @@ def _installation(
     elif not refs:
         wrong = "nginx's ConfigMap is not in the input, so an allow-list or a sign-in that is set there is not seen"
         problems.append(Problem(where, "spec", wrong, "Add it if it has any setting", blocking=False))
+    else:
+        problems += _slips(refs[0], maps[refs[0]])
     data = maps[refs[0]].get("data") if refs else None
     texts = {str(key): _text(value) for key, value in data.items()} if isinstance(data, dict) else {}
     config = read_config(refs[0] if refs else Ref("", ""), texts)
     return Installation(name, flags, config, entrance, problems)
+
+
+def _slips(ref: Ref, config_map: Json) -> Iterator[Problem]:
+    """Yields the slips by which a setting would go unseen. Nothing else validates a ConfigMap."""
+    if repeated := getattr(config_map, "repeated", None):
+        yield Problem(ref, "", f"the key {repeated[0]} is given twice", "Remove one")
+    for key in config_map:
+        if key not in _CONFIG_MAP_FIELDS:
+            yield Problem(ref, str(key), "a ConfigMap has no such field", "Put its settings under `data`")
+    metadata, data = config_map.get("metadata"), config_map.get("data") or {}
+    for key in metadata if isinstance(metadata, dict) else ():
+        if key == "data" or guard_meant_by(str(key)):
+            yield Problem(ref, f"metadata.{key}", "there is no such field", "Put its settings under `data`")
+    if not isinstance(data, dict) or any(isinstance(value, dict) for value in data.values()):
+        yield Problem(ref, "data", "it must map each setting's name to a text", "Write `name: value` for each")
 
 
 def _text(value: Any) -> str:
@@ -175,7 +189,7 @@ def _services_by_looks(class_name: str, instance: str | None, balancers: list[Se
 def _maps_by_looks(instance: str | None, maps: dict[Ref, Json]) -> list[Ref]:
     def is_its(ref: Ref) -> bool:
         data, label = maps[ref].get("data"), value_at(maps[ref], "metadata", "labels", "app.kubernetes.io/name")
-        if isinstance(data, dict) and any(_GUARD_KEY.fullmatch(str(key)) for key in data):
+        if isinstance(data, dict) and any(key in GUARD_KEYS for key in data):
             return True
         return any(_ITS_NAME.search(str(text)) for text in (ref.name, label)) and not _NOT_ITS_SETTINGS.search(ref.name)
 

@@ -1,7 +1,7 @@
 """One migration from ingress-nginx.
 
 installations, annotations   what the Ingresses and the ConfigMap say
-servers, locations, routes   what nginx does with that, host by host
+merging, locations, routes   what nginx does with that, host by host
 translation, fences          the rules by which an ALB does the same
 packing, parts, ingresses    the groups and the Ingresses that have those rules
 model, proof                 the requests that are answered otherwise, by what is written
@@ -16,7 +16,7 @@ from pkg.building.limits import MOST_RULES
 from pkg.deploy.quotas import Quota
 from pkg.ingress.build import build_group
 from pkg.ingress.classification import classify
-from pkg.k8s.ingress import INGRESS
+from pkg.k8s.ingress import INGRESS, INGRESS_CLASS
 from pkg.k8s.meta import Json, Ref
 from pkg.model.problems import Problem
 from pkg.model.settings import Settings
@@ -29,12 +29,13 @@ from pkg.tools.nginx.backends import Services
 from pkg.tools.nginx.fences import set_fences, wider_hosts
 from pkg.tools.nginx.ingresses import ORIGIN_LABEL, IngressWriter
 from pkg.tools.nginx.installations import Installation, installations_in
+from pkg.tools.nginx.merging import options_in_order, servers_of
 from pkg.tools.nginx.notes import Effect, Note
 from pkg.tools.nginx.packing import Group, Room, pack
 from pkg.tools.nginx.proof import HostProof
 from pkg.tools.nginx.route_tests import route_tests
 from pkg.tools.nginx.routes import routes_of
-from pkg.tools.nginx.servers import options_in_order, servers_of, size_problems
+from pkg.tools.nginx.servers import size_problems
 from pkg.tools.nginx.translation import Site, translate
 from pkg.tools.plan.backends import Backends
 from pkg.tools.plan.impact import Impact
@@ -87,8 +88,9 @@ class NginxMigration:
         self.groups: list[Packed] = []
         self.objects: list[Json] = []
         self.tests: list[Json] = []
-        sites = [site for nginx in installations_in(manifests) for site in self._sites(nginx, choice)]
-        self.problems += self._left_out(choice)
+        installations = installations_in(manifests)
+        sites = [site for nginx in installations for site in self._sites(nginx, choice)]
+        self.problems += [*self._left_out(choice), *self._class_problems(installations)]
         if not any(problem.blocking for problem in self.problems):
             self._prove(self._write(pack(sites, self.room)))
 
@@ -134,6 +136,15 @@ class NginxMigration:
         for ref in self._others():
             if choice.has(ref) and ref not in its:
                 yield Problem(ref, "spec", "it is not ingress-nginx's, so it is left out", "Keep it as it is", False)
+
+    def _class_problems(self, installations: Sequence[Installation]) -> Iterator[Problem]:
+        """nginx would serve new Ingresses of its own class too, and without their guards."""
+        name = self._settings.ingress_class
+        classes = {nginx.class_name for nginx in installations}
+        classes |= {ingress.spec.ingress_class_name or "" for nginx in installations for ingress in nginx.ingresses}
+        if name and name in classes:
+            wrong = "it is nginx's class, and this flag names that of the new Ingresses"
+            yield Problem(Ref(INGRESS_CLASS.name, name), "--ingress-class", wrong, "Name this controller's class")
 
     def _write(self, groups: list[Group]) -> list[tuple[Group, str]]:
         """Returns each group with the key of one of its new Ingresses."""

@@ -116,7 +116,7 @@ class _Routes:
         exits += options.snippet.exits + (config.location.exits if is_of_a_path else [])
         access = self._access(location, is_of_a_path)
         needs_sign_in = options.guards.needs_sign_in and not location.path.startswith(config.without_sign_in)
-        shut = options.guards.shut or options.snippet.fault or options.guards.no_web_acl
+        shut = location.shut or options.guards.shut or options.snippet.fault or options.guards.no_web_acl
         guard = (*access, *filter(_denies, exits), *filter(None, [needs_sign_in and options, not is_of_a_path]))
         route = Route(conditions, options, guard=() if location.is_fallback and not location.backend else guard)
         for exit in exits:
@@ -173,6 +173,7 @@ class _Routes:
         if main is None:
             yield Route(route.conditions, options, NOT_FOUND, guard=route.guard)
             return
+        main = self._services.as_nginx_finds(main, options)
         route = replace(
             route, backend=main, shut=route.shut or (options.guards.no_sign_in if route.needs_sign_in else None)
         )
@@ -183,8 +184,9 @@ class _Routes:
         if options.rewrites(location.path):
             route = replace(route, rewrite=Rewrite(location.path, options.rewrite_target))
         targets: Targets = ((main, 1),)
-        if location.canary and not self._services.lacks_port(location.canary[0]):
-            backend, canary = location.canary[0], location.canary[1].canary
+        backend = location.canary and self._services.as_nginx_finds(*location.canary)
+        if location.canary and backend and not self._services.lacks_port(backend):
+            canary = location.canary[1].canary
             assert canary
             for condition, is_chosen in canary.choices:
                 chosen = backend if is_chosen else main

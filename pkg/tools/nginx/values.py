@@ -44,9 +44,19 @@ class Values:
     def unread(self) -> Iterator[str]:
         return iter(sorted(self._values.keys() - self._read))
 
+    def note_empty(self) -> None:
+        noted = {note.field for note in self.notes}
+        for name in sorted(self._values):
+            if not self.peek(name) and self._field_prefix + name not in noted:
+                self.note(Effect.IGNORED, name, "it is empty")
+
     def text(self, name: str, default: str = "") -> str:
         self._read.add(name)
-        return self._values.get(name, "").strip() or default
+        return self.peek(name) or default
+
+    def peek(self, name: str) -> str:
+        """Returns a value that is still to be reported."""
+        return self._values.get(name, "").strip()
 
     def flag(self, name: str, default: bool = False) -> bool:
         text = self.text(name)

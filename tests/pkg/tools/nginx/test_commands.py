@@ -40,6 +40,21 @@ def test_the_route_tests_pass_on_the_output(tmp_path, flags):
     assert tested.exit_code == 0 and tested.output.count("✓") >= 10, tested.output
 
 
+@pytest.mark.parametrize("flag", ["--split=namespace", "--output-format=json"])
+def test_an_earlier_run_leaves_no_copy_of_an_ingress_without_its_guard(tmp_path, flag):
+    migrate(tmp_path, nginx_ingress("other", namespace="other"), flags=["--split=namespace"])
+    migrate(tmp_path, nginx_ingress("web"), flags=[flag])
+    migrate(tmp_path, nginx_ingress("web", whitelist_source_range=OFFICE))
+    files = {str(file.relative_to(tmp_path)) for file in tmp_path.rglob("alb-*")}
+    assert files == {"alb-ingresses.yaml", "other/alb-ingresses.yaml"}
+
+
+def test_a_key_that_the_config_map_has_twice_is_refused(tmp_path):
+    text = as_yaml(nginx_ingress("web"), config_map(block_cidrs=OFFICE)) + "data: {}\n"
+    result = lbc("migrate", "--from-nginx", "-f", "-", "--output-dir", tmp_path, input=text)
+    assert result.exit_code == 1 and "the key data is given twice" in result.output
+
+
 def test_users_text_cannot_steer_the_terminal(tmp_path):
     hostile = nginx_ingress("web", configuration_snippet="\x1b[2Jx;", app_root="/\x1b[2J", server_alias="\x1b[2J")
     assert "\x1b[2J" not in migrate(tmp_path, hostile, config_map(**{"\x1b[2J": "x"})).output

@@ -114,6 +114,9 @@ def test_the_config_map_guards_every_backend(data):
         {"whitelist_source_range": "office"},
         {"server_snippet": "auth_basic x;"},
         {"plugins": "openidc"},
+        {"whitelist_source_ranges": OFFICE},
+        {"Enable-ModSecurity": "true"},
+        {"nginx.ingress.kubernetes.io/whitelist-source-range": OFFICE},
         {"block_user_agents": "~(?!Mozilla)"},
     ],
     ids=str,
@@ -212,6 +215,69 @@ def test_https_of_a_wider_host_is_no_way_round_a_guarded_one_that_has_none():
 def test_of_two_equal_paths_of_unknown_age_the_guarded_one_wins():
     for name in ("a", "z"):
         assert migrated(nginx_ingress("m"), nginx_ingress(name, whitelist_source_range=OFFICE)).answer(URL) == "403"
+
+
+@pytest.mark.parametrize("names", ["az", "za"])
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ({}, {"enable_modsecurity": "true"}),
+        ({"configuration_snippet": "add_header X-Frame-Options DENY;"}, {"auth_type": "basic"}),
+        ({"whitelist_source_range": OFFICE}, {"auth_type": "basic"}),
+        ({"whitelist_source_range": OFFICE}, {"whitelist_source_range": "10.0.0.0/8"}),
+        ({"auth_tls_secret": "shop/ca"}, {"auth_tls_secret": "shop/other"}),
+    ],
+    ids=str,
+)
+def test_no_guard_is_lost_on_a_guess_at_which_ingress_is_older(names, one, other):
+    rivals = nginx_ingress(names[0], tls=True, **one), nginx_ingress(names[1], **other)
+    assert migrated(*rivals).answer(f"https://{HOST}/", INSIDER).startswith("403")
+
+
+def test_of_two_equal_paths_the_older_wins_where_that_is_known():
+    older, newer = nginx_ingress("a", whitelist_source_range=OFFICE), nginx_ingress("z", auth_type="basic")
+    older["metadata"]["creationTimestamp"] = "2024-01-01T00:00:00Z"
+    assert migrated(older, newer).answer(URL, INSIDER) == "a"
+
+
+def test_a_canarys_client_certificate_is_for_its_whole_host():
+    canary = nginx_ingress("next", canary="true", canary_by_header="X-Next", auth_tls_secret="shop/ca")
+    assert (
+        migrated(nginx_ingress("web", tls=True), canary).answer(f"https://{HOST}/") == "web with a client certificate"
+    )
+
+
+def test_a_canary_that_nginx_serves_as_a_plain_path_does_not_fall_through():
+    canary = nginx_ingress("admin", "/admin", to="web", canary="true", auth_type="basic")
+    migration = migrated(nginx_ingress("web"), canary)
+    assert [migration.answer(URL + path) for path in ("/", "/admin", "//admin")] == ["web", "403", "403"]
+
+
+def test_an_alias_that_two_hosts_claim_is_the_firsts_by_the_alphabet():
+    older = nginx_ingress("web", host="z.example.com", server_alias=HOST)
+    older["metadata"]["creationTimestamp"] = "2024-01-01T00:00:00Z"
+    guarded = nginx_ingress("admin", host="a.example.com", server_alias=HOST, whitelist_source_range=OFFICE)
+    assert migrated(older, guarded).answer(URL) == "403"
+
+
+def test_the_new_ingresses_are_never_of_nginxs_own_class():
+    assert "it is nginx's class" in Migrated(nginx_ingress("web"), ingress_class="nginx").errors[0]
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        {"block-cidrs": OFFICE},
+        {"Data": {"block-cidrs": OFFICE}},
+        {"data": [{"block-cidrs": OFFICE}]},
+        {"data": f"block-cidrs={OFFICE}"},
+        {"data": {"config": {"block-cidrs": OFFICE}}},
+        {"metadata": config_map()["metadata"] | {"data": {"block-cidrs": OFFICE}}},
+    ],
+    ids=str,
+)
+def test_a_config_map_whose_guard_is_out_of_place_is_refused(slip):
+    assert "ingress-nginx-controller" in Migrated(nginx_ingress("web"), config_map() | slip).errors[0]
 
 
 def test_a_guard_that_only_a_canary_has_is_reported_as_ignored():

@@ -88,8 +88,9 @@ def test_redirects_and_answers(annotations, url, answer):
     assert exact(nginx_ingress("web", **annotations)).answer(URL + url) == answer
 
 
-def test_the_twin_of_a_host_redirects_to_it():
-    migration = exact(nginx_ingress("web", host="www.example.com", from_to_www_redirect="true"))
+@pytest.mark.parametrize("alias", [{}, {"server_alias": "example.com"}])
+def test_the_twin_of_a_host_redirects_to_it(alias):
+    migration = exact(nginx_ingress("web", host="www.example.com", from_to_www_redirect="true", **alias))
     assert migration.answer("http://example.com/a?b") == "301 to http://www.example.com/a?b"
 
 
@@ -213,6 +214,10 @@ def test_cors_of_one_path_is_not_given_to_its_neighbour():
         ("ssl-redirect", "no", "nginx ignores it"),
         ("cors-allow-origin", "*", "nginx ignores it"),
         ("canary-weight", "5", "nginx ignores it"),
+        ("ssl-redirect", "true", "nginx ignores it"),
+        ("auth-url", "", "nginx ignores it"),
+        ("whitelist-source-range", "", "nginx ignores it"),
+        ("satisfy", "Any", "nginx ignores it"),
         ("proxy-buffer-size", "8k", "note"),
     ],
 )
@@ -220,6 +225,37 @@ def test_no_annotation_is_passed_over_in_silence(name, value, said):
     report = Migrated(nginx_ingress("web", **{name: value, "example.com/owner": "me"})).report
     assert f"{said}: annotation nginx.ingress.kubernetes.io/{name}" in report
     assert "annotation example.com/owner" in report
+
+
+@pytest.mark.parametrize(
+    ("name", "annotations"),
+    [
+        ("auth-type", {"auth_url": "https://a.example", "auth_type": "basic"}),
+        ("auth-signin", {"auth_url": "https://a.example", "auth_signin": "https://a.example/in"}),
+        ("permanent-redirect", {"permanent_redirect": "https://a.example", "temporal_redirect": "https://b.example"}),
+        ("server-alias", {"server_alias": f"www.{HOST}"}),
+        ("from-to-www-redirect", {"from_to_www_redirect": "true"}),
+    ],
+)
+def test_nor_is_one_that_another_setting_outweighs(name, annotations):
+    report = Migrated(nginx_ingress("web", **annotations), nginx_ingress("www", host=f"www.{HOST}")).report
+    assert f"{name}: " in report
+
+
+@pytest.mark.parametrize(
+    ("port", "ports"),
+    [
+        ({"number": 8080}, [{"port": 81, "targetPort": 8080}]),
+        ({"name": "web"}, [{"port": 81, "targetPort": "web"}]),
+        ({"number": 82}, [{"name": "a", "port": 81, "targetPort": 82}, {"name": "b", "port": 82, "targetPort": 83}]),
+    ],
+)
+def test_a_backend_may_name_the_target_port_of_its_service(port, ports):
+    ingresses = nginx_ingress("web"), nginx_ingress("next", canary="true", canary_weight="10")
+    for ingress in ingresses:
+        ingress["spec"]["rules"][0]["http"]["paths"][0]["backend"]["service"]["port"] = port
+    (packed,) = exact(*ingresses, *(in_namespace(service(name, ports=ports)) for name in ("web", "next"))).groups
+    assert [group.binding.spec.service_ref.port for group in packed.stack.target_groups] == [81, 81]
 
 
 @pytest.mark.parametrize(
