@@ -1,6 +1,7 @@
 """Finds each ingress-nginx in the input: its class, its flags, its ConfigMap, its Service and its Ingresses."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -119,7 +120,7 @@ def _installation(
     name: str, ingress_class: IngressClass | None, controllers: list[Controller], manifests: Manifests
 ) -> Installation:
     balancers = [service for service in decoded(manifests, SERVICE) if service.spec.type == "LoadBalancer"]
-    maps = {ref: other.body for ref, other in manifests.others.items() if ref.kind == CONFIG_MAP.name}
+    maps = {ref: other.body for ref, other in manifests.others.items() if _is_config_map(ref.kind)}
     instance = ingress_class.metadata.labels.get(_INSTANCE) if ingress_class else None
     controller = _controller_of(name, ingress_class, controllers)
     if controller:
@@ -152,8 +153,15 @@ def _installation(
     return Installation(name, flags, config, entrance, problems)
 
 
+def _is_config_map(kind: str) -> bool:
+    """A misspelt one counts, so that it is refused and its guards are not passed over."""
+    return re.sub("[^a-z]", "", unicodedata.normalize("NFKC", kind).lower()) in ("configmap", "configmaps")
+
+
 def _slips(ref: Ref, config_map: Json) -> Iterator[Problem]:
     """Yields the slips by which a setting would go unseen. Nothing else validates a ConfigMap."""
+    if ref.kind != CONFIG_MAP.name:
+        yield Problem(ref, "kind", f"there is no kind {ref.kind!r}", f"Write {CONFIG_MAP.name}")
     if repeated := getattr(config_map, "repeated", None):
         yield Problem(ref, "", f"the key {repeated[0]} is given twice", "Remove one")
     for key in config_map:

@@ -66,9 +66,13 @@ def translate(server: Server, routes: dict[str, list[Route]], services: Services
 
 
 def _merged(http: Sequence[AlbRule], https: Sequence[AlbRule]) -> Iterator[AlbRule]:
-    """A rule that both listeners have, in the same order, is written once."""
+    """One run of rules that both listeners have is written once. Several would each need Ingresses of their own."""
     matcher = difflib.SequenceMatcher(None, list(map(_key, http)), list(map(_key, https)), autojunk=False)
-    for verb, start, end, https_start, https_end in matcher.get_opcodes():
+    runs = matcher.get_opcodes()
+    if sum(verb == "equal" for verb, *_ in runs) > 1:
+        yield from (*https, *http)
+        return
+    for verb, start, end, https_start, https_end in runs:
         if verb == "equal":
             yield from (replace(rule, ports=(HTTP, HTTPS)) for rule in http[start:end])
         else:

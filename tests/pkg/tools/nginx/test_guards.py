@@ -261,13 +261,16 @@ def test_an_alias_that_two_hosts_claim_is_the_firsts_by_the_alphabet():
 
 
 def test_the_new_ingresses_are_never_of_nginxs_own_class():
-    assert "it is nginx's class" in Migrated(nginx_ingress("web"), ingress_class="nginx").errors[0]
+    web = nginx_ingress("web", auth_type="basic")
+    web["spec"]["ingressClassName"] = "edge"
+    assert "it is nginx's class" in Migrated(web, ingress_class="edge").errors[0]
 
 
 @pytest.mark.parametrize(
     "slip",
     [
         {"block-cidrs": OFFICE},
+        {"apiVersion": "v1", "kind": "Configmap", "data": {"block-cidrs": OFFICE}},
         {"Data": {"block-cidrs": OFFICE}},
         {"data": [{"block-cidrs": OFFICE}]},
         {"data": f"block-cidrs={OFFICE}"},

@@ -189,6 +189,13 @@ def test_settings_of_a_listener_and_of_the_alb():
     assert migration.answer(f"https://{HOST}/", method="OPTIONS", origin="https://a.example") == "204"
 
 
+def test_listeners_that_agree_only_here_and_there_get_an_ingress_each():
+    web = nginx_ingress("web", tls=True, enable_cors="true")
+    paths = web["spec"]["rules"][0]["http"]["paths"]
+    paths += [paths[0] | {"path": path} for path in ("/a", "/a/b", "/a/b/c")]
+    assert [ingress["metadata"]["name"] for ingress in exact(web).objects] == ["web-alb", "web-alb-http"]
+
+
 def test_cors_for_several_origins_is_left_to_the_backend():
     migration = Migrated(
         nginx_ingress("web", enable_cors="true", cors_allow_origin="https://a.example,https://b.example")
