@@ -2,7 +2,6 @@
 
 import itertools
 from functools import cached_property, partial
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -10,12 +9,12 @@ from pkg.annotations import alb
 from pkg.annotations.declaration import Reader
 from pkg.annotations.syntax import normal_attributes
 from pkg.building.adoption import check_adoption
-from pkg.building.claims import Claims, SettingError, conflicts, same
+from pkg.building.claims import Claims, SettingError
 from pkg.building.context import Build, Context
 from pkg.building.frozen import Frozen
 from pkg.building.group_ids import GroupIds
 from pkg.building.membership import Candidate, Fate, Membership, age, building_member
-from pkg.building.moves import addresses_of, is_still_needed, shown_addresses
+from pkg.building.moves import is_still_needed
 from pkg.building.records import Records
 from pkg.building.review import review
 from pkg.building.tls_secrets import one_for_each_id
@@ -31,24 +30,28 @@ from pkg.ingress.classification import (
     stacks_of,
     switched_off_uses,
 )
+from pkg.ingress.deployed import (
+    deployed_certificates,
+    is_arriving,
+    is_established,
+    may_have_deployed,
+    serves_unrecorded,
+)
 from pkg.ingress.guards import relies_on_shared_sources
-from pkg.ingress.idle import why_idle
 from pkg.ingress.implied_tls import implied_tls
 from pkg.ingress.intents import frozen_intent, working_intent
 from pkg.ingress.member import ImpliedTls, Member
 from pkg.ingress.rules import IngressPart, build_part
+from pkg.ingress.shared_settings import SharedSettings, conditional_warnings
 from pkg.ingress.stack import GroupStackBuilder
-from pkg.ingress.trades import is_trading, trade_warnings
+from pkg.ingress.trades import trade_warnings
 from pkg.k8s.ingress import Ingress, IngressClassParams
 from pkg.k8s.meta import seconds_of
 from pkg.model.intent import Intent
-from pkg.model.owner import Owner, could_own
+from pkg.model.owner import Owner
 from pkg.model.problems import Obstacle, Problem, Problems
 from pkg.model.stack import DELETION_PROTECTION, Stack, StackId
 from pkg.model.state import MemberRecord
-
-# No warning that these have no effect: other code gives it, or the member has not written them.
-_NEVER_CALLED_IDLE = "/port", "/default-backend", alb.NAME.name, alb.CAPACITY.name
 
 
 def setup_alone(stack_id: StackId, context: Context, member: Member) -> GroupSetup:
@@ -104,7 +107,8 @@ class Group:
             build.stack = review(context, stack, working, self._problems)
         build.intents = self._intents()
         self._add_certificates()
-        self._membership.fill(build, arriving={ingress.ref for ingress in working if self._is_arriving(ingress)})
+        arriving = {ingress.ref for ingress in working if is_arriving(ingress, self._records)}
+        self._membership.fill(build, arriving=arriving)
         if stack is None:
             for owner in self._membership.having(Fate.REMOVED):  # nothing is changed, so their rules are still there
                 del build.standings[owner]
@@ -148,7 +152,7 @@ class Group:
 
     def _unrecorded_member(self, owner: Owner) -> Member | None:
         """Reads a frozen Ingress that serves and has no record, since only its spec can tell what it has to lose."""
-        if owner in self._records.stored or not self._may_have_deployed(owner):
+        if not serves_unrecorded(self._ingresses[owner], self._records):
             return None
         try:
             with building_member(owner):
@@ -160,7 +164,7 @@ class Group:
 
     def _new_member(self, ingress: Ingress, classification: Classification) -> Member:
         def tls() -> ImpliedTls:
-            return implied_tls(self._context, ingress, self._records, is_established=self._is_established(ingress))
+            return implied_tls(self._context, ingress, self._records)
 
         return Member(ingress, classification.params, self._context, tls)
 
@@ -203,7 +207,7 @@ class Group:
             wanted=classification.stack,
             joined=joined_stacks(ingress),
             fault=classification.fault,
-            barred_by=forbidden if forbidden and not self._is_established(ingress) else (),
+            barred_by=forbidden if forbidden and not is_established(ingress, self._records) else (),
             is_still_needed=partial(self._is_still_needed_by, ingress, classification),
             outlives_deletion=partial(self._outlives_deletion, ingress),
         )
@@ -226,8 +230,7 @@ class Group:
         self._members[member.owner] = member
         self._problems.add(*member.problems, *trade_warnings(ingress, self._id, self._context))
         if member.problems.blocking:
-            self._warn_of_conditional_errors(member)
-            self._problems.add(*self._problems_of_rules(member))
+            self._problems.add(*conditional_warnings(member), *self._problems_of_rules(member))
             self._membership.freeze(member.owner)
         elif self._membership.fates[member.owner] is Fate.WORKING and member.managed.is_pending and self._context.waits:
             self._await_certificate(member)
@@ -236,55 +239,17 @@ class Group:
         """Builds the member's rules without its group, so that a broken one is told all that is wrong at once."""
         return build_part(setup_alone(self._id, self._context, member), member).problems
 
-    def _warn_of_conditional_errors(self, member: Member) -> None:
-        for problem in itertools.chain(*member.conditional_errors.values()):
-            self._problems.add(replace(problem, blocking=False))
-
     def _await_certificate(self, member: Member) -> None:
         """Lets the member's old certificates serve until the new one is issued. With none, all its change waits."""
-        member.managed.listed = self._deployed_certificates(member)
+        member.managed.listed = deployed_certificates(member.ingress, self._records)
         if member.managed.listed:
             return
         problems = self._problems_of_rules(member)
         self._problems.add(*problems)
         self._membership.freeze(member.owner, Fate.BROKEN if problems.blocking else Fate.WAITING)
 
-    def _deployed_certificates(self, member: Member) -> list[str]:
-        records = self._records
-        is_unrecorded = member.owner not in records.stored and self._may_have_deployed(member.owner)
-        may_own_all = is_unrecorded or not is_shared(self._id)
-        deployed = (
-            arn
-            for port, listener in records.live_listeners.items()
-            for arn in listener.certificates
-            if may_own_all or arn in records.on_port(member.owner, port).parts
-        )
-        return list(dict.fromkeys(deployed))
-
-    def _is_established(self, ingress: Ingress) -> bool:
-        """Whether the Ingress has something in this stack already."""
-        record = self._records.stored.get(ingress.ref)
-        return bool(record.listeners) if record else self._may_have_deployed(ingress.ref)
-
-    def _may_have_deployed(self, owner: Owner) -> bool:
-        """Judges an Ingress that has no record. Its writer can add the finalizer, so that alone proves nothing."""
-        ingress = self._ingresses[owner]
-        if self._id not in joined_stacks(ingress) or self._live.empty:
-            return False
-        if not self._records.stored:
-            return True
-        has_group = any(could_own(owner, group) for group in self._live.target_groups)
-        shows_address = bool(shown_addresses(ingress) & addresses_of(self._live))
-        return (has_group or shows_address) and self._records.has_unrecorded_parts
-
-    def _is_arriving(self, ingress: Ingress) -> bool:
-        """Whether the Ingress is still in another stack too, and shows that one's address."""
-        other_stacks = joined_stacks(ingress) - {self._id}
-        other_addresses = shown_addresses(ingress) - addresses_of(self._live)
-        return bool(other_stacks and other_addresses)
-
     def _is_still_needed_by(self, ingress: Ingress, classification: Classification) -> bool:
-        return self._is_established(ingress) and is_still_needed(
+        return is_established(ingress, self._records) and is_still_needed(
             ingress,
             self._live,
             self._build,
@@ -302,7 +267,7 @@ class Group:
             self._context,
             self._records,
             self._membership.fates,
-            may_have_deployed=self._may_have_deployed,
+            may_have_deployed=lambda owner: may_have_deployed(self._ingresses[owner], self._records),
             named_settings={owner: self._kept_settings(owner) for owner in self._ingresses},
         )
 
@@ -321,7 +286,8 @@ class Group:
             frozen = self._frozen()
             if not self._working and not frozen.has_deployed:
                 return self._emptied(), frozen.members
-            if self._freeze_conflicting(frozen):
+            shared = SharedSettings(self._context, self._records, self._working, frozen, self._classifications)
+            if self._freeze_conflicting(shared):
                 continue
             builder = self._stack_builder(frozen, scheme)
             try:
@@ -332,16 +298,14 @@ class Group:
                 if self._freeze_failed(builder):
                     continue
             except SettingError as error:
-                if error.key == alb.SCHEME.name and not scheme:
-                    scheme = self._inherited_scheme(error)
-                    if scheme:
-                        continue
-                if self._freeze_claimants(error):
-                    continue
-                break
+                if error.key == alb.SCHEME.name and not scheme and (scheme := shared.inherited_scheme()):
+                    self._warn_all(error)
+                elif not self._freeze_claimants(shared, error):
+                    break
+                continue
             for part in builder.parts.values():
                 self._problems.add(*part.problems)
-            self._warn_of_idle_settings(builder.claims)
+            self._problems.add(*shared.idle_warnings(builder.claims))
             self._parts = builder.parts
             return stack, builder.records(stack)
         return None, self._records.stored | self._frozen().members
@@ -360,83 +324,30 @@ class Group:
             self._membership.freeze(owner)
         return bool(failed)
 
-    def _freeze_conflicting(self, frozen: Frozen) -> bool:
+    def _freeze_conflicting(self, shared: SharedSettings) -> bool:
         """Freezes the members whose shared settings are malformed or lose a conflict. Returns whether any did."""
-        working = {member.owner: member for member in self._working}
-        claimants = {owner: self._defended_settings(owner) for owner in frozen.members}
-        claimants |= {owner: member.claims for owner, member in working.items()}
-        is_idle = partial(why_idle, claims=Claims(claimants.values()), settings=self._context.settings, live=self._live)
-
-        malformed = [member for member in working.values() if not all(map(is_idle, member.conditional_errors))]
-        for member in malformed:
-            self._problems.add(*itertools.chain(*member.conditional_errors.values()))
-            self._problems.add(*self._problems_of_rules(member))
-            self._membership.freeze(member.owner)
-        if malformed:
+        if malformed := shared.malformed():
+            for member in malformed:
+                self._problems.add(*itertools.chain(*member.conditional_errors.values()))
+                self._problems.add(*self._problems_of_rules(member))
+                self._membership.freeze(member.owner)
             return True
-
-        in_force = {owner: self._own_settings(owner) for owner in self._records.stored}
-        if main := self._live.balancer():  # the scheme is all that AWS itself can say of who is right
-            in_force = {owner: {alb.SCHEME.name: main.scheme} for owner in claimants} | in_force
-        lost = [conflict for conflict in conflicts(claimants, in_force, is_idle) if conflict.loser in working]
+        lost = shared.lost_conflicts()
         for conflict in lost:
-            self._freeze_for(working[conflict.loser], conflict.key, conflict.fault)
+            self._freeze_for(self._members[conflict.loser], conflict.key, conflict.fault)
         return bool(lost)
 
-    def _defended_settings(self, owner: Owner) -> dict[str, Any]:
-        """Returns the settings in which a frozen member wins a conflict.
-
-        One that moves away gives up its default backend if members trade groups, or each would wait for the next.
-        """
-        settings = self._own_settings(owner)
-        defaults = {key for key in settings if key.endswith("/default-backend")}
-        if not defaults or self._membership.fates.get(owner) is not Fate.MOVING_AWAY:
-            return settings
-        if not is_trading(self._id, self._classifications[owner].stack, self._context):
-            others = (record for other, record in self._records.stored.items() if other != owner)
-            defaults &= {key for record in others for key in record.settings}  # given up earlier
-        return {key: value for key, value in settings.items() if key not in defaults}
-
-    def _own_settings(self, owner: Owner) -> dict[str, Any]:
-        """Returns a member's recorded settings, without those that only repeat another namespace's default."""
-        followed = self._context.state.judged_of(owner).follows
-        return {key: value for key, value in self._records.of(owner).settings.items() if key not in followed}
-
-    def _freeze_claimants(self, error: SettingError) -> bool:
-        """Freezes those who changed the setting, else those who name it, else all. Returns whether there were any."""
-        naming = [member for member in self._working if error.key in member.claims]
-        at_fault = self._who_changed(error.key) or naming or self._working
+    def _freeze_claimants(self, shared: SharedSettings, error: SettingError) -> bool:
+        """Freezes those who answer for a setting that cannot be built. Returns whether there were any."""
+        at_fault = shared.at_fault_for(error.key)
         for member in at_fault:
             self._problems.add(*self._problems_of_rules(member))
             self._freeze_for(member, error.key, error.fault)
         return bool(at_fault)
 
-    def _who_changed(self, key: str) -> list[Member]:
-        """Returns the working members whose value of a setting is not the recorded one."""
-        return [
-            member
-            for member in self._working
-            if not same(member.claims.get(key), self._records.of(member.owner).settings.get(key))
-        ]
-
-    def _inherited_scheme(self, error: SettingError) -> str | None:
-        """Returns the live scheme if the member that named it has left. The others have done nothing wrong."""
-        main = self._live.balancer()
-        if not main or not is_shared(self._id) or self._who_changed(error.key):
-            return None
+    def _warn_all(self, error: SettingError) -> None:
         for member in self._working:
             self._problems.warn(member.owner, member.field_of(error.key), error.fault.wrong, error.fault.remedy)
-        return main.scheme
-
-    def _warn_of_idle_settings(self, claims: Claims) -> None:
-        for member in self._working:
-            self._warn_of_conditional_errors(member)
-            for key in member.claims:
-                if key.endswith(_NEVER_CALLED_IDLE):
-                    continue
-                if why := why_idle(key, claims, self._context.settings, self._live):
-                    wrong = f"it has no effect, since {why}"
-                    self._problems.warn(member.owner, member.field_of(key), wrong, "Change that, or remove it")
 
 
 def _lifts_protection(ingress: Ingress, params: IngressClassParams | None) -> bool:

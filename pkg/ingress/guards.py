@@ -32,14 +32,10 @@ _GUARDS_WITH_FIXED_KEYS = [annotation for annotation in alb.FAMILY if annotation
 
 
 def guards_of(context: Context, member: Member, *, is_outside: bool) -> list[Guard]:
-    ingress = member.ingress
-    guards = [*stray_guards(ingress, alb.FAMILY), *nginx.guards_of(ingress)]
-    guards += _by_annotations(context, member, is_outside)
+    guards = [*unset_guards(context, member.ingress), *_by_annotations(context, member, is_outside)]
     if member.params_ref:
         remedy = "Remove the annotations that override it, on this Ingress and the others of its group"
         guards += _by_class(context, member.params, str(member.params_ref), remedy)
-    else:
-        guards += _by_annotated_class(context, ingress)
     return guards
 
 

@@ -8,6 +8,7 @@ from pkg.annotations import alb
 from pkg.building.context import Context
 from pkg.building.records import Records
 from pkg.ingress.certificates import hosts_of
+from pkg.ingress.deployed import is_established
 from pkg.ingress.member import ImpliedTls
 from pkg.k8s.ingress import Ingress
 from pkg.k8s.status_annotation import is_status_current
@@ -20,22 +21,23 @@ _SECURING = "tls"
 _REMEDY = 'Add listen-ports: [{"HTTP": 80}, {"HTTPS": 443}], or [{"HTTP": 80}] if it is to serve without TLS'
 
 
-def implied_tls(context: Context, ingress: Ingress, records: Records, *, is_established: bool) -> ImpliedTls:
+def implied_tls(context: Context, ingress: Ingress, records: Records) -> ImpliedTls:
     """For an Ingress that names no certificate, and asks for none to be requested."""
     if not ingress.spec.tls or alb.LISTEN_PORTS.key() in ingress.metadata.annotations:
         return ImpliedTls()
-    if is_established and _serves_https(ingress, records):
+    is_serving = is_established(ingress, records)
+    if is_serving and _serves_https(ingress, records):
         return ImpliedTls(adds_port=True)
     has_begun = _SECURING in context.state.judged_of(ingress.ref).securing
-    if is_established and not has_begun and is_status_current(ingress):
+    if is_serving and not has_begun and is_status_current(ingress):
         return ImpliedTls(guards=(Guard(GuardType.TLS, "spec.tls", "it is served on plain HTTP alone", _REMEDY),))
-    securing = (_SECURING,) if is_established else ()
+    securing = (_SECURING,) if is_serving else ()
     if why := _why_no_certificate(context, ingress, records):
         wrong = f"it can be served on plain HTTP alone, since {why}"
         return ImpliedTls(
             guards=(Guard(GuardType.TLS, "spec.tls", wrong, f"Provide one. Or: {_REMEDY}"),), securing=securing
         )
-    return ImpliedTls(True, _same_sources(records) if is_established else (), securing)
+    return ImpliedTls(True, _same_sources(records) if is_serving else (), securing)
 
 
 def _serves_https(ingress: Ingress, records: Records) -> bool:

@@ -19,6 +19,7 @@ from pkg.building.frozen import Frozen
 from pkg.building.membership import Fate
 from pkg.building.moves import shown_addresses
 from pkg.ingress.classification import Classification, is_shared, joined_stacks
+from pkg.ingress.deployed import is_established
 from pkg.ingress.group import Group
 from pkg.ingress.guests import listeners
 from pkg.ingress.guests.host_stack import HostStackBuilder
@@ -140,7 +141,7 @@ class HostGroup(Group):
 
     def _is_needed_by_guests(self, ingress: Ingress) -> bool:
         """Whether the Ingress has a port or a setting that guests use, and that no member who stays has too."""
-        if not self._guests or not self._is_established(ingress):
+        if not self._guests or not is_established(ingress, self._records):
             return False
         record = self._records.stored.get(ingress.ref)
         if record is None:
