@@ -1,11 +1,13 @@
 """How much of the quotas that an account can have raised a stack uses. They are only measured, never enforced."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pkg.annotations import own
 from pkg.building.merging import merge
 from pkg.k8s.ingress import Ingress
+from pkg.model.guests import invitation_of, maker_of
 from pkg.model.network import family_of
 from pkg.model.owner import UNKNOWN_OWNER, Owner
 from pkg.model.stack import Stack
@@ -43,18 +45,23 @@ def where_it_goes(stack: Stack, quota: str) -> str:
     notes = []
     if len(users) > 1:
         notes.append(", ".join(f"{count} for {owner}" for owner, count in users.most_common(_NAMED_USERS)))
-    if quota == "rules" and (savings := _savings(stack)):
+    savings = _savings(stack) if quota == "rules" else None
+    if savings and invitation_of(stack.balancer()):
+        notes.append(f"{own.MERGE_RULES.key()} has no effect beside {own.GUEST_CLUSTERS.key()}")
+    elif savings:
         owners = ", ".join(str(owner) for owner, _ in savings.most_common(_NAMED_USERS))
         others = f" and {len(savings) - _NAMED_USERS} more" if len(savings) > _NAMED_USERS else ""
         notes.append(f'{own.MERGE_RULES.key()}: "true" on {owners}{others} would save {savings.total()}')
     return f" ({'; '.join(notes)})" if notes else ""
 
 
-def _users(stack: Stack, quota: str) -> list[Owner]:
+def _users(stack: Stack, quota: str) -> Sequence[Owner | str]:
     """Returns the owner of each thing that counts against the quota."""
     listeners = list(stack.listeners())
     if quota == "rules":
-        return [rule.owner for listener in listeners for rule in listener.rules]
+        makers = (maker_of(rule.tags) for listener in listeners for rule in listener.foreign_rules)
+        others = [f"the cluster {maker.cluster}" if maker else "somebody else" for maker in makers]
+        return [*(rule.owner for listener in listeners for rule in listener.rules), *others]
     if quota == "certificates":
         return [
             listener.owners.get(arn, UNKNOWN_OWNER) for listener in listeners for arn in listener.extra_certificates

@@ -9,6 +9,7 @@ to wait too, or those requests would take a third route meanwhile. `blockers` sa
     send requests elsewhere    the edits on the listener that a redirect leads to
 
 A default action counts as a last rule that every request meets. A change of weights alone waits for no other edit.
+While its edit is delayed a rule stays as it is, unless its builder has given it interim actions.
 """
 
 import re
@@ -21,6 +22,7 @@ from msgspec.structs import replace
 
 from pkg.annotations.syntax import whole_number
 from pkg.deploy.plan.rule_pairs import pair_rules, rule_fields
+from pkg.model.interim import InterimActions, interim_actions_of
 from pkg.model.overlap import OverlapIndex, covers, may_overlap, singly
 from pkg.model.owner import Owner
 from pkg.model.routing import (
@@ -71,12 +73,12 @@ class Edit:
     def new_groups(self) -> set[str]:
         return groups_of(self.new.actions) if self.new else set()
 
-    def changes_only_weights(self, of_guests: set[str]) -> bool:
-        """To take a guest's target group out is to give it weight 0."""
+    @property
+    def changes_only_weights(self) -> bool:
         if not (self.type is EditType.MODIFY and self.old and self.new and self.old_groups):
             return False
         same_guards = (self.old.actions[:-1], self.old.transforms) == (self.new.actions[:-1], self.new.transforms)
-        return same_guards and self.old_groups - of_guests <= self.new_groups <= self.old_groups
+        return same_guards and self.old_groups == self.new_groups
 
 
 def placeholder(listener: Listener) -> Listener:
@@ -89,7 +91,8 @@ def placeholder(listener: Listener) -> Listener:
 class ListenerEdits:
     """The edits of one port. A rule's place is its index, and the default action has the last."""
 
-    def __init__(self, live: Listener | None, wanted: Listener | None) -> None:
+    def __init__(self, live: Listener | None, wanted: Listener | None, interim: Sequence[InterimActions] = ()) -> None:
+        self._interim = {actions.rule_arn: actions for actions in interim}
         self.exists = live is not None
         if live is None:
             assert wanted
@@ -134,21 +137,17 @@ class ListenerEdits:
     def new_index(self) -> OverlapIndex[int]:
         return OverlapIndex((rule, place) for place, rule in enumerate(self.new_rules))
 
-    @cached_property
-    def _guests_groups(self) -> set[str]:
-        return {group for rule in self.live.foreign_rules for group in groups_of(rule.actions)}
-
     def blockers(self, edit: Edit) -> list[Edit]:
         """Returns the edits of this listener that the edit must wait for. See the table above."""
         if edit is self.open_or_close:
             return []
         blockers = [self.open_or_close] if self.open_or_close else []
-        if edit.new and not edit.changes_only_weights(self._guests_groups):
+        if edit.new and not edit.changes_only_weights:
             earlier = (place for place in self.new_index.overlapping(edit.new) if place < edit.new_place)
             blockers += [self.by_new_place[place] for place in earlier if place not in self.in_place]
         if edit.old and edit.type is not EditType.MODIFY and not edit.old.is_warm_up:
             for place in self.gaining_places(edit):
-                if (other := self.by_new_place.get(place)) and not other.changes_only_weights(self._guests_groups):
+                if (other := self.by_new_place.get(place)) and not other.changes_only_weights:
                     blockers.append(other)
             later = (place for place in self.old_index.overlapping(edit.old) if place > edit.old_place)
             blockers += [self.by_old_place[place] for place in later if place not in self.new_place_of]
@@ -200,7 +199,7 @@ class ListenerEdits:
         for place, rule in enumerate(self.old_rules):
             old_edit = self.by_old_place.get(place)
             if old_edit and old_edit in delayed:
-                rules.append(interim_rules.get(old_edit, rule))
+                rules.append(interim_rules.get(old_edit) or self._while_delayed(rule))
             elif place in self.new_place_of:
                 rules.append(self.new_rules[self.new_place_of[place]])
             rules += following.get(place, ())
@@ -216,6 +215,10 @@ class ListenerEdits:
         if waiting and self.exists and base.certificate:  # the delayed rules may serve hosts that only these cover
             base = replace(base, extra_certificates=(*base.extra_certificates, *self._losing_certificates(base)))
         return replace(base, rules=tuple(rules), default_actions=default.actions, client_secret=default.client_secret)
+
+    def _while_delayed(self, rule: Rule) -> Rule:
+        interim = self._interim.get(rule.arn)
+        return replace(rule, actions=interim.new) if interim and interim.old == rule.actions else rule
 
     def _losing_certificates(self, wanted: Listener) -> list[str]:
         return [arn for arn in self.live.extra_certificates if arn not in wanted.extra_certificates]
@@ -267,7 +270,8 @@ class RoutingEdits:
         # No client survives the replacement of a listener, so nothing is gained by delaying any of it.
         self.replaced = [new[port] for port in old.keys() & new.keys() if old[port].arn != new[port].arn]
         ports = sorted((old.keys() | new.keys()) - {listener.port for listener in self.replaced})
-        self.listeners = {port: ListenerEdits(old.get(port), new.get(port)) for port in ports}
+        interim = interim_actions_of(wanted)
+        self.listeners = {port: ListenerEdits(old.get(port), new.get(port), interim) for port in ports}
         self.edits = [edit for listener in self.listeners.values() for edit in listener.edits]
 
     def staged(self, delayed: Collection[Edit], interim_rules: Mapping[Edit, Rule]) -> list[Listener]:

@@ -36,6 +36,8 @@ def what_can_never_fit(build: Build, wanted: Stack, observed: Observed) -> Itera
         needed = own_groups(wanted, observed.live) if is_account else usage(wanted, allowance)
         if needed <= limit.at_most:
             continue
+        if allowance.quota is Quota.RULES:  # the limit is what others have left us, but the user is told of all
+            needed += sum(len(listener.foreign_rules) for listener in wanted.listeners())
         growth = _growth(allowance.quota, build, wanted, observed)
         grown = [owner for owner in reversed(build.separable) if growth[owner] > 0]
         balancer, noun = wanted.balancer(), _NOUNS[allowance.quota]

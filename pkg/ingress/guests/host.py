@@ -5,7 +5,7 @@ to give. A deleted member whose ports or settings the guests depend on **lingers
 """
 
 import contextlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -28,6 +28,7 @@ from pkg.ingress.member import Member
 from pkg.ingress.stack import GroupStackBuilder
 from pkg.k8s.ingress import Ingress
 from pkg.model.guests import Invitation, as_tag, invitation_of, maker_of, redirected_to, with_awaited
+from pkg.model.interim import InterimActions, with_interim_actions
 from pkg.model.owner import UNKNOWN_OWNER, Owner
 from pkg.model.problems import ConfigError, Problem, Problems
 from pkg.model.routing import groups_of, text_response
@@ -74,7 +75,7 @@ class HostGroup(Group):
         invitation = dict(claimed or {})
         if claimed is None and frozen.keeps(_KEY, _CLASS_KEY):
             invitation = dict.fromkeys(self._guests if self._lingering else (), 0) | tagged
-        for asked in self._asked_while_frozen():
+        for asked in self._asked_while_frozen(tagged):
             invitation = {
                 cluster: min(share, asked.get(cluster, 0))
                 for cluster, share in invitation.items()
@@ -86,21 +87,24 @@ class HostGroup(Group):
             invitation[cluster] = 0
         return invitation
 
-    def _asked_while_frozen(self) -> list[Invitation]:
-        """Returns what is now written for each member that has made the invitation, and is frozen.
+    def _asked_while_frozen(self, tagged: Invitation) -> Iterator[Invitation]:
+        """Yields what is now written for each member that has made the invitation, and is frozen.
 
         The edits of a paused one wait, and those of its class do not.
         """
-        asked, paused = [], self._membership.having(Fate.PAUSED)
-        for owner in (*self._membership.having(Fate.BROKEN), *self._lingering, *paused):
+        lingering = self._lingering
+        for owner, fate in self._membership.fates.items():
+            if not fate.is_frozen:
+                continue
+            # One that is on its way elsewhere, or has lost its class, may not mean this load balancer's guests.
+            may_send_away = fate in (Fate.BROKEN, Fate.PAUSED) or owner in lingering
             readers = _readers(self._ingresses[owner], self._classifications[owner], Problems())
             for key, reader in readers.items():
                 has_made_it = key in self._records.of(owner).settings or not is_shared(self._id)
-                counts = has_made_it and (key == _CLASS_KEY or owner not in paused)
+                counts = has_made_it and (key == _CLASS_KEY or fate is not Fate.PAUSED)
                 if counts and (invitation := reader.get(own.GUEST_CLUSTERS)) is not None:
-                    asked.append(invitation)
+                    yield invitation if may_send_away else tagged | invitation
                     break
-        return asked
 
     @cached_property
     def _guests(self) -> list[str]:
@@ -230,17 +234,21 @@ class HostGroup(Group):
         """Returns the stack with the invitation, the guests' rules, and their shares of its routes."""
         main, *frontends = stack.load_balancers
         tagged = invitation_of(self._live.balancer())
-        shifts = Shifts(self._context, invitation, (*stack.target_groups, *self._live.target_groups))
+        groups = *stack.target_groups, *self._live.target_groups
+        shifts = Shifts(self._context, invitation, groups)
+        delayed_shifts = Shifts(self._context, invitation, groups)  # nobody is told of these
         leaving = set(self._lingering)
         if leaving and leaving >= frozen.members.keys() | frozen.unrecorded:
             leaving.add(UNKNOWN_OWNER)
         hosting = []
+        interim: list[InterimActions] = []
         for listener in main.listeners:
             live = self._records.live_listeners.get(listener.port)
             # A guest's rules are deleted only once the tag tells it not to make them again.
             listener = listeners.with_guests(_without_routes(listener, leaving), live, invitation.keys() | tagged)
             listener = listeners.with_guests_certificates(listener, live, self._context.facts)
             hosting.append(shifts.shifted(listener, live))
+            interim += delayed_shifts.while_delayed(listener, live) if live else ()
 
         first = next(iter(self._ingresses), UNKNOWN_OWNER)  # is told of the routes that no record names
         self._problems.add(*(replace(problem, object=problem.object or first) for problem in shifts.problems()))
@@ -252,7 +260,7 @@ class HostGroup(Group):
             self._build.requeue_after = soonest(self._build.requeue_after, poll)
         tags = main.tags | ({GUESTS_TAG: as_tag(invitation)} if invitation else {})
         main = with_awaited(replace(main, listeners=tuple(hosting), tags=tags), awaited)
-        return replace(stack, load_balancers=(main, *frontends))
+        return replace(stack, load_balancers=(with_interim_actions(main, interim), *frontends))
 
 
 def _readers(ingress: Ingress, classification: Classification, problems: Problems) -> dict[str, Reader]:

@@ -1,7 +1,8 @@
 """Sending a share of each of the owner's routes to the target groups of its twin at a guest.
 
 Only the weights of the owner's rule change, so its conditions and its sign-in stay before the guest's backends. A
-frozen member's rule never gives a guest more than it does now. It does follow the guest, and does come back.
+frozen member's rule never gives a guest more than it does now. It does follow the guest, and does come back. The
+same goes for a live rule whose edit is delayed, such as by a new backend that is not healthy yet.
 """
 
 from collections import Counter
@@ -14,9 +15,10 @@ from pkg.annotations import own
 from pkg.building.context import Context
 from pkg.building.limits import action_faults
 from pkg.model.guests import Awaited, GroupTraits, Invitation, Twins, guest_of
+from pkg.model.interim import InterimActions
 from pkg.model.owner import Owner
 from pkg.model.problems import ConfigError, Obstacle, Problem, Undetermined
-from pkg.model.routing import Forward, Rule, Weighted, receiving_groups, targets_of
+from pkg.model.routing import Forward, Rule, Weighted, groups_of, receiving_groups, targets_of
 from pkg.model.stack import Listener, TargetGroup, reference
 
 _MOST_LISTED = 8
@@ -68,10 +70,7 @@ class Shifts:
 
     def shifted(self, listener: Listener, live: Listener | None) -> Listener:
         """Returns the listener with its routes shifted to the guests whose rules are its foreign ones."""
-        twins = {
-            cluster: Twins([rule for rule in listener.foreign_rules if guest_of(rule.tags) == cluster])
-            for cluster in self._shares
-        }
+        twins = self._twins(listener)
         serving = {rule.identity: rule for rule in reversed(live.rules)} if live else {}
         ahead: set[str] = set()
         rules = []
@@ -84,10 +83,40 @@ class Shifts:
             self._note(_Route(listener.default_rule, listener, None, ahead), wrong, "Use a path in both clusters")
         return replace(listener, rules=tuple(rules))
 
+    def while_delayed(self, wanted: Listener, live: Listener) -> Iterator[InterimActions]:
+        """Yields what each shifted live rule is to do if its edit must wait."""
+        twins, ahead = self._twins(wanted), set[str]()
+        successors = {rule.identity: rule for rule in reversed(wanted.rules)}
+        of_guests = {group for rule in wanted.foreign_rules for group in groups_of(rule.actions)}
+        ours = self._own.keys() | (wanted.forwarded_groups() - of_guests)
+        for rule in live.rules:
+            if groups_of(rule.actions) - ours and _receiving(rule):
+                interim = self._shifted(_Route(rule, live, rule, ahead, successors.get(rule.identity)), twins)
+                kept = receiving_groups(interim.actions) - of_guests
+                # In a take-over, the live rule has the old owner's target groups. Nothing goes back to those.
+                if interim.actions != rule.actions and kept <= ours and self._can_serve(kept, rule, interim):
+                    yield InterimActions(rule.arn, rule.actions, interim.actions)
+            ahead.add(rule.identity)
+
+    def _can_serve(self, groups: set[str], old: Rule, new: Rule) -> bool:
+        """Whether the target groups get no more requests than before, or each has a healthy target."""
+        if _percent(targets_of(new.actions), groups) <= _percent(targets_of(old.actions), groups):
+            return True
+        try:
+            return all(map(self._is_healthy, sorted(groups)))
+        except Obstacle:
+            return False
+
+    def _twins(self, listener: Listener) -> dict[str, Twins]:
+        return {
+            cluster: Twins([rule for rule in listener.foreign_rules if guest_of(rule.tags) == cluster])
+            for cluster in self._shares
+        }
+
     def _shifted(self, route: "_Route", twins: Mapping[str, Twins]) -> Rule:
         rule = route.rule
         try:
-            own_targets = self._own_targets(rule)
+            own_targets = self._own_targets(route)
         except Obstacle as fault:
             self._note(route, f"these routes stay as they are, since {fault.wrong}", fault.remedy)
             return rule
@@ -112,19 +141,26 @@ class Shifts:
             return rule
         return replace(rule, actions=(*rule.actions[:-1], forward))
 
-    def _own_targets(self, rule: Rule) -> tuple[Weighted, ...]:
+    def _own_targets(self, route: "_Route") -> tuple[Weighted, ...]:
         """Returns the rule's targets without any guest's. A frozen member's come from AWS, and may be shifted."""
-        targets, facts = targets_of(rule.actions), self._context.facts
-        if not rule.arn or len(targets) == 1:
+        targets, facts = targets_of(route.rule.actions), self._context.facts
+        if not route.is_frozen or len(targets) == 1:
             return targets
         kept = tuple(
             target for target in targets if target.group in self._own or not guest_of(facts.tags_of(target.group))
         )
         if len(kept) == 1:
             return (Weighted(kept[0].group),)
+        if route.successor and not any(target.weight for target in kept):  # a share of 100 has made them all 0
+            asked = {self._id_of(target.group): target.weight for target in targets_of(route.successor.actions)}
+            kept = tuple(Weighted(target.group, asked.get(self._id_of(target.group), 0)) for target in kept)
         if not any(target.weight for target in kept):
             raise ConfigError("their Ingress is frozen, and AWS no longer has their weights", "Repair or resume it")
         return kept
+
+    def _id_of(self, group: str) -> str:
+        """Returns what a built target group has in common with the live one."""
+        return self._own[group].id if group in self._own else group
 
     def _twin(self, route: "_Route", cluster: str, twins: Twins) -> Rule:
         """Returns the guest's rule for the route. Raises ConfigError if requests may not go to its groups."""
@@ -194,12 +230,15 @@ class Shifts:
 class _Route:
     """One of the owner's wanted rules, in its place."""
 
-    def __init__(self, rule: Rule, listener: Listener, serving: Rule | None, ahead: set[str]) -> None:
+    def __init__(
+        self, rule: Rule, listener: Listener, serving: Rule | None, ahead: set[str], successor: Rule | None = None
+    ) -> None:
         self.rule = rule
         self.listener = listener
         self.is_frozen = bool(rule.arn)  # it has been copied from AWS
         self.serving = rule if self.is_frozen else serving  # the live rule with its conditions
         self.ahead = ahead  # the identities of the owner's earlier rules
+        self.successor = successor  # of a live rule whose edit is delayed: what it is to become
 
     def __str__(self) -> str:
         return f"{self.rule.describe() or 'the default backend'} on port {self.listener.port}"

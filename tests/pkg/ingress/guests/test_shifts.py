@@ -200,6 +200,55 @@ def test_the_way_back_does_not_wait_for_another_routes_new_backend(hosted):
     assert hosted.shares() == hosted.shares("/api") == BLUE
 
 
+@pytest.mark.parametrize(
+    ("invite", "paths", "expected"),
+    [
+        ("green=0", {"/a/b": "new"}, BLUE),
+        ("green=50", {"/a/b": "new"}, HALF),
+        ("green=0", {"/a": "new"}, BLUE),
+        (None, {"/a/b": "new"}, BLUE),
+        ("green=0", {"/a/b": BY_ACTION["/"], "/a/b/c": "new"}, BLUE),
+    ],
+)
+def test_nor_for_its_own_routes_edit(pair, invite, paths, expected):
+    pair.own(site("green=100", {"/a/b": BY_ACTION["/"] if len(paths) > 1 else "web"}, actions__split=CANARY))
+    pair.visit(visitor({"/a/b": "web"}))
+    seen = pair.watch("/a/b")
+    pair.blue.add_backend("new", healthy=False)
+    pair.own(site(invite, paths, actions__split=CANARY), seconds=1)
+    assert seen == [GREEN, expected] and not pair.blue.cluster.status("web")["applied"]
+    pair.blue.add_backend("new")
+    pair.run(10)
+    assert seen == [GREEN, expected] and pair.blue.cluster.status("web")["applied"]
+
+
+@pytest.mark.parametrize(("sick", "invite", "expected"), [("green", "green=50", BLUE), ("blue", "green=0", None)])
+def test_while_an_edit_waits_requests_move_only_to_a_healthy_side(hosted, sick, invite, expected):
+    hosted.own(site("green=50"), seconds=1)
+    hosted.blue.add_backend("api", healthy=False)
+    getattr(hosted, sick).add_backend("web", healthy=False)
+    hosted.own(site(invite, {"/": "api"}), seconds=8)
+    assert hosted.shares() == (expected or {"blue!": 50, "green": 50})
+
+
+@pytest.mark.parametrize("group", ["Not Valid", "elsewhere"])
+def test_an_owner_that_is_rejected_or_moves_away_can_go_back_and_sends_no_guest_away(hosted, group):
+    hosted.own(site("green=100"), seconds=1)
+    hosted.own(site("green=50", group__name=group), seconds=1)
+    assert hosted.shares() == HALF
+    hosted.own(site("yellow", group__name=group), seconds=1)
+    assert hosted.shares() == HALF
+
+
+def test_the_warning_at_the_quota_counts_both_clusters_and_offers_no_merging(pair):
+    paths = dict.fromkeys(("/a", "/b", "/c"), "web")
+    pair.sandbox.quota_values["TooManyRules"] = 5
+    pair.own(site("green", paths))
+    pair.visit(visitor(paths))
+    counts = "6 rules (3 for Ingress shop/web, 3 for the cluster blue; lbc/merge-rules has no effect beside"
+    assert counts in pair.green.cluster.status("web")["message"]
+
+
 def test_the_way_back_is_open_beside_a_broken_neighbour_when_the_records_are_lost(pair):
     other = {"name": "other", "host": "other.example.com", "group__name": "g"}
     pair.own(site("green=50", group__name="g"), site(**other))
