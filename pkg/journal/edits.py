@@ -17,8 +17,9 @@ from pkg.k8s.status_annotation import has_finalizer, is_read, was_edited
 from pkg.runtime.view import Fetch
 
 _OUR_MANAGER = "lbc"
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _NO_SETTINGS = {own.STATUS.key(), own.MEMBER_OF.key(), own.RESYNC.key()}
-_SECONDS_TO_HEAR = 5  # of an edit; a manager's time is in whole seconds, and by the API server's clock
+SECONDS_TO_HEAR = 5  # of an edit; a manager's time is in whole seconds, and by the API server's clock
 
 
 class Author(NamedTuple):
@@ -33,6 +34,7 @@ class Edit:
     heard_at: float = 0  # 0 if it was made before we looked
     annotations: frozenset[str] = frozenset()  # the keys that it has set
     changes_body: bool = False
+    follows_another: bool = False  # the object was edited so shortly before that managers' times cannot tell them apart
     author: Author | None = None  # once it has been read
 
 
@@ -66,6 +68,7 @@ class ManagedFields(Struct, frozen=True):
     time: str | None = None
     subresource: str = ""
     fields_v1: Json = {}
+    operation: str = ""
 
     def has_annotation(self, key: str) -> bool:
         return f"f:{key}" in self.fields_v1.get("f:metadata", {}).get("f:annotations", {})
@@ -73,6 +76,11 @@ class ManagedFields(Struct, frozen=True):
     @property
     def has_body(self) -> bool:
         return "f:spec" in self.fields_v1 or "f:data" in self.fields_v1
+
+    @property
+    def dates_removals(self) -> bool:
+        """Whether its time moves when it only removes a field. That of a patch, an edit or a replace does not."""
+        return self.operation == "Apply" or self.has_annotation(_LAST_APPLIED)
 
     @property
     def is_a_users(self) -> bool:
@@ -104,12 +112,15 @@ def read_author(edit: Edit, kind: Kind[Any], fetch: Fetch) -> Author:
 
 
 def author_among(edit: Edit, managers: tuple[ManagedFields, ...]) -> Author:
-    """Kubernetes records who has set a field, and not who has removed one, or deleted the object."""
+    """Kubernetes records who has set a field, and when each manager last applied. It records no deletion."""
     users = [manager for manager in managers if manager.is_a_users]
     setters = [manager for manager in users if any(map(manager.has_annotation, edit.annotations))]
     if not setters and edit.changes_body:
-        since = edit.heard_at - _SECONDS_TO_HEAR if edit.why is Why.EDIT else 0
+        since = edit.heard_at - SECONDS_TO_HEAR if edit.why is Why.EDIT else 0
         setters = [manager for manager in users if manager.has_body and seconds_of(manager.time) >= since]
+    if not setters and edit.why is Why.EDIT and edit.heard_at and not edit.follows_another:
+        appliers = (manager for manager in users if manager.dates_removals)
+        setters = [manager for manager in appliers if abs(seconds_of(manager.time) - edit.heard_at) <= SECONDS_TO_HEAR]
     candidates = setters or users
     latest = max((seconds_of(manager.time) for manager in candidates), default=0)
     names = sorted({manager.manager for manager in candidates if seconds_of(manager.time) == latest})

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from pkg.journal.edits import Edit, read_author
+from pkg.journal.edits import Author, Edit, read_author
 from pkg.journal.record import HISTORY_KEY, RECORD_VERSION, Cause, Entry, Record, Why
 from pkg.k8s.core import SECRET
 from pkg.k8s.meta import Kind, Object, Ref, seconds_of
@@ -20,6 +20,7 @@ from pkg.runtime.view import Fetch
 log = Log("deploy")
 _MOST_BYTES = 48_000  # then an Event is sent; the API server takes 256 KiB of annotations
 _LONGEST_WAIT = 10.0  # of an entry for those that follow it
+_MOST_WRITERS = 2000
 _MOST_NAMED = 3  # changes in an Event's message
 
 
@@ -33,13 +34,23 @@ class Journal:
         self._fetch = fetch
         self._events = events
         self._kinds: dict[str, Kind[Any]] = {SECRET.name: SECRET} | {cache.kind.name: cache.kind for cache in caches}
-        self._lock = threading.Lock()
+        self._lock = threading.Lock()  # for the two fields below
+        self._last_writers: dict[str, str] = {}  # by UID, the least recently asked for first
         self._lost = 0
 
     def cause_of(self, edit: Edit) -> Cause:
         if edit.author is None:
-            edit.author = read_author(edit, self._kinds[edit.obj.KIND], self._fetch)
+            edit.author = self._or_last_writer(edit.obj, read_author(edit, self._kinds[edit.obj.KIND], self._fetch))
         return Cause(edit.why, str(edit.obj.ref), *edit.author)
+
+    def _or_last_writer(self, obj: Object, author: Author) -> Author:
+        """Remembers who writes each object, since one that has no finalizer cannot be read once it is deleted."""
+        with self._lock:
+            last = self._last_writers.pop(obj.metadata.uid, "")
+            self._last_writers[obj.metadata.uid] = author.manager or last
+            if len(self._last_writers) > _MOST_WRITERS:
+                del self._last_writers[next(iter(self._last_writers))]
+        return author if author.manager else Author(last)
 
     def send(self, subject: Object, record: Record) -> None:
         severity, reason = ("Warning", "DriftRepaired") if record.cause.why == Why.DRIFT else ("Normal", "Changed")

@@ -10,7 +10,7 @@ from pkg.deploy.change import Change, Verb
 from pkg.deploy.conclude.verdict import Verdict
 from pkg.deploy.naming import Namer
 from pkg.journal.drift import Baseline
-from pkg.journal.edits import Edit, edit_before_first_pass, edit_between
+from pkg.journal.edits import SECONDS_TO_HEAR, Edit, edit_before_first_pass, edit_between
 from pkg.journal.entries import entry_of
 from pkg.journal.journal import Journal, Page
 from pkg.journal.record import Why
@@ -44,6 +44,7 @@ class StackJournal:
         self._pending = deque((_Pending(edit) for edit in unfinished), _MOST_EDITS)
         self._heard: deque[_Pending] = deque(maxlen=_MOST_EDITS)  # since this pass began
         self._to_judge: deque[_Pending] = deque(maxlen=_MOST_EDITS)  # before that, and not built yet
+        self._last_heard: tuple[Ref | None, float] = None, 0
         self._build = Build()
         self._namer: Namer | None = None
         self._baseline = Baseline(Stack(stack_id))
@@ -55,6 +56,9 @@ class StackJournal:
 
     def heard(self, old: Object | None, new: Object | None) -> None:
         if edit := edit_between(old, new, self._journal.clock.now()):
+            ref, heard_at = self._last_heard
+            edit.follows_another = ref == edit.obj.ref and edit.heard_at - heard_at <= SECONDS_TO_HEAR
+            self._last_heard = edit.obj.ref, edit.heard_at
             self._heard.append(_Pending(edit))
 
     def pass_began(self) -> None:

@@ -7,6 +7,7 @@ import pytest
 
 from pkg.k8s.api import ApiError
 from pkg.k8s.core import EVENT
+from pkg.k8s.meta import timestamp
 from tests.controller.safe.sites import OFFICE, OIDC, WWW, https, login
 from tests.harness.manifests import (
     binding,
@@ -122,6 +123,38 @@ def test_a_deleted_route_and_an_edited_configuration_are_named(world):
     assert set(causes(world).values()) == {"deletion HTTPRoute shop/b"}
     world.deploy(ip_targets("red", tags={"team": "a"}))
     assert set(causes(world).values()) == {"edit TargetGroupConfiguration shop/red"}
+
+
+def applied_by(world, manager, obj):
+    fields = {
+        "manager": manager,
+        "operation": "Apply",
+        "time": timestamp(world.clock.now()),
+        "fieldsV1": {"f:spec": {}},
+    }
+    return obj | {"metadata": obj["metadata"] | {"managedFields": [fields]}}
+
+
+def authors(world):
+    return {(record["cause"].get("manager"), record["cause"].get("byManager", False)) for record in records(world)}
+
+
+def test_a_deleted_route_is_shown_with_its_last_writer(world):
+    deployed(world, gateway_class(), gateway(), ip_targets("red"))
+    deployed(world, applied_by(world, "flux", route("a", {"/a": "red"})))
+    world.cluster.remove("HTTPRoute", "a")
+    world.run(10)
+    assert authors(world) == {("flux", False)}
+
+
+@pytest.mark.parametrize(("seconds", "is_certain"), [(30, True), (2, False)])
+def test_a_removed_annotation_is_its_appliers_unless_another_edit_came_just_before(world, seconds, is_certain):
+    deployed(world, ingress(paths={"/": "red"}))
+    checked = ingress(paths={"/": "red"}, annotations={"healthcheck-path": "/up"})
+    world.deploy(applied_by(world, "flux", checked), seconds=seconds)
+    world.cluster.events.clear()
+    world.deploy(applied_by(world, "flux", ingress(paths={"/": "red"})))
+    assert authors(world) == {("flux", is_certain)}
 
 
 @pytest.mark.parametrize(
