@@ -5,6 +5,7 @@ from typing import Any
 
 from pkg.annotations import syntax as s
 from pkg.annotations.declaration import Annotation, Family, Merge, Reader
+from pkg.k8s.gateway import ROUTES
 from pkg.k8s.meta import Object
 from pkg.model.guests import parse_invitation
 from pkg.model.problems import Problems
@@ -97,10 +98,10 @@ RELEASED = _a("released", s.TEXT,
 
 _OWNERS = "Ingress", "Service", "Gateway", "GlobalAccelerator"
 _KINDS: dict[Annotation[Any], tuple[str, ...]] = {
-    PAUSED: _OWNERS,
+    PAUSED: (*_OWNERS, *ROUTES),
     ADOPT: ("Ingress", "Service"),
     MERGE_RULES: ("Ingress",),
-    GUEST_CLUSTERS: ("Ingress", "IngressClass"),
+    GUEST_CLUSTERS: ("Ingress", "IngressClass", "IngressClassParams"),
     **dict.fromkeys((LOAD_BALANCER, RULE_PRIORITIES), ("IngressClass",)),
     **dict.fromkeys((GROUP, ENDPOINT_SERVICE, PRINCIPALS, ACCEPTANCE, PRIVATE_DNS_NAME), ("Service",)),
 }
@@ -111,7 +112,20 @@ def check(obj: Object, problems: Problems) -> None:
     FAMILY.check_keys(obj, problems)
     reader = Reader(obj, problems)
     for annotation in FAMILY:
-        if annotation not in _KINDS or obj.KIND in _KINDS[annotation]:
+        if _is_read_on(obj, annotation):
             reader.get(annotation)
-        else:
-            reader.warn_if_set(f"it is read only on the kind {' or '.join(_KINDS[annotation])}", annotation)
+    warn_of_misplaced(obj, problems)
+
+
+def warn_of_misplaced(obj: Object, problems: Problems, user: Object | None = None) -> None:
+    """Warns of each annotation that is read only on other kinds. `user` is told, if `obj` is its class or backend."""
+    reader = Reader(user or obj, problems, [obj])
+    for annotation, kinds in _KINDS.items():
+        # Charts often give an Ingress and its Service the same annotations.
+        is_copy = user is not None and annotation.key() in user.metadata.annotations
+        if not (_is_read_on(obj, annotation) or is_copy):
+            reader.warn_if_set(f"it is read only on the kind {' or '.join(kinds)}", annotation)
+
+
+def _is_read_on(obj: Object, annotation: Annotation[Any]) -> bool:
+    return annotation not in _KINDS or obj.KIND in _KINDS[annotation]

@@ -61,6 +61,7 @@ def build_gateway(gateway: Gateway, flavour: Flavour, context: Context) -> Gatew
     routes = Membership(stack_id, context)
     for attachment in build.topology.attachments.values():
         routes.enrol(Candidate(attachment.route, wanted=stack_id))
+        own.warn_of_misplaced(attachment.route, routes.problems)
 
     problems = membership.problems
     _check(gateway, flavour, problems)

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 from msgspec.structs import replace
 
-from pkg.annotations import alb
+from pkg.annotations import alb, own
 from pkg.annotations.declaration import Reader
 from pkg.annotations.syntax import normal_attributes
 from pkg.building.adoption import check_adoption
@@ -228,6 +228,8 @@ class Group:
             self._membership.freeze(ingress.ref)
             return
         self._members[member.owner] = member
+        for of_class in filter(None, (classification.ingress_class, classification.params)):
+            own.warn_of_misplaced(of_class, member.problems, ingress)
         self._problems.add(*member.problems, *trade_warnings(ingress, self._id, self._context))
         if member.problems.blocking:
             self._problems.add(*conditional_warnings(member), *self._problems_of_rules(member))

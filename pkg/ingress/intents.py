@@ -12,7 +12,7 @@ from pkg.ingress.guards import guards_of, recorded_guards, sources_in_force, uns
 from pkg.ingress.member import LISTENER_ATTRIBUTES, Member
 from pkg.ingress.rules import IngressPart
 from pkg.k8s.ingress import Ingress
-from pkg.model.intent import Intent, SettingUse
+from pkg.model.intent import Intent, SettingUse, UnaskedGuard
 from pkg.model.routing import Rule
 
 # By an annotation's name: the shared setting that it changes. Tags and the name hurt nobody, and a port's protocol and
@@ -48,11 +48,13 @@ def working_intent(context: Context, intent: Intent, member: Member, part: Ingre
     is_outside = bool(records.live.id.outside_balancer)
     guards = guards_of(context, member, is_outside=is_outside)
     guards += list(sources_in_force(member.ingress, guards, records))
+    implied_port = {UnaskedGuard.HTTPS_PORT} if member.implied_tls.adds_port else set()
     return replace(
         intent,
         order=member.order,
         routes=_routes_of(part),
         guards=[*guards, *member.implied_tls.guards, *part.guards],
+        unasked_guards=frozenset(part.unasked_guards | implied_port),
         settings=list(_setting_uses(member, records.of(member.owner).settings)),
         dead_ends=part.dead_ends,
         neighbours_groups=part.neighbours_groups,

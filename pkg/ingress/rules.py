@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from pkg.annotations import alb
+from pkg.annotations import alb, own
 from pkg.annotations.documents import ActionDocument, Destination, ForwardConfig
 from pkg.building.limits import MOST_TARGET_GROUPS, action_faults, check_rule_count, condition_faults
 from pkg.building.membership import building_member
@@ -26,7 +26,7 @@ from pkg.ingress.sign_in import Routed, SignIns
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.core import SERVICE, Service
 from pkg.k8s.ingress import Backend, Path, ServiceBackend
-from pkg.model.intent import DeadEnd, Guard, GuardType
+from pkg.model.intent import DeadEnd, Guard, GuardType, UnaskedGuard
 from pkg.model.problems import ConfigError, Problem, Problems
 from pkg.model.routing import (
     Action,
@@ -70,6 +70,7 @@ class IngressPart:
     dead_ends: list[DeadEnd] = field(default_factory=list)
     neighbours_groups: dict[str, str] = field(default_factory=dict)
     securing: set[str] = field(default_factory=set)
+    unasked_guards: set[UnaskedGuard] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,7 @@ class _PartBuilder:
         self._warn_of_unused_annotations()
         self.part.guards += self._sign_ins.guards()
         self.part.securing = self._sign_ins.securing
+        self.part.unasked_guards = self._sign_ins.unasked
         self.part.dead_ends = [DeadEnd(frozenset(rules), problem) for problem, rules in self._dead_ends.items()]
 
     def _warn_of_unused_annotations(self) -> None:
@@ -290,6 +292,7 @@ class _PartBuilder:
         if service.name not in self._services:
             self._services[service.name] = service
             alb.FAMILY.check_keys(service, self._problems, self._ingress.ref)
+            own.warn_of_misplaced(service, self._problems, self._ingress)
         if (service.name, port) not in self._group_ids:
             if len(groups) >= MOST_TARGET_GROUPS:
                 raise ConfigError(f"it has more than {MOST_TARGET_GROUPS} backends, and an ALB takes 100", "Split it")

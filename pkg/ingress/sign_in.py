@@ -20,7 +20,7 @@ from pkg.building.context import Context
 from pkg.ingress.authentication import asks_for_authentication, authentication
 from pkg.ingress.member import Member
 from pkg.k8s.core import Service
-from pkg.model.intent import Guard, GuardType
+from pkg.model.intent import Guard, GuardType, UnaskedGuard
 from pkg.model.pieces import identities_within
 from pkg.model.problems import Problems
 from pkg.model.routing import Action, Actions, ClientSecret, Forward, Redirect, Rule, groups_of
@@ -48,6 +48,7 @@ class SignIns:
         self._guards: dict[tuple[str, str], Guard] = {}  # by field and action
         self._groups: dict[tuple[str, str], set[str]] = {}
         self.securing: set[str] = set()
+        self.unasked: set[UnaskedGuard] = set()
         self._secure_ports = [port for port, protocol in member.ports.items() if protocol == "HTTPS"]
         entries = reader.reporting_to(Problems()).get(alb.MUTUAL_TLS) or ()
         verifying = {entry.port for entry in entries if entry.mode == "verify"}
@@ -92,22 +93,25 @@ class SignIns:
 
     def choose(self, routed: Routed, identity: str, protocol: str) -> Routed:
         """Returns the safe actions for a rule, unless it is one that already serves as upstream builds it."""
-        if routed.safe is None:
+        if routed.safe is None or self._is_inherited(routed, identity, protocol):
             return routed
+        self.unasked.add(UnaskedGuard.SIGN_IN_ON_SPLIT if protocol == "HTTPS" else UnaskedGuard.REDIRECT)
+        return routed.safe
+
+    def _is_inherited(self, routed: Routed, identity: str, protocol: str) -> bool:
+        """Whether the rule serves as upstream builds it. One that only passes through that state is remembered."""
         unchecked = [rule for rule in self._live_rules(identity, protocol) if groups_of(rule.actions)]
         if protocol == "HTTPS":
-            is_inherited = any(
-                len(groups_of(r.actions)) > 1 and r.actions[:-1] == routed.actions[:-1] for r in unchecked
-            )
-            return routed if is_inherited else routed.safe
+            splits = (rule for rule in unchecked if len(groups_of(rule.actions)) > 1)
+            return any(rule.actions[:-1] == routed.actions[:-1] for rule in splits)
         if not unchecked:
-            return routed.safe
+            return False
         # We give HTTPS its sign-in before HTTP redirects there. So for a moment AWS looks as upstream leaves it.
         has_begun = identity in self._context.state.judged_of(self._member.owner).securing
         if not has_begun and self._is_https_guarded(routed, identity):
-            return routed
+            return True
         self.securing.add(identity)
-        return routed.safe
+        return False
 
     def _is_https_guarded(self, routed: Routed, identity: str) -> bool:
         """Whether AWS has on HTTPS all that the rule on HTTP lacks."""

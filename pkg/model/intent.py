@@ -54,6 +54,14 @@ class Guard:
     is_implied: bool = False  # it was not written, so it counts only against a change
 
 
+class UnaskedGuard(Enum):
+    """What is built for a guard's sake, although no setting names it. Upstream leaves it out."""
+
+    HTTPS_PORT = auto()
+    REDIRECT = auto()
+    SIGN_IN_ON_SPLIT = auto()
+
+
 @dataclass(frozen=True)
 class SettingUse:
     """A member names a setting that it shares with the others, or did when it was last deployed."""
@@ -128,6 +136,7 @@ class Intent:
     routes: frozenset[tuple[int, str]] = frozenset()  # each rule's port and identity, even if that was left out
     guards: Sequence[Guard] = ()
     shared_guards: Sequence[Guard] = ()  # for the routes of every member, as a Gateway's are
+    unasked_guards: frozenset[UnaskedGuard] = frozenset()  # only `lbc doctor` reads them
     settings: Sequence[SettingUse] = ()
     dead_ends: Sequence[DeadEnd] = ()
     loans: Sequence[Loan] = ()

@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
-from pkg.annotations import own
 from pkg.aws import lookups
 from pkg.backend import takeover
 from pkg.k8s.bindings import BINDING
 from pkg.k8s.core import NODE
-from pkg.model.certificate import Certificate
 from pkg.model.judge.case import UNGUARDED
 from pkg.model.network import SubnetRequest
 from pkg.model.problems import ConfigError, Undetermined
@@ -20,21 +18,6 @@ from pkg.tools.plan.live import Cluster
 from pkg.tools.plan.naming import stack_label
 from pkg.tools.plan.pipeline import Pipeline
 from pkg.tools.plan.run import Run
-
-_BEYOND_UPSTREAM = {
-    annotation.key()
-    for annotation in (
-        own.LOAD_BALANCER,
-        own.GROUP,
-        own.ENDPOINT_SERVICE,
-        own.PAUSED,
-        own.RETAIN,
-        own.ADOPT,
-        own.RESYNC,
-        own.MERGE_RULES,
-        own.GUEST_CLUSTERS,
-    )
-}
 
 
 def credentials(pipeline: Pipeline) -> Iterator[Step]:
@@ -140,30 +123,3 @@ def breaches(run: Run) -> Iterator[Step]:
         if problem.held_for or problem.reason == UNGUARDED
     ]
     yield from steps or [ok("Every object has the guards that it asks for, and no change is held")]
-
-
-def beyond_upstream(run: Run) -> Iterator[Step]:
-    """Lists the features in use that a rollback to upstream would lose.
-
-    Call `takeovers` first, which builds every stack.
-    """
-    users: dict[str, set[str]] = {}
-    for obj in (obj for cache in run.pipeline.caches for obj in cache.all()):
-        for key in _BEYOND_UPSTREAM & obj.metadata.annotations.keys():
-            if obj.metadata.annotations[key] != "false":
-                users.setdefault(key, set()).add(str(obj.ref))
-    for stack_id, result in run.stacks.items():
-        stack = result.build.stack if result.build else None
-        if result.build and stack_id.outside_balancer:
-            users.setdefault(own.LOAD_BALANCER.key(), set()).update(map(str, result.build.standings))
-        for rule in (rule for listener in (stack.listeners() if stack else ()) for rule in listener.rules):
-            if rule.is_split:
-                users.setdefault("rules of more than five values", set()).add(str(rule.owner))
-        for certificate in stack.of(Certificate) if stack else ():
-            if certificate.secret:
-                users.setdefault("import of TLS Secrets", set()).add(str(certificate.owner))
-    for feature, objects in sorted(users.items()):
-        text = f"Upstream has no {feature}, in use on {', '.join(sorted(objects))}"
-        yield warning(text, "Read docs/tasks/switching.md before a rollback")
-    if not users:
-        yield ok("No object is shared, published or paused in a way that upstream lacks")

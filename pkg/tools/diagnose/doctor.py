@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from pkg.aws.errors import AwsError
 from pkg.model.problems import Obstacle
-from pkg.tools.diagnose import account_checks, cluster_checks, object_checks
+from pkg.tools.diagnose import account_checks, cluster_checks, object_checks, rollback
 from pkg.tools.diagnose.steps import READ_ONLY_POLICY, Step, unchecked, unless_refused
 from pkg.tools.plan.live import Cluster, start_run
 
@@ -28,4 +28,4 @@ def check_all(cluster: Cluster, required_webhooks: Sequence[str], progress: Call
         yield from unless_refused("the takeover guard", account_checks.takeovers(run))
         yield from account_checks.breaches(run)
         yield from object_checks.objects(run, progress)
-        yield from account_checks.beyond_upstream(run)
+        yield from rollback.beyond_upstream(run)

@@ -15,7 +15,19 @@ from tests.controller.safe.sites import (
     reached,
     reason,
 )
-from tests.harness.manifests import backend, ingress, outside_class, placed
+from tests.harness.manifests import (
+    backend,
+    class_params,
+    gateway,
+    gateway_class,
+    ingress,
+    ingress_class,
+    ip_targets,
+    outside_class,
+    placed,
+    route,
+    service,
+)
 
 MERGE = {"lbc/merge-rules": "true"}
 GROUP = {"group.name": "g"}
@@ -60,7 +72,7 @@ def test_switching_it_on_and_off_at_the_quota_changes_no_answer(world, seed):
     routes = [(number, "/api", "green") for number in range(6) if choose.random() < 0.7]
     routes += each(number for number in range(6) if choose.random() < 0.9)
     routes.append((choose.randrange(6), "/z", "blue"))
-    routes.sort(key=lambda route: (route[0] * (seed % 2), route[1] == "/", choose.random()))
+    routes.sort(key=lambda entry: (entry[0] * (seed % 2), entry[1] == "/", choose.random()))
     world.sandbox.quota_values["TooManyRules"] = len(routes)
     world.deploy(sites(routes))
     seen = watch_all(world, range(6))
@@ -82,7 +94,7 @@ def test_a_merged_rule_that_shields_another_is_parted_at_the_quota(world):
 
 def test_so_are_rules_that_redirect_to_each_other(world):
     signed_in = https(world, BOTH_PORTS) | OIDC
-    routes = [route for number in range(4) for route in ((number, "/api", "green"), (number, "/", "red"))]
+    routes = [entry for number in range(4) for entry in ((number, "/api", "green"), (number, "/", "red"))]
     world.sandbox.quota_values["TooManyRules"] = 2 * len(routes)
     world.deploy(login(), sites(routes, signed_in))
     seen = [watch_all(world, range(4), port) for port in (80, 443)]
@@ -93,7 +105,7 @@ def test_so_are_rules_that_redirect_to_each_other(world):
 
 def test_a_backend_with_no_healthy_target_does_not_delay_it(world):
     world.add_backend("sick", healthy=False)
-    routes = [route for number in range(3) for route in ((number, "/api", "green"), (number, "/", "sick"))]
+    routes = [entry for number in range(3) for entry in ((number, "/api", "green"), (number, "/", "sick"))]
     world.deploy(sites(routes))
     for annotations, count in ((MERGE, 2), ({}, 6)):
         world.deploy(sites(routes, annotations), seconds=3)
@@ -188,3 +200,11 @@ def test_the_warning_at_the_quota_says_how_many_whose_and_what_merging_saves(wor
     told = world.cluster.status("web")["message"]
     assert "9 rules (8 for Ingress shop/web, 1 for Ingress shop/other; " in told
     assert 'lbc/merge-rules: "true" on Ingress shop/web would save 6' in told
+
+
+@pytest.mark.parametrize("kind", ["Gateway", "HTTPRoute", "IngressClass", "IngressClassParams", "Service"])
+def test_on_another_kind_it_draws_a_warning(world, kind):
+    objects = [gateway(), route("a", {"/": "red"}), ingress_class(params="alb"), class_params(), service("red")]
+    next(obj for obj in objects if obj["kind"] == kind)["metadata"]["annotations"] |= MERGE
+    world.deploy(gateway_class(), ip_targets("red"), sites(each([1])), *objects, seconds=1)
+    assert any("read only on the kind Ingress" in event["message"] for event in world.cluster.events)
