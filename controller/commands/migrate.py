@@ -97,7 +97,7 @@ def _from_nginx(context: click.Context, manifests: "Manifests", settings: Settin
     """Does the same for a move from ingress-nginx."""
     from pkg.tools.nginx.cut_over import cut_over_lines
     from pkg.tools.nginx.migration import Choice, NginxMigration
-    from pkg.tools.nginx.output import remove_superseded, write_ingresses, write_tests
+    from pkg.tools.nginx.output import stale_files, write_ingresses, write_tests
     from pkg.tools.nginx.report import has_differences, report_lines
 
     values = context.params
@@ -109,13 +109,15 @@ def _from_nginx(context: click.Context, manifests: "Manifests", settings: Settin
         return False
     is_named = context.get_parameter_source("output_dir") is not ParameterSource.DEFAULT
     folder = Path(values["output_dir"] if is_named else "alb-output")
+    extension, by_namespace = values["output_format"], bool(values["split"])
     with _writing():
-        files = write_ingresses(migration.objects, folder, values["output_format"], by_namespace=bool(values["split"]))
-        removed = list(remove_superseded(files, folder))
+        if stale := stale_files(migration.objects, folder, extension, by_namespace=by_namespace):
+            wrong = f"{stale[0]} has older copies of these Ingresses, which could be applied in their place"
+            raise click.ClickException(printable(f"{wrong}. Remove it, or give another --output-dir."))
+        files = write_ingresses(migration.objects, folder, extension, by_namespace=by_namespace)
         tests = write_tests(migration.tests, folder)
-    _say([*report_lines(migration), "", *(printable(f"Wrote {file}") for file in (*files, *tests))])
-    _say(printable(f"Removed {file}, which had older copies of them") for file in removed)
-    _say(["", *cut_over_lines(folder, tests, imports_secrets=settings.import_tls_secrets)])
+    _say([*report_lines(migration), "", *(printable(f"Wrote {file}") for file in (*files, *tests)), ""])
+    _say(cut_over_lines(folder, tests, imports_secrets=settings.import_tls_secrets))
     return has_differences(migration)
 
 

@@ -14,16 +14,25 @@ from pkg.tools.plan.text import field_line, request_lines
 from pkg.tools.terminal import printable, styled
 
 
-def write_files(
-    objects: Sequence[Json], folder: Path, extension: str, *, by_namespace: bool, stem: str = "gateway-resources"
-) -> list[Path]:
+def layout(
+    objects: Sequence[Json], folder: Path, extension: str, *, by_namespace: bool, stem: str
+) -> dict[Path, list[Json]]:
+    """Returns the objects by the file that each goes into."""
     files: dict[Path, list[Json]] = {}
-    for obj in json.loads(json.dumps(objects)):  # so that YAML needs no tags or anchors
+    for obj in objects:
         path = folder / f"{stem}.{extension}"
         if by_namespace:
             namespace = obj["metadata"].get("namespace")
             path = folder / namespace / path.name if namespace else folder / f"gatewayclass.{extension}"
         files.setdefault(path, []).append(obj)
+    return files
+
+
+def write_files(
+    objects: Sequence[Json], folder: Path, extension: str, *, by_namespace: bool, stem: str = "gateway-resources"
+) -> list[Path]:
+    plain = json.loads(json.dumps(objects))  # so that YAML needs no tags or anchors
+    files = layout(plain, folder, extension, by_namespace=by_namespace, stem=stem)
     for path, in_file in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         as_json = (json.dumps(obj, indent=4) + "\n" for obj in in_file)

@@ -1,11 +1,13 @@
 """The files of a migration from ingress-nginx."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+from pkg.k8s.ingress import INGRESS
 from pkg.k8s.meta import Json, Ref
+from pkg.tools.manifests.memory_api import key_of
 from pkg.tools.manifests.reading import manifests_of
-from pkg.tools.migrate.output import as_yaml, write_files
+from pkg.tools.migrate.output import as_yaml, layout, write_files
 from pkg.tools.plan.route_tests import MOST_TESTS
 
 _STEM = "alb-ingresses"
@@ -15,22 +17,16 @@ def write_ingresses(ingresses: Sequence[Json], folder: Path, extension: str, *, 
     return write_files(ingresses, folder, extension, by_namespace=by_namespace, stem=_STEM)
 
 
-def remove_superseded(written: Sequence[Path], folder: Path) -> Iterator[Path]:
-    """Removes an earlier run's files, in another format or layout, that have one of the same Ingresses.
+def stale_files(ingresses: Sequence[Json], folder: Path, extension: str, *, by_namespace: bool) -> list[Path]:
+    """Returns an earlier run's files, in another format or layout, that have one of the same Ingresses.
 
     The folder is applied as a whole, so an older copy could take the place of one that has since got a guard.
     """
-
-    def ingresses_in(file: Path) -> set[Ref]:
-        return set(manifests_of(file.name, file.read_bytes()).objects)
-
-    patterns = (f"{place}{_STEM}.{extension}" for place in ("", "*/") for extension in ("yaml", "json"))
-    earlier = sorted({file for pattern in patterns for file in folder.glob(pattern)} - set(written))
-    new = {ref for file in written for ref in ingresses_in(file)} if earlier else set()
-    for file in earlier:
-        if ingresses_in(file) & new:
-            file.unlink()
-            yield file
+    patterns = (f"{place}{_STEM}.{suffix}" for place in ("", "*/") for suffix in ("yaml", "json"))
+    earlier = {file for pattern in patterns for file in folder.glob(pattern)}
+    earlier -= layout(ingresses, folder, extension, by_namespace=by_namespace, stem=_STEM).keys()
+    new = {Ref(INGRESS.name, key_of(ingress)) for ingress in ingresses}
+    return sorted(file for file in earlier if new & manifests_of(file.name, file.read_bytes()).objects.keys())
 
 
 def write_tests(tests: Sequence[Json], folder: Path) -> list[Path]:

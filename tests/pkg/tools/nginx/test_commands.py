@@ -41,12 +41,14 @@ def test_the_route_tests_pass_on_the_output(tmp_path, flags):
 
 
 @pytest.mark.parametrize("flag", ["--split=namespace", "--output-format=json"])
-def test_an_earlier_run_leaves_no_copy_of_an_ingress_without_its_guard(tmp_path, flag):
+def test_an_earlier_run_s_copy_of_an_ingress_without_its_guard_is_refused_and_kept(tmp_path, flag):
     migrate(tmp_path, nginx_ingress("other", namespace="other"), flags=["--split=namespace"])
-    migrate(tmp_path, nginx_ingress("web"), flags=[flag])
-    migrate(tmp_path, nginx_ingress("web", whitelist_source_range=OFFICE))
-    files = {str(file.relative_to(tmp_path)) for file in tmp_path.rglob("alb-*")}
-    assert files == {"alb-ingresses.yaml", "other/alb-ingresses.yaml"}
+    assert migrate(tmp_path, nginx_ingress("web"), flags=[flag]).exit_code != 1
+    before = {file: file.read_text() for file in tmp_path.rglob("alb-*")}
+    result = migrate(tmp_path, nginx_ingress("web", whitelist_source_range=OFFICE))
+    assert result.exit_code == 1 and "has older copies of these Ingresses" in result.output
+    assert len(before) == 2 and before == {file: file.read_text() for file in tmp_path.rglob("alb-*")}
+    assert migrate(tmp_path, nginx_ingress("web", whitelist_source_range=OFFICE), flags=[flag]).exit_code != 1
 
 
 def test_a_key_that_the_config_map_has_twice_is_refused(tmp_path):
