@@ -1,5 +1,6 @@
 """Fixtures for all tests. No test can find real AWS credentials, instance metadata or a real cluster."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -22,6 +23,13 @@ os.environ |= {
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
     "KUBECONFIG": os.devnull,
 }
+
+
+def pytest_collection_finish():
+    """What has been imported lives to the end. Looking through it for garbage would take a tenth of the run."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

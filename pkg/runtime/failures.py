@@ -5,7 +5,7 @@ import logging
 import threading
 from collections.abc import Iterator
 
-from prometheus_client import REGISTRY, Counter
+from prometheus_client import Counter
 
 from pkg.model.problems import Undetermined
 from pkg.runtime.log import Log
@@ -20,7 +20,7 @@ UNEXPECTED = Undetermined("the controller met an unexpected error", "Report it, 
 
 def unexpected_errors() -> float:
     """How many there have been in this process."""
-    return REGISTRY.get_sample_value("awslbc_unexpected_errors_total") or 0
+    return next(iter(UNEXPECTED_ERRORS.collect())).samples[0].value
 
 
 def report_unexpected(component: str, subject: object = None) -> None:

@@ -112,7 +112,7 @@ def test_a_neighbour_shuts_the_public_out(lab):
     for subject in (API, balancer["DNSName"], "ingress/api"):
         changes = json.loads(as_admin(lab, "history", subject, "-o", "json").stdout)["changes"]
         assert any(change["cause"] == "deletion" and "load balancer" in change["change"] for change in changes), subject
-    assert "No Event records" in as_admin(lab, "history", API, "--since=0").stdout
+    assert "No Event records" in as_admin(lab, "history", "other.example.com").stdout
     assert "lbc history" in lab.cli("explain", balancer["DNSName"]).stdout
     refused = lab.cli("history", API)
     assert refused.exit_code == 1 and "forbidden" in refused.output

@@ -52,7 +52,8 @@ def test_being_throttled_slows_the_rate_down_for_a_while():
     assert tokens_left(limiter) == 10
 
 
-def test_background_work_goes_in_batches_at_the_full_rate_and_leaves_a_reserve():
+def test_background_work_goes_in_batches_at_the_full_rate_and_leaves_a_reserve(monkeypatch):
+    monkeypatch.setattr("pkg.aws.limiter._LONGEST_NAP", 0.001)  # each round ends with one, in real time
     clock, taken = StillClock(), []
     limiter = Limiter([Limit("elbv2", "", 10, 41)], clock)
     for _ in range(300):

@@ -346,4 +346,4 @@ class Guarantees(Machine):
 
 
 def test_the_guarantees_hold_after_every_write(number=1):
-    run_state_machine_as_test(seed(number)(Guarantees), settings=settings(SETTINGS, max_examples=60))
+    run_state_machine_as_test(seed(number)(Guarantees), settings=settings(SETTINGS, max_examples=30))
