@@ -29,6 +29,14 @@ _WORDS: dict[str, bool | None] = {
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9_]{0,18}|0x[0-9a-fA-F]{1,16}|0o?[0-7]{1,20})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?")
 
+# What copying and pasting does to a file. The parser's own messages name none of these.
+_SLIPS = (
+    (r"^\s*```", "it has a Markdown code fence", "Remove that line"),
+    (r"^ *\t", "it is indented with a tab", "Indent with spaces"),
+    ("^ *-?\u00a0|:\u00a0", "it has a no-break space, as in text from a web page", "Type a plain space"),
+    (r"^\s*//", "it has a // comment, which neither JSON nor YAML allows", "Remove that line"),
+)
+
 
 class Unreadable(Exception):
     def __init__(self, line: int, wrong: str, remedy: str) -> None:
@@ -84,10 +92,21 @@ def read_documents(data: bytes, *, lenient: bool = False) -> Iterator[Any]:
         templated = "{{" in text
         remedy = "Render the template first, as with `helm template`" if templated else "Correct the YAML"
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise Unreadable(line, f"it cannot be read as YAML ({error.problem})", remedy) from None
+        raise _slip_near(line, text) or Unreadable(
+            line, f"it cannot be read as YAML ({error.problem})", remedy
+        ) from None
     except yaml.YAMLError as error:
         line = text.encode()[: getattr(error, "position", 0)].count(b"\n") + 1
         raise Unreadable(line, "it has a character that YAML does not allow", "Remove it") from None
+
+
+def _slip_near(line: int, text: str) -> Unreadable | None:
+    """Names a usual cause on the line at which the parser has stopped, or on the one before."""
+    for number, content in list(enumerate(text.splitlines()[:line], 1))[-2:]:
+        for pattern, wrong, remedy in _SLIPS:
+            if re.search(pattern, content):
+                return Unreadable(number, wrong, remedy)
+    return None
 
 
 def decode(data: bytes) -> str:
@@ -163,7 +182,10 @@ def _scalar(event: yaml.ScalarEvent) -> Any:
     if _INTEGER.fullmatch(text):
         digits = text.replace("_", "")
         return int(digits, 8) if re.fullmatch(r"[-+]?0[0-7]+", digits) else int(digits, 0)
-    return float(text) if len(text) < 40 and _FLOAT.fullmatch(text) else text
+    if len(text) >= 40 or not _FLOAT.fullmatch(text):
+        return text
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number  # kubectl sends 80.0 as 80
 
 
 @dataclass
@@ -209,7 +231,8 @@ class _Builder:
             elif isinstance(done.value, dict | list | None):
                 yield done.value
             else:
-                raise Unreadable(line, "a document is a bare value, not an object", "Remove it, or make it a comment")
+                wrong, remedy = "a document is a bare value, not an object", "Remove it, or make it a comment"
+                raise _slip_near(line, text) or Unreadable(line, wrong, remedy)
 
     def _check_depth(self, depth: int, line: int) -> None:
         if depth > DEEPEST:

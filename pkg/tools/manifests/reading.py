@@ -79,6 +79,7 @@ class Manifests:
     findings: list[Finding] = field(default_factory=list)
     refused: dict[Ref, Manifest] = field(default_factory=dict)  # by the API server's rules; each has its findings
     others: dict[Ref, Other] = field(default_factory=dict)
+    partly_seen: frozenset[str] = frozenset()  # namespaces to which a chart or repository from elsewhere adds objects
 
     def of(self, kind: Kind[Any]) -> list[Manifest]:
         return [manifest for manifest in self.objects.values() if manifest.kind is kind]
@@ -225,8 +226,12 @@ def value_at(body: Any, *path: str) -> Any:
 
 def _misspelt(name: str, version: str) -> str | None:
     """Returns the kind that differs from this name only in case, spacing or look-alike letters."""
-    letters = "".join(filter(str.isalpha, unicodedata.normalize("NFKC", name))).lower()
+    letters = letters_of(name)
     return next((real for real, kind in _KINDS.items() if (real.lower(), kind.api_version) == (letters, version)), None)
+
+
+def letters_of(kind: str) -> str:
+    return "".join(filter(str.isalpha, unicodedata.normalize("NFKC", kind))).lower()
 
 
 def _objects(document: Any) -> Iterator[Any]:
@@ -250,4 +255,5 @@ def _type_refusals(kind: Kind[Any], body: Json) -> Iterator[Refusal]:
         kind.decode(msgspec.json.encode({key: value for key, value in body.items() if key != "status"}))
     except (msgspec.ValidationError, OverflowError) as error:
         wrong, _, where = str(error).partition(" - at `$")
-        yield Refusal(_path(where), wrong[0].lower() + wrong[1:].replace("`", ""), "Correct it")
+        remedy = "Give a number, without quotes" if wrong == "Expected `int`, got `str`" else "Correct it"
+        yield Refusal(_path(where), wrong[0].lower() + wrong[1:].replace("`", ""), remedy)

@@ -141,6 +141,8 @@ def _service(spec: Json) -> Iterator[Refusal]:
             yield Refusal(
                 [*path, "targetPort"], "in quotes it is a name, and a name needs a letter", "Remove the quotes"
             )
+        elif isinstance(target, str) and target and not is_dns_label(target):
+            yield Refusal([*path, "targetPort"], f"{target!r} is not valid", "Give a number, or a port's name")
         if (protocol := port.get("protocol") or "TCP") not in ("TCP", "UDP", "SCTP"):
             yield Refusal([*path, "protocol"], f"{protocol!r} is not valid", "Give TCP, UDP or SCTP")
         if len(ports) > 1 and not port.get("name"):

@@ -27,18 +27,20 @@ _PORTS = range(1, 65536)
 class AssumedServices:
     """Both sides of a change, with a stand-in for each Service that is kept elsewhere.
 
-    That is one which neither side defines, if the old side names it already, or if no file has any Service. Any other
-    that is missing has been deleted or is misspelt.
+    That is one which neither side defines, if the old side names it already, or if no file has any Service. With no
+    old side, a chart from elsewhere in its namespace may make it. Any other has been deleted or is misspelt.
     """
 
     def __init__(self, old: Manifests, new: Manifests) -> None:
         refs = (ref for side in (old, new) for ref in (*side.objects, *side.refused))
         defined = {ref.key for ref in refs if ref.kind == SERVICE.name}
+        partly_seen = frozenset() if old.objects else new.partly_seen
         ports: dict[str, dict[int | str, None]] = {}
         for side in (old, new):
             for key, port in _named_in(side):
-                is_elsewhere = key not in defined and (side is old or key in ports or not defined)
-                if is_elsewhere and is_dns_label(key.partition("/")[2]):
+                namespace, _, name = key.partition("/")
+                is_likely = side is old or key in ports or not defined or namespace in partly_seen
+                if is_likely and key not in defined and is_dns_label(name):
                     ports.setdefault(key, {})[port] = None
         stand_ins = {Ref(SERVICE.name, key): stand_in_service(key, named) for key, named in ports.items()}
         self.old = replace(old, objects=old.objects | stand_ins)

@@ -18,6 +18,7 @@ from pkg.model.routing import SOURCE_IP, Rule, receiving_groups
 from pkg.model.stack import Listener, reference
 from pkg.model.traffic import Answer, Hop, TrafficModel
 from pkg.model.verdicts import backends_of, exposure, is_denied, outage, working_share
+from pkg.tools.plan.conditions import dropped_demand, is_for_url_of, near_misses
 
 _REFUSED = Answer((Hop(),))
 _ENCRYPTED = "HTTPS", "TLS"
@@ -90,12 +91,24 @@ class _Comparison:
             yield impact
             if (impact.outage or impact.exposure) and impact.before.last.rule:
                 judged.add(impact.before.last.rule.identity)
+        yield from self._ways_round()
         for listener in self._before.listeners.values():
             unreachable = {id(rule) for rule, _ in shadowed(listener.all_rules)}
             for rule in listener.rules:
                 has_regex = any(condition.regex_values for condition in rule.conditions)
                 if has_regex and rule.identity not in judged and id(rule) not in unreachable:
                     yield from self._of_regex_rule(listener, rule)
+
+    def _ways_round(self) -> Iterator[Impact]:
+        """Yields the requests that just missed a rule, and now reach its backend by a wider one.
+
+        No probe stands for these, since they get the same two answers as the wider rule's other requests.
+        """
+        met = ((before.hops[0].rule, request) for request, (before, _) in self._answers.items())
+        for request in dict.fromkeys(miss for rule, request in met if rule for miss in near_misses(rule, request)):
+            before, after = self._both_answers(request)
+            if request not in self._answers and (reason := self._exposure(request, before, after)):
+                yield Impact(describe_request(request), request, before, after, exposure=reason)
 
     def _outage(self, request: Request, before: Answer, after: Answer) -> str:
         """Returns why the request was served and no longer is, or ""."""
@@ -144,8 +157,8 @@ class _Comparison:
             return _WAS_NOT_ADMITTED
         if reason := exposure(before, after):
             return reason
-        if listener and self._was_for_other_sources(listener, request, before, after):
-            return _WAS_NOT_ADMITTED
+        if listener and (reason := self._kept_for_others(listener, request, before, after)):
+            return reason
         if not before.last.backends and (reason := self._guard_on_other_ports(request, after)):
             return reason
         return self._lost_by_all or self._lost_tls_to_pods(after)
@@ -159,17 +172,34 @@ class _Comparison:
         was_admitted = self._before.admits(stranger)
         return was_admitted is True or (was_admitted is None and self._after.admits(request) is None)
 
-    def _was_for_other_sources(self, listener: Listener, request: Request, before: Answer, after: Answer) -> bool:
-        """Returns whether the request gains a backend that a rule used to keep for other source addresses."""
+    def _kept_for_others(self, listener: Listener, request: Request, before: Answer, after: Answer) -> str:
+        """Returns what the request lacked, if it gains a backend that a rule used to keep for other requests."""
         gained = backends_of(after) - backends_of(before)
         for rule in self._before.rules_on(listener).candidates(request.host, request.path) if gained else ():
-            condition = rule.condition(SOURCE_IP)
-            for cidr in condition.values if condition else ():
-                insider = dataclasses.replace(request, source=str(ipaddress.ip_network(cidr, strict=False)[0]))
-                hop = self._before.routed(listener, insider)
-                if hop.rule is rule and gained & backends_of(Answer((hop,))):
-                    return True
-        return False
+            if gained.isdisjoint(map(self._before.name_of, receiving_groups(rule.actions))):
+                continue
+            if self._takes_it_from_elsewhere(listener, rule, request):
+                return _WAS_NOT_ADMITTED
+            demand = dropped_demand(rule, after.last.rule)
+            if demand and is_for_url_of(rule, request) and not self._is_rollout(listener, rule, before, after):
+                return f"it needed {demand}"
+        return ""
+
+    def _takes_it_from_elsewhere(self, listener: Listener, rule: Rule, request: Request) -> bool:
+        """Returns whether the rule took the same request from one of the sources that it names."""
+        condition = rule.condition(SOURCE_IP)
+        sources = (ipaddress.ip_network(cidr, strict=False)[0] for cidr in (condition.values if condition else ()))
+        insiders = (dataclasses.replace(request, source=str(source)) for source in sources)
+        return any(self._before.routed(listener, insider).rule is rule for insider in insiders)
+
+    def _is_rollout(self, listener: Listener, preview: Rule, before: Answer, after: Answer) -> bool:
+        """A canary's own rule stays as it is, and the rule that served everybody else now sends them there too."""
+        old, new = (answer.last.rule and answer.last.rule.identity for answer in (before, after))
+        return bool(before.last.backends) and old == new and (listener.port, preview.identity) in self._rules_after
+
+    @cached_property
+    def _rules_after(self) -> set[tuple[int, str]]:
+        return {(port, rule.identity) for port, listener in self._after.listeners.items() for rule in listener.rules}
 
     def _guard_on_other_ports(self, request: Request, after: Answer) -> str:
         """Returns the guard that a host and path had on other ports, and lacks on this new one.
@@ -185,8 +215,8 @@ class _Comparison:
                 reasons.append(_WAS_NOT_ADMITTED if is_shut_out else exposure(before, after))
             elif is_denied(before):
                 reasons += filter(None, [exposure(before, after)])
-            elif self._was_for_other_sources(self._before.listeners[port], twin, before, after):
-                reasons.append(_WAS_NOT_ADMITTED)
+            elif reason := self._kept_for_others(self._before.listeners[port], twin, before, after):
+                reasons.append(reason)
         return reasons[0] if reasons and all(reasons) else ""
 
     @cached_property

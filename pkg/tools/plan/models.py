@@ -26,9 +26,14 @@ class PodGuess:
         return self.old.has_pods(backend) is not False
 
     def _after(self, backend: ServiceBackend) -> bool:
+        old, new = self.old.services.get(backend.key), self.new.services.get(backend.key)
+        if new is None:
+            return False
+        if old and old.spec.selector and not new.spec.selector:
+            self.assumptions[f"{new.ref} loses its selector, and nothing else keeps its endpoints."] = None
+            return False
         if (known := self.new.has_pods(backend)) is not None:
             return known
-        old, new = self.old.services.get(backend.key), self.new.services[backend.key]
         no_workloads = self.old.knows_no_pod and self.new.knows_no_pod
         if old is None:
             is_elsewhere = no_workloads

@@ -50,14 +50,16 @@ def render_source(job: Job, application: Json, source: Json, namespace: str) -> 
         return []
     if not url and not path:
         raise Elsewhere(0, "it names no repository", "Plan what it renders")
-    if chart := text_at(source, "chart"):
+    chart = text_at(source, "chart")
+    try:
+        if chart:
+            folder = repository = helm.chart_from_elsewhere(job, chart, revision, plain_url(url), name)
+        else:
+            repository, folder = _folder(job, source)
+            source = _with_overrides(job, source, folder, name)
+    except Elsewhere:
         _shared_values(job, application, source)  # they are inputs even if the chart is missing
-        folder = repository = helm.chart_from_elsewhere(job, chart, revision, plain_url(url), name)
-    else:
-        repository, folder = _folder(job, source)
-        for override in (folder / ".argocd-source.yaml", folder / f".argocd-source-{name.replace('/', '')}.yaml"):
-            if os.path.isfile(job.locate(override)):
-                source = merged(source, job.settings(override))
+        raise
     if source.get("plugin") is not None:
         job.depend_on(folder)
         raise Elsewhere(0, "a plugin renders it", "Plan what the plugin prints")
@@ -82,6 +84,13 @@ def _folder(job: Job, source: Json) -> tuple[Path, Path]:
     if not os.path.isdir(folder):
         raise Unreadable(0, f"there is no folder {path}", "Correct the path")
     return repository, folder
+
+
+def _with_overrides(job: Job, source: Json, folder: Path, name: str) -> Json:
+    for override in (folder / ".argocd-source.yaml", folder / f".argocd-source-{name.replace('/', '')}.yaml"):
+        if os.path.isfile(job.locate(override)):
+            source = merged(source, job.settings(override))
+    return source
 
 
 def _matching(job: Job, repository: Path, folder: Path, name: str) -> list[Path]:

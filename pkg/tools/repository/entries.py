@@ -13,6 +13,9 @@ from pkg.tools.repository.starts import Start
 from pkg.tools.repository.tree import Tree
 from pkg.tools.repository.variables import filled, with_words
 
+_HOOKS = "helm.sh/hook", "argocd.argoproj.io/hook"
+_OTHER_PHASES = {"pre-delete", "post-delete", "pre-rollback", "post-rollback", "PreDelete", "PostDelete", "SyncFail"}
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -77,6 +80,8 @@ class Parser:
         entries = []
         for body in bodies:
             kind, uses = watched_kind(body), frozenset[Use]()
+            if kind and _is_hook_of_other_phases(body):
+                continue
             if kind and b"$" in data:
                 body, uses = with_stand_ins(body)
             namespace = with_words(origin.namespace)
@@ -85,6 +90,13 @@ class Parser:
             key = str(name) if kind and not kind.namespaced else f"{own or namespace}/{name}"
             entries.append(Entry(document, Ref(str(value_at(body, "kind")), key), bool(kind), origin, place, uses))
         return entries
+
+
+def _is_hook_of_other_phases(body: Any) -> bool:
+    """Such an object is rendered with the rest, and an install or an upgrade does not create it."""
+    hooks = filter(None, (value_at(body, "metadata", "annotations", key) for key in _HOOKS))
+    phases = {phase.strip() for hook in hooks for phase in str(hook).split(",")}
+    return bool(phases) and phases <= _OTHER_PHASES
 
 
 def _is_meant(body: Any) -> bool:

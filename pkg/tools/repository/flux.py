@@ -20,7 +20,7 @@ _HARMLESS = """interval retryInterval timeout dependsOn wait healthChecks health
     serviceAccountName deletionPolicy install upgrade rollback uninstall test driftDetection maxHistory decryption
     persistentClient storageNamespace secretRef certSecretRef provider verify images"""
 _PATCHES = "patches", "patchesStrategicMerge", "patchesJson6902"
-_HAS_A_KIND = re.compile(rb"""(?m)(^|[{,] *|^\xef\xbb\xbf)["']?kind["']?:|^ +"kind":""")
+_HAS_A_KIND = re.compile(rb"""(?m)(^|\r|[{,] *|^\xef\xbb\xbf)["']?kind["']?:|^ +"kind":""")
 _NO_SUBSTITUTION = re.compile(r"""kustomize\.toolkit\.fluxcd\.io/substitute: ["']?disabled""")
 
 

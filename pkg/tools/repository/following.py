@@ -13,6 +13,7 @@ from pkg.k8s.meta import Json, Ref
 from pkg.tools.manifests.documents import Unreadable
 from pkg.tools.manifests.reading import is_manifest
 from pkg.tools.repository import flux
+from pkg.tools.repository.dormant import Usage, usages_in
 from pkg.tools.repository.entries import Entry, Origin, Parser, place_of
 from pkg.tools.repository.job import Elsewhere, Gap, Job, Options, Output, Sight
 from pkg.tools.repository.makers import Maker, hidden_state, maker_of
@@ -22,6 +23,7 @@ from pkg.tools.repository.tree import Refused, Tree
 
 MOST_MAKERS = 5000
 DEEPEST = 12
+FAILURE = "failure"  # the topic of a gap for what could not be rendered at all
 
 
 @dataclass
@@ -36,6 +38,7 @@ class Side:
     skipped: set[Start] = field(default_factory=set)  # files that were found, and are no manifests
     read: set[Path] = field(default_factory=set)
     doubtful: dict[Path, list[Callable[[], bool]]] = field(default_factory=lambda: defaultdict(list))
+    usages: dict[str, Usage] = field(default_factory=dict)  # by name, for the files of charts that get no values
 
     def has_read(self, path: Path) -> bool:
         return path in self.read or any(has_effect() for has_effect in self.doubtful.get(path, ()))
@@ -195,6 +198,9 @@ class _Follower:
         tree = self._tree
         own = inputs if output.is_rendered or not output.place else job.names(tree.behind(output.place))
         try:
+            if output.is_by_defaults:
+                usages = usages_in(job, origin.start.path, output.data)
+                self._side.usages |= {tree.name(path): usage for path, usage in usages.items()}
             entries = self._parser.entries(
                 output, replace(origin, lineage=origin.lineage | own), maker, tree, self._options.variables
             )
@@ -263,4 +269,4 @@ def _content(body: Json) -> Any:
 
 def _gap_for(error: Unreadable, state: Any, files: frozenset[str]) -> Gap:
     sight = Sight.ELSEWHERE if isinstance(error, Elsewhere) else Sight.BROKEN
-    return Gap(sight, "failure", error.wrong, error.remedy, state, files)
+    return Gap(sight, FAILURE, error.wrong, error.remedy, state, files)

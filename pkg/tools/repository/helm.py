@@ -12,6 +12,7 @@ from pkg.k8s.meta import Json
 from pkg.tools.manifests.documents import Unreadable, read_documents, read_file
 from pkg.tools.repository.fields import mappings_at, text_at
 from pkg.tools.repository.job import Elsewhere, Job
+from pkg.tools.repository.programs import Missing
 from pkg.tools.repository.variables import with_words
 
 CHART = "Chart.yaml"
@@ -46,7 +47,8 @@ _OWN_FILES = re.compile(
     r"|(templates|crds)/.*|charts/[^/]+\.tgz)",
     re.S,
 )
-_MAKES_A_FRONT = re.compile(rb"kind:\s*[\"']?(Ingress|Gateway|\w+Route|TargetGroupBinding)\b")
+_BAD_VALUES = re.compile(r"(?:failed to parse|cannot load) (values(?:-\d+)?\.yaml)")
+MAKES_A_FRONT = re.compile(rb"kind:\s*[\"']?(Ingress|Gateway|\w+Route|TargetGroupBinding)\b")
 
 Files = dict[str, Path | bytes]
 
@@ -93,19 +95,23 @@ def chart_from_elsewhere(job: Job, name: str, version: str, repository: str, ali
 def render_chart(job: Job, chart: Path, release: Release, *, has_values: bool = True) -> bytes:
     """`has_values` is false if nobody has said what values the chart is deployed with."""
     files: Files = {}
+    absent: dict[str, Elsewhere] = {}
     chart = job.locate(chart)
     is_packed = os.path.isfile(chart)
     if is_packed:
         files["chart.tgz"] = job.file(chart)
     else:
-        _gather(job, chart, "chart", files)
+        _gather(job, chart, "chart", files, absent)
     if release.without_own_values:
         files.pop("chart/values.yaml", None)
     if sum(file.stat().st_size for file in files.values() if isinstance(file, Path)) > _MOST_BYTES:
         raise Unreadable(0, f"the chart is larger than {_MOST_BYTES >> 20} MiB", "Move what is no part of it out")
     command = ["helm", "template", _release_name(release), "./chart.tgz" if is_packed else "./chart"]
     command += _flags(release, files)
-    output = job.render(command, files)
+    try:
+        output = job.render(command, files)
+    except Unreadable as error:
+        raise _cause_of(error, job, files, absent) from None
     certain = {file for name, file in files.items() if not name.startswith("chart/") or _OWN_FILES.fullmatch(name)}
     for name, file in files.items():
         if isinstance(file, Path) and file not in certain:
@@ -114,6 +120,21 @@ def render_chart(job: Job, chart: Path, release: Release, *, has_values: bool = 
         elif isinstance(file, Path) and name.startswith("chart/templates/"):
             job.doubtful[file] = partial(_is_in_sight, file, name, output, has_values)
     return output
+
+
+def _cause_of(error: Unreadable, job: Job, files: Files, absent: dict[str, Elsewhere]) -> Unreadable:
+    """Returns what to tell the user, since helm's message speaks of our copies."""
+    if isinstance(error, Missing):
+        return error
+    named = _BAD_VALUES.search(error.wrong)
+    if named and isinstance(culprit := files.get(named[1]) or files.get(f"chart/{named[1]}"), Path):
+        try:
+            job.settings(culprit)
+        except Unreadable as cause:
+            return cause
+    # A chart can also fail for want of a template that an absent dependency defines.
+    needed = [lack for place, lack in absent.items() if f"{place} is needed" in error.wrong]
+    return next(iter(needed or absent.values()), error)
 
 
 def _release_name(release: Release) -> str:
@@ -145,8 +166,11 @@ def _flags(release: Release, files: Files) -> list[str]:
     return flags
 
 
-def _gather(job: Job, folder: Path, place: str, files: Files) -> None:
-    """Adds a chart's files, and those of the dependencies that `helm dependency build` would put into it."""
+def _gather(job: Job, folder: Path, place: str, files: Files, absent: dict[str, Elsewhere]) -> None:
+    """Adds a chart's files, and those of the dependencies that `helm dependency build` would put into it.
+
+    A dependency from elsewhere that values can switch off gets a stub, and is recorded in `absent` by its place.
+    """
     if sum(name.endswith(f"/{CHART}") for name in files) > _MOST_CHARTS or place.count("/charts/") > 16:
         raise Unreadable(0, "the chart's dependencies form a circle, or are too many", "Correct Chart.yaml")
     job.folders.add(folder)
@@ -157,6 +181,7 @@ def _gather(job: Job, folder: Path, place: str, files: Files) -> None:
     job.inputs.update(*map(job.tree.behind, own.values()))
     for number, dependency in enumerate(declared):
         name, version, repository = (text_at(dependency, key) for key in ("name", "version", "repository"))
+        its_place = f"{place}/charts/dependency-{number}"
         copies = [file for file in own if re.match(rf"charts/{re.escape(name)}(/|-v?\d[^/]*\.tgz$)", file)]
         if repository.startswith("file://"):
             source = job.locate(folder / repository.removeprefix("file://"))
@@ -166,12 +191,28 @@ def _gather(job: Job, folder: Path, place: str, files: Files) -> None:
         elif copies or not repository:
             continue
         else:
-            source = chart_from_elsewhere(job, name, version, repository)
+            try:
+                source = chart_from_elsewhere(job, name, version, repository)
+            except Elsewhere as error:
+                if not (dependency.get("condition") or dependency.get("tags")):
+                    raise
+                files |= _stub(its_place, name, version)
+                absent[its_place] = error
+                continue
         if source.is_file():
             files[f"{place}/charts/{number}.tgz"] = source
         else:
-            _gather(job, source, f"{place}/charts/dependency-{number}", files)
+            _gather(job, source, its_place, files, absent)
     files.update({f"{place}/{name}": job.file(path) for name, path in own.items()})
+
+
+def _stub(place: str, name: str, versions: str) -> Files:
+    """Returns a chart that fails if it is switched on. Helm heeds a condition only if the version is in the range."""
+    lowest = ".".join([*re.findall(r"\d+", versions.partition(" <")[0]), "0", "0", "0"][:3])
+    return {
+        f"{place}/{CHART}": as_values({"apiVersion": "v2", "name": name, "version": lowest}),
+        f"{place}/templates/stub.yaml": f'{{{{ fail "{place} is needed" }}}}'.encode(),
+    }
 
 
 def _is_in_sight(template: Path, name: str, output: bytes, has_values: bool) -> bool:
@@ -179,7 +220,7 @@ def _is_in_sight(template: Path, name: str, output: bytes, has_values: bool) -> 
     text = template.read_bytes()
     if f"{name.removeprefix('chart')}\n".encode(errors="replace") in output or template.name.startswith("_"):
         return True
-    return not _MAKES_A_FRONT.search(text) or (has_values and b"lookup" not in text)
+    return not MAKES_A_FRONT.search(text) or (has_values and b"lookup" not in text)
 
 
 def _is_read(job: Job, command: list[str], files: Files, name: str) -> bool:

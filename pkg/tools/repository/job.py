@@ -60,6 +60,7 @@ class Output:
     place: Path | None  # None for the file of the object that has made it
     data: bytes
     is_rendered: bool = True
+    is_by_defaults: bool = False  # of a chart to which no file and no option gives values
 
 
 @dataclass

@@ -134,6 +134,9 @@ class _Copy:
         real = self._job.file(self._path(name))
         if not is_resource:
             self._above[-1][2].add(real)
+        elif b"\r---" in self._job.read(real):
+            wrong = f"{self._job.tree.label(real)} has old Mac line ends, so kustomize reads only its first object"
+            raise Unreadable(0, wrong, "Save it with Unix line ends")
         if real.name in KUSTOMIZATIONS:  # its copy would take the place of the one that we write
             return self._written(self._job.read(real))
         self._files[self._place(real)] = real

@@ -9,7 +9,9 @@ from typing import Any
 
 from pkg.annotations import alb, nlb
 from pkg.k8s.meta import Json
+from pkg.tools.manifests.documents import Unreadable
 from pkg.tools.manifests.opaque import plural_of
+from pkg.tools.manifests.reading import letters_of
 from pkg.tools.repository import application_sets, argo, flux, helm
 from pkg.tools.repository.fields import mapping_at, text_at
 from pkg.tools.repository.job import Job, Output
@@ -18,6 +20,7 @@ _FRONT = re.compile(
     "|".join(map(re.escape, (alb.FAMILY.prefix, nlb.FAMILY.prefix, "ingressClassName")))
     + r'|\bkind\\?"?: \\?"?(Ingress|Gateway|HTTPRoute|GRPCRoute|TargetGroupBinding)\b(?!\\?", \\?"name)'
 )
+_ONLY_NAME_KINDS = "CustomResourceDefinition", "AppProject"  # they may mention an Ingress, and make none
 _ASKS_FOR_A_FRONT = re.compile(r'"(ingress\w*": \{|\w*[tT]ype": "LoadBalancer")')
 
 
@@ -38,8 +41,13 @@ def _group_and_kind(body: Json) -> tuple[str, str]:
 
 def maker_of(body: Json, namespace: str) -> Maker | None:
     """Returns None for a kind that cannot be followed. `namespace` is the object's own."""
-    build = _MAKERS.get(_group_and_kind(body))
-    return build(body, mapping_at(body, "spec"), namespace) if build else None
+    group, kind = _group_and_kind(body)
+    if build := _MAKERS.get((group, kind)):
+        return build(body, mapping_at(body, "spec"), namespace)
+    for real_group, real_kind in _MAKERS:
+        if group == real_group and letters_of(kind) == real_kind.lower():
+            raise Unreadable(0, f"there is no kind {kind!r}", f"Write {real_kind}")
+    return None
 
 
 def _application(body: Json, spec: Json, namespace: str) -> Maker:
@@ -84,7 +92,7 @@ _MAKERS: dict[tuple[str, str], Callable[[Json, Json, str], Maker]] = {
 def hidden_state(body: Json) -> Any:
     """For an object that is not followed but may make a load balancer, returns what decides that. Else None."""
     group, kind = _group_and_kind(body)
-    if (group, kind) in _MAKERS or kind == "CustomResourceDefinition":
+    if (group, kind) in _MAKERS or kind in _ONLY_NAME_KINDS:
         return None
     content = {key: value for key, value in body.items() if key not in ("metadata", "status", "apiVersion")}
     if plural_of(body):

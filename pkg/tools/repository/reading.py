@@ -15,13 +15,22 @@ from pkg.tools.repository import git
 from pkg.tools.repository.changes import Changes
 from pkg.tools.repository.entries import Entry, Parser
 from pkg.tools.repository.environments import PartKey, environments_in, part_of
-from pkg.tools.repository.following import Side, read_side
-from pkg.tools.repository.job import Gap, Options
+from pkg.tools.repository.following import FAILURE, Side, read_side
+from pkg.tools.repository.job import Gap, Options, Sight
 from pkg.tools.repository.locating import plain_url
 from pkg.tools.repository.programs import Workshop
 from pkg.tools.repository.starts import variants_of
 from pkg.tools.repository.tree import Refused, Tree, lone_tree, paired_trees, place_of
-from pkg.tools.repository.unseen import Remarks, compare_gaps, compare_objects, gaps_among, unread_files
+from pkg.tools.repository.unseen import (
+    Remarks,
+    backends_of_gaps,
+    compare_gaps,
+    compare_objects,
+    dormant_edits,
+    gaps_among,
+    gaps_of_endpoints,
+    unread_files,
+)
 from pkg.tools.repository.variables import read_variables
 
 _BEHIND = "Namespace", "Secret", "Pod", "Deployment", "StatefulSet", "DaemonSet", "Rollout", "Service"
@@ -57,6 +66,7 @@ class Environment:
     old_entries: list[Entry] | None
     new_entries: list[Entry]
     remarks: Remarks
+    partly_seen: frozenset[str] = frozenset()  # as in Manifests
 
     @cached_property
     def old(self) -> Manifests | None:
@@ -64,7 +74,7 @@ class Environment:
 
     @cached_property
     def new(self) -> Manifests:
-        return manifests_from(entry.document for entry in self.new_entries)
+        return replace(manifests_from(entry.document for entry in self.new_entries), partly_seen=self.partly_seen)
 
     @property
     def is_unchanged(self) -> bool:
@@ -112,7 +122,7 @@ def read_repository(request: Request) -> Repository:
         environments = [_environment(name, keys, old, new, changes) for name, keys in parts.items()]
         if old:
             new.read.update(*(new_tree.behind(place_of(name)) for name in request.variable_files))
-            unread = list(unread_files(old, new, changes))
+            unread = [*unread_files(old, new, changes), *dormant_edits(old, new, changes)]
             return Repository(environments, Remarks([] if old.starts else list(_empty_folders(new)), unread))
         return Repository(environments, Remarks([*_empty_folders(new), *_passed_over(new, request, changes)]))
 
@@ -209,15 +219,21 @@ def _environment(name: str, parts: set[PartKey], old: Side | None, new: Side, ch
 
     def gaps_of(side: Side, entries: list[Entry]) -> list[Gap]:
         own = [gap for origin, gap in side.gaps if part_of(origin) in parts]
-        return [*own, *gaps_among(watched(entries), refs)] if old else own
+        return [*own, *gaps_among(watched(entries), refs), *gaps_of_endpoints(entries)] if old else own
 
     before, after = entries_of(old) if old else None, entries_of(new)
     refs = {entry.ref for entry in (*(before or ()), *after)}
-    remarks = compare_gaps(gaps_of(old, before or []) if old else [], gaps_of(new, after), changes)
+    gaps = gaps_of(new, after)
+    remarks = compare_gaps(gaps_of(old, before or []) if old else [], gaps, changes)
+    remarks.unseen += backends_of_gaps(watched(before or []), watched(after), gaps, new.tree, changes)
     of_objects = compare_objects(None if before is None else watched(before), watched(after), changes)
     assumptions = sorted({*remarks.assumptions, *of_objects.assumptions})
     remarks = replace(remarks, unseen=remarks.unseen + of_objects.unseen, assumptions=assumptions)
-    return Environment(name, before, after, remarks)
+    unseen_makers = (
+        origin for origin, gap in new.gaps if origin.maker and gap.sight is Sight.ELSEWHERE and gap.topic == FAILURE
+    )
+    partly_seen = frozenset(origin.namespace for origin in unseen_makers if part_of(origin) in parts)
+    return Environment(name, before, after, remarks, partly_seen)
 
 
 def _empty_folders(side: Side) -> Iterator[Finding]:
@@ -234,12 +250,15 @@ def _passed_over(side: Side, request: Request, changes: Changes) -> Iterator[Fin
     def finding(path: Path, wrong: str, remedy: str) -> Finding:
         return Finding(Problem(Ref("", ""), "", wrong, remedy, blocking=False), tree.label(path))
 
-    has_entries = {entry.origin.start for entry in side.entries} | {origin.start for origin, _ in side.gaps}
+    has_entries = {entry.origin.start for entry in side.entries}
+    has_entries |= {origin.start for origin, gap in side.gaps if gap.sight is not Sight.ASSUMED}
     for start in side.starts:
         if changes.is_ignored(start.name):
             continue
         if start in side.skipped and start.path not in side.read:
-            yield finding(start.path, "it has no object with an apiVersion and a kind", "Add them, or pass --ignore")
+            yield finding(
+                start.path, "it has no object with an apiVersion, a kind and a name", "Add them, or pass --ignore"
+            )
         elif start.is_named and start not in has_entries:
             yield finding(start.path, "it holds no object", "Check what wrote it")
         if start.tool == "helm" and not (request.values or request.environments) and (names := variants_of(start.path)):

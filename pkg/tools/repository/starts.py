@@ -113,11 +113,15 @@ def render_start(job: Job, start: Start) -> list[Output]:
     values = [job.file(file) for file in ([start.variant] if start.variant else options.values)]
     release = Release(options.release or text_at(chart, "name").lower() or "release", options.namespace, [*values])
     try:
-        return [Output(path, render_chart(job, path, release, has_values=bool(values)))]
+        manifests = render_chart(job, path, release, has_values=bool(values))
     except Unreadable:
         if values or not (options.with_variants and variants_of(path)):
             raise
         return _left_unread(job)  # it needs the values of an environment
+    is_by_defaults = not values and not variants_of(path)
+    if is_by_defaults:
+        job.assume("its values", None, "the default values are those that it is deployed with", "Pass --values")
+    return [Output(path, manifests, is_by_defaults=is_by_defaults)]
 
 
 def _left_unread(job: Job) -> list[Output]:

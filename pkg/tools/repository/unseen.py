@@ -10,12 +10,14 @@ from pathlib import PurePosixPath
 from pkg.k8s.meta import Ref
 from pkg.model.problems import Problem
 from pkg.tools.manifests.documents import line_of
-from pkg.tools.manifests.reading import Finding
+from pkg.tools.manifests.reading import Finding, value_at
 from pkg.tools.repository.changes import Changes
 from pkg.tools.repository.entries import Entry
 from pkg.tools.repository.environments import references_in
 from pkg.tools.repository.following import Side
+from pkg.tools.repository.hidden_routes import broken_backends
 from pkg.tools.repository.job import Gap, Sight
+from pkg.tools.repository.tree import Tree
 
 _MOST_NAMED = 3  # of the files that have changed one object
 _NOBODY = Ref("", "")
@@ -37,6 +39,27 @@ def unread_files(old: Side, new: Side, changes: Changes) -> Iterator[Finding]:
         exempting = f"--ignore {shlex.quote('*' + path.suffix if path.suffix in ('.md', '.png') else name)}"
         remedy = f"If it shapes no load balancer, pass {exempting}. Else give what reads it to -f, or it to --values"
         yield Finding(Problem(_NOBODY, "", "it differs, and nothing has read it", remedy, False), changes.label(name))
+
+
+def dormant_edits(old: Side, new: Side, changes: Changes) -> Iterator[Finding]:
+    for name in sorted(old.usages.keys() & new.usages.keys()):
+        edits = old.usages[name].hidden_edits(new.usages[name])
+        if edits and changes.differs(name) and not changes.is_ignored(name):
+            wrong = f"it changes a part of an Ingress or a route that the default values switch off ({edits[0][:80]})"
+            remedy = "Give the values that the chart is deployed with to --values, even if that file is empty"
+            yield Finding(Problem(_NOBODY, "", wrong, remedy, False), changes.label(name))
+
+
+def backends_of_gaps(
+    old: Sequence[Entry], new: Sequence[Entry], gaps: Sequence[Gap], tree: Tree, changes: Changes
+) -> Iterator[Finding]:
+    """`gaps` and `tree` are the new side's."""
+    hiding = [gap for gap in gaps if gap.sight in (Sight.ELSEWHERE, Sight.BROKEN) and gap.topic != _REPLACED]
+    for service, loss, gap in broken_backends(old, new, hiding, tree) if hiding else ():
+        if not changes.is_ignored(service.place):
+            wrong = f"{loss}, and {_subject(gap)} may route to it, which cannot be seen: {gap.why}"
+            remedy = f"{gap.remedy}. If nothing routes to it, pass --ignore {shlex.quote(service.place)}"
+            yield _finding_about(service, wrong, remedy)
 
 
 def _finding_about(entry: Entry, wrong: str, remedy: str) -> Finding:
@@ -146,6 +169,18 @@ def gaps_among(entries: Sequence[Entry], on_either_side: Collection[Ref]) -> Ite
         if absent := [ref for ref in parents if ref not in on_either_side]:
             why, remedy = f"{absent[0]} is not in these files", "Add a copy of it with -f"
             yield entry.about(Gap(Sight.ELSEWHERE, "gateway", why, remedy, entry.body.get("spec")))
+
+
+def gaps_of_endpoints(entries: Sequence[Entry]) -> Iterator[Gap]:
+    """Yields the endpoints that a file lists for a Service behind a route. A plan takes such a Service to serve."""
+    routed = {ref for entry in entries if entry.is_watched for ref in references_in(entry)}
+    for entry in (entry for entry in entries if entry.ref.kind in ("Endpoints", "EndpointSlice")):
+        namespace, _, name = entry.ref.key.partition("/")
+        name = value_at(entry.body, "metadata", "labels", "kubernetes.io/service-name") or name
+        if Ref("Service", f"{namespace}/{name}") in routed:
+            state = [entry.body.get(key) for key in ("subsets", "endpoints", "ports")]
+            why = "lbc does not plan endpoints that are listed by hand"
+            yield entry.about(Gap(Sight.ELSEWHERE, "endpoints", why, "Review it yourself", state))
 
 
 def compare_objects(old: Sequence[Entry] | None, new: Sequence[Entry], changes: Changes) -> Remarks:

@@ -19,7 +19,7 @@ from tests.harness.manifests import (
     route,
     service,
 )
-from tests.harness.trees import write
+from tests.harness.trees import application, flux_kustomization, helm_release, read, write
 
 APP = [service(), deployment(), ingress()]
 
@@ -126,6 +126,51 @@ def test_what_cannot_be_seen_into_fails_only_a_gate(old, new, code):
     assert change([*APP, *old], [*APP, *new], "--fail-on=exposure")["exit"] == code
     ungated = change([*APP, *old], [*APP, *new])
     assert ungated["exit"] == 0 and len(ungated["problems"]) == code
+
+
+@pytest.mark.parametrize(("namespace", "is_assumed"), [("default", True), ("other", False)])
+def test_a_chart_from_elsewhere_may_make_a_service_of_its_namespace(namespace, is_assumed):
+    objects = [service("other"), helm_release("shop", targetNamespace=namespace)]
+    assert ("default/web is kept elsewhere" in str(plan(*objects, ingress())["assumptions"])) == is_assumed
+    assert "there is no Service" in str(change(objects, [*objects, ingress()])["problems"])
+
+
+TEXT = as_yaml(*APP)
+OLD_MAC = {"in/app.yaml": TEXT.replace("\n", "\r")}
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({"a.yaml": f"```yaml\n{TEXT}```\n"}, "code fence"),
+        ({"a.yaml": TEXT.replace("  name:", "\tname:", 1)}, "with a tab"),
+        ({"a.yaml": TEXT.replace(": ", ":\xa0", 1)}, "no-break space"),
+        ({"a.yaml": TEXT.replace("  name: ", "  name:\xa0", 1)}, "no-break space"),
+        ({"a.json": '// the shop\n{"kind": "List"}'}, "// comment"),
+        (
+            {"Chart.yaml": {"name": "a", "version": "1.0.0"}, "values.yaml": "a:\n\tb: 1"},
+            "values.yaml:2: it is indented",
+        ),
+        ({"a.yaml": [application() | {"kind": "APPLICATION"}]}, "Write Application"),
+        ({"a.yaml": [helm_release() | {"kind": "Helmrelease."}]}, "Write HelmRelease"),
+        (OLD_MAC | {"kustomization.yaml": {"resources": ["in/app.yaml"]}}, "old Mac line ends"),
+        (OLD_MAC | {"k.yaml": [flux_kustomization("in")]}, "old Mac line ends"),
+    ],
+)
+def test_a_slip_in_saving_or_typing_a_file_is_named(tools, tmp_path, files, said):
+    assert said in read(tmp_path, files).stops
+
+
+@pytest.mark.parametrize(
+    ("port", "remedies"),
+    [
+        ({"port": 80.0}, []),
+        ({"port": "80"}, ["Give a number, without quotes"]),
+        ({"port": 80, "targetPort": "n/a"}, ["Give a number, or a port's name"]),
+    ],
+)
+def test_a_port_is_read_as_kubectl_and_the_api_server_read_it(port, remedies):
+    assert [problem["remedy"] for problem in plan(service(ports=[port]))["problems"]] == remedies
 
 
 def secret(name):

@@ -32,6 +32,7 @@ SIGN_IN = TLS | {"auth-type": "cognito", "auth-idp-cognito": POOL}
 VERIFY = TLS | {"mutual-authentication": [{"port": 443, "mode": "verify", "trustStore": "store"}]}
 NO_VERIFY = TLS | {"mutual-authentication": [{"port": 443, "mode": "off"}]}
 OFFICE = {"inbound-cidrs": "192.0.2.0/24"}
+INSIDE = {"field": "source-ip", "sourceIpConfig": {"values": ["10.0.0.0/8"]}}
 APP = [service(), deployment()]
 NEXT = [service("next"), deployment("next")]
 DESTRUCTIVE, EXPOSURE = {"destructive"}, {"exposure"}
@@ -60,6 +61,26 @@ def canary(weight):
     return [*web(action, paths={"/": ("split", "use-annotation")}), service("next"), deployment("next", 0)]
 
 
+def header(*values, name="X-Key"):
+    return {"field": "http-header", "httpHeaderConfig": {"httpHeaderName": name, "values": values}}
+
+
+def methods(*values):
+    return {"field": "http-request-method", "httpRequestMethodConfig": {"values": values}}
+
+
+def query(value):
+    return {"field": "query-string", "queryStringConfig": {"values": [{"key": "token", "value": value}]}}
+
+
+def asking(*conditions, rest=None):
+    """`next` gets the requests for /a that meet the conditions."""
+    paths = {"/a": "next"} | ({"/": rest} if rest else {})
+    asked = {"conditions.next": conditions} if conditions else {}
+    to_next = {"type": "forward", "forwardConfig": {"targetGroups": [{"serviceName": "next", "servicePort": 80}]}}
+    return [*web(asked | {"actions.all": to_next}, paths=paths), *NEXT]
+
+
 def edge(annotations=None, ranges=None, **spec):
     return [deployment(), nlb(annotations=annotations, loadBalancerSourceRanges=ranges, **spec)]
 
@@ -70,6 +91,7 @@ def routed(paths, **spec):
 
 CASES = {
     "scaled to zero": (web(), [service(), deployment(replicas=0), ingress()], DESTRUCTIVE),
+    "selector removed": (web(), [service(selector=None), deployment(), ingress()], DESTRUCTIVE),
     "workload removed": (web(), [service(), ingress()], DESTRUCTIVE),
     "no such named port": (
         web(),
@@ -147,6 +169,21 @@ CASES = {
     "WAF unmanaged": (web({"wafv2-acl-arn": ACL}), web(), HARMLESS),
     "narrower regex": (by_regex("^/(v1|v2)/.*"), by_regex("^/v1/.*"), DESTRUCTIVE),
     "regex becomes a prefix of all": (by_regex("^/(v1|v2)/.*"), web(), HARMLESS),
+    "header dropped": (asking(header("s")), asking(), EXPOSURE),
+    "header dropped above another backend": (asking(header("s"), rest="web"), asking(rest="web"), EXPOSURE),
+    "one of two headers dropped": (asking(header("s"), header("t", name="X-B")), asking(header("s")), EXPOSURE),
+    "any value of a header": (asking(header("s")), asking(header("*")), EXPOSURE),
+    "any value in a query": (asking(query("s")), asking(query("*")), EXPOSURE),
+    "method dropped": (asking(methods("GET")), asking(), EXPOSURE),
+    "source and query dropped at once": (asking(INSIDE, query("s")), asking(), EXPOSURE),
+    "a way round a header": (asking(header("s")), asking(header("s"), rest=("all", "use-annotation")), EXPOSURE),
+    "a way round a source": (asking(INSIDE), asking(INSIDE, rest=("all", "use-annotation")), EXPOSURE),
+    "more values": (asking(header("s"), methods("GET")), asking(header("s", "t"), methods("GET", "PUT")), HARMLESS),
+    "a canary gets everybody": (
+        asking(header("s"), rest="web"),
+        asking(header("s"), rest=("all", "use-annotation")),
+        HARMLESS,
+    ),
     "NLB opened": (edge(ranges=["10.0.0.0/8"]), edge(), EXPOSURE),
     "bare NLB opened": (
         edge({"disable-nlb-sg": "true"}, ["192.0.2.0/24"]),

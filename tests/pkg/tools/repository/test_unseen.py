@@ -9,8 +9,9 @@ import pytest
 from pkg.tools.repository.environments import SHARED
 from pkg.tools.repository.reading import Request
 from pkg.tools.repository.tree import Refused
-from tests.harness.manifests import deployment, ingress, route
+from tests.harness.manifests import deployment, ingress, route, service
 from tests.harness.trees import (
+    URL,
     Link,
     Reading,
     app,
@@ -50,7 +51,25 @@ FOREIGN_VALUES = [
     {"path": "charts/shop", "helm": {"valueFiles": ["$v/eu/a.yaml"]}},
     {"repoURL": "https://x.test/values", "ref": "v"},
 ]
+FOREIGN_CHART = [FOREIGN_VALUES[0] | {"repoURL": "https://x.test/charts"}, {"repoURL": URL, "ref": "v"}]
+WITH_DATABASE = chart(
+    ".", dependencies=[{"name": "db", "version": "^11.x", "repository": AWAY, "condition": "db.enabled"}]
+)
+WITH_DATABASE |= {"values.yaml": {"host": "a.test", "db": {"enabled": False}}}
 OF_CLUSTERS = {"a.yaml": [application_set({"clusters": {}}, "web/{{name}}")], "web/x/app.yaml": app()}
+
+FRONTED = {"a.yaml": [helm_release("shop", values={"ingress": {"to": "web"}})], "web.yaml": [service(), deployment()]}
+WITH_BRANCH = SHOP | {
+    "values.yaml": {"host": "a.test", "tag": 1, "sources": "10.0.0.0/8"},
+    "templates/ingress.yaml": SHOP["./templates/ingress.yaml"].replace(
+        "  annotations:\n",
+        "  annotations:\n{{- if .Values.office }}\n    inbound-cidrs: {{ .Values.sources }}\n{{- end }}\n",
+    ),
+}
+
+
+def in_template(old, new):
+    return {"templates/ingress.yaml": WITH_BRANCH["templates/ingress.yaml"].replace(old, new)}
 
 
 def remote(**helm):
@@ -78,6 +97,41 @@ UNSEEN = {
     "values that are not given": (SHOP | {"eu.yaml": {"host": "a"}}, {"eu.yaml": {"host": "b"}}, "eu.yaml"),
     "a file that no template reads": (FROM_FILE, {"host": "b.test", "other": "2"}, "other"),
     "a template that is switched off": (chart("."), chart(".", "b.test"), "templates/ingress.yaml"),
+    "a line that is switched off": (WITH_BRANCH, in_template("inbound-cidrs", "inbound"), "default values switch off"),
+    "a default of such a line": (WITH_BRANCH, {"values.yaml": {"host": "a.test"}}, "switch off (sources)"),
+    "a default of such a template": (
+        chart(".", "{{ .Values.name }}"),
+        {"./values.yaml": {"host": "", "name": "b.test"}},
+        "switch off (name)",
+    ),
+    "a remote Ingress's Service": (FRONTED, {"web.yaml": [deployment()]}, "it is deleted, and HelmRelease ops/shop"),
+    "its port": (FRONTED, {"web.yaml": [service(ports=[{"port": 80}]), deployment()]}, "loses the port http"),
+    "its pods": (FRONTED, {"web.yaml": [service(), deployment(replicas=0)]}, "loses its pods"),
+    "a Service that a remote chart's values file names": (
+        FRONTED | {"a.yaml": remote(valueFiles=["$own/v/a.yaml"]), "v/a.yaml": {"ingress": {"to": "web"}}},
+        {"web.yaml": None},
+        "may route to it",
+    ),
+    "a Service behind a Gateway elsewhere": (
+        FRONTED | {"a.yaml": [route("r", {"/": "web"})]},
+        {"web.yaml": None},
+        "may route to it",
+    ),
+    "endpoints that are listed by hand": (
+        APP | {"e.yaml": [{"kind": "Endpoints", "metadata": {"name": "web"}, "subsets": [{}]}]},
+        {"e.yaml": None},
+        "listed by hand",
+    ),
+    "a dependency from elsewhere is switched on": (
+        WITH_DATABASE,
+        {"values.yaml": {"host": "a.test", "db": {"enabled": True}}},
+        "--chart db=PATH",
+    ),
+    "the values of a chart in another repository": (
+        {"a.yaml": [application(sources=FOREIGN_CHART)], "eu/a.yaml": {"a": 1}},
+        {"eu/a.yaml": {"a": 2}},
+        "--repo x.test/charts=PATH",
+    ),
     "a revision": (ARGO, {"a.yaml": [application("web", targetRevision="v2")]}, "revision"),
     "a revision and a name": (ARGO, {"a.yaml": [application("web", "b", targetRevision="v2")]}, "revision"),
     "a repository": (ARGO, {"a.yaml": [application("web", repoURL="https://x.test/y")]}, "repository"),
@@ -169,6 +223,31 @@ SEEN = {
         {"a.yaml": [helm_release("shop", interval="1m")]},
         [],
     ),
+    "a default that no route reads": (
+        WITH_BRANCH,
+        {"values.yaml": WITH_BRANCH["values.yaml"] | {"tag": 2}},
+        ["default/a.test"],
+    ),
+    "a line beside one that is switched off": (WITH_BRANCH, in_template("Prefix", "Exact"), ["default/a.test"]),
+    "an Ingress is switched off": (WITH_BRANCH, {"values.yaml": WITH_BRANCH["values.yaml"] | {"host": ""}}, []),
+    "an image behind a remote Ingress": (FRONTED, {"web.yaml": [service(), deployment(image="b")]}, []),
+    "a Service that no remote Ingress names": (FRONTED | {"b.yaml": [service("we")]}, {"b.yaml": None}, []),
+    "a hook of a deletion": (APP, {"app.yaml": app(annotations={"helm.sh/hook": "pre-delete"})}, []),
+    "a hook of a sync": (
+        APP,
+        {"app.yaml": app(annotations={"argocd.argoproj.io/hook": "PostSync"})},
+        ["default/a.test"],
+    ),
+    "a dependency from elsewhere that is off": (
+        WITH_DATABASE,
+        {"values.yaml": WITH_DATABASE["values.yaml"] | {"host": "b.test"}},
+        ["default/b.test"],
+    ),
+    "a project that allows Ingresses": (
+        APP,
+        {"p.yaml": [made("argoproj.io/v1alpha1", "AppProject", namespaceResourceWhitelist=[{"kind": "Ingress"}])]},
+        ["default/a.test"],
+    ),
     "a variable in an image": (APP, {"b.yaml": [deployment("b", image="app:${TAG}")]}, ["default/a.test"]),
 }
 
@@ -187,6 +266,11 @@ def test_what_can_be_seen_is_left_to_the_plan(tmp_path, case):
 def test_ignore_exempts_files(tmp_path, pattern, is_exempt):
     files = {"in/app.yaml": app()}
     assert bool(edit(tmp_path, files, {"in/docs/a.md": "x"}, "in", ignored=[pattern]).stops) != is_exempt
+
+
+def test_a_chart_without_values_is_listed_as_an_assumption(tmp_path):
+    assert "default values" in read(tmp_path, SHOP).assumed
+    assert not read(tmp_path, SHOP, values=[str(tmp_path / "values.yaml")]).assumed
 
 
 def test_ignore_hides_nothing_that_was_read(tmp_path):
