@@ -37,7 +37,7 @@ def _demands(rule: Rule) -> Iterator[str]:
 
 
 def near_misses(rule: Rule, request: Request) -> Iterator[Request]:
-    """Takes a request that meets the rule. Returns it without each thing that the rule asks for, and without them all."""
+    """Returns a request that meets the rule without each thing that the rule asks for, and without them all."""
     lacks: list[dict[str, Any]] = []
     for condition in rule.conditions:
         if condition.field == HEADER:

@@ -105,7 +105,8 @@ class _Comparison:
         No probe stands for these, since they get the same two answers as the wider rule's other requests.
         """
         met = ((before.hops[0].rule, request) for request, (before, _) in self._answers.items())
-        for request in dict.fromkeys(miss for rule, request in met if rule for miss in near_misses(rule, request)):
+        misses = dict.fromkeys(miss for rule, probe in met if rule for miss in near_misses(rule, probe))
+        for request in misses:
             before, after = self._both_answers(request)
             if request not in self._answers and (reason := self._exposure(request, before, after)):
                 yield Impact(describe_request(request), request, before, after, exposure=reason)

@@ -117,7 +117,7 @@ def render_chart(job: Job, chart: Path, release: Release, *, has_values: bool = 
         if isinstance(file, Path) and file not in certain:
             links = job.tree.behind(chart / name.removeprefix("chart/"))
             job.doubtful |= dict.fromkeys({file, *links}, partial(_is_read, job, command, files, name))
-        elif isinstance(file, Path) and name.startswith("chart/templates/"):
+        elif isinstance(file, Path) and "/templates/" in name:
             job.doubtful[file] = partial(_is_in_sight, file, name, output, has_values)
     return output
 
@@ -218,7 +218,8 @@ def _stub(place: str, name: str, versions: str) -> Files:
 def _is_in_sight(template: Path, name: str, output: bytes, has_values: bool) -> bool:
     """A template for an Ingress that prints nothing may be switched on by values kept elsewhere, or by the cluster."""
     text = template.read_bytes()
-    if f"{name.removeprefix('chart')}\n".encode(errors="replace") in output or template.name.startswith("_"):
+    end_of_source = name[name.index("/templates/") :] + "\n"  # helm prints each template's name above its output
+    if end_of_source.encode(errors="replace") in output or template.name.startswith("_"):
         return True
     return not MAKES_A_FRONT.search(text) or (has_values and b"lookup" not in text)
 

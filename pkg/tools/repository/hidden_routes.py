@@ -4,10 +4,11 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from pkg.k8s.meta import Ref
-from pkg.tools.manifests.documents import read_file
+from pkg.tools.manifests.documents import Unreadable, read_file
 from pkg.tools.manifests.reading import value_at
 from pkg.tools.repository.entries import Entry
 from pkg.tools.repository.environments import references_in
@@ -33,17 +34,22 @@ def broken_backends(
             losses[service] = "it is deleted"
         elif service.ref in before and (lost := before[service.ref] - after[service.ref]):
             losses[service] = f"it loses {min(lost)}"
-    naming = {word: gap for gap in gaps for word in _words_of(gap, tree)} if losses else {}
+    if not losses:
+        return
+    texts = ((text, gap) for gap in gaps for text in _settings_of(gap, tree) if _SPEAKS_OF_ROUTES.search(text))
+    naming = {word: gap for text, gap in texts for word in re.findall(r"[\w-]+", text)}
     for service, loss in losses.items():
         if gap := naming.get(service.ref.key.partition("/")[2]):
             yield service, loss, gap
 
 
-def _words_of(gap: Gap, tree: Tree) -> list[str]:
-    paths = (tree.root / name for name in gap.files)
-    files = (read_file(str(path)).decode(errors="replace") for path in paths if tree.has(path) and path.is_file())
-    text = "\n".join([json.dumps(gap.state, default=str).replace("\\n", " "), *files])
-    return re.findall(r"[\w-]+", text) if _SPEAKS_OF_ROUTES.search(text) else []
+def _settings_of(gap: Gap, tree: Tree) -> Iterator[str]:
+    """Yields what decides the gap's result, as text: its object's fields, and each of its files."""
+    yield json.dumps(gap.state, default=str).replace("\\n", " ")
+    for path in (tree.root / name for name in gap.files):
+        if tree.has(path) and path.is_file():
+            with suppress(Unreadable):  # which the gap itself reports
+                yield read_file(str(path)).decode(errors="replace")
 
 
 def _offers(entries: Sequence[Entry]) -> dict[Ref, set[str]]:

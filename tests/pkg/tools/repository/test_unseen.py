@@ -132,6 +132,11 @@ UNSEEN = {
         {"eu/a.yaml": {"a": 2}},
         "--repo x.test/charts=PATH",
     ),
+    "a subchart's template that is switched off": (
+        {"Chart.yaml": {"apiVersion": "v2", "name": "all", "version": "1.0.0"}} | chart(),
+        chart(host="b.test"),
+        "charts/shop/templates/ingress.yaml",
+    ),
     "a revision": (ARGO, {"a.yaml": [application("web", targetRevision="v2")]}, "revision"),
     "a revision and a name": (ARGO, {"a.yaml": [application("web", "b", targetRevision="v2")]}, "revision"),
     "a repository": (ARGO, {"a.yaml": [application("web", repoURL="https://x.test/y")]}, "repository"),
