@@ -71,6 +71,7 @@ class Other:
 
     body: Json
     file: str
+    rival_file: str | None = None  # of an earlier one with the same name and other content
 
 
 @dataclass
@@ -157,12 +158,19 @@ class _Reader:
             line = getattr(source, "line", 1)
             self.complain(file, line, "a document has no apiVersion and kind", "Add them, or remove it", blocking=meant)
         elif kind is None:
-            name, namespace = (value_at(source, "metadata", key) for key in ("name", "namespace"))
-            self.result.others[Ref(source["kind"], f"{namespace or document.namespace}/{name}")] = Other(source, file)
+            self._take_other(document)
         elif kind.name != source["kind"]:
             self.complain(file, line_of(source, ["kind"]), f"there is no kind {source['kind']!r}", f"Write {kind.name}")
         else:
             self._take_watched(kind, document)
+
+    def _take_other(self, document: Document) -> None:
+        source = document.body
+        name, namespace = (value_at(source, "metadata", key) for key in ("name", "namespace"))
+        ref = Ref(source["kind"], f"{namespace or document.namespace}/{name}")
+        earlier = self.result.others.get(ref)
+        rival_file = earlier and (earlier.rival_file if earlier.body == source else earlier.file)
+        self.result.others[ref] = Other(source, document.file, rival_file)
 
     def _take_watched(self, kind: Kind[Any], document: Document) -> None:
         source, file, version = document.body, document.file, document.body["apiVersion"]

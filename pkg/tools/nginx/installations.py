@@ -1,7 +1,6 @@
 """Finds each ingress-nginx in the input: its class, its flags, its ConfigMap, its Service and its Ingresses."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ from pkg.k8s.core import CONFIG_MAP, SERVICE, Service
 from pkg.k8s.ingress import INGRESS, INGRESS_CLASS, Ingress, IngressClass
 from pkg.k8s.meta import Json, Ref
 from pkg.model.problems import Problem
-from pkg.tools.manifests.reading import Manifests, value_at
+from pkg.tools.manifests.reading import Manifests, Other, letters_of, value_at
 from pkg.tools.nginx.annotations import PREFIX
 from pkg.tools.nginx.config_map import GUARD_KEYS, Config, guard_meant_by, read_config
 from pkg.tools.nginx.entrance import Entrance, entrance_of
@@ -146,7 +145,7 @@ def _installation(
         wrong = "nginx's ConfigMap is not in the input, so an allow-list or a sign-in that is set there is not seen"
         problems.append(Problem(where, "spec", wrong, "Add it if it has any setting", blocking=False))
     else:
-        problems += _slips(refs[0], maps[refs[0]])
+        problems += _slips(refs[0], manifests.others[refs[0]])
     data = maps[refs[0]].get("data") if refs else None
     texts = {str(key): _text(value) for key, value in data.items()} if isinstance(data, dict) else {}
     config = read_config(refs[0] if refs else Ref("", ""), texts)
@@ -155,11 +154,15 @@ def _installation(
 
 def _is_config_map(kind: str) -> bool:
     """A misspelt one counts, so that it is refused and its guards are not passed over."""
-    return re.sub("[^a-z]", "", unicodedata.normalize("NFKC", kind).lower()) in ("configmap", "configmaps")
+    return letters_of(kind) in ("configmap", "configmaps")
 
 
-def _slips(ref: Ref, config_map: Json) -> Iterator[Problem]:
+def _slips(ref: Ref, given: Other) -> Iterator[Problem]:
     """Yields the slips by which a setting would go unseen. Nothing else validates a ConfigMap."""
+    config_map = given.body
+    if given.rival_file is not None:
+        wrong = f"it is given twice, with different content, in {given.rival_file} and {given.file}"
+        yield Problem(ref, "metadata.name", wrong, "Leave one out")
     if ref.kind != CONFIG_MAP.name:
         yield Problem(ref, "kind", f"there is no kind {ref.kind!r}", f"Write {CONFIG_MAP.name}")
     if repeated := getattr(config_map, "repeated", None):

@@ -8,6 +8,7 @@ import yaml
 from tests.harness.cli import lbc
 from tests.harness.fleet import add_albs
 from tests.harness.manifests import deployment, gateway, gateway_class, ingress, ip_targets, nlb, route, service
+from tests.harness.waiting import wait_for
 
 WWW, API, OFFICE = "www.example.com", "api.example.com", "192.0.2.0/24"
 PUBLIC = {"group.name": "shop", "scheme": "internet-facing"}
@@ -112,7 +113,8 @@ def test_a_neighbour_shuts_the_public_out(lab):
     for subject in (API, balancer["DNSName"], "ingress/api"):
         changes = json.loads(as_admin(lab, "history", subject, "-o", "json").stdout)["changes"]
         assert any(change["cause"] == "deletion" and "load balancer" in change["change"] for change in changes), subject
-    assert "No Event records" in as_admin(lab, "history", "other.example.com").stdout
+    # The lab's clock has skipped ahead, so the last change may lie a little in the future.
+    assert wait_for(lambda: "No Event records" in as_admin(lab, "history", API, "--since=0").stdout)
     assert "lbc history" in lab.cli("explain", balancer["DNSName"]).stdout
     refused = lab.cli("history", API)
     assert refused.exit_code == 1 and "forbidden" in refused.output

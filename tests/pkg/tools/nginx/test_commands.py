@@ -57,6 +57,15 @@ def test_a_key_that_the_config_map_has_twice_is_refused(tmp_path):
     assert result.exit_code == 1 and "the key data is given twice" in result.output
 
 
+@pytest.mark.parametrize(
+    ("second", "code"), [({}, 1), ({"block_cidrs": "10.0.0.0/8"}, 1), ({"block_cidrs": OFFICE}, 0)]
+)
+def test_a_second_config_map_does_not_take_the_place_of_the_first(tmp_path, second, code):
+    maps = config_map(block_cidrs=OFFICE), config_map(**second)
+    result = migrate(tmp_path, *APPS, nginx_ingress("web"), *maps, flags=["--accept-differences"])
+    assert result.exit_code == code and ("is given twice" in result.output) == bool(code)
+
+
 def test_users_text_cannot_steer_the_terminal(tmp_path):
     hostile = nginx_ingress("web", configuration_snippet="\x1b[2Jx;", app_root="/\x1b[2J", server_alias="\x1b[2J")
     assert "\x1b[2J" not in migrate(tmp_path, hostile, config_map(**{"\x1b[2J": "x"})).output
