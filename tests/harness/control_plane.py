@@ -4,6 +4,7 @@ import base64
 import contextlib
 import hashlib
 import json
+import os
 import random
 import secrets
 import shutil
@@ -168,7 +169,12 @@ class ControlPlane:
     def _spawn(self, program: str, *arguments: str) -> None:
         with (self.folder / f"{program}.log").open("wb") as log:
             self._processes[program] = subprocess.Popen(
-                [self._bin_dir / program, *arguments], cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                [self._bin_dir / program, *arguments],
+                cwd=self.folder,
+                env={"GOGC": "400"} | dict(os.environ),  # less CPU for more memory
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
             )
 
     def _kill(self, program: str) -> None:
