@@ -11,7 +11,8 @@ from pkg.annotations import own
 from pkg.building.context import Build, Context, Standing
 from pkg.building.membership import Candidate, Fate, Membership
 from pkg.building.tags import checked_tags, with_defaults
-from pkg.k8s.accelerators import AcceleratorListenerSpec, EndpointGroupSpec, GlobalAccelerator
+from pkg.k8s.accelerators import AcceleratorListenerSpec, EndpointGroupSpec, EndpointSpec, GlobalAccelerator
+from pkg.k8s.gateway import GATEWAY
 from pkg.model.accelerator import (
     ACCELERATOR_ID,
     ACCELERATOR_PREFIX,
@@ -32,6 +33,7 @@ from pkg.runtime.view import require_readable
 FINALIZER = "aga.k8s.aws/resources"
 _LISTENERS = "spec.listeners"
 _MISSING_ENDPOINT_POLL = 20.0
+_CLOSING_PORT_POLL = 10.0
 
 
 @dataclass
@@ -63,7 +65,9 @@ def _build(obj: GlobalAccelerator, stack_id: StackId, context: Context) -> Accel
     problems.errors(obj.ref, _LISTENERS, list(size_faults(obj)) or [*overlapping_ports(obj), *repeated_endpoints(obj)])
     try:
         if not problems.blocking:
-            listeners = _Listeners(obj, context, problems).build()
+            builder = _Listeners(obj, context.facts.existing(stack_id), context, problems)
+            listeners = builder.build()
+            build.requeue_after = _CLOSING_PORT_POLL if builder.keeps_old_ports else None
     except Undetermined as fault:  # a failed read must not remove an endpoint
         problems.add(Problem(obj.ref, ENDPOINTS, fault.wrong, fault.remedy, reason="FailedEndpointLoad"))
         build.reason = "EndpointLoadFailed"
@@ -99,8 +103,10 @@ def _generated_name(obj: GlobalAccelerator, context: Context) -> str:
 
 
 class _Listeners:
-    def __init__(self, obj: GlobalAccelerator, context: Context, problems: Problems) -> None:
+    def __init__(self, obj: GlobalAccelerator, live: Stack, context: Context, problems: Problems) -> None:
+        self.keeps_old_ports = False
         self._obj = obj
+        self._live = [listener for accelerator in live.of(Accelerator) for listener in accelerator.listeners]
         self._context = context
         self._problems = problems
         self._endpoints = Endpoints(context, obj)
@@ -124,10 +130,26 @@ class _Listeners:
         if (len(self._obj.spec.listeners), len(spec.endpoint_groups), len(endpoints)) != (1, 1, 1):
             raise ConfigError("a listener lacks its protocol or portRanges", "Give both, unless there is one endpoint")
         served = self._endpoints.ports_of(endpoints[0])
+        if endpoints[0].type == GATEWAY.name and not given:
+            self._keep_open_ports(endpoints[0], served)
         protocols = [spec.protocol] if spec.protocol else sorted(served)
         if not protocols or not (given or protocols[0] in served):
             raise ConfigError(f"its endpoint has no {spec.protocol or 'TCP or UDP'} port", "Give portRanges")
         return {protocol: given or as_ranges(served[protocol]) for protocol in protocols}
+
+    def _keep_open_ports(self, gateway: EndpointSpec, served: dict[str, set[int]]) -> None:
+        """Adds the accelerator's ports that the Gateway's spec has dropped, and its load balancer has yet to close.
+
+        A redirect may lead there until then. The other kinds show their load balancer's own ports.
+        """
+        if all(listener.ports == as_ranges(served.get(listener.protocol, ())) for listener in self._live):
+            return
+        for protocol, ports in self._endpoints.open_ports(gateway).items():
+            listeners = [listener for listener in self._live if listener.protocol == protocol]
+            for port in ports - served.get(protocol, set()):
+                if any(listener.listens_on(port) for listener in listeners):
+                    served.setdefault(protocol, set()).add(port)
+                    self.keeps_old_ports = True
 
     def _group(self, spec: EndpointGroupSpec) -> EndpointGroup:
         endpoints: dict[str, AcceleratorEndpoint] = {}

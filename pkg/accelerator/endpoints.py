@@ -1,5 +1,6 @@
 """From an endpoint's entry to its id in AWS, and to the ports that it serves."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from pkg.building.context import Context
@@ -26,6 +27,14 @@ def endpoints_in_use(live: Stack) -> set[str]:
         for group in listener.groups
         for endpoint in group.endpoints
     }
+
+
+def _by_transport(served: Iterable[tuple[str, int]]) -> dict[str, set[int]]:
+    ports: dict[str, set[int]] = {}
+    for protocol, port in served:
+        for transport in transports(protocol):
+            ports.setdefault(transport, set()).add(port)
+    return ports
 
 
 class Endpoints:
@@ -66,13 +75,18 @@ class Endpoints:
             served = [(listener.protocol, listener.port) for listener in obj.spec.listeners]
         else:
             served = [(port.protocol, port.port) for port in self._address(endpoint).ports]
-        ports: dict[str, set[int]] = {}
-        for protocol, port in served:
-            for transport in transports(protocol):
-                ports.setdefault(transport, set()).add(port)
+        ports = _by_transport(served)
         if endpoint.type != GATEWAY.name and (both := ports.get("TCP", set()) & ports.get("UDP", set())):
             raise ConfigError(f"its endpoint has port {min(both)} for TCP and UDP", "Give a listener for each")
         return ports
+
+    def open_ports(self, endpoint: EndpointSpec) -> dict[str, set[int]]:
+        """Returns the ports on which the endpoint's load balancer listens now, by protocol. This costs a call."""
+        try:
+            balancer = self.id_of(endpoint)
+        except ConfigError:
+            return {}
+        return _by_transport(self._context.facts.listener_ports(balancer))
 
     def _object(self, endpoint: EndpointSpec) -> Any:
         kind, namespace = _KINDS[endpoint.type], endpoint.namespace or self._owner.namespace

@@ -9,7 +9,7 @@ from pkg.gateway.flavours import ALB
 from pkg.gateway.routes import RoutePart
 from pkg.k8s.gateway import GATEWAY_CLASS, Route
 from pkg.k8s.meta import Object, seconds_of
-from pkg.model.intent import DeadEnd, Guard, Intent
+from pkg.model.intent import DeadEnd, Guard, Intent, is_trusted
 from pkg.model.owner import Owner, could_own
 from pkg.model.routing import Rule
 
@@ -33,7 +33,7 @@ def route_intents(
     for route in routes:
         intent = Intent(route.ref, created=seconds_of(route.metadata.creation_timestamp), is_working=False)
         if has_strangers:
-            intent = replace(intent, trusts=trusted_by_route(setup, route))
+            intent = replace(intent, trusts=_trusted_by_route(setup, route))
         if part := parts.get(route.ref):
             intent = replace(
                 intent,
@@ -47,7 +47,12 @@ def route_intents(
     return intents
 
 
-def trusted_by_route(setup: BalancerSetup, route: Object) -> frozenset[str]:
+def route_trusts(setup: BalancerSetup, route: Object, namespace: str) -> bool:
+    """Whether the namespace may take what is the route's."""
+    return namespace == route.namespace or is_trusted(namespace, _trusted_by_route(setup, route))
+
+
+def _trusted_by_route(setup: BalancerSetup, route: Object) -> frozenset[str]:
     gateway_class = setup.context.view.get(GATEWAY_CLASS, setup.gateway.spec.gateway_class_name, partial=True)
     return trusted_by(setup.context, route, setup.gateway, gateway_class)
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from pkg.building.membership import Fate, Membership
 from pkg.building.records import Records
 from pkg.gateway.balancer import BalancerSetup
-from pkg.gateway.intents import trusted_by_route
-from pkg.model.intent import Intent
+from pkg.gateway.intents import route_trusts
 from pkg.model.owner import UNKNOWN_OWNER, Owner, owner_of_groups
 
 
@@ -28,10 +27,9 @@ def claim_of(setup: BalancerSetup, records: Records, routes: Membership, port: i
     earlier = next(lenders, serving)
     if not earlier or earlier == ages[0]:
         return PortClaim(ages[0])
-    trust = Intent(earlier, trusts=trusted_by_route(setup, routes.object_of(earlier)))
     for owner in ages[: ages.index(earlier)]:
         can_serve = owner == serving or routes.fates[owner] is Fate.WORKING
-        if can_serve and trust.trusts_namespace(owner.namespace):
+        if can_serve and route_trusts(setup, routes.object_of(earlier), owner.namespace):
             return PortClaim(owner, UNKNOWN_OWNER if owner.namespace == earlier.namespace else earlier)
     return PortClaim(earlier, UNKNOWN_OWNER if earlier == serving else earlier)
 

@@ -16,7 +16,7 @@ from pkg.building.trust import trusted_by
 from pkg.gateway.attachment import ListenerSection, Topology
 from pkg.gateway.balancer import BalancerSetup
 from pkg.gateway.configuration import Fault
-from pkg.gateway.intents import trusted_by_route
+from pkg.gateway.intents import route_trusts
 from pkg.gateway.isolation import widening
 from pkg.k8s.gateway import Gateway, Route
 from pkg.model.certificate import Certificate
@@ -46,11 +46,11 @@ def refuse_taken_hosts(setup: BalancerSetup, topology: Topology, records: Record
 
 
 def _would_take(setup: BalancerSetup, rival: ListenerSection, route: Route, host: str, records: Records) -> bool:
-    namespace, live = rival.parent.namespace, records.live_listeners.get(rival.spec.port)
-    if live is None or route.namespace == namespace or route.ref in rival.routes:
+    live = records.live_listeners.get(rival.spec.port)
+    if live is None or route.ref in rival.routes:
         return False
     is_served = host in hosts_of_rules(_rules_of(route.ref, live, records))
-    return is_served and not is_trusted(namespace, trusted_by_route(setup, route))
+    return is_served and not route_trusts(setup, route, rival.parent.namespace)
 
 
 def _rules_of(route: Owner, live: Listener, records: Records) -> Iterator[Rule]:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from msgspec.structs import replace
 
 from pkg.deploy.observe.observed import Observed
+from pkg.deploy.plan.remaps import has_room_to_remap
 from pkg.k8s.bindings import BindingSpec, GroupPeer, Networking, Peer
 from pkg.model.routing import Actions, Forward, Redirect, Weighted, targets_of
 from pkg.model.stack import Listener, LoadBalancer, Stack, Target, TargetGroup, reference
@@ -54,7 +55,7 @@ def _live_balancer(wanted: LoadBalancer, live: Stack) -> LoadBalancer | None:
 def _live_groups(wanted: Stack, observed: Observed) -> dict[str, TargetGroup | None]:
     """Returns each wanted group's counterpart, by id.
 
-    Of several live groups with one id, it is the one that has the right Service's pods, and then the one in use.
+    Of several live groups with one id, it is the one that has the right Service's pods or ALB's port, and then the one in use.
     """
     in_use = observed.live.forwarded_groups()
     services = {binding.spec.target_group_arn: binding.service_key for binding in observed.bindings}
@@ -65,16 +66,27 @@ def _live_groups(wanted: Stack, observed: Observed) -> dict[str, TargetGroup | N
     own_balancers = {balancer.arn for balancer in observed.live.load_balancers}
 
     def serves_on(live: TargetGroup, group: TargetGroup) -> bool:
-        """A group has room for one ALB. So for another, while the old one can serve on, there is another group."""
+        """A group has room for one port of one ALB. For another there is another group, while the old one serves on."""
+        if group.name_is_chosen or not live.balancer_targets:
+            return False
         staying = own_balancers | {target.id for target in group.balancer_targets or ()}
-        return not group.name_is_chosen and any(target.id not in staying for target in live.balancer_targets or ())
+        is_remapped = _target_ports(live) != _target_ports(group) and has_room_to_remap(observed)
+        return is_remapped or any(target.id not in staying for target in live.balancer_targets)
 
     def best(group: TargetGroup) -> TargetGroup | None:
         service = group.binding and f"{group.binding.namespace}/{group.binding.spec.service_ref.name}"
+
+        def rank(live: TargetGroup) -> tuple[bool, bool, bool]:
+            return services.get(live.arn) == service, _target_ports(live) == _target_ports(group), live.arn in in_use
+
         candidates = [live for live in by_id.get(group.id, ()) if live.can_be(group) and not serves_on(live, group)]
-        return max(candidates, key=lambda live: (services.get(live.arn) == service, live.arn in in_use), default=None)
+        return max(candidates, key=rank, default=None)
 
     return {group.id: best(group) for group in wanted.target_groups}
+
+
+def _target_ports(group: TargetGroup) -> set[int]:
+    return {target.port for target in group.balancer_targets or ()}
 
 
 def _arn(resource_id: str, arns: Arns) -> str:

@@ -8,13 +8,14 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from itertools import chain
 
 from msgspec.structs import replace
 
 from pkg.deploy.observe.observed import Observed, Reads
 from pkg.deploy.plan.edits import Edit, RoutingEdits
 from pkg.deploy.plan.readiness import Attachment, Readiness, Wait
+from pkg.deploy.plan.remaps import Remap, pending_remaps
 from pkg.deploy.plan.room import Room, Trade, TradeFinder
 from pkg.deploy.plan.warm_ups import WarmUps
 from pkg.deploy.quotas import Allowance, Quota
@@ -39,6 +40,7 @@ class Staging:
     risks: dict[RuleKey, str] = field(default_factory=dict)
     # By load balancer: the ports on which a new guard is delayed. They must not admit new clients yet.
     unguarded_ports: set[tuple[str, int]] = field(default_factory=set)
+    remaps: list[Remap] = field(default_factory=list)
 
 
 def stage(
@@ -46,6 +48,8 @@ def stage(
 ) -> Staging:
     """Returns the stack for this round, and what is delayed. Without `waits`, every group is taken to be ready."""
     staging = Staging(wanted, lacks_member=lacks_member)
+    if waits:
+        staging.remaps = list(pending_remaps(wanted, observed, reads))
     live = {balancer.arn: balancer for balancer in observed.live.load_balancers}
     uncreatable = _uncreatable(wanted, observed)
     readiness = Readiness(wanted, observed, reads, settings.switch_timeout)
@@ -101,13 +105,18 @@ class _Stager:
         if not routing.edits:
             return self._wanted
         waiting: set[Edit] = set()
+        remaps = [remap for remap in self._staging.remaps if remap.balancer == self._live.arn]
         for edit in routing.edits:
             if edit.new_groups & uncreatable:
                 self._delay_for_room(edit)
             if self._staging.lacks_member and routing.redirects_to_no_rule(edit):
                 self._staging.awaits_member = True
                 routing.delay(waiting, edit)
-            for wait in self._waits(edit, uncreatable, waits=waits):
+            if any(remap.needs_old_side_of(edit) for remap in remaps):
+                routing.delay(waiting, edit)
+            for wait in chain(self._waits(edit, uncreatable, waits=waits), self._waits_behind_the_alb(edit)):
+                wait.edits.append(edit)
+                self._staging.waits.append(wait)
                 if not wait.overdue:
                     self._keep_checking(wait, edit, waiting)
         self._delayed |= waiting
@@ -121,25 +130,12 @@ class _Stager:
             edit for edit in routing.edits if edit in self._delayed and edit not in self._warm_ups.live_rules.values()
         ]
         self._staging.delayed += delayed
-        self._staging.unguarded_ports |= {
-            (self._live.arn, edit.port) for edit in delayed if self._protects_a_backend(edit)
-        }
+        self._staging.unguarded_ports |= {(self._live.arn, edit.port) for edit in delayed if _protects_a_backend(edit)}
         trade = self._chosen_trade
         listeners = map(
             trade.applied_to, routing.staged(self._delayed, {**self._warm_ups.interim_rules, **trade.interim_rules})
         )
         return replace(self._wanted, listeners=tuple(self._warm_ups.added_to(filter(_can_be_open, listeners))))
-
-    def _protects_a_backend(self, edit: Edit) -> bool:
-        """Whether newly admitted clients would, until the edit is made, reach a backend that is not meant for them."""
-        old, new = ({self._backend_ids.get(arn, arn) for arn in side} for side in (edit.old_groups, edit.new_groups))
-        return bool(edit.new and edit.new.screens_requests) or not old <= new
-
-    @cached_property
-    def _backend_ids(self) -> dict[str, str]:
-        """By target group. A group and the one that replaces it have the same id."""
-        stacks = self._observed.live, self._staging.stack
-        return {group.arn: group.id for stack in stacks for group in stack.target_groups}
 
     def _delay_for_room(self, edit: Edit) -> None:
         self._without_room.append(edit)
@@ -166,9 +162,14 @@ class _Stager:
                 on_nlb = self._live.type == "network"
                 wait = self._readiness.wait_for_switch(group, sources - {group}, attachment, on_nlb) if waits else None
             if wait:
-                wait.edits.append(edit)
-                self._staging.waits.append(wait)
                 yield wait
+
+    def _waits_behind_the_alb(self, edit: Edit) -> Iterator[Wait]:
+        """The same for the groups that a frontend NLB's edit would send requests to by another port of its ALB."""
+        for remap in self._staging.remaps:
+            for group, sources in remap.handovers() if remap.group in edit.new_groups else ():
+                if wait := self._readiness.wait_for_switch(group, sources, Attachment.PRESENT, on_nlb=False):
+                    yield wait
 
     def _keep_checking(self, wait: Wait, edit: Edit, waiting: set[Edit]) -> None:
         """Delays the edit, and sees that AWS checks the group's targets meanwhile."""
@@ -246,6 +247,11 @@ class _Stager:
             self._chosen_trade = trade
             for edit, risk in trade.risks.items():
                 self._note_risk(edit, risk)
+
+
+def _protects_a_backend(edit: Edit) -> bool:
+    """Whether newly admitted clients would, until the edit is made, reach targets that are not meant for them."""
+    return bool(edit.new and edit.new.screens_requests) or not edit.old_groups <= edit.new_groups
 
 
 def _can_be_open(listener: Listener) -> bool:

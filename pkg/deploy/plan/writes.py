@@ -152,7 +152,7 @@ def _stage(wanted: Stack, observed: Observed, reads: Reads, history: History, op
 
 def _delays(staging: Staging) -> tuple[dict[Owner, str], list[tuple[Owner, str]]]:
     """Returns what each owner's delayed routes wait for, and what is done without waiting any longer."""
-    reason = "a healthy target" if staging.waits else "room at one of AWS's quotas"
+    reason = "a healthy target" if staging.waits or staging.remaps else "room at one of AWS's quotas"
     if staging.awaits_member:
         reason = "the rules that its redirect leads to, whose member's change has failed"
     delayed = {owner: reason for edit in staging.delayed for owner in edit.owners}

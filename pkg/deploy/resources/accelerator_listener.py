@@ -2,7 +2,7 @@
 
 AWS lets no two listeners share a port of one protocol, nor an override's endpoint port be any listener's port or
 another listener's override. So first goes only what is in the way of something wanted. Then the wanted listeners and
-groups are made, and the rest of the old goes last.
+groups are made, and the rest of the old goes last, since an old endpoint may redirect to a port that goes.
 """
 
 import uuid
@@ -34,6 +34,9 @@ from pkg.model.stack import Stack, reference
 
 _LISTENER = Description("accelerator listener", essentials=("affinity",))
 _GROUP = Description("endpoint group", essentials=("endpoints", "overrides"))
+_SETTINGS = "ports", "affinity"
+_MOST_RANGES = 10  # of one listener
+_DROPPED = "connections to the dropped ports are refused"
 _MOVES = "AWS cannot have a port in two places, so the connections to one that moves fail until it has its new place"
 
 
@@ -73,6 +76,17 @@ class EndpointGroups(ResourceKind):
 
 def _port_count(spans: Sequence[PortRange]) -> int:
     return sum(span.to_port - span.from_port + 1 for span in spans)
+
+
+def _joined(spans: Iterable[PortRange]) -> tuple[PortRange, ...]:
+    """Returns the same ports in ranges that do not overlap."""
+    joined: list[PortRange] = []
+    for span in sorted(spans):
+        if joined and span.from_port <= joined[-1].to_port:
+            joined[-1] = PortRange(joined[-1].from_port, max(span.to_port, joined[-1].to_port))
+        else:
+            joined.append(span)
+    return tuple(joined)
 
 
 def _paired(live: Sequence[AcceleratorListener], wanted: Sequence[AcceleratorListener]) -> list[AcceleratorListener]:
@@ -211,6 +225,22 @@ class _ListenerChanges:
             Verb.DELETE, old, None, [self._cleared] if goes_first else [], [emptied, *follows], risk=risk
         )
 
+    def _update(self, old: AcceleratorListener, new: AcceleratorListener) -> Iterator[Change]:
+        """Gives a listener its new ports first. It keeps those that it drops until last, if AWS lets it have both."""
+        both = replace(new, ports=_joined((*old.ports, *new.ports)))
+        drops_ports = _port_count(both.ports) > _port_count(new.ports)
+        gains_ports = _port_count(both.ports) > _port_count(old.ports)
+        can_have_both = len(both.ports) <= _MOST_RANGES and not any(map(both.listens_on, new.endpoint_ports()))
+        provides, follows = [self._gained, (Stage.EXISTS, new.arn)], [self._cleared]
+        if drops_ports and can_have_both:
+            if gains_ports:
+                yield self._change(Verb.UPDATE, both, None, provides, follows, fields=differing(old, both, _SETTINGS))
+                old = both
+            provides, follows = [], [self._gained]
+        if fields := differing(old, new, _SETTINGS):
+            risk = _DROPPED if drops_ports else ""
+            yield self._change(Verb.UPDATE, new, None, provides, follows, fields=fields, risk=risk)
+
     def _completion(self, new: AcceleratorListener) -> Iterator[Change]:
         """Creates or updates a wanted listener and its endpoint groups, once nothing is in their way."""
         old = self._live.get(new.arn)
@@ -218,13 +248,8 @@ class _ListenerChanges:
         follows = [self._cleared]
         if old is None:
             yield self._change(Verb.CREATE, new, None, [self._gained, listening], follows)
-        elif fields := differing(old, new, ("ports", "affinity")):
-            keeps_all_ports = _port_count(old.ports_shared_with(new)) == _port_count(old.ports)
-            risk = "" if keeps_all_ports else "connections to the dropped ports are refused"
-            provides, after = [self._gained, listening], follows
-            if not keeps_all_ports and old.ports_shared_with(new) == new.ports and not new.endpoint_ports():
-                provides, after = [], [self._gained]  # an old endpoint may redirect to a port that goes
-            yield self._change(Verb.UPDATE, new, None, provides, after, fields=fields, risk=risk)
+        else:
+            yield from self._update(old, new)
         follows = [*follows, listening]
         live_groups = {group.region: group for group in old.groups} if old else {}
         for group in new.groups:

@@ -167,8 +167,14 @@ class PermissionChanges:
             waits_for = "room in the security group"
         elif has_delayed_redirect(self._comparison, self._balancer, port):
             waits_for = "a redirect to the port to end"
+        elif self._closes_under_the_frontend(port):
+            waits_for = "the frontend NLB to leave the port"
         change = self._change(port, [], rules, provides, follows, waits_for)
         yield dataclasses.replace(change, risk=_SHUT_OUT, takes_away=True)
+
+    def _closes_under_the_frontend(self, port: int) -> bool:
+        is_in_use = any(remap.old.port == port for remap in self._comparison.staging.remaps)
+        return is_in_use and port not in map(_port_of, self._wanted.permissions)
 
     def _trade(self, going: list[Permission]) -> Iterator[Change]:
         """Give up the old rule that the fewest missing ones are to replace."""

@@ -77,61 +77,73 @@ class _RuleChanges:
         self._rotated = rotated_secrets(comparison.observed.state, pair.live, pair.wanted)
         self._written: OverlapIndex[Milestone] = OverlapIndex()  # the creations and modifications
         self._created: OverlapIndex[Milestone] = OverlapIndex()
+        self._live_priorities = {rule.arn: rule.priority for rule in self._live}
+        # The index in `_priorities` of the next new rule's.
+        self._tail = bisect.bisect_right(self._priorities, max(self._live_priorities.values(), default=0))
+        self._final: list[Rule] = []
         self._before_order: list[Milestone] = []
+        self._after_order: list[Change] = []
         self._ordered = rules_ordered(self._listener)
         self._compacted = Stage.STEP, (self._listener.arn, "compacted")
 
     def changes(self) -> Iterator[Change]:
-        allowed = self._priorities
-        priorities = {rule.arn: rule.priority for rule in self._live}
-        last = max(priorities.values(), default=0)
-        tail = bisect.bisect_right(allowed, last)  # the index in `allowed` of the next new rule's priority
-        if self._must_compact(tail):
+        if self._must_compact():
             yield self._reorder(list(self._live), provides=[self._compacted])
-            tail = len(self._live)
-            priorities = dict(zip(priorities, allowed, strict=False))
-        final: list[Rule] = []
-        late: list[Change] = []  # the modifications that follow the reorder
+            self._tail = len(self._live)
+            self._live_priorities = dict(zip(self._live_priorities, self._priorities, strict=False))
         for place, rule in enumerate(self._listener.rules):
-            old = self._live[self._pairs.live_of[place]] if place in self._pairs.live_of else None
-            rule = self._tagged(rule, place + 1, old)
-            fields = (*rule_fields(old, rule), *self._rotated.get(place, ())) if old else ()
-            loses_requests, gains_requests = self._effect_of_reorder(place, old) if old and fields else (False, False)
-            if old is None or (loses_requests and gains_requests and self._has_room):
-                priority = allowed[tail] if tail < len(allowed) else 0  # with 0 it waits for a free one
-                tail += 1
-                rule = replace(rule, arn=reference(f"{self._listener.arn}/{tail}"), priority=priority)
-                yield self._creation(rule)
-            else:
-                rule = replace(rule, arn=old.arn, priority=priorities[old.arn])
-                if fields and loses_requests:
-                    late.append(
-                        self._modification(old, rule, fields, [self._ordered], _NO_ROOM if gains_requests else "")
-                    )
-                elif fields:
-                    yield self._modification(old, rule, fields, [])
-                    if gains_requests:
-                        self._before_order.append((Stage.STEP, rule.arn))
-                # The tag that repeats the priority is left to the audit on purpose.
-                yield from tag_changes(DESCRIPTION, old, rule, self._name(rule), owned_by(rule.owner), routine=True)
-            final.append(rule)
-        staying = {rule.arn for rule in final}
+            yield from self._writes(place, rule)
+        staying = {rule.arn for rule in self._final}
         going = [rule for rule in self._live if rule.arn not in staying]
+        yield from self._final_order(going)
+        yield from self._after_order
+        yield from self._deletions(going)
+
+    def _writes(self, place: int, rule: Rule) -> Iterator[Change]:
+        """Creates or modifies the wanted rule at a place, and adds it to `_final` with its ARN and its priority."""
+        old = self._live[self._pairs.live_of[place]] if place in self._pairs.live_of else None
+        rule = self._tagged(rule, place + 1, old)
+        fields = (*rule_fields(old, rule), *self._rotated.get(place, ())) if old else ()
+        loses_requests, gains_requests = self._effect_of_reorder(place, old) if old and fields else (False, False)
+        if old is None or (loses_requests and gains_requests and self._has_room):
+            rule = self._at_tail(rule)
+            self._final.append(rule)
+            yield self._creation(rule)
+            return
+        rule = replace(rule, arn=old.arn, priority=self._live_priorities[old.arn])
+        self._final.append(rule)
+        if loses_requests:
+            risk = _NO_ROOM if gains_requests else ""
+            self._after_order.append(self._modification(old, rule, fields, [self._ordered], risk))
+        elif fields:
+            yield self._modification(old, rule, fields, [])
+            if gains_requests:
+                self._before_order.append((Stage.STEP, rule.arn))
+        # The tag that repeats the priority is left to the audit on purpose.
+        yield from tag_changes(DESCRIPTION, old, rule, self._name(rule), owned_by(rule.owner), routine=True)
+
+    def _at_tail(self, rule: Rule) -> Rule:
+        """Returns a new rule with the next priority after all others. With 0 it waits for a free one."""
+        priority = self._priorities[self._tail] if self._tail < len(self._priorities) else 0
+        self._tail += 1
+        return replace(rule, arn=reference(f"{self._listener.arn}/{self._tail}"), priority=priority)
+
+    def _final_order(self, going: list[Rule]) -> Iterator[Change]:
+        """Puts the wanted rules in their order, and those that are to go after them."""
+        final, allowed = self._final, self._priorities
         fits = len(final) + len(going) <= len(allowed)  # a range that has shrunk is filled once enough rules have gone
         if fits and any(rule.priority != priority for rule, priority in zip(final, allowed, strict=False)):
             moved = [rule for place, rule in enumerate(final) if place not in self._pairs.in_place]
             owners = owned_by(*(rule.owner for rule in (*moved, *going)))
             follows = [*self._before_order, self._compacted]
             yield self._order.ordered(self._reorder([*final, *going], [self._ordered], follows, owners), None, None)
-        yield from late
-        yield from self._deletions(going)
 
-    def _must_compact(self, tail: int) -> bool:
+    def _must_compact(self) -> bool:
         """Whether the live rules must close their gaps first, so that the new ones find priorities after them."""
         allowed = self._priorities
         has_new = len(self._listener.rules) > len(self._pairs.in_place)
         is_compact = [rule.priority for rule in self._live] == list(allowed[: len(self._live)])
-        may_run_out = tail + len(self._listener.rules) > len(allowed)
+        may_run_out = self._tail + len(self._listener.rules) > len(allowed)
         return has_new and not is_compact and may_run_out and len(self._live) <= len(allowed)
 
     def _name(self, rule: Rule) -> str:

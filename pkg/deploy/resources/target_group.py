@@ -9,7 +9,7 @@ from pkg.aws import lookups
 from pkg.aws.client import Aws, tag_dict, tag_list
 from pkg.aws.errors import AwsError
 from pkg.aws.targets import encode_targets, read_health
-from pkg.deploy.change import Change, Description, FieldChange, Stage, Verb, differing, milestones
+from pkg.deploy.change import Change, Description, FieldChange, Milestone, Stage, Verb, differing, milestones
 from pkg.deploy.execute.session import ApplySession
 from pkg.deploy.kind import ResourceKind
 from pkg.deploy.plan.comparison import Comparison
@@ -184,6 +184,7 @@ def _target_changes(comparison: Comparison, live: TargetGroup | None, group: Tar
         )
     if wanted != staying:
         follows = [(Stage.STEP, (group.arn, "empty")), (Stage.EXISTS, group.arn), *milestones(Stage.EXISTS, places)]
+        follows += _new_port_serves(comparison, group)
         fields = (FieldChange("balancer_targets", staying, wanted),)
         apply = partial(_set_targets, group.arn, wanted)
         yield Change(
@@ -197,6 +198,17 @@ def _target_changes(comparison: Comparison, live: TargetGroup | None, group: Tar
             owners=owners,
             fault=fault,
         )
+
+
+def _new_port_serves(comparison: Comparison, group: TargetGroup) -> Iterator[Milestone]:
+    """A frontend NLB switches to a new group whatever the ALB answers its checks, so the port must serve first."""
+    remaps = comparison.staging.remaps
+    for remap in remaps:
+        if remap.group == group.arn:
+            place = remap.balancer, remap.new.port
+            yield from ((Stage.GAINED, place), (Stage.CERTIFIED, place))
+            if all(other.old.port != remap.new.port for other in remaps):  # else it admits the NLB today
+                yield Stage.WIDENED, place
 
 
 def _deletion(comparison: Comparison, group: TargetGroup) -> Change:

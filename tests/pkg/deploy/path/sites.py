@@ -34,6 +34,7 @@ class Site:
     multi_cluster: bool = False
     check_port: bool = False
     certificate: str = ""  # named, requested, or a Secret's name
+    secure_port: int = 443
     redirects: bool = False
     frontend: bool = False
     published: bool = False
@@ -45,7 +46,7 @@ class Site:
 
     @property
     def ports(self):
-        return {80, 443} if self.certificate else {80}
+        return {80, self.secure_port} if self.certificate else {80}
 
     @property
     def shuts_out_strangers(self):
@@ -81,11 +82,11 @@ class IngressSite(Site):
         annotations = self._annotations(
             "load-balancer-attributes",
             "application",
-            listen_ports=[{"HTTPS" if port == 443 else "HTTP": port} for port in sorted(self.ports)],
+            listen_ports=[{"HTTP" if port == 80 else "HTTPS": port} for port in sorted(self.ports)],
             inbound_cidrs=self.sources and not self.own_group and OFFICE,
             certificate_arn=self.certificate == "named" and CERTIFICATE + self.name,
             create_acm_cert=self.certificate == "requested",
-            ssl_redirect=self.redirects and self.certificate and "443",
+            ssl_redirect=self.redirects and self.certificate and str(self.secure_port),
             enable_frontend_nlb=self.frontend,
             frontend_nlb_scheme=self.frontend and self.scheme,
         )
@@ -143,7 +144,7 @@ class GatewaySite(Site):
         world.cluster.apply(self._gateway(), *self._routes())
 
     def _gateway(self):
-        secure = {"name": "https", "protocol": "HTTPS", "port": 443, "hostname": self.host}
+        secure = {"name": "https", "protocol": "HTTPS", "port": self.secure_port, "hostname": self.host}
         secure |= {} if self.certificate == "named" else {"tls": {"certificateRefs": [{"name": self.certificate}]}}
         parameters = {"group": "gateway.k8s.aws", "kind": "LoadBalancerConfiguration", "name": self.name}
         listeners = [{}, secure] if self.certificate else [{}]
@@ -157,7 +158,7 @@ class GatewaySite(Site):
             parent = {"name": self.name, "sectionName": section}
             route = manifests.route(section, {"/": self.backend}, parent=parent, hostnames=[self.host])
             if section == "http" and self.redirects and self.certificate:
-                redirect = {"scheme": "https", "port": 443, "statusCode": 301}
+                redirect = {"scheme": "https", "port": self.secure_port, "statusCode": 301}
                 route["spec"]["rules"] = [{"filters": [{"type": "RequestRedirect", "requestRedirect": redirect}]}]
             yield route
 
