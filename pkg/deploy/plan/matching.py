@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from msgspec.structs import replace
 
 from pkg.deploy.observe.observed import Observed
-from pkg.deploy.plan.remaps import has_room_to_remap
+from pkg.deploy.plan.remaps import has_room_to_remap, receiving_by_default
 from pkg.k8s.bindings import BindingSpec, GroupPeer, Networking, Peer
 from pkg.model.routing import Actions, Forward, Redirect, Weighted, targets_of
 from pkg.model.stack import Listener, LoadBalancer, Stack, Target, TargetGroup, reference
@@ -55,9 +55,10 @@ def _live_balancer(wanted: LoadBalancer, live: Stack) -> LoadBalancer | None:
 def _live_groups(wanted: Stack, observed: Observed) -> dict[str, TargetGroup | None]:
     """Returns each wanted group's counterpart, by id.
 
-    Of several live groups with one id, it is the one that has the right Service's pods or ALB's port, and then the one in use.
+    Of several live groups with one id, it is the one that has the right Service's pods, and then the one in use.
     """
     in_use = observed.live.forwarded_groups()
+    receiving = receiving_by_default(observed.live)
     services = {binding.spec.target_group_arn: binding.service_key for binding in observed.bindings}
     by_id: dict[str, list[TargetGroup]] = {}
     for group in observed.live.target_groups:
@@ -77,7 +78,7 @@ def _live_groups(wanted: Stack, observed: Observed) -> dict[str, TargetGroup | N
         service = group.binding and f"{group.binding.namespace}/{group.binding.spec.service_ref.name}"
 
         def rank(live: TargetGroup) -> tuple[bool, bool, bool]:
-            return services.get(live.arn) == service, _target_ports(live) == _target_ports(group), live.arn in in_use
+            return services.get(live.arn) == service, live.arn in receiving, live.arn in in_use
 
         candidates = [live for live in by_id.get(group.id, ()) if live.can_be(group) and not serves_on(live, group)]
         return max(candidates, key=rank, default=None)

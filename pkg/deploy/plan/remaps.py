@@ -49,6 +49,12 @@ def has_room_to_remap(observed: Observed) -> bool:
     return not any(allowance.quota in _NEEDED_QUOTAS for allowance in observed.limits)
 
 
+def receiving_by_default(stack: Stack) -> set[str]:
+    """Returns the target groups that get requests by a default action, which is all that an NLB's listener has."""
+    listeners = (listener for balancer in stack.load_balancers for listener in balancer.listeners)
+    return {group for listener in listeners for group in receiving_groups(listener.default_actions)}
+
+
 def pending_remaps(wanted: Stack, observed: Observed, reads: Reads) -> Iterator[Remap]:
     """Yields those whose NLB has not switched yet."""
     live_alb, wanted_alb = observed.live.balancer(), wanted.balancer()
@@ -56,8 +62,7 @@ def pending_remaps(wanted: Stack, observed: Observed, reads: Reads) -> Iterator[
         return
     successors = {group.id: group for group in wanted.target_groups if group.balancer_targets}
     wanted_listeners = {(wanted_alb.arn, listener.port): listener for listener in wanted_alb.listeners}
-    listeners = (listener for balancer in observed.live.load_balancers for listener in balancer.listeners)
-    serving = {group for listener in listeners for group in receiving_groups(listener.default_actions)}
+    serving = receiving_by_default(observed.live)
     for group in observed.live.target_groups:
         successor = successors.get(group.id)
         if not successor or successor.arn == group.arn or group.arn not in serving:

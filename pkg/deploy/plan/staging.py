@@ -40,6 +40,7 @@ class Staging:
     risks: dict[RuleKey, str] = field(default_factory=dict)
     # By load balancer: the ports on which a new guard is delayed. They must not admit new clients yet.
     unguarded_ports: set[tuple[str, int]] = field(default_factory=set)
+    guarding_ports: set[tuple[str, int]] = field(default_factory=set)  # those too that get one in this round
     remaps: list[Remap] = field(default_factory=list)
 
 
@@ -126,11 +127,12 @@ class _Stager:
         self._keep_groups_attached()
         if self._without_room and self._room.end_fits and not self._frees_something(uncreatable):
             self._trade(waiting, uncreatable)
-        delayed = [
-            edit for edit in routing.edits if edit in self._delayed and edit not in self._warm_ups.live_rules.values()
-        ]
-        self._staging.delayed += delayed
-        self._staging.unguarded_ports |= {(self._live.arn, edit.port) for edit in delayed if _protects_a_backend(edit)}
+        edits = [edit for edit in routing.edits if edit not in self._warm_ups.live_rules.values()]
+        self._staging.delayed += [edit for edit in edits if edit in self._delayed]
+        for edit in filter(_protects_a_backend, edits):
+            self._staging.guarding_ports.add((self._live.arn, edit.port))
+            if edit in self._delayed:
+                self._staging.unguarded_ports.add((self._live.arn, edit.port))
         trade = self._chosen_trade
         listeners = map(
             trade.applied_to, routing.staged(self._delayed, {**self._warm_ups.interim_rules, **trade.interim_rules})

@@ -7,6 +7,8 @@ clients, and that limits its stay:
     The old group admits                   It waits for node rules    It waits for a handover
     nobody whom the new ones shut out      without limit              without limit
     others too                             briefly; see `admission`   not at all, and the plan says so
+
+A new group that only adds clients comes after the rules that keep those from a backend.
 """
 
 import dataclasses
@@ -32,6 +34,7 @@ from pkg.deploy.resources.backend_group import shared_group_of
 from pkg.deploy.resources.binding import admitting
 from pkg.deploy.resources.load_balancer import DESCRIPTION
 from pkg.deploy.resources.permissions import covers
+from pkg.deploy.resources.routing_order import new_redirects
 from pkg.k8s.bindings import group_peers, peer_groups
 from pkg.model.network import family_of
 from pkg.model.stack import LoadBalancer, Permission, SecurityGroup, Stack, is_reference, reference
@@ -44,11 +47,12 @@ _NO_ROOM = "there is no room for old and new groups together, so targets that ad
 _NODE_RULES = "the node rules to admit the new security group"
 _GUESTS = "the nodes of guest clusters to admit the new security group"
 _HANDOVER = "the old targets to hand over"
+_RULES = "the rules that its new clients are to meet"
 
 
 @dataclass(frozen=True)
 class _OthersGroups:
-    """The groups that are not the stack's own, by id. They are read only while a load balancer is to drop one."""
+    """The groups that are not the stack's own, by id. They are read only while a load balancer's groups change."""
 
     groups: Mapping[str, SecurityGroup]
 
@@ -64,7 +68,7 @@ class AttachedGroups(ResourceKind):
         for live in observed.live.load_balancers:
             if (balancer := wanted.balancer(live.id)) and balancer.scheme == live.scheme:
                 named = {arns.get(group, group) for group in balancer.security_groups}
-                if not named.issuperset(live.security_groups):
+                if named != set(live.security_groups):
                     involved |= {group for group in (*named, *live.security_groups) if not is_reference(group)}
         if not involved:
             return observed
@@ -96,19 +100,47 @@ class _GroupChanges:
         self._source = next((peer for named in peers for peer in named if peer in wanted.security_groups), None)
 
     def changes(self) -> Iterator[Change]:
+        if withheld := self._withheld():
+            return self._join_all_but(withheld)
+        return self._exchange()
+
+    def _withheld(self) -> set[str]:
+        """Returns the new groups whose clients would meet a rule that is to change, and for which nothing waits."""
+        staging, live, wanted = self._comparison.staging, set(self._live.security_groups), self._wanted.security_groups
+        ports = {listener.port for listener in self._live.listeners}
+        ports = {port for port in ports if (self._live.arn, port) in staging.guarding_ports}
+        if not ports or self._dropped - self._harmless or any(new_redirects(self._comparison)):
+            return set()
+        own = {group.arn for group in self._comparison.final.security_groups}
+        new = set(wanted) - live - ({self._source} - own)  # the shared backend group admits no client
+        withheld = {group for group in new if not self._is_covered(group, live, ports)}
+        may_be_needed = self._source in withheld if self._source else bool(self._dropped)  # by the new targets
+        is_delayed = any((self._live.arn, port) in staging.unguarded_ports for port in ports)
+        has_room = len(live.union(wanted) - withheld) <= _MOST_GROUPS
+        return withheld if has_room and not (may_be_needed and is_delayed) else set()
+
+    def _join_all_but(self, withheld: set[str]) -> Iterator[Change]:
+        groups = {*self._live.security_groups, *self._wanted.security_groups} - withheld
+        interim = replace(self._wanted, security_groups=tuple(sorted(groups)))
+        if first := self._setting(self._live, interim, ""):
+            yield dataclasses.replace(first, part="add", provides=[(Stage.GUARDED, self._wanted.arn)])
+        if last := self._setting(interim, self._wanted, ""):
+            yield dataclasses.replace(last, waits_for=_RULES)
+
+    def _exchange(self) -> Iterator[Change]:
         awaited = {self._awaited_for(group) for group in self._serving} - {""} if self._dropped else set()
         if self._dropped and guests.may_admit_old_groups(self._comparison, self._live, self._final):
             awaited.add(_GUESTS)
         staying, risk = self._staying(awaited)
         if awaited:
             yield from self._openings()
-        first = self._setting(self._live, staying, risk)
+        first = self._setting(self._live, self._with(staying), risk)
         if first:
             provides = [*first.provides, (Stage.GUARDED, self._wanted.arn), (Stage.JOINED, self._wanted.arn)]
             yield dataclasses.replace(first, part="add" if staying else "", provides=provides)
         harmful = staying - self._harmless
         handing_over = (group for group in self._serving if self._awaited_for(group) == _HANDOVER)
-        if last := self._setting(self._with(staying), (), self._risk(handing_over, harmful)):
+        if last := self._setting(self._with(staying), self._with(()), self._risk(handing_over, harmful)):
             provides = list(last.provides)
             if harmful:  # their strangers must meet no new rule
                 places = [(self._wanted.arn, listener.port) for listener in self._final.listeners]
@@ -167,18 +199,23 @@ class _GroupChanges:
     @cached_property
     def _harmless(self) -> set[str]:
         """The dropped groups that admit, to the final ports, only clients whom the new groups admit too."""
+        ports = {listener.port for listener in self._final.listeners}
+        return {group for group in self._dropped if self._is_covered(group, self._wanted.security_groups, ports)}
+
+    @cached_property
+    def _known_groups(self) -> dict[str, SecurityGroup]:
         comparison = self._comparison
         read = comparison.observed.read_by_kind(_OthersGroups)
         own = (*comparison.live.security_groups, *comparison.final.security_groups)
-        groups = {**(read.groups if read else {}), **{group.arn: group for group in own}}
-        new = [rule for arn in self._wanted.security_groups if arn in groups for rule in groups[arn].permissions]
+        return {**(read.groups if read else {}), **{group.arn: group for group in own}}
+
+    def _is_covered(self, group: str, others: Iterable[str], ports: Collection[int]) -> bool:
+        """Whether the other groups admit every client that this one does, to those of the ports that are final."""
+        known = self._known_groups
+        rules = [rule for arn in others if arn in known for rule in known[arn].permissions]
         unknown = [Permission("-1", -1, -1, everybody) for everybody in EVERYBODY.values()]
-
-        def is_harmless(arn: str) -> bool:
-            admitted = self._on_final_ports(groups[arn].permissions if arn in groups else unknown)
-            return all(any(covers(rule, old) for rule in new) for old in admitted)
-
-        return set(filter(is_harmless, self._dropped))
+        admitted = self._on_final_ports(known[group].permissions if group in known else unknown)
+        return all(any(covers(rule, part) for rule in rules) for part in admitted if part.from_port in ports)
 
     def _on_final_ports(self, rules: Collection[Permission]) -> Iterator[Permission]:
         """Yields the part of each rule by which a client can reach a final listener."""
@@ -193,9 +230,8 @@ class _GroupChanges:
     def _with(self, staying: Collection[str]) -> LoadBalancer:
         return replace(self._wanted, security_groups=tuple(sorted({*self._wanted.security_groups, *staying})))
 
-    def _setting(self, before: LoadBalancer, staying: Collection[str], risk: str) -> Change | None:
-        """Returns the write that leaves the wanted groups and those that are staying, unless that is no change."""
-        after = self._with(staying)
+    def _setting(self, before: LoadBalancer, after: LoadBalancer, risk: str) -> Change | None:
+        """Returns the write that sets the groups, unless that is no change."""
         fields = differing(before, after, _FIELDS)
         if not fields:
             return None

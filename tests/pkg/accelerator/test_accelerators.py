@@ -6,7 +6,18 @@ import pytest
 
 from pkg.sandbox.faults import AwsFault
 from tests.harness.cli import plan
-from tests.harness.manifests import accelerator, custom, ingress, member, nlb, placed, service
+from tests.harness.manifests import (
+    accelerator,
+    custom,
+    gateway,
+    gateway_class,
+    ingress,
+    member,
+    nlb,
+    placed,
+    route,
+    service,
+)
 from tests.harness.simulation import Crash, Simulation
 
 
@@ -35,6 +46,39 @@ def test_protocol_and_ports_are_taken_from_the_only_endpoint(world):
     (created,) = (call.params for call in world.writes() if "PortRanges" in call.params)
     assert (created["Protocol"], list(created["PortRanges"])) == ("TCP", [{"FromPort": 80, "ToPort": 80}])
     assert world.cluster.stored("GlobalAccelerator", "fast")["status"]["dnsName"]
+
+
+def ports_written(world):
+    updates = (
+        call.params for call in world.writes() if call.operation == "UpdateListener" and "PortRanges" in call.params
+    )
+    return [[span["FromPort"] for span in update["PortRanges"]] for update in updates]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "written"),
+    [
+        (([80, 443], []), ([80, 8443], []), [[80, 443, 8443], [80, 8443]]),
+        (([80, 443], []), ([80, 8443], [], [(80, 443)]), [[80, 8443]]),  # an override's port may be no listener's
+        ((range(1, 11), []), (range(2, 12), []), [list(range(2, 12))]),  # AWS takes ten ranges
+    ],
+)
+def test_a_listener_has_its_old_and_new_ports_together_where_aws_allows_that(world, before, after, written):
+    world.deploy(accelerator(before))
+    world.deploy(accelerator(after))
+    assert ports_written(world) == written and not [call for call in world.writes() if call.error]
+
+
+def test_a_port_that_a_gateway_drops_stays_until_its_load_balancer_closes_it(world):
+    group = {"endpoints": [{"type": "Gateway", "name": "gw"}]}
+    world.deploy(gateway_class(), gateway({}, {"name": "other", "port": 90}), route("r", {"/": "web"}))
+    world.deploy(custom("GlobalAccelerator", "fast", listeners=[{"endpointGroups": [group]}]))
+    mend = world.aws.fail("DeleteListener")
+    world.deploy(gateway())
+    assert ports_written(world) == []
+    mend()
+    world.run(70)
+    assert ports_written(world) == [[80]]
 
 
 def test_an_edit_soon_after_a_write_forgets_nothing_that_was_read_since(world):

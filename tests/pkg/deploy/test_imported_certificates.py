@@ -8,7 +8,7 @@ from prometheus_client import REGISTRY
 
 from pkg.sandbox.faults import AwsFault
 from tests.harness.manifests import gateway, gateway_class, ingress, placed, route, service, tls_secret
-from tests.harness.simulation import Simulation
+from tests.harness.simulation import Crash, Simulation
 from tests.harness.waiting import wait_for
 
 HOST = "shop.example.com"
@@ -228,6 +228,22 @@ def test_an_import_with_no_answer_never_leaves_a_second_copy_of_the_key(world, i
     world.deploy(tls_secret("tls", HOST), using(), using("second"), seconds=60)
     assert [call.operation for call in world.writes()].count("ImportCertificate") == 2 - is_made
     assert len(imports(world)) == 1 and world.cluster.status("web")["applied"]
+
+
+@pytest.mark.parametrize("importer_stays", [True, False])
+def test_a_copy_that_a_dead_leader_has_made_unseen_is_not_kept_beside_another(world, importer_stays):
+    def die(call):
+        if call.operation == "ImportCertificate":
+            world.sandbox.after_call.remove(die)
+            world.cluster.apply(using("second"))
+            if not importer_stays:
+                world.cluster.remove("Ingress", "web")
+            raise Crash
+
+    world.sandbox.after_call.append(die)
+    world.lag = 8
+    world.deploy(tls_secret("tls", HOST), using(), seconds=60)
+    assert len(imports(world)) == 1 and world.cluster.status("second")["applied"]
 
 
 @pytest.mark.parametrize("days", [30, 200])

@@ -101,6 +101,37 @@ def test_a_new_client_never_meets_a_backend_that_stays_only_for_other_paths(worl
     assert new_client == ["refused", "blue"]
 
 
+OFFICE_ONLY = {"security-groups": "office"}
+MANAGED = {"manage-backend-security-group-rules": "true"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "paths", "answer"),
+    [
+        ({"inbound-cidrs": "10.0.0.0/8"}, {"backend-protocol": "HTTPS"}, {"/a": "red"}, "red"),
+        (OFFICE_ONLY, {}, {"/a": "green"}, "green"),
+        (OFFICE_ONLY, {"security-groups": "office,open"}, {"/a": "green"}, "green"),
+        (OFFICE_ONLY | MANAGED, {"security-groups": "open"} | MANAGED, {"/a": "green"}, "green"),
+        (OFFICE_ONLY, {"security-groups": "open"}, {"/b": "red"}, 404),
+    ],
+)
+def test_a_new_client_is_admitted_only_once_the_old_targets_are_out_of_its_reach(
+    world, watch, before, after, paths, answer
+):
+    for name, source in ("office", "10.0.0.0/8"), ("open", "0.0.0.0/0"):
+        group = world.sandbox.add_security_group(name=name)
+        world.aws.admit(group, source, 80)
+        world.aws.admit(world.sandbox.node_security_group, group, 8080)
+    world.deploy(ingress(paths={"/a": "red"}, annotations=before))
+    old_client, new_client = watch("/a", source="10.0.0.1"), watch("/a", source="172.16.0.1")
+    mend = world.aws.fail("DeleteRule" if answer == 404 else "ModifyRule")
+    world.deploy(ingress(paths=paths, annotations=after))
+    assert (old_client, new_client) == (["red"], ["refused"])
+    mend()
+    world.run(70)
+    assert new_client == ["refused", answer] and world.cluster.status("web")["applied"]
+
+
 def test_a_narrower_range_is_there_before_the_wider_one_goes(world, watch):
     world.deploy(RED)
     inside, outside = watch(), watch(source="192.0.2.1")

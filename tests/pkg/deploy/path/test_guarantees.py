@@ -109,6 +109,7 @@ class Gateways(Paths):
         backend=BACKENDS,
         scheme=("internal", "internet-facing"),
         certificate=("", "named", SHARED_SECRET, "missing"),
+        secure_port=(443, 8443),
         redirects=(False, True, True),
         state=("working", "working", "paused"),
     )
