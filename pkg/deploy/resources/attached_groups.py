@@ -34,7 +34,7 @@ from pkg.deploy.resources.backend_group import shared_group_of
 from pkg.deploy.resources.binding import admitting
 from pkg.deploy.resources.load_balancer import DESCRIPTION
 from pkg.deploy.resources.permissions import covers
-from pkg.deploy.resources.routing_order import new_redirects
+from pkg.deploy.resources.routing_order import new_redirects, redirected_to
 from pkg.k8s.bindings import group_peers, peer_groups
 from pkg.model.network import family_of
 from pkg.model.stack import LoadBalancer, Permission, SecurityGroup, Stack, is_reference, reference
@@ -47,6 +47,7 @@ _NO_ROOM = "there is no room for old and new groups together, so targets that ad
 _NODE_RULES = "the node rules to admit the new security group"
 _GUESTS = "the nodes of guest clusters to admit the new security group"
 _HANDOVER = "the old targets to hand over"
+_CLOSING_PORT = "the redirects and the frontend NLB to leave a port that closes"
 _RULES = "the rules that its new clients are to meet"
 
 
@@ -131,6 +132,8 @@ class _GroupChanges:
         awaited = {self._awaited_for(group) for group in self._serving} - {""} if self._dropped else set()
         if self._dropped and guests.may_admit_old_groups(self._comparison, self._live, self._final):
             awaited.add(_GUESTS)
+        if self._dropped and self._leads_to_a_closing_port():
+            awaited.add(_CLOSING_PORT)
         staying, risk = self._staying(awaited)
         if awaited:
             yield from self._openings()
@@ -147,6 +150,12 @@ class _GroupChanges:
                 provides += [DELAYED_GUARD, *milestones(Stage.NARROWED, places)]
             follows = [(Stage.JOINED, self._wanted.arn)]
             yield dataclasses.replace(last, provides=provides, follows=follows, waits_for=min(awaited))
+
+    def _leads_to_a_closing_port(self) -> bool:
+        """Whether requests still come to a port that the new groups need not admit."""
+        ports = redirected_to(self._live) - redirected_to(self._final)
+        ports |= {remap.old.port for remap in self._comparison.staging.remaps if remap.balancer == self._live.arn}
+        return not ports <= {listener.port for listener in self._final.listeners}
 
     def _staying(self, awaited: Collection[str]) -> tuple[set[str], str]:
         """Returns the dropped groups that stay for now, and the risk of letting the others go."""

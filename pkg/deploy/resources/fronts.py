@@ -13,10 +13,10 @@ from pkg.deploy.change import Change, Description, Stage, waiting_for
 from pkg.deploy.kind import ResourceKind
 from pkg.deploy.observe.observed import Observed
 from pkg.deploy.plan.comparison import Comparison
-from pkg.deploy.resources.routing_order import NewRedirect, new_redirects, redirect_ports
+from pkg.deploy.resources.routing_order import NewRedirect, new_redirects, redirected_to
 from pkg.k8s.accelerators import GLOBAL_ACCELERATOR, GlobalAccelerator
 from pkg.model.reach import Reach
-from pkg.model.stack import REDIRECT_KEY, LoadBalancer, Stack, Target
+from pkg.model.stack import REDIRECT_KEY, Stack, Target
 from pkg.model.state import State, StateKey
 from pkg.networking.accelerator_reach import reach_of
 from pkg.runtime.cache import Caches
@@ -97,7 +97,7 @@ def _waits_of_closing_ports(comparison: Comparison) -> Iterator[Change]:
     live, final = comparison.live.balancer(), comparison.final.balancer()
     if not (live and final) or len(comparison.live.load_balancers) < 2:
         return
-    ending = _redirected_to(live) - _redirected_to(final)
+    ending = redirected_to(live) - redirected_to(final)
     # Until it has switched, it leads to the ALB that is being replaced, which may redirect anywhere.
     staying = comparison.attached_groups & comparison.kept_groups
     serving = (group for group in comparison.live.target_groups if group.arn in staying)
@@ -108,10 +108,6 @@ def _waits_of_closing_ports(comparison: Comparison) -> Iterator[Change]:
             reason = f"the redirects to port {listener.port} to end"
             provides = [(Stage.RELEASED, (balancer.arn, listener.port))]
             yield waiting_for(reason, _DESCRIPTION, balancer, balancer.owners_of(), provides=provides)
-
-
-def _redirected_to(balancer: LoadBalancer) -> set[int]:
-    return {port for listener in balancer.listeners for port in redirect_ports(listener)}
 
 
 def _waits_of_replaced(comparison: Comparison) -> Iterator[Change]:

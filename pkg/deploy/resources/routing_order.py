@@ -33,6 +33,10 @@ def redirect_ports(listener: Listener | None) -> set[int]:
     return {port for port in ports if port and port != listener.port}
 
 
+def redirected_to(balancer: LoadBalancer) -> set[int]:
+    return {port for listener in balancer.listeners for port in redirect_ports(listener)}
+
+
 class NewRedirect(NamedTuple):
     """A listener that serves today begins to redirect to another port."""
 

@@ -44,6 +44,20 @@ def test_nothing_redirects_to_a_port_that_cannot_serve(world, operation):
     assert world.aws.route("/a") == "red"
 
 
+def test_a_users_security_group_stays_while_a_redirect_to_a_closing_port_cannot_end(world):
+    group = world.sandbox.add_security_group(name="open")
+    world.aws.admit(group, "0.0.0.0/0", 80, 443)
+    world.aws.admit(world.sandbox.node_security_group, group, 8080)
+    redirecting = secure(world, "example.com") | {"ssl-redirect": "443", "security-groups": "open"}
+    world.deploy(ingress(paths=ONE_PATH, annotations=redirecting))
+    mend = world.aws.fail("ModifyListener")
+    world.deploy(ingress(paths=ONE_PATH))
+    assert group in world.aws.balancer()["SecurityGroups"]
+    mend()
+    world.run(70)
+    assert group not in world.aws.balancer()["SecurityGroups"] and world.aws.route("/a") == "red"
+
+
 def test_a_group_keeps_its_old_rule_while_its_new_one_cannot_be_made(world):
     world.deploy(ingress(paths={"/a": "red", "/c": "green"}))
     world.aws.fail("ModifyRule", "ValidationError")
