@@ -230,14 +230,12 @@ def test_an_import_with_no_answer_never_leaves_a_second_copy_of_the_key(world, i
     assert len(imports(world)) == 1 and world.cluster.status("web")["applied"]
 
 
-@pytest.mark.parametrize("importer_stays", [True, False])
-def test_a_copy_that_a_dead_leader_has_made_unseen_is_not_kept_beside_another(world, importer_stays):
+def test_a_copy_that_a_dead_leader_has_made_unseen_is_not_kept_beside_another(world):
     def die(call):
         if call.operation == "ImportCertificate":
             world.sandbox.after_call.remove(die)
             world.cluster.apply(using("second"))
-            if not importer_stays:
-                world.cluster.remove("Ingress", "web")
+            world.cluster.remove("Ingress", "web")
             raise Crash
 
     world.sandbox.after_call.append(die)

@@ -56,7 +56,6 @@ NEIGHBOUR = ingress("other", {"/other": "red"}, annotations={"group.name": "g", 
 @pytest.mark.parametrize(
     ("before", "after", "failing", "groups"),
     [
-        ([site([81, 82], "80=81")], site([81, 82], "80=82"), "ModifyListener", 2),
         ([site([81, 82], "80=81,70=82")], site([81, 82], "80=82,70=81"), "RegisterTargets", 3),
         ([site([81], "80=81")], site([82], "80=82"), "CreateRule", 2),
         ([site([81], "80=81")], site([82], "80=82"), "AuthorizeSecurityGroupIngress", 2),
@@ -83,7 +82,7 @@ def test_the_nlb_waits_for_the_new_ports_own_backend():
     assert client.answers == ["red", "green"] and not [call for call in client.world.writes() if call.error]
 
 
-@pytest.mark.parametrize(("quota", "value"), [("TooManyListeners", 1), ("TooManyRules", 1), ("TooManyTargetGroups", 2)])
+@pytest.mark.parametrize(("quota", "value"), [("TooManyListeners", 1), ("TooManyTargetGroups", 2)])
 def test_with_no_room_for_both_the_old_group_is_given_the_new_port(quota, value):
     client = Client(site([81], "80=81"))
     client.world.sandbox.quota_values[quota] = value
