@@ -19,18 +19,6 @@ FOUND = {
         ("edit", TLS, None, REST),
         ("edit", {"certificate": "", "scheme": PUBLIC}, ("fail_writes", "EndpointGroup", 5), 16),
     ),
-    "an accelerated Ingress moves, and redirects to another port": (
-        Ingresses,
-        ACCELERATED,
-        ("edit", TLS, None, REST),
-        ("edit", {"secure_port": 8443, "scheme": PUBLIC}, ("fail_writes", "EndpointGroup", 5), REST),
-    ),
-    "an accelerated Gateway drops the port that it still redirects to": (
-        Gateways,
-        ACCELERATED,
-        ("edit", TLS, None, REST),
-        ("edit", {"secure_port": 8443, "backend": "green"}, LEADERS, REST),
-    ),
     "a frontend NLB's port goes with the redirect to it": (
         Ingresses,
         SLOW,
@@ -77,6 +65,18 @@ FOUND = {
 }
 # Only `make guarantees` replays these.
 CROSSINGS = {
+    "an accelerated Ingress moves, and redirects to another port": (
+        Ingresses,
+        ACCELERATED,
+        ("edit", TLS, None, REST),
+        ("edit", {"secure_port": 8443, "scheme": PUBLIC}, ("fail_writes", "EndpointGroup", 5), REST),
+    ),
+    "an accelerated Gateway drops the port that it still redirects to": (
+        Gateways,
+        ACCELERATED,
+        ("edit", TLS, None, REST),
+        ("edit", {"secure_port": 8443, "backend": "green"}, LEADERS, REST),
+    ),
     "an Ingress joins a group, gains a frontend NLB and redirects to a new certificate": (
         Ingresses,
         ACCELERATED,
