@@ -53,6 +53,8 @@ def working_intent(context: Context, intent: Intent, member: Member, part: Ingre
         intent,
         order=member.order,
         routes=_routes_of(part),
+        ports=frozenset(member.ports),
+        ports_field=member.reader.field(alb.LISTEN_PORTS),
         guards=[*guards, *member.implied_tls.guards, *part.guards],
         unasked_guards=frozenset(part.unasked_guards | implied_port),
         settings=list(_setting_uses(member, records.of(member.owner).settings)),

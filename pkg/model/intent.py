@@ -134,6 +134,8 @@ class Intent:
     trusts: frozenset[str] = frozenset()  # namespaces, or ANYBODY
     order: int = 0  # of its rules among the members'
     routes: frozenset[tuple[int, str]] = frozenset()  # each rule's port and identity, even if that was left out
+    ports: frozenset[int] = frozenset()  # of an Ingress, with those that only redirect
+    ports_field: str = ""
     guards: Sequence[Guard] = ()
     shared_guards: Sequence[Guard] = ()  # for the routes of every member, as a Gateway's are
     unasked_guards: frozenset[UnaskedGuard] = frozenset()  # only `lbc doctor` reads them

@@ -6,6 +6,7 @@
     loans         no namespace uses another's target group, certificate or load balancer
     certificates  no namespace puts a second certificate on another's host
     dead_ends     a request that is served is not sent to a backend that is not there
+    redirects     nor is it redirected to a port on which its owner has no rule
 
 The controller, the webhooks' warnings and `lbc plan` all call `judge`, so they cannot disagree. It does no I/O.
 """
@@ -15,7 +16,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from pkg.model.judge import certificates, dead_ends, guards, hosts, loans, settings
+from pkg.model.judge import certificates, dead_ends, guards, hosts, loans, redirects, settings
 from pkg.model.judge.case import Breach, Case
 from pkg.model.owner import Owner
 from pkg.model.state import Judged
@@ -36,6 +37,7 @@ def judge(case: Case) -> Judgement:
     breaches += certificates.breaches(case, borrowed)
     breaches += guards.breaches(case)
     breaches += dead_ends.breaches(case)
+    breaches += redirects.breaches(case)
     records = {owner: _to_remember(case, owner, borrowed.get(owner, set())) for owner in case.intents if owner}
     return Judgement(list(dict.fromkeys(breaches)), {owner: its for owner, its in records.items() if its != Judged()})
 
