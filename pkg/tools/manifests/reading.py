@@ -169,7 +169,9 @@ class _Reader:
         name, namespace = (value_at(source, "metadata", key) for key in ("name", "namespace"))
         ref = Ref(source["kind"], f"{namespace or document.namespace}/{name}")
         earlier = self.result.others.get(ref)
-        rival_file = earlier and (earlier.rival_file if earlier.body == source else earlier.file)
+        rival_file = None
+        if earlier:
+            rival_file = earlier.rival_file if earlier.body == source else earlier.file
         self.result.others[ref] = Other(source, document.file, rival_file)
 
     def _take_watched(self, kind: Kind[Any], document: Document) -> None:
