@@ -41,12 +41,18 @@ def impacts(before: TrafficModel, after: TrafficModel) -> list[Impact]:
 
 
 def impacts_on(requests: Iterable[Request], before: TrafficModel, after: TrafficModel) -> list[Impact]:
-    """Returns the same for these requests alone."""
-    return list(_Comparison(before, after, requests).of_requests())
+    """Returns the same for these requests alone, where the old side is ingress-nginx.
+
+    It keeps a backend only by refusing requests. So a rule that asks for a header is a canary's, and no guard.
+    """
+    return list(_Comparison(before, after, requests, conditions_guard=False).of_requests())
 
 
 class _Comparison:
-    def __init__(self, before: TrafficModel, after: TrafficModel, requests: Iterable[Request] = ()) -> None:
+    def __init__(
+        self, before: TrafficModel, after: TrafficModel, requests: Iterable[Request] = (), conditions_guard: bool = True
+    ) -> None:
+        self._conditions_guard = conditions_guard
         self._before = before
         self._after = after
         self._answers = {request: self._both_answers(request) for request in requests or self._requests()}
@@ -181,7 +187,7 @@ class _Comparison:
                 continue
             if self._takes_it_from_elsewhere(listener, rule, request):
                 return _WAS_NOT_ADMITTED
-            demand = dropped_demand(rule, after.last.rule)
+            demand = self._conditions_guard and dropped_demand(rule, after.last.rule)
             if demand and is_for_url_of(rule, request) and not self._is_rollout(listener, rule, before, after):
                 return f"it needed {demand}"
         return ""
