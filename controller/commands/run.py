@@ -43,7 +43,7 @@ def command(context: click.Context, /, **_: Any) -> None:
     options = options_from(context)
     log_to_stderr(options.log_level)
     report_dying_threads()
-    sys.setswitchinterval(0.0003)  # a webhook queues for the interpreter at every socket call
+    sys.setswitchinterval(0.0003)  # a webhook waits this long for the interpreter at every socket call
     import_lean("kubernetes")
     watching = Watching(options)
     with contextlib.suppress(ConfigurationError):  # the App meets it again, and reports it

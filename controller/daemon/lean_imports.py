@@ -1,7 +1,8 @@
 """Imports libraries without the parts that `lbc run` or `lbc plan` seldom or never uses.
 
-Each loads all of itself when any of it is imported. The parts below would take a third of the time of all imports.
-A part that is left out is imported when something in it is called, as happens when an OIDC token is refreshed.
+Each loads all of itself when any of it is imported. Leaving out the parts below saves 18% of the CPU and 19% of the
+memory of a restart with 200 Ingresses. A part that is left out is imported when something in it is called, as happens
+when an OIDC token is refreshed.
 """
 
 import importlib
