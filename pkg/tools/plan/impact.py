@@ -112,9 +112,9 @@ class _Comparison:
         """
         met = ((before.hops[0].rule, request) for request, (before, _) in self._answers.items())
         misses = dict.fromkeys(miss for rule, probe in met if rule for miss in near_misses(rule, probe))
-        for request in misses:
+        for request in (miss for miss in misses if miss not in self._answers):
             before, after = self._both_answers(request)
-            if request not in self._answers and (reason := self._exposure(request, before, after)):
+            if reason := self._exposure(request, before, after):
                 yield Impact(describe_request(request), request, before, after, exposure=reason)
 
     def _outage(self, request: Request, before: Answer, after: Answer) -> str:
